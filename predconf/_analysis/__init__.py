@@ -1,0 +1,1 @@
+"""Models and results: joins the design to the numerics and names what comes out."""

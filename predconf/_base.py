@@ -1,0 +1,64 @@
+"""What every layer shares: the error, the warning and a few types."""
+
+import sys
+import warnings
+from collections.abc import Iterable
+from difflib import get_close_matches
+from numbers import Integral
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+VERSION = "0.1.0"
+
+Array: TypeAlias = NDArray[Any]
+
+_PACKAGE = str(Path(__file__).parent)
+
+
+class PredconfError(ValueError):
+    """The input cannot be analysed. The message names the cause and the remedy."""
+
+    __module__ = "predconf"
+
+
+class PredconfWarning(UserWarning):
+    """A result was computed, but there is a reason to doubt it."""
+
+    __module__ = "predconf"
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the user's line rather than ours."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, PredconfWarning, stacklevel=level)
+
+
+def quoted(values: Iterable[Any], most: int = 6) -> str:
+    shown = [repr(str(value)) for value in values]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known names."""
+    folded = {other.strip().casefold(): other for other in known}
+    close = get_close_matches(name.strip().casefold(), folded, n=3, cutoff=0.6)
+    if close:
+        return f"Did you mean {quoted(folded[other] for other in close)}?"
+    return f"Available: {quoted(folded.values(), most=12)}."
+
+
+def check_choice(name: str, value: Any, choices: Iterable[str]) -> None:
+    choices = list(choices)
+    if not isinstance(value, str) or value not in choices:
+        raise PredconfError(f"{name} must be one of {quoted(choices, most=12)}; got {value!r}.")
+
+
+def check_count(name: str, value: Any, low: int, high: int) -> int:
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if not whole or isinstance(value, bool) or not low <= value <= high:
+        raise PredconfError(f"{name} must be a whole number from {low} to {high:,}; got {value!r}.")
+    return int(value)

@@ -1,0 +1,1 @@
+"""Formula and data frame to checked arrays. The only importer of formulaic."""

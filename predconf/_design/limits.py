@@ -1,0 +1,24 @@
+"""Limits on the size of a design. Each is checked before the memory is asked for."""
+
+from predconf._base import PredconfError
+
+MAX_COLUMNS = 3_000  # beside the largest factor, which takes no columns
+MAX_CELLS = 500_000_000  # rows times columns: 4 GB for each copy
+MAX_BASIS = 200  # df, k or knots of one spline
+MAX_DEGREE = 20
+MAX_TERMS = 1_000
+MAX_CLASSES = 50
+MAX_LEVEL_SHARE = 0.9  # a factor with more levels than this share of the rows is an identifier
+
+
+def check_size(columns: int, rows: int, culprit: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise PredconfError(
+            f"With {culprit} the model has {columns:,} columns; the limit is {MAX_COLUMNS:,}. "
+            "Drop the term, or merge its levels."
+        )
+    if columns * rows > MAX_CELLS:
+        raise PredconfError(
+            f"With {culprit} the model has {rows:,} rows by {columns:,} columns; the limit is "
+            f"{MAX_CELLS:,} cells. Use fewer terms or a smaller basis."
+        )

@@ -1,0 +1,111 @@
+"""From evaluated terms to a model matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from predconf._base import Array
+from predconf._design.formula import ParsedFormula, Term
+from predconf._design.limits import check_size
+from predconf._design.values import Factor, Numeric, RandomIntercept, Smooth, Value, row_products
+
+# Beside a fixed factor, a random intercept with more levels than this is the one absorbed.
+_DENSE_RANDOM_LEVELS = 50
+
+
+@dataclass(frozen=True)
+class Absorbed:
+    """The factor that is kept as codes, so that it needs no dummy columns."""
+
+    term: Term
+    factor: Factor
+    random: bool
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """The intercept is implied, and is no column."""
+
+    columns: Array  # (p, n)
+    names: list[str]
+    owners: list[Term]  # the term of each column
+    penalties: Array  # (smoothing parameters, p)
+    absorbed: Absorbed | None
+
+
+def build_matrix(
+    formula: ParsedFormula,
+    values: Mapping[str, Value],
+    terms: Sequence[Term],
+    nobs: int,
+    beside: Sequence[Term] = (),
+    absorb: bool = True,
+) -> Matrix:
+    """Code `terms` for a model that also holds the terms `beside`."""
+    absorbed = _choose_absorbed(values, terms) if absorb else None
+    present = {frozenset(term) for term in (*terms, *beside, ())}
+    blocks, penalties, names, owners = [], [], [], []
+    for term in terms:
+        if absorbed and term == absorbed.term:
+            continue
+        # A factor loses a column where the model already holds the rest of the term.
+        parts = [(values[x], frozenset(term) - {x} in present) for x in term]
+        width = int(np.prod([_width(*part) for part in parts], dtype=float))
+        check_size(len(names) + width, nobs, formula.label(term))
+        block, labels = _columns(formula.label(term[:1]), *parts[0])
+        for expression, part in zip(term[1:], parts[1:], strict=True):
+            more, more_labels = _columns(formula.label((expression,)), *part)
+            block = row_products(block, more)
+            labels = [f"{left}:{right}" for right in more_labels for left in labels]
+        blocks.append(block)
+        penalties.append(_penalties(parts[0][0], len(block)))
+        names += labels
+        owners += [term] * len(block)
+    if not blocks:
+        return Matrix(np.zeros((0, nobs)), [], [], np.zeros((0, 0)), absorbed)
+    columns = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+    smoothed = any(len(penalty) for penalty in penalties)
+    stacked = block_diag(*penalties) if smoothed else np.zeros((0, len(names)))
+    return Matrix(columns, names, owners, stacked, absorbed)
+
+
+def _choose_absorbed(values: Mapping[str, Value], terms: Sequence[Term]) -> Absorbed | None:
+    candidates = []
+    for term in terms:
+        value = values[term[0]]
+        if isinstance(value, RandomIntercept) and len(value.factor.levels) > _DENSE_RANDOM_LEVELS:
+            candidates.append(Absorbed(term, value.factor, True))
+        elif len(term) == 1 and isinstance(value, Factor) and value.contrast is None:
+            candidates.append(Absorbed(term, value, False))
+    return max(candidates, key=lambda option: len(option.factor.levels), default=None)
+
+
+def _width(value: Value, reduced: bool) -> int:
+    if isinstance(value, RandomIntercept):
+        return len(value.factor.levels)
+    if isinstance(value, Factor):
+        return len(value.levels) - reduced
+    assert isinstance(value, Numeric | Smooth)
+    return len(value.columns)
+
+
+def _columns(label: str, value: Value, reduced: bool) -> tuple[Array, list[str]]:
+    if isinstance(value, RandomIntercept):
+        value, reduced = value.factor, False
+    if isinstance(value, Factor):
+        coding, suffixes = value.coding(reduced)
+        return coding[:, value.codes], [label + suffix for suffix in suffixes]
+    assert isinstance(value, Numeric | Smooth)
+    if len(value.columns) == 1:
+        return value.columns, [label]
+    return value.columns, [f"{label}[{place}]" for place in range(len(value.columns))]
+
+
+def _penalties(value: Value, width: int) -> Array:
+    if isinstance(value, Smooth):
+        return value.penalties
+    return np.ones((1, width)) if isinstance(value, RandomIntercept) else np.zeros((0, width))

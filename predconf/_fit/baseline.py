@@ -1,0 +1,184 @@
+"""The batch seam: an outcome and its fitted confound model, which scores candidate predictions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._fit.families import Outcome
+from predconf._fit.irls import DEVIANCE_ONLY, EXACT, Fit, fit_glm
+from predconf._fit.reml import fit_smooth, smoothing_for
+from predconf._fit.solver import Gram, Solver
+from predconf._fit.space import ROUNDING, Space, orthonormalize
+
+# A prediction is a function of the confounds when this share of its spread is left, as in R.
+_ALIASED = 1e-7
+_BATCH_CELLS = 2**20
+
+
+def batches(count: int, cells_each: int, cells: int = _BATCH_CELLS) -> list[slice]:
+    step = max(cells // max(cells_each, 1), 1)
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Candidates less their fit on the confounds: values = mix @ candidates - X @ coef."""
+
+    values: Array  # (batch, q, n); aliased columns are zero
+    mix: Array
+    coef: Array
+    log_lambda: Array
+
+    @property
+    def kept(self) -> Array:
+        return self.mix.diagonal(0, -2, -1) != 0
+
+
+@dataclass(frozen=True)
+class Gains:
+    """What each candidate adds to the confound model."""
+
+    drop: Array  # in penalised deviance
+    coef: Array  # (batch, q), of the residualised columns
+    covariance: Array  # (batch, q, q), before scaling by the dispersion
+    pearson: Array  # the full model's sum of squared Pearson residuals
+    converged: Array
+    separated: Array
+
+
+class Adjuster:
+    """Removes the confounds from candidates, with given working weights and smoothing."""
+
+    def __init__(self, solver: Solver, log_lambda: Array) -> None:
+        self.solver, self.space, self.log_lambda = solver, solver.space, log_lambda
+
+    def on_rows(self, rows: Array) -> Adjuster:
+        space, weights = self.space.take(rows), self.solver.gram.weights
+        gram = Gram(space, None if weights is None else weights[rows])
+        return Adjuster(Solver(gram, np.exp(self.log_lambda) @ space.penalties), self.log_lambda)
+
+    @cached_property
+    def _unweighted(self) -> Gram:
+        return self.solver.gram if self.solver.gram.weights is None else Gram(self.space, None)
+
+    def _ridge(self, strength: float) -> Solver:
+        """Unit weights, and the same relative ridge on every penalised column."""
+        space = self.space
+        shrunk = space.penalties.any(axis=0)
+        return Solver(self._unweighted, strength * space.nobs * space.mean_squares * shrunk)
+
+    @cached_property
+    def _unpenalized_part(self) -> Solver:
+        return self._ridge(1e20)
+
+    @cached_property
+    def _whole_span(self) -> Solver:
+        return self._ridge(1e-10)
+
+    def residualize(self, candidates: Array, log_lambda: Array | None = None) -> Residuals:
+        """Residualise a (batch, q, n) array, finding each block's rank.
+
+        Without `log_lambda`, each block is smoothed by its own REML, but never more than the
+        outcome: whatever a penalty leaves in both would be credited to the prediction.
+        """
+        space, nobs = self.space, self.space.nobs
+        means = candidates.mean(axis=-1, keepdims=True)
+        values = candidates - means
+        spread = np.vecdot(values, values)
+        floors = _ALIASED * np.sqrt(spread) + ROUNDING * np.sqrt(spread + nobs * means[..., 0] ** 2)
+        coef = self._unpenalized_part.regress(values)
+        values -= space.predict(coef)
+        coef += means * space.constant(1.0)
+        if space.penalized and log_lambda is None and space.size < nobs:
+            outside = self._whole_span.residualize(self._whole_span.residualize(values))
+            mix = orthonormalize(outside, floors)[1]
+            values = mix @ values
+            # One common scale, so that the block's shared lambda ignores how it was coded.
+            size = np.sqrt(np.vecdot(values, values).sum(axis=-1))[..., None, None]
+            size[size == 0] = 1
+            values, mix = values / size, mix / size
+        else:
+            values, mix = orthonormalize(values, floors)
+        values *= np.sqrt(nobs)
+        mix *= np.sqrt(nobs)
+        coef = mix @ coef
+        solver = self.solver
+        if space.penalized:
+            if log_lambda is None:
+                log_lambda = smoothing_for(solver.gram, values, self.log_lambda)
+            solver = Solver(solver.gram, np.exp(log_lambda) @ space.penalties)
+        if space.penalized or solver.gram.weights is not None:
+            smooth = solver.regress(values)
+            values -= space.predict(smooth)
+            coef += smooth
+        return Residuals(values, mix, coef, self.log_lambda if log_lambda is None else log_lambda)
+
+    def information(self, residuals: Residuals) -> tuple[Array, Array]:
+        """Each block's (q, q) information given the confounds, and its part outside their fit."""
+        values = residuals.values
+        outside = self.solver.residualize(values) if self.space.penalized else values
+        information = self.solver.gram.weigh(values) @ outside.mT
+        return information + np.eye(values.shape[-2]) * ~residuals.kept[..., None], outside
+
+
+class Baseline(Adjuster):
+    """The confound model, fitted and factorised once."""
+
+    def __init__(self, space: Space, outcome: Outcome, log_lambda: Array | None = None) -> None:
+        if space.penalized and log_lambda is None:
+            self.fit, log_lambda = fit_smooth(space, outcome)
+        else:
+            log_lambda = np.zeros(0) if log_lambda is None else log_lambda
+            self.fit = fit_glm(space, outcome, np.exp(log_lambda) @ space.penalties)
+        self.outcome = outcome
+        super().__init__(self.fit.solver, log_lambda)
+
+    def _fit_with(self, space: Space, free: Array, tolerance: float) -> Fit:
+        """The confound model's penalty is kept, so the penalised deviance can only fall."""
+        penalty = np.broadcast_to(self.solver.penalty, (*free.shape[:-1], self.space.size))
+        penalty = np.concatenate([penalty, 1.0 * ~free], axis=-1)
+        start = np.concatenate([self.fit.coef, np.zeros(free.shape[-1])])
+        return fit_glm(space, self.outcome, penalty, start, tolerance)
+
+    def extend(self, residuals: Residuals) -> Fit:
+        """The full model of a batch of one, with its map to the raw columns."""
+        kept, space = residuals.kept[0], self.space
+        mix, coef = residuals.mix[0, kept], residuals.coef[0, kept]
+        levels, dense = coef[:, : space.levels.size].T, coef[:, space.levels.size :].T
+        corner = np.zeros((len(kept), len(space.columns)))
+        full = replace(
+            space.beside(residuals.values[0, kept]),
+            to_raw=np.block([[space.to_raw, -space.to_raw @ dense], [corner, mix.T]]),
+            to_levels=np.hstack([space.to_levels, -levels - space.to_levels @ dense]),
+        )
+        return self._fit_with(full, kept[kept], EXACT)
+
+    def gains(self, residuals: Residuals) -> Gains:
+        values = residuals.values
+        count, width, nobs = values.shape
+        if self.outcome.family.linear:
+            information, outside = self.information(residuals)
+            covariance, score = np.linalg.inv(information), values @ self.fit.score
+            coef = np.vecdot(covariance, score[:, None])
+            left = self.fit.pearson - (coef[:, None] @ outside)[:, 0] * self.solver.gram.root_weights
+            fine = np.ones(count, bool)
+            return Gains(np.vecdot(coef, score), coef, covariance, np.vecdot(left, left), fine, ~fine)
+        tolerance = DEVIANCE_ONLY if self.outcome.family.known_scale else EXACT
+        pieces = []
+        for part in batches(count, (len(self.space.columns) + width + 4) * nobs, 2**18):
+            fit = self._fit_with(self.space.beside(values[part]), residuals.kept[part], tolerance)
+            size = len(values[part])
+            piece = (
+                np.maximum(self.fit.penalized_deviance - fit.penalized_deviance, 0),
+                np.broadcast_to(fit.coef[..., -width:], (size, width)),
+                fit.solver.inverse[..., -width:, -width:],
+                np.vecdot(fit.pearson, fit.pearson),
+                fit.converged,
+                fit.separated,
+            )
+            pieces.append(piece)
+        return Gains(*(np.concatenate(field) for field in zip(*pieces, strict=True)))

@@ -1,0 +1,67 @@
+"""Sums over the levels of a factor, without its dummy matrix."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from predconf._base import Array
+
+# Below these sizes one matrix product beats a bincount for each vector.
+_DENSE_LEVELS = 64
+_DENSE_CELLS = 2**18
+
+
+@dataclass(frozen=True)
+class Grouping:
+    codes: Array
+    size: int
+
+    @classmethod
+    def single(cls, nobs: int) -> Grouping:
+        return cls(np.broadcast_to(np.intp(0), nobs), 1)
+
+    @classmethod
+    def of(cls, labels: Array) -> Grouping:
+        levels, codes = np.unique(labels, return_inverse=True)
+        return cls(codes, len(levels))
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.bincount(self.codes, minlength=self.size)
+
+    @cached_property
+    def _indicator(self) -> Array | None:
+        if self.size > _DENSE_LEVELS or self.size * len(self.codes) > _DENSE_CELLS:
+            return None
+        return np.eye(self.size)[self.codes]
+
+    def sum(self, values: Array, weights: Array | None = None) -> Array:
+        """(..., k, n) to (..., k, levels), with optional weights (..., n)."""
+        if weights is not None:
+            if self.size == 1:
+                return values @ weights[..., None]
+            if values.ndim == 2 and weights.ndim == 1 and self._indicator is None:
+                sums = [np.bincount(self.codes, row * weights, self.size) for row in values]
+                return np.reshape(sums, (len(values), self.size))
+            values = values * weights[..., None, :]
+        if self.size == 1:
+            return values.sum(axis=-1, keepdims=True)
+        flat = values.reshape(-1, len(self.codes))
+        shape = (*values.shape[:-1], self.size)
+        if self._indicator is not None:
+            return (flat @ self._indicator).reshape(shape)
+        return np.reshape([np.bincount(self.codes, row, self.size) for row in flat], shape)
+
+    def expand(self, values: Array, rows: slice = slice(None)) -> Array:
+        """(..., levels) to something that broadcasts against (..., n)."""
+        return values if self.size == 1 else values.take(self.codes[rows], axis=-1, mode="clip")
+
+    def members_by_size(self) -> list[Array]:
+        """For each distinct level size, a (levels, size) array of row numbers."""
+        order = np.argsort(self.codes, kind="stable")
+        starts = np.cumsum(self.counts) - self.counts
+        sizes = np.unique(self.counts[self.counts > 0])
+        return [order[starts[self.counts == size, None] + np.arange(size)] for size in sizes]

@@ -1,0 +1,103 @@
+"""Fisher scoring for one generalised linear model, or for a batch of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._fit.families import Outcome
+from predconf._fit.solver import Gram, Solver
+from predconf._fit.space import Space
+
+# Tolerances are on the deviance that one more step would gain, in units of the dispersion.
+EXACT = 1e-15
+DEVIANCE_ONLY = 1e-10
+_FLAT = 1e-9
+# A step that gains nothing and still moves eta this far is heading for infinity.
+DRIFT = 1e-3
+_MAX_STEPS = 200
+_MAX_HALVINGS = 40
+
+
+@dataclass(frozen=True)
+class Fit:
+    outcome: Outcome
+    solver: Solver
+    coef: Array
+    eta: Array
+    deviance: Array
+    score: Array
+    converged: Array
+    separated: Array
+    last_step: Array
+
+    @property
+    def space(self) -> Space:
+        return self.solver.space
+
+    @property
+    def penalized_deviance(self) -> Array:
+        return self.deviance + np.vecdot(self.coef**2, self.solver.penalty)
+
+    @cached_property
+    def pearson(self) -> Array:
+        """Pearson residuals."""
+        gram = self.solver.gram
+        return self.score if gram.weights is None else self.score / gram.root_weights
+
+    @cached_property
+    def edf(self) -> float:
+        return float(self.solver.edf.sum())
+
+
+def fit_glm(
+    space: Space,
+    outcome: Outcome,
+    penalty: Array | None = None,
+    start: Array | None = None,
+    tolerance: float = EXACT,
+    gram: Gram | None = None,
+) -> Fit:
+    """Minimise the penalised deviance. `gram` is the Gram matrix at `start`, where known."""
+    family = outcome.family
+    penalty = np.zeros(space.size) if penalty is None else penalty
+    coef = space.constant(outcome.starting_level()) if start is None else start
+    eta = space.predict(coef[..., None, :])[..., 0, :]
+    deviance, score, weights = outcome.evaluate(eta)
+    solver = Solver(gram or Gram(space, weights), penalty)
+    for steps in range(_MAX_STEPS + 1):
+        gradient = space.project(score[..., None, :]) - (penalty * coef)[..., None, :]
+        step = solver.solve(gradient)[..., 0, :]
+        unit = outcome.mean_weight if family.discrete else deviance / space.nobs
+        gain = np.vecdot(step, gradient[..., 0, :])
+        # The second term is what rounding leaves when the fit is all but perfect.
+        noise = 1e-28 * np.vecdot(coef**2, space.mean_squares) * solver.gram.totals.sum(axis=-1)
+        converged = gain <= tolerance * unit + noise
+        separated = np.zeros_like(converged)
+        if family.linear and (np.all(converged) or steps == 2):
+            converged = ~separated
+            break
+        move = space.predict(step[..., None, :])[..., 0, :]
+        if family.discrete and np.any(gain < _FLAT * unit):
+            separated = (gain < _FLAT * unit) & (np.abs(move).max(axis=-1) > DRIFT)
+        converged = converged | separated
+        if np.all(converged) or steps == _MAX_STEPS:
+            break
+        ceiling = (deviance + np.vecdot(coef**2, penalty)) * (1 + 1e-11) + 1e-13 * unit
+        length = np.where(converged, 0.0, 1.0)[..., None]
+        for halvings in range(_MAX_HALVINGS + 1):
+            new_coef, new_eta = coef + length * step, eta + length * move
+            deviance, score, weights = outcome.evaluate(new_eta)
+            worse = ~(deviance + np.vecdot(new_coef**2, penalty) <= ceiling)
+            if not worse.any():
+                break
+            length[worse] *= 0.5 if halvings < _MAX_HALVINGS - 1 else 0.0
+        coef, eta = new_coef, new_eta
+        if not family.linear:
+            solver = Solver(Gram(space, weights), penalty)
+        if not length.any():
+            break
+    return Fit(outcome, solver, coef, eta, deviance, score, converged, separated, step)

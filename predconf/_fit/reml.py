@@ -1,0 +1,197 @@
+"""Smoothing parameters by restricted maximum likelihood.
+
+All penalties are diagonal, so the criterion and its derivatives need only the Gram matrix.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._fit.families import Outcome
+from predconf._fit.irls import Fit, fit_glm
+from predconf._fit.solver import Gram, Solver
+from predconf._fit.space import Space
+
+# How far log(lambda) may go beyond the range in which it shrinks some columns and not others.
+_BELOW, _ABOVE = 20.0, 14.0
+_GRID = 16
+_MAX_NEWTON, _MAX_STEP = 100, 5.0
+_MAX_OUTER = 60
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """Twice the negative restricted log-likelihood for a batch of least-squares problems.
+
+    The penalised sum of squares is total - sum_k signs_k rhs_k' inv(H) rhs_k.
+    """
+
+    gram: Gram
+    rhs: Array  # (batch, k, size)
+    total: Array  # (batch,)
+    signs: Array  # (k,)
+    responses: int  # how many responses share the smoothing parameters
+    known_scale: bool
+
+    def take(self, members: Array) -> Criterion:
+        return replace(self, rhs=self.rhs[members], total=self.total[members])
+
+    @property
+    def _dof(self) -> int:
+        space = self.gram.space
+        return self.responses * (space.nobs - int((~space.penalties.any(axis=0)).sum()))
+
+    def _solve(self, log_lambda: Array) -> tuple[Solver, Array, Array]:
+        solver = Solver(self.gram, np.exp(log_lambda) @ self.gram.space.penalties)
+        coef = solver.solve(self.rhs)
+        squares = self.total - np.vecdot(coef, self.rhs) @ self.signs
+        return solver, coef, np.maximum(squares, 1e-14 * np.abs(self.total) + 1e-300)
+
+    def value(self, log_lambda: Array) -> Array:
+        solver, _, squares = self._solve(log_lambda)
+        shrunk = self.gram.space.penalties.any(axis=0)
+        volume = solver.log_determinant - np.log(solver.penalty[..., shrunk]).sum(axis=-1)
+        misfit = squares if self.known_scale else self._dof * np.log(squares)
+        return misfit + self.responses * volume
+
+    def derivatives(self, log_lambda: Array) -> tuple[Array, Array]:
+        solver, coef, squares = self._solve(log_lambda)
+        parts = np.exp(log_lambda)[..., None] * self.gram.space.penalties  # (batch, m, size)
+        identity = np.eye(parts.shape[1])
+        pulled = parts[:, :, None] * coef[:, None]  # (batch, m, k, size)
+        solved = solver.solve(pulled.reshape(len(parts), -1, parts.shape[-1]))
+        slope = np.vecdot(pulled, coef[:, None]) @ self.signs
+        cross = np.einsum("bikp,bjkp,k->bij", pulled, solved.reshape(pulled.shape), self.signs)
+        curve = slope[..., None] * identity - 2 * cross
+        if not self.known_scale:
+            slope, curve = slope / squares[:, None], curve / squares[:, None, None]
+            slope, curve = self._dof * slope, self._dof * (curve - slope[..., None] * slope[:, None])
+        shares = parts / np.maximum(solver.penalty, 1e-300)[:, None]
+        volume_slope = np.vecdot(parts, solver.inverse_diagonal[:, None]) - shares.sum(axis=-1)
+        volume_curve = volume_slope[..., None] * identity + shares @ shares.mT
+        volume_curve -= _pair_traces(solver, parts)
+        return slope + self.responses * volume_slope, curve + self.responses * volume_curve
+
+
+def _pair_traces(solver: Solver, parts: Array) -> Array:
+    """tr(inv(H) S_i inv(H) S_j) for every pair of penalties, without forming inv(H)."""
+    split = solver.space.levels.size
+    ridges, dense = parts[..., :split], parts[..., split:]
+    traces = dense @ solver.inverse**2 @ dense.mT
+    if solver.space.random:
+        mixed = dense @ (solver.inverse @ solver.means) ** 2 @ ridges.mT
+        whitened = solver.root @ solver.means
+        own = 1 / solver.pivots
+        squares = (own * (own + 2 * (whitened**2).sum(axis=-2))).sum(axis=-1)
+        squares += ((whitened @ whitened.mT) ** 2).sum(axis=(-2, -1))
+        ridge = ridges[..., :1]  # a random intercept penalises all its levels alike
+        traces = traces + mixed + mixed.mT + ridge * ridge.mT * squares[:, None, None]
+    return traces
+
+
+def _bounds(gram: Gram) -> tuple[Array, Array]:
+    space = gram.space
+    information = gram.totals.sum() * space.mean_squares
+    ratios = [np.log(information[row > 0] / row[row > 0]) for row in space.penalties]
+    low, high = np.array([(ratio.min(), ratio.max()) for ratio in ratios]).T
+    return low - _BELOW, high + _ABOVE
+
+
+def _grid_start(criterion: Criterion, low: Array, high: Array) -> Array:
+    """The criterion can have several minima, so start from the best of a coarse grid."""
+    grid = np.linspace(low + (high - low) / 5, high, _GRID)
+    return grid[np.argmin([criterion.value(point) for point in grid], axis=0)]
+
+
+def _minimize(criterion: Criterion, start: Array, low: Array, high: Array) -> Array:
+    """Projected Newton steps on each member of the batch that has not yet converged."""
+    best = np.clip(start, low, high)
+    values = criterion.value(best)
+    active = np.arange(len(best))
+    for _ in range(_MAX_NEWTON):
+        point = best[active]
+        slope, curve = criterion.take(active).derivatives(point)
+        free = ~(((point >= high) & (slope < 0)) | ((point <= low) & (slope > 0)))
+        free &= np.abs(slope) > 1e-8
+        slope, curve = slope * free, curve * free[..., None] * free[:, None]
+        sizes, axes = np.linalg.eigh(curve)
+        along = np.vecdot(axes.mT, slope[:, None]) / np.maximum(np.abs(sizes), 1e-9)
+        step = -np.vecdot(axes, along[:, None]) * free
+        # Where the criterion flattens exponentially, Newton creeps by one unit a step.
+        step[(np.abs(np.abs(step) - 1) < 0.1) & (np.abs(slope) < 0.1)] *= 4
+        step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / _MAX_STEP, 1)
+        pending = np.flatnonzero(np.abs(step).max(axis=1) > 1e-8)
+        moving = np.zeros(len(active), bool)
+        for _ in range(12):
+            if len(pending) == 0:
+                break
+            members = active[pending]
+            trial = np.clip(point[pending] + step[pending], low, high)
+            trial_values = criterion.take(members).value(trial)
+            better = trial_values <= values[members] + 1e-12 * np.abs(values[members])
+            best[members[better]], values[members[better]] = trial[better], trial_values[better]
+            moving[pending[better]] = np.abs(step[pending[better]]).max(axis=1) > 1e-4
+            pending = pending[~better]
+            step[pending] /= 3
+        active = active[moving]
+        if len(active) == 0:
+            break
+    return best
+
+
+def smoothing_for(gram: Gram, responses: Array, ceiling: Array) -> Array:
+    """log(lambda), at most `ceiling`, for each (q, n) block of a batch of responses."""
+    weighted = gram.weigh(responses)
+    total = np.vecdot(weighted, responses).sum(axis=-1)
+    count = responses.shape[-2]
+    rank = max(int(responses.any(axis=-1).sum(axis=-1).max()), 1)
+    criterion = Criterion(gram, gram.space.project(weighted), total, np.ones(count), rank, False)
+    low = np.minimum(_bounds(gram)[0], ceiling)
+    return _minimize(criterion, _grid_start(criterion, low, ceiling), low, ceiling)
+
+
+def _working_criterion(fit: Fit) -> Criterion:
+    """A least-squares criterion whose gradient at this fit is that of Laplace's REML."""
+    gram, outcome = fit.solver.gram, fit.outcome
+    family = outcome.family
+    eta = fit.eta - np.average(fit.eta, weights=gram.weights)
+    weighted = gram.weigh(eta[None])[0]
+    total = fit.deviance + (2 * fit.score + weighted) @ eta
+    vectors = (fit.score + weighted)[None]
+    if not family.linear:
+        # The weights move with lambda, which moves log det H. Differences of squares carry that.
+        at = fit.eta if outcome.offset is None else fit.eta + outcome.offset
+        tilt = fit.solver.leverage * family.weight_slope(at) / 2
+        if not family.known_scale:
+            tilt *= fit.deviance / (len(eta) - fit.edf)
+        vectors = np.stack([vectors[0] - tilt, tilt])
+    signs = np.array([1.0, -1.0])[: len(vectors)]
+    rhs = gram.space.project(vectors)[None]
+    return Criterion(gram, rhs, np.array([total]), signs, 1, family.known_scale)
+
+
+def fit_smooth(space: Space, outcome: Outcome) -> tuple[Fit, Array]:
+    """The model with REML smoothing, and its log(lambda)."""
+    start = space.constant(outcome.starting_level())
+    gram = Gram(space, outcome.evaluate(space.predict(start[None])[0])[2])
+    low, high = _bounds(gram)
+    log_lambda = (low + _BELOW + high - _ABOVE) / 2
+    fit = fit_glm(space, outcome, np.exp(log_lambda) @ space.penalties, start, 1.0, gram)
+    damping, last = 1.0, np.zeros_like(low)
+    for rounds in range(_MAX_OUTER):
+        criterion = _working_criterion(fit)
+        begin = log_lambda[None] if rounds > 1 else _grid_start(criterion, low, high)
+        step = _minimize(criterion, begin, low, high)[0] - log_lambda
+        if rounds > 2 and step @ last < -0.25 * last @ last:
+            damping /= 2
+        log_lambda, last = log_lambda + damping * step, step
+        penalty = np.exp(log_lambda) @ space.penalties
+        # Judged by degrees of freedom, as lambda itself is arbitrary where it no longer matters.
+        change = np.abs(Solver(fit.solver.gram, penalty).edf - fit.solver.edf).sum()
+        if outcome.family.linear or (rounds > 0 and change < 1e-5):
+            break
+        fit = fit_glm(space, outcome, penalty, fit.coef, 1e-3 * change**2, fit.solver.gram)
+    return fit_glm(space, outcome, penalty, fit.coef, gram=fit.solver.gram), log_lambda

@@ -1,0 +1,116 @@
+"""Penalised weighted least squares, factorised once for any number of right-hand sides."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._fit.space import Space, product, row_chunks
+
+# Keeps the Cholesky factor real when weights span many orders of magnitude.
+_JITTER = 1e-14
+
+
+class Gram:
+    """X'WX, held as level totals, level means and the cross-product within levels."""
+
+    def __init__(self, space: Space, weights: Array | None) -> None:
+        self.space, self.weights = space, weights
+        levels, columns = space.levels, space.columns
+        if weights is None and not space.random:
+            self.totals = levels.counts.astype(float)
+        else:
+            row_weights = np.ones(space.nobs) if weights is None else weights
+            self.totals = np.maximum(levels.sum(row_weights[..., None, :])[..., 0, :], 1e-300)
+        self.means = levels.sum(columns, weights) / self.totals[..., None, :]
+        width = self.means.shape[-2]
+        self.within = np.zeros((*self.means.shape[:-1], width))
+        for rows in row_chunks(space.nobs, width):
+            centred = columns[..., rows] - levels.expand(self.means, rows)
+            if weights is not None:
+                centred *= np.sqrt(weights[..., None, rows])
+            self.within += centred @ centred.mT
+
+    def weigh(self, values: Array) -> Array:
+        """W applied to (..., k, n)."""
+        return values if self.weights is None else values * self.weights[..., None, :]
+
+    @cached_property
+    def root_weights(self) -> Array:
+        return np.ones(self.space.nobs) if self.weights is None else np.sqrt(self.weights)
+
+
+class Solver:
+    """H = X'WX + diag(penalty), with the absorbed levels eliminated by a Schur complement."""
+
+    def __init__(self, gram: Gram, penalty: Array | None = None) -> None:
+        self.gram, self.space = gram, gram.space
+        self.penalty = np.zeros(self.space.size) if penalty is None else penalty
+        split = self.space.levels.size
+        ridge = self.penalty[..., :split]
+        self.pivots = gram.totals + ridge
+        self.means, schur = gram.means, gram.within
+        if ridge.any():
+            self.means = gram.means * (gram.totals / self.pivots)[..., None, :]
+            schur = schur + (self.means * ridge[..., None, :]) @ gram.means.mT
+        width = schur.shape[-1]
+        extra = self.penalty[..., split:] + _JITTER * width * schur.diagonal(0, -2, -1) + 1e-300
+        schur = schur + extra[..., None] * np.eye(width)
+        self._scales = np.sqrt(schur.diagonal(0, -2, -1))
+        scaled = schur / self._scales[..., None] / self._scales[..., None, :]
+        self._factor = np.linalg.cholesky(scaled)
+        self.root = np.linalg.inv(self._factor) / self._scales[..., None, :]
+
+    @cached_property
+    def inverse(self) -> Array:
+        """The block of H's inverse that belongs to the columns."""
+        return self.root.mT @ self.root
+
+    def solve(self, rhs: Array) -> Array:
+        """H's inverse applied to (..., k, size)."""
+        split = self.space.levels.size
+        reduced = rhs[..., split:] - product(rhs[..., :split], self.means.mT)
+        dense = product(product(reduced, self.root.mT), self.root)
+        levels = rhs[..., :split] / self.pivots[..., None, :] - product(dense, self.means)
+        return np.concatenate([levels, dense], axis=-1)
+
+    def regress(self, values: Array) -> Array:
+        """Coefficients of (..., k, n) responses."""
+        return self.solve(self.space.project(self.gram.weigh(values)))
+
+    def residualize(self, values: Array) -> Array:
+        fitted = self.space.predict(self.regress(values))
+        return np.subtract(values, fitted, out=fitted)
+
+    @cached_property
+    def log_determinant(self) -> Array:
+        diagonal = self._factor.diagonal(0, -2, -1) * self._scales
+        return 2 * np.log(diagonal).sum(axis=-1) + np.log(self.pivots).sum(axis=-1)
+
+    @cached_property
+    def inverse_diagonal(self) -> Array:
+        levels = 1 / self.pivots + ((self.root @ self.means) ** 2).sum(axis=-2)
+        return np.concatenate([levels, (self.root**2).sum(axis=-2)], axis=-1)
+
+    @cached_property
+    def edf(self) -> Array:
+        """Effective degrees of freedom of each coefficient."""
+        if not self.penalty.any():
+            return np.ones(self.space.size)
+        return 1 - self.penalty * self.inverse_diagonal
+
+    def hat_factors(self, rows: slice = slice(None)) -> tuple[Array, Array]:
+        """(u, v) such that the hat matrix is u'u, plus v_i v_j where i and j share a level."""
+        levels, roots = self.space.levels, self.gram.root_weights[rows]
+        centred = self.space.columns[:, rows] - levels.expand(self.means, rows)
+        return self.root @ centred * roots, roots * levels.expand(self.pivots**-0.5, rows)
+
+    @cached_property
+    def leverage(self) -> Array:
+        leverage = np.empty(self.space.nobs)
+        for rows in row_chunks(self.space.nobs, len(self.root)):
+            dense, level = self.hat_factors(rows)
+            leverage[rows] = np.einsum("pn,pn->n", dense, dense) + level**2
+        return leverage

@@ -1,0 +1,198 @@
+"""A model's column space: one absorbed factor, plus scaled columns of full rank."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._fit.grouping import Grouping
+
+# A column is aliased when what is left of it is this small beside its spread,
+_RANK_TOLERANCE = 1e-9
+# or this small beside its magnitude, which makes it rounding error.
+ROUNDING = 1e-13
+# The Gram matrix is trusted while its correlation form has no smaller eigenvalue.
+_WELL_CONDITIONED = 1e-5
+_CHUNK_CELLS = 2**17
+
+
+@dataclass(frozen=True)
+class Space:
+    """Coefficient vectors hold the absorbed levels first, then the columns.
+
+    An intercept is an absorbed factor with one level. When the absorbed factor is a
+    random effect, the first column is the intercept. Every penalty is diagonal.
+    """
+
+    levels: Grouping
+    columns: Array  # (..., p, n)
+    penalties: Array  # (smoothing parameters, levels + p)
+    # Column k is to_raw[:, k] @ (the raw columns) + to_levels[:, k] @ (the level dummies).
+    to_raw: Array
+    to_levels: Array
+
+    @property
+    def nobs(self) -> int:
+        return int(self.columns.shape[-1])
+
+    @property
+    def size(self) -> int:
+        return self.levels.size + int(self.columns.shape[-2])
+
+    @property
+    def penalized(self) -> bool:
+        return len(self.penalties) > 0
+
+    @cached_property
+    def random(self) -> bool:
+        return bool(self.penalties[:, 0].any())
+
+    @cached_property
+    def mean_squares(self) -> Array:
+        """The nominal mean square of each dummy and column."""
+        squares = np.ones(self.size)
+        squares[: self.levels.size] = 1 / self.levels.size
+        return squares
+
+    def predict(self, coef: Array) -> Array:
+        """(..., k, size) to (..., k, n)."""
+        split = self.levels.size
+        values = product(coef[..., split:], self.columns)
+        values += self.levels.expand(coef[..., :split])
+        return values
+
+    def project(self, values: Array) -> Array:
+        """The transpose of `predict`."""
+        dense = product(values, self.columns.mT)
+        return np.concatenate([self.levels.sum(values), dense], axis=-1)
+
+    def constant(self, value: float) -> Array:
+        coef = np.zeros(self.size)
+        if self.random:
+            coef[self.levels.size] = value
+        else:
+            coef[: self.levels.size] = value
+        return coef
+
+    def beside(self, block: Array) -> Space:
+        """With more unpenalised columns, or a batch of them. The raw maps are not extended."""
+        shared = np.broadcast_to(self.columns, block.shape[:-2] + self.columns.shape)
+        extra = np.zeros((len(self.penalties), block.shape[-2]))
+        columns = np.concatenate([shared, block], axis=-2)
+        return replace(self, columns=columns, penalties=np.hstack([self.penalties, extra]))
+
+    def take(self, rows: Array) -> Space:
+        """The same space on some rows, with its rank found afresh and its penalties kept."""
+        levels = Grouping.of(self.levels.codes[rows])
+        split = self.levels.size
+        penalties = np.hstack([self.penalties[:, : levels.size], self.penalties[:, split:]])
+        return build_space(self.columns[:, rows], levels, penalties, magnitude=1e4)
+
+
+def product(left: Array, right: Array) -> Array:
+    """left @ right, as one matrix product where `right` is not a batch."""
+    if right.ndim > 2 or left.ndim <= 2:
+        return left @ right
+    rows = int(np.prod(left.shape[:-1]))
+    return (left.reshape(rows, left.shape[-1]) @ right).reshape(*left.shape[:-1], right.shape[-1])
+
+
+def row_chunks(nobs: int, width: int) -> list[slice]:
+    """Runs of rows that fit in the processor's cache."""
+    step = max(_CHUNK_CELLS // max(width, 1), 1024)
+    return [slice(start, start + step) for start in range(0, nobs, step)]
+
+
+def orthonormalize(vectors: Array, floors: Array) -> tuple[Array, Array]:
+    """Gram-Schmidt over (..., q, n), in order: returns (basis, mix), basis = mix @ vectors.
+
+    A vector whose remainder is no longer than its floor becomes zero.
+    """
+    count = vectors.shape[-2]
+    basis = vectors.copy()
+    mix = np.broadcast_to(np.eye(count), (*vectors.shape[:-1], count)).copy()
+    for index in range(count):
+        this, earlier = np.s_[..., index : index + 1, :], np.s_[..., :index, :]
+        for _ in range(2 if index else 0):  # the second pass removes the first's rounding
+            overlap = basis[this] @ basis[earlier].mT
+            basis[this] -= overlap @ basis[earlier]
+            mix[this] -= overlap @ mix[earlier]
+        length = np.sqrt(np.vecdot(basis[this], basis[this]))
+        kept = length > floors[..., index, None]
+        factor = np.divide(1, length, out=np.zeros_like(length), where=kept)[..., None]
+        basis[this] *= factor
+        mix[this] *= factor
+    return basis, mix
+
+
+def build_space(
+    raw: Array, levels: Grouping, penalties: Array | None = None, magnitude: float = 0.0
+) -> Space:
+    """Centre, scale and orthonormalise raw (p, n) columns, dropping aliased ones in order.
+
+    Penalised columns are only scaled: their penalty identifies them. `magnitude` is the size
+    of the numbers that the columns were computed from, where that exceeds their own.
+    """
+    count, nobs = raw.shape
+    split = levels.size
+    if penalties is None:
+        penalties = np.zeros((0, split + count))
+    random = bool(penalties[:, 0].any())
+    centring = Grouping.single(nobs) if random else levels
+    means = centring.sum(raw) / centring.counts
+    if random:
+        means[0] = 0
+    columns = raw - centring.expand(means) if centring.size == 1 else _centred(raw, levels, means)
+    gram = columns @ columns.T
+    grand = means @ centring.counts / nobs
+    spread = np.diag(gram) + (means - grand[:, None]) ** 2 @ centring.counts
+    length = np.sqrt(spread + nobs * (grand**2 + magnitude**2))
+    floors = _RANK_TOLERANCE * np.sqrt(spread) + ROUNDING * length
+
+    shrunk = penalties[:, split:].any(axis=0)
+    free = np.flatnonzero(~shrunk & (np.sqrt(np.diag(gram)) > floors))
+    mix = _orthonormal_mix(columns, gram, free, floors[free]) * np.sqrt(nobs)
+    varies = np.sqrt(spread) > floors
+    scales = np.sqrt(nobs / np.where(varies, spread, nobs))[shrunk]
+    to_raw = np.zeros((count, len(mix) + len(scales)))
+    to_raw[free, : len(mix)] = mix.T
+    to_raw[shrunk, len(mix) :] = np.diag(scales)
+    for rows in row_chunks(nobs, count):
+        columns[: to_raw.shape[1], rows] = to_raw.T @ columns[:, rows]
+
+    shifts = -means.T @ to_raw
+    if random:
+        to_raw[0] += shifts[0]
+        shifts = np.zeros((split, to_raw.shape[1]))
+    unpenalized = np.zeros((len(penalties), len(mix)))
+    scaled = penalties[:, split:][:, shrunk] * scales**2
+    penalties = np.hstack([penalties[:, :split], unpenalized, scaled])
+    return Space(levels, columns[: to_raw.shape[1]], penalties, to_raw, shifts)
+
+
+def _centred(raw: Array, levels: Grouping, means: Array) -> Array:
+    columns = np.empty(raw.shape)
+    for rows in row_chunks(raw.shape[1], len(raw)):
+        np.subtract(raw[:, rows], levels.expand(means, rows), out=columns[:, rows])
+    return columns
+
+
+def _orthonormal_mix(columns: Array, gram: Array, free: Array, floors: Array) -> Array:
+    """Rows that combine columns[free] into an orthonormal basis of their span."""
+    if len(free) == 0:
+        return np.zeros((0, 0))
+    gram = gram[np.ix_(free, free)]
+    lengths = np.sqrt(np.diag(gram))
+    correlation = gram / np.outer(lengths, lengths)
+    if np.linalg.eigvalsh(correlation)[0] > _WELL_CONDITIONED:
+        factor = np.linalg.cholesky(correlation)
+        if np.all(np.diag(factor) * lengths > floors):
+            return np.linalg.inv(factor) / lengths
+    triangle = np.zeros((0, len(free)))
+    for rows in row_chunks(columns.shape[1], min(len(free), 16)):
+        triangle = np.linalg.qr(np.vstack([triangle, columns[free, rows].T]), mode="r")
+    _, mix = orthonormalize(triangle.T, floors)
+    return mix[np.diag(mix) != 0]

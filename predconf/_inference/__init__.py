@@ -1,0 +1,1 @@
+"""Partition, tests, covariances, resampling and checks, on arrays alone."""

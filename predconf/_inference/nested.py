@@ -1,0 +1,175 @@
+"""Parametric tests of a block of columns added to a baseline."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from predconf._base import Array, PredconfError, check_choice
+from predconf._fit.baseline import Baseline
+from predconf._fit.irls import DRIFT
+from predconf._inference.covariance import Covariance, dispersion
+from predconf._inference.pvalues import ALTERNATIVES, t_pvalue
+
+KINDS = ("t", "F", "lr", "wald", "score")
+_NAMES = {"t": "t", "F": "F", "lr": "likelihood-ratio", "wald": "Wald", "score": "score"}
+
+
+@dataclass(frozen=True)
+class HypothesisTest:
+    """A test's `statistic`, `df`, `pvalue` and `method`.
+
+    `df` is a pair for an F statistic. A test that cannot be made has NaN and a `reason`.
+    """
+
+    statistic: float
+    df: float | tuple[float, float]
+    pvalue: float
+    method: str
+    distribution: str
+    alternative: str = "two-sided"
+    reason: str = ""
+
+    def __repr__(self) -> str:
+        if self.reason:
+            return f"{self.method}: not available, as {self.reason}"
+        sides = "" if self.alternative == "two-sided" else f" (one-sided, {self.alternative})"
+        return f"{self.method}: {self.symbol} = {self.statistic:.4g}, p = {self.pvalue:.4g}{sides}"
+
+    @property
+    def symbol(self) -> str:
+        """The distribution with its degrees of freedom, such as ``F(2, 97)``."""
+        if np.isinf(self.df).all():
+            return "z"
+        shown = (f"{df:.1f}".removesuffix(".0") for df in np.atleast_1d(self.df))
+        return f"{self.distribution}({', '.join(shown)})"
+
+
+def f_test(statistic: float, rank: float, df: float, method: str) -> HypothesisTest:
+    pvalue = float(special.fdtrc(rank, df, statistic))
+    return HypothesisTest(float(statistic), (rank, df), pvalue, method, "F")
+
+
+def chi2_test(statistic: float, rank: float, method: str) -> HypothesisTest:
+    pvalue = float(special.chdtrc(rank, statistic))
+    return HypothesisTest(float(statistic), rank, pvalue, method, "chi2")
+
+
+def no_test(method: str, rank: float, reason: str) -> HypothesisTest:
+    return HypothesisTest(np.nan, rank, np.nan, method, "", reason=reason)
+
+
+def wald_test(
+    estimate: Array, covariance: Covariance, contrasts: Array, kind: str, method: str
+) -> HypothesisTest:
+    rank, matrix, df = len(contrasts), covariance.matrix(contrasts), covariance.df(contrasts)
+    if np.isnan(matrix).any() or np.isnan(df):
+        return no_test(method, rank, "it rests on a single row or cluster")
+    scales = np.sqrt(np.diag(matrix))
+    if not scales.all():
+        standardized, square = np.sign(estimate) * np.inf, np.inf
+    else:
+        standardized, correlation = estimate / scales, matrix / np.outer(scales, scales)
+        if np.linalg.eigvalsh(correlation)[0] < 1e-12 or df <= rank - 1:
+            return no_test(method, rank, "there are too few clusters or rows for so many columns")
+        square = standardized @ np.linalg.solve(correlation, standardized)
+    if kind == "t":
+        statistic = float(standardized[0])
+        return HypothesisTest(statistic, df, float(t_pvalue(statistic, df)), method, "t")
+    if covariance.name == "cluster":  # the chi-square form has no small-sample correction
+        return f_test(square * (df - rank + 1) / (df * rank), rank, df - rank + 1, method)
+    if kind == "F":
+        return f_test(square / rank, rank, df, method)
+    return chi2_test(square, rank, method)
+
+
+class Nested:
+    """A baseline, and the full model that adds one (q, n) block to it."""
+
+    def __init__(self, baseline: Baseline, block: Array) -> None:
+        self.baseline = baseline
+        self.residuals = baseline.residualize(block[None])
+        self.full = baseline.extend(self.residuals)
+        self.rank = int(self.residuals.kept.sum())
+        before, after = baseline.fit.penalized_deviance, self.full.penalized_deviance
+        self.drop = float(max(before - after, 0)) if self.rank else 0.0
+        self.coef = self.full.coef[baseline.space.size :]
+        if self.rank and baseline.outcome.family.linear:
+            # Exact where a difference of two large sums of squares would not be.
+            information = np.linalg.inv(self.full.solver.inverse[-self.rank :, -self.rank :])
+            self.drop = float(self.coef @ information @ self.coef)
+
+    @property
+    def directions(self) -> Array:
+        """The block's residuals on the confounds, without aliased columns."""
+        return self.full.space.columns[len(self.baseline.space.columns) :]
+
+    @cached_property
+    def diverges(self) -> bool:
+        step = self.full.last_step[self.baseline.space.size :]
+        return bool(self.full.separated and np.any(np.abs(step) > DRIFT / 10))
+
+    @cached_property
+    def score_statistic(self) -> float:
+        information = self.baseline.information(self.residuals)[0][0]
+        score = self.residuals.values[0] @ self.baseline.fit.score
+        return float(score @ np.linalg.solve(information, score))
+
+    def default_kind(self, covariance: Covariance) -> str:
+        if not self.baseline.outcome.family.known_scale:
+            return "t" if self.rank <= 1 else "F"
+        if covariance.name == "cluster":
+            return "t" if self.rank <= 1 else "F"
+        return "lr" if covariance.name == "nonrobust" else "wald"
+
+    def test(
+        self, covariance: Covariance, kind: str | None = None, alternative: str = "two-sided"
+    ) -> HypothesisTest:
+        kind = self.default_kind(covariance) if kind is None else kind
+        check_choice("kind", kind, KINDS)
+        check_choice("alternative", alternative, ALTERNATIVES)
+        if self.rank > 1 and (kind == "t" or alternative != "two-sided"):
+            raise PredconfError(
+                f"The prediction has {self.rank} columns, so it has no single sign. Use the "
+                "default two-sided test."
+            )
+        result = self._two_sided(covariance, kind)
+        if alternative == "two-sided" or result.reason:
+            return result
+        tail = result.pvalue / 2
+        expected = (self.coef[0] > 0) == (alternative == "greater")
+        return replace(result, pvalue=tail if expected else 1 - tail, alternative=alternative)
+
+    def _two_sided(self, covariance: Covariance, kind: str) -> HypothesisTest:
+        robust = covariance.name != "nonrobust"
+        known = self.baseline.outcome.family.known_scale
+        method = f"{'z' if kind == 't' and known and covariance.name != 'cluster' else _NAMES[kind]}"
+        method += " test"
+        if robust and kind in ("lr", "score"):
+            raise PredconfError(
+                f"The {method} has no robust form, so it would ignore cov_type={covariance.name!r}. "
+                'Use kind="wald", or permutation_test(), whose score statistic is robust.'
+            )
+        if kind == "F" and known and covariance.name != "cluster":
+            raise PredconfError('This family has no estimated scale, so no F test. Use kind="lr".')
+        if robust:
+            label = "cluster-robust (CR2)" if covariance.name == "cluster" else covariance.name
+            method = f"{label} {method}"
+        if self.rank == 0:
+            return no_test(method, 0, "the prediction is a function of the confounds")
+        if robust or kind in ("t", "wald"):
+            if self.diverges:
+                return no_test(method, self.rank, "the prediction separates the outcome")
+            contrasts = np.eye(self.rank, self.full.space.size, self.baseline.space.size)
+            return wald_test(self.coef, covariance, contrasts, kind, method)
+        with np.errstate(divide="ignore"):
+            scaled = np.divide(
+                self.score_statistic if kind == "score" else self.drop, dispersion(self.full)
+            )
+        if kind == "F":
+            df = self.full.space.nobs - self.full.edf
+            return f_test(scaled / self.rank, self.rank, df, method)
+        return chi2_test(scaled, self.rank, method)

@@ -1,0 +1,1 @@
+"""Text, HTML, plots and reports. Takes tables and computes no statistic."""
