@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -62,3 +62,9 @@ def check_count(name: str, value: Any, low: int, high: int) -> int:
     if not whole or isinstance(value, bool) or not low <= value <= high:
         raise PredconfError(f"{name} must be a whole number from {low} to {high:,}; got {value!r}.")
     return int(value)
+
+
+def check_level(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise PredconfError(f"{name} must lie between 0 and 1; got {value!r}.")
+    return float(value)

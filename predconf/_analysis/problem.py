@@ -18,7 +18,7 @@ from predconf._design.matrix import Matrix
 from predconf._fit.baseline import Baseline
 from predconf._fit.families import Family, Outcome
 from predconf._fit.grouping import Grouping
-from predconf._fit.irls import Fit, fit_glm
+from predconf._fit.irls import Fit
 from predconf._fit.space import Space, build_space
 from predconf._inference.covariance import Covariance, Sandwich
 
@@ -106,21 +106,32 @@ class Problem:
             penalties = np.pad(penalties, ((0, 0), (1, 0))).repeat(max(self.depth - 1, 1), axis=1)
         if not random and not len(penalties):
             return build_space(columns, levels)
-        return build_space(columns, levels, block_diag(np.ones((random, levels.size)), penalties))
+        return build_space(
+            columns, levels, block_diag(np.ones((int(random), levels.size)), penalties)
+        )
 
     def block(self, terms: Sequence[Term], beside: Sequence[Term]) -> Array:
         return self.stack(self.design.matrix(terms, beside, absorb=False).columns)
 
+    @cached_property
+    def prediction_matrix(self) -> Matrix:
+        design = self.design
+        return design.matrix(design.prediction_terms, design.confound_terms, absorb=False)
+
     @property
     def prediction_block(self) -> Array:
-        return self.block(self.design.prediction_terms, self.design.confound_terms)
+        return self.stack(self.prediction_matrix.columns)
 
     def fit_terms(self, terms: Sequence[Term]) -> Baseline:
         return Baseline(self.space(self.matrix(terms)), self.outcome)
 
     @cached_property
+    def null_baseline(self) -> Baseline:
+        return self.fit_terms([])
+
+    @property
     def null(self) -> Fit:
-        return fit_glm(self.space(self.matrix([])), self.outcome)
+        return self.null_baseline.fit
 
     @cached_property
     def confound_matrix(self) -> Matrix:

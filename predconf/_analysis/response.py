@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from predconf._base import Array, PredconfError, check_choice, quoted
 from predconf._design.design import Design
@@ -107,8 +108,6 @@ def _classes(name: str, factor: Factor) -> Response:
 
 
 def _numbers_from_labels(name: str, factor: Factor) -> Array:
-    import pandas as pd
-
     try:
         return as_numbers(pd.Series(factor.levels), name)[factor.codes]
     except PredconfError:

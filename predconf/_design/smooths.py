@@ -75,7 +75,9 @@ def s(*variables: Any, k: int | None = None, by: Any = None, bs: str = "cr") -> 
         if by is not None:
             raise PredconfError("a random intercept takes no by=")
         return RandomIntercept(as_factor(variables[0]))
-    if isinstance(as_value(variables[0], len(getattr(variables[0], "codes", variables[0]))), Factor):
+    if isinstance(
+        as_value(variables[0], len(getattr(variables[0], "codes", variables[0]))), Factor
+    ):
         raise PredconfError('it is a factor. Use it as a plain term, or with bs="re"')
     x = as_vector(variables[0])
     # The default must leave degrees of freedom over in a small sample.

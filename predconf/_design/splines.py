@@ -91,7 +91,9 @@ def ns(
     clipped = x.clip(*bounds)
     basis = _bspline(clipped, vector, mix, 3)
     beyond = np.flatnonzero(x != clipped)
-    basis.columns[:, beyond] += BSpline(vector, mix, 3)(clipped[beyond], 1).T * (x - clipped)[beyond]
+    basis.columns[:, beyond] += (
+        BSpline(vector, mix, 3)(clipped[beyond], 1).T * (x - clipped)[beyond]
+    )
     return basis
 
 

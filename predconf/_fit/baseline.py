@@ -164,9 +164,13 @@ class Baseline(Adjuster):
             information, outside = self.information(residuals)
             covariance, score = np.linalg.inv(information), values @ self.fit.score
             coef = np.vecdot(covariance, score[:, None])
-            left = self.fit.pearson - (coef[:, None] @ outside)[:, 0] * self.solver.gram.root_weights
+            left = (
+                self.fit.pearson - (coef[:, None] @ outside)[:, 0] * self.solver.gram.root_weights
+            )
             fine = np.ones(count, bool)
-            return Gains(np.vecdot(coef, score), coef, covariance, np.vecdot(left, left), fine, ~fine)
+            return Gains(
+                np.vecdot(coef, score), coef, covariance, np.vecdot(left, left), fine, ~fine
+            )
         tolerance = DEVIANCE_ONLY if self.outcome.family.known_scale else EXACT
         pieces = []
         for part in batches(count, (len(self.space.columns) + width + 4) * nobs, 2**18):

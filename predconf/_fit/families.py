@@ -69,6 +69,11 @@ class Family:
     def discrete(self) -> bool:
         return self.name not in ("gaussian", "gamma")
 
+    @property
+    def sign(self) -> int:
+        """Whether the mean rises (+1) or falls (-1) with the linear predictor."""
+        return -1 if self.link == "inverse" else 1
+
     def mean(self, eta: Array) -> Array:
         with np.errstate(over="ignore"):
             return _LINKS[self.link].inverse(eta)

@@ -68,7 +68,10 @@ class Criterion:
         curve = slope[..., None] * identity - 2 * cross
         if not self.known_scale:
             slope, curve = slope / squares[:, None], curve / squares[:, None, None]
-            slope, curve = self._dof * slope, self._dof * (curve - slope[..., None] * slope[:, None])
+            slope, curve = (
+                self._dof * slope,
+                self._dof * (curve - slope[..., None] * slope[:, None]),
+            )
         shares = parts / np.maximum(solver.penalty, 1e-300)[:, None]
         volume_slope = np.vecdot(parts, solver.inverse_diagonal[:, None]) - shares.sum(axis=-1)
         volume_curve = volume_slope[..., None] * identity + shares @ shares.mT

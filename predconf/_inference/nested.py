@@ -55,7 +55,7 @@ def f_test(statistic: float, rank: float, df: float, method: str) -> HypothesisT
 
 def chi2_test(statistic: float, rank: float, method: str) -> HypothesisTest:
     pvalue = float(special.chdtrc(rank, statistic))
-    return HypothesisTest(float(statistic), rank, pvalue, method, "chi2")
+    return HypothesisTest(float(statistic), rank, pvalue, method, "χ²")
 
 
 def no_test(method: str, rank: float, reason: str) -> HypothesisTest:
@@ -140,13 +140,16 @@ class Nested:
         if alternative == "two-sided" or result.reason:
             return result
         tail = result.pvalue / 2
-        expected = (self.coef[0] > 0) == (alternative == "greater")
+        rises = self.coef[0] * self.baseline.outcome.family.sign > 0
+        expected = rises == (alternative == "greater")
         return replace(result, pvalue=tail if expected else 1 - tail, alternative=alternative)
 
     def _two_sided(self, covariance: Covariance, kind: str) -> HypothesisTest:
         robust = covariance.name != "nonrobust"
         known = self.baseline.outcome.family.known_scale
-        method = f"{'z' if kind == 't' and known and covariance.name != 'cluster' else _NAMES[kind]}"
+        method = (
+            f"{'z' if kind == 't' and known and covariance.name != 'cluster' else _NAMES[kind]}"
+        )
         method += " test"
         if robust and kind in ("lr", "score"):
             raise PredconfError(
