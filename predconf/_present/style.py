@@ -1,0 +1,103 @@
+"""What every plot shares: colours, axes, legends, and labels that stay text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from predconf._base import PredconfError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, which people with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, RED, SKY, PINK = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#56B4E9",
+    "#CC79A7",
+)
+GREY, PALE = "#A6A6A6", "#E3E3E3"
+SERIES = (BLUE, RED, GREEN, ORANGE, PINK, SKY, "#000000")
+GUIDE: dict[str, Any] = {"color": "#555555", "linewidth": 0.8, "linestyle": "--"}
+ASIDE: dict[str, Any] = {"color": "#555555", "fontsize": "small", "fontstyle": "italic"}
+
+WIDTH, HEIGHT = 6.4, 3.6
+_OWN = "predconf"
+
+
+def plain(label: Any) -> str:
+    """Text that matplotlib will not typeset as mathematics."""
+    text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    return text.replace("$", r"\$")
+
+
+def short(label: Any, most: int = 40) -> str:
+    """A tick or legend label. Long names lose their middle, as they often differ at the end."""
+    text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    if len(text) > most:
+        text = f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+    return plain(text)
+
+
+def own_axes(figure: Any) -> Axes:
+    """Axes on a figure that the plot may resize."""
+    figure.set_size_inches(WIDTH, HEIGHT)
+    figure.set_layout_engine("constrained")
+    figure.set_gid(_OWN)
+    ax = figure.add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def axes(ax: Axes | None, rows: int | None = None) -> Axes:
+    """The axes to draw on. A figure that the user made keeps its size."""
+    from matplotlib.axes import Axes
+
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = own_axes(pyplot.figure())
+    elif not isinstance(ax, Axes):
+        raise PredconfError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+    figure: Any = ax.figure
+    if rows is not None and figure.get_gid() == _OWN and len(figure.axes) == 1:
+        figure.set_size_inches(WIDTH, min(1.5 + 0.24 * rows, 40))
+    return ax
+
+
+def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
+    """Above the axes, where it hides no data."""
+    if not handles:
+        return
+    longest = max(len(line) for label in labels for line in label.split("\n"))
+    made = ax.legend(
+        handles,
+        [""] * len(handles),
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=int(np.clip(76 // (longest + 5), 1, len(handles))),
+        frameon=False,
+        fontsize="small",
+        handlelength=1.4,
+        columnspacing=1.2,
+    )
+    # Set afterwards, since matplotlib drops labels that start with an underscore.
+    for text, label in zip(made.get_texts(), labels, strict=True):
+        text.set_text(plain(label))
+    for handle in made.legend_handles:
+        if handle is not None and getattr(handle, "get_linestyle", str)() == "None":
+            handle.set(alpha=1, markersize=5)  # type: ignore[call-arg]
+
+
+def points(ax: Axes, x: Any, y: Any, colour: str, total: int | None = None) -> Any:
+    """A scatter that thins as it grows, and is stored as pixels when large."""
+    total = len(x) if total is None else total
+    size = float(np.interp(np.log10(max(total, 1)), [2, 5], [4.5, 2]))
+    alpha = float(np.interp(np.log10(max(len(x), 1)), [1.5, 5], [0.9, 0.25]))
+    look: dict[str, Any] = {"markersize": size, "markeredgewidth": 0, "alpha": alpha}
+    return ax.plot(x, y, "o", color=colour, rasterized=total > 1000, **look)[0]
