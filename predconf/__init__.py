@@ -4,8 +4,10 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 from predconf import _base
+from predconf._analysis.cross_validation import cross_validate
 from predconf._analysis.models import Model, glm, logit, mnlogit, ols
 from predconf._analysis.results import Results
+from predconf._analysis.screening import screen
 from predconf._base import PredconfError, PredconfWarning
 
 if TYPE_CHECKING:
@@ -17,12 +19,14 @@ __all__ = [
     "PredconfError",
     "PredconfWarning",
     "Results",
+    "cross_validate",
     "datasets",
     "glm",
     "logit",
     "mnlogit",
     "ols",
     "regions",
+    "screen",
     "simulate",
 ]
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._analysis import wording
+from predconf._analysis.diagnosis import UNCHECKED
 from predconf._present.document import Flag, Section, Summary, Table
 
 if TYPE_CHECKING:
@@ -34,6 +35,11 @@ def _tests_table(results: Results) -> Table:
     return Table("Test of the prediction", frame, {"statistic": ".3f"})
 
 
+def flags_of(diagnosis: pd.DataFrame) -> list[Flag]:
+    flagged = diagnosis[diagnosis["flagged"]].drop_duplicates(["detail", "advice"], keep="last")
+    return [Flag(check, row.detail, row.advice) for check, row in flagged.iterrows()]
+
+
 def _notes(results: Results) -> list[str]:
     evaluation, problem = results._evaluation, results._problem
     flagged = ("There are only", "The outcome is separated")
@@ -45,6 +51,8 @@ def _notes(results: Results) -> list[str]:
         )
     if results.partition["shared"] < -5e-4:
         notes.append("The shared part is negative: the prediction explains more once adjusted.")
+    details = results.diagnose()["detail"]
+    notes += [f"{check}: {text}" for check, text in details.items() if text.startswith(UNCHECKED)]
     return [*notes, *wording.design_notes(problem), wording.INDEPENDENT_DATA]
 
 
@@ -59,8 +67,6 @@ def summarize(results: Results) -> Summary:
     rows = wording.rows_sentence(problem)
     if evaluation.groups is not None:
         rows += f" Groups: {evaluation.groups.size:,}."
-    diagnosis = results.diagnose()
-    flags = diagnosis[diagnosis["flagged"]]
     return Summary(
         f"{name.capitalize()}: {problem.design.text}",
         f"{finding} ({direction}{wording.state_test(results.test())}).",
@@ -73,7 +79,7 @@ def summarize(results: Results) -> Summary:
             rows,
             Table("Terms", results.terms, {"df": ".4g"}),
         ],
-        [Flag(check, row.detail, row.advice) for check, row in flags.iterrows()],
+        flags_of(results.diagnose()),
         _notes(results),
     )
 

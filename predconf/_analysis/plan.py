@@ -1,0 +1,198 @@
+"""The part of a cross-validation that does not depend on the estimator: splits and scoring."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._analysis.permutation import check_shuffler
+from predconf._analysis.placeholder import Template, block_for, is_plain
+from predconf._analysis.problem import Problem
+from predconf._base import Array, PredconfError, warn
+from predconf._fit.grouping import Grouping
+from predconf._inference.folds import Fold
+from predconf._inference.partition import PARTS
+from predconf._inference.shuffling import Shuffler, crossed
+
+Split = tuple[Array, Array]
+
+
+def _draw_splits(problem: Problem, cv: Any, groups: Grouping | None) -> list[Split]:
+    from sklearn import model_selection
+
+    design, classes = problem.design, bool(problem.response.classes)
+    if isinstance(cv, model_selection.PredefinedSplit):
+        cv = list(cv.split())
+    try:
+        if cv is None or isinstance(cv, Integral):
+            kind = f"{'Stratified' * classes}{'Group' * (groups is not None)}KFold"
+            cv = getattr(model_selection, kind)(5 if cv is None else cv)
+        if hasattr(cv, "split") and not isinstance(cv, str):
+            codes = None if groups is None else groups.codes
+            return list(cv.split(np.zeros((design.nobs, 1)), problem.response.y, codes))
+        # Listed splits count the rows of the data, those that were dropped included.
+        places = np.where(design.used, np.cumsum(design.used) - 1, -1)
+        pairs = [(places[np.asarray(train)], places[np.asarray(test)]) for train, test in cv]
+    except (ValueError, TypeError, IndexError) as error:
+        raise PredconfError(f"Cannot split the rows with this cv: {error}") from error
+    return [(train[train >= 0], test[test >= 0]) for train, test in pairs]
+
+
+def _check_splits(problem: Problem, splits: list[Split], groups: Grouping | None) -> None:
+    if not splits:
+        raise PredconfError("cv gives no fold with test rows.")
+    for number, (train, test) in enumerate(splits):
+        if np.isin(test, train).any():
+            raise PredconfError(f"Fold {number} tests on rows that it was trained on.")
+        if len(train) == 0 or np.ptp(problem.response.y[train]) == 0:
+            raise PredconfError(
+                f"The training rows of fold {number} hold one value of the outcome or none. Use "
+                "stratified or shuffled folds."
+            )
+    if groups and any(np.isin(groups.codes[b], groups.codes[a]).any() for a, b in splits):
+        warn("This cv puts rows of one group in both training and test sets. Use GroupKFold.")
+
+
+def _rounds(splits: list[Split], nobs: int) -> list[int]:
+    """A round is a run of folds that test no row twice."""
+    rounds, number, tested = [], 0, np.zeros(nobs, bool)
+    for _, test in splits:
+        if tested[test].any():
+            number, tested = number + 1, np.zeros(nobs, bool)
+        tested[test] = True
+        rounds.append(number)
+    return rounds
+
+
+class Plan:
+    """Predictions are (batch, rounds, columns, observations), NaN where a round tests no row.
+
+    There is one column, or one for each class of a multinomial outcome.
+    """
+
+    def __init__(self, template: Template, cv: Any, groups: Any) -> None:
+        self.template = template
+        self.problem = problem = template.problem()
+        if problem.multinomial and not is_plain(problem):
+            raise PredconfError("With several classes, write the prediction as plain pred.")
+        self.groups = problem.grouping(groups, "groups")
+        self.splits = [x for x in _draw_splits(problem, cv, self.groups) if len(x[1])]
+        _check_splits(problem, self.splits, self.groups)
+        self.rounds = _rounds(self.splits, problem.design.nobs)
+        #: The (round, observations) that are scored together: each fold, or each round.
+        self.units = [(x, test) for x, (_, test) in zip(self.rounds, self.splits, strict=True)]
+        self.folds = self.make_folds(self.groups)
+        self.pooled = np.mean([fold.roomy for fold in self.folds]) < 0.5
+        if self.pooled:
+            self.units = [
+                (number, np.concatenate([test for x, test in self.units if x == number]))
+                for number in range(self.rounds[-1] + 1)
+            ]
+            self.folds = self.make_folds(self.groups)
+        if not any(fold.has_partition for fold in self.folds):
+            raise PredconfError(
+                "No test fold can be scored: each is too small for the confounds, or holds one "
+                "value of the outcome. Use larger, stratified or shuffled folds."
+            )
+
+    def make_folds(self, groups: Grouping | None) -> list[Fold]:
+        problem = self.problem
+        models = (problem.null_baseline, problem.baseline)
+        return [Fold(*models, problem.rows_of(x), problem.clusters(groups)) for _, x in self.units]
+
+    def empty(self, count: int) -> Array:
+        shape = (count, self.rounds[-1] + 1, self.problem.depth, self.problem.design.nobs)
+        return np.full(shape, np.nan)
+
+    def select_rows(self, X: Any) -> Any:
+        """The features of the rows used. Arrays, data frames, sparse matrices and lists work."""
+        from sklearn.utils import _safe_indexing, indexable
+
+        design = self.problem.design
+        count = X.shape[0] if getattr(X, "shape", ()) else len(X) if isinstance(X, list) else None
+        if count != design.table.nrows:
+            raise PredconfError(
+                f"X must have one row for each of the {design.table.nrows:,} rows of the data; it "
+                f"{'is a ' + type(X).__name__ if count is None else f'has {count:,}'}."
+            )
+        design.table.check_order(X, "X")
+        X = indexable(X)[0]
+        return X if design.used.all() else _safe_indexing(X, np.flatnonzero(design.used))
+
+    @property
+    def keeps_splits(self) -> bool:
+        """Whether shuffles stay within folds, so that each fold trains on the same rows of X."""
+        return not self.pooled and self.rounds[-1] == 0
+
+    def shuffler(self, blocks: Any, groups: Any) -> Shuffler:
+        """Without `blocks` or `groups`, the groups that were split move as wholes."""
+        problem = self.problem
+        blocks, groups = problem.grouping(blocks, "blocks"), problem.grouping(groups, "groups")
+        if groups is None and self.groups is not None:
+            inside = blocks and crossed(blocks, self.groups).size == blocks.size  # type: ignore[union-attr]
+            groups = None if inside else self.groups
+        for train, test in self.splits if self.keeps_splits else ():
+            roles = np.zeros(problem.design.nobs, np.intp)
+            roles[train], roles[test] = 1, 2
+            blocks = crossed(blocks, Grouping(roles, 3))
+        shuffler = Shuffler(problem.design.nobs, blocks, groups, may_flip=False)
+        check_shuffler(shuffler, {"outcome": problem.response.y})
+        if shuffler.moving_share < 0.5:
+            warn(
+                f"Only {shuffler.moving_share:.0%} of the rows have a like partner to trade places "
+                "with, so the test has little power. If the groups are sites, pass them as blocks=."
+            )
+        return shuffler
+
+    def _blocks(self, predictions: Array, alone: bool = False) -> Array:
+        """(batch, rounds, q, rows): the prediction block of the formula."""
+        problem = self.problem
+        if is_plain(problem):
+            return problem.stack(predictions)
+        flat = predictions.reshape(-1, problem.design.nobs)
+        filled = np.where(np.isnan(flat), np.nanmedian(flat, axis=1, keepdims=True), flat)
+        blocks = [block_for(problem, values, alone) for values in filled]
+        padded = np.zeros((len(flat), max(map(len, blocks)), flat.shape[1]))
+        for target, block, values in zip(padded, blocks, filled, strict=True):
+            # So that a falling transform does not turn the one-sided test round.
+            falls = len(block) == 1 and block[0] @ (values - values.mean()) < 0
+            target[: len(block)] = -block if falls else block
+        return padded.reshape(*predictions.shape[:2], *padded.shape[1:])
+
+    def _by_fold(self, blocks: Array, folds: list[Fold]) -> Iterator[tuple[Fold, Array]]:
+        for (number, _), fold in zip(self.units, folds, strict=True):
+            yield fold, blocks[:, number].take(fold.rows, axis=-1)
+
+    def statistics(self, predictions: Array, folds: list[Fold] | None = None) -> Array:
+        """The studentised statistic of each, summed over folds."""
+        if self.problem.multinomial:  # each class's own score, as one column, keeps a sign
+            blocks = predictions.mT.reshape(*predictions.shape[:2], 1, -1)
+        else:
+            blocks = self._blocks(predictions) * self.problem.family.sign
+        return np.sum([x.studentized(y) for x, y in self._by_fold(blocks, folds or self.folds)], 0)
+
+    def increments(self, predictions: Array) -> tuple[Array, Array]:
+        """The mean over folds of each one's increment, and of its partial correlation."""
+        pairs = self._by_fold(self._blocks(predictions), self.folds)
+        scores = np.array([fold.increments(block) for fold, block in pairs if fold.has_partition])
+        partial = scores[:, 1]
+        return scores[:, 0].mean(axis=0), (np.sign(partial) * np.sqrt(np.abs(partial))).mean(axis=0)
+
+    def fold_table(self, predictions: Array) -> pd.DataFrame:
+        """The partition in each fold, for a batch of one."""
+        alone = self._by_fold(self._blocks(predictions, alone=True), self.folds)
+        both = zip(self._by_fold(self._blocks(predictions), self.folds), alone, strict=True)
+        rows = [
+            [*fold.partition(block[0], own[0]), fold.increments(block)[1][0]]
+            if fold.has_partition
+            else [np.nan] * 5
+            for (fold, block), (_, own) in both
+        ]
+        table = pd.DataFrame(rows, columns=[*PARTS, "partial_corr"]).rename_axis("fold")
+        table["partial_corr"] = np.sign(table["partial_corr"]) * table["partial_corr"].abs() ** 0.5
+        table.insert(0, "nobs", [len(observations) for _, observations in self.units])
+        return table

@@ -1,0 +1,55 @@
+"""Many candidate predictions, read into one array."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array, PredconfError
+from predconf._design.table import Table, as_numbers
+
+
+@dataclass(frozen=True)
+class Columns:
+    names: pd.Index
+    values: Array  # (columns, rows); may be a view of the user's data
+    unreadable: dict[int, str]  # why a column is all NaN
+
+
+def read_columns(predictions: Any, table: Table) -> Columns:
+    """From names of columns of the data, a data frame, a dict, or an array of rows by columns."""
+    if isinstance(predictions, str):
+        predictions = [predictions]
+    if isinstance(predictions, pd.Series) and predictions.dtype.kind in "fiu":
+        predictions = predictions.to_frame()
+    if np.ndim(predictions) == 1 and all(isinstance(name, str) for name in predictions):
+        predictions = {name: table.column(name).to_numpy() for name in predictions}
+    if hasattr(predictions, "get_columns"):
+        predictions = {column.name: column for column in predictions.get_columns()}
+    if isinstance(predictions, Mapping):
+        predictions = pd.DataFrame({x: table.aligned(y, repr(x)) for x, y in predictions.items()})
+    else:
+        table.check_order(predictions, "predictions")
+    if (
+        np.ndim(predictions) not in (1, 2)
+        or len(predictions) != table.nrows
+        or not np.size(predictions)
+    ):
+        raise PredconfError(
+            f"predictions must have a row for each of the {table.nrows:,} rows of the data and a "
+            f"column for each prediction; its shape is {np.shape(predictions)}."
+        )
+    frame = pd.DataFrame(predictions, copy=False)
+    if all(dtype.kind in "fiub" for dtype in set(frame.dtypes)):
+        return Columns(frame.columns, frame.to_numpy(float, na_value=np.nan).T, {})
+    values, unreadable = np.full(frame.shape[::-1], np.nan), {}
+    for place, (name, column) in enumerate(frame.items()):
+        try:
+            values[place] = as_numbers(column, str(name))
+        except PredconfError as error:
+            unreadable[place] = str(error)
+    return Columns(frame.columns, values, unreadable)

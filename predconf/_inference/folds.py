@@ -1,0 +1,86 @@
+"""Scores of out-of-fold predictions, fold by fold, for a batch of them at once."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._fit.baseline import Adjuster, Baseline
+from predconf._fit.grouping import Grouping
+from predconf._inference.nested import Nested
+from predconf._inference.partition import full_deviance, split_deviance
+
+MIN_FOLD_DF = 3
+
+
+class Fold:
+    """Some test rows, with the confound terms and the smoothing of the model of all rows.
+
+    Candidates are (batch, q, rows of the fold).
+    """
+
+    def __init__(
+        self, null: Baseline, whole: Baseline, rows: Array, clusters: Grouping | None
+    ) -> None:
+        self._whole_null, self._whole, self.rows = null, whole, rows
+        self._clusters = None if clusters is None else Grouping.of(clusters.codes[rows])
+        self._outcome = whole.outcome.take(rows)
+
+    @cached_property
+    def _adjuster(self) -> Adjuster:
+        return self._whole.on_rows(self.rows)
+
+    @cached_property
+    def roomy(self) -> bool:
+        return bool(len(self.rows) - self._adjuster.solver.edf.sum() >= MIN_FOLD_DF)
+
+    @cached_property
+    def _null(self) -> Baseline:
+        return Baseline(self._whole_null.space.take(self.rows), self._outcome)
+
+    @cached_property
+    def _baseline(self) -> Baseline:
+        return Baseline(self._adjuster.space, self._outcome, self._whole.log_lambda)
+
+    @cached_property
+    def has_partition(self) -> bool:
+        """False where the fold is too small for the confounds, or its outcome is constant."""
+        if not self.roomy or np.ptp(self._outcome.y) == 0:
+            return False
+        return bool(self._null.fit.deviance > 1e-6 * self._whole_null.fit.deviance)
+
+    def studentized(self, candidates: Array) -> Array:
+        """The sum of residual products over the root of their sum of squares.
+
+        The outcome's residuals come from all rows: one fold could separate a binary outcome.
+        """
+        if not self.roomy:
+            return np.zeros(len(candidates))
+        products = self._adjuster.residualize(candidates).values
+        products *= self._whole.fit.score[self.rows]
+        if self._clusters is not None:
+            products = self._clusters.sum(products)
+        total = products.sum(axis=-1)
+        if products.shape[1] == 1:
+            return (total / np.sqrt(np.vecdot(products, products) + 1e-300))[:, 0]
+        return np.vecdot(total, np.vecdot(np.linalg.pinv(products @ products.mT), total[:, None]))
+
+    def increments(self, candidates: Array) -> tuple[Array, Array]:
+        """Each one's share of the null deviance, and of what the confounds leave (signed)."""
+        baseline = self._baseline
+        gains, left = baseline.gains(baseline.residualize(candidates)), baseline.fit.deviance
+        drop = np.minimum(gains.drop, left)
+        sign = np.sign(gains.coef[:, 0]) * self._outcome.family.sign
+        partial = drop / max(left, 1e-6 * self._null.fit.deviance)
+        return drop / self._null.fit.deviance, partial * (
+            sign if gains.coef.shape[1] == 1 else np.nan
+        )
+
+    def partition(self, block: Array, alone: Array) -> Array:
+        """`alone` is the block as the model without confounds codes it."""
+        null, confounds = self._null.fit.deviance, self._baseline.fit.deviance
+        prediction = full_deviance(null, np.asarray(Nested(self._null, alone).drop))
+        full = full_deviance(confounds, np.asarray(Nested(self._baseline, block).drop))
+        return split_deviance(null, confounds, prediction, full)

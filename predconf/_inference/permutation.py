@@ -1,0 +1,154 @@
+"""Freedman and Lane's permutation of residuals, with a studentised score statistic.
+
+For least squares the statistic is the HC3 t, or the HC3 Wald statistic of several columns.
+Nothing is refitted: each permutation costs a few matrix products.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._fit.baseline import Baseline, batches
+from predconf._fit.grouping import Grouping
+from predconf._fit.solver import Gram, Solver
+from predconf._fit.space import orthonormalize
+from predconf._inference.shuffling import Shuffler
+from predconf._parallel import numbered_batches, run, stream
+
+_TIES = 1e-9
+_BATCH_CELLS = 2**17
+_MAX_BATCH = 256
+
+
+def extremity(statistic: Array, alternative: str) -> Array:
+    if alternative == "two-sided":
+        return np.abs(statistic)
+    return statistic if alternative == "greater" else -statistic
+
+
+def tie_floor(observed: Array) -> Array:
+    """A resampled value counts as reaching the observed one from here up."""
+    return observed * (1 - _TIES * np.sign(observed)) - _TIES
+
+
+def count_reaching(null: Array, observed: float, alternative: str) -> int:
+    floor = tie_floor(extremity(np.asarray(observed), alternative))
+    return int(np.count_nonzero(~(extremity(null, alternative) < floor)))
+
+
+def batch_size(rows: int, cells: int = _BATCH_CELLS) -> int:
+    return int(np.clip(cells // rows, 1, _MAX_BATCH))
+
+
+def observation_leverage(solver: Solver, depth: int) -> Array:
+    """With several rows to an observation, its own intercept does not count."""
+    if depth == 1:
+        return solver.leverage
+    return np.repeat((solver.leverage.reshape(-1, depth).sum(axis=1) - 1) / (depth - 1), depth)
+
+
+@dataclass(frozen=True)
+class Studentizer:
+    """Scores (m, q, n) candidates against (b, n) residuals, both on the whitened scale."""
+
+    directions: Array  # orthonormal within each candidate; aliased ones are zero
+    leverage: Array  # of the confound model
+    clusters: Grouping | None
+
+    @classmethod
+    def of(
+        cls, values: Array, solver: Solver, clusters: Grouping | None, depth: int = 1
+    ) -> Studentizer:
+        whitened = values * solver.gram.root_weights
+        floors = 1e-9 * np.sqrt(np.vecdot(whitened, whitened))
+        directions = orthonormalize(whitened, floors)[0]
+        return cls(directions, observation_leverage(solver, depth), clusters)
+
+    @cached_property
+    def _inflated(self) -> Array:
+        left = 1 - self.leverage - (self.directions**2).sum(axis=1)
+        return self.directions / np.maximum(left, 1e-6)[:, None]
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array, Array]:
+        squares, direction = self._inflated[:, 0] ** 2, self.directions[:, 0]
+        tilted = squares * direction
+        return squares, tilted, np.vecdot(tilted, direction)
+
+    def statistics(self, residuals: Array) -> Array:
+        """(b, m): signed for one column, otherwise a quadratic form."""
+        count, width, nobs = self.directions.shape
+        if width == 1 and self.clusters is None:
+            squares, tilted, fourth = self._moments
+            score = residuals @ self.directions[:, 0].T
+            # The full model's residual, squared and expanded, so that it is never formed.
+            variance = (residuals * residuals) @ squares.T
+            floor = 1e-13 * variance + 1e-300
+            variance += score * (score * fourth - 2 * (residuals @ tilted.T))
+            return score / np.sqrt(np.maximum(variance, floor, out=variance), out=variance)
+        parts = batches(count, width * nobs * len(residuals), 2**19)
+        return np.hstack([self._general(part, residuals) for part in parts])
+
+    def _general(self, part: slice, residuals: Array) -> Array:
+        directions = self.directions[part]
+        score = residuals @ directions.mT  # (m, b, q)
+        terms = (residuals - score @ directions)[:, :, None] * self._inflated[part, None]
+        if self.clusters is not None:
+            terms = self.clusters.sum(terms)
+        variance = terms @ terms.mT
+        ridge = 1e-13 * (np.trace(variance, 0, -2, -1) + np.vecdot(score, score)) + 1e-300
+        if score.shape[-1] == 1:
+            return (score[..., 0] / np.sqrt(variance[..., 0, 0] + ridge)).T
+        variance += ridge[..., None, None] * np.eye(score.shape[-1])
+        return np.vecdot(score, np.linalg.solve(variance, score[..., None])[..., 0]).T
+
+
+class ResidualPermutation:
+    """The confound model's residuals, rearranged and made orthogonal to the confounds again."""
+
+    def __init__(self, baseline: Baseline, shuffler: Shuffler, clusters: Grouping | None) -> None:
+        self.baseline, self.shuffler, self.clusters = baseline, shuffler, clusters
+        self.depth = baseline.space.nobs // shuffler.nobs
+        self.solver = fitted = baseline.solver
+        if baseline.outcome.family.discrete:
+            # Pearson residuals of near-certain rows are tiny or huge, and would not be
+            # exchangeable even roughly. Raw scores are bounded.
+            gram = Gram(baseline.space, baseline.outcome.weights)
+            ratio = gram.totals.sum() / fitted.gram.totals.sum()
+            self.solver = Solver(gram, fitted.penalty * ratio)
+        self.residuals = baseline.fit.score / self.solver.gram.root_weights
+
+    def observed(self, values: Array) -> Array:
+        """The statistic of each of (m, q, n) residualised candidates."""
+        fit = self.baseline.fit
+        studentizer = Studentizer.of(values, fit.solver, self.clusters, self.depth)
+        return studentizer.statistics(fit.pearson[None])[0]
+
+    def studentizer(self, values: Array) -> Studentizer:
+        if self.solver is not self.baseline.solver:
+            values = self.solver.residualize(values)
+        return Studentizer.of(values, self.solver, self.clusters, self.depth)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        residuals = self.shuffler.rearrange(self.residuals, rng, count)
+        gram = self.solver.gram
+        if gram.weights is None:
+            return self.solver.residualize(residuals)
+        return self.solver.residualize(residuals / gram.root_weights) * gram.root_weights
+
+    def null(self, values: Array, count: int, seed: int, n_jobs: int | None) -> Array:
+        """The null distribution of one (q, n) candidate."""
+        shared = (self, self.studentizer(values[None]), seed)
+        tasks = numbered_batches(count, batch_size(len(self.residuals)))
+        return np.concatenate(list(run(_null_batch, shared, tasks, n_jobs, "Permutations", True)))
+
+
+def _null_batch(
+    shared: tuple[ResidualPermutation, Studentizer, int], task: tuple[int, int]
+) -> Array:
+    permutation, studentizer, seed = shared
+    return studentizer.statistics(permutation.draw(stream(seed, task[0]), task[1]))[:, 0]

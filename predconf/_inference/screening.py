@@ -1,0 +1,80 @@
+"""Tests of many candidates against one baseline."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from predconf._base import Array
+from predconf._fit.baseline import Baseline, Residuals
+from predconf._inference.permutation import ResidualPermutation, batch_size, tie_floor
+from predconf._inference.pvalues import t_pvalue
+from predconf._parallel import numbered_batches, stream
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One value for each candidate."""
+
+    drop: Array
+    sign: Array  # NaN for several columns
+    statistic: Array
+    pvalue: Array
+    separates: Array
+    converged: Array
+
+
+def can_batch(baseline: Baseline) -> bool:
+    """Otherwise the residual degrees of freedom depend on each full model's own weights."""
+    family = baseline.outcome.family
+    return family.linear or family.known_scale or not baseline.space.penalized
+
+
+def score_batch(baseline: Baseline, residuals: Residuals) -> Scores:
+    """The default classical test of each candidate, as `Nested` would give it."""
+    gains, family = baseline.gains(residuals), baseline.outcome.family
+    rank = residuals.kept.sum(axis=1)
+    slope = (gains.coef * residuals.kept).sum(axis=1)
+    sign = np.where(rank > 1, np.nan, np.sign(slope) * family.sign)
+    drop = np.where(rank > 0, gains.drop, 0.0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if family.known_scale:
+            statistic, pvalue = drop, special.chdtrc(rank, drop)
+        else:
+            df = baseline.space.nobs - baseline.fit.edf - rank
+            if baseline.space.penalized:  # what a candidate takes from the smooths' freedom
+                taken = baseline.solver.regress(residuals.values)
+                df += (gains.covariance * (taken * baseline.solver.penalty @ taken.mT)).sum((1, 2))
+            scale = gains.pearson / df
+            variance = (gains.covariance.diagonal(0, 1, 2) * residuals.kept).sum(axis=1) * scale
+            t, f = slope / np.sqrt(variance), drop / rank / scale
+            statistic = np.where(rank == 1, t, f)
+            pvalue = np.where(rank == 1, t_pvalue(t, df), special.fdtrc(rank, df, f))
+    tested = (rank > 0) & gains.converged
+    statistic, pvalue = (np.where(tested, x, np.nan) for x in (statistic, pvalue))
+    separates = gains.separated & ~baseline.fit.separated
+    return Scores(drop, sign, statistic, pvalue, separates, gains.converged)
+
+
+def permute_batch(
+    permutation: ResidualPermutation, values: Array, count: int, seed: int
+) -> tuple[Array, Array, Array]:
+    """Each candidate's |statistic| and how often it was reached; each permutation's largest.
+
+    The permutations depend on the seed alone, so all batches of candidates share them.
+    """
+    observed, studentizer = np.abs(permutation.observed(values)), permutation.studentizer(values)
+    floor, reached, largest = tie_floor(observed), np.zeros(len(values), int), []
+    for number, size in numbered_batches(count, batch_size(values.shape[-1])):
+        null = np.abs(studentizer.statistics(permutation.draw(stream(seed, number), size)))
+        reached += np.count_nonzero(null >= floor, axis=0)
+        largest.append(null.max(axis=1))
+    return observed, reached, np.concatenate(largest)
+
+
+def family_wise(observed: Array, largest: Array) -> Array:
+    """Max-T p-values, with the +1. NaN stays NaN."""
+    reached = len(largest) - np.searchsorted(np.sort(largest), tie_floor(observed))
+    return np.where(np.isnan(observed), np.nan, (reached + 1) / (len(largest) + 1))

@@ -1,0 +1,87 @@
+"""Which rearrangements of the observations a permutation test may draw."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from predconf._base import Array
+from predconf._fit.grouping import Grouping
+
+
+def crossed(first: Grouping | None, second: Grouping | None) -> Grouping | None:
+    if first is None or second is None:
+        return first or second
+    return Grouping.of(first.codes.astype(np.int64) * second.size + second.codes)
+
+
+def constant_within(values: Array, grouping: Grouping) -> bool:
+    """Whether (..., n) values take one value in every level."""
+    first = np.zeros(grouping.size, np.intp)
+    first[grouping.codes] = np.arange(len(grouping.codes))
+    return bool(np.all(values == values[..., first[grouping.codes]]))
+
+
+class Shuffler:
+    """Observations, or whole groups, trade places within blocks.
+
+    Groups can only trade with their like: the same size, and the same blocks row by row.
+    Where `may_flip` is set and not all groups are alike, each group's sign is flipped instead.
+    """
+
+    def __init__(
+        self, nobs: int, blocks: Grouping | None, groups: Grouping | None, may_flip: bool = True
+    ) -> None:
+        self.nobs, self.blocks, self.groups = nobs, blocks, groups
+        codes = np.zeros(nobs, np.intp) if blocks is None else blocks.codes
+        # Each pool is (sets, units, rows in a unit); units trade places within a set.
+        self.pools: list[Array] = []
+        units = [np.arange(nobs)[:, None]] if groups is None else groups.members_by_size()
+        for rows in units:
+            kinds = (
+                codes if groups is None else np.unique(codes[rows], axis=0, return_inverse=True)[1]
+            )
+            self.pools += [rows[x] for x in Grouping.of(kinds.ravel()).members_by_size()]
+        self.flips = False
+        if may_flip and groups is not None:
+            nested = constant_within(codes, groups)
+            self.flips = len(units) > 1 or not nested
+
+    @property
+    def log_arrangements(self) -> float:
+        if self.flips:
+            assert self.groups is not None
+            return (self.groups.size - 1) * np.log(2)
+        return float(sum(len(pool) * special.gammaln(pool.shape[1] + 1) for pool in self.pools))
+
+    @property
+    def moving_share(self) -> float:
+        moving = sum(pool.size for pool in self.pools if pool.shape[1] > 1)
+        return 1.0 if self.flips else moving / self.nobs
+
+    def orders(self, rng: np.random.Generator, count: int) -> Array:
+        """(count, n) row numbers."""
+        if self.blocks is None and self.groups is None:
+            return _shuffled(rng, np.arange(self.nobs), count)
+        orders = np.empty((count, self.nobs), np.intp)
+        for pool in self.pools:
+            sets, units, size = pool.shape
+            places = _shuffled(rng, np.arange(sets * units).reshape(sets, units), count)
+            orders[:, pool.ravel()] = pool.reshape(-1, size)[places].reshape(count, -1)
+        return orders
+
+    def rearrange(self, values: Array, rng: np.random.Generator, count: int) -> Array:
+        """(n * depth,) to (count, n * depth): an observation's rows stay together."""
+        by_observation = values.reshape(self.nobs, -1)
+        if self.flips:
+            assert self.groups is not None
+            signs = 2.0 * rng.integers(2, size=(count, self.groups.size)) - 1
+            return (signs[:, self.groups.codes, None] * by_observation).reshape(count, -1)
+        if self.blocks is None and self.groups is None and len(values) == self.nobs:
+            return _shuffled(rng, values, count)
+        return by_observation.take(self.orders(rng, count), axis=0).reshape(count, -1)
+
+
+def _shuffled(rng: np.random.Generator, values: Array, count: int) -> Array:
+    copies = np.repeat(values[None], count, axis=0)
+    return rng.permuted(copies, axis=-1, out=copies)

@@ -1,0 +1,96 @@
+"""Seeds, workers and the progress bar."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from predconf._base import PredconfError, check_count
+
+_T = TypeVar("_T")
+MAX_RESAMPLES = 10_000_000
+_QUIET_SECONDS = 2
+
+
+def resolve_seed(rng: Any) -> int:
+    """One integer that fixes all the draws, so that a report can state it."""
+    if isinstance(rng, Integral) and not isinstance(rng, bool) and int(rng) >= 0:
+        return int(rng)
+    try:
+        return int(np.random.default_rng(rng).integers(2**32))
+    except (TypeError, ValueError):
+        raise PredconfError(
+            f"rng must be a whole number from 0 up, a numpy Generator or None; got {rng!r}."
+        ) from None
+
+
+def stream(seed: int, number: int) -> np.random.Generator:
+    """A batch's own generator, so that no result depends on which worker runs it."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number,)))
+
+
+def check_resamples(count: Any, fewest: int = 1) -> int:
+    return check_count("n_resamples", count, fewest, MAX_RESAMPLES)
+
+
+def numbered_batches(count: int, size: int) -> list[tuple[int, int]]:
+    """(number, size) of each batch."""
+    return [(start // size, min(size, count - start)) for start in range(0, count, size)]
+
+
+def run(
+    function: Callable[[Any, Any], _T],
+    shared: Any,
+    tasks: Sequence[Any],
+    n_jobs: int | None,
+    label: str,
+    threads: bool = False,
+) -> Iterator[_T]:
+    """function(shared, task) for each task, in order. `threads` suits work that is all numpy."""
+    from tqdm.auto import tqdm
+
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise PredconfError(f"n_jobs must be None, a count of workers, or -1; got {n_jobs!r}.")
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    with closing(_results(function, shared, tasks, n_jobs, threads)) as results:
+        if not watched:
+            yield from results
+            return
+        with tqdm(results, label, len(tasks), leave=False, delay=_QUIET_SECONDS) as bar:
+            yield from bar
+
+
+def _results(
+    function: Callable[[Any, Any], _T],
+    shared: Any,
+    tasks: Sequence[Any],
+    n_jobs: int | None,
+    threads: bool,
+) -> Any:
+    import joblib
+
+    backend = joblib.parallel.get_active_backend()[0]
+    client = getattr(backend, "client", None)
+    if client is not None:
+        shared = _place_on_cluster(client, shared)
+        n_jobs = -1 if n_jobs is None else n_jobs
+    elif len(tasks) == 1 or joblib.effective_n_jobs(n_jobs) == 1:
+        yield from (function(shared, task) for task in tasks)
+        return
+    workers = joblib.Parallel(n_jobs, return_as="generator", prefer="threads" if threads else None)
+    yield from workers(joblib.delayed(function)(shared, task) for task in tasks)
+
+
+def _place_on_cluster(client: Any, shared: Any) -> Any:
+    """A future, which each worker fetches once.
+
+    Scattered data dies with the worker that holds it. A task's result is made again.
+    """
+    import cloudpickle
+
+    return client.submit(cloudpickle.loads, cloudpickle.dumps(shared), pure=False)
