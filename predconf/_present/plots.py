@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import ArrayLike
 
-_PARTS = {
+_PARTS: dict[str, dict[str, Any]] = {
     "prediction": {"facecolor": style.BLUE},
     "shared": {"facecolor": style.SKY, "hatch": "////"},
     "confounds": {"facecolor": style.ORANGE},
@@ -34,7 +34,7 @@ def _marks(marked: pd.Series | None, size: int) -> np.ndarray:
 
 
 def _label_rows(ax: Axes, labels: pd.Index, xlabel: str) -> None:
-    ax.set_yticks(range(len(labels)), [style.short(label) for label in labels])
+    ax.set_yticks(range(len(labels)), [plain(style.shorten(label)) for label in labels])
     ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
@@ -43,7 +43,7 @@ def _label_rows(ax: Axes, labels: pd.Index, xlabel: str) -> None:
 
 def _note_missing(ax: Axes, missing: np.ndarray) -> None:
     # An empty row would read as zero.
-    for row in np.flatnonzero(missing):
+    for row in np.flatnonzero(missing).tolist():
         where = ax.get_yaxis_transform()
         ax.text(0.99, row, "not estimable", transform=where, ha="right", va="center", **style.ASIDE)
 
@@ -68,7 +68,7 @@ def partition_bars(frame: pd.DataFrame, xlabel: str, ax: Axes | None = None) -> 
         right, left = right + size.clip(min=0), left + size.clip(max=0)
 
     explained = max(sizes[:, :3].clip(min=0).sum(axis=1).max(initial=0), -left.min(initial=0))
-    cut = 0 < explained < 0.4
+    cut = 0 < explained < 0.25
     end = max(1.25 * explained, 1e-4) if cut else right.max(initial=1)
     ax.set_xlim(1.05 * left.min(initial=0), end)
     ax.axvline(0, color="black", linewidth=0.8, clip_on=False)
@@ -100,7 +100,7 @@ def forest(
     ax.hlines(rows[bounded], low[bounded], high[bounded], color=style.BLUE, linewidth=1.8)
     ax.plot(estimate, rows, "o", color=style.BLUE)
     for row in np.flatnonzero(~bounded & np.isfinite(estimate)):
-        where = {"xytext": (7, 0), "textcoords": "offset points", "va": "center"}
+        where: dict[str, Any] = {"xytext": (7, 0), "textcoords": "offset points", "va": "center"}
         ax.annotate("no interval", (estimate[row], row), **where, **style.ASIDE)
     _label_rows(ax, frame.index, xlabel)
     _note_missing(ax, ~np.isfinite(estimate))
@@ -112,7 +112,8 @@ def null_histogram(null: ArrayLike, observed: float, xlabel: str, ax: Axes | Non
     values = np.asarray(null, dtype=float).ravel()
     values = values[np.isfinite(values)]
     ax = style.axes(ax)
-    handles, names = [], []
+    handles: list[Any] = []
+    names = []
     if values.size:
         low, high = values.min(), values.max()
         # Values equal up to rounding cannot be split into bins.
@@ -180,7 +181,7 @@ def volcano(
     known = np.isfinite(x) & np.isfinite(y)
     ax = style.axes(ax)
     handles = [
-        style.points(ax, x[rows], y[rows], colour, total=len(x))
+        style.points(ax, x[rows], y[rows], colour)
         for rows, colour in ((known & ~chosen, style.GREY), (known & chosen, style.BLUE))
     ]
     names = [
@@ -197,7 +198,7 @@ def volcano(
     leader = {"arrowstyle": "-", "color": style.GREY, "linewidth": 0.6, "relpos": (0, 0.5)}
     for rank, row in enumerate(top):
         ax.annotate(
-            style.short(effect.index[row], 28),
+            plain(style.shorten(effect.index[row], 28)),
             (x[row], y[row]),
             (1.02, 0.96 - 0.09 * rank),
             textcoords="axes fraction",

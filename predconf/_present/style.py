@@ -8,19 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from predconf._base import PredconfError
+from predconf._present.markup import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
-BLUE, ORANGE, GREEN, RED, SKY, PINK = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#56B4E9",
-    "#CC79A7",
-)
+BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
+RED, SKY, PINK = "#D55E00", "#56B4E9", "#CC79A7"
 GREY, PALE = "#A6A6A6", "#E3E3E3"
 SERIES = (BLUE, RED, GREEN, ORANGE, PINK, SKY, "#000000")
 GUIDE: dict[str, Any] = {"color": "#555555", "linewidth": 0.8, "linestyle": "--"}
@@ -30,18 +25,15 @@ WIDTH, HEIGHT = 6.4, 3.6
 _OWN = "predconf"
 
 
-def plain(label: Any) -> str:
+def plain(text: str) -> str:
     """Text that matplotlib will not typeset as mathematics."""
-    text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
-    return text.replace("$", r"\$")
+    return printable(text, keep="\n").replace("$", r"\$")
 
 
-def short(label: Any, most: int = 40) -> str:
-    """A tick or legend label. Long names lose their middle, as they often differ at the end."""
+def shorten(label: Any, most: int = 40) -> str:
+    """Long names lose their middle, as they often differ at the end."""
     text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
-    if len(text) > most:
-        text = f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
-    return plain(text)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def own_axes(figure: Any) -> Axes:
@@ -89,15 +81,13 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
     # Set afterwards, since matplotlib drops labels that start with an underscore.
     for text, label in zip(made.get_texts(), labels, strict=True):
         text.set_text(plain(label))
-    for handle in made.legend_handles:
-        if handle is not None and getattr(handle, "get_linestyle", str)() == "None":
-            handle.set(alpha=1, markersize=5)  # type: ignore[call-arg]
+    for line in made.get_lines():
+        line.set(alpha=1, markersize=5)
 
 
-def points(ax: Axes, x: Any, y: Any, colour: str, total: int | None = None) -> Any:
+def points(ax: Axes, x: Any, y: Any, colour: str) -> Any:
     """A scatter that thins as it grows, and is stored as pixels when large."""
-    total = len(x) if total is None else total
-    size = float(np.interp(np.log10(max(total, 1)), [2, 5], [4.5, 2]))
+    size = float(np.interp(np.log10(max(len(x), 1)), [2, 5], [4.5, 2]))
     alpha = float(np.interp(np.log10(max(len(x), 1)), [1.5, 5], [0.9, 0.25]))
     look: dict[str, Any] = {"markersize": size, "markeredgewidth": 0, "alpha": alpha}
-    return ax.plot(x, y, "o", color=colour, rasterized=total > 1000, **look)[0]
+    return ax.plot(x, y, "o", color=colour, rasterized=len(x) > 1000, **look)[0]

@@ -1,0 +1,8 @@
+"""``python -m predconf``."""
+
+import sys
+
+from predconf._cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

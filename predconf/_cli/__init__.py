@@ -1,0 +1,59 @@
+"""The command line. A user's mistake ends in one line and exit status 2."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+
+from predconf._base import PredconfError, PredconfWarning
+from predconf._cli import commands
+from predconf._cli.arguments import parse_arguments
+
+# The library's messages name Python's arguments.
+_AS_FLAGS = {
+    r" Outside objects come in through context=\.": "",
+    r'(?:fit\()?cov_type="(\w+)"\)?': r"--cov-type \1",
+    r'\b(family|groups)="(\w+)"': r"--\1 \2",
+    r"\b(prediction|weights|groups|blocks|offset|event)=(?=[\s.,;])": r"--\1",
+    r"\bevent=(?=')": "--event ",
+    r"\bpermutation_test\(\)": "--permutations",
+    r"\buse mnlogit\b": "use --family multinomial",
+    r"\bmark (it|them) as missing\b": r"mark \1 as missing with --na",
+}
+
+
+def _tell(kind: str, message: object) -> None:
+    text = " ".join(str(message).split())
+    for pattern, flag in _AS_FLAGS.items():
+        text = re.sub(pattern, flag, text)
+    print(f"predconf: {kind}: {text}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every encoding has Δ
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", PredconfWarning)
+            options = parse_arguments(argv)
+            output = commands.demo() if options.command == "demo" else commands.fit(options)
+        for message in dict.fromkeys(str(warning.message) for warning in caught):
+            _tell("warning", message)
+        print(output, flush=True)
+    except PredconfError as error:
+        _tell("error", error)
+        return 2
+    except MemoryError:
+        _tell("error", "Out of memory. Use fewer rows or terms.")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader, such as head, has left. Python would complain again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return 0

@@ -1,0 +1,194 @@
+"""A column's cells as numbers or labels. Where they could mean two things, the user decides."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from argparse import Namespace
+from collections import defaultdict
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array, PredconfError, quoted, warn
+from predconf._cli.header import fold
+from predconf._design.formula import spell
+
+# What R, MATLAB, pandas and Excel write for a missing value.
+_MISSING = {"NA", "NaN", "nan", "<NA>", "#N/A", "<missing>", "<undefined>"}
+# Among numbers these too can only mean missing; among labels they may be real.
+_PERHAPS_MISSING = {"na", "n/a", "n.a.", "nan", "null", ".", "-", "--", "–", "—", "?"}
+_PERHAPS_MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+_NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d{1,4})?|[-+]?[iI]nf", re.ASCII)
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_DECORATED = re.compile(r"[-+(<>~'$€£¥ ]*[.,]?\d")
+_MARKED = re.compile(
+    r"[-+(]*(?:[$€£¥] ?[-\d.,' ]+|[\d.,' ]+[%$€£¥]|\d+(?:[.,' ]\d{3})+[.,]?\d*)\)?"
+)
+_MOST_NUMERIC_LABELS = 10
+_SAMPLE_CELLS = 20_000
+
+
+def _tidy(cell: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", cell).replace("−", "-").split())
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else np.nan
+
+
+class CellReader:
+    def __init__(self, options: Namespace, body: pd.DataFrame) -> None:
+        self._options, self._body = options, body
+        self._codes = {_tidy(code) for code in options.na}
+        self._real = {_tidy(label) for label in options.not_na}
+        self._numeric_codes = [x for x in map(_number, self._codes) if not np.isnan(x)]
+
+    def read(self, name: str, cells: pd.Series, as_labels: bool) -> pd.Series:
+        if isinstance(cells.dtype, pd.CategoricalDtype):
+            coded = [x for x in cells.cat.categories if _tidy(str(x)) in self._codes]
+            return cells.cat.remove_categories(coded)
+        if cells.dtype.kind in "fiu":
+            return cells.mask(cells.isin(self._numeric_codes))
+        if cells.dtype.kind != "O":
+            return cells
+        try:
+            codes, values = pd.factorize(cells)
+        except TypeError:
+            raise PredconfError(f"Column {name!r} must hold single values, not lists.") from None
+        column = _Column(name, cells.index, codes, list(values))
+        numbers = np.array([_number(text) for text in column.texts])
+        missing = np.isin(numbers, self._numeric_codes)
+        missing |= column.where(lambda x: not x or x in self._codes or x in _MISSING - self._real)
+        doubtful = column.where(lambda x: x.casefold() in _PERHAPS_MISSING and x not in self._real)
+        words = np.isnan(numbers) & ~missing
+        if not (words & ~doubtful).any():
+            missing |= doubtful
+            if not as_labels or _distinct(numbers[~missing]):
+                self._check_decimal_marks(column, ~missing)
+                return pd.Series(
+                    np.append(np.where(missing, np.nan, numbers), np.nan)[codes], cells.index
+                )
+        elif not as_labels:
+            _refuse_damaged_numbers(column, ~missing & ~doubtful, words & ~doubtful)
+        if (unsure := doubtful & ~missing).any():
+            text = column.texts[unsure.argmax()]
+            raise PredconfError(
+                f"{column.quote(unsure)}. Say whether that is missing, with --na={text!r}, or a "
+                f"label, with --not-na={text!r}."
+            )
+        if (assumed := missing & column.where(lambda x: x == "NA" and x not in self._codes)).any():
+            warn(f"{column.quote(assumed)}, read as missing. If it is a label, add --not-na NA.")
+        return self._labels(column, missing)
+
+    @cached_property
+    def _file_marks(self) -> set[str]:
+        """The marks that are decimal beyond doubt, as in 0.25 or 1,5, in the first rows."""
+        sample = self._body.iloc[: _SAMPLE_CELLS // self._body.shape[1] + 1].to_numpy().ravel()
+        return _certain_marks([_tidy(cell) for cell in sample if isinstance(cell, str)])
+
+    def _check_decimal_marks(self, column: _Column, kept: Array) -> None:
+        """Once this passes, every point and comma in the column is a decimal mark."""
+        written = kept & column.written
+        found = {mark: written & column.where(lambda x, m=mark: m in x) for mark in ".,"}
+        marks = {mark for mark, where in found.items() if where.any()}
+        if given := self._options.decimal:
+            for mark in marks - {given}:
+                raise PredconfError(
+                    f"{column.quote(found[mark])}, but --decimal is {given!r}. Save the file "
+                    "with one decimal mark and no thousands separators."
+                )
+        elif len(marks) == 2:
+            raise PredconfError(
+                f"{column.quote(found[','])}, and other numbers have a point. Save the file with "
+                "one decimal mark and no thousands separators."
+            )
+        elif marks and not _certain_marks(np.array(column.texts, object)[written].tolist()):
+            mark = marks.pop()
+            if self._file_marks != {mark} and (mark == "," or "," in self._file_marks):
+                raise PredconfError(
+                    f"{column.quote(found[mark])}, which may mark decimals or thousands. For "
+                    f"decimals add --decimal {mark!r}; for thousands, save the file without them."
+                )
+
+    def _labels(self, column: _Column, missing: Array) -> pd.Series:
+        counts: dict[str, int] = defaultdict(int)
+        for place in np.flatnonzero(~missing):
+            counts[column.texts[place]] += column.counts[place]
+        alike = defaultdict(list)
+        for text in sorted(counts, key=lambda text: (-counts[text], text)):
+            alike[_sort_key(text)].append(text)
+        choice = self._options.similar_labels
+        twins = [texts for texts in alike.values() if len(texts) > 1]
+        if twins and choice is None:
+            raise PredconfError(
+                f"Column {column.name!r} has the labels {quoted(twins[0])}. Say whether they are "
+                "the same, with --similar-labels merge, or not, with --similar-labels keep."
+            )
+        # In R's order, where letter case does not decide which level is the event.
+        groups = [alike[key] for key in sorted(alike)]
+        if choice == "keep":
+            groups = [[text] for texts in groups for text in sorted(texts)]
+        places = {text: place for place, texts in enumerate(groups) for text in texts}
+        recoded = np.array([*(places.get(text, -1) for text in column.texts), -1])
+        levels = [texts[0] for texts in groups]
+        labels = pd.Series(pd.Categorical.from_codes(recoded[column.codes], levels), column.index)
+        if list(map(fold, levels)) == ["false", "true"]:
+            return (labels == levels[1]).astype("boolean").mask(labels.isna())
+        return labels
+
+
+class _Column:
+    """A column as its distinct values, so that each is looked at once."""
+
+    def __init__(self, name: str, index: pd.Index, codes: Array, values: list[Any]) -> None:
+        self.name, self.index, self.codes = name, index, codes
+        self.texts = [_tidy(str(value)) for value in values]
+        # A workbook's numeric cells have no decimal mark to doubt.
+        self.written = np.array([isinstance(value, str) for value in values], dtype=bool)
+        self.counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
+
+    def where(self, test: Any) -> Array:
+        return np.fromiter(map(test, self.texts), bool, len(self.texts))
+
+    def quote(self, where: Array) -> str:
+        place = where.argmax()
+        row = self.index[(self.codes == place).argmax()]
+        return f"Column {self.name!r} has {self.texts[place][:40]!r} in row {row}"
+
+
+def _distinct(numbers: Array) -> bool:
+    """Whether labels survive being read as numbers. 1.1 and 1.10, or long identifiers, do not."""
+    return len(np.unique(numbers)) == len(numbers)
+
+
+def _sort_key(label: str) -> tuple[bool, Any]:
+    if _NUMBER.fullmatch(label):
+        return False, Decimal(label.replace(",", "."))
+    return True, label.casefold()
+
+
+def _certain_marks(texts: list[str]) -> set[str]:
+    certain = (x for x in texts if _NUMBER.fullmatch(x) and not _MAYBE_THOUSANDS.fullmatch(x))
+    return set("".join(certain)) & set(".,")
+
+
+def _refuse_damaged_numbers(column: _Column, kept: Array, words: Array) -> None:
+    """Numbers with units, separators or a stray word would otherwise be fitted as a factor."""
+    numbers, name = kept & ~words, column.name
+    as_labels = f"If they are labels, write C({spell(name)})."
+    decorated = words & column.where(lambda x: bool(_DECORATED.match(x)))
+    marked = words & column.where(lambda x: bool(_MARKED.fullmatch(x)))
+    if marked.any() or decorated.sum() > max(_MOST_NUMERIC_LABELS, words.sum() / 2):
+        raise PredconfError(
+            f"{column.quote(marked if marked.any() else decorated)}, which is not a plain number. "
+            f"Save it without units or thousands separators, and dates as numbers. {as_labels}"
+        )
+    if column.counts[numbers].sum() > column.counts[words].sum() or numbers.sum() > 2 * words.sum():
+        raise PredconfError(
+            f"{column.quote(words)}, among numbers. Correct it, or give it to --na if it means "
+            f"missing. {as_labels}"
+        )
