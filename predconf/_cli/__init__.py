@@ -21,6 +21,7 @@ _AS_FLAGS = {
     r"\b(prediction|weights|groups|blocks|offset|event)=(?=[\s.,;])": r"--\1",
     r"\bevent=(?=')": "--event ",
     r"\bpermutation_test\(\)": "--permutations",
+    r"\(first at index ": "(first at row ",
     r"\buse mnlogit\b": "use --family multinomial",
     r"\bmark (it|them) as missing\b": r"mark \1 as missing with --na",
 }

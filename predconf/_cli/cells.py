@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from argparse import Namespace
 from collections import defaultdict
 from decimal import Decimal
@@ -16,6 +15,7 @@ import pandas as pd
 from predconf._base import Array, PredconfError, quoted, warn
 from predconf._cli.header import fold
 from predconf._design.formula import spell
+from predconf._present.markup import printable
 
 # What R, MATLAB, pandas and Excel write for a missing value.
 _MISSING = {"NA", "NaN", "nan", "<NA>", "#N/A", "<missing>", "<undefined>"}
@@ -28,12 +28,16 @@ _DECORATED = re.compile(r"[-+(<>~'$€£¥ ]*[.,]?\d")
 _MARKED = re.compile(
     r"[-+(]*(?:[$€£¥] ?[-\d.,' ]+|[\d.,' ]+[%$€£¥]|\d+(?:[.,' ]\d{3})+[.,]?\d*)\)?"
 )
+_INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u2060\ufeff]")
 _MOST_NUMERIC_LABELS = 10
+_MOST_STRAYS = 3  # more labels than this on single rows are a pattern, not slips
 _SAMPLE_CELLS = 20_000
 
 
 def _tidy(cell: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", cell).replace("−", "-").split())
+    if not (cell.isascii() and cell.isprintable()):
+        cell = _INVISIBLE.sub("", printable(cell)).replace("−", "-")
+    return " ".join(cell.split())
 
 
 def _number(text: str) -> float:
@@ -128,6 +132,7 @@ class CellReader:
                 f"Column {column.name!r} has the labels {quoted(twins[0])}. Say whether they are "
                 "the same, with --similar-labels merge, or not, with --similar-labels keep."
             )
+        _warn_of_strays(column, counts)
         # In R's order, where letter case does not decide which level is the event.
         groups = [alike[key] for key in sorted(alike)]
         if choice == "keep":
@@ -168,7 +173,19 @@ def _distinct(numbers: Array) -> bool:
 def _sort_key(label: str) -> tuple[bool, Any]:
     if _NUMBER.fullmatch(label):
         return False, Decimal(label.replace(",", "."))
-    return True, label.casefold()
+    return True, label.casefold().replace(" ", "")
+
+
+def _warn_of_strays(column: _Column, counts: dict[str, int]) -> None:
+    """A label with something stuck to it, as in "Oslo*", becomes a level of its own."""
+    single = [text for text, count in counts.items() if count == 1]
+    common = [text for text, count in counts.items() if count > 2 and len(text) > 2]
+    if len(single) > _MOST_STRAYS:
+        return
+    for text in single:
+        if near := [other for other in common if other in text]:
+            where = column.quote(column.where(text.__eq__))
+            warn(f"{where} only, and it counts as a label of its own. Should it be {near[0]!r}?")
 
 
 def _certain_marks(texts: list[str]) -> set[str]:

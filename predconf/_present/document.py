@@ -32,6 +32,8 @@ def format_cell(value: Any, column: str = "", spec: str | None = None) -> str:
     if np.isnan(value):
         return "–"
     if spec is None and column.startswith("pvalue"):
+        if value == 0 and column.endswith("_low"):  # an interval's limit, not an underflow
+            return "0"
         return format_pvalue(float(value))
     return format(value, spec or "z.4f")
 

@@ -93,7 +93,10 @@ def _parts(sections: Sequence[Section]) -> Iterator[Block | Table | Figure | str
         # Flags qualify the finding, so they come before anything else is read.
         if summary.flags:
             yield Block("flags", summary.flags)
-        yield from (*summary.body, *section.tables)
+        for part in (*summary.body, *section.tables):
+            yield (
+                part if isinstance(part, str) or part.title else replace(part, title=summary.title)
+            )
         if summary.notes:
             yield Block("notes", summary.notes)
         yield from section.figures

@@ -41,6 +41,7 @@ def _blank_document(title: str) -> Any:
         added.base_style, added.font.size = styles["Normal"], Pt(9)
         added.paragraph_format.space_before = added.paragraph_format.space_after = Pt(1.5)
         added.paragraph_format.line_spacing = 1
+    styles["Table Text"].font.name, styles["Table Text"].font.size = "Arial", Pt(8)
     styles["Advice"].font.name = "Courier New"
     styles["Advice"].paragraph_format.left_indent = Mm(6.4)
     return document
@@ -60,8 +61,10 @@ def _labelled(document: Any, label: str, text: str, style: str) -> Any:
 def _add_panel(document: Any, panel: Panel) -> None:
     table = document.add_table(0, len(panel.widths))
     table.autofit = False
+    # Spare room goes to the columns, as Word breaks a word that does not fit.
+    scale = _TEXT_WIDTH / max(sum(panel.widths), PAGE_WIDTH / 1.2)
     for column, width in zip(table.columns, panel.widths, strict=True):
-        column.width = Emu(_TEXT_WIDTH * width // PAGE_WIDTH)
+        column.width = Emu(int(width * scale))
     lines, style = [panel.headings, *panel.rows], document.styles["Table Text"].style_id
     for place, line in enumerate(lines):
         row, last = table.add_row(), place == len(lines) - 1
