@@ -4,10 +4,12 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 from predconf import _base
+from predconf._analysis.comparison import compare
 from predconf._analysis.cross_validation import cross_validate
 from predconf._analysis.models import Model, glm, logit, mnlogit, ols
 from predconf._analysis.results import Results
 from predconf._analysis.screening import screen
+from predconf._analysis.sensitivity import sensitivity
 from predconf._base import PredconfError, PredconfWarning
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ __all__ = [
     "PredconfError",
     "PredconfWarning",
     "Results",
+    "compare",
     "cross_validate",
     "datasets",
     "glm",
@@ -27,6 +30,7 @@ __all__ = [
     "ols",
     "regions",
     "screen",
+    "sensitivity",
     "simulate",
 ]
 

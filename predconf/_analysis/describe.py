@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from predconf._analysis import wording
-from predconf._analysis.diagnosis import UNCHECKED
+from predconf._analysis.diagnosis import UNCHECKED, diagnose
+from predconf._analysis.evaluation import Evaluation
 from predconf._present.document import Flag, Section, Summary, Table
 
 if TYPE_CHECKING:
@@ -38,6 +41,18 @@ def _tests_table(results: Results) -> Table:
 def flags_of(diagnosis: pd.DataFrame) -> list[Flag]:
     flagged = diagnosis[diagnosis["flagged"]].drop_duplicates(["detail", "advice"], keep="last")
     return [Flag(check, row.detail, row.advice) for check, row in flagged.iterrows()]
+
+
+def shared_flags(evaluations: Mapping[Any, Evaluation]) -> list[Flag]:
+    """The flags of several fits. Those with the same advice are shown once."""
+    alike = defaultdict(list)
+    for name, evaluation in evaluations.items():
+        for flag in flags_of(diagnose(evaluation)):
+            alike[flag.check, flag.advice].append((str(name), flag.problem))
+    return [
+        Flag(f"{check} ({', '.join(name for name, _ in found)})", found[0][1], advice)
+        for (check, advice), found in alike.items()
+    ]
 
 
 def _notes(results: Results) -> list[str]:

@@ -17,12 +17,11 @@ from predconf._design.limits import MAX_BASIS
 from predconf._design.splines import ns
 from predconf._design.values import (
     Factor,
-    Numeric,
     RandomIntercept,
-    Smooth,
     as_factor,
     row_products,
 )
+from predconf._design.variants import confound_names, is_curve, source_of, with_confounds
 
 _MAX_CODES = 25  # so few whole numbers may be labels
 _MAX_WIDTH = 150
@@ -38,10 +37,9 @@ class Extension:
     outgrows_basis: bool = False
 
 
-def rewrite(design: Design, add: str, without: Sequence[Term] = ()) -> str:
-    formula = design.formula
-    kept = [":".join(map(formula.source, term)) for term in formula.terms if term not in without]
-    return f"{formula.source(formula.outcome)} ~ {' + '.join([*kept, add])}"
+def rewrite(design: Design, add: str, drop: Sequence[Term] = ()) -> str:
+    kept = [source_of(design, term) for term in design.confound_terms if term not in drop]
+    return with_confounds(design, [*kept, add])
 
 
 class Confound:
@@ -82,7 +80,7 @@ class Confound:
 
 
 def _confounds(design: Design) -> list[Confound]:
-    names = dict.fromkeys(x for term in design.confound_terms for x in design.variables_of(term))
+    names = confound_names(design)
     return [confound for name in sorted(names) if (confound := Confound(design, name)).distinct > 1]
 
 
@@ -98,7 +96,7 @@ def curves(design: Design, depth: int) -> Iterator[Extension]:
         if not confound.numeric or confound.distinct < 3:
             continue
         name, values = confound.spelling, confound.values
-        bases = [x for x in confound.terms if _is_basis(design, x)]
+        bases = [x for x in confound.terms if len(x) == 1 and is_curve(design, x[0])]
         own = [x for x in bases if design.variables_of(x) == [confound.name]]
         size = max((len(design.values[x[0]].columns) for x in own), default=0)  # type: ignore[union-attr]
         k = min(2 * (size + 1), MAX_BASIS)
@@ -116,13 +114,6 @@ def curves(design: Design, depth: int) -> Iterator[Extension]:
                 yield Extension(confound.name, formula, confound.basis(df), bool(bases))
             elif place == 0:
                 yield Extension(confound.name, formula, None)
-
-
-def _is_basis(design: Design, term: Term) -> bool:
-    value = design.values[term[0]]
-    return len(term) == 1 and (
-        isinstance(value, Smooth) or (isinstance(value, Numeric) and value.spline)
-    )
 
 
 def interactions(design: Design, depth: int) -> Iterator[Extension]:

@@ -102,3 +102,21 @@ def share_interval(
     return float(0 if low <= 0 <= high else min(low**2, high**2)), float(
         min(max(low**2, high**2), 1)
     )
+
+
+def simultaneous(
+    estimate: Array, draws: Array, level: float, units: int
+) -> tuple[Array, Array, Array]:
+    """Margins that hold for all (k,) estimates at once, and p-values alone and corrected."""
+    deviations = draws - draws.mean(axis=1, keepdims=True)
+    errors = np.maximum(deviations.std(axis=1), 1e-12)
+    sizes = np.abs(deviations) / errors[:, None]
+    largest, inflation = sizes.max(axis=0), np.sqrt(units / (units - 1))
+    # The bootstrap's scale is a normal's. With few units, the estimate's is Student's.
+    tails = special.stdtr(units - 1, -np.abs(estimate) / errors / inflation)
+    observed = -special.ndtri(tails)[:, None] - 1e-3
+    alone, corrected = (
+        (1 + (x >= observed).sum(axis=1)) / (1 + len(largest)) for x in (sizes, largest)
+    )
+    critical = -special.stdtrit(units - 1, special.ndtr(-np.quantile(largest, level)))
+    return critical * inflation * errors, alone, corrected

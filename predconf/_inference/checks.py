@@ -37,7 +37,8 @@ class Leftover:
 
     @property
     def material(self) -> bool:
-        return abs(self.shift) > max(0.3, 0.05 * abs(self.before))
+        change = min(abs(self.shift), abs(self.before - self.after))
+        return change > max(0.25, 0.1 * abs(self.before))
 
     @property
     def overturns(self) -> bool:

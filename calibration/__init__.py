@@ -1,0 +1,1 @@
+"""The calibration study: how often each test rejects, by simulation."""

@@ -1,0 +1,46 @@
+"""Run the study, and write its tables and figure into the docs."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from calibration import figure, fixed, folds, paper, questions, regions
+from calibration.cell import misses, run_cell
+
+DOCS = Path(__file__).parent.parent / "docs" / "calibration"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m calibration", description=__doc__)
+    parser.add_argument("tables", nargs="*", help="only these tables")
+    parser.add_argument("--abide", type=Path, help="the ABIDE table, for the 'abide' cells")
+    parser.add_argument("--runs", type=int, help="a trial with so many runs; writes nothing")
+    parser.add_argument("--jobs", type=int, default=-1)
+    options = parser.parse_args()
+    cells = [*fixed.cells(), *folds.cells(), *questions.cells(), *regions.cells()]
+    cells += paper.cells(options.abide)
+    known = list(dict.fromkeys(cell.table for cell in cells))
+    if unknown := set(options.tables) - set(known):
+        parser.error(f"no table {', '.join(unknown)}; there are {', '.join(known)}")
+
+    missed = []
+    for table in options.tables or known:
+        chosen = [cell for cell in cells if cell.table == table]
+        rates = {cell.name: run_cell(cell, options.runs, options.jobs) for cell in chosen}
+        missed += [miss for cell in chosen for miss in misses(cell, rates[cell.name])]
+        frame = pd.DataFrame(list(rates.values()), pd.Index(list(rates), name="setting"))
+        runs = frame.pop("runs").astype(int)
+        frame = (100 * frame).round(1).assign(runs=runs)
+        print(f"\n{table}\n{frame.to_string(na_rep='')}", flush=True)
+        if not options.runs:
+            frame.to_csv(DOCS / f"{table}.csv")
+    if not options.runs:
+        figure.draw(DOCS)
+    print("", *(missed or ["Every target is met."]), sep="\n")
+    return int(bool(missed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,175 @@
+"""Fixed predictions: false positives, power, flags and interval coverage."""
+
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+
+import predconf as pc
+from calibration.cell import ALPHA, AT_MOST, NOMINAL, Cell, Outcomes
+
+PERMUTATIONS = 199
+FEW_FLAGS = (0.0, 0.10)
+
+
+def fit(data: pd.DataFrame, formula: str | None = None, **options: object) -> pc.Results:
+    formula = formula or data.attrs["formula"]
+    return pc.glm(formula, data, family=data.attrs["family"]).fit(**options)
+
+
+def rejections(name: str, family: str | None, rng: np.random.Generator) -> Outcomes:
+    data = pc.simulate.situation(name, family=family, rng=rng)
+    groups, results = data.attrs["groups"], fit(data)
+    classical, flagged = results.test().pvalue <= ALPHA, results.diagnose()["flagged"].any()
+    robust = results.model.fit("cluster" if groups else "HC3", groups)
+    return {
+        "classical": classical,
+        "robust": robust.test().pvalue <= ALPHA,
+        "permutation": robust.permutation_test(PERMUTATIONS, rng=rng).pvalue <= ALPHA,
+        "flagged": flagged,
+        "classical, unflagged": classical and not flagged,
+    }
+
+
+def weakly_missed(name: str, strength: float, rng: np.random.Generator) -> Outcomes:
+    """A faint curve or interaction is the hard one to flag."""
+    data = pc.simulate.situation("plain", rng=rng)
+    age = (data["age"] - 45) / 15
+    missed = age**2 if name == "curve" else 2 * age * ((data["sex"] == "M") - 0.5)
+    data[["y", "pred"]] += strength * missed.to_numpy()[:, None]
+    results = fit(data)
+    classical, flagged = results.test().pvalue <= ALPHA, results.diagnose()["flagged"].any()
+    return {
+        "classical": classical,
+        "flagged": flagged,
+        "classical, unflagged": classical and not flagged,
+    }
+
+
+def twenty_clusters(rng: np.random.Generator) -> Outcomes:
+    data = pc.simulate.situation("plain", 400, rng=rng)
+    cluster = np.repeat(np.arange(20), np.linspace(6, 34, 20).round().astype(int))
+    data[["y", "pred"]] += rng.normal(size=(20, 2))[cluster]
+    robust = fit(data, groups=cluster)
+    return {
+        "classical": fit(data).test().pvalue <= ALPHA,
+        "robust": robust.test().pvalue <= ALPHA,
+        "permutation": robust.permutation_test(PERMUTATIONS, rng=rng).pvalue <= ALPHA,
+    }
+
+
+def three_classes(rng: np.random.Generator) -> Outcomes:
+    data = pc.simulate.situation("plain", 300, rng=rng)
+    trend = np.outer((data["age"] - 45) / 15, [-0.8, 0, 0.8])
+    scores = np.exp(trend + rng.normal(size=trend.shape))
+    data["y"] = (trend + rng.gumbel(size=trend.shape)).argmax(axis=1)
+    data[["a", "b", "c"]] = scores / scores.sum(axis=1, keepdims=True)
+    model = pc.mnlogit("y ~ a + b + c + age + sex", data, prediction=["a", "b", "c"])
+    results = model.fit()
+    return {
+        "classical": results.test().pvalue <= ALPHA,
+        "robust": model.fit("HC3").test().pvalue <= ALPHA,
+        "permutation": results.permutation_test(PERMUTATIONS, rng=rng).pvalue <= ALPHA,
+        "flagged": results.diagnose()["flagged"].any(),
+    }
+
+
+def power(name: str, family: str, effect: float, rng: np.random.Generator) -> Outcomes:
+    results = fit(pc.simulate.situation(name, family=family, effect=effect, rng=rng))
+    classical = results.test().pvalue <= ALPHA
+    permutation = results.permutation_test(999, rng=rng).pvalue <= ALPHA
+    return {
+        "classical": classical,
+        "permutation": permutation,
+        "loss": int(classical) - int(permutation),
+        "flagged": results.diagnose()["flagged"].any(),
+    }
+
+
+def _estimates(results: pc.Results) -> pd.Series:
+    sizes = pd.Series({"partial_corr": results.partial_corr, "partial_r2": results.partial_r2})
+    return pd.concat([results.partition, sizes])
+
+
+@cache
+def _truth(name: str, family: str, effect: float) -> pd.Series:
+    return _estimates(fit(pc.simulate.situation(name, 10**6, family=family, effect=effect, rng=0)))
+
+
+def coverage(name: str, family: str, effect: float, rng: np.random.Generator) -> Outcomes:
+    data = pc.simulate.situation(name, 500, family=family, effect=effect, rng=rng)
+    table = fit(data).bootstrap(399, groups=data.attrs["groups"], rng=rng)
+    truth = _truth(name, family, effect).copy()
+    if effect == 0:
+        truth[["prediction", "partial_corr", "partial_r2"]] = 0
+    covered = (table["low"] <= truth) & (truth <= table["high"])
+    return {"true increment": truth["prediction"], **covered}
+
+
+def cells() -> list[Cell]:
+    right = {"permutation": NOMINAL, "flagged": FEW_FLAGS}
+    smooth = right | {"classical": NOMINAL}
+    silent = {"classical, unflagged": AT_MOST}
+    nulls = [
+        ("plain", "gaussian", right),
+        ("plain", "binomial", right),
+        ("plain", "poisson", right),
+        ("unequal_variance", "gaussian", silent | {"permutation": NOMINAL}),
+        ("skewed", "gaussian", right),
+        ("smooth", "gaussian", smooth),
+        ("smooth", "binomial", smooth),
+        ("two_smooths", "gaussian", smooth),
+        ("two_smooths", "binomial", smooth),
+        ("families", "gaussian", {"permutation": NOMINAL, "robust": NOMINAL}),
+        ("many_sites", "binomial", silent | {"permutation": AT_MOST}),
+        ("near_separation", "binomial", silent | {"permutation": AT_MOST}),
+        ("curve", "gaussian", silent),
+        ("curve", "binomial", silent),
+        ("interaction", "gaussian", silent),
+        ("interaction", "binomial", silent),
+    ]
+    powers = [
+        ("plain", "gaussian", 0.18),
+        ("skewed", "gaussian", 0.18),
+        ("smooth", "gaussian", 0.18),
+        ("plain", "binomial", 0.4),
+        ("plain", "poisson", 0.3),
+    ]
+    parts = ["prediction", "shared", "confounds", "unexplained", "partial_corr", "partial_r2"]
+    covering = dict.fromkeys(parts, (0.92, 0.975))
+    intervals = [
+        ("plain", "gaussian", 0.30, covering),
+        ("plain", "binomial", 0.62, covering),
+        ("families", "gaussian", 0.29, covering),
+        ("smooth", "gaussian", 0.30, {"prediction": covering["prediction"]}),
+        ("plain", "gaussian", 0.0, {"prediction": (0.92, 1.0)}),
+    ]
+    clustered = {"robust": NOMINAL, "permutation": NOMINAL}
+    return [
+        *(Cell("null", f"{x}, {y}", partial(rejections, x, y), targets=z) for x, y, z in nulls),
+        Cell("null", "20 unequal clusters", twenty_clusters, targets=clustered),
+        Cell("null", "three classes", three_classes, targets=right),
+        *(
+            Cell("faint", f"{x}, strength {y}", partial(weakly_missed, x, y), targets=silent)
+            for x in ("curve", "interaction")
+            for y in (0.15, 0.25, 0.35)
+        ),
+        *(
+            Cell(
+                "power",
+                f"{x}, {y}",
+                partial(power, x, y, z),
+                targets={"loss": (-1, 0.05), "flagged": FEW_FLAGS},
+            )
+            for x, y, z in powers
+        ),
+        *(
+            Cell(
+                "coverage",
+                f"{x}, {y}{', no effect' * (z == 0)}",
+                partial(coverage, x, y, z),
+                targets=bounds,
+            )
+            for x, y, z, bounds in intervals
+        ),
+    ]

@@ -1,0 +1,56 @@
+"""Cross-validated ridge regression on features that carry the confounds."""
+
+from functools import partial
+
+import numpy as np
+from sklearn.linear_model import Ridge, RidgeClassifier
+
+import predconf as pc
+from calibration.cell import ALPHA, NOMINAL_IN_500, Cell, Outcomes
+
+FEATURES = 5
+
+
+def cross_validated(name: str, family: str, effect: float, rng: np.random.Generator) -> Outcomes:
+    data = pc.simulate.situation(name, family=family, effect=effect, rng=rng)
+    # The situation's prediction is one feature. The others are noise.
+    X = np.column_stack([data["pred"], rng.normal(size=(len(data), FEATURES - 1))])
+    estimator = RidgeClassifier() if family == "binomial" else Ridge()
+    formula, groups = data.attrs["formula"], data.attrs["groups"]
+    results = pc.cross_validate(estimator, X, formula, data, family=family, groups=groups)
+    pooled = pc.glm(formula, data.assign(pred=results.predictions), family=family).fit()
+    test = results.permutation_test(99, rng=rng)
+    outcomes = {
+        "pooled classical": pooled.test().pvalue <= ALPHA,
+        "studentised": test.pvalue <= ALPHA,
+    }
+    if family == "gaussian":
+        delta = results.permutation_test(99, statistic="delta", rng=rng)
+        outcomes["mean increment"] = delta.pvalue <= ALPHA
+    return outcomes
+
+
+def cells() -> list[Cell]:
+    nominal, at_most = {"studentised": NOMINAL_IN_500}, {"studentised": (0.0, 0.075)}
+    settings = [
+        ("plain", "gaussian", 0, nominal),
+        ("unequal_variance", "gaussian", 0, nominal),
+        ("skewed", "gaussian", 0, nominal),
+        ("smooth", "gaussian", 0, nominal),
+        ("families", "gaussian", 0, nominal),
+        ("plain", "binomial", 0, nominal),
+        ("many_sites", "binomial", 0, at_most),
+        ("near_separation", "binomial", 0, at_most),
+        ("plain", "gaussian", 0.2, {}),
+        ("plain", "binomial", 0.45, {}),
+    ]
+    return [
+        Cell(
+            "folds",
+            f"{x}, {y}{', power' * (z > 0)}",
+            partial(cross_validated, x, y, z),
+            500,
+            bounds,
+        )
+        for x, y, z, bounds in settings
+    ]

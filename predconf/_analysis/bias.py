@@ -1,0 +1,183 @@
+"""Does the prediction follow the confounds more than the outcome implies?"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._analysis import wording
+from predconf._analysis.evaluation import Evaluation
+from predconf._analysis.permutation import check_shuffler
+from predconf._analysis.problem import Problem
+from predconf._analysis.result import Result
+from predconf._base import Array, PredconfError
+from predconf._design.design import Design
+from predconf._design.formula import Term
+from predconf._design.splines import ns
+from predconf._design.values import Numeric, Smooth
+from predconf._design.variants import prediction_columns
+from predconf._fit.grouping import Grouping
+from predconf._fit.solver import Gram, Solver
+from predconf._fit.space import build_space, orthonormalize
+from predconf._inference.conditional import ConditionalTest, neighbours
+from predconf._inference.permutation import count_reaching
+from predconf._inference.pvalues import holm
+from predconf._inference.shuffling import Shuffler, crossed
+from predconf._parallel import check_resamples, resolve_seed
+from predconf._present.document import Figure, Section, Summary, Table, state_pvalue
+
+_JOINT = "all confounds"
+_MOST_DISCRETE = 10
+_CURVE_DF = 3
+
+
+def _outcome_model(problem: Problem) -> tuple[Array, Grouping]:
+    """Columns for any dependence on the outcome, and the rows that may trade places."""
+    y = problem.response.y
+    levels = Grouping.of(y)
+    if problem.response.classes or levels.size <= _MOST_DISCRETE:
+        return 1.0 * (levels.codes == np.arange(1, levels.size)[:, None]), levels
+    # More flexible than a good fit needs: a bias here would be shared by both sides.
+    df = int(np.clip(2 * len(y) ** (1 / 3), 2, min(40, max(len(y) // 6, 2))))
+    return ns(y, df).columns, neighbours(y)
+
+
+def _with_terms(design: Design, given: Array, terms: Sequence[Term]) -> Solver:
+    """Lines gain a curve and smooths keep their smoothest part, for power against either."""
+    margins = [(x,) for term in terms for x in term]
+    matrix = design.matrix(list(dict.fromkeys([*margins, *terms])))
+    columns, kept = [given], np.ones(len(matrix.columns), bool)
+    for term in dict.fromkeys(margins):
+        value = design.values[term[0]]
+        if isinstance(value, Smooth):
+            places = np.flatnonzero([owner == term for owner in matrix.owners])
+            roughness = value.penalties.sum(axis=0)
+            kept[
+                places[
+                    np.argsort(roughness, kind="stable")[
+                        _CURVE_DF * max(np.sum(roughness == 0), 1) :
+                    ]
+                ]
+            ] = False
+        elif isinstance(value, Numeric) and len(value.columns) == 1:
+            columns.append(ns(value.columns[0], _CURVE_DF).columns)
+    levels = (
+        Grouping.of(matrix.absorbed.factor.codes)
+        if matrix.absorbed
+        else Grouping.single(design.nobs)
+    )
+    return Solver(Gram(build_space(np.vstack([*columns, matrix.columns[kept]]), levels), None))
+
+
+def bias_test(
+    evaluation: Evaluation, n_resamples: int, blocks: Any, groups: Any, rng: Any, n_jobs: int | None
+) -> BiasResults:
+    problem, design = evaluation.problem, evaluation.problem.design
+    count, seed = check_resamples(n_resamples), resolve_seed(rng)
+    terms = design.confound_terms
+    if not terms:
+        raise PredconfError("The formula has no confounds, so there is no bias to test.")
+    columns, close = _outcome_model(problem)
+    given, raw = _with_terms(design, columns, []), prediction_columns(design)
+    raw = raw - raw.mean(axis=1, keepdims=True)
+    residuals = orthonormalize(given.residualize(raw), 1e-7 * np.linalg.norm(raw, axis=1))[0]
+    if not residuals.any():
+        raise PredconfError(
+            "The prediction is constant or a function of the outcome, so it has no bias."
+        )
+    extended = [_with_terms(design, columns, x) for x in (terms, *([term] for term in terms))]
+    if extended[0].space.size >= design.nobs:
+        raise PredconfError(f"{design.nobs} rows are too few for a bias test of these confounds.")
+    groups = problem.grouping(groups, "groups") or evaluation.groups
+    shuffler = Shuffler(design.nobs, crossed(close, problem.grouping(blocks, "blocks")), groups)
+    residuals = residuals[residuals.any(axis=1)]
+    test = ConditionalTest(given, extended, residuals, check_shuffler(shuffler, {}), seed)
+    observed, null = test.shares(residuals[None])[:, 0], test.null(count, n_jobs)
+    reached = np.array(
+        [count_reaching(x, y, "greater") for x, y in zip(null, observed, strict=True)]
+    )
+    pvalues = (reached + 1) / (count + 1)
+    frame = pd.DataFrame(
+        {
+            "df": [x.space.size - given.space.size for x in extended],
+            "partial_r2": observed,
+            "null_mean": null.mean(axis=1),
+            "pvalue": pvalues,
+            "pvalue_holm": [np.nan, *holm(pvalues[1:])],
+        },
+        [_JOINT, *map(design.formula.label, terms)],
+    )
+    how = "shuffled among rows with nearly the same outcome"
+    if groups is not None:
+        how = f"{'flipped in sign' if shuffler.flips else how} as {groups.size:,} whole groups"
+    methods = (
+        f"To test that the prediction is independent of {wording.confound_list(problem)} given "
+        f"{design.outcome_name}, its residuals on a flexible function of the outcome were {how} "
+        f"{count:,} times ({design.nobs:,} rows, unweighted). The statistic is the share of them "
+        "that the confounds explain."
+    )
+    return BiasResults(frame, problem, methods, seed)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class BiasResults(Result):
+    """Made by `Results.bias_test`."""
+
+    _frame: pd.DataFrame
+    _problem: Problem
+    _methods: str
+    seed: int
+
+    @property
+    def statistic(self) -> float:
+        """The share of the prediction, beyond the outcome, that all confounds explain."""
+        return float(self._frame["partial_r2"].iloc[0])
+
+    @property
+    def pvalue(self) -> float:
+        """Of all confounds jointly."""
+        return float(self._frame["pvalue"].iloc[0])
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for all confounds, then one for each term by itself."""
+        return self._frame.copy()
+
+    def summary(self) -> Summary:
+        design = self._problem.design
+        finding = (
+            f"Given {design.outcome_name}, the confounds explain {wording.percent(self.statistic)} "
+            f"of the prediction, against {wording.percent(self._frame['null_mean'].iloc[0])} by "
+            f"chance ({state_pvalue(self.pvalue)})."
+        )
+        note = (
+            "This asks whether the prediction carries the confounds beyond what the outcome "
+            "implies. The main test asks whether it carries the outcome beyond the confounds. A "
+            "prediction can do both, or neither."
+        )
+        return Summary(
+            f"Bias test: {design.text}",
+            finding,
+            [Table("Confound", self._frame)],
+            notes=[note, self._methods],
+        )
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """What each term explains of the prediction, beyond the outcome and chance."""
+        from predconf._present.plots import ranked_bars
+
+        frame = self._frame
+        marked = frame["pvalue_holm"].fillna(frame["pvalue"]) <= 0.05
+        label = "Share of the prediction explained, less chance"
+        return ranked_bars(
+            frame["partial_r2"] - frame["null_mean"], label, ax, marked, "corrected p ≤ 0.05"
+        )
+
+    def _section(self) -> Section:
+        figure = Figure(
+            "Confounds in the prediction, given the outcome.", lambda ax: self.plot(ax=ax)
+        )
+        return Section(self.summary(), self._methods, [figure], seed=self.seed)

@@ -1,0 +1,44 @@
+"""Shapley values. A coalition is an integer whose bits are its members."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import accumulate
+from math import comb
+
+import numpy as np
+
+from predconf._base import Array
+
+
+def exact(worth: Array) -> Array:
+    """From the worth of every coalition."""
+    players = len(worth).bit_length() - 1
+    coalitions = np.arange(len(worth))
+    weights = np.array([1 / (players * comb(players - 1, size)) for size in range(players)])
+    values = []
+    for player in range(players):
+        others = coalitions[coalitions >> player & 1 == 0]
+        values.append(
+            weights[np.bitwise_count(others)] @ (worth[others | 1 << player] - worth[others])
+        )
+    return np.array(values)
+
+
+def sample_orders(players: int, count: int, rng: np.random.Generator) -> Array:
+    """(pairs, 2, players): each order with its reverse, whose errors largely cancel."""
+    orders = rng.permuted(np.tile(np.arange(players), (-(-count // 2), 1)), axis=1)
+    return np.stack([orders, orders[:, ::-1]], axis=1)
+
+
+def coalitions_along(order: Array) -> list[int]:
+    return list(accumulate((1 << int(player) for player in order), initial=0))
+
+
+def sampled(orders: Array, worth: Mapping[int, float]) -> tuple[Array, Array]:
+    """Values and their Monte Carlo errors. Each order's gains sum to the whole, so these do."""
+    gains = np.empty(orders.shape)
+    for place in np.ndindex(orders.shape[:2]):
+        gains[place][orders[place]] = np.diff([worth[x] for x in coalitions_along(orders[place])])
+    pairs = gains.mean(axis=1)
+    return pairs.mean(axis=0), pairs.std(axis=0, ddof=1) / np.sqrt(len(pairs))
