@@ -166,6 +166,8 @@ def confound_figure(evaluation: Evaluation, terms: list[Term]) -> Figure:
     names = design.variables_of(sum(terms, ()))
     if not names or not all(design.variables_of((source,)) for source in sum(terms, ())):
         raise confound.refuse("it is not a function of the data's columns")
+    if all(design.variables[name].nunique() == 1 for name in names):
+        raise confound.refuse("it is constant")
     if not all(effect.identified for _, effect in confound.effects):
         raise confound.refuse("it is aliased with other confounds, so has no effect of its own")
     factors = [name for name in names if _is_factor(design, terms, name)]

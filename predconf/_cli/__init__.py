@@ -22,6 +22,9 @@ _AS_FLAGS = {
     r"\bevent=(?=')": "--event ",
     r"\bpermutation_test\(\)": "--permutations",
     r"\(first at index ": "(first at row ",
+    r"^n_resamples ": "The number of resamples ",
+    r"the binomial family \(logit\)": "--family binomial",
+    r"the multinomial \(mnlogit\)": "--family multinomial",
     r"\buse mnlogit\b": "use --family multinomial",
     r"\bmark (it|them) as missing\b": r"mark \1 as missing with --na",
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from argparse import Namespace
 from collections import defaultdict
+from collections.abc import Callable
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -63,11 +64,13 @@ class CellReader:
             codes, values = pd.factorize(cells)
         except TypeError:
             raise PredconfError(f"Column {name!r} must hold single values, not lists.") from None
-        column = _Column(name, cells.index, codes, list(values))
+        column = _Column(name, cells.index, codes, values.tolist())
         numbers = np.array([_number(text) for text in column.texts])
         missing = np.isin(numbers, self._numeric_codes)
-        missing |= column.where(lambda x: not x or x in self._codes or x in _MISSING - self._real)
-        doubtful = column.where(lambda x: x.casefold() in _PERHAPS_MISSING and x not in self._real)
+        missing |= column.where(({""} | self._codes | (_MISSING - self._real)).__contains__)
+        doubtful = column.where(
+            lambda x: x.casefold() in _PERHAPS_MISSING and x not in self._real, np.isnan(numbers)
+        )
         words = np.isnan(numbers) & ~missing
         if not (words & ~doubtful).any():
             missing |= doubtful
@@ -92,12 +95,13 @@ class CellReader:
     def _file_marks(self) -> set[str]:
         """The marks that are decimal beyond doubt, as in 0.25 or 1,5, in the first rows."""
         sample = self._body.iloc[: _SAMPLE_CELLS // self._body.shape[1] + 1].to_numpy().ravel()
-        return _certain_marks([_tidy(cell) for cell in sample if isinstance(cell, str)])
+        texts = (_tidy(cell) for cell in sample if isinstance(cell, str))
+        return set("".join(filter(_has_certain_mark, texts))) & set(".,")
 
     def _check_decimal_marks(self, column: _Column, kept: Array) -> None:
         """Once this passes, every point and comma in the column is a decimal mark."""
         written = kept & column.written
-        found = {mark: written & column.where(lambda x, m=mark: m in x) for mark in ".,"}
+        found = {x: column.where(re.compile(f"[{x}]").search, written) for x in ".,"}
         marks = {mark for mark, where in found.items() if where.any()}
         if given := self._options.decimal:
             for mark in marks - {given}:
@@ -110,7 +114,7 @@ class CellReader:
                 f"{column.quote(found[','])}, and other numbers have a point. Save the file with "
                 "one decimal mark and no thousands separators."
             )
-        elif marks and not _certain_marks(np.array(column.texts, object)[written].tolist()):
+        elif marks and not any(map(_has_certain_mark, column.texts[written])):
             mark = marks.pop()
             if self._file_marks != {mark} and (mark == "," or "," in self._file_marks):
                 raise PredconfError(
@@ -151,13 +155,15 @@ class _Column:
 
     def __init__(self, name: str, index: pd.Index, codes: Array, values: list[Any]) -> None:
         self.name, self.index, self.codes = name, index, codes
-        self.texts = [_tidy(str(value)) for value in values]
+        self.texts = np.array([_tidy(str(value)) for value in values], dtype=object)
         # A workbook's numeric cells have no decimal mark to doubt.
         self.written = np.array([isinstance(value, str) for value in values], dtype=bool)
         self.counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
 
-    def where(self, test: Any) -> Array:
-        return np.fromiter(map(test, self.texts), bool, len(self.texts))
+    def where(self, test: Callable[[str], object], among: Array | None = None) -> Array:
+        found = np.ones(len(self.texts), bool) if among is None else among.copy()
+        found[found] = list(map(test, self.texts[found]))
+        return found
 
     def quote(self, where: Array) -> str:
         place = where.argmax()
@@ -188,17 +194,17 @@ def _warn_of_strays(column: _Column, counts: dict[str, int]) -> None:
             warn(f"{where} only, and it counts as a label of its own. Should it be {near[0]!r}?")
 
 
-def _certain_marks(texts: list[str]) -> set[str]:
-    certain = (x for x in texts if _NUMBER.fullmatch(x) and not _MAYBE_THOUSANDS.fullmatch(x))
-    return set("".join(certain)) & set(".,")
+def _has_certain_mark(text: str) -> bool:
+    marked = "." in text or "," in text
+    return bool(marked and _NUMBER.fullmatch(text) and not _MAYBE_THOUSANDS.fullmatch(text))
 
 
 def _refuse_damaged_numbers(column: _Column, kept: Array, words: Array) -> None:
     """Numbers with units, separators or a stray word would otherwise be fitted as a factor."""
     numbers, name = kept & ~words, column.name
     as_labels = f"If they are labels, write C({spell(name)})."
-    decorated = words & column.where(lambda x: bool(_DECORATED.match(x)))
-    marked = words & column.where(lambda x: bool(_MARKED.fullmatch(x)))
+    decorated = column.where(_DECORATED.match, words)
+    marked = column.where(_MARKED.fullmatch, words)
     if marked.any() or decorated.sum() > max(_MOST_NUMERIC_LABELS, words.sum() / 2):
         raise PredconfError(
             f"{column.quote(marked if marked.any() else decorated)}, which is not a plain number. "

@@ -21,6 +21,7 @@ MOST_ROWS = 1_000
 PAGE_WIDTH = 96
 _GAP = 3
 _WRAP_LABELS, _WRAP_TEXT = 38, 46
+_LEAST_LABELS = 22
 _LIBRARIES = ("numpy", "scipy", "pandas", "formulaic", "scikit-learn", "matplotlib")
 
 
@@ -53,13 +54,20 @@ class Picture:
     image: bytes
 
 
+def _width(text: str) -> int:
+    """Capitals and underscores are wider than digits, by about half."""
+    return len(text) + sum(char.isupper() or char == "_" for char in text) // 2
+
+
 def panels(table: Table) -> list[Panel]:
     table = replace(table, most_rows=min(table.most_rows or MOST_ROWS, MOST_ROWS))
     lines = [list(map(printable, line)) for line in [["", *table.headings[1:]], *table.rows]]
     right = table.right_aligned
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     limits = [_WRAP_LABELS, *[_WRAP_TEXT] * (len(widths) - 1)]
     widths = [min(width, limit) + _GAP for width, limit in zip(widths, limits, strict=True)]
+    if (spare := PAGE_WIDTH - sum(widths[1:])) >= _LEAST_LABELS:
+        widths[0] = min(widths[0], spare)  # wrapped labels, where they keep the table whole
     runs = [[0]]
     for column in range(1, len(widths)):
         room = PAGE_WIDTH - sum(widths[x] for x in runs[-1])

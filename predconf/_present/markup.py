@@ -34,7 +34,7 @@ _LATEX = str.maketrans(
     | {char: rf"\textsubscript{{{digit}}}" for digit, char in enumerate("₀₁₂₃₄₅₆₇₈₉")}
 )
 _LIGATURES = re.compile(r"(?<=-)(?=[-–])|(?<=–)(?=[-–])|(?<=,)(?=,)")
-_MARKDOWN = re.compile(r"[\\`*_{}\[\]<>|$~^&#@]|^[-+=:]|(?<=-)-|(?<=^\d)[.)](?= )")
+_MARKDOWN = re.compile(r"[\\`*_{}\[\]<>|$~^&#@]|^[-+=:]|(?<=-)-|(?:(?<=^\d)|(?<=^\d\d))[.)](?= )")
 
 
 def printable(text: str, keep: str = "") -> str:

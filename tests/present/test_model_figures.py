@@ -124,6 +124,7 @@ def test_a_separated_level_spoils_no_other(data):
     [
         ("1", None, "no confounds"),
         ("age", "aeg", "Did you mean 'age'"),
+        ("age + trials", "trials", "constant"),
         ("age * z * w", "age", "too many for one plot"),
         ("age + months", "age", "aliased"),
         ("age + months", "months", "aliased"),
