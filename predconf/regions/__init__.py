@@ -1,0 +1,26 @@
+"""Where in the brain is the signal, and does it survive the confounds?
+
+`roi` and `searchlight` test each region beyond the confounds. `select`, `sparse`, `mkl` and
+`summarize_weights` test one model of all regions, and describe its weights, which are not adjusted.
+"""
+
+from predconf.regions._local import roi, searchlight
+from predconf.regions._mkl_estimators import SimpleMKLClassifier, SimpleMKLRegressor
+from predconf.regions._region_results import RegionResults
+from predconf.regions._strategies import mkl, select, sparse, summarize_weights
+from predconf.regions._weight_map import weight_map
+from predconf.regions._weight_results import WeightResults
+
+__all__ = [
+    "RegionResults",
+    "SimpleMKLClassifier",
+    "SimpleMKLRegressor",
+    "WeightResults",
+    "mkl",
+    "roi",
+    "searchlight",
+    "select",
+    "sparse",
+    "summarize_weights",
+    "weight_map",
+]

@@ -1,0 +1,204 @@
+"""Which features belong to which named region."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._analysis.plan import Plan
+from predconf._base import Array, PredconfError, nearest, quoted
+from predconf.regions._features import Features, label_text
+from predconf.regions._images import Volume, is_image
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Spheres overlap, so each is drawn at its centre; a labelled region covers its features."""
+
+    names: pd.Index
+    members: list[Array]
+    owner: Array  # the region drawn at each feature, or -1
+
+    @classmethod
+    def of(cls, names: pd.Index, codes: Array) -> Regions:
+        ends = np.cumsum(np.bincount(codes + 1, minlength=len(names) + 1))
+        return cls(names, np.split(np.argsort(codes, kind="stable"), ends[:-1])[1:], codes)
+
+    @property
+    def sizes(self) -> Array:
+        return np.array([len(members) for members in self.members])
+
+    def mean(self, values: Array) -> Array:
+        """(..., features) to (..., regions)."""
+        return np.stack([values[..., members].mean(axis=-1) for members in self.members], axis=-1)
+
+    def paint(self, values: Array) -> Array:
+        """(regions,) to (features,), NaN where no region is drawn."""
+        return np.append(values, np.nan)[self.owner]
+
+    def place(self, name: Any) -> int:
+        known = self.names.tolist()
+        name = tuple(name) if isinstance(name, list) else name
+        if name not in known:
+            offer = nearest(label_text(name), map(label_text, known[:2000]))
+            raise PredconfError(f"There is no region {name!r}. {offer}")
+        return known.index(name)
+
+    def choose(self, wanted: Any) -> Regions:
+        single = not pd.api.types.is_list_like(wanted) or (
+            isinstance(wanted, tuple) and wanted in self.names.tolist()
+        )
+        places = list(dict.fromkeys(map(self.place, [wanted] if single else wanted)))
+        if not places:
+            raise PredconfError("regions= names no region.")
+        recoded = np.full(len(self.names) + 1, -1)
+        recoded[places] = range(len(places))
+        return Regions.of(self.names[places], recoded[self.owner])
+
+
+def read_labelled(
+    X: Any, labels: Any, plan: Plan, names: Any, mask: Any
+) -> tuple[Features, Regions]:
+    if is_image(labels):
+        atlas = Volume.of(labels, "the atlas")
+        volume = atlas if mask is None else Volume.of(mask, "the mask")
+        features = Features.read(X, plan, volume)
+        named = _atlas_names(np.unique(_atlas_codes(atlas, labels)), names)
+        codes = _atlas_codes(volume, labels)
+        present = [code for code in np.unique(codes).tolist() if code]
+        # Codes that share a name, such as the two hemispheres, make one region.
+        order = list(dict.fromkeys(named[code] for code in present))
+        table = pd.DataFrame({"region": pd.Categorical(pd.Series(codes).map(named), order)})
+    elif names is not None or mask is not None:
+        raise PredconfError("names= and mask= go with an atlas image as labels.")
+    else:
+        features = Features.read(X, plan, None)
+        table = _label_table(labels, features)
+    return features, _group(table)
+
+
+def _atlas_codes(volume: Volume, atlas: Any) -> Array:
+    values = np.nan_to_num(volume.read_map(atlas, "the atlas"))
+    codes = np.round(values)
+    if not np.allclose(values, codes, rtol=0, atol=0.01):
+        raise PredconfError(
+            "The atlas must hold whole numbers, one for each region. If it was resampled, use "
+            'interpolation="nearest".'
+        )
+    return codes.astype(np.int64)
+
+
+def _atlas_names(found: Array, names: Any) -> dict[int, Any]:
+    codes = [code for code in found.tolist() if code]
+    if names is None:
+        return {code: code for code in codes}
+    if isinstance(names, Mapping | pd.Series):
+        known = {str(code).removesuffix(".0"): name for code, name in names.items()}
+        if unnamed := [code for code in codes if str(code) not in known]:
+            raise PredconfError(f"names lacks the atlas's code(s) {quoted(unnamed)}.")
+        return {code: known[str(code)] for code in codes}
+    listed = list(names) if np.ndim(names) == 1 else []
+    if listed and str(listed[0]).casefold() == "background":
+        listed = listed[1:]
+    if len(listed) != len(codes):
+        raise PredconfError(
+            f"The atlas has {len(codes):,} regions, but names lists {len(listed):,}. Give a dict "
+            "from code to name."
+        )
+    return dict(zip(codes, listed, strict=True))
+
+
+def _label_table(labels: Any, features: Features) -> pd.DataFrame:
+    """A row for each feature, and a column for each kind of label."""
+    count = len(features.names)
+    if isinstance(labels, Mapping) and len(features.shape) > 1:
+        return _along_axes(labels, features.shape)
+    if isinstance(labels, Mapping):
+        return _matched(pd.Series(labels).to_frame("region"), features.names, "labels")
+    if isinstance(labels, pd.Series):
+        labels = labels.to_frame("region")
+    if isinstance(labels, pd.DataFrame):
+        table = by_name(labels, features, "labels")
+    elif isinstance(labels, pd.MultiIndex):
+        table = labels.to_frame(index=False)
+    elif not pd.api.types.is_list_like(labels, allow_sets=False):
+        raise PredconfError(f"labels must give a label for each feature; got {labels!r}.")
+    elif isinstance(labels, np.ndarray) and labels.ndim > 1:
+        if labels.shape != features.shape:
+            raise PredconfError(
+                f"labels has the shape {labels.shape}, but a row of X has {features.shape}."
+            )
+        table = pd.DataFrame({"region": labels.ravel()})
+    else:
+        table = pd.Series(labels).to_frame("region")
+    if len(table) != count:
+        raise PredconfError(
+            f"labels must have one label for each of the {count:,} features of X; it has "
+            f"{len(table):,}."
+        )
+    return table
+
+
+def by_name(values: Any, features: Features, name: str) -> Any:
+    """A pandas object that is indexed by the names of the features, in their order."""
+    if not isinstance(values, pd.Series | pd.DataFrame) or values.index.nlevels > 1:
+        return values
+    named = not any(map(pd.api.types.is_integer_dtype, (values.index, features.names)))
+    if named and features.names.nlevels == 1:
+        return _matched(values, features.names, name)
+    return values
+
+
+def _matched(values: Any, features: pd.Index, name: str) -> Any:
+    if values.index.equals(features):
+        return values
+    if values.index.has_duplicates:
+        raise PredconfError(f"{name} names a feature more than once.")
+    if len(lacking := features[~features.isin(values.index)]):
+        raise PredconfError(
+            f"{name} is matched to the columns of X by name, and lacks {quoted(lacking[:7])}. "
+            "Add them, or give a list to match by position."
+        )
+    return values.loc[features]
+
+
+def _along_axes(labels: Mapping[Any, Any], shape: tuple[int, ...]) -> pd.DataFrame:
+    if len(labels) != len(shape) or all(values is None for values in labels.values()):
+        raise PredconfError(
+            f"A row of X has the shape {shape}, so labels needs {len(shape)} entries, one for each "
+            "axis in order: its labels, or None to pool it. At least one must have labels."
+        )
+    columns = {}
+    places = np.indices(shape).reshape(len(shape), -1)
+    for (name, values), size, along in zip(labels.items(), shape, places, strict=True):
+        if values is None:
+            continue
+        if np.shape(values) != (size,):
+            raise PredconfError(
+                f"labels[{name!r}] has the shape {np.shape(values)}, but its axis of X has "
+                f"{size:,} entries. A row of X has the shape {shape}."
+            )
+        columns[name] = pd.Series(values).array.take(along)
+    return pd.DataFrame(columns)
+
+
+def _group(table: pd.DataFrame) -> Regions:
+    """Regions come in the order of the categories, or else of their first features."""
+    labelled = table.notna().all(axis=1).to_numpy()
+    if not labelled.any() or table.shape[1] == 0:
+        raise PredconfError("No feature of X has a label.")
+    kept, codes = table[labelled], np.full(len(table), -1)
+    try:
+        if table.shape[1] > 1:
+            codes[labelled], names = pd.MultiIndex.from_frame(kept).factorize()
+            return Regions.of(names.set_names(list(table.columns)), codes)
+        column = kept.iloc[:, 0]
+        codes[labelled], names = column.factorize(isinstance(column.dtype, pd.CategoricalDtype))
+    except TypeError as error:
+        raise PredconfError(f"Each label must be a single name or number: {error}.") from None
+    index = pd.Index(names.tolist())
+    return Regions.of(index if index.nlevels > 1 else index.rename(table.columns[0]), codes)

@@ -1,0 +1,159 @@
+"""Multiple kernel learning as scikit-learn estimators."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.svm import SVC, SVR
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from predconf._base import Array, PredconfError, check_count, warn
+from predconf.regions._labels import Regions
+from predconf.regions._simple_mkl import Kernels, Problem
+
+
+def check_positive(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise PredconfError(f"{name} must be a number above zero; got {value!r}.")
+    return float(value)
+
+
+class _SimpleMKL(BaseEstimator):
+    labels: Any
+    C: float
+    normalize: bool
+    tol: float
+    max_iter: int
+
+    def _regions(self, count: int) -> Regions:
+        labels = np.zeros(count, int) if self.labels is None else self.labels
+        if not pd.api.types.is_list_like(labels) or len(labels) != count:
+            raise PredconfError(f"labels must have one label for each of the {count:,} features.")
+        codes, names = pd.Series(labels).factorize()
+        if not len(names):
+            raise PredconfError("No feature of X has a label.")
+        return Regions.of(names, codes)
+
+    def _fit(self, X: Array, targets: Array, svm: Any) -> None:
+        tol, regions = check_positive("tol", self.tol), self._regions(X.shape[1])
+        max_iter = check_count("max_iter", self.max_iter, 1, 10**9)
+        # The duality gap is only as exact as the SVM's solution.
+        accuracy = min(tol / 100, 1e-3) * (np.std(targets) or 1)
+        svm.set_params(kernel="precomputed", C=check_positive("C", self.C), tol=accuracy)
+
+        means = X.mean(axis=0)
+        centred = (X - means) * (np.ptp(X, axis=0) > 0)
+        traces = regions.mean(np.mean(centred**2, axis=0)) * regions.sizes
+        scales = np.where(traces > 0, traces, 1.0) if self.normalize else np.ones(len(traces))
+        centred *= np.nan_to_num(regions.paint(scales**-0.5))
+        start = 1.0 * (traces > 0) if traces.any() else np.ones(len(traces))
+        problem = Problem(Kernels(centred, regions.members), targets, svm)
+        solution, self.n_iter_ = problem.solve(start / start.sum(), tol, max_iter)
+        if solution.gap > tol:
+            warn(
+                f"SimpleMKL stopped with a duality gap above tol={tol:g}, so its kernel weights "
+                "are rough. Raise tol or max_iter, or lower C."
+            )
+
+        self.regions_, self.kernel_weights_ = np.asarray(regions.names), solution.weights
+        self.kernel_scales_, self.dual_coef_ = scales, solution.duals
+        self.objective_, self.duality_gap_ = solution.objective, solution.gap
+        factors = np.nan_to_num(regions.paint(solution.weights / np.sqrt(scales)))
+        self.coef_ = solution.duals @ centred * factors
+        self.intercept_ = solution.intercepts - self.coef_ @ means
+
+    def _decide(self, X: Any) -> Array:
+        check_is_fitted(self)
+        scores = validate_data(self, X, reset=False) @ self.coef_.T + self.intercept_
+        return scores[:, 0] if scores.shape[1:] == (1,) else scores
+
+
+class SimpleMKLClassifier(ClassifierMixin, _SimpleMKL):
+    """A support vector classifier that learns a sparse weight for each region's linear kernel.
+
+    Several classes are fitted one against the rest, and share the kernel weights.
+
+    :param labels: the region of each feature; a feature labelled None is not used. The default
+        is one region, which gives the plain SVM.
+    :param C: the SVM's cost of errors.
+    :param normalize: divide each centred kernel by its mean diagonal in the training rows.
+        Without this, large regions win.
+    :param tol: stop once the duality gap is this share of the objective.
+    :param max_iter: the most gradient steps.
+
+    :ivar regions_: the labels, in the order of their first features.
+    :ivar kernel_weights_: d, which is not negative and sums to 1.
+    :ivar kernel_scales_: what each kernel was divided by.
+    :ivar dual_coef_: yᵢαᵢ for every training row.
+    :ivar coef_: the weight map in the units of X. The decision is ``X @ coef_.T + intercept_``.
+    :ivar objective_: the SVM's optimal value at d.
+    :ivar duality_gap_: over all kernels, as a share of the objective.
+    """
+
+    def __init__(
+        self,
+        labels: Any = None,
+        *,
+        C: float = 1.0,
+        normalize: bool = True,
+        tol: float = 0.01,
+        max_iter: int = 2000,
+    ) -> None:
+        self.labels, self.C, self.normalize = labels, C, normalize
+        self.tol, self.max_iter = tol, max_iter
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the kernel weights and the SVM together."""
+        X, y = validate_data(self, X, y, dtype=float)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise PredconfError("y holds only one class.")
+        positives = np.arange(len(self.classes_))[int(len(self.classes_) == 2) :]
+        self._fit(X, np.where(codes == positives[:, None], 1.0, -1.0), SVC())
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """The score of the second class or, for several, a column for each."""
+        return self._decide(X)
+
+    def predict(self, X: Any) -> Array:
+        """The class with the highest score."""
+        scores = self._decide(X)
+        return self.classes_[1 * (scores > 0) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+
+class SimpleMKLRegressor(RegressorMixin, _SimpleMKL):
+    """Support vector regression, with the parameters and attributes of `SimpleMKLClassifier`.
+
+    :param epsilon: errors up to this size cost nothing. It and `C` are in the units of y.
+    """
+
+    def __init__(
+        self,
+        labels: Any = None,
+        *,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        normalize: bool = True,
+        tol: float = 0.01,
+        max_iter: int = 2000,
+    ) -> None:
+        self.labels, self.C, self.epsilon, self.normalize = labels, C, epsilon, normalize
+        self.tol, self.max_iter = tol, max_iter
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the kernel weights and the SVM together."""
+        X, y = validate_data(self, X, y, dtype=float, y_numeric=True)
+        self._fit(X, y[None].astype(float), SVR(epsilon=self.epsilon))
+        self.coef_ = self.coef_[0]
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """``X @ coef_ + intercept_``."""
+        return self._decide(X)

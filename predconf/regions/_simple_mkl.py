@@ -1,0 +1,130 @@
+"""SimpleMKL (Rakotomamonjy, Bach, Canu and Grandvalet, 2008) for linear kernels.
+
+J(d) is the optimal value of the SVM with the kernel Σ d_m K_m. It is convex, and is minimised
+over the simplex by reduced-gradient descent.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from predconf._base import Array
+
+_NARROW = 32  # up to this many features, a kernel is cheaper to compute again than to keep
+_LINE_STEPS = 20
+_FLAT = 0.3  # the line search ends once the slope has shrunk to this share
+_NEGLIGIBLE = 1e-12
+
+
+class Kernels:
+    """One linear kernel for each set of columns of X."""
+
+    def __init__(self, X: Array, members: Sequence[Array]) -> None:
+        self._X, self.size = X, len(members)
+        self._owner = np.full(X.shape[1], self.size)
+        for number, columns in enumerate(members):
+            self._owner[columns] = number
+        self._kept = {m: X[:, x] @ X[:, x].T for m, x in enumerate(members) if len(x) > _NARROW}
+        self._narrow = ~np.isin(self._owner, list(self._kept))
+
+    def combine(self, weights: Array) -> Array:
+        by_column = np.append(weights, 0)[self._owner] * self._narrow
+        X = self._X[:, by_column != 0]
+        total = X * by_column[by_column != 0] @ X.T
+        for number, kernel in self._kept.items():
+            if weights[number]:
+                total += weights[number] * kernel
+        return total
+
+    def norms(self, duals: Array) -> Array:
+        """Σ β' K_m β over the rows β of `duals`, for each kernel."""
+        squares = ((duals @ self._X) ** 2).sum(axis=0)
+        return np.bincount(self._owner, squares, self.size + 1)[:-1]
+
+
+@dataclass(frozen=True)
+class Solution:
+    weights: Array
+    duals: Array  # (problems, rows): y_i α_i, or α_i − α_i* in regression
+    intercepts: Array
+    objective: float
+    gradient: Array
+
+    @property
+    def gap(self) -> float:
+        """Over all kernels, so that it also tells when one of weight zero should return."""
+        gap = self.weights @ self.gradient - self.gradient.min()
+        return float(gap / self.objective) if self.objective > 0 else 0.0
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Several rows of `targets` are SVMs that share the kernel weights; their objectives add."""
+
+    kernels: Kernels
+    targets: Array  # ±1 for classes
+    svm: Any  # takes a precomputed kernel
+
+    def at(self, weights: Array) -> Solution:
+        kernel = self.kernels.combine(weights)
+        duals, intercepts = np.zeros(self.targets.shape), np.zeros(len(self.targets))
+        for number, target in enumerate(self.targets):
+            fitted = self.svm.fit(kernel, target)
+            duals[number, fitted.support_] = fitted.dual_coef_[0]
+            intercepts[number] = fitted.intercept_[0]
+        gradient = -self.kernels.norms(duals) / 2
+        linear = np.sum(duals * self.targets) - self.svm.epsilon * np.abs(duals).sum()
+        return Solution(weights, duals, intercepts, linear + weights @ gradient, gradient)
+
+    def _moved(self, start: Solution, direction: Array, step: float) -> Solution:
+        weights = start.weights + step * direction
+        weights[weights < _NEGLIGIBLE] = 0
+        return self.at(weights / weights.sum())
+
+    def _descend(self, best: Solution) -> Solution:
+        """Follow one gradient, dropping each kernel whose weight reaches zero, while J falls."""
+        largest = best.weights.argmax()
+        direction = best.gradient[largest] - best.gradient
+        while True:
+            direction[(best.weights == 0) & (direction < 0)] = 0
+            direction[largest] = 0
+            direction[largest] = -direction.sum()
+            falling = direction < 0
+            if direction @ best.gradient >= 0 or (best.weights[falling] == 0).any():
+                return best
+            longest = np.min(best.weights[falling] / -direction[falling])
+            edge = self._moved(best, direction, longest)
+            if direction @ edge.gradient > 0:
+                return self._line_search(best, edge, direction, longest)
+            best = edge
+
+    def _line_search(
+        self, start: Solution, edge: Solution, direction: Array, longest: float
+    ) -> Solution:
+        """Bracket the zero of the slope, which every SVM fit gives for free."""
+        first = direction @ start.gradient
+        steps, slopes = [0.0, longest], [first, direction @ edge.gradient]
+        best = min(start, edge, key=lambda x: x.objective)
+        for _ in range(_LINE_STEPS):
+            share = np.clip(slopes[0] / (slopes[0] - slopes[1]), 0.1, 0.9)
+            step = steps[0] + share * (steps[1] - steps[0])
+            trial = self._moved(start, direction, step)
+            slope = direction @ trial.gradient
+            best = min(best, trial, key=lambda x: x.objective)
+            if abs(slope) <= _FLAT * -first and best is not start:
+                break
+            steps[int(slope > 0)], slopes[int(slope > 0)] = step, slope
+        return best
+
+    def solve(self, start: Array, tol: float, max_iter: int) -> tuple[Solution, int]:
+        """The solution, and the number of gradients that it took."""
+        best, count = self.at(start), 1
+        while best.gap > tol and count < max_iter:
+            previous, best, count = best, self._descend(best), count + 1
+            if best is previous:
+                break
+        return best, count

@@ -1,0 +1,113 @@
+"""Sparse models, and stability selection (Meinshausen and Bühlmann, 2010)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.linear_model import ElasticNetCV, MultiTaskElasticNetCV, enet_path
+from sklearn.model_selection import KFold
+from sklearn.preprocessing import StandardScaler
+
+from predconf._analysis.learner import Learner
+from predconf._base import Array, PredconfError
+from predconf._parallel import run, stream
+from predconf.regions._weight_map import filled, weights_of
+
+_PATH = np.geomspace(1, 1e-3, 136).reshape(-1, 8)  # shares of the largest useful penalty, in legs
+_MAX_ITER = 10_000
+
+
+def _indicators(y: Array) -> Array:
+    """±1 for the second of two classes, or a column for each of several."""
+    classes = np.unique(y)
+    columns = np.where(y[:, None] == classes, 1.0, -1.0)
+    return columns[:, -1] if len(classes) <= 2 else columns
+
+
+def elastic_net(l1_ratio: float, several: bool = False) -> Any:
+    """Its penalty is chosen within the training rows, shuffled as data often come sorted."""
+    kind = MultiTaskElasticNetCV if several else ElasticNetCV
+    folds = KFold(5, shuffle=True, random_state=0)
+    return kind(l1_ratio=l1_ratio, eps=0.01, cv=folds, max_iter=_MAX_ITER)
+
+
+class ElasticNetClassifier(ClassifierMixin, BaseEstimator):
+    """Least squares on class indicators, like RidgeClassifier. All classes share their features."""
+
+    def __init__(self, l1_ratio: float = 1.0) -> None:
+        self.l1_ratio = l1_ratio
+
+    def fit(self, X: Array, y: Array) -> Self:
+        self.classes_ = np.unique(y)
+        fitted = elastic_net(self.l1_ratio, len(self.classes_) > 2).fit(X, _indicators(y))
+        self.coef_, self.intercept_, self.alpha_ = fitted.coef_, fitted.intercept_, fitted.alpha_
+        return self
+
+    def decision_function(self, X: Array) -> Array:
+        return np.asarray(X @ self.coef_.T + self.intercept_)
+
+    def predict(self, X: Array) -> Array:
+        scores = self.decision_function(X)
+        return self.classes_[1 * (scores > 0) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+
+def first_to_enter(X: Array, y: Array, l1_ratio: float, count: int) -> Array:
+    """Marks the `count` features that the elastic net takes first as its penalty falls."""
+    X, y = np.asfortranarray(StandardScaler().fit_transform(X)), y - y.mean(axis=0)
+    largest = np.linalg.norm(X.T @ y.reshape(len(y), -1), axis=1).max() / len(y) / l1_ratio
+    sizes, start = np.zeros(X.shape[1]), None
+    for leg in _PATH if largest > 0 else ():
+        options = {"l1_ratio": l1_ratio, "alphas": largest * leg, "max_iter": _MAX_ITER}
+        path = enet_path(X, y, coef_init=start, **options)[1]
+        start = path[..., -1].copy(order="F")
+        along = np.abs(path).reshape(-1, *path.shape[-2:]).sum(axis=0).T
+        enough = np.count_nonzero(along, axis=1) >= count
+        sizes = along[enough.argmax() if enough.any() else -1]
+        if enough.any():
+            break
+    chosen = np.zeros(len(sizes), bool)
+    chosen[np.argsort(-sizes, kind="stable")[:count]] = True
+    return chosen & (sizes > 0)
+
+
+@dataclass(frozen=True)
+class Stability:
+    """With a `count`, the elastic net selects that many; otherwise the learner's estimator does."""
+
+    learner: Learner
+    l1_ratio: float
+    count: int | None
+    seed: int
+
+    def half(self, number: int) -> Array:
+        """Half of the groups or, without groups, half of the rows of each class."""
+        plan, rng = self.learner.plan, stream(self.seed, number)
+        if plan.groups is not None:
+            taken = rng.permutation(plan.groups.size) < plan.groups.size // 2
+            return np.flatnonzero(taken[plan.groups.codes])
+        response = plan.problem.response
+        order = rng.permutation(len(response.y))
+        if response.classes:
+            order = order[np.argsort(response.y[order], kind="stable")]
+        return np.sort(order[rng.integers(2) :: 2])
+
+    def select(self, number: int) -> Array:
+        learner, rows = self.learner, self.half(number)
+        X, y = learner.X[rows], learner.target[rows]
+        if self.count is not None:
+            y = _indicators(y) if learner.classifier else y
+            return first_to_enter(X, y, self.l1_ratio, self.count)
+        try:
+            fitted = clone(learner.estimator).fit(X, y)
+        except ValueError as error:
+            raise PredconfError(f"The estimator failed on half of the rows: {error}") from error
+        return np.asarray(weights_of(fitted, filled(X)).any(axis=0))
+
+    def frequencies(self, subsamples: int, n_jobs: int | None) -> Array:
+        total = np.zeros(self.learner.X.shape[1])
+        for chosen in run(Stability.select, self, range(subsamples), n_jobs, "Subsamples"):
+            total += chosen
+        return total / subsamples

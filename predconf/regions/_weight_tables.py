@@ -1,0 +1,72 @@
+"""A cross-validated linear model's weights, by feature and by region."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from predconf._analysis.learner import Learner
+from predconf._base import Array
+from predconf.regions._labels import Regions
+from predconf.regions._weight_map import activation_pattern, filled, weights_of
+
+
+@dataclass(frozen=True)
+class Maps:
+    """(models, features). Towards the event for two classes; mean magnitudes for several."""
+
+    weights: Array
+    patterns: Array
+
+    @classmethod
+    def of(cls, learner: Learner, fitted: list[tuple[Any, Any]], per_sd: bool) -> Maps:
+        """`fitted` pairs each model with its training rows."""
+        pairs = np.array([_maps(learner, model, filled(learner.X[rows])) for model, rows in fitted])
+        spread = filled(learner.X).std(axis=0) if per_sd else np.ones(learner.X.shape[1])
+        return cls(pairs[:, 0] * spread, pairs[:, 1] / np.where(spread > 0, spread, 1))
+
+
+def _maps(learner: Learner, model: Any, X: Array) -> Array:
+    weights = weights_of(model, X)
+    both = np.array([weights, activation_pattern(weights, X)])
+    if len(weights) > 1 or len(learner.classes) > 2:
+        return np.abs(both).mean(axis=1)
+    backwards = learner.classes and model.classes_[0] == learner.classes[1]
+    return -both[:, 0] if backwards else both[:, 0]
+
+
+def _shares(values: Array) -> Array:
+    return values / values.sum() if values.any() else np.full(len(values), np.nan)
+
+
+def weight_columns(regions: Regions, weights: Array, pattern: Array) -> dict[str, Array]:
+    """NW, the mean |w| of a region's features, and its share; the same for the pattern."""
+    by_weight, by_pattern = regions.mean(np.abs([weights, pattern]))
+    return {
+        "weight": by_weight,
+        "share": _shares(by_weight),
+        "pattern": by_pattern,
+        "pattern_share": _shares(by_pattern),
+    }
+
+
+def rank_columns(overall: Array, by_fold: Array) -> dict[str, Any]:
+    """Rank 1 is the largest, and ties share the mean of their ranks."""
+    ranks = pd.DataFrame(rankdata(-by_fold, axis=1))
+    return {
+        "rank": rankdata(-overall),
+        "mean_rank": ranks.mean().to_numpy(),
+        "rank_sd": ranks.std().to_numpy(),
+    }
+
+
+def rank_stability(by_fold: Array) -> float:
+    """The mean Spearman correlation of the pairs of folds that rank the regions at all."""
+    ranks = rankdata(by_fold[np.ptp(by_fold, axis=1) > 0], axis=1)
+    if len(ranks) < 2:
+        return np.nan
+    return float(np.corrcoef(ranks)[np.triu_indices(len(ranks), 1)].mean())

@@ -1,0 +1,119 @@
+"""What the strategies that fit one model to all regions share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
+from sklearn.pipeline import Pipeline
+
+from predconf._analysis.cross_validation import CrossValidationResults
+from predconf._analysis.learner import Learner
+from predconf._analysis.plan import Plan
+from predconf._base import Array, PredconfError
+from predconf._parallel import check_resamples, resolve_seed
+from predconf.regions._features import Features
+from predconf.regions._labels import Regions
+from predconf.regions._weight_results import Strategy, WeightResults
+from predconf.regions._weight_tables import Maps, rank_columns, rank_stability, weight_columns
+
+_UNLIKE_UNITS = 10  # the ratio of two features' SDs
+
+
+def tuned(build: Callable[[Any], Any], values: Any, name: str, plan: Plan) -> tuple[Any, str]:
+    """`build(value)` or, for a list of values, a search within the training rows; and its words."""
+    listed = list(values) if pd.api.types.is_list_like(values) else [values]
+    candidates = [build(value) for value in listed]
+    if not candidates:
+        raise PredconfError(f"{name} is an empty list.")
+    if len(candidates) == 1:
+        return candidates[0], f"{name} = {listed[0]:g}"
+    # Shuffled, as data often come sorted by site or class.
+    kind = StratifiedKFold if plan.problem.response.classes else KFold
+    search = GridSearchCV(
+        Pipeline([("model", candidates[0])]),
+        {"model": candidates},
+        cv=kind(3, shuffle=True, random_state=0),
+        error_score="raise",
+    )
+    among = ", ".join(f"{value:g}" for value in listed)
+    return search, f"{name} chosen among {among} by an inner 3-fold cross-validation"
+
+
+class Whole:
+    """One model of all the features. The arguments are checked before anything is fitted."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        features: Features,
+        regions: Regions,
+        n_resamples: int,
+        rng: Any,
+        blocks: Any,
+        n_jobs: int | None,
+    ) -> None:
+        self.plan, self.features, self.regions = plan, features, regions
+        self._count, self.seed = check_resamples(n_resamples, 0), resolve_seed(rng)
+        self._blocks, self._n_jobs = blocks, n_jobs
+        if blocks is not None and not self._count:
+            raise PredconfError("blocks= is for permutations. Give n_resamples too.")
+
+    def fit(self, estimator: Any, per_sd: bool) -> None:
+        self.learner, self._per_sd = Learner(estimator, self.features.values, self.plan), per_sd
+        if self.learner.pairwise:
+            raise PredconfError('X holds features, so use kernel="linear", not a precomputed one.')
+        self.model = CrossValidationResults(self.learner, self._n_jobs)
+        rows = [train for train, _ in self.plan.splits]
+        self.maps = Maps.of(
+            self.learner, list(zip(self.model.estimators, rows, strict=True)), per_sd
+        )
+
+    def results(
+        self,
+        strategy: Strategy,
+        by_fold: Array,
+        by_region: Mapping[str, Array],
+        by_feature: Mapping[str, Array],
+        maps: Maps | None = None,
+    ) -> WeightResults:
+        """`by_fold` ranks the regions in each fold. `maps` replace the mean of the folds' maps."""
+        regions, maps = self.regions, maps or self.maps
+        weights, pattern = maps.weights.mean(axis=0), maps.patterns.mean(axis=0)
+        columns = {**by_region, **weight_columns(regions, weights, pattern)}
+        columns = {strategy.key: columns[strategy.key]} | columns
+        columns |= rank_columns(np.nan_to_num(columns[strategy.key]), by_fold)
+        frame = pd.DataFrame(columns | {"n_features": regions.sizes}, regions.names)
+        owners = pd.Series([*regions.names, None], dtype=object).to_numpy()[regions.owner]
+        features = {"region": owners, "weight": weights, "pattern": pattern, **by_feature}
+        results = WeightResults(
+            self.model,
+            replace(strategy, notes=[*strategy.notes, *self._notes(weights)]),
+            regions,
+            self.features.volume,
+            frame,
+            pd.DataFrame(features, self.features.names),
+            rank_stability(by_fold),
+        )
+        if self._count:
+            results.permutation_test(self._count, blocks=self._blocks, rng=self.seed)
+        return results
+
+    def _notes(self, weights: Array) -> list[str]:
+        if not weights.any():
+            return ["Every weight is zero: the model uses no feature."]
+        unit = "SD of each feature" if self._per_sd else "unit of X"
+        notes = [f"A weight is the change in the model's score for one {unit}."]
+        spread = np.ma.masked_invalid(self.features.values[:, weights != 0]).std(axis=0)
+        if not self._per_sd and spread.max() > _UNLIKE_UNITS * spread.min():
+            notes.append(
+                "The features' SDs differ more than tenfold, so their weights cannot be compared. "
+                "Use per_sd=True."
+            )
+        if outside := np.count_nonzero(weights[self.regions.owner < 0]):
+            notes.append(f"The model also uses {outside:,} feature(s) that lie in no region.")
+        return notes
