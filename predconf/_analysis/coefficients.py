@@ -9,6 +9,7 @@ import pandas as pd
 
 from predconf._analysis.problem import Problem
 from predconf._base import Array
+from predconf._fit.baseline import batches
 from predconf._fit.irls import DRIFT, Fit
 from predconf._inference.covariance import Covariance
 
@@ -28,41 +29,46 @@ class Coefficients:
         split, absorbed = space.levels.size, confounds.absorbed
         if problem.multinomial or space.random:
             self.names, self.terms = [_INTERCEPT, *self.names], [_INTERCEPT, *self.terms]
+        # The first coefficients are an absorbed level's, less the reference level's in `_versus`.
+        self._levels, self._versus = np.arange(0 if problem.multinomial else split), slice(0)
         if problem.multinomial:
             versus_first = (problem.class_contrasts[:, 1:] - problem.class_contrasts[:, :1]).T
             stacked = space.to_raw.reshape(len(self.names), problem.depth - 1, -1)
             self._dense = (versus_first @ stacked).reshape(-1, stacked.shape[-1])
-            self._levels = np.zeros((0, space.size))
         else:
-            self._dense = space.to_raw
-            self._levels = levels = np.hstack([np.eye(split), space.to_levels])
             names = terms = [_INTERCEPT]
             if absorbed:
                 factor, name = absorbed.factor, label(absorbed.term)
                 names, terms = [f"{name}[{level}]" for level in factor.levels], [name] * split
                 if design.formula.intercept and not absorbed.random:
-                    reference = levels[factor.reference]
-                    others = np.delete(levels, factor.reference, axis=0) - reference
-                    self._levels = np.vstack([reference, others])
+                    others = np.delete(self._levels, factor.reference)
+                    self._levels = np.append(factor.reference, others)
+                    self._versus = slice(1, split)
                     names = [_INTERCEPT, *(name + x for x in factor.treatment_suffixes())]
                     terms[0] = _INTERCEPT
+            self._dense = np.vstack([space.to_levels[self._levels], space.to_raw])
+            self._dense[self._versus] -= self._dense[0]
             self.names, self.terms = names + self.names, terms + self.terms
         places = {label(term): place for place, term in enumerate(design.formula.terms)}
-        self._order = np.argsort([places.get(term, -1) for term in self.terms], kind="stable")
+        self.order = np.argsort([places.get(term, -1) for term in self.terms], kind="stable")
 
-    @cached_property
-    def contrasts(self) -> Array:
-        padding = ((0, 0), (self.fit.space.levels.size, 0))
-        return np.vstack([self._levels, np.pad(self._dense, padding)])
+    def contrasts(self, places: Array) -> Array:
+        """Only for some coefficients at a time, as all of them take the levels squared."""
+        contrasts = np.pad(self._dense[places], ((0, 0), (self.fit.space.levels.size, 0)))
+        own = np.flatnonzero(places < len(self._levels))
+        contrasts[own, self._levels[places[own]]] = 1
+        if self._versus.stop:
+            contrasts[own[places[own] > 0], self._levels[0]] = -1
+        return contrasts
 
     @cached_property
     def aliased(self) -> Array:
-        return np.concatenate([~self._levels.any(axis=1), ~self._dense.any(axis=1)])
+        return ~self._dense.any(axis=1) & (np.arange(len(self._dense)) >= len(self._levels))
 
     def _combine(self, coef: Array) -> Array:
-        return np.concatenate(
-            [self._levels @ coef, self._dense @ coef[self.fit.space.levels.size :]]
-        )
+        values = np.pad(coef[self._levels], (0, len(self._dense) - len(self._levels)))
+        values[self._versus] -= values[0]
+        return values + self._dense @ coef[self.fit.space.levels.size :]
 
     @cached_property
     def estimates(self) -> Array:
@@ -73,7 +79,8 @@ class Coefficients:
         """Whose estimates were still growing when the deviance had stopped falling."""
         if not self.fit.separated:
             return np.zeros_like(self.aliased)
-        units = np.concatenate([np.linalg.norm(x, axis=1) for x in (self._levels, self._dense)])
+        units = np.linalg.norm(self._dense, axis=1)
+        units[: len(self._levels)] += 1
         return np.abs(self._combine(self.fit.last_step)) > DRIFT * units
 
     @property
@@ -84,20 +91,24 @@ class Coefficients:
 
     @cached_property
     def errors(self) -> Array:
-        errors = np.sqrt(self.covariance.variances(self.contrasts))
+        places = np.arange(len(self._dense))
+        parts = (self.contrasts(places[x]) for x in batches(len(places), self.fit.space.size))
+        errors = np.sqrt(np.concatenate([self.covariance.variances(part) for part in parts]))
         return np.where(self.aliased | self.diverging, np.nan, errors)
 
     @cached_property
     def dfs(self) -> Array:
         if self.covariance.name != "cluster":
-            return np.full(len(self.aliased), self.covariance.df(self.contrasts[:1]))
-        pairs = zip(self.contrasts, np.isnan(self.errors), strict=True)
-        return np.array([np.nan if lost else self.covariance.df(row[None]) for row, lost in pairs])
+            return np.full(len(self.aliased), self.covariance.df(self.contrasts(self.order[:1])))
+        dfs = np.full(len(self.aliased), np.nan)
+        for place in np.argwhere(~np.isnan(self.errors)):
+            dfs[place] = self.covariance.df(self.contrasts(place))
+        return dfs
 
     def labelled(self, values: Array) -> pd.Series | pd.DataFrame:
         """In the formula's order; for several classes, a column for each but the first."""
-        index = pd.Index(self.names)[self._order]
+        index = pd.Index(self.names)[self.order]
         if not self.problem.multinomial:
-            return pd.Series(values[self._order], index)
+            return pd.Series(values[self.order], index)
         classes = self.problem.response.classes[1:]
-        return pd.DataFrame(values.reshape(len(index), -1)[self._order], index, classes)
+        return pd.DataFrame(values.reshape(len(index), -1)[self.order], index, classes)

@@ -25,7 +25,8 @@ def resolve_covariance(problem: Problem, cov_type: str, groups: Any) -> tuple[st
         raise PredconfError('cov_type="cluster" needs groups=, such as groups="family".')
     if groups is not None and cov_type.startswith("HC"):
         raise PredconfError(
-            f'{cov_type} treats rows as independent and would ignore groups. Use cov_type="cluster".'
+            f"{cov_type} treats rows as independent and would ignore groups. "
+            'Use cov_type="cluster".'
         )
     return cov_type if groups is None else "cluster", problem.grouping(groups, "groups")
 
@@ -50,9 +51,8 @@ class Evaluation:
     def deviances(self) -> Array:
         """Of the null, confound, prediction and full models."""
         null, confounds = self.problem.null.deviance, self.baseline.fit.deviance
-        alone, full = (
-            full_deviance(null, self.alone.drop),
-            full_deviance(confounds, self.nested.drop),
+        alone, full = full_deviance(
+            np.array([null, confounds]), np.array([self.alone.drop, self.nested.drop])
         )
         return np.array([null, confounds, alone, full])
 
@@ -131,7 +131,13 @@ class Evaluation:
 
     @cached_property
     def separating_terms(self) -> list[str]:
-        return self.coefficients.diverging_terms if self.full.separated else []
+        if not self.full.separated:
+            return []
+        if self.baseline.fit.separated:
+            return self.coefficients.diverging_terms
+        # Once the prediction separates, every coefficient grows with it.
+        design = self.problem.design
+        return [design.formula.label(term) for term in design.prediction_terms]
 
     @cached_property
     def doubts(self) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -46,8 +47,11 @@ class Problem:
 
     @cached_property
     def class_contrasts(self) -> Array:
-        """Orthonormal, so that no class is the reference for a penalty or a rank decision."""
-        return helmert(self.depth)
+        """Orthonormal, so that no class is the reference for a penalty or a rank decision.
+
+        With two classes the contrast rises towards the later one, as in a logistic model.
+        """
+        return -helmert(self.depth)
 
     def per_row(self, values: Array) -> Array:
         return np.repeat(values, self.depth, axis=-1) if self.multinomial else values
@@ -106,9 +110,9 @@ class Problem:
             penalties = np.pad(penalties, ((0, 0), (1, 0))).repeat(max(self.depth - 1, 1), axis=1)
         if not random and not len(penalties):
             return build_space(columns, levels)
-        return build_space(
-            columns, levels, block_diag(np.ones((int(random), levels.size)), penalties)
-        )
+        penalties = block_diag(np.ones((int(random), levels.size)), penalties)
+        intercepts = (0,) * random + tuple(row + random for row in matrix.intercepts)
+        return replace(build_space(columns, levels, penalties), intercepts=intercepts)
 
     def block(self, terms: Sequence[Term], beside: Sequence[Term]) -> Array:
         return self.stack(self.design.matrix(terms, beside, absorb=False).columns)

@@ -71,7 +71,7 @@ class Design:
     def _is_column(self, name: str) -> bool:
         if name in self._supplied or name in self.table:
             return True
-        value = self._context.get(name)
+        value: Any = self._context.get(name)
         return hasattr(value, "__len__") and np.shape(value) == (self.table.nrows,)
 
     def _compile(self, source: str) -> Expression:
@@ -110,9 +110,8 @@ class Design:
                 f"Add it, or say which column it is with prediction=; the formula uses "
                 f"{quoted(variables)}."
             )
-        if set(self.variables_of((self.formula.outcome,))) & set(self.prediction):
-            if self.formula.outcome in self.formula.lookups:
-                raise PredconfError(f"{self.outcome_name!r} is both outcome and prediction.")
+        if self.formula.outcome in self.formula.lookups and self.outcome_name in self.prediction:
+            raise PredconfError(f"{self.outcome_name!r} is both outcome and prediction.")
 
     def _select_rows(
         self,
@@ -169,7 +168,7 @@ class Design:
             reason = " ".join(str(error).split()).rstrip(".")
             raise PredconfError(f"Cannot evaluate {label}: {reason}.") from error
         if isinstance(value, Numeric) and not np.isfinite(value.columns).all():
-            rows = self._some_rows(~np.isfinite(value.columns).all(axis=0))
+            rows = self._some_rows(np.asarray(~np.isfinite(value.columns).all(axis=0)))
             raise PredconfError(
                 f"{label} is infinite or undefined in {rows}, as log(0) and logit(1) are. "
                 "Clip or shift the values, or drop those rows."

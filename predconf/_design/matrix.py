@@ -35,6 +35,7 @@ class Matrix:
     owners: list[Term]  # the term of each column
     penalties: Array  # (smoothing parameters, p)
     absorbed: Absorbed | None
+    intercepts: tuple[int, ...] = ()  # the penalties that belong to random intercepts
 
 
 def build_matrix(
@@ -48,7 +49,9 @@ def build_matrix(
     """Code `terms` for a model that also holds the terms `beside`."""
     absorbed = _choose_absorbed(values, terms) if absorb else None
     present = {frozenset(term) for term in (*terms, *beside, ())}
-    blocks, penalties, names, owners = [], [], [], []
+    penalties: list[Array] = []
+    names: list[str] = []
+    blocks, owners, intercepts = [], [], []
     for term in terms:
         if absorbed and term == absorbed.term:
             continue
@@ -62,6 +65,8 @@ def build_matrix(
             block = row_products(block, more)
             labels = [f"{left}:{right}" for right in more_labels for left in labels]
         blocks.append(block)
+        if isinstance(parts[0][0], RandomIntercept):
+            intercepts.append(sum(map(len, penalties)))
         penalties.append(_penalties(parts[0][0], len(block)))
         names += labels
         owners += [term] * len(block)
@@ -70,7 +75,7 @@ def build_matrix(
     columns = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
     smoothed = any(len(penalty) for penalty in penalties)
     stacked = block_diag(*penalties) if smoothed else np.zeros((0, len(names)))
-    return Matrix(columns, names, owners, stacked, absorbed)
+    return Matrix(columns, names, owners, stacked, absorbed, tuple(intercepts))
 
 
 def _choose_absorbed(values: Mapping[str, Value], terms: Sequence[Term]) -> Absorbed | None:

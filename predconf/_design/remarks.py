@@ -34,7 +34,18 @@ def data_notes(design: Design) -> list[str]:
                 f"{name} takes {count} whole values and is adjusted as a straight line. "
                 f"If they are labels, write C({spell(name)})."
             )
-    return notes
+    return notes + _unadjusted(design)
+
+
+def _unadjusted(design: Design) -> list[str]:
+    adjusted = {name for term in design.confound_terms for name in design.variables_of(term)}
+    tested = (name for term in design.prediction_terms for name in design.variables_of(term))
+    return [
+        f"The prediction's terms use {name}, but no confound uses {name}, so the prediction may "
+        f"be credited with its effect. Add {spell(name)} as a term."
+        for name in dict.fromkeys(tested)
+        if name not in adjusted and name not in design.prediction
+    ]
 
 
 def _missing_codes(name: str, values: Array) -> list[str]:

@@ -13,6 +13,7 @@ from predconf._design.limits import MAX_BASIS, check_size
 from predconf._design.splines import evaluate_basis
 from predconf._design.values import (
     Factor,
+    Margins,
     Numeric,
     RandomIntercept,
     Smooth,
@@ -51,20 +52,20 @@ def _cubic_margin(x: Array, k: int) -> tuple[Array, Array]:
     return basis, np.concatenate([[0.0, 0.0], roughness[::-1] ** 2])
 
 
-def _smooth(columns: Array, penalties: Array, by: Any) -> Smooth:
+def _smooth(columns: Array, penalties: Array, by: Any, margins: Margins) -> Smooth:
     nobs = columns.shape[1]
     penalties = penalties[penalties.any(axis=1)]
     if by is None:
-        return Smooth(columns[1:], penalties[:, 1:])
+        return Smooth(columns[1:], penalties[:, 1:], margins)
     # The constant stays, so that each curve has its own level even without `by` as a term.
     modifier = as_value(by, nobs)
     if not isinstance(modifier, Factor):
-        return Smooth(columns * as_vector(by), penalties)
+        return Smooth(columns * as_vector(by), penalties, margins, as_vector(by)[None])
     count = len(modifier.levels)
     check_size(count * len(columns), nobs, "a curve for each level of by=")
     dummies = modifier.codes == np.arange(count)[:, None]
     stacked = block_diag(*[penalties] * count).reshape(-1, count * len(columns))
-    return Smooth(row_products(columns, dummies), stacked)
+    return Smooth(row_products(columns, dummies), stacked, margins, dummies)
 
 
 def s(*variables: Any, k: int | None = None, by: Any = None, bs: str = "cr") -> Any:
@@ -83,22 +84,32 @@ def s(*variables: Any, k: int | None = None, by: Any = None, bs: str = "cr") -> 
     # The default must leave degrees of freedom over in a small sample.
     size = check_count("k", k, 3, MAX_BASIS) if k is not None else min(DEFAULT_K, len(x) // 4)
     basis, penalty = _cubic_margin(x, max(size, 3))
-    return _smooth(basis, penalty[None], by)
+    return _smooth(basis, penalty[None], by, [(x, len(basis))])
 
 
-def te(*variables: Any, k: Any = DEFAULT_MARGIN_K, by: Any = None, bs: str = "cr") -> Any:
+def te(
+    *variables: Any,
+    k: Any = DEFAULT_MARGIN_K,
+    by: Any = None,
+    bs: str = "cr",
+    constraints: str = "center",
+) -> Any:
     """Of variables, mgcv's penalised surface. Of bases, patsy's unpenalised product."""
     check_choice("bs", bs, ("cr",))
+    check_choice("constraints", constraints, ("center",))  # every model has an intercept
     if len(variables) < 2:
         raise PredconfError("te() takes two or more variables; for one write s(x)")
     if all(isinstance(variable, Numeric) for variable in variables):
-        bases = [variable.columns for variable in reversed(variables)]
-        check_size(int(np.prod([len(basis) for basis in bases])), bases[0].shape[1], "te()")
-        return Numeric(reduce(row_products, bases), spline=True)
+        if by is not None:
+            raise PredconfError("a product of bases takes no by=; write te(...):factor")
+        given = [variable.columns for variable in reversed(variables)]
+        check_size(int(np.prod([len(basis) for basis in given])), given[0].shape[1], "te()")
+        return Numeric(reduce(row_products, given), spline=True)
     vectors = [as_vector(variable) for variable in variables]
     sizes = [check_count("k", size, 3, MAX_BASIS) for size in np.broadcast_to(k, len(vectors))]
     check_size(int(np.prod(sizes, dtype=float)), len(vectors[0]), "te()")
     bases, roughness = zip(*map(_cubic_margin, vectors, sizes), strict=True)
     grids = np.meshgrid(*roughness, indexing="ij")
     penalties = np.array([grid.ravel(order="F") for grid in grids])
-    return _smooth(reduce(row_products, bases), penalties, by)
+    margins = list(zip(vectors, map(len, bases), strict=True))
+    return _smooth(reduce(row_products, bases), penalties, by, margins)

@@ -105,7 +105,9 @@ def _regression_spline(name: str, x: Any, df: int | None, knots: Any, **options:
         raise PredconfError(f"give df or knots, as in {name}(x, df=5)")
     if df is not None:
         df = check_count("df", df, 1, MAX_BASIS)
-        check_size(df, len(x), "this spline")
+    if knots is not None:
+        check_count("the number of knots", np.size(knots), 0, MAX_BASIS)
+    check_size(df or np.size(knots), len(x), "this spline")
     if x.min() == x.max():
         return Numeric(x[None], spline=True)
     columns = TRANSFORMS[name](x, df=df, knots=knots, **options)

@@ -12,6 +12,8 @@ import pandas as pd
 from predconf._base import Array, PredconfError
 from predconf._design.table import level_codes
 
+Margins = list[tuple[Array, int]]  # each variable of a smooth, with the size of its basis
+
 
 @dataclass(frozen=True)
 class Numeric:
@@ -45,6 +47,8 @@ class Factor:
 class Smooth:
     columns: Array
     penalties: Array  # (smoothing parameters, columns): the diagonal of each penalty
+    margins: Margins
+    by: Array | None = None  # (curves, n): what each curve is multiplied by
 
 
 @dataclass(frozen=True)

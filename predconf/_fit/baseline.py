@@ -10,7 +10,7 @@ import numpy as np
 from predconf._base import Array
 from predconf._fit.families import Outcome
 from predconf._fit.irls import DEVIANCE_ONLY, EXACT, Fit, fit_glm
-from predconf._fit.reml import fit_smooth, smoothing_for
+from predconf._fit.reml import fit_smooth, smoothing_ceiling, smoothing_for
 from predconf._fit.solver import Gram, Solver
 from predconf._fit.space import ROUNDING, Space, orthonormalize
 
@@ -65,6 +65,10 @@ class Adjuster:
     def _unweighted(self) -> Gram:
         return self.solver.gram if self.solver.gram.weights is None else Gram(self.space, None)
 
+    @cached_property
+    def _ceiling(self) -> Array:
+        return smoothing_ceiling(self.solver.gram, self.log_lambda)
+
     def _ridge(self, strength: float) -> Solver:
         """Unit weights, and the same relative ridge on every penalised column."""
         space = self.space
@@ -83,7 +87,8 @@ class Adjuster:
         """Residualise a (batch, q, n) array, finding each block's rank.
 
         Without `log_lambda`, each block is smoothed by its own REML, but never more than the
-        outcome: whatever a penalty leaves in both would be credited to the prediction.
+        outcome: whatever a penalty leaves in both would be credited to the prediction. For that
+        reason random intercepts are removed whole.
         """
         space, nobs = self.space, self.space.nobs
         means = candidates.mean(axis=-1, keepdims=True)
@@ -109,7 +114,7 @@ class Adjuster:
         solver = self.solver
         if space.penalized:
             if log_lambda is None:
-                log_lambda = smoothing_for(solver.gram, values, self.log_lambda)
+                log_lambda = smoothing_for(solver.gram, values, self._ceiling)
             solver = Solver(solver.gram, np.exp(log_lambda) @ space.penalties)
         if space.penalized or solver.gram.weights is not None:
             smooth = solver.regress(values)

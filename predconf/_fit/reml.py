@@ -17,6 +17,8 @@ from predconf._fit.space import Space
 
 # How far log(lambda) may go beyond the range in which it shrinks some columns and not others.
 _BELOW, _ABOVE = 20.0, 14.0
+_UNSHRUNK = 8.0  # above the lowest: shrinks by parts in a million, and keeps H well conditioned
+_MAX_SHIFT = 0.1  # in z; it takes a test's level from 5% to 5.1%
 _GRID = 16
 _MAX_NEWTON, _MAX_STEP = 100, 5.0
 _MAX_OUTER = 60
@@ -145,6 +147,28 @@ def _minimize(criterion: Criterion, start: Array, low: Array, high: Array) -> Ar
     return best
 
 
+def smoothing_ceiling(gram: Gram, log_lambda: Array) -> Array:
+    """The most smoothing that a prediction may get, when the outcome's is `log_lambda`.
+
+    What a penalty leaves in both outcome and prediction is credited to the prediction. That
+    shifts its z statistic by about tr(S_outcome (I - S_prediction)) / sqrt(n), for smoothers S.
+    """
+    space = gram.space
+    ceiling, intercepts = log_lambda.copy(), list(space.intercepts)
+    # Every level adds to the shift, even where REML finds no variance between them in the outcome.
+    ceiling[intercepts] = _bounds(gram)[0][intercepts] + _UNSHRUNK
+    curves = np.delete(np.arange(len(ceiling)), intercepts)
+    roots = np.sqrt(np.exp(ceiling[curves]) @ space.penalties[curves, space.levels.size :])
+    if roots.any():
+        inverse = Solver(gram, np.exp(ceiling) @ space.penalties).inverse
+        shrunk = np.linalg.eigvalsh(inverse * np.outer(roots, roots)).clip(0, 1)
+        cuts = np.linspace(-12, 0, 49)
+        scaled = np.exp(cuts)[:, None] * shrunk
+        shifts = (scaled / (1 - shrunk + scaled)) @ (1 - shrunk) / np.sqrt(space.nobs)
+        ceiling[curves] += np.interp(_MAX_SHIFT, shifts, cuts)
+    return ceiling
+
+
 def smoothing_for(gram: Gram, responses: Array, ceiling: Array) -> Array:
     """log(lambda), at most `ceiling`, for each (q, n) block of a batch of responses."""
     weighted = gram.weigh(responses)
@@ -152,7 +176,10 @@ def smoothing_for(gram: Gram, responses: Array, ceiling: Array) -> Array:
     count = responses.shape[-2]
     rank = max(int(responses.any(axis=-1).sum(axis=-1).max()), 1)
     criterion = Criterion(gram, gram.space.project(weighted), total, np.ones(count), rank, False)
-    low = np.minimum(_bounds(gram)[0], ceiling)
+    low, intercepts = np.minimum(_bounds(gram)[0], ceiling), list(gram.space.intercepts)
+    low[intercepts] = ceiling[intercepts]
+    if len(intercepts) == len(ceiling):
+        return np.tile(ceiling, (len(responses), 1))
     return _minimize(criterion, _grid_start(criterion, low, ceiling), low, ceiling)
 
 

@@ -33,6 +33,7 @@ class Space:
     # Column k is to_raw[:, k] @ (the raw columns) + to_levels[:, k] @ (the level dummies).
     to_raw: Array
     to_levels: Array
+    intercepts: tuple[int, ...] = ()  # the penalties that belong to random intercepts
 
     @property
     def nobs(self) -> int:
@@ -89,7 +90,8 @@ class Space:
         levels = Grouping.of(self.levels.codes[rows])
         split = self.levels.size
         penalties = np.hstack([self.penalties[:, : levels.size], self.penalties[:, split:]])
-        return build_space(self.columns[:, rows], levels, penalties, magnitude=1e4)
+        space = build_space(self.columns[:, rows], levels, penalties, magnitude=1e4)
+        return replace(space, intercepts=self.intercepts)
 
 
 def product(left: Array, right: Array) -> Array:
@@ -193,6 +195,6 @@ def _orthonormal_mix(columns: Array, gram: Array, free: Array, floors: Array) ->
             return np.linalg.inv(factor) / lengths
     triangle = np.zeros((0, len(free)))
     for rows in row_chunks(columns.shape[1], min(len(free), 16)):
-        triangle = np.linalg.qr(np.vstack([triangle, columns[free, rows].T]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, columns[free, rows].T]), mode="r"))
     _, mix = orthonormalize(triangle.T, floors)
     return mix[np.diag(mix) != 0]

@@ -141,7 +141,9 @@ class Sandwich(Covariance):
         count = len(contrasts)
         if fitted.shape[-1] > count * self.clusters.size:
             flat = fitted.reshape(count * self.clusters.size, -1)
-            fitted = np.linalg.qr(flat.T, mode="r").T.reshape(count, self.clusters.size, -1)
+            fitted = np.transpose(np.linalg.qr(flat.T, mode="r")).reshape(
+                count, self.clusters.size, -1
+            )
         sizes, axes = np.linalg.eigh(own.sum(axis=-1) - np.einsum("sid,tid->st", fitted, fitted))
         if sizes[0] <= 0:
             return np.nan

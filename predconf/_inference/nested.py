@@ -95,7 +95,7 @@ class Nested:
         self.full = baseline.extend(self.residuals)
         self.rank = int(self.residuals.kept.sum())
         before, after = baseline.fit.penalized_deviance, self.full.penalized_deviance
-        self.drop = float(max(before - after, 0)) if self.rank else 0.0
+        self.drop = max(float(before - after), 0.0) if self.rank else 0.0
         self.coef = self.full.coef[baseline.space.size :]
         if self.rank and baseline.outcome.family.linear:
             # Exact where a difference of two large sums of squares would not be.
@@ -147,14 +147,13 @@ class Nested:
     def _two_sided(self, covariance: Covariance, kind: str) -> HypothesisTest:
         robust = covariance.name != "nonrobust"
         known = self.baseline.outcome.family.known_scale
-        method = (
-            f"{'z' if kind == 't' and known and covariance.name != 'cluster' else _NAMES[kind]}"
-        )
-        method += " test"
+        normal = kind == "t" and known and covariance.name != "cluster"
+        method = f"{'z' if normal else _NAMES[kind]} test"
         if robust and kind in ("lr", "score"):
             raise PredconfError(
-                f"The {method} has no robust form, so it would ignore cov_type={covariance.name!r}. "
-                'Use kind="wald", or permutation_test(), whose score statistic is robust.'
+                f"The {method} has no robust form, so it would ignore "
+                f'cov_type={covariance.name!r}. Use kind="wald", or permutation_test(), whose '
+                "score statistic is robust."
             )
         if kind == "F" and known and covariance.name != "cluster":
             raise PredconfError('This family has no estimated scale, so no F test. Use kind="lr".')
