@@ -46,6 +46,17 @@ def weakly_missed(name: str, strength: float, rng: np.random.Generator) -> Outco
     }
 
 
+def far_tail(rng: np.random.Generator) -> Outcomes:
+    """Rejections at 1% under unequal variances."""
+    results = fit(pc.simulate.situation("unequal_variance", rng=rng))
+    tests = {
+        "classical": results.test(),
+        "permutation": results.permutation_test(PERMUTATIONS, rng=rng),
+        "permutation within sites": results.permutation_test(PERMUTATIONS, blocks="site", rng=rng),
+    }
+    return {name: test.pvalue <= 0.01 for name, test in tests.items()}
+
+
 def twenty_clusters(rng: np.random.Generator) -> Outcomes:
     data = pc.simulate.situation("plain", 400, rng=rng)
     cluster = np.repeat(np.arange(20), np.linspace(6, 34, 20).round().astype(int))
@@ -98,7 +109,7 @@ def _truth(name: str, family: str, effect: float) -> pd.Series:
 
 def coverage(name: str, family: str, effect: float, rng: np.random.Generator) -> Outcomes:
     data = pc.simulate.situation(name, 500, family=family, effect=effect, rng=rng)
-    table = fit(data).bootstrap(399, groups=data.attrs["groups"], rng=rng)
+    table = fit(data).bootstrap(199, groups=data.attrs["groups"], rng=rng)
     truth = _truth(name, family, effect).copy()
     if effect == 0:
         truth[["prediction", "partial_corr", "partial_r2"]] = 0
@@ -148,6 +159,7 @@ def cells() -> list[Cell]:
     return [
         *(Cell("null", f"{x}, {y}", partial(rejections, x, y), targets=z) for x, y, z in nulls),
         Cell("null", "20 unequal clusters", twenty_clusters, targets=clustered),
+        Cell("tail", "unequal_variance, α = 0.01", far_tail, 5000),
         Cell("null", "three classes", three_classes, targets=right),
         *(
             Cell("faint", f"{x}, strength {y}", partial(weakly_missed, x, y), targets=silent)

@@ -34,25 +34,29 @@ def abide(path: Path, weight: float, rng: np.random.Generator) -> pd.DataFrame:
     return pd.concat([data, y.rename("y")], axis=1)
 
 
-def _features(data: pd.DataFrame) -> dict[str, np.ndarray]:
+def _adjusted_inputs(data: pd.DataFrame, training: slice) -> np.ndarray:
     raw = data.filter(like="x").to_numpy()
     confound = np.column_stack([np.ones(len(data)), data["confound"]])
-    return {"input": raw - confound @ np.linalg.lstsq(confound, raw)[0], "output": raw}
+    return raw - confound @ np.linalg.lstsq(confound[training], raw[training])[0]
 
 
 def hold_out(draw: Draw, model: Any, family: str, term: str, rng: np.random.Generator) -> Outcomes:
+    """As in the paper, output adjustment is applied to the input-adjusted model's predictions."""
     data = draw(rng)
-    half, outcomes = len(data) // 2, {}
-    for method, X in _features(data).items():
-        fitted = make_pipeline(StandardScaler(), model).fit(X[:half], data["y"][:half])
-        outputs = ("decision_function", "predict_proba", "predict")
-        pred = next(getattr(fitted, x) for x in outputs if hasattr(fitted, x))(X[half:])
-        test = data[["y", "confound"]][half:].assign(pred=pred.reshape(len(pred), -1)[:, -1])
-        formula = "y ~ pred" if method == "input" else f"y ~ pred + {term}"
-        results = pc.glm(formula, test, family=family).fit()
-        outcomes[f"{method} adjustment"] = results.test().pvalue <= ALPHA
-    permuted = results.permutation_test(199, rng=rng)
-    return outcomes | {"output, permutation": permuted.pvalue <= ALPHA}
+    half = len(data) // 2
+    X = _adjusted_inputs(data, slice(half))
+    fitted = make_pipeline(StandardScaler(), model).fit(X[:half], data["y"][:half])
+    outputs = ("decision_function", "predict_proba", "predict")
+    pred = next(getattr(fitted, x) for x in outputs if hasattr(fitted, x))(X[half:])
+    test = data[["y", "confound"]][half:].assign(pred=pred.reshape(len(pred), -1)[:, -1])
+    plain, adjusted = (
+        pc.glm(f"y ~ pred{x}", test, family=family).fit() for x in ("", f" + {term}")
+    )
+    return {
+        "input adjustment": plain.test().pvalue <= ALPHA,
+        "output adjustment": adjusted.test().pvalue <= ALPHA,
+        "output, permutation": adjusted.permutation_test(199, rng=rng).pvalue <= ALPHA,
+    }
 
 
 def five_fold(draw: Draw, family: str, term: str, rng: np.random.Generator) -> Outcomes:
@@ -60,11 +64,10 @@ def five_fold(draw: Draw, family: str, term: str, rng: np.random.Generator) -> O
     data, outcomes = draw(rng), {}
     if family == "gaussian":
         data["y"] -= data["y"].mean()  # kernel ridge has no intercept
-    model = make_pipeline(StandardScaler(), KernelRidge(kernel="rbf"))
-    for method, X in _features(data).items():
-        formula = "y ~ pred" if method == "input" else f"y ~ pred + {term}"
-        results = pc.cross_validate(model, X, formula, data, family=family)
-        outcomes[f"{method} adjustment"] = results.permutation_test(39, rng=rng).pvalue <= ALPHA
+    X = StandardScaler().fit_transform(_adjusted_inputs(data, slice(None)))
+    for method, formula in (("input", "y ~ pred"), ("output", f"y ~ pred + {term}")):
+        results = pc.cross_validate(KernelRidge(kernel="rbf"), X, formula, data, family=family)
+        outcomes[f"{method} adjustment"] = results.permutation_test(19, rng=rng).pvalue <= ALPHA
     return outcomes
 
 

@@ -13,9 +13,11 @@ COLUMNS = 50
 
 def screened(name: str, family: str, effect: float, rng: np.random.Generator) -> Outcomes:
     data = pc.simulate.situation(name, family=family, effect=effect, rng=rng)
-    noise = rng.normal(size=(len(data), COLUMNS))
+    noise = rng.normal(size=(len(data), 10 if name == "families" else COLUMNS))
     if name == "unequal_variance":
         noise *= np.array([0.5, 1, 1, 3])[data["site"].cat.codes, None]
+    if name == "skewed":
+        noise = np.exp(noise)
     if name == "families":
         noise += rng.normal(size=noise.shape)[data["family"]]
     columns = noise + 0.03 * data[["age"]].to_numpy()
@@ -92,6 +94,7 @@ def cells() -> list[Cell]:
     nulls = {
         "screen, plain": partial(screened, "plain", "gaussian", 0),
         "screen, unequal variance": partial(screened, "unequal_variance", "gaussian", 0),
+        "screen, skewed": partial(screened, "skewed", "gaussian", 0),
         "screen, binomial": partial(screened, "plain", "binomial", 0),
         "screen, families": partial(screened, "families", "gaussian", 0),
         "compare, equally good": partial(compared, (1, 1, 1), "gaussian"),

@@ -15,6 +15,7 @@ from predconf._analysis.problem import Problem
 from predconf._analysis.result import Result
 from predconf._base import Array, PredconfError, check_choice, warn
 from predconf._fit.grouping import Grouping
+from predconf._inference.checks import Checks
 from predconf._inference.permutation import ResidualPermutation, count_reaching
 from predconf._inference.pvalues import ALTERNATIVES, binomial_interval
 from predconf._inference.shuffling import Shuffler, constant_within
@@ -140,6 +141,13 @@ def residual_permutation(
     return ResidualPermutation(problem.baseline, shuffler, problem.clusters(groups))
 
 
+def _variances_differ(evaluation: Evaluation) -> bool:
+    if not evaluation.nested.rank or evaluation.partial_r2 > 1 - 1e-9:
+        return False
+    checks = Checks(evaluation.nested, None, evaluation.problem.depth)
+    return not checks.categorical and checks.unequal_variance()[0] < 0.001
+
+
 def permute_fixed(
     evaluation: Evaluation,
     n_resamples: int,
@@ -163,9 +171,9 @@ def permute_fixed(
     columns = problem.prediction_matrix.columns if nested.rank else None
     permutation = residual_permutation(problem, blocks, groups, columns)
     if nested.rank:
-        values = nested.directions * problem.family.sign
-        statistic = float(permutation.observed(values[None])[0])
-        null = permutation.null(values, count, seed, n_jobs)
+        studentizer = permutation.studentizer(nested.directions[None] * problem.family.sign)
+        statistic = float(permutation.observed(studentizer)[0])
+        null = permutation.null(studentizer, count, seed, n_jobs)
         if count > 20 and np.ptp(null) <= 1e-9 * np.abs(null).max():
             raise PredconfError(
                 "Every permutation gives the same statistic: the prediction has the same pattern "
@@ -184,4 +192,10 @@ def permute_fixed(
         "Permutation does not repair a missed curve or interaction; diagnose() looks for those.",
         wording.INDEPENDENT_DATA,
     ]
+    if blocks is None and _variances_differ(evaluation):
+        notes.insert(
+            0,
+            "The variances are unequal. The test holds near 0.05, but p-values far below that "
+            "are too small. Pass what the variance differs by, such as site, as blocks=.",
+        )
     return PermutationResults(statistic, null, alternative, seed, method, name, notes)

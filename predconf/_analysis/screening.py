@@ -76,7 +76,7 @@ def screen(
     job = _Job(template, problem, columns, cov_type, grouping, permutation, count, seed)
 
     numbers = np.full((len(columns.names), len(_NUMBERS)), np.nan)
-    notes, largest = np.full(len(numbers), "", dtype=object), np.zeros(count)
+    notes, largest = np.full(len(numbers), "", dtype=object), np.zeros((2, count))
     parts = batches(len(numbers), problem.prediction_block.size, _CELLS)
     for part, piece in zip(
         parts, run(_Job.score, job, parts, n_jobs, "Columns", True), strict=True
@@ -87,7 +87,7 @@ def screen(
     frame["pvalue_fdr"] = false_discovery(frame["pvalue"].to_numpy())
     if count:
         frame["pvalue_perm"] = (reached + 1) / (count + 1)
-        frame["pvalue_fwer"] = family_wise(observed, largest)
+        frame["pvalue_fwer"] = np.maximum(*(family_wise(observed, x) for x in largest))
     frame["nobs"], frame["note"] = frame.pop("nobs").fillna(0).astype(int), notes
     return job.results(frame, groups)
 
@@ -118,7 +118,7 @@ class _Job:
                 residuals += self._score_alike(values, places, seen, numbers, notes)
             except PredconfError as error:
                 notes[places] = str(error) if seen.any() else "has no values"
-        largest = np.zeros(self.count)
+        largest = np.zeros((2, self.count))
         if self.permutation and residuals:
             places = np.concatenate([x for x, _ in residuals])
             stacked = _stack([x for _, x in residuals])
@@ -215,7 +215,8 @@ class _Job:
             methods += (
                 f" For family-wise p-values the confound model's residuals were "
                 f"{describe_shuffling(self.permutation.shuffler)} {self.count:,} times, and the "
-                "largest studentised statistic was kept."
+                "largest studentised statistic was kept. The same was done with sign flips, and "
+                "the larger of the two p-values is given."
             )
         return ScreenResults(
             frame,

@@ -6,6 +6,7 @@ Nothing is refitted: each permutation costs a few matrix products.
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -122,16 +123,24 @@ class ResidualPermutation:
             self.solver = Solver(gram, fitted.penalty * ratio)
         self.residuals = baseline.fit.score / self.solver.gram.root_weights
 
-    def observed(self, values: Array) -> Array:
-        """The statistic of each of (m, q, n) residualised candidates."""
-        fit = self.baseline.fit
-        studentizer = Studentizer.of(values, fit.solver, self.clusters, self.depth)
-        return studentizer.statistics(fit.pearson[None])[0]
-
     def studentizer(self, values: Array) -> Studentizer:
+        """For (m, q, n) residualised candidates."""
         if self.solver is not self.baseline.solver:
             values = self.solver.residualize(values)
         return Studentizer.of(values, self.solver, self.clusters, self.depth)
+
+    def observed(self, studentizer: Studentizer) -> Array:
+        return studentizer.statistics(self.residuals[None])[0]
+
+    def flipping(self) -> ResidualPermutation | None:
+        """The same with sign flips; None where this flips already."""
+        if self.shuffler.flips:
+            return None
+        other, nobs = copy(self), self.shuffler.nobs
+        other.shuffler = Shuffler(nobs, None, None)
+        other.shuffler.groups = self.shuffler.groups or Grouping(np.arange(nobs), nobs)
+        other.shuffler.flips = True
+        return other
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         residuals = self.shuffler.rearrange(self.residuals, rng, count)
@@ -140,9 +149,9 @@ class ResidualPermutation:
             return self.solver.residualize(residuals)
         return self.solver.residualize(residuals / gram.root_weights) * gram.root_weights
 
-    def null(self, values: Array, count: int, seed: int, n_jobs: int | None) -> Array:
-        """The null distribution of one (q, n) candidate."""
-        shared = (self, self.studentizer(values[None]), seed)
+    def null(self, studentizer: Studentizer, count: int, seed: int, n_jobs: int | None) -> Array:
+        """The null distribution of one candidate."""
+        shared = (self, studentizer, seed)
         tasks = numbered_batches(count, batch_size(len(self.residuals)))
         return np.concatenate(list(run(_null_batch, shared, tasks, n_jobs, "Permutations", True)))
 

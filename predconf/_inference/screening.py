@@ -61,17 +61,22 @@ def score_batch(baseline: Baseline, residuals: Residuals) -> Scores:
 def permute_batch(
     permutation: ResidualPermutation, values: Array, count: int, seed: int
 ) -> tuple[Array, Array, Array]:
-    """Each candidate's |statistic| and how often it was reached; each permutation's largest.
+    """Each candidate's |statistic|, how often shuffles reached it, and (2, count) maxima.
 
-    The permutations depend on the seed alone, so all batches of candidates share them.
+    The maxima are under shuffles and under sign flips. A family-wise p-value rests on the far
+    tail, where shuffles are too liberal under unequal variances and flips under skewed noise.
+    The draws depend on the seed alone, so all batches of candidates share them.
     """
-    observed, studentizer = np.abs(permutation.observed(values)), permutation.studentizer(values)
+    studentizer, flipping = permutation.studentizer(values), permutation.flipping()
+    observed = np.abs(permutation.observed(studentizer))
     floor, reached, largest = tie_floor(observed), np.zeros(len(values), int), []
     for number, size in numbered_batches(count, batch_size(values.shape[-1])):
-        null = np.abs(studentizer.statistics(permutation.draw(stream(seed, number), size)))
+        rng = stream(seed, number)
+        null = np.abs(studentizer.statistics(permutation.draw(rng, size)))
         reached += np.count_nonzero(null >= floor, axis=0)
-        largest.append(null.max(axis=1))
-    return observed, reached, np.concatenate(largest)
+        flipped = np.abs(studentizer.statistics(flipping.draw(rng, size))) if flipping else null
+        largest.append([null.max(axis=1), flipped.max(axis=1)])
+    return observed, reached, np.hstack(largest)
 
 
 def family_wise(observed: Array, largest: Array) -> Array:
