@@ -78,9 +78,9 @@ class AttributionResults(Result):
     def summary(self) -> Summary:
         ranked = self._ranked if self._orders else self._ranked[["shared"]]
         finding = (
-            f"Of the {wording.percent(ranked['shared'].sum())} of {wording.variation(self._problem)} "
-            f"that the prediction shares with the confounds, {ranked.index[0]} accounts for "
-            f"{wording.percent(ranked['shared'].iloc[0])}."
+            f"The prediction shares {wording.percent(ranked['shared'].sum())} of the "
+            f"{wording.variation(self._problem)} with the confounds. The largest part, "
+            f"{100 * ranked['shared'].iloc[0]:.2f} percentage points, is due to {ranked.index[0]}."
         )
         note = (
             "Each value is how much the term lowers the increment, averaged over the orders in "
@@ -90,7 +90,7 @@ class AttributionResults(Result):
         return Summary(
             f"Attribution: {self._problem.design.text}",
             finding,
-            [Table("Term", ranked)],
+            [Table("Shared part by term", ranked)],
             notes=[note],
         )
 

@@ -161,8 +161,8 @@ class BiasResults(Result):
         return Summary(
             f"Bias test: {design.text}",
             finding,
-            [Table("Confound", self._frame)],
-            notes=[note, self._methods],
+            [Table("Bias by confound", self._frame)],
+            notes=[note],
         )
 
     def plot(self, *, ax: Any = None) -> Any:

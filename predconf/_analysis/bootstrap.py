@@ -91,5 +91,7 @@ def _section(table: pd.DataFrame, methods: str, level: float, seed: int) -> Sect
         f"The increment is {estimate:.4f} ({100 * level:g}% interval {low:.4f} to {high:.4f})."
     )
     note = "An increment cannot be negative, so judge whether it is zero by the test."
-    summary = Summary("Bootstrap intervals", finding, [Table("Part", table)], notes=[note])
+    summary = Summary(
+        "Bootstrap intervals", finding, [Table("Estimates with intervals", table)], notes=[note]
+    )
     return Section(summary, methods, [Figure("The parts with their intervals.", draw)], seed=seed)

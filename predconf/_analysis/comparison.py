@@ -62,7 +62,7 @@ def compare(
     level = check_level("confidence_level", confidence_level)
     models = _read_models(predictions, template.table)
     incomplete = np.any([np.isnan(values).any(axis=0) for values in models.values()], axis=0)
-    evaluations = {}
+    evaluations: dict[Any, Evaluation] = {}
     for name, values in models.items():
         values = np.where(incomplete, np.nan, values)
         try:
@@ -221,8 +221,8 @@ class ComparisonResults(Result):
             f"Comparison: {self._formula}",
             finding,
             [
-                Table("Prediction", shown),
-                Table("Difference", self._pairs, most_rows=15),
+                Table("Increments", shown),
+                Table("Differences", self._pairs, most_rows=15),
                 wording.rows_sentence(problem),
             ],
             shared_flags(self._evaluations),

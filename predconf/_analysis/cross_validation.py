@@ -171,7 +171,7 @@ class CrossValidationResults(Result):
             notes.append("The folds are too small to be scored apart, so their rows are pooled.")
         if unscored := int(self._folds["prediction"].isna().sum()):
             notes.append(
-                f"{unscored} fold(s) are left out of the mean: they hold one value of the outcome, "
+                f"The mean leaves out {unscored} of {len(self._folds)} folds, for one value of the outcome "
                 "or too few rows for the confounds."
             )
         if self.partial_corr < 0:
@@ -201,7 +201,7 @@ class CrossValidationResults(Result):
             f"{wording.partition_sentence(problem, self.partition)}{direction}.",
             [
                 wording.partition_table(problem, {"mean of folds": self.partition}),
-                Table("Fold", self.folds, most_rows=10),
+                Table("Test folds", self.folds, most_rows=10),
                 wording.rows_sentence(problem) + raw,
             ],
             flags,

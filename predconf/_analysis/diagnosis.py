@@ -94,7 +94,7 @@ def _variance(evaluation: Evaluation, checks: Checks) -> Verdict:
     if checks.categorical:
         return Verdict()
     pvalue, ratio = checks.unequal_variance()
-    if evaluation.cov_type != "nonrobust" or pvalue > _CLEAR or ratio < 1.07:
+    if evaluation.cov_type != "nonrobust" or pvalue > _CLEAR / 5 or ratio < 1.1:
         return Verdict(pvalue)
     detail = (
         "Outcome and prediction are both noisier in the same rows, so the classical standard "
@@ -141,9 +141,7 @@ def _influence(evaluation: Evaluation, checks: Checks) -> Verdict:
     rows = evaluation.problem.design.index[checks.decisive_observations()].tolist()
     if not rows:
         return Verdict()
-    detail = (
-        f"The effect rests on {len(rows)} row(s); without them p exceeds 0.1. Check their values."
-    )
+    detail = f"The effect rests on {len(rows)} of the rows; without them p exceeds 0.1. Check their values."
     return Verdict(np.nan, True, f"data.drop(index={rows})", detail)
 
 

@@ -167,7 +167,7 @@ def permute_fixed(
         )
     groups = problem.grouping(groups, "groups") or evaluation.groups
     if groups is not None and groups.size <= nested.rank + 1:
-        raise PredconfError(f"{groups.size} groups are too few to test {nested.rank} column(s).")
+        raise PredconfError(f"{groups.size} groups are too few to test this prediction.")
     columns = problem.prediction_matrix.columns if nested.rank else None
     permutation = residual_permutation(problem, blocks, groups, columns)
     if nested.rank:

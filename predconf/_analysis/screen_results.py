@@ -63,10 +63,10 @@ class ScreenResults(Result):
         )
         notes = [*wording.design_notes(self._problem), *self._notes]
         if noted := int((frame["note"] != "").sum()):
-            notes.insert(0, f"{noted:,} row(s) of to_frame() carry a note, such as missing values.")
+            notes.insert(0, f"to_frame() has a note on {noted:,} of its rows.")
         shown = [x for x in frame if x in ("delta", "partial_corr", "pvalue", "pvalue_fdr", column)]
         table = Table(
-            self._unit.capitalize(), self._ranked[shown], {"partial_corr": "+.3f"}, most_rows=10
+            f"Top {self._unit}s", self._ranked[shown], {"partial_corr": "+.3f"}, most_rows=10
         )
         body: list[Table | str] = [table, wording.rows_sentence(self._problem)]
         return Summary(self._title, finding, body, self._flags(), notes)
@@ -87,5 +87,7 @@ class ScreenResults(Result):
 
     def _section(self) -> Section:
         figure = Figure(f"The {self._unit}s, beyond the confounds.", lambda ax: self.plot(ax=ax))
-        more = Table(self._unit.capitalize(), self._ranked, {"statistic": ".2f"}, most_rows=100)
-        return Section(self.summary(), self._methods, [figure], [more], self.seed)
+        more = Table(f"All {self._unit}s", self._ranked, {"statistic": ".2f"}, most_rows=100)
+        return Section(
+            self.summary(), self._methods, [figure], [more] * (len(self._frame) > 10), self.seed
+        )

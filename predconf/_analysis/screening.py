@@ -88,6 +88,8 @@ def screen(
     if count:
         frame["pvalue_perm"] = (reached + 1) / (count + 1)
         frame["pvalue_fwer"] = np.maximum(*(family_wise(observed, x) for x in largest))
+        at_odds = (frame["pvalue"] < 1e-4) & (frame["pvalue_perm"] > max(0.01, 5 / count))
+        notes[at_odds] = "outliers or unequal variance: trust the permutation p-values"
     frame["nobs"], frame["note"] = frame.pop("nobs").fillna(0).astype(int), notes
     return job.results(frame, groups)
 
@@ -134,10 +136,8 @@ class _Job:
         if gaps.any() and self.template.options["missing"] == "raise":
             raise PredconfError('The predictions have missing values. Use missing="drop".')
         alike = defaultdict(list)
-        for place, incomplete in zip(
-            np.flatnonzero(notes == ""), gaps.any(axis=1)[notes == ""], strict=True
-        ):
-            alike[gaps[place].tobytes() if incomplete else b""].append(place)
+        for place in np.flatnonzero(notes == ""):
+            alike[np.packbits(gaps[place]).tobytes()].append(place)
         return ((np.array(places), ~gaps[places[0]]) for places in alike.values())
 
     def _score_alike(
@@ -173,7 +173,7 @@ class _Job:
         scores = score_batch(problem.baseline, residuals)
         statistic, pvalue = scores.statistic, scores.pvalue
         if self.cov_type != "nonrobust" or not can_batch(problem.baseline):
-            for place in np.flatnonzero(~np.isnan(pvalue)):
+            for place in np.flatnonzero(~np.isnan(pvalue)).tolist():
                 nested = Nested(problem.baseline, blocks[place])
                 test = nested.test(problem.covariance(nested.full, self.cov_type, groups))
                 statistic[place], pvalue[place] = test.statistic, test.pvalue
@@ -184,9 +184,10 @@ class _Job:
         numbers[places, 1:5] = np.transpose(
             [drop / problem.null.deviance, signed_root(drop / left, scores.sign), statistic, pvalue]
         )
+        notes[places[drop > (1 - 1e-12) * left]] = "reproduces the outcome; did it leak?"
         notes[places[scores.separates]] = "separates the outcome"
         notes[places[~scores.converged]] = "the fit did not converge"
-        for place in np.flatnonzero(~residuals.kept.any(axis=1)):
+        for place in np.flatnonzero(~residuals.kept.any(axis=1)).tolist():
             notes[places[place]] = (
                 "a function of the confounds" if np.ptp(values[place]) else "constant"
             )

@@ -80,7 +80,7 @@ def interval(estimate: Array, draws: Array, level: float, units: int) -> tuple[A
     draws are moved to have their median at the bias-corrected estimate.
     """
     tail = (1 - level) / 2
-    low, middle, high = np.quantile(draws, [tail, 0.5, 1 - tail], axis=-1)
+    low, middle, high = np.quantile(draws, [tail, 0.5, 1 - tail], axis=-1, method="weibull")
     centre, stretch = 2 * estimate - middle, expansion(units, level)
     low, high = centre + stretch * (low - middle), centre + stretch * (high - middle)
     return np.minimum(low, estimate), np.maximum(high, estimate)
@@ -95,13 +95,12 @@ def share_interval(
     starts at exactly 0 when that of the root holds 0.
     """
     if signs is None:
-        low, high = interval(np.asarray(estimate), draws, level, units)
-        return float(max(low, 0)), float(min(high, 1))
+        low, high = map(float, interval(np.asarray(estimate), draws, level, units))
+        return max(low, 0.0), min(high, 1.0)
     root = np.sign(signs[0]) * np.sqrt(estimate)
-    low, high = interval(root, np.sign(signs[1]) * np.sqrt(draws), level, units)
-    return float(0 if low <= 0 <= high else min(low**2, high**2)), float(
-        min(max(low**2, high**2), 1)
-    )
+    low, high = map(float, interval(root, np.sign(signs[1]) * np.sqrt(draws), level, units))
+    near, far = sorted([low**2, high**2])
+    return 0.0 if low <= 0 <= high else near, min(far, 1.0)
 
 
 def simultaneous(
@@ -118,5 +117,7 @@ def simultaneous(
     alone, corrected = (
         (1 + (x >= observed).sum(axis=1)) / (1 + len(largest)) for x in (sizes, largest)
     )
-    critical = -special.stdtrit(units - 1, special.ndtr(-np.quantile(largest, level)))
+    critical = -special.stdtrit(
+        units - 1, special.ndtr(-np.quantile(largest, level, method="weibull"))
+    )
     return critical * inflation * errors, alone, corrected

@@ -15,6 +15,7 @@ from predconf._inference.nested import Nested
 from predconf._inference.permutation import observation_leverage
 
 CRITICAL_Z = 1.96
+_HEAVY = 1.75  # in z. Ordinary skewed data often have a row that supplies 1.
 
 
 def _upper_tail(z: float) -> float:
@@ -62,7 +63,7 @@ class Checks:
         self.z = float(self.outcome @ self.prediction / np.sqrt(self.df))
 
     def _standardized(self, values: Array) -> Array:
-        return values * np.sqrt(self.df / max(values @ values, 1e-300))
+        return values * np.sqrt(self.df / max(float(values @ values), 1e-300))
 
     def _variance(self, weights: Array, residuals: Array) -> float:
         """Of their product's sum: the larger of the model's estimate and the robust one."""
@@ -110,7 +111,9 @@ class Checks:
             terms = (weights - weights.mean()) * (errors**2 - np.mean(errors**2))
             return _upper_tail(terms.sum() / np.sqrt(terms @ terms + 1e-300)), ratio
         spreads = np.abs(self.prediction) / np.sqrt(np.maximum(1 - self.solver.leverage, 1e-6))
-        return _upper_tail(_correlation(np.abs(errors), spreads) * np.sqrt(self.df)), ratio
+        # Roots, because the correlation of two skewed spreads is far from normal.
+        likeness = _correlation(np.sqrt(np.abs(errors)), np.sqrt(spreads))
+        return _upper_tail(likeness * np.sqrt(self.df)), ratio
 
     def overdispersion(self) -> tuple[float, float]:
         """The score test of Dean (1992), and the Pearson dispersion."""
@@ -136,10 +139,10 @@ class Checks:
         return _upper_tail(min(likeness) * np.sqrt(self.df)), 1 + 2 * likeness[0] * likeness[1]
 
     def decisive_observations(self) -> Array:
-        """Those that each move z by a whole unit, where the effect is gone without them."""
+        """Those that each supply nearly a significant z, where the effect is gone without them."""
         left = np.maximum(1 - observation_leverage(self.solver, self.depth), 0.05)
         pushes = np.sign(self.z) * self.outcome * self.prediction / left / np.sqrt(self.df)
-        heavy = pushes.reshape(-1, self.depth).sum(axis=1) > 1
+        heavy = pushes.reshape(-1, self.depth).sum(axis=1) > _HEAVY
         rows = np.flatnonzero(~heavy.repeat(self.depth))
         baseline = self.nested.baseline
         outcome = baseline.outcome.take(rows)
