@@ -31,8 +31,14 @@ class RegionResults(ScreenResults):
     ) -> None:
         super().__init__(scan.frame, title, models.plan.problem, methods, [], seed)
         self._models, self._predictions, self._unit = models, scan.predictions, unit
-        #: What ``delta`` would be by chance: its mean over regions and permutations.
-        self.null_mean_delta = scan.null_mean_delta
+        self._chance = scan.chance
+
+    @cached_property
+    def null_mean_delta(self) -> float:
+        """What ``delta`` would be by chance: its mean over regions and permutations."""
+        if self.seed is None:
+            return np.nan
+        return float(self._models.plan.increments(self._chance)[0].mean())
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each region, in the order of the labels.

@@ -27,8 +27,8 @@ from predconf.regions._features import Features, label_text
 from predconf.regions._labels import Regions
 from predconf.regions._ridge import BatchRidge, default_estimator
 
-_FOR_NULL_MEAN = 200  # increments, over all regions together
-_CACHE_CELLS, _ORDER_CELLS, _TASK_CELLS = 2**18, 2**20, 2**24
+_FOR_NULL_MEAN = 200  # predictions, over all regions together
+_BATCH_CELLS, _TASK_CELLS = 2**20, 2**24
 _MOST_IN_A_TASK = 1024
 _REFITS_IN_A_TASK = 32
 
@@ -61,7 +61,7 @@ class Models:
 class Scan(NamedTuple):
     frame: pd.DataFrame
     predictions: Array  # (regions, columns, rows)
-    null_mean_delta: float
+    chance: Array  # a sample of the predictions under permutation
 
 
 class _Piece(NamedTuple):
@@ -69,7 +69,7 @@ class _Piece(NamedTuple):
 
     places: Array
     null: Array  # (regions, permutations)
-    null_deltas: Array
+    chance: Array
     # These two come with the first permutations alone.
     numbers: Array | None  # (regions, 4): delta, partial correlation, statistic, raw score
     predictions: Array | None
@@ -82,7 +82,7 @@ class _Job:
     shuffler: Shuffler | None
     folds: list[Fold]
     seed: int
-    for_null_mean: int
+    kept: Array  # for each region, how many of its first permutations go into the sample
 
     def score(self, task: tuple[Array, range]) -> list[_Piece]:
         places, numbers = task
@@ -90,13 +90,12 @@ class _Job:
         orders = np.arange(plan.problem.design.nobs)[None]
         if self.shuffler:
             orders = np.vstack([orders, draw_orders(self.shuffler, self.seed, numbers)])
-        wanted, pieces = max(self.for_null_mean - numbers.start, 0), []
+        pieces = []
         for some, predictions in self._predict(places, orders):
             shape = predictions.shape[2:]
             statistics = plan.statistics(predictions.reshape(-1, *shape), self.folds)
             statistics = statistics.reshape(len(some), -1)
-            chance = predictions[:, 1 : 1 + wanted].reshape(-1, *shape)
-            deltas = plan.increments(chance)[0] if len(chance) else np.zeros(0)
+            chance = predictions[:, 1:][np.array(numbers) < self.kept[some, None]]
             found = pooled = None
             if numbers.start == 0:
                 observed = predictions[:, 0]
@@ -104,7 +103,7 @@ class _Job:
                     [*plan.increments(observed), statistics[:, 0], _raw_scores(plan, observed)]
                 )
                 pooled = np.ma.masked_invalid(observed).mean(axis=1).filled(np.nan)
-            pieces.append(_Piece(some, statistics[:, 1:], deltas, found, pooled))
+            pieces.append(_Piece(some, statistics[:, 1:], chance, found, pooled))
         return pieces
 
     def _predict(self, places: Array, orders: Array) -> Iterator[tuple[Array, Array]]:
@@ -122,7 +121,7 @@ class _Job:
         each = self.models.plan.empty(1).size * len(orders)
         for size, run_of_places in groupby(places, lambda place: len(members[place])):
             alike = np.array(list(run_of_places))
-            for part in batches(len(alike), each + size * orders.shape[1], _CACHE_CELLS):
+            for part in batches(len(alike), each + size * orders.shape[1], _BATCH_CELLS):
                 X = columns[np.array([members[place] for place in alike[part]])]
                 yield alike[part], self.ridge.predict(X, orders)
 
@@ -168,6 +167,8 @@ def _prepare(models: Models) -> tuple[Array, BatchRidge | None, bool]:
     places = places[np.argsort(sizes[places], kind="stable")]
     X = features.values if used.all() else features.values[:, used]
     ridge = BatchRidge.of(models.estimator, plan, X, sizes.max()) if np.isfinite(X).all() else None
+    if ridge and models.estimator is None:
+        return places, ridge, plan.keeps_splits
     # One fit by scikit-learn itself, which checks the estimator's parameters.
     learner, fitted, _ = models.fit(places[0])
     return places, ridge, plan.keeps_splits if ridge else Shortcut.applies(learner, fitted)
@@ -177,7 +178,7 @@ def _tasks(
     plan: Plan, places: Array, count: int, batched: bool, quick: bool
 ) -> list[tuple[Array, range]]:
     cells = plan.empty(1).size
-    step = int(np.clip(_ORDER_CELLS // cells, 1, _MOST_IN_A_TASK)) if quick else _REFITS_IN_A_TASK
+    step = int(np.clip(_BATCH_CELLS // cells, 1, _MOST_IN_A_TASK)) if quick else _REFITS_IN_A_TASK
     width = 1
     if batched:
         refits = 1 if quick else len(plan.splits)
@@ -197,7 +198,9 @@ def scan(
     folds = plan.folds
     if shuffler and shuffler.groups is not plan.groups:
         folds = plan.make_folds(shuffler.groups)
-    job = _Job(models, ridge, shuffler, folds, seed, -(-_FOR_NULL_MEAN // len(places)))
+    kept = np.zeros(len(regions.names), int)
+    kept[places[:: -(-len(places) // _FOR_NULL_MEAN)]] = -(-_FOR_NULL_MEAN // len(places))
+    job = _Job(models, ridge, shuffler, folds, seed, kept)
     tasks = _tasks(plan, places, count, ridge is not None, quick)
 
     size, nobs = len(regions.names), plan.problem.design.nobs
@@ -205,7 +208,7 @@ def scan(
         np.full((size, 4), np.nan),
         np.full((size, plan.problem.depth, nobs), np.nan),
     )
-    observed, reached, largest, deltas = numbers[:, 2], np.zeros(size), np.full(count, -np.inf), []
+    observed, reached, largest, chance = numbers[:, 2], np.zeros(size), np.full(count, -np.inf), []
     results = run(_Job.score, job, tasks, n_jobs, "Regions", ridge is not None)
     for (_, drawn), pieces in zip(tasks, results, strict=True):
         for piece in pieces:
@@ -215,7 +218,7 @@ def scan(
             reached[piece.places] += np.count_nonzero(~(piece.null < floors), axis=1)
             so_far = largest[drawn.start : drawn.stop]
             np.maximum(so_far, piece.null.max(axis=0), out=so_far)
-            deltas.append(piece.null_deltas)
+            chance.append(piece.chance)
 
     untested = np.isnan(observed) | (count == 0)
     pvalue = np.where(untested, np.nan, (reached + 1) / (count + 1))
@@ -232,5 +235,4 @@ def scan(
         "nobs": nobs,
         "note": np.where(constant, "constant", "").astype(object),
     }
-    chance = float(np.concatenate(deltas).mean()) if count else np.nan
-    return Scan(pd.DataFrame(columns, regions.names), predictions, chance)
+    return Scan(pd.DataFrame(columns, regions.names), predictions, np.concatenate(chance))

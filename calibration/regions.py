@@ -1,0 +1,65 @@
+"""Family-wise error and power of roi and searchlight, where the features carry the confounds."""
+
+from functools import partial
+
+import numpy as np
+
+import predconf as pc
+from calibration.cell import ALPHA, AT_MOST, Cell, Outcomes
+
+PERMUTATIONS = 99
+# A slab of 8 by 4 voxels of 3 mm, in four regions of unequal size.
+POSITIONS = 3.0 * np.argwhere(np.ones((8, 4)))
+LABELS = np.repeat([0, 1, 2, 3], [8, 4, 8, 12])
+RADIUS = 3.0
+NEAR = np.linalg.norm(POSITIONS[:, None] - POSITIONS, axis=-1) <= RADIUS
+
+
+def mapped(name: str, family: str, effect: float, rng: np.random.Generator) -> Outcomes:
+    """Regions 0 and 2 follow the confounds. With an `effect`, region 0 holds signal too."""
+    data = pc.simulate.situation(name, family=family, effect=effect, rng=rng)
+    age = data["age"].to_numpy()
+    noise = rng.normal(size=(len(data), len(LABELS))) @ NEAR / np.sqrt(NEAR.sum(axis=0))
+    if name == "unequal_variance":
+        noise *= np.array([0.5, 1, 1, 3])[data["site"].cat.codes, None]
+    if name == "families":
+        noise += rng.normal(size=noise.shape)[data["family"]]
+    X = noise + np.outer(data["pred"], LABELS == 0)
+    X += np.outer((age - age.mean()) / age.std(), LABELS == 2)
+
+    formula = data.attrs["formula"]
+    options = {"family": family, "groups": data.attrs["groups"], "n_resamples": PERMUTATIONS}
+    regions = pc.regions.roi(X, LABELS, formula, data, rng=rng, **options)
+    spheres = pc.regions.searchlight(X, POSITIONS, formula, data, radius=RADIUS, rng=rng, **options)
+    found = {
+        "roi": (regions, np.arange(4) == 0),
+        "searchlight": (spheres, NEAR[:, LABELS == 0].any(axis=1)),
+    }
+    outcomes = {}
+    for method, (results, holds_signal) in found.items():
+        significant = results.to_frame()["pvalue_fwer"] <= ALPHA
+        true = holds_signal & (effect != 0)
+        outcomes[f"{method}, error"] = significant[~true].any()
+        if effect:
+            outcomes[f"{method}, power"] = significant[true].any()
+    return outcomes
+
+
+def cells() -> list[Cell]:
+    settings = [
+        ("plain", "gaussian", 0),
+        ("unequal_variance", "gaussian", 0),
+        ("families", "gaussian", 0),
+        ("plain", "binomial", 0),
+        ("plain", "gaussian", 0.3),
+    ]
+    return [
+        Cell(
+            "regions",
+            f"{name}, {family}{', power' * (effect > 0)}",
+            partial(mapped, name, family, effect),
+            500,
+            {"roi, error": AT_MOST, "searchlight, error": AT_MOST},
+        )
+        for name, family, effect in settings
+    ]
