@@ -19,6 +19,8 @@ def require_volume(volume: Volume | None) -> Volume:
 
 def draw_map(volume: Volume, values: Array, label: str, background: Any, ax: Any) -> Any:
     """Three slices through the largest value. NaN and zero are left blank."""
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import Normalize
     from nilearn import plotting
 
     ax = style.axes(ax)
@@ -33,17 +35,14 @@ def draw_map(volume: Volume, values: Array, label: str, background: Any, ax: Any
         outline = volume.to_image(np.ones(len(values)), 0.0)
         display = plotting.plot_img(outline, cmap="Greys", vmin=0, vmax=5, colorbar=False, **look)
     else:
-        display = plotting.plot_anat(load(background, "background"), colorbar=False, **look)
+        display = plotting.plot_anat(load(background, "background"), dim=0, colorbar=False, **look)
     if size.any():
         signed, top = values.min() < 0, size.max()
-        display.add_overlay(
-            volume.to_image(values, 0.0),
-            threshold=size[size > 0].min() / 2,
-            cmap="RdBu_r" if signed else "viridis",
-            vmin=-top * signed,
-            vmax=top,
-            colorbar=True,
-            cbar_tick_format="%.2g",
-        )
+        scale = ScalarMappable(Normalize(-top * signed, top), "RdBu_r" if signed else "viridis")
+        colours = {"cmap": scale.cmap, "vmin": scale.norm.vmin, "vmax": top}
+        display.add_overlay(volume.to_image(values, 0.0), size[size > 0].min() / 2, **colours)
+        # nilearn's own bar would show the cut that blanks the zeros as if it were a threshold.
+        bar = ax.inset_axes((0.25, -0.05, 0.5, 0.035))
+        ax.figure.colorbar(scale, cax=bar, orientation="horizontal")
     ax.set_title(style.plain(label if size.any() else f"{label}: none"), fontsize="medium")
     return ax

@@ -120,12 +120,15 @@ class RegionResults(ScreenResults):
             "cross_validation(name).diagnose()."
         )
 
+    @property
+    def _beyond(self) -> str:
+        adjusted = self._problem.design.confound_terms
+        return "beyond the confounds" if adjusted else "with no confounds adjusted for"
+
     def summary(self) -> Summary:
         frame, problem, plan, unit = self._frame, self._problem, self._models.plan, self._unit
         raw, tested = raw_score_name(plan), self.seed is not None
-        beyond = "beyond the confounds"
-        if not problem.design.confound_terms:
-            beyond = "with no confounds adjusted for"
+        beyond = self._beyond
         finding = f"{len(frame):,} {unit}s were scored {beyond}. For a test, give n_resamples."
         chance = "delta is above zero even by chance."
         if tested:
@@ -136,7 +139,7 @@ class RegionResults(ScreenResults):
             chance = f"By chance alone, delta would be about {self.null_mean_delta:.4f}."
         shown = [raw, "delta", "partial_corr", *["pvalue", "pvalue_fwer"] * tested]
         formats = {"partial_corr": "+.3f", raw: "z.3f"}
-        table = Table(unit.capitalize(), self._ranked[shown], formats, most_rows=10)
+        table = Table(f"Top {unit}s", self._ranked[shown], formats, most_rows=10)
         flags, checked = self._checks
         notes = [
             f"delta is the mean fold Δ{wording.measure(problem)}; it has no sign, so read it with "
@@ -160,8 +163,8 @@ class RegionResults(ScreenResults):
         from predconf._present import plots, style
 
         frame, tested = self._ranked, self.seed is not None
-        label = f"Mean fold Δ{wording.measure(self._problem)} beyond the confounds"
-        label += " (dashed: chance)" * tested
+        label = f"Mean fold Δ{wording.measure(self._problem)} {self._beyond}"
+        label += "\n(dashed: its size by chance)" * tested
         marked = frame["pvalue_fwer"] <= _LEVEL if tested else None
         ax = plots.ranked_bars(frame["delta"], label, ax, marked, f"family-wise p ≤ {_LEVEL}")
         if tested:
@@ -192,10 +195,16 @@ class RegionResults(ScreenResults):
         background: Any = None,
         ax: Any = None,
     ) -> Any:
-        """Three slices through the peak of `to_image`, on the mask or on a `background` image."""
+        """Three slices through the peak of `to_image`, on the mask or on a `background` image.
+
+        A p-value is drawn as its −log₁₀.
+        """
         volume = require_volume(self._models.features.volume)
-        label = column if level is None else f"{column}, where family-wise p ≤ {level}"
-        return draw_map(volume, self._map(column, level), label, background, ax)
+        values, label = self._map(column, level), column
+        if column.startswith("pvalue"):
+            values, label = -np.log10(values), f"−log₁₀ {column}"
+        label += "" if level is None else f", where family-wise p ≤ {level}"
+        return draw_map(volume, values, label, background, ax)
 
     def _section(self) -> Section:
         section = super()._section()

@@ -126,7 +126,7 @@ class WeightResults(Result):
         body: list[Table | str] = [
             wording.partition_table(problem, {"mean of folds": self.partition}),
             tested,
-            Table("Region (not adjusted)", shown, formats, most_rows=10),
+            Table("Top regions (not adjusted)", shown, formats, most_rows=10),
             ranking,
             whole.body[-1],
         ]
@@ -193,5 +193,5 @@ class WeightResults(Result):
             figures.append(Figure("The same in the brain.", lambda ax: self.plot_brain(ax=ax)))
         formats = dict.fromkeys(["rank", "mean_rank", "rank_sd"], ".1f")
         formats |= dict.fromkeys(["weight", "pattern"], ".3g")
-        table = Table("Region (not adjusted)", self.ranked(), formats, most_rows=100)
+        table = Table("All regions (not adjusted)", self.ranked(), formats, most_rows=100)
         return Section(self.summary(), methods, figures, [table], strategy.seed)
