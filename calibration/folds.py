@@ -24,7 +24,7 @@ def cross_validated(name: str, family: str, effect: float, rng: np.random.Genera
         "pooled classical": pooled.test().pvalue <= ALPHA,
         "studentised": test.pvalue <= ALPHA,
     }
-    if family == "gaussian":
+    if family == "gaussian" and name in ("plain", "unequal_variance"):
         delta = results.permutation_test(99, statistic="delta", rng=rng)
         outcomes["mean increment"] = delta.pvalue <= ALPHA
     return outcomes

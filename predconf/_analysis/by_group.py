@@ -106,7 +106,7 @@ class GroupResults(Result):
         )
         finding = (
             f"The prediction points the right way in {(slopes > 0).sum()} of {len(slopes)} levels "
-            f"of {frame.index.name}. Test of equal slopes: {wording.state_test(self.heterogeneity)}."
+            f"of {frame.index.name}. Equal slopes: {wording.state_test(self.heterogeneity)}."
         )
         slope = "the prediction's coefficient in that group's own fit"
         if len(problem.prediction_block) > 1:

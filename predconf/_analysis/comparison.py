@@ -102,7 +102,7 @@ def _read_models(predictions: Any, table: Data) -> dict[Any, Array]:
         raise PredconfError(reasons[0])
     if not 2 <= len(models) <= _MAX_MODELS:
         raise PredconfError(
-            f"compare takes 2 to {_MAX_MODELS} predictions; got {len(models):,}. For many, use screen."
+            f"compare takes 2 to {_MAX_MODELS} predictions; got {len(models):,}. Try screen."
         )
     return models
 
@@ -183,7 +183,7 @@ class ComparisonResults(Result):
         )
 
     def to_frame(self) -> pd.DataFrame:
-        """Each prediction's increment (``delta``), and its increment over the others (``unique``)."""
+        """Each increment over the confounds (``delta``), and over the others too (``unique``)."""
         return self._models.copy()
 
     @property
@@ -208,7 +208,7 @@ class ComparisonResults(Result):
             f"(corrected {state_pvalue(pvalue)})."
         )
         notes = [
-            f"The direction of {name} is negative, so its increment is no sign of a good prediction."
+            f"The direction of {name} is negative, so its increment is no sign of merit."
             for name, evaluation in self._evaluations.items()
             if evaluation.direction < 0
         ]
@@ -247,7 +247,7 @@ class ComparisonResults(Result):
             f"{wording.model_methods(first.problem)} Each was tested by a "
             f"{first.test_with(first.cov_type).method}, with Holm's correction. "
             f"{describe_draws(self._count, first.groups, self._level)} Intervals and p-values of "
-            "the paired differences come from their largest standardised deviation in each resample."
+            "the paired differences come from their largest standardised deviation in each draw."
         )
         figure = Figure("Increments and their differences.", lambda ax: self.plot(ax=ax))
         return Section(self.summary(), methods, [figure], seed=self.seed)

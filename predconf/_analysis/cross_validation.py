@@ -171,8 +171,8 @@ class CrossValidationResults(Result):
             notes.append("The folds are too small to be scored apart, so their rows are pooled.")
         if unscored := int(self._folds["prediction"].isna().sum()):
             notes.append(
-                f"The mean leaves out {unscored} of {len(self._folds)} folds, for one value of the outcome "
-                "or too few rows for the confounds."
+                f"The mean leaves out {unscored} of {len(self._folds)} folds, for one value of "
+                "the outcome or too few rows for the confounds."
             )
         if self.partial_corr < 0:
             notes.append("The direction is negative, so the increment is no sign of a good model.")

@@ -141,7 +141,7 @@ def _influence(evaluation: Evaluation, checks: Checks) -> Verdict:
     rows = evaluation.problem.design.index[checks.decisive_observations()].tolist()
     if not rows:
         return Verdict()
-    detail = f"The effect rests on {len(rows)} of the rows; without them p exceeds 0.1. Check their values."
+    detail = f"Without {len(rows)} of the rows, p would exceed 0.1. Check their values."
     return Verdict(np.nan, True, f"data.drop(index={rows})", detail)
 
 

@@ -37,9 +37,10 @@ class ScreenResults(Result):
         self.seed = seed
 
     def to_frame(self) -> pd.DataFrame:
-        """``delta``, ``partial_corr``, ``statistic``, ``pvalue``, ``pvalue_fdr``, ``nobs``, ``note``.
+        """A row for each.
 
-        With permutations, also ``pvalue_perm`` (uncorrected) and ``pvalue_fwer`` (max-T).
+        The columns are ``delta``, ``partial_corr``, ``statistic``, ``pvalue``, ``pvalue_fdr``,
+        ``nobs`` and ``note``. Permutations add ``pvalue_perm`` (uncorrected) and ``pvalue_fwer``.
         """
         return self._frame.copy()
 

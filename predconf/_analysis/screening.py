@@ -200,7 +200,7 @@ class _Job:
 
     def results(self, frame: pd.DataFrame, groups: Any) -> ScreenResults:
         problem, best = self.problem, None
-        methods = f"Each of {len(frame):,} predictions was tested in turn. {wording.model_methods(problem)}"
+        methods = f"{len(frame):,} predictions were screened. {wording.model_methods(problem)}"
         if frame["pvalue"].notna().any():
             place = int(np.nanargmin(frame["pvalue"].to_numpy()))
             with suppress(PredconfError):

@@ -76,9 +76,8 @@ def sensitivity(
         design.dropped = {x: count for other in designs for x, count in other.dropped.items()}
         evaluations[name] = Evaluation(Problem(design, resolved, event), cov_type, groups)
     for doubt in dict.fromkeys(x for fit in evaluations.values() for x in fit.doubts):
-        warn(
-            f"In {wording.listing([x for x, fit in evaluations.items() if doubt in fit.doubts])}: {doubt}"
-        )
+        affected = [name for name, fit in evaluations.items() if doubt in fit.doubts]
+        warn(f"In {wording.listing(affected)}: {doubt}")
     return SensitivityResults(evaluations)
 
 
@@ -121,14 +120,15 @@ class SensitivityResults(Result):
         deltas = adjusted["delta"]
         finding = (
             f"Over {len(adjusted)} ways to adjust, the increment runs from "
-            f"{wording.percent(deltas.min())} ({deltas.idxmin()}) to {wording.percent(deltas.max())} "
-            f"({deltas.idxmax()}), and p is at most 0.05 in {(adjusted['pvalue'] <= 0.05).sum()}."
+            f"{wording.percent(deltas.min())} ({deltas.idxmin()}) to "
+            f"{wording.percent(deltas.max())} ({deltas.idxmax()}), "
+            f"and p is at most 0.05 in {(adjusted['pvalue'] <= 0.05).sum()}."
         )
         flags = {name: flags_of(diagnose(x)) for name, x in self._evaluations.items()}
         shown = self._frame[["delta", "shared", "partial_corr", "pvalue"]].assign(
             flags=[", ".join(flag.check for flag in found) for found in flags.values()]
         )
-        note = "These p-values are not corrected: they show robustness, and are not a menu to pick from."
+        note = "These p-values are not corrected: they show robustness. Do not pick from them."
         return Summary(
             f"Sensitivity: {problem.design.text}",
             finding,

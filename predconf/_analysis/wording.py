@@ -84,8 +84,8 @@ def model_methods(problem: Problem) -> str:
         f"{design.nobs:,} of {design.table.nrows:,} rows, adjusting for {confound_list(problem)}"
         f"{', with prior weights' * (design.weights is not None)}"
         f"{', with an offset' * (design.offset is not None)}. "
-        f"The increment Δ{measure(problem)} is the share of the outcome's {variation(problem)} that "
-        "the prediction explains beyond the confounds (Dinga et al., 2020)."
+        f"The increment Δ{measure(problem)} is the share of the outcome's {variation(problem)} "
+        "that the prediction explains beyond the confounds (Dinga et al., 2020)."
     )
     if any(map(design.is_penalized, design.confound_terms)):
         text += (

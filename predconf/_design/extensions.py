@@ -102,7 +102,7 @@ def curves(design: Design, depth: int) -> Iterator[Extension]:
         k = min(2 * (size + 1), MAX_BASIS)
         term = f"s({name}, k={k})" if k > 20 else f"s({name})"
         smooth = rewrite(design, term, confound.plain_terms + own)
-        options = {df: smooth for df in (4, max(12, k))}
+        options = dict.fromkeys((4, max(12, k)), smooth)
         if confound.distinct <= _MAX_CODES and np.all(values == np.round(values)):
             options = {df: smooth for df in options if df < confound.distinct / 2}
             options[confound.distinct - 1] = rewrite(
