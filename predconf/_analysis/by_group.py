@@ -52,7 +52,8 @@ def _fit_group(whole: Evaluation, column: Array, members: Array) -> dict[str, An
         "estimate": float(contrast[0] @ nested.full.coef),
         "error": float(np.sqrt(covariance.variances(contrast)[0])),
         "df": covariance.df(contrast),
-        "note": "few events" * (fit.events_per_parameter < MIN_EVENTS_PER_PARAMETER),
+        "note": "few events, so p may be too small"
+        * (fit.events_per_parameter < MIN_EVENTS_PER_PARAMETER),
     }
 
 
