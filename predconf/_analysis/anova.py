@@ -29,6 +29,12 @@ def _classical(evaluation: Evaluation, drop: float, rank: float) -> HypothesisTe
 
 def _block_test(evaluation: Evaluation, nested: Nested, smooth: bool) -> HypothesisTest:
     known = evaluation.problem.family.known_scale
+    # A penalty can hide a term's separation, which shrinks its sandwich to nothing.
+    fragile = smooth or nested.too_wide_for_hc or (known and nested.baseline.space.penalized)
+    if fragile and evaluation.cov_type.startswith("HC") and nested is not evaluation.nested:
+        return nested.robust_score_test(evaluation.problem.observations)
+    if not np.all(nested.full.converged & nested.baseline.fit.converged):
+        return no_test("did not converge", nested.rank, "the model did not converge")
     if evaluation.cov_type != "nonrobust":
         covariance = evaluation.problem.covariance(
             nested.full, evaluation.cov_type, evaluation.groups
@@ -54,6 +60,8 @@ def _drop_terms(
         return nested.rank, nested.drop, _block_test(evaluation, nested, smooth)
     both = problem.fit_terms([*others, *terms]).fit
     rank, drop = both.edf - without.fit.edf, max(float(without.fit.deviance - both.deviance), 0)
+    if not np.all(both.converged & without.fit.converged):
+        return rank, np.nan, no_test("did not converge", rank, "the model did not converge")
     if robust or both.space.penalized:
         return rank, drop, no_test("too many levels to test", rank, "it has too many levels")
     return rank, drop, _classical(evaluation, drop, rank)

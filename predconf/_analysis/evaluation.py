@@ -169,6 +169,11 @@ class Evaluation:
                     f"The {self.groups.size} groups give the test only {df:.1f} degrees of "
                     "freedom, too few to trust. Adjust for the groups in the formula instead."
                 )
+        if self.cov_type.startswith("HC") and self.nested.too_wide_for_hc:
+            doubts.append(
+                f"The {self.cov_type} test of {self.nested.rank} columns rejects too often in so "
+                "few rows. Use permutation_test()."
+            )
         weights = problem.design.weights
         if problem.family.known_scale and self.cov_type == "nonrobust" and weights is not None:
             counts = problem.family.name != "poisson"

@@ -22,6 +22,7 @@ LINKS = {
     "multinomial": ("log",),
 }
 _TINY = 1e-150
+_CACHED_ROWS = 8192  # so that the temporary arrays stay in the processor's cache
 
 
 class _Link(NamedTuple):
@@ -114,12 +115,12 @@ class Family:
 
 
 def _logit_terms(y: Array, eta: Array) -> tuple[Array, Array, Array]:
-    odds = np.exp(-np.abs(eta))
+    odds = np.exp(np.copysign(eta, -1))
     major = 1 / (1 + odds)
     minor = odds * major
-    miss = y - (eta > 0)
+    miss = y - ~np.signbit(eta)
     deviance = 2 * (np.log1p(odds) - miss * eta)
-    return deviance, miss + np.where(eta > 0, minor, -minor), np.maximum(major * minor, _TINY)
+    return deviance, miss + np.copysign(minor, eta), np.maximum(major * minor, _TINY)
 
 
 def _binomial_terms(y: Array, eta: Array, link: str) -> tuple[Array, Array, Array]:
@@ -170,20 +171,29 @@ class Outcome:
 
     def evaluate(self, eta: Array) -> tuple[Array, Array, Array | None]:
         """Deviance, scores and working weights (None when all are 1). eta excludes the offset."""
-        if self.offset is not None:
-            eta = eta + self.offset
-        weight: Array | None = None
-        if self.family.linear:
-            score = self.y - eta
-            deviance = score**2
-        else:
-            deviance, score, weight = self.family.evaluate(self.y, eta)
-        if self.weights is not None:
-            with np.errstate(invalid="ignore", over="ignore"):
-                score = score * self.weights
-                weight = self.weights if weight is None else weight * self.weights
         with np.errstate(invalid="ignore", over="ignore"):
-            return self.total(deviance) + self._saturated, score, weight
+            if self.family.linear:
+                residual = self.y - (eta if self.offset is None else eta + self.offset)
+                score = residual if self.weights is None else residual * self.weights
+                return np.vecdot(score, residual), score, self.weights
+            if len(self.y) <= _CACHED_ROWS:
+                deviance, score, weight = self._terms(eta, slice(None))
+                return deviance + self._saturated, score, weight
+            shape = np.broadcast(eta, self.y if self.weights is None else self.weights).shape
+            deviances, score, weight = [], np.empty(shape), np.empty(shape)
+            for start in range(0, len(self.y), _CACHED_ROWS):
+                rows = slice(start, start + _CACHED_ROWS)
+                deviance, score[..., rows], weight[..., rows] = self._terms(eta, rows)
+                deviances.append(deviance)
+            return np.sum(deviances, axis=0) + self._saturated, score, weight
+
+    def _terms(self, eta: Array, rows: slice) -> tuple[Array, Array, Array]:
+        eta = eta[..., rows] if self.offset is None else eta[..., rows] + self.offset[rows]
+        deviance, score, weight = self.family.evaluate(self.y[rows], eta)
+        if self.weights is None:
+            return deviance.sum(axis=-1), score, weight
+        prior = self.weights[..., rows]
+        return np.vecdot(deviance, prior), score * prior, weight * prior
 
     def mean(self, eta: Array) -> Array:
         return self.family.mean(eta if self.offset is None else eta + self.offset)

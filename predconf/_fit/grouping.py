@@ -12,6 +12,7 @@ from predconf._base import Array
 # Below these sizes one matrix product beats a bincount for each vector.
 _DENSE_LEVELS = 64
 _DENSE_CELLS = 2**18
+_CACHED_ROWS = 2**15
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,7 @@ class Grouping:
             if self.size == 1:
                 return values @ weights[..., None]
             if values.ndim == 2 and weights.ndim == 1 and self._indicator is None:
-                sums = [np.bincount(self.codes, row * weights, self.size) for row in values]
-                return np.reshape(sums, (len(values), self.size))
+                return self._weighted_sum(values, weights)
             values = values * weights[..., None, :]
         if self.size == 1:
             return values.sum(axis=-1, keepdims=True)
@@ -54,6 +54,14 @@ class Grouping:
         if self._indicator is not None:
             return (flat @ self._indicator).reshape(shape)
         return np.reshape([np.bincount(self.codes, row, self.size) for row in flat], shape)
+
+    def _weighted_sum(self, values: Array, weights: Array) -> Array:
+        sums, step = np.zeros((len(values), self.size)), max(_CACHED_ROWS, 8 * self.size)
+        for start in range(0, len(weights), step):
+            rows = slice(start, start + step)
+            for total, row in zip(sums, values[:, rows], strict=True):
+                total += np.bincount(self.codes[rows], row * weights[rows], self.size)
+        return sums
 
     def expand(self, values: Array, rows: slice = slice(None)) -> Array:
         """(..., levels) to something that broadcasts against (..., n)."""

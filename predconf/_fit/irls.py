@@ -18,6 +18,7 @@ DEVIANCE_ONLY = 1e-10
 _FLAT = 1e-9
 # A step that gains nothing and still moves eta this far is heading for infinity.
 DRIFT = 1e-3
+_DECAY = 0.1
 _MAX_STEPS = 200
 _MAX_HALVINGS = 40
 
@@ -53,6 +54,10 @@ class Fit:
         return float(self.solver.edf.sum())
 
 
+def _largest(values: Array) -> Array:
+    return np.maximum(values.max(axis=-1), -values.min(axis=-1))
+
+
 def fit_glm(
     space: Space,
     outcome: Outcome,
@@ -68,6 +73,7 @@ def fit_glm(
     eta = space.predict(coef[..., None, :])[..., 0, :]
     deviance, score, weights = outcome.evaluate(eta)
     solver = Solver(gram or Gram(space, weights), penalty)
+    last_gain = np.array(np.inf)
     for steps in range(_MAX_STEPS + 1):
         gradient = space.project(score[..., None, :]) - (penalty * coef)[..., None, :]
         step = solver.solve(gradient)[..., 0, :]
@@ -82,14 +88,18 @@ def fit_glm(
             break
         move = space.predict(step[..., None, :])[..., 0, :]
         if family.discrete and np.any(gain < _FLAT * unit):
-            separated = (gain < _FLAT * unit) & (np.abs(move).max(axis=-1) > DRIFT)
+            # Towards a finite optimum the gain collapses; towards infinity it only decays.
+            decays = converged | (gain > _DECAY * last_gain)
+            separated = (gain < _FLAT * unit) & decays & (_largest(move) > DRIFT)
         converged = converged | separated
+        last_gain = np.where(separated, 0.0, gain)
         if np.all(converged) or steps == _MAX_STEPS:
             break
         ceiling = (deviance + np.vecdot(coef**2, penalty)) * (1 + 1e-11) + 1e-13 * unit
         length = np.where(converged, 0.0, 1.0)[..., None]
         for halvings in range(_MAX_HALVINGS + 1):
-            new_coef, new_eta = coef + length * step, eta + length * move
+            new_coef = coef + length * step
+            new_eta = eta + (move if length.min() == 1 else length * move)
             deviance, score, weights = outcome.evaluate(new_eta)
             worse = ~(deviance + np.vecdot(new_coef**2, penalty) <= ceiling)
             if not worse.any():

@@ -20,6 +20,7 @@ _BELOW, _ABOVE = 20.0, 14.0
 _UNSHRUNK = 8.0  # above the lowest: shrinks by parts in a million, and keeps H well conditioned
 _MAX_SHIFT = 0.1  # in z; it takes a test's level from 5% to 5.1%
 _GRID = 16
+_SMALL = 100  # up to this many coefficients, the whole grid is factorised in one call
 _MAX_NEWTON, _MAX_STEP = 100, 5.0
 _MAX_OUTER = 60
 
@@ -108,6 +109,8 @@ def _bounds(gram: Gram) -> tuple[Array, Array]:
 def _grid_start(criterion: Criterion, low: Array, high: Array) -> Array:
     """The criterion can have several minima, so start from the best of a coarse grid."""
     grid = np.linspace(low + (high - low) / 5, high, _GRID)
+    if len(criterion.total) == 1 and criterion.gram.space.size <= _SMALL:
+        return grid[np.argmin(criterion.value(grid), keepdims=True)]
     return grid[np.argmin([criterion.value(point) for point in grid], axis=0)]
 
 

@@ -5,12 +5,24 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 from predconf._base import Array
 from predconf._fit.space import Space, product, row_chunks
 
 # Keeps the Cholesky factor real when weights span many orders of magnitude.
 _JITTER = 1e-14
+# From this width, a loop over triangular inverses beats one call for general ones.
+_LOOPED_WIDTH = 12
+
+
+def _triangular_inverse(factors: Array) -> Array:
+    if factors.shape[-1] < _LOOPED_WIDTH:
+        return np.linalg.inv(factors)
+    inverses = np.empty(factors.shape)
+    for index in np.ndindex(factors.shape[:-2]):
+        inverses[index] = dtrtri(factors[index].T)[0].T
+    return inverses
 
 
 class Gram:
@@ -61,7 +73,7 @@ class Solver:
         self._scales = np.sqrt(schur.diagonal(0, -2, -1))
         scaled = schur / self._scales[..., None] / self._scales[..., None, :]
         self._factor = np.linalg.cholesky(scaled)
-        self.root = np.linalg.inv(self._factor) / self._scales[..., None, :]
+        self.root = _triangular_inverse(self._factor) / self._scales[..., None, :]
 
     @cached_property
     def inverse(self) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -62,7 +63,8 @@ class Space:
         """(..., k, size) to (..., k, n)."""
         split = self.levels.size
         values = product(coef[..., split:], self.columns)
-        values += self.levels.expand(coef[..., :split])
+        for rows in row_chunks(self.nobs, 4):
+            values[..., rows] += self.levels.expand(coef[..., :split], rows)
         return values
 
     def project(self, values: Array) -> Array:
@@ -96,9 +98,11 @@ class Space:
 
 def product(left: Array, right: Array) -> Array:
     """left @ right, as one matrix product where `right` is not a batch."""
+    if left.shape[-1] == 1:  # numpy does not hand this shape to BLAS, and its own loop is slow
+        return left * right
     if right.ndim > 2 or left.ndim <= 2:
         return left @ right
-    rows = int(np.prod(left.shape[:-1]))
+    rows = math.prod(left.shape[:-1])
     return (left.reshape(rows, left.shape[-1]) @ right).reshape(*left.shape[:-1], right.shape[-1])
 
 

@@ -10,6 +10,7 @@ from scipy import special
 
 from predconf._base import Array, PredconfError, check_choice
 from predconf._fit.baseline import Baseline
+from predconf._fit.grouping import Grouping
 from predconf._fit.irls import DRIFT
 from predconf._inference.covariance import Covariance, dispersion
 from predconf._inference.pvalues import ALTERNATIVES, t_pvalue
@@ -117,6 +118,25 @@ class Nested:
         information = self.baseline.information(self.residuals)[0][0]
         score = self.residuals.values[0] @ self.baseline.fit.score
         return float(score @ np.linalg.solve(information, score))
+
+    @property
+    def too_wide_for_hc(self) -> bool:
+        """A sandwich of so many columns is so noisy that its Wald test rejects too often."""
+        return self.rank > 2 and self.full.space.nobs < 4 * self.rank**2
+
+    def robust_score_test(self, units: Grouping | None) -> HypothesisTest:
+        """Its variance comes from the baseline's residuals, so it holds for a wide block."""
+        fit, method = self.baseline.fit, "robust score test"
+        if self.rank == 0:
+            return no_test(method, 0, "it is aliased")
+        terms = self.directions * fit.score
+        score = terms.sum(axis=1)
+        if units is None:
+            terms /= np.sqrt(np.maximum(1 - fit.solver.leverage, 1e-9))
+        else:
+            terms = units.sum(terms)
+        solution, _, rank, _ = np.linalg.lstsq(terms @ terms.T, score, rcond=1e-12)
+        return chi2_test(score @ solution, int(rank), method)
 
     def default_kind(self, covariance: Covariance) -> str:
         if not self.baseline.outcome.family.known_scale:

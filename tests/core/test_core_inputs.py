@@ -4,6 +4,7 @@ import copy
 import subprocess
 import sys
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -372,6 +373,24 @@ def test_prediction_that_separates(data, confounds):
     assert res.test().pvalue < 1e-40
     assert res.partition["unexplained"] == pytest.approx(0, abs=1e-6)
     assert np.isnan(res.pvalues["pred"]) and "separates" in res.test("wald").reason
+
+
+def test_steep_fit_is_not_separation():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        age, pred = rng.lognormal(3, 0.6, 1000), rng.normal(size=1000)
+        data = {"adult": age + 0.3 * rng.logistic(size=1000) > 18, "age": age, "pred": pred}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "There are only")
+            assert pc.logit("adult ~ pred + age", data).fit().bse.notna().all()
+
+
+def test_wide_block_under_a_sandwich(data):
+    data["site"] = (np.arange(N) % 20).astype(str)
+    with pytest.warns(pc.PredconfWarning, match="HC3 test of 20 columns rejects too often"):
+        pc.ols("y ~ pred * C(site)", data).fit("HC3")
+    row = pc.ols("y ~ pred + C(site)", data).fit("HC3").anova().loc["C(site)"]
+    assert (row["method"], row["df"]) == ("robust score test", 19)
 
 
 def test_prediction_that_is_the_outcome(data):

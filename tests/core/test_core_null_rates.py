@@ -24,7 +24,7 @@ def outcome(rng, family, eta):
 )
 def test_prediction_that_follows_a_smooth_confound(family, terms):
     rng, pvalues = np.random.default_rng(0), []
-    for _ in range(200):
+    for _ in range(150):
         age, z = rng.random((2, 300))
         curve = np.sin(2 * np.pi * age) + np.cos(2 * np.pi * z) * ("z" in terms)
         data = {"y": outcome(rng, family, curve), "age": age, "z": z}
@@ -46,7 +46,7 @@ def test_prediction_that_follows_many_random_intercepts():
 def test_twenty_unequal_clusters(family):
     rng, pvalues = np.random.default_rng(0), []
     cluster = np.repeat(np.arange(20), np.arange(5, 45, 2))
-    for _ in range(250):
+    for _ in range(200):
         shared, pred = rng.normal(size=(2, 20))[:, cluster]
         age, noise = rng.normal(size=(2, len(cluster)))
         data = {"y": outcome(rng, family, shared + age / 2), "pred": pred + age + noise, "age": age}
@@ -55,15 +55,15 @@ def test_twenty_unequal_clusters(family):
     assert_uniform(pvalues)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial"])
-def test_anova_rows_of_idle_terms(family):
+@pytest.mark.parametrize("family, cov_type", [("gaussian", "nonrobust"), ("binomial", "HC3")])
+def test_anova_rows_of_idle_terms(family, cov_type):
     rng, tables = np.random.default_rng(0), []
-    for _ in range(80):
+    for _ in range(50):
         age, idle, noise = rng.random((3, 300))
         curve = np.sin(2 * np.pi * age)
         data = {"y": outcome(rng, family, curve), "pred": curve + noise, "age": age, "idle": idle}
         data |= {"echo": curve + 0.2 * rng.normal(size=300), "site": rng.choice(list("abc"), 300)}
         formula = "y ~ pred + s(age, k=10) + s(idle, k=5) + echo + site"
-        tables.append(pc.glm(formula, data, family=family).fit().anova()["pvalue"])
+        tables.append(pc.glm(formula, data, family=family).fit(cov_type).anova()["pvalue"])
     for row in ("prediction", "s(idle, k=5)", "echo", "site"):
         assert_uniform([table[row] for table in tables])

@@ -145,6 +145,17 @@ def test_whole_weights_are_repeated_rows(family):
     assert_allclose(weighted.bse, repeated.bse)
 
 
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+def test_data_that_span_many_chunks(family):
+    small, formula = simulate(7), f"{OUTCOMES[family]} ~ pred + bs(age, df=3) + C(school)"
+    small = small.assign(school=small["school"] % 10, w=small["group"] % 3 + 1)
+    large = pd.concat([small] * 200)
+    one = pc.glm(formula, small, family=family, weights="w", offset="motion").fit("HC0")
+    many = pc.glm(formula, large, family=family, weights="w", offset="motion").fit("HC0")
+    assert_allclose(many.partition, one.partition, rtol=1e-7)
+    assert_allclose(many.bse * np.sqrt(200), one.bse, rtol=1e-6)
+
+
 @pytest.mark.parametrize("name", ["plain", "smooth", "random"])
 def test_units_of_the_weights_do_not_matter(name):
     data, formula = simulate(3), "y ~ " + " + ".join(TERMS[name])
