@@ -85,6 +85,18 @@ def three_classes(rng: np.random.Generator) -> Outcomes:
     }
 
 
+def steep(effect: float, rng: np.random.Generator) -> Outcomes:
+    """The working weights vary widely, and the prediction is a curve in the confound."""
+    age, own = rng.normal(size=(2, 300))
+    pred = age**3 + own / 2
+    data = {"y": 3 * age + effect * pred + rng.logistic(size=300) > 0, "pred": pred, "age": age}
+    results = pc.logit("y ~ pred + age", data).fit()
+    classical = results.test().pvalue <= ALPHA
+    permutation = results.permutation_test(PERMUTATIONS, rng=rng).pvalue <= ALPHA
+    loss = {"loss": int(classical) - int(permutation)} if effect else {}
+    return {"classical": classical, "permutation": permutation, **loss}
+
+
 def power(name: str, family: str, effect: float, rng: np.random.Generator) -> Outcomes:
     results = fit(pc.simulate.situation(name, family=family, effect=effect, rng=rng))
     classical = results.test().pvalue <= ALPHA
@@ -160,6 +172,8 @@ def cells() -> list[Cell]:
         *(Cell("null", f"{x}, {y}", partial(rejections, x, y), targets=z) for x, y, z in nulls),
         Cell("null", "20 unequal clusters", twenty_clusters, targets=clustered),
         Cell("tail", "unequal_variance, α = 0.01", far_tail, 5000),
+        Cell("null", "steep, binomial", partial(steep, 0), targets={"permutation": NOMINAL}),
+        Cell("power", "steep, binomial", partial(steep, 0.6), targets={"loss": (-1, 0.05)}),
         Cell("null", "three classes", three_classes, targets=right),
         *(
             Cell("faint", f"{x}, strength {y}", partial(weakly_missed, x, y), targets=silent)

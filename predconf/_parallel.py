@@ -17,16 +17,19 @@ MAX_RESAMPLES = 10_000_000
 _QUIET_SECONDS = 2
 
 
-def resolve_seed(rng: Any) -> int:
-    """One integer that fixes all the draws, so that a report can state it."""
-    if isinstance(rng, Integral) and not isinstance(rng, bool) and int(rng) >= 0:
-        return int(rng)
+def generator(rng: Any) -> np.random.Generator:
     try:
-        return int(np.random.default_rng(rng).integers(2**32))
+        return np.random.default_rng(rng)
     except (TypeError, ValueError):
         raise PredconfError(
             f"rng must be a whole number from 0 up, a numpy Generator or None; got {rng!r}."
         ) from None
+
+
+def resolve_seed(rng: Any) -> int:
+    """One integer that fixes all the draws, so that a report can state it."""
+    source = generator(rng)
+    return int(rng if isinstance(rng, Integral) else source.integers(2**32))
 
 
 def stream(seed: int, number: int) -> np.random.Generator:

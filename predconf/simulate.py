@@ -13,6 +13,7 @@ import pandas as pd
 from scipy.special import expit
 
 from predconf._base import PredconfError, check_choice, check_count
+from predconf._parallel import generator
 
 __all__ = ["FAILURES", "SITUATIONS", "classification", "failure", "regression", "situation"]
 
@@ -44,7 +45,7 @@ _FORMULAS = {
 
 
 def _start(n: int, rng: Any) -> tuple[int, np.random.Generator]:
-    return check_count("n", n, 8, 10**8), np.random.default_rng(rng)
+    return check_count("n", n, 8, 10**8), generator(rng)
 
 
 def _strength(confounding: str, values: tuple[float, float, float]) -> float:

@@ -14,11 +14,11 @@ from predconf._analysis.evaluation import Evaluation
 from predconf._analysis.permutation import check_shuffler
 from predconf._analysis.problem import Problem
 from predconf._analysis.result import Result
-from predconf._base import Array, PredconfError
+from predconf._base import Array, PredconfError, warn
 from predconf._design.design import Design
 from predconf._design.formula import Term
 from predconf._design.splines import ns
-from predconf._design.values import Numeric, Smooth
+from predconf._design.values import Factor, Numeric, RandomIntercept, Smooth
 from predconf._design.variants import prediction_columns
 from predconf._fit.grouping import Grouping
 from predconf._fit.solver import Gram, Solver
@@ -26,7 +26,7 @@ from predconf._fit.space import build_space, orthonormalize
 from predconf._inference.conditional import ConditionalTest, neighbours
 from predconf._inference.permutation import count_reaching
 from predconf._inference.pvalues import holm
-from predconf._inference.shuffling import Shuffler, crossed
+from predconf._inference.shuffling import Shuffler, constant_within, crossed
 from predconf._parallel import check_resamples, resolve_seed
 from predconf._present.document import Figure, Section, Summary, Table, state_pvalue
 
@@ -73,6 +73,17 @@ def _with_terms(design: Design, given: Array, terms: Sequence[Term]) -> Solver:
     return Solver(Gram(build_space(np.vstack([*columns, matrix.columns[kept]]), levels), None))
 
 
+def _survives_shuffling(
+    design: Design, term: Term, blocks: Grouping | None, groups: Grouping | None
+) -> bool:
+    """True of a term that is constant within blocks, or that tells all the groups apart."""
+    codes = [Grouping.of(pd.factorize(design.variables[x])[0]) for x in design.variables_of(term)]
+    if blocks and all(constant_within(x.codes, blocks) for x in codes):
+        return True
+    labels = any(isinstance(design.values[x], Factor | RandomIntercept) for x in term)
+    return bool(groups and labels and len(codes) == 1 and constant_within(groups.codes, codes[0]))
+
+
 def bias_test(
     evaluation: Evaluation, n_resamples: int, blocks: Any, groups: Any, rng: Any, n_jobs: int | None
 ) -> BiasResults:
@@ -89,11 +100,21 @@ def bias_test(
         raise PredconfError(
             "The prediction is constant or a function of the outcome, so it has no bias."
         )
+    blocks, groups = (
+        problem.grouping(blocks, "blocks"),
+        problem.grouping(groups, "groups") or evaluation.groups,
+    )
+    fixed = [term for term in terms if _survives_shuffling(design, term, blocks, groups)]
+    reason = "the blocks or groups keep its effect in every permutation"
+    if len(fixed) == len(terms):
+        raise PredconfError(f"No confound can be tested: {reason}. Fit and test without them.")
+    if notes := [f"{design.formula.label(term)} is not tested: {reason}." for term in fixed]:
+        warn(" ".join(notes))
+    terms = [term for term in terms if term not in fixed]
     extended = [_with_terms(design, columns, x) for x in (terms, *([term] for term in terms))]
     if extended[0].space.size >= design.nobs:
         raise PredconfError(f"{design.nobs} rows are too few for a bias test of these confounds.")
-    groups = problem.grouping(groups, "groups") or evaluation.groups
-    shuffler = Shuffler(design.nobs, crossed(close, problem.grouping(blocks, "blocks")), groups)
+    shuffler = Shuffler(design.nobs, crossed(close, blocks), groups)
     residuals = residuals[residuals.any(axis=1)]
     test = ConditionalTest(given, extended, residuals, check_shuffler(shuffler, {}), seed)
     observed, null = test.shares(residuals[None])[:, 0], test.null(count, n_jobs)
@@ -111,16 +132,18 @@ def bias_test(
         },
         [_JOINT, *map(design.formula.label, terms)],
     )
-    how = "shuffled among rows with nearly the same outcome"
+    how = "shuffled among rows with nearly the same outcome" + " and the same block" * (
+        blocks is not None
+    )
     if groups is not None:
         how = f"{'flipped in sign' if shuffler.flips else how} as {groups.size:,} whole groups"
     methods = (
-        f"To test that the prediction is independent of {wording.confound_list(problem)} given "
+        f"To test that the prediction is independent of {wording.listing(list(frame.index[1:]))} given "
         f"{design.outcome_name}, its residuals on a flexible function of the outcome were {how} "
         f"{count:,} times ({design.nobs:,} rows, unweighted). The statistic is the share of them "
         "that the confounds explain."
     )
-    return BiasResults(frame, problem, methods, seed)
+    return BiasResults(frame, problem, methods, notes, seed)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -130,6 +153,7 @@ class BiasResults(Result):
     _frame: pd.DataFrame
     _problem: Problem
     _methods: str
+    _notes: list[str]
     seed: int
 
     @property
@@ -162,7 +186,7 @@ class BiasResults(Result):
             f"Bias test: {design.text}",
             finding,
             [Table("Bias by confound", self._frame)],
-            notes=[note],
+            notes=[*self._notes, note],
         )
 
     def plot(self, *, ax: Any = None) -> Any:

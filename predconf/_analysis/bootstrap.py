@@ -15,8 +15,12 @@ from predconf._inference.partition import PARTS, full_deviance, signed_root, spl
 from predconf._parallel import check_resamples, resolve_seed
 from predconf._present.document import Figure, Section, Summary, Table
 
-FEWEST_DRAWS = 19
 _FEWEST_GROUPS = 10
+
+
+def check_draws(count: int, level: float) -> None:
+    if count < (fewest := max(round(1 / (1 - level)) - 1, 19)):
+        raise PredconfError(f"A {100 * level:g}% interval needs n_resamples of {fewest:,} or more.")
 
 
 def usable_draws(null_deviance: Array, observed: float, groups: Grouping | None) -> Array:
@@ -48,8 +52,9 @@ def bootstrap_partition(
     n_jobs: int | None,
 ) -> tuple[pd.DataFrame, Section]:
     problem, nested = evaluation.problem, evaluation.nested
-    count, seed = check_resamples(n_resamples, FEWEST_DRAWS), resolve_seed(rng)
+    count, seed = check_resamples(n_resamples), resolve_seed(rng)
     level = check_level("confidence_level", level)
+    check_draws(count, level)
     groups = problem.grouping(groups, "groups") or evaluation.groups
     units = problem.design.nobs if groups is None else groups.size
     fits = [problem.null, evaluation.baseline.fit, evaluation.alone.full, evaluation.full]

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from predconf._analysis import wording
+from predconf._analysis.describe import flags_of
+from predconf._analysis.diagnosis import STRUCTURAL, diagnose
 from predconf._analysis.evaluation import MIN_EVENTS_PER_PARAMETER, Evaluation
 from predconf._analysis.problem import Problem
 from predconf._analysis.result import Result
 from predconf._base import Array, PredconfError, check_level
-from predconf._design.variants import on_rows
+from predconf._design.variants import on_rows, prediction_columns
 from predconf._fit.grouping import Grouping
 from predconf._inference.heterogeneity import heterogeneity
 from predconf._inference.nested import HypothesisTest, Nested
@@ -22,15 +24,33 @@ from predconf._inference.shuffling import constant_within
 from predconf._present.document import Figure, Section, Summary, Table
 
 _MAX_GROUPS = 1_000
-_COLUMNS = ["nobs", "delta", "partial_corr", "pvalue", "estimate", "error", "df", "note"]
+_COLUMNS = [
+    "nobs",
+    "delta",
+    "partial_corr",
+    "pvalue",
+    "estimate",
+    "error",
+    "df",
+    "direction",
+    "note",
+]
 
 
-def _single_column(evaluation: Evaluation) -> Array:
-    """A block counts as the one score that the fit of all rows makes of it."""
-    block, nested = evaluation.problem.prediction_block, evaluation.nested
+def _single_column(evaluation: Evaluation) -> tuple[Array, bool]:
+    """The column whose slope is compared, and whether it is a score fitted to several.
+
+    Interactions are left out: with them the score would already hold each group's own slope.
+    """
+    problem, design = evaluation.problem, evaluation.problem.design
+    own = [
+        x for x in design.prediction_terms if set(design.variables_of(x)) <= set(design.prediction)
+    ]
+    block = problem.block(own, ()) if own else problem.stack(prediction_columns(design))
     if len(block) == 1:
-        return block[0]
-    return nested.coef @ nested.residuals.mix[0, nested.residuals.kept[0]] @ block
+        return block[0], False
+    nested = Nested(evaluation.baseline, block)
+    return nested.coef @ nested.residuals.mix[0, nested.residuals.kept[0]] @ block, True
 
 
 def _fit_group(whole: Evaluation, column: Array, members: Array) -> dict[str, Any]:
@@ -43,6 +63,7 @@ def _fit_group(whole: Evaluation, column: Array, members: Array) -> dict[str, An
     fit = Evaluation(problem, whole.cov_type, groups)
     test = fit.test_with(fit.cov_type)
     row = {"delta": fit.parts[0], "partial_corr": fit.partial_corr, "pvalue": test.pvalue}
+    row["direction"] = fit.direction
     nested = Nested(fit.baseline, column[None, whole.problem.per_row(members)])
     covariance = problem.covariance(nested.full, fit.cov_type, groups)
     if reason := nested.test(covariance, "t").reason:
@@ -65,7 +86,7 @@ def by_group(evaluation: Evaluation, group: Any, level: float) -> GroupResults:
         raise PredconfError(
             f"{name} must have 2 to {_MAX_GROUPS:,} levels; it has {len(factor.levels):,}."
         )
-    column, rows = _single_column(evaluation), []
+    (column, scored), rows = _single_column(evaluation), []
     for code in range(len(factor.levels)):
         members = factor.codes == code
         try:
@@ -76,6 +97,7 @@ def by_group(evaluation: Evaluation, group: Any, level: float) -> GroupResults:
     frame = pd.DataFrame(rows, pd.Index(factor.levels, name=name), _COLUMNS)
     frame[_COLUMNS[1:-1]] = frame[_COLUMNS[1:-1]].astype(float)
     errors, dfs = frame.pop("error").to_numpy(), frame.pop("df").to_numpy()
+    directions = frame.pop("direction").fillna(0).to_numpy()
     margin = t_critical(dfs, level) * errors
     frame.insert(5, "low", frame["estimate"] - margin)
     frame.insert(6, "high", frame["estimate"] + margin)
@@ -84,7 +106,7 @@ def by_group(evaluation: Evaluation, group: Any, level: float) -> GroupResults:
     if evaluation.groups and not constant_within(factor.codes, evaluation.groups):
         reason = f"the fit's groups span levels of {name}, so the estimates are not independent"
         test = HypothesisTest(np.nan, test.df, np.nan, test.method, "", reason=reason)
-    return GroupResults(frame, test, evaluation, level)
+    return GroupResults(frame, test, evaluation, level, directions, scored)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -95,6 +117,8 @@ class GroupResults(Result):
     heterogeneity: HypothesisTest
     _evaluation: Evaluation
     _level: float
+    _directions: Array
+    _scored: bool
 
     def to_frame(self) -> pd.DataFrame:
         """Each group's own fit. ``estimate``, ``low`` and ``high`` are the prediction's slope."""
@@ -102,15 +126,14 @@ class GroupResults(Result):
 
     def summary(self) -> Summary:
         problem, frame = self._evaluation.problem, self._frame
-        slopes = frame["estimate"].dropna() * (
-            problem.family.sign if len(problem.prediction_block) == 1 else 1
-        )
         finding = (
-            f"The prediction points the right way in {(slopes > 0).sum()} of {len(slopes)} levels "
-            f"of {frame.index.name}. Equal slopes: {wording.state_test(self.heterogeneity)}."
+            f"Test of equal slopes over the levels of {frame.index.name}: "
+            f"{wording.state_test(self.heterogeneity)}."
         )
+        if known := np.count_nonzero(self._directions):
+            finding += f" The direction is positive in {np.sum(self._directions > 0)} of {known}."
         slope = "the prediction's coefficient in that group's own fit"
-        if len(problem.prediction_block) > 1:
+        if self._scored:
             slope = "the slope of the prediction's overall fitted score, where 1 is as in all rows"
         notes = [
             f"estimate is {slope}, with a {100 * self._level:g}% interval. The p-values of the "
@@ -123,9 +146,9 @@ class GroupResults(Result):
         ]
         formats = dict.fromkeys(["estimate", "low", "high"], "#.3g") | {"partial_corr": "+.3f"}
         table = Table(frame.index.name, frame.drop(columns="note"), formats, most_rows=30)
-        return Summary(
-            f"By {frame.index.name}: {problem.design.text}", finding, [table], notes=notes
-        )
+        title = f"By {frame.index.name}: {problem.design.text}"
+        flags = [x for x in flags_of(diagnose(self._evaluation)) if x.check in STRUCTURAL]
+        return Summary(title, finding, [table], flags, [*notes, wording.INDEPENDENT_DATA])
 
     def plot(self, *, ax: Any = None) -> Any:
         """A forest plot of the slopes."""

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._analysis import wording
-from predconf._analysis.bootstrap import FEWEST_DRAWS, describe_draws, usable_draws
+from predconf._analysis.bootstrap import check_draws, describe_draws, usable_draws
 from predconf._analysis.describe import shared_flags
 from predconf._analysis.evaluation import Evaluation
 from predconf._analysis.placeholder import Template, with_pred
@@ -58,8 +58,9 @@ def compare(
     """
     options = {"weights": weights, "offset": offset, "missing": missing, "context": context}
     template = Template(formula, Data(data), family, link, event, options)
-    count, seed = check_resamples(n_resamples, FEWEST_DRAWS), resolve_seed(rng)
+    count, seed = check_resamples(n_resamples), resolve_seed(rng)
     level = check_level("confidence_level", confidence_level)
+    check_draws(count, level)
     models = _read_models(predictions, template.table)
     incomplete = np.any([np.isnan(values).any(axis=0) for values in models.values()], axis=0)
     evaluations: dict[Any, Evaluation] = {}
@@ -85,7 +86,7 @@ def compare(
 def _read_models(predictions: Any, table: Data) -> dict[Any, Array]:
     def names_columns(value: Any) -> bool:
         return isinstance(value, str) or (
-            isinstance(value, list | tuple) and isinstance(value[0], str)
+            isinstance(value, list | tuple) and all(isinstance(x, str) for x in value)
         )
 
     if isinstance(predictions, Mapping) and all(map(names_columns, predictions.values())):
@@ -207,6 +208,8 @@ class ComparisonResults(Result):
             f"{'' if pvalue <= 1 - self._level else 'not '}more than chance "
             f"(corrected {state_pvalue(pvalue)})."
         )
+        if self._evaluations[best].direction < 0:
+            finding += f" But {best} runs BACKWARDS: higher values go with a lower outcome."
         notes = [
             f"The direction of {name} is negative, so its increment is no sign of merit."
             for name, evaluation in self._evaluations.items()

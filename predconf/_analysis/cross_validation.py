@@ -119,7 +119,8 @@ class CrossValidationResults(Result):
         :param groups: rows that move as one. The default is the cross-validation's, unless
             `blocks` lie inside those.
         :param alternative: a trained model should predict in the right direction, so the
-            default is one-sided.
+            default is one-sided. A prediction of several columns has no direction.
+        :param rng: fixes the shuffles. A random estimator needs its own ``random_state``.
         """
         from predconf._analysis.refitting import permute_refitted
 
@@ -157,9 +158,9 @@ class CrossValidationResults(Result):
 
     def diagnose(self) -> pd.DataFrame:
         """The checks that concern the permutation test, on the pooled predictions."""
-        from predconf._analysis.diagnosis import diagnose
+        from predconf._analysis.diagnosis import STRUCTURAL, diagnose
 
-        table = diagnose(self._pooled).loc[["nonlinearity", "interaction", "basis", "dependence"]]
+        table = diagnose(self._pooled).loc[STRUCTURAL]
         return table.replace({"advice": {'model.fit(groups="family")': 'groups="family"'}})
 
     def to_frame(self) -> pd.DataFrame:
@@ -179,8 +180,7 @@ class CrossValidationResults(Result):
         return [
             *notes,
             *wording.design_notes(self._problem),
-            "A fold's increment is above zero even by chance, and folds are not independent, so "
-            "there is no parametric p-value. permutation_test() gives a test and the chance level.",
+            "Folds are not independent, so there is no parametric p-value. Use permutation_test().",
         ]
 
     def summary(self) -> Summary:
@@ -194,11 +194,14 @@ class CrossValidationResults(Result):
         except PredconfError as error:
             notes.insert(0, f"The assumptions were not checked. {error}")
         corr = self.partial_corr
-        direction = "" if np.isnan(corr) else f" (partial correlation {corr:+.3f})"
+        columns = problem.depth - 1 or len(problem.prediction_block)
+        chance = np.mean([x.chance(columns) for x in self._plan.folds if x.has_partition])
+        direction = "" if np.isnan(corr) else f"; partial correlation {corr:+.3f}"
         return Summary(
             f"Cross-validated {self._estimator_name}: {problem.design.text}",
             f"Over {len(self._plan.splits)} folds, "
-            f"{wording.partition_sentence(problem, self.partition)}{direction}.",
+            f"{wording.partition_sentence(problem, self.partition)} "
+            f"(chance alone gives about {wording.percent(float(chance))}{direction}).",
             [
                 wording.partition_table(problem, {"mean of folds": self.partition}),
                 Table("Test folds", self.folds, most_rows=10),

@@ -25,6 +25,8 @@ CHECKS = (
     "influence",
     "dependence",
 )
+# These threaten every test of the prediction, permutation tests too.
+STRUCTURAL = ["nonlinearity", "interaction", "basis", "dependence"]
 UNCHECKED = "Not checked"
 # Strict enough that all checks together rarely flag a right model.
 _CLEAR, _SUSPECT = 0.02, 0.1
@@ -111,7 +113,8 @@ def _overdispersion(evaluation: Evaluation, checks: Checks) -> Verdict:
     if evaluation.cov_type != "nonrobust" or pvalue > _CLEAR or dispersion < 1.1:
         return Verdict(pvalue)
     detail = f"The counts vary {dispersion:.1f} times as much as the {family.name} family allows."
-    return Verdict(pvalue, True, f'pc.glm(formula, data, family="quasi{family.name}")', detail)
+    advice = f'family="quasi{family.name}"  # with the other arguments as they are'
+    return Verdict(pvalue, True, advice, detail)
 
 
 def _events(evaluation: Evaluation) -> Verdict:
@@ -138,11 +141,16 @@ def _separation(evaluation: Evaluation) -> Verdict:
 def _influence(evaluation: Evaluation, checks: Checks) -> Verdict:
     if not evaluation.test_with(evaluation.cov_type).pvalue < 0.05:
         return Verdict()
-    rows = evaluation.problem.design.index[checks.decisive_observations()].tolist()
-    if not rows:
+    design, found = evaluation.problem.design, checks.decisive_observations()
+    if not len(found):
         return Verdict()
-    detail = f"Without {len(rows)} of the rows, p would exceed 0.1. Check their values."
-    return Verdict(np.nan, True, f"data.drop(index={rows})", detail)
+    detail = f"Without {len(found)} of the rows, p would exceed 0.1. Check their values."
+    if design.table.index is not None and design.table.index.is_unique:
+        return Verdict(np.nan, True, f"data.drop(index={design.index[found].tolist()})", detail)
+    places = np.flatnonzero(design.used)[found].tolist()
+    return Verdict(
+        np.nan, True, f"Leave out the rows at positions {places}, counted from 0.", detail
+    )
 
 
 def _dependence(evaluation: Evaluation, checks: Checks) -> Verdict:

@@ -58,7 +58,7 @@ class Learner:
         try:
             fitted = clone(self.estimator).fit(self._rows(seen, seen), self.target[train])
             prediction = self._output(fitted, self._rows(unseen, seen))
-        except ValueError as error:
+        except (ValueError, TypeError, AttributeError) as error:
             reason = str(error).strip().splitlines()[0]
             raise PredconfError(f"The estimator failed in fold {number}: {reason}") from error
         if (

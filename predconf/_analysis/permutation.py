@@ -171,8 +171,9 @@ def permute_fixed(
     columns = problem.prediction_matrix.columns if nested.rank else None
     permutation = residual_permutation(problem, blocks, groups, columns)
     if nested.rank:
-        studentizer = permutation.studentizer(nested.directions[None] * problem.family.sign)
-        statistic = float(permutation.observed(studentizer)[0])
+        values = nested.directions[None] * problem.family.sign
+        studentizer = permutation.studentizer(values)
+        statistic = float(permutation.observed(permutation.observer(values, studentizer))[0])
         null = permutation.null(studentizer, count, seed, n_jobs)
         if count > 20 and np.ptp(null) <= 1e-9 * np.abs(null).max():
             raise PredconfError(

@@ -57,6 +57,8 @@ class Template:
 
     def block_problem(self, values: Array) -> Problem:
         """With (rows, k) columns in place of a plain `pred`."""
+        if not is_plain(self.problem()):
+            raise PredconfError("For a prediction of several columns, write plain pred.")
         columns = {PRED + "_" * place: column for place, column in enumerate(values.T)}
         formula = " + ".join([self.formula, *columns])
         design = Design(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from numbers import Integral
 from typing import Any
 
@@ -121,7 +122,8 @@ class Plan:
             )
         design.table.check_order(X, "X")
         X = indexable(X)[0]
-        return X if design.used.all() else _safe_indexing(X, np.flatnonzero(design.used))
+        # A copy, as permutations come later and must see the same features.
+        return copy(X) if design.used.all() else _safe_indexing(X, np.flatnonzero(design.used))
 
     @property
     def keeps_splits(self) -> bool:

@@ -103,7 +103,7 @@ def permute_refitted(
     return PermutationResults(
         observed,
         null,
-        alternative if signed else "greater",
+        alternative if signed else "two-sided" if studentized else "greater",
         seed,
         method,
         name,

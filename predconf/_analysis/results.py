@@ -168,7 +168,8 @@ class Results(Result):
     ) -> PermutationResults:
         """Test the prediction by permuting the confound model's residuals.
 
-        The statistic is studentised, so unequal variances do no harm.
+        The statistic is studentised, so the test holds under unequal variances. Its very
+        small p-values then need `blocks`.
 
         :param blocks: shuffle only within these, such as sites.
         :param groups: rows that move as one, such as families. The default is the fit's.

@@ -87,9 +87,13 @@ def screen(
     frame["pvalue_fdr"] = false_discovery(frame["pvalue"].to_numpy())
     if count:
         frame["pvalue_perm"] = (reached + 1) / (count + 1)
-        frame["pvalue_fwer"] = np.maximum(*(family_wise(observed, x) for x in largest))
+        frame["pvalue_fwer"] = np.max(
+            [frame["pvalue_perm"], *(family_wise(observed, x) for x in largest)], axis=0
+        )
         at_odds = (frame["pvalue"] < 1e-4) & (frame["pvalue_perm"] > max(0.01, 5 / count))
-        notes[at_odds] = "outliers or unequal variance: trust the permutation p-values"
+        notes[at_odds & (notes == "")] = (
+            "outliers or unequal variance: trust the permutation p-values"
+        )
     frame["nobs"], frame["note"] = frame.pop("nobs").fillna(0).astype(int), notes
     return job.results(frame, groups)
 
@@ -124,7 +128,7 @@ class _Job:
         if self.permutation and residuals:
             places = np.concatenate([x for x, _ in residuals])
             stacked = _stack([x for _, x in residuals])
-            tested = ~np.isnan(numbers[places, _NUMBERS.index("delta")]) & stacked.any(axis=(1, 2))
+            tested = ~np.isnan(numbers[places, _NUMBERS.index("pvalue")]) & stacked.any(axis=(1, 2))
             if tested.any():
                 stacked = stacked if tested.all() else stacked[tested]
                 *found, largest = permute_batch(self.permutation, stacked, self.count, self.seed)

@@ -44,8 +44,8 @@ def sensitivity(
 ) -> SensitivityResults:
     """Fit the formula, and again with other confounds, on the rows that every fit can use.
 
-    The other fits are: no confounds, each named set, each confound left out, every curve made
-    linear, and every numeric confound made smooth.
+    The other fits are: no confounds, each named set, each confound left out, every spline or power
+    made linear, and every numeric confound made smooth.
 
     :param confound_sets: names and terms, such as ``{"size": "s(brain_volume) + sex"}``. Each
         replaces the formula's confounds. A list of terms works too.
@@ -54,6 +54,8 @@ def sensitivity(
     options: dict[str, Any] = {"prediction": prediction, "missing": missing, "context": context}
     options |= {"weights": weights, "offset": offset}
     main = Design(formula, table, **options)
+    if not main.confound_terms and not confound_sets:
+        raise PredconfError("Give confounds to vary: in the formula, or as confound_sets.")
     named = _named_formulas(main, confound_sets)
     designs = [main, *(Design(text, table, **options) for text in named.values())]
     keep = np.all([design.used for design in designs], axis=0)
@@ -87,6 +89,8 @@ def _named_formulas(main: Design, sets: Any) -> dict[str, str]:
     formulas = {}
     for name, terms in (sets or {}).items():
         listed = [terms] if isinstance(terms, str) else terms
+        if not isinstance(listed, Sequence) or not all(isinstance(x, str) for x in listed):
+            raise PredconfError(f'The confound set {name!r} must be terms, such as "age + sex".')
         spelled = [spell(x) if x in main.table else x for x in listed if x.strip()]
         formulas[str(name)] = text = variants.with_confounds(main, spelled)
         parse(text)
@@ -117,9 +121,10 @@ class SensitivityResults(Result):
 
     def summary(self) -> Summary:
         problem, adjusted = self._main.problem, self._frame.drop(_NONE)
+        adjusted = adjusted[~adjusted[["delta", "confounds"]].round(10).duplicated()]
         deltas = adjusted["delta"]
         finding = (
-            f"Over {len(adjusted)} ways to adjust, the increment runs from "
+            f"Over {len(adjusted)} distinct adjusted models, the increment runs from "
             f"{wording.percent(deltas.min())} ({deltas.idxmin()}) to "
             f"{wording.percent(deltas.max())} ({deltas.idxmax()}), "
             f"and p is at most 0.05 in {(adjusted['pvalue'] <= 0.05).sum()}."

@@ -26,6 +26,8 @@ def read_columns(predictions: Any, table: Table) -> Columns:
         predictions = [predictions]
     if isinstance(predictions, pd.Series) and predictions.dtype.kind in "fiu":
         predictions = predictions.to_frame()
+    if isinstance(predictions, list | tuple) and len({np.shape(x) for x in predictions}) > 1:
+        raise PredconfError("The rows of predictions differ in length.")
     if np.ndim(predictions) == 1 and all(isinstance(name, str) for name in predictions):
         predictions = {name: table.column(name).to_numpy() for name in predictions}
     if hasattr(predictions, "get_columns"):

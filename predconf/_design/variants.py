@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,17 +10,20 @@ import numpy as np
 from predconf._base import Array
 from predconf._design.design import Design
 from predconf._design.formula import Term, spell
-from predconf._design.values import Numeric, Offset, Smooth
+from predconf._design.values import Factor, Numeric, Offset, Smooth
 
 _FEWEST_FOR_A_CURVE = 5
 
 
 def on_rows(design: Design, rows: Array) -> Design:
-    """The design that the same call would give on these of its rows."""
+    """The design that the same call would give on these of its rows.
+
+    The outcome keeps its values: scale(y) must not mean something else in each subset.
+    """
     offset = design.offset
     if offset is not None:  # the formula will add its own offsets again
         offset = offset - sum(x.values for x in design.values.values() if isinstance(x, Offset))
-    return Design(
+    subset = Design(
         design.text,
         {name: values[rows].reset_index(drop=True) for name, values in design.variables.items()},
         prediction=design.prediction,
@@ -27,6 +31,14 @@ def on_rows(design: Design, rows: Array) -> Design:
         offset=None if offset is None else offset[rows],
         context=design._context,
     )
+    outcome = design.values[design.formula.outcome]
+    if isinstance(outcome, Factor):
+        present, codes = np.unique(outcome.codes[rows], return_inverse=True)
+        outcome = Factor(codes, [outcome.levels[code] for code in present])
+    elif isinstance(outcome, Numeric):
+        outcome = Numeric(outcome.columns[:, rows])
+    subset.values[design.formula.outcome] = outcome
+    return subset
 
 
 def source_of(design: Design, term: Term) -> str:
@@ -34,10 +46,34 @@ def source_of(design: Design, term: Term) -> str:
 
 
 def with_confounds(design: Design, confounds: Sequence[str]) -> str:
-    """The formula with its outcome, prediction and offsets, and these confound terms."""
-    kept = [source_of(design, x) for x in design.formula.terms if x not in design.confound_terms]
+    """The formula with its outcome, prediction and offsets, and these confound terms.
+
+    An interaction of the prediction goes when its confound does. Otherwise it would bring that
+    confound's effect back, as the prediction's.
+    """
+    text = " + ".join(confounds)
+    gone = {
+        x
+        for x in confound_names(design)
+        if not re.search(rf"(?<![\w.]){re.escape(x)}(?![\w.])", text)
+    }
+    kept = [
+        ":".join(
+            design.formula.source(x)
+            for x in term
+            if not gone & set(design.variables_of((x,))) or _predicts(design, x)
+        )
+        for term in design.formula.terms
+        if term in design.prediction_terms
+    ]
+    sorted_terms = (*design.prediction_terms, *design.confound_terms)
+    offsets = [source_of(design, x) for x in design.formula.terms if x not in sorted_terms]
     outcome = design.formula.source(design.formula.outcome)
-    return f"{outcome} ~ {' + '.join(dict.fromkeys([*kept, *confounds]))}"
+    return f"{outcome} ~ {' + '.join(dict.fromkeys([*kept, *offsets, *confounds]))}"
+
+
+def _predicts(design: Design, source: str) -> bool:
+    return bool(set(design.variables_of((source,))) & set(design.prediction))
 
 
 def confound_names(design: Design) -> list[str]:
@@ -63,13 +99,18 @@ def _is_number(design: Design, name: str) -> bool:
 
 
 def straightened(design: Design) -> list[str]:
-    """Every curve becomes a line, and every surface a product."""
+    """Every spline or power becomes a line, and every surface a product."""
 
     def straight(source: str) -> str:
-        if not is_curve(design, source):
-            return design.formula.source(source)
-        names = [spell(name) for name in design.variables_of((source,))]
-        return names[0] if len(names) == 1 else f"({'*'.join(names)})"
+        text, names = design.formula.source(source), design.variables_of((source,))
+        power = len(names) == 1 and re.fullmatch(r"I\(.* \*\* \d+\)", text)
+        if not (power or is_curve(design, source)):
+            return text
+        parts = [
+            x if (x := f"C({spell(name)})") in text.replace("factor(", "C(") else spell(name)
+            for name in names
+        ]
+        return parts[0] if len(parts) == 1 else f"({'*'.join(parts)})"
 
     return [":".join(map(straight, term)) for term in design.confound_terms]
 

@@ -78,6 +78,12 @@ class Fold:
             sign if gains.coef.shape[1] == 1 else np.nan
         )
 
+    def chance(self, columns: int) -> float:
+        """About the increment of a prediction that adds nothing."""
+        fit = self._baseline.fit
+        each = 1.0 if fit.outcome.family.known_scale else fit.deviance / (len(self.rows) - fit.edf)
+        return float(min(columns * each, fit.deviance) / self._null.fit.deviance)
+
     def partition(self, block: Array, alone: Array) -> Array:
         """`alone` is the block as the model without confounds codes it."""
         null, confounds = self._null.fit.deviance, self._baseline.fit.deviance

@@ -80,6 +80,13 @@ class Studentizer:
         tilted = squares * direction
         return squares, tilted, np.vecdot(tilted, direction)
 
+    @cached_property
+    def df(self) -> Array:
+        """Roughly, the degrees of freedom of each candidate's variance estimate."""
+        shares = (self._inflated**2).sum(axis=1)
+        shares = shares if self.clusters is None else self.clusters.sum(shares)
+        return np.maximum(shares.sum(axis=1) ** 2 / np.vecdot(shares, shares) - 1, 1e-3)
+
     def statistics(self, residuals: Array) -> Array:
         """(b, m): signed for one column, otherwise a quadratic form."""
         count, width, nobs = self.directions.shape
@@ -129,8 +136,14 @@ class ResidualPermutation:
             values = self.solver.residualize(values)
         return Studentizer.of(values, self.solver, self.clusters, self.depth)
 
-    def observed(self, studentizer: Studentizer) -> Array:
-        return studentizer.statistics(self.residuals[None])[0]
+    def observer(self, values: Array, studentizer: Studentizer) -> Studentizer:
+        """For the data as observed. Only under the working weights is its variance right."""
+        if self.solver is self.baseline.solver:
+            return studentizer
+        return Studentizer.of(values, self.baseline.solver, self.clusters, self.depth)
+
+    def observed(self, observer: Studentizer) -> Array:
+        return observer.statistics(self.baseline.fit.pearson[None])[0]
 
     def flipping(self) -> ResidualPermutation | None:
         """The same with sign flips; None where this flips already."""

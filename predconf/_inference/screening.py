@@ -9,7 +9,7 @@ from scipy import special
 
 from predconf._base import Array
 from predconf._fit.baseline import Baseline, Residuals
-from predconf._inference.permutation import ResidualPermutation, batch_size, tie_floor
+from predconf._inference.permutation import ResidualPermutation, Studentizer, batch_size, tie_floor
 from predconf._inference.pvalues import t_pvalue
 from predconf._parallel import numbered_batches, stream
 
@@ -61,22 +61,29 @@ def score_batch(baseline: Baseline, residuals: Residuals) -> Scores:
 def permute_batch(
     permutation: ResidualPermutation, values: Array, count: int, seed: int
 ) -> tuple[Array, Array, Array]:
-    """Each candidate's |statistic|, how often shuffles reached it, and (2, count) maxima.
+    """Each candidate's size, how often shuffles reached it, and (2, count) maxima.
 
     The maxima are under shuffles and under sign flips. A family-wise p-value rests on the far
     tail, where shuffles are too liberal under unequal variances and flips under skewed noise.
     The draws depend on the seed alone, so all batches of candidates share them.
     """
     studentizer, flipping = permutation.studentizer(values), permutation.flipping()
-    observed = np.abs(permutation.observed(studentizer))
+    observer = permutation.observer(values, studentizer)
+    observed = np.abs(permutation.observed(observer))
     floor, reached, largest = tie_floor(observed), np.zeros(len(values), int), []
     for number, size in numbered_batches(count, batch_size(values.shape[-1])):
         rng = stream(seed, number)
         null = np.abs(studentizer.statistics(permutation.draw(rng, size)))
         reached += np.count_nonzero(null >= floor, axis=0)
-        flipped = np.abs(studentizer.statistics(flipping.draw(rng, size))) if flipping else null
-        largest.append([null.max(axis=1), flipped.max(axis=1)])
-    return observed, reached, np.hstack(largest)
+        flipped = studentizer.statistics(flipping.draw(rng, size)) if flipping else null
+        largest.append([_common_scale(x, studentizer).max(axis=1) for x in (null, flipped)])
+    return _common_scale(observed, observer), reached, np.hstack(largest)
+
+
+def _common_scale(statistics: Array, studentizer: Studentizer) -> Array:
+    """Near a normal's square, so that a column resting on few rows does not own the maximum."""
+    squares = statistics**2 if studentizer.directions.shape[1] == 1 else np.abs(statistics)
+    return studentizer.df * np.log1p(squares / studentizer.df)
 
 
 def family_wise(observed: Array, largest: Array) -> Array:

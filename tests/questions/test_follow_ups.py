@@ -216,3 +216,35 @@ def test_every_result_prints_plots_and_reports(tmp_path):
         assert results.plot().has_data() and len(results.to_frame()) > 1
         results.report(tmp_path / "report.html")
         assert results.summary().title in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_by_sees_opposite_slopes_although_the_formula_allows_them():
+    data = sample()
+    data["y"] = np.where(data["sex"] == "F", 1, -1) * data["pred"] + data["c"]
+    results = pc.ols("y ~ pred * sex + age", data).fit().by("sex")
+    assert results.heterogeneity.pvalue < 1e-10
+    assert "positive in 1 of 2" in results.summary().finding
+
+
+def test_by_scales_the_outcome_once_for_all_groups():
+    data = pc.simulate.situation("unequal_variance", effect=0.5, rng=0)
+    plain, scaled = (pc.ols(f"{y} ~ pred + age", data).fit().by("site") for y in ("y", "scale(y)"))
+    assert scaled.heterogeneity.pvalue == pytest.approx(plain.heterogeneity.pvalue)
+
+
+def test_sensitivity_drops_an_interaction_with_its_confound():
+    formula = "y ~ pred * site + age + I(age**2) + s(motion, by=C(code))"
+    data = sample().assign(code=np.arange(240) % 3)
+    formulas = pc.sensitivity(formula, data).to_frame()["formula"]
+    assert formulas["unadjusted"] == "y ~ pred"
+    assert "site" not in formulas["without site"]
+    assert formulas["linear"] == "y ~ pred + pred:site + site + age + (motion*C(code))"
+
+
+@pytest.mark.parametrize("argument", ["blocks", "groups"])
+def test_bias_test_does_not_clear_a_term_that_no_permutation_moves(argument):
+    data = sample().assign(site=np.arange(240) % 12)
+    results = pc.ols("y ~ pred + age + C(site)", data).fit()
+    with pytest.warns(pc.PredconfWarning, match="C.site. is not tested"):
+        table = results.bias_test(19, rng=0, **{argument: "site"}).to_frame()
+    assert list(table.index) == ["all confounds", "age"]

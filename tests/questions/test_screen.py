@@ -58,9 +58,17 @@ def test_family_wise_p_values_equal_a_loop():
     confounds = np.column_stack([data["age"], pd.get_dummies(data["site"], dtype=float)])
     residual = data["y"].to_numpy() - confounds @ np.linalg.lstsq(confounds, data["y"])[0]
 
+    # Each column's t is put on a common scale through its own degrees of freedom.
+    dfs = []
+    for name in columns:
+        full = np.column_stack([confounds, columns[name]])
+        solved = np.linalg.pinv(full)
+        shares = (solved[-1] / (1 - np.diag(full @ solved))) ** 2
+        dfs.append(shares.sum() ** 2 / (shares @ shares) - 1)
+
     def sizes(y):
         fits = (pc.ols(FORMULA, data.assign(y=y, pred=columns[x])).fit("HC3") for x in columns)
-        return np.abs([fit.test().statistic for fit in fits])
+        return dfs * np.log1p(np.square([fit.test().statistic for fit in fits]) / dfs)
 
     rng = stream(4, 0)
     shuffled = rng.permuted(np.tile(residual, (39, 1)), axis=1)
@@ -115,3 +123,12 @@ def test_mistakes_are_named():
 def test_the_summary_flags_a_missed_curve():
     data = pc.simulate.situation("curve", 400, rng=0)
     assert "s(age)" in repr(pc.screen("y ~ pred + age + sex", data, ["pred", "motion"]))
+
+
+@pytest.mark.parametrize("sites", [1, 2])
+def test_a_column_seen_at_few_sites_spoils_no_other(sites):
+    rng = np.random.default_rng(0)
+    site, (y, noise, other) = np.arange(400) % 20, rng.normal(size=(3, 400))
+    columns = {"a": 0.4 * y + noise, "b": np.where(site < sites, other, np.nan)}
+    results = pc.screen("y ~ pred", {"y": y}, columns, groups=site, n_resamples=199, rng=0)
+    assert results.to_frame().loc["a", "pvalue_fwer"] <= 0.02

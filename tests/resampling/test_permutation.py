@@ -146,3 +146,11 @@ def test_unequal_variances_get_a_note_on_the_far_tail():
     results = pc.ols(FORMULA, pc.simulate.situation("unequal_variance", 600, rng=0)).fit()
     assert "variances are unequal" in repr(results.permutation_test(99, rng=0))
     assert "variances are unequal" not in repr(results.permutation_test(99, blocks="site", rng=0))
+
+
+def test_widely_varying_working_weights_cost_no_power():
+    rng = np.random.default_rng(0)
+    age, own = rng.normal(size=(2, 2000))
+    pred = age**3 + own / 2
+    data = {"y": 3 * age + pred + rng.logistic(size=2000) > 0, "pred": pred, "age": age}
+    assert pc.logit("y ~ pred + age", data).fit().permutation_test(999, rng=0).pvalue == 0.001
