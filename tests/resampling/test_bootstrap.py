@@ -42,7 +42,7 @@ def test_table_holds_the_estimates_inside_their_intervals():
 
 def test_an_increment_near_zero_has_an_interval_from_zero():
     results = pc.ols(FORMULA, pc.simulate.situation("plain", rng=0)).fit()
-    table = results.bootstrap(299, confidence_level=0.999, rng=0)
+    table = results.bootstrap(999, confidence_level=0.999, rng=0)
     assert table.loc["prediction", "low"] == 0 < table.loc["prediction", "high"]
     assert table.loc["partial_corr", "low"] < 0 < table.loc["partial_corr", "high"]
 
