@@ -66,6 +66,10 @@ def _notes(results: Results) -> list[str]:
         )
     if results.partition["shared"] < -5e-4:
         notes.append("The shared part is negative: the prediction explains more once adjusted.")
+    if results.partition["confounds"] < -5e-4:
+        notes.append(
+            "The confounds' own part is below zero, as penalised models are not quite nested."
+        )
     details = results.diagnose()["detail"]
     notes += [f"{check}: {text}" for check, text in details.items() if text.startswith(UNCHECKED)]
     return [*notes, *wording.design_notes(problem), wording.INDEPENDENT_DATA]

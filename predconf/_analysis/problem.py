@@ -16,12 +16,14 @@ from predconf._design.design import Design
 from predconf._design.formula import Term
 from predconf._design.limits import check_size
 from predconf._design.matrix import Matrix
+from predconf._design.values import RandomIntercept
 from predconf._fit.baseline import Baseline
 from predconf._fit.families import Family, Outcome
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._fit.space import Space, build_space
 from predconf._inference.covariance import Covariance, Sandwich
+from predconf._inference.shuffling import constant_within
 
 _DETERMINED = 1e-14  # the share of deviance below which the confounds are the outcome
 _DETERMINED_DISCRETE = 1e-7
@@ -145,6 +147,7 @@ class Problem:
     def baseline(self) -> Baseline:
         space = self.space(self.confound_matrix)
         self.check_residual_df(space.size + 1)
+        self._refuse_saturating_intercepts()
         baseline = Baseline(space, self.outcome)
         self.check_converged(baseline.fit, "confound")
         if self._determined(baseline.fit):
@@ -156,6 +159,19 @@ class Problem:
                 "to explain. Remove any confound that copies or encodes the outcome."
             )
         return baseline
+
+    def _refuse_saturating_intercepts(self) -> None:
+        """Their penalty would hide that they determine the outcome."""
+        for term in self.design.confound_terms:
+            value = self.design.values[term[0]]
+            if isinstance(value, RandomIntercept) and constant_within(
+                self.response.y, Grouping(value.factor.codes, len(value.factor.levels))
+            ):
+                raise PredconfError(
+                    f"The outcome {self.design.outcome_name} never varies within a level of "
+                    f"{self.design.formula.label(term)}, so it is fully determined by that term. "
+                    "Remove the term, and name its column in fit(groups=...)."
+                )
 
     def _determined(self, fit: Fit) -> bool:
         share = _DETERMINED_DISCRETE if self.family.discrete else _DETERMINED

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,22 @@ from predconf._base import Array, PredconfError, nearest, quoted
 
 
 class Table:
-    """A pandas or polars frame, or a mapping of arrays."""
+    """A pandas or polars frame, or a mapping of arrays.
+
+    It is a snapshot: a later `by("site")` must not read rows that have since been sorted.
+    """
 
     def __init__(self, data: Any) -> None:
-        self._data = data
         self.index: pd.Index | None = None
         if isinstance(data, pd.DataFrame):
+            # Lazily where pandas copies on write.
+            data = data.copy(deep=int(pd.__version__.split(".")[0]) < 3)
             keys, self.nrows, self.index = list(data.columns), len(data), data.index
         elif _is_polars(data) and hasattr(data, "get_column"):
+            data = data.clone()
             keys, self.nrows = list(data.columns), len(data)
         elif isinstance(data, Mapping):
+            data = {key: copy(values) for key, values in data.items()}
             keys = list(data)
             lengths = [len(data[key]) for key in keys if np.ndim(data[key]) > 0]
             self.nrows = max(set(lengths), key=lengths.count, default=0)
@@ -35,6 +42,7 @@ class Table:
             )
         if self.nrows == 0:
             raise PredconfError("data has no rows.")
+        self._data = data
         self.names = [str(key) for key in keys]
         self._keys = dict(zip(self.names, keys, strict=True))
 

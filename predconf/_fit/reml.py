@@ -14,6 +14,7 @@ from predconf._fit.families import Outcome
 from predconf._fit.irls import Fit, fit_glm
 from predconf._fit.solver import Gram, Solver
 from predconf._fit.space import Space
+from predconf._fit.spectrum import minimize_single
 
 # How far log(lambda) may go beyond the range in which it shrinks some columns and not others.
 _BELOW, _ABOVE = 20.0, 14.0
@@ -106,6 +107,10 @@ def _bounds(gram: Gram) -> tuple[Array, Array]:
     return low - _BELOW, high + _ABOVE
 
 
+def _middle(low: Array, high: Array) -> Array:
+    return (low + _BELOW + high - _ABOVE) / 2
+
+
 def _grid_start(criterion: Criterion, low: Array, high: Array) -> Array:
     """The criterion can have several minima, so start from the best of a coarse grid."""
     grid = np.linspace(low + (high - low) / 5, high, _GRID)
@@ -183,6 +188,9 @@ def smoothing_for(gram: Gram, responses: Array, ceiling: Array) -> Array:
     low[intercepts] = ceiling[intercepts]
     if len(intercepts) == len(ceiling):
         return np.tile(ceiling, (len(responses), 1))
+    if len(ceiling) == 1:
+        centre = _middle(*_bounds(gram))[0]
+        return minimize_single(gram, criterion.rhs, total, low[0], ceiling[0], centre)
     return _minimize(criterion, _grid_start(criterion, low, ceiling), low, ceiling)
 
 
@@ -211,7 +219,7 @@ def fit_smooth(space: Space, outcome: Outcome) -> tuple[Fit, Array]:
     start = space.constant(outcome.starting_level())
     gram = Gram(space, outcome.evaluate(space.predict(start[None])[0])[2])
     low, high = _bounds(gram)
-    log_lambda = (low + _BELOW + high - _ABOVE) / 2
+    log_lambda = _middle(low, high)
     fit = fit_glm(space, outcome, np.exp(log_lambda) @ space.penalties, start, 1.0, gram)
     damping, last = 1.0, np.zeros_like(low)
     for rounds in range(_MAX_OUTER):

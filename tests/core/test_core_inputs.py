@@ -453,3 +453,10 @@ def test_import_loads_no_heavy_library():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "predconf" in loaded.split()
     assert not {"sklearn", "matplotlib", "statsmodels", "nilearn"} & set(loaded.split())
+
+
+def test_a_random_intercept_that_fixes_the_outcome_is_refused():
+    subject = np.arange(120) // 4
+    data = {"y": subject % 2, "pred": np.sin(np.arange(120)), "id": subject}
+    with pytest.raises(pc.PredconfError, match="groups="):
+        pc.logit("y ~ pred + s(id, bs='re')", data).fit()

@@ -218,3 +218,19 @@ def test_mistakes_are_named():
     leaky = ms.PredefinedSplit(np.arange(120) % 3)
     with pytest.warns(pc.PredconfWarning, match="both training and test"):
         pc.cross_validate(Ridge(), X, FORMULA, data, cv=leaky, groups="family")
+
+
+def test_sorting_the_data_after_fitting_changes_nothing():
+    X, data = sample(name="families")
+    arrays = {name: np.array(values) for name, values in data.items()} | {"pred": X[:, 0].copy()}
+    folds, fit = pc.cross_validate(Ridge(), X, FORMULA, data), pc.ols(FORMULA, arrays).fit()
+
+    def answers():
+        tests = (x.permutation_test(9, groups="family", rng=0) for x in (folds, fit))
+        return np.array([test.null_distribution for test in tests])
+
+    before = answers()
+    data.sort_values("age", inplace=True, ignore_index=True)
+    X.sort(axis=0)
+    arrays["family"][:] = data["family"]
+    assert np.array_equal(before, answers())
