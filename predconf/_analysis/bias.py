@@ -138,10 +138,10 @@ def bias_test(
     if groups is not None:
         how = f"{'flipped in sign' if shuffler.flips else how} as {groups.size:,} whole groups"
     methods = (
-        f"To test that the prediction is independent of {wording.listing(list(frame.index[1:]))} given "
-        f"{design.outcome_name}, its residuals on a flexible function of the outcome were {how} "
-        f"{count:,} times ({design.nobs:,} rows, unweighted). The statistic is the share of them "
-        "that the confounds explain."
+        f"To test that the prediction is independent of {wording.listing(list(frame.index[1:]))} "
+        f"given {design.outcome_name}, its residuals on a flexible function of the outcome were "
+        f"{how} {count:,} times ({design.nobs:,} rows, unweighted). The statistic is the share "
+        "of them that the confounds explain."
     )
     return BiasResults(frame, problem, methods, notes, seed)
 

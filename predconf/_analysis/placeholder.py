@@ -11,7 +11,7 @@ import numpy as np
 
 from predconf._analysis.problem import Problem
 from predconf._analysis.response import resolve_family
-from predconf._base import Array
+from predconf._base import Array, PredconfError
 from predconf._design.design import Design
 from predconf._design.formula import parse
 from predconf._design.table import Table

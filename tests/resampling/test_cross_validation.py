@@ -220,7 +220,7 @@ def test_mistakes_are_named():
         pc.cross_validate(Ridge(), X, FORMULA, data, cv=leaky, groups="family")
 
 
-def test_sorting_the_data_after_fitting_changes_nothing():
+def test_changing_the_data_after_fitting_changes_nothing():
     X, data = sample(name="families")
     arrays = {name: np.array(values) for name, values in data.items()} | {"pred": X[:, 0].copy()}
     folds, fit = pc.cross_validate(Ridge(), X, FORMULA, data), pc.ols(FORMULA, arrays).fit()
@@ -230,7 +230,7 @@ def test_sorting_the_data_after_fitting_changes_nothing():
         return np.array([test.null_distribution for test in tests])
 
     before = answers()
-    data.sort_values("age", inplace=True, ignore_index=True)
+    data["family"] = np.arange(120) % 30
     X.sort(axis=0)
     arrays["family"][:] = data["family"]
     assert np.array_equal(before, answers())
