@@ -45,6 +45,16 @@ def mapped(name: str, family: str, effect: float, rng: np.random.Generator) -> O
     return outcomes
 
 
+def decoding_age(weight: float, rng: np.random.Generator) -> Outcomes:
+    """Ten regions of 50 features that predict age almost perfectly, and hold nothing else."""
+    age, noise = rng.normal(size=(2, 100))
+    X = rng.normal(size=(100, 500)) + np.outer(age, rng.normal(size=500))
+    data = {"y": weight * age + noise, "age": age}
+    results = pc.regions.roi(X, np.arange(500) // 50, "y ~ age", data, n_resamples=39, rng=rng)
+    found = results.to_frame().query(f"pvalue_fwer <= {ALPHA}")
+    return {"roi, error": len(found) > 0, "roi, unflagged error": (found["note"] == "").any()}
+
+
 def cells() -> list[Cell]:
     settings = [
         ("plain", "gaussian", 0),
@@ -53,7 +63,9 @@ def cells() -> list[Cell]:
         ("plain", "binomial", 0),
         ("plain", "gaussian", 0.3),
     ]
-    return [
+    unflagged = {"roi, unflagged error": AT_MOST}
+    decoding = Cell("regions", "features decode age", partial(decoding_age, 1.0), 500, unflagged)
+    situations = [
         Cell(
             "regions",
             f"{name}, {family}{', power' * (effect > 0)}",
@@ -63,3 +75,4 @@ def cells() -> list[Cell]:
         )
         for name, family, effect in settings
     ]
+    return [*situations, decoding]

@@ -110,15 +110,16 @@ def _test_each(
         "averaged."
     )
     if shuffler:
+        signed = plan.problem.multinomial or len(plan.problem.prediction_block) == 1
         methods += (
             f" {describe_refits(shuffler, plan.keeps_splits, blocks)} All {unit}s shared the "
-            f"{count:,} permutations. The test of the studentised fold sum was one-sided; "
-            "family-wise p-values compare it with each permutation's largest, and false discovery "
-            "rates follow Benjamini and Hochberg."
+            f"{count:,} permutations. The test of the studentised fold sum was "
+            f"{'one' if signed else 'two'}-sided; family-wise p-values compare it with each "
+            "permutation's largest, and false discovery rates follow Benjamini and Hochberg."
         )
     title = f"{title}: {plan.problem.design.text}"
     results = RegionResults(models, found, unit, title, methods, seed if count else None)
     # A user who goes straight to the table or the map never sees the summary's flags.
-    for flag in results._checks[0] if results._significant.any() else ():
+    for flag in results._all_flags if results._significant.any() else ():
         warn(f"The p-values may be too small: {flag.check}. {flag.problem} Try: {flag.advice}")
     return results

@@ -83,7 +83,8 @@ class SimpleMKLClassifier(ClassifierMixin, _SimpleMKL):
     :param C: the SVM's cost of errors.
     :param normalize: divide each centred kernel by its mean diagonal in the training rows.
         Without this, large regions win.
-    :param tol: stop once the duality gap is this share of the objective.
+    :param tol: stop once the duality gap is this share of the objective. A smaller one refines d,
+        and can take far longer.
     :param max_iter: the most gradient steps.
 
     :ivar regions_: the labels, in the order of their first features.

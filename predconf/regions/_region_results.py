@@ -17,9 +17,8 @@ from predconf._base import Array, PredconfError, check_choice, check_level, quot
 from predconf._present.document import Figure, Flag, Section, Summary, Table
 from predconf.regions._brain import draw_map, require_volume
 from predconf.regions._features import label_text
-from predconf.regions._scan import Models, Scan, raw_score_name
+from predconf.regions._scan import LEVEL, Models, Scan, raw_score_name
 
-_LEVEL = 0.05
 _MOST_CHECKED = 10
 
 
@@ -45,7 +44,8 @@ class RegionResults(ScreenResults):
 
         ``delta`` and ``partial_corr`` are means over folds. ``pvalue`` is the one-sided refitting
         permutation p-value of ``statistic``, and ``pvalue_fdr`` and ``pvalue_fwer`` correct it.
-        ``r2``, ``auc`` or ``accuracy`` is the raw score, which is not adjusted.
+        ``r2``, ``auc`` or ``accuracy`` is the raw score, which is not adjusted. ``note`` says
+        "constant", or "borderline" where ``pvalue_fwer`` is at most 0.05 but may be chance.
         """
         return self._frame.copy()
 
@@ -83,7 +83,7 @@ class RegionResults(ScreenResults):
 
     @property
     def _significant(self) -> Array:
-        return np.asarray(self._frame["pvalue_fwer"] <= _LEVEL)
+        return np.asarray(self._frame["pvalue_fwer"] <= LEVEL)
 
     @property
     def _to_check(self) -> list[int]:
@@ -121,6 +121,19 @@ class RegionResults(ScreenResults):
         )
 
     @property
+    def _all_flags(self) -> list[Flag]:
+        names = self._ranked.query("note == 'borderline'").index
+        if not len(names):
+            return self._checks[0]
+        problem = (
+            f"{len(names):,} significant {self._unit}(s) predict the confounds well. The statistic "
+            "then varies more than under permutation, by enough that these may be chance."
+        )
+        where = quoted(map(label_text, names[:4]), 3)
+        advice = """results.to_frame().query("pvalue_fwer <= 0.05 and note == ''")"""
+        return [*self._checks[0], Flag(f"borderline (in {where})", problem, advice)]
+
+    @property
     def _beyond(self) -> str:
         adjusted = self._problem.design.confound_terms
         return "beyond the confounds" if adjusted else "with no confounds adjusted for"
@@ -134,13 +147,13 @@ class RegionResults(ScreenResults):
         if tested:
             finding = (
                 f"{self._significant.sum():,} of {frame['pvalue'].notna().sum():,} {unit}s predict "
-                f"{problem.design.outcome_name} {beyond}, at a family-wise error of {_LEVEL:.0%}."
+                f"{problem.design.outcome_name} {beyond}, at a family-wise error of {LEVEL:.0%}."
             )
             chance = f"By chance alone, delta would be about {self.null_mean_delta:.4f}."
         shown = [raw, "delta", "partial_corr", *["pvalue", "pvalue_fwer"] * tested]
         formats = {"partial_corr": "+.3f", raw: "z.3f"}
         table = Table(f"Top {unit}s", self._ranked[shown], formats, most_rows=10)
-        flags, checked = self._checks
+        flags, checked = self._all_flags, self._checks[1]
         notes = [
             f"delta is the mean fold Δ{wording.measure(problem)}; it has no sign, so read it with "
             f"partial_corr. {raw} is the raw score, which is not adjusted.",
@@ -165,8 +178,8 @@ class RegionResults(ScreenResults):
         frame, tested = self._ranked, self.seed is not None
         label = f"Mean fold Δ{wording.measure(self._problem)} {self._beyond}"
         label += "\n(dashed: its size by chance)" * tested
-        marked = frame["pvalue_fwer"] <= _LEVEL if tested else None
-        ax = plots.ranked_bars(frame["delta"], label, ax, marked, f"family-wise p ≤ {_LEVEL}")
+        marked = frame["pvalue_fwer"] <= LEVEL if tested else None
+        ax = plots.ranked_bars(frame["delta"], label, ax, marked, f"family-wise p ≤ {LEVEL}")
         if tested:
             ax.axvline(self.null_mean_delta, **style.GUIDE)
         return ax
@@ -191,7 +204,7 @@ class RegionResults(ScreenResults):
         self,
         column: str = "delta",
         *,
-        level: float | None = _LEVEL,
+        level: float | None = LEVEL,
         background: Any = None,
         ax: Any = None,
     ) -> Any:
@@ -210,7 +223,7 @@ class RegionResults(ScreenResults):
         section = super()._section()
         if self._models.features.volume is None:
             return section
-        level = None if self.seed is None else _LEVEL
+        level = None if self.seed is None else LEVEL
         brain = Figure(
             "The increments in the brain.", lambda ax: self.plot_brain(level=level, ax=ax)
         )

@@ -24,9 +24,11 @@ from predconf._inference.screening import family_wise
 from predconf._inference.shuffling import Shuffler
 from predconf._parallel import run
 from predconf.regions._features import Features, label_text
+from predconf.regions._inflation import variance_ratios
 from predconf.regions._labels import Regions
 from predconf.regions._ridge import BatchRidge, default_estimator
 
+LEVEL = 0.05
 _FOR_NULL_MEAN = 200  # predictions, over all regions together
 _BATCH_CELLS, _TASK_CELLS = 2**20, 2**24
 _MOST_IN_A_TASK = 1024
@@ -222,17 +224,21 @@ def scan(
 
     untested = np.isnan(observed) | (count == 0)
     pvalue = np.where(untested, np.nan, (reached + 1) / (count + 1))
-    constant = ~np.isin(np.arange(size), places)
+    fwer = np.where(untested, np.nan, family_wise(observed, largest))
+    notes = np.where(np.isin(np.arange(size), places), "", "constant").astype(object)
+    if len(found := np.flatnonzero(fwer <= LEVEL)):
+        deflated = observed[found] / np.sqrt(variance_ratios(plan.problem, predictions[found]))
+        notes[found[family_wise(deflated, largest) > LEVEL]] = "borderline"
     columns = {
         "delta": numbers[:, 0],
         "partial_corr": numbers[:, 1],
         "statistic": observed,
         "pvalue": pvalue,
         "pvalue_fdr": false_discovery(pvalue),
-        "pvalue_fwer": np.where(untested, np.nan, family_wise(observed, largest)),
+        "pvalue_fwer": fwer,
         raw_score_name(plan): numbers[:, 3],
         "n_features": regions.sizes,
         "nobs": nobs,
-        "note": np.where(constant, "constant", "").astype(object),
+        "note": notes,
     }
     return Scan(pd.DataFrame(columns, regions.names), predictions, np.concatenate(chance))

@@ -25,14 +25,16 @@ class Maps:
     @classmethod
     def of(cls, learner: Learner, fitted: list[tuple[Any, Any]], per_sd: bool) -> Maps:
         """`fitted` pairs each model with its training rows."""
-        pairs = np.array([_maps(learner, model, filled(learner.X[rows])) for model, rows in fitted])
-        spread = filled(learner.X).std(axis=0) if per_sd else np.ones(learner.X.shape[1])
-        return cls(pairs[:, 0] * spread, pairs[:, 1] / np.where(spread > 0, spread, 1))
+        pairs = np.array([_maps(learner, x, filled(learner.X[rows]), per_sd) for x, rows in fitted])
+        return cls(pairs[:, 0], pairs[:, 1])
 
 
-def _maps(learner: Learner, model: Any, X: Array) -> Array:
+def _maps(learner: Learner, model: Any, X: Array, per_sd: bool) -> Array:
     weights = weights_of(model, X)
-    both = np.array([weights, activation_pattern(weights, X)])
+    # The SD of the training rows: an outlier among the test rows would blow a weight up.
+    spread = X.std(axis=0) if per_sd else 1.0
+    pattern = activation_pattern(weights, X) / np.where(spread > 0, spread, 1)
+    both = np.array([weights * spread, pattern])
     if len(weights) > 1 or len(learner.classes) > 2:
         return np.abs(both).mean(axis=1)
     backwards = learner.classes and model.classes_[0] == learner.classes[1]

@@ -143,6 +143,14 @@ def test_default_weights_ignore_units_and_raw_ones_say_so():
     assert any("per_sd=True" in note for note in raw.summary().notes)
 
 
+def test_default_weights_are_the_standardised_coefficients_despite_an_outlier():
+    features = X.copy()
+    features[0, 0] = 1e6
+    results = regions.summarize_weights(features, LABELS, FORMULA, DATA)
+    expected = np.mean([fitted[-1].coef_ for fitted in results.model.estimators], axis=0)
+    np.testing.assert_allclose(results.features["weight"], expected)
+
+
 @pytest.mark.parametrize(("event", "sign"), [("case", 1), ("control", -1)])
 def test_weights_point_towards_the_event(event, sign):
     options = {"family": "binomial", "event": event, "estimator": LogisticRegression(C=0.1)}
