@@ -30,6 +30,14 @@ def cross_validated(name: str, family: str, effect: float, rng: np.random.Genera
     return outcomes
 
 
+def decoding_age(rng: np.random.Generator) -> Outcomes:
+    """Fifty features predict age almost perfectly, and age is 80% of the outcome."""
+    age, noise = rng.normal(size=(2, 100))
+    X = rng.normal(size=(100, 50)) + np.outer(age, rng.normal(size=50))
+    results = pc.cross_validate(Ridge(50), X, "y ~ pred + age", {"y": 2 * age + noise, "age": age})
+    return {"studentised": results.permutation_test(99, rng=rng).pvalue <= ALPHA}
+
+
 def cells() -> list[Cell]:
     nominal, at_most = {"studentised": NOMINAL_IN_500}, {"studentised": (0.0, 0.075)}
     settings = [
@@ -44,7 +52,7 @@ def cells() -> list[Cell]:
         ("plain", "gaussian", 0.2, {}),
         ("plain", "binomial", 0.45, {}),
     ]
-    return [
+    return [Cell("folds", "features decode age", decoding_age, 500, at_most)] + [
         Cell(
             "folds",
             f"{x}, {y}{', power' * (z > 0)}",

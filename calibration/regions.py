@@ -51,8 +51,7 @@ def decoding_age(weight: float, rng: np.random.Generator) -> Outcomes:
     X = rng.normal(size=(100, 500)) + np.outer(age, rng.normal(size=500))
     data = {"y": weight * age + noise, "age": age}
     results = pc.regions.roi(X, np.arange(500) // 50, "y ~ age", data, n_resamples=39, rng=rng)
-    found = results.to_frame().query(f"pvalue_fwer <= {ALPHA}")
-    return {"roi, error": len(found) > 0, "roi, unflagged error": (found["note"] == "").any()}
+    return {"roi, error": (results.to_frame()["pvalue_fwer"] <= ALPHA).any()}
 
 
 def cells() -> list[Cell]:
@@ -63,8 +62,16 @@ def cells() -> list[Cell]:
         ("plain", "binomial", 0),
         ("plain", "gaussian", 0.3),
     ]
-    unflagged = {"roi, unflagged error": AT_MOST}
-    decoding = Cell("regions", "features decode age", partial(decoding_age, 1.0), 500, unflagged)
+    decoding = [
+        Cell(
+            "regions",
+            f"features decode age, {share}% of y",
+            partial(decoding_age, weight),
+            500,
+            {"roi, error": AT_MOST},
+        )
+        for share, weight in ((20, 0.5), (50, 1.0), (80, 2.0))
+    ]
     situations = [
         Cell(
             "regions",
@@ -75,4 +82,4 @@ def cells() -> list[Cell]:
         )
         for name, family, effect in settings
     ]
-    return [*situations, decoding]
+    return situations + decoding

@@ -55,7 +55,8 @@ def run(
     threads: bool = False,
 ) -> Iterator[_T]:
     """function(shared, task) for each task, in order. `threads` suits work that is all numpy."""
-    from tqdm.auto import tqdm
+    # The text bar works in notebooks too, and needs no widgets.
+    from tqdm import tqdm
 
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise PredconfError(f"n_jobs must be None, a count of workers, or -1; got {n_jobs!r}.")

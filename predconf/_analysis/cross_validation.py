@@ -180,6 +180,7 @@ class CrossValidationResults(Result):
         return [
             *notes,
             *wording.design_notes(self._problem),
+            "The confounds are fitted within each test fold, so their share is overstated too.",
             "Folds are not independent, so there is no parametric p-value. Use permutation_test().",
         ]
 

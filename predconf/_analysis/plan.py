@@ -15,7 +15,7 @@ from predconf._analysis.placeholder import Template, block_for, is_plain
 from predconf._analysis.problem import Problem
 from predconf._base import Array, PredconfError, warn
 from predconf._fit.grouping import Grouping
-from predconf._inference.folds import Fold
+from predconf._inference.folds import Fold, variance_ratios
 from predconf._inference.partition import PARTS
 from predconf._inference.shuffling import Shuffler, crossed
 
@@ -175,7 +175,22 @@ class Plan:
             blocks = predictions.mT.reshape(*predictions.shape[:2], 1, -1)
         else:
             blocks = self._blocks(predictions) * self.problem.family.sign
-        return np.sum([x.studentized(y) for x, y in self._by_fold(blocks, folds or self.folds)], 0)
+        total = np.sum([x.studentized(y) for x, y in self._by_fold(blocks, folds or self.folds)], 0)
+        if len(self.splits) == 1 or blocks.shape[2] > 1:
+            return total
+        return total / np.sqrt(self._variance_ratios(predictions))
+
+    def _variance_ratios(self, predictions: Array) -> Array:
+        problem = self.problem
+        tested = np.concatenate([rows for number, rows in self.units if number == 0])
+        fitted, y = (
+            x.reshape(-1, problem.depth).T[:, tested]
+            for x in (problem.outcome.mean(problem.baseline.fit.eta), problem.outcome.y)
+        )
+        whole = len(tested) == problem.design.nobs and np.all(np.diff(tested) > 0)
+        return variance_ratios(
+            y, fitted, predictions[:, 0] if whole else predictions[:, 0][..., tested]
+        )
 
     def increments(self, predictions: Array) -> tuple[Array, Array]:
         """The mean over folds of each one's increment, and of its partial correlation."""

@@ -15,6 +15,26 @@ from predconf._inference.partition import full_deviance, split_deviance
 MIN_FOLD_DF = 3
 
 
+def variance_ratios(y: Array, fitted: Array, predictions: Array) -> Array:
+    """How much more a fold sum varies, from 1 to 2, where the features predict the confounds.
+
+    Each fold trains on the others' test rows, so the folds' statistics correlate, by up to the
+    share of noise in what the model has left to learn. Shuffled features leave it the confounds'
+    part of the outcome too. Features that predict the confounds do not. `y` and the confound
+    model's `fitted` values are (columns, rows), and `predictions` a batch of such.
+    """
+
+    def centred(values: Array) -> Array:
+        return (values - values.mean(axis=-1, keepdims=True)).reshape(*values.shape[:-2], -1)
+
+    trend = centred(fitted)
+    confounded, learned = (
+        (x @ trend) ** 2 / (np.vecdot(x, x) * (trend @ trend) + 1e-300)
+        for x in (centred(y), centred(predictions))
+    )
+    return (1 + (1 - confounded) / (1 - confounded * learned)) / (2 - confounded)
+
+
 class Fold:
     """Some test rows, with the confound terms and the smoothing of the model of all rows.
 

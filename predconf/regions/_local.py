@@ -120,6 +120,6 @@ def _test_each(
     title = f"{title}: {plan.problem.design.text}"
     results = RegionResults(models, found, unit, title, methods, seed if count else None)
     # A user who goes straight to the table or the map never sees the summary's flags.
-    for flag in results._all_flags if results._significant.any() else ():
+    for flag in results._checks[0] if results._significant.any() else ():
         warn(f"The p-values may be too small: {flag.check}. {flag.problem} Try: {flag.advice}")
     return results

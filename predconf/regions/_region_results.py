@@ -45,7 +45,7 @@ class RegionResults(ScreenResults):
         ``delta`` and ``partial_corr`` are means over folds. ``pvalue`` is the one-sided refitting
         permutation p-value of ``statistic``, and ``pvalue_fdr`` and ``pvalue_fwer`` correct it.
         ``r2``, ``auc`` or ``accuracy`` is the raw score, which is not adjusted. ``note`` says
-        "constant", or "borderline" where ``pvalue_fwer`` is at most 0.05 but may be chance.
+        "constant" where no feature varies.
         """
         return self._frame.copy()
 
@@ -121,19 +121,6 @@ class RegionResults(ScreenResults):
         )
 
     @property
-    def _all_flags(self) -> list[Flag]:
-        names = self._ranked.query("note == 'borderline'").index
-        if not len(names):
-            return self._checks[0]
-        problem = (
-            f"{len(names):,} significant {self._unit}(s) predict the confounds well. The statistic "
-            "then varies more than under permutation, by enough that these may be chance."
-        )
-        where = quoted(map(label_text, names[:4]), 3)
-        advice = """results.to_frame().query("pvalue_fwer <= 0.05 and note == ''")"""
-        return [*self._checks[0], Flag(f"borderline (in {where})", problem, advice)]
-
-    @property
     def _beyond(self) -> str:
         adjusted = self._problem.design.confound_terms
         return "beyond the confounds" if adjusted else "with no confounds adjusted for"
@@ -153,7 +140,7 @@ class RegionResults(ScreenResults):
         shown = [raw, "delta", "partial_corr", *["pvalue", "pvalue_fwer"] * tested]
         formats = {"partial_corr": "+.3f", raw: "z.3f"}
         table = Table(f"Top {unit}s", self._ranked[shown], formats, most_rows=10)
-        flags, checked = self._all_flags, self._checks[1]
+        flags, checked = self._checks
         notes = [
             f"delta is the mean fold Δ{wording.measure(problem)}; it has no sign, so read it with "
             f"partial_corr. {raw} is the raw score, which is not adjusted.",

@@ -24,7 +24,6 @@ from predconf._inference.screening import family_wise
 from predconf._inference.shuffling import Shuffler
 from predconf._parallel import run
 from predconf.regions._features import Features, label_text
-from predconf.regions._inflation import variance_ratios
 from predconf.regions._labels import Regions
 from predconf.regions._ridge import BatchRidge, default_estimator
 
@@ -226,9 +225,6 @@ def scan(
     pvalue = np.where(untested, np.nan, (reached + 1) / (count + 1))
     fwer = np.where(untested, np.nan, family_wise(observed, largest))
     notes = np.where(np.isin(np.arange(size), places), "", "constant").astype(object)
-    if len(found := np.flatnonzero(fwer <= LEVEL)):
-        deflated = observed[found] / np.sqrt(variance_ratios(plan.problem, predictions[found]))
-        notes[found[family_wise(deflated, largest) > LEVEL]] = "borderline"
     columns = {
         "delta": numbers[:, 0],
         "partial_corr": numbers[:, 1],

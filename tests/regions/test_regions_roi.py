@@ -15,7 +15,6 @@ from statsmodels.stats.multitest import multipletests
 
 import predconf as pc
 from predconf.regions import _scan, roi
-from predconf.regions._inflation import variance_ratios
 from predconf.regions._ridge import BatchRidge
 
 # One feature, a few, and more than there are training rows.
@@ -229,25 +228,3 @@ def test_without_permutations_there_is_no_pvalue_and_no_claim():
     assert "give n_resamples" in results.summary().finding
     assert results.seed is None
     assert np.isnan(results.null_mean_delta)
-
-
-def test_the_variance_ratio_grows_only_where_the_prediction_follows_the_confounds():
-    _, data = sample()
-    problem = roi(data[["site"]], ["a"], FORMULA, data, n_resamples=0)._problem
-    fit = smf.ols("y ~ age", data).fit()
-    ratios = variance_ratios(problem, np.array([[fit.resid], [3 * data["age"] + 1]]))
-    np.testing.assert_allclose(ratios, [1, 2 / (2 - fit.rsquared)])
-
-
-def test_regions_that_decode_a_confound_are_marked_where_they_pass_narrowly():
-    rng = np.random.default_rng(0)
-    age, signal, noise = rng.normal(size=(3, 200))
-    data = {"y": 3 * age + signal + noise, "age": age}
-    # The signal fades from one region to the next, so some region must lie near the threshold.
-    X = 9 * age[:, None] + np.outer(signal, np.linspace(1, 0, 60)) + rng.normal(size=(200, 60))
-    with pytest.warns(pc.PredconfWarning, match="borderline"):
-        results = roi(X, range(60), FORMULA, data, n_resamples=99, rng=0)
-    found = results.ranked().query("pvalue_fwer <= 0.05")
-    assert list(found["note"].iloc[[0, -1]]) == ["", "borderline"]
-    assert (results.to_frame()["note"].drop(found.index) == "").all()
-    assert results.summary().flags[-1].check.startswith("borderline")

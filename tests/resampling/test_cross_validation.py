@@ -67,7 +67,9 @@ def test_permutations_equal_a_loop_over_shuffled_rows_of_x():
             deltas.append(
                 pc.ols(FORMULA, data.assign(pred=pred).iloc[rows]).fit().partition.iloc[0]
             )
-        return total, np.mean(deltas)
+        confounded, learned = np.corrcoef([y - residual(y, slice(None)), y, pred])[0, 1:] ** 2
+        ratio = (1 + (1 - confounded) / (1 - confounded * learned)) / (2 - confounded)
+        return total / np.sqrt(ratio), np.mean(deltas)
 
     orders = draw_orders(results._plan.shuffler(None, None), 5, range(6))
     null = np.array([scores(X[order]) for order in orders])
