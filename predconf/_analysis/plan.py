@@ -134,6 +134,11 @@ class Plan:
         """Without `blocks` or `groups`, the groups that were split move as wholes."""
         problem = self.problem
         blocks, groups = problem.grouping(blocks, "blocks"), problem.grouping(groups, "groups")
+        if blocks and self._blocks_hide_confounding(blocks):
+            warn(
+                "The confounds differ between these blocks, which the formula does not adjust "
+                "for, so the p-value may be too small. Add the blocks to it as a factor."
+            )
         if groups is None and self.groups is not None:
             inside = blocks and crossed(blocks, self.groups).size == blocks.size  # type: ignore[union-attr]
             groups = None if inside else self.groups
@@ -149,6 +154,17 @@ class Plan:
                 "with, so the test has little power. If the groups are sites, pass them as blocks=."
             )
         return shuffler
+
+    def _blocks_hide_confounding(self, blocks: Grouping) -> bool:
+        """Shuffled features then still predict the confounds, but less well than the real ones."""
+        problem, baseline = self.problem, self.problem.baseline
+        if all(np.ptp(blocks.codes[rows]) == 0 for _, rows in self.units):
+            return False
+        trend = baseline.fit.eta.reshape(-1, problem.depth).T
+        trend = trend - trend.mean(axis=1, keepdims=True)
+        between = blocks.expand(blocks.sum(trend) / blocks.counts) + np.zeros_like(trend)
+        unadjusted = baseline.residualize(problem.stack(between)[None]).kept.any()
+        return bool(unadjusted and np.sum(between**2) > 0.1 * np.sum(trend**2))
 
     def _blocks(self, predictions: Array, alone: bool = False) -> Array:
         """(batch, rounds, q, rows): the prediction block of the formula."""

@@ -236,3 +236,12 @@ def test_changing_the_data_after_fitting_changes_nothing():
     X.sort(axis=0)
     arrays["family"][:] = data["family"]
     assert np.array_equal(before, answers())
+
+
+def test_blocks_that_differ_in_a_confound_must_be_in_the_formula():
+    X, data = sample()
+    data["band"] = pd.qcut(data["age"], 3, labels=list("abc"))
+    with pytest.warns(pc.PredconfWarning, match="Add the blocks"):
+        pc.cross_validate(Ridge(), X, FORMULA, data).permutation_test(19, blocks="band", rng=0)
+    adjusted = pc.cross_validate(Ridge(), X, FORMULA + " + band", data)
+    assert adjusted.permutation_test(19, blocks="band", rng=0).pvalue == 0.05
