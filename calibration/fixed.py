@@ -97,6 +97,19 @@ def steep(effect: float, rng: np.random.Generator) -> Outcomes:
     return {"classical": classical, "permutation": permutation, **loss}
 
 
+def few_events(rare: bool, rng: np.random.Generator) -> Outcomes:
+    """Of 400 rows, about ten inform: events are rare, or age settles nearly every outcome."""
+    age, own = rng.normal(size=(2, 400))
+    eta, pred = (age - 4, np.exp(age / 2 + own)) if rare else (25 * age, age + own)
+    data = {"y": eta + rng.logistic(size=400) > 0, "pred": pred, "age": age}
+    results = pc.logit("y ~ pred + age", data).fit()
+    return {
+        "classical": results.test().pvalue <= ALPHA,
+        "permutation": results.permutation_test(PERMUTATIONS, rng=rng).pvalue <= ALPHA,
+        "flagged": results.diagnose()["flagged"].any(),
+    }
+
+
 def power(name: str, family: str, effect: float, rng: np.random.Generator) -> Outcomes:
     results = fit(pc.simulate.situation(name, family=family, effect=effect, rng=rng))
     classical = results.test().pvalue <= ALPHA
@@ -144,6 +157,7 @@ def cells() -> list[Cell]:
         ("two_smooths", "gaussian", smooth),
         ("two_smooths", "binomial", smooth),
         ("families", "gaussian", {"permutation": NOMINAL, "robust": NOMINAL}),
+        ("families", "binomial", {"permutation": NOMINAL}),
         ("many_sites", "binomial", silent | {"permutation": AT_MOST}),
         ("near_separation", "binomial", silent | {"permutation": AT_MOST}),
         ("curve", "gaussian", silent),
@@ -170,10 +184,14 @@ def cells() -> list[Cell]:
     clustered = {"robust": NOMINAL, "permutation": NOMINAL}
     return [
         *(Cell("null", f"{x}, {y}", partial(rejections, x, y), targets=z) for x, y, z in nulls),
-        Cell("null", "20 unequal clusters", twenty_clusters, targets=clustered),
+        Cell("null", "20 unequal clusters", twenty_clusters, 10_000, clustered),
         Cell("tail", "unequal_variance, α = 0.01", far_tail, 5000),
         Cell("null", "steep, binomial", partial(steep, 0), targets={"permutation": NOMINAL}),
         Cell("power", "steep, binomial", partial(steep, 0.6), targets={"loss": (-1, 0.05)}),
+        *(
+            Cell("null", name, partial(few_events, rare), targets={"permutation": AT_MOST})
+            for name, rare in (("rare events", True), ("all but separated, 400 rows", False))
+        ),
         Cell("null", "three classes", three_classes, targets=right),
         *(
             Cell("faint", f"{x}, strength {y}", partial(weakly_missed, x, y), targets=silent)

@@ -38,6 +38,14 @@ def decoding_age(rng: np.random.Generator) -> Outcomes:
     return {"studentised": results.permutation_test(99, rng=rng).pvalue <= ALPHA}
 
 
+def unrelated(rng: np.random.Generator) -> Outcomes:
+    """Features that are noise alone make the test exact."""
+    data = pc.simulate.situation("unequal_variance", rng=rng)
+    X = rng.normal(size=(len(data), FEATURES))
+    results = pc.cross_validate(Ridge(), X, data.attrs["formula"], data)
+    return {"studentised": results.permutation_test(99, rng=rng).pvalue <= ALPHA}
+
+
 def cells() -> list[Cell]:
     nominal, at_most = {"studentised": NOMINAL_IN_500}, {"studentised": (0.0, 0.075)}
     settings = [
@@ -52,7 +60,10 @@ def cells() -> list[Cell]:
         ("plain", "gaussian", 0.2, {}),
         ("plain", "binomial", 0.45, {}),
     ]
-    return [Cell("folds", "features decode age", decoding_age, 500, at_most)] + [
+    return [
+        Cell("folds", "features are noise", unrelated, 500, nominal),
+        Cell("folds", "features decode age", decoding_age, 500, at_most),
+    ] + [
         Cell(
             "folds",
             f"{x}, {y}{', power' * (z > 0)}",

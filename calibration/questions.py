@@ -96,6 +96,7 @@ def cells() -> list[Cell]:
         "screen, unequal variance": partial(screened, "unequal_variance", "gaussian", 0),
         "screen, skewed": partial(screened, "skewed", "gaussian", 0),
         "screen, binomial": partial(screened, "plain", "binomial", 0),
+        "screen, near separation": partial(screened, "near_separation", "binomial", 0),
         "screen, families": partial(screened, "families", "gaussian", 0),
         "compare, equally good": partial(compared, (1, 1, 1), "gaussian"),
         "compare, equally good, binomial": partial(compared, (1, 1, 1), "binomial"),

@@ -184,7 +184,8 @@ def permute_fixed(
         warn(evaluation.doubts[0])
         statistic, null = np.nan, np.full(count, np.nan)
     kind = ("t" if nested.rank <= 1 else "Wald") if problem.family.linear else "score"
-    name = f"{'cluster' if groups else 'HC3'}-studentised {kind}"
+    variance = "cluster" if groups else "HC2" if permutation.discrete else "HC3"
+    name = f"{variance}-studentised {kind}"
     method = (
         f"The confound model's residuals were {describe_shuffling(permutation.shuffler)} "
         f"(Freedman–Lane), and the {name} statistic of the prediction was recomputed."

@@ -59,18 +59,23 @@ class Studentizer:
     directions: Array  # orthonormal within each candidate; aliased ones are zero
     leverage: Array  # of the confound model
     clusters: Grouping | None
+    #: Take the variance from the confound model's residuals (HC2). With few informative events,
+    #: the full model's residuals give the observed statistic tails that no shuffle has.
+    restricted: bool
 
     @classmethod
     def of(
-        cls, values: Array, solver: Solver, clusters: Grouping | None, depth: int = 1
+        cls, values: Array, solver: Solver, clusters: Grouping | None, depth: int, restricted: bool
     ) -> Studentizer:
         whitened = values * solver.gram.root_weights
         floors = 1e-9 * np.sqrt(np.vecdot(whitened, whitened))
         directions = orthonormalize(whitened, floors)[0]
-        return cls(directions, observation_leverage(solver, depth), clusters)
+        return cls(directions, observation_leverage(solver, depth), clusters, restricted)
 
     @cached_property
     def _inflated(self) -> Array:
+        if self.restricted:
+            return self.directions / np.sqrt(np.maximum(1 - self.leverage, 1e-6))
         left = 1 - self.leverage - (self.directions**2).sum(axis=1)
         return self.directions / np.maximum(left, 1e-6)[:, None]
 
@@ -93,10 +98,11 @@ class Studentizer:
         if width == 1 and self.clusters is None:
             squares, tilted, fourth = self._moments
             score = residuals @ self.directions[:, 0].T
-            # The full model's residual, squared and expanded, so that it is never formed.
             variance = (residuals * residuals) @ squares.T
             floor = 1e-13 * variance + 1e-300
-            variance += score * (score * fourth - 2 * (residuals @ tilted.T))
+            if not self.restricted:
+                # The full model's residual, squared and expanded, so that it is never formed.
+                variance += score * (score * fourth - 2 * (residuals @ tilted.T))
             return score / np.sqrt(np.maximum(variance, floor, out=variance), out=variance)
         parts = batches(count, width * nobs * len(residuals), 2**19)
         return np.hstack([self._general(part, residuals) for part in parts])
@@ -104,7 +110,8 @@ class Studentizer:
     def _general(self, part: slice, residuals: Array) -> Array:
         directions = self.directions[part]
         score = residuals @ directions.mT  # (m, b, q)
-        terms = (residuals - score @ directions)[:, :, None] * self._inflated[part, None]
+        left = residuals if self.restricted else residuals - score @ directions
+        terms = left[..., None, :] * self._inflated[part, None]
         if self.clusters is not None:
             terms = self.clusters.sum(terms)
         variance = terms @ terms.mT
@@ -122,7 +129,8 @@ class ResidualPermutation:
         self.baseline, self.shuffler, self.clusters = baseline, shuffler, clusters
         self.depth = baseline.space.nobs // shuffler.nobs
         self.solver = fitted = baseline.solver
-        if baseline.outcome.family.discrete:
+        self.discrete = baseline.outcome.family.discrete
+        if self.discrete:
             # Pearson residuals of near-certain rows are tiny or huge, and would not be
             # exchangeable even roughly. Raw scores are bounded.
             gram = Gram(baseline.space, baseline.outcome.weights)
@@ -134,13 +142,15 @@ class ResidualPermutation:
         """For (m, q, n) residualised candidates."""
         if self.solver is not self.baseline.solver:
             values = self.solver.residualize(values)
-        return Studentizer.of(values, self.solver, self.clusters, self.depth)
+        return Studentizer.of(values, self.solver, self.clusters, self.depth, self.discrete)
 
     def observer(self, values: Array, studentizer: Studentizer) -> Studentizer:
         """For the data as observed. Only under the working weights is its variance right."""
         if self.solver is self.baseline.solver:
             return studentizer
-        return Studentizer.of(values, self.baseline.solver, self.clusters, self.depth)
+        return Studentizer.of(
+            values, self.baseline.solver, self.clusters, self.depth, self.discrete
+        )
 
     def observed(self, observer: Studentizer) -> Array:
         return observer.statistics(self.baseline.fit.pearson[None])[0]

@@ -83,6 +83,8 @@ def permute_batch(
 def _common_scale(statistics: Array, studentizer: Studentizer) -> Array:
     """Near a normal's square, so that a column resting on few rows does not own the maximum."""
     squares = statistics**2 if studentizer.directions.shape[1] == 1 else np.abs(statistics)
+    if studentizer.restricted:  # bounded by its number of rows already
+        return squares
     return studentizer.df * np.log1p(squares / studentizer.df)
 
 

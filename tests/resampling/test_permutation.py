@@ -53,6 +53,28 @@ def test_null_distribution_equals_a_freedman_lane_loop(data, weighted, squared):
     assert test.pvalue == (1 + np.sum(np.abs(null) >= abs(test.statistic))) / 26
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("squared", [False, True])
+@pytest.mark.parametrize("groups", [None, "family"])
+def test_a_glm_statistic_takes_its_variance_from_the_confound_model(family, squared, groups):
+    data = pc.simulate.situation("families", family=family, effect=0.3, rng=0)
+    results = pc.glm(FORMULA + " + I(pred**2)" * squared, data, family=family).fit()
+
+    confounds = confounds_of(data).to_numpy()
+    reduced = sm.GLM(data["y"], confounds, getattr(sm.families, family.title())()).fit(tol=1e-13)
+    weights = reduced.family.variance(reduced.mu)
+    block = [data["pred"], data["pred"] ** 2][: 1 + squared]
+    terms = pd.DataFrame([sm.WLS(x, confounds, weights).fit().resid for x in block]).T
+    terms = terms.mul(reduced.resid_response, axis=0)
+    score = terms.sum().to_numpy()
+    terms = terms.div(np.sqrt(1 - reduced.get_hat_matrix_diag()), axis=0)
+    terms = (terms.groupby(data[groups]).sum() if groups else terms).to_numpy()
+    square = score @ np.linalg.solve(terms.T @ terms, score)
+    expected = square if squared else np.sign(score[0]) * np.sqrt(square)
+    test = results.permutation_test(19, groups=groups, rng=0)
+    assert test.statistic == pytest.approx(expected, rel=1e-6)
+
+
 def test_a_strong_effect_has_the_smallest_p_and_an_interval():
     results = pc.ols(FORMULA, pc.simulate.situation("plain", effect=1, rng=0)).fit()
     test = results.permutation_test(99, rng=0)
