@@ -186,7 +186,7 @@ def cells() -> list[Cell]:
         *(Cell("null", f"{x}, {y}", partial(rejections, x, y), targets=z) for x, y, z in nulls),
         Cell("null", "20 unequal clusters", twenty_clusters, 10_000, clustered),
         Cell("tail", "unequal_variance, α = 0.01", far_tail, 5000),
-        Cell("null", "steep, binomial", partial(steep, 0), targets={"permutation": NOMINAL}),
+        Cell("null", "steep, binomial", partial(steep, 0), 10_000, {"permutation": NOMINAL}),
         Cell("power", "steep, binomial", partial(steep, 0.6), targets={"loss": (-1, 0.05)}),
         *(
             Cell("null", name, partial(few_events, rare), targets={"permutation": AT_MOST})
