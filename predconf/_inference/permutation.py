@@ -23,6 +23,8 @@ from predconf._parallel import numbered_batches, run, stream
 _TIES = 1e-9
 _BATCH_CELLS = 2**17
 _MAX_BATCH = 256
+# Temporaries as large as a whole batch go back to the system, and are paged in anew each time.
+_PART_CELLS = 2**15
 
 
 def extremity(statistic: Array, alternative: str) -> Array:
@@ -166,7 +168,9 @@ class ResidualPermutation:
         return other
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
-        residuals = self.shuffler.rearrange(self.residuals, rng, count)
+        return self.without_confounds(self.shuffler.rearrange(self.residuals, rng, count))
+
+    def without_confounds(self, residuals: Array) -> Array:
         gram = self.solver.gram
         if gram.weights is None:
             return self.solver.residualize(residuals)
@@ -183,4 +187,8 @@ def _null_batch(
     shared: tuple[ResidualPermutation, Studentizer, int], task: tuple[int, int]
 ) -> Array:
     permutation, studentizer, seed = shared
-    return studentizer.statistics(permutation.draw(stream(seed, task[0]), task[1]))[:, 0]
+    shuffled = permutation.shuffler.rearrange(permutation.residuals, stream(seed, task[0]), task[1])
+    parts = (shuffled[part] for part in batches(*shuffled.shape, _PART_CELLS))
+    return np.concatenate(
+        [studentizer.statistics(permutation.without_confounds(part))[:, 0] for part in parts]
+    )
