@@ -188,7 +188,8 @@ def _null_batch(
 ) -> Array:
     permutation, studentizer, seed = shared
     shuffled = permutation.shuffler.rearrange(permutation.residuals, stream(seed, task[0]), task[1])
-    parts = (shuffled[part] for part in batches(*shuffled.shape, _PART_CELLS))
+    draws, rows = shuffled.shape
+    parts = (shuffled[part] for part in batches(draws, rows, _PART_CELLS))
     return np.concatenate(
         [studentizer.statistics(permutation.without_confounds(part))[:, 0] for part in parts]
     )
