@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.linear_model import Lasso, Ridge, RidgeClassifier
 
 import predconf as pc
 from calibration.cell import ALPHA, NOMINAL_IN_500, Cell, Outcomes
@@ -38,6 +38,14 @@ def decoding_age(rng: np.random.Generator) -> Outcomes:
     return {"studentised": results.permutation_test(99, rng=rng).pvalue <= ALPHA}
 
 
+def sparse_learner(rng: np.random.Generator) -> Outcomes:
+    """A lasso is not linear in the outcome, so it gets no allowance for being stable."""
+    data = pc.simulate.situation("unequal_variance", rng=rng)
+    X = np.column_stack([data["pred"], rng.normal(size=(len(data), FEATURES - 1))])
+    results = pc.cross_validate(Lasso(0.05), X, data.attrs["formula"], data)
+    return {"studentised": results.permutation_test(19, rng=rng).pvalue <= ALPHA}
+
+
 def unrelated(rng: np.random.Generator) -> Outcomes:
     """Features that are noise alone make the test exact."""
     data = pc.simulate.situation("unequal_variance", rng=rng)
@@ -63,12 +71,13 @@ def cells() -> list[Cell]:
     return [
         Cell("folds", "features are noise", unrelated, 500, nominal),
         Cell("folds", "features decode age", decoding_age, 500, at_most),
+        Cell("folds", "lasso, unequal_variance", sparse_learner, 500, at_most),
     ] + [
         Cell(
             "folds",
             f"{x}, {y}{', power' * (z > 0)}",
             partial(cross_validated, x, y, z),
-            500,
+            500 if z else 2000,
             bounds,
         )
         for x, y, z, bounds in settings

@@ -51,9 +51,11 @@ class Learner:
         X = _safe_indexing(self.X, rows)
         return _safe_indexing(X, train, axis=1) if self.pairwise else X
 
-    def fit_fold(self, number: int, order: Array | None = None) -> tuple[Any, Array]:
-        """The fitted estimator and its (columns, test rows) prediction. X[order] replaces X."""
-        train, test = self.plan.splits[number]
+    def fit_fold(
+        self, number: int, order: Array | None = None, paired: bool = False
+    ) -> tuple[Any, Array]:
+        """The fitted estimator and its (columns, asked rows) prediction. X[order] replaces X."""
+        train, test = self.plan.splits[number][0], self.plan.asked(number, paired)[0]
         seen, unseen = (train, test) if order is None else (order[train], order[test])
         try:
             fitted = clone(self.estimator).fit(self._rows(seen, seen), self.target[train])
@@ -108,6 +110,15 @@ class Learner:
         return np.concatenate(
             [self.assemble([self.fit_fold(x, y)[1] for x in folds]) for y in orders]
         )
+
+    def predict_paired(self, orders: Array) -> Array:
+        """As `predict`, with a second round from the model of a neighbouring fold."""
+        predictions = np.empty((len(orders), 2, 1, orders.shape[1]))
+        for number in range(len(self.plan.splits)):
+            rows, sides = self.plan.asked(number, True)
+            for target, order in zip(predictions, orders, strict=True):
+                target[sides, 0, rows] = self.fit_fold(number, order, True)[1][0]
+        return predictions
 
 
 def _length(X: Any) -> int:

@@ -15,7 +15,7 @@ from predconf._analysis.placeholder import Template, block_for, is_plain
 from predconf._analysis.problem import Problem
 from predconf._base import Array, PredconfError, warn
 from predconf._fit.grouping import Grouping
-from predconf._inference.folds import Fold, variance_ratios
+from predconf._inference.folds import Fold, instabilities, variance_ratios
 from predconf._inference.partition import PARTS
 from predconf._inference.shuffling import Shuffler, crossed
 
@@ -130,6 +130,23 @@ class Plan:
         """Whether shuffles stay within folds, so that each fold trains on the same rows of X."""
         return not self.pooled and self.rounds[-1] == 0
 
+    @property
+    def shows_stability(self) -> bool:
+        """Whether this is ordinary k-fold, with one column entering the formula as it is."""
+        nobs, sizes = self.problem.design.nobs, np.array([[*map(len, x)] for x in self.splits])
+        complete = sizes[:, 1].sum() == nobs and bool(np.all(sizes.sum(axis=1) == nobs))
+        single = is_plain(self.problem) and not self.problem.multinomial
+        return complete and single and self.keeps_splits
+
+    def own(self, predictions: Array) -> Array:
+        """Without the further round of paired predictions."""
+        return predictions[..., : self.rounds[-1] + 1, :, :]
+
+    def asked(self, number: int, paired: bool) -> tuple[Array, Array]:
+        """The rows that a fold's model predicts, and 1 for those of its neighbour, else 0."""
+        tests = [self.splits[number - step][1] for step in range(1 + paired)]
+        return np.concatenate(tests), np.repeat(range(len(tests)), [*map(len, tests)])
+
     def shuffler(self, blocks: Any, groups: Any) -> Shuffler:
         """Without `blocks` or `groups`, the groups that were split move as wholes."""
         problem = self.problem
@@ -186,7 +203,14 @@ class Plan:
             yield fold, blocks[:, number].take(fold.rows, axis=-1)
 
     def statistics(self, predictions: Array, folds: list[Fold] | None = None) -> Array:
-        """The studentised statistic of each, summed over folds."""
+        """The studentised statistic of each, summed over folds.
+
+        Paired predictions have one round more, which holds those of a neighbouring fold's model.
+        """
+        instability: Array | float = 1.0
+        if predictions.shape[1] > self.rounds[-1] + 1:
+            instability = instabilities(self.folds, predictions[:, 0], predictions[:, 1])
+            predictions = self.own(predictions)
         if self.problem.multinomial:  # each class's own score, as one column, keeps a sign
             blocks = predictions.mT.reshape(*predictions.shape[:2], 1, -1)
         else:
@@ -194,9 +218,9 @@ class Plan:
         total = np.sum([x.studentized(y) for x, y in self._by_fold(blocks, folds or self.folds)], 0)
         if len(self.splits) == 1 or blocks.shape[2] > 1:
             return total
-        return total / np.sqrt(self._variance_ratios(predictions))
+        return total / np.sqrt(self._variance_ratios(predictions, instability))
 
-    def _variance_ratios(self, predictions: Array) -> Array:
+    def _variance_ratios(self, predictions: Array, instability: Array | float) -> Array:
         problem = self.problem
         tested = np.concatenate([rows for number, rows in self.units if number == 0])
         fitted, y = (
@@ -204,9 +228,8 @@ class Plan:
             for x in (problem.outcome.mean(problem.baseline.fit.eta), problem.outcome.y)
         )
         whole = len(tested) == problem.design.nobs and np.all(np.diff(tested) > 0)
-        return variance_ratios(
-            y, fitted, predictions[:, 0] if whole else predictions[:, 0][..., tested]
-        )
+        first = predictions[:, 0] if whole else predictions[:, 0][..., tested]
+        return variance_ratios(y, fitted, first, instability)
 
     def increments(self, predictions: Array) -> tuple[Array, Array]:
         """The mean over folds of each one's increment, and of its partial correlation."""

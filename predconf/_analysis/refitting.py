@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from predconf._analysis.learner import Learner
 from predconf._analysis.permutation import PermutationResults
-from predconf._analysis.shortcut import Shortcut
+from predconf._analysis.plan import Plan
+from predconf._analysis.shortcut import Shortcut, is_linear
 from predconf._base import Array, PredconfError, check_choice
 from predconf._inference.folds import Fold
 from predconf._inference.permutation import batch_size
@@ -28,6 +29,22 @@ def draw_orders(shuffler: Shuffler, seed: int, numbers: range) -> Array:
     return np.concatenate([shuffler.orders(stream(seed, number), 1) for number in numbers])
 
 
+def pairs_folds(learner: Learner, fitted: Sequence[Any]) -> bool:
+    """Whether the statistic allows for a model that is stable across folds.
+
+    The folds of a learner that is not linear correlate less than its instability says, so the
+    allowance would narrow its null too far.
+    """
+    return learner.plan.shows_stability and is_linear(learner, fitted)
+
+
+def predictor(learner: Learner, count: int, quick: bool, paired: bool) -> Callable[[Array], Array]:
+    """From a batch of orders of X to their predictions."""
+    if quick:
+        return Shortcut(learner, count, paired).predict
+    return learner.predict_paired if paired else learner.predict
+
+
 def describe_refits(shuffler: Shuffler, within_folds: bool, blocks: Any) -> str:
     places = ["folds"] * within_folds + ["blocks"] * (blocks is not None)
     return (
@@ -40,7 +57,8 @@ def describe_refits(shuffler: Shuffler, within_folds: bool, blocks: Any) -> str:
 
 @dataclass(frozen=True)
 class _Job:
-    predictor: Learner | Shortcut
+    plan: Plan
+    predict: Callable[[Array], Array]
     shuffler: Shuffler
     folds: list[Fold]
     seed: int
@@ -48,12 +66,12 @@ class _Job:
 
     def score(self, numbers: range) -> Array:
         """Each permutation's statistic and mean fold increment."""
-        plan = self.predictor.plan
-        predictions = self.predictor.predict(draw_orders(self.shuffler, self.seed, numbers))
+        plan = self.plan
+        predictions = self.predict(draw_orders(self.shuffler, self.seed, numbers))
         deltas = np.full(len(numbers), np.nan)
         wanted = max(_FOR_NULL_MEAN - numbers.start, 0) if self.studentized else len(numbers)
         if wanted:
-            deltas[:wanted] = plan.increments(predictions[:wanted])[0]
+            deltas[:wanted] = plan.increments(plan.own(predictions[:wanted]))[0]
         return np.array(
             [plan.statistics(predictions, self.folds) if self.studentized else deltas, deltas]
         )
@@ -82,10 +100,15 @@ def permute_refitted(
     shuffler = plan.shuffler(blocks, groups)
     folds = plan.folds if shuffler.groups is plan.groups else plan.make_folds(shuffler.groups)
     delta = float(plan.increments(predictions)[0][0])
-    observed = float(plan.statistics(predictions, folds)[0]) if studentized else delta
 
     quick = Shortcut.applies(learner, fitted)
-    job = _Job(Shortcut(learner, count) if quick else learner, shuffler, folds, seed, studentized)
+    paired = studentized and pairs_folds(learner, fitted)
+    predict = predictor(learner, count, quick, paired)
+    if paired:
+        predictions = predict(np.arange(shuffler.nobs)[None])
+    observed = float(plan.statistics(predictions, folds)[0]) if studentized else delta
+
+    job = _Job(plan, predict, shuffler, folds, seed, studentized)
     step = batch_size(shuffler.nobs, 2**22) if quick else _REFITS_IN_A_TASK
     tasks = [range(start, min(start + step, count)) for start in range(0, count, step)]
     null, deltas = np.hstack(list(run(_Job.score, job, tasks, n_jobs, "Permutations", quick)))

@@ -62,10 +62,19 @@ def _as_regressor(step: Any) -> Any:
     return clone(step) if type(step) in (Ridge, LinearRegression, KernelRidge) else None
 
 
-class Shortcut:
-    """Has `Learner.predict`'s meaning, for orders that stay within folds."""
+def is_linear(learner: Learner, fitted: Sequence[Any]) -> bool:
+    """Whether the prediction is one column, linear in the outcome, in each `fitted` fold."""
+    if learner.plan.problem.multinomial or (learner.classifier and len(learner.classes) != 2):
+        return False
+    pipelines = [_steps(estimator) for estimator in fitted]
+    unsupervised = all(_is_unsupervised(step) for steps in pipelines for step in steps[:-1])
+    return unsupervised and _as_regressor(pipelines[0][-1]) is not None
 
-    def __init__(self, learner: Learner, count: int) -> None:
+
+class Shortcut:
+    """Has the meaning of `Learner.predict` or `predict_paired`, for orders within folds."""
+
+    def __init__(self, learner: Learner, count: int, paired: bool = False) -> None:
         self.plan = plan = learner.plan
         *preparation, last = _steps(learner.estimator)
         steps = [*map(clone, preparation), _as_regressor(last)]
@@ -73,24 +82,19 @@ class Shortcut:
         self._X, self._target = learner.X, plan.problem.response.y
         if learner.classifier:
             self._target = 2.0 * (learner.target == learner.classes[1]) - 1
+        self._rounds = 1 + paired
+        self._folds = [(train, *plan.asked(x, paired)) for x, (train, _) in enumerate(plan.splits)]
         self._hats = None
         nobs = len(self._target)
         if nobs <= 2 * count and nobs**2 <= _MAX_HAT_CELLS:
-            self._hats = [self._fit(np.eye(len(train)), train, test) for train, test in plan.splits]
+            self._hats = [self._fit(np.eye(len(x)), x, rows) for x, rows, _ in self._folds]
             self._X = None
 
     @staticmethod
     def applies(learner: Learner, fitted: Sequence[Any]) -> bool:
         """`fitted` are the estimators of the folds."""
-        if not learner.plan.keeps_splits or learner.plan.problem.multinomial:
-            return False
-        if learner.pairwise or sparse.issparse(learner.X):
-            return False
-        if learner.classifier and len(learner.classes) != 2:
-            return False
-        pipelines = [_steps(estimator) for estimator in fitted]
-        unsupervised = all(_is_unsupervised(step) for steps in pipelines for step in steps[:-1])
-        return unsupervised and _as_regressor(pipelines[0][-1]) is not None
+        dense = not learner.pairwise and not sparse.issparse(learner.X)
+        return dense and learner.plan.keeps_splits and is_linear(learner, fitted)
 
     def _fit(self, targets: Array, train: Array, test: Array) -> Array:
         """(batch, training rows) to (batch, test rows)."""
@@ -98,11 +102,12 @@ class Shortcut:
         return model.predict(_safe_indexing(self._X, test)).reshape(len(test), -1).T
 
     def predict(self, orders: Array) -> Array:
-        targets, fitted = np.empty(orders.shape), np.full(orders.shape, np.nan)
+        targets = np.empty(orders.shape)
+        fitted = np.full((len(orders), self._rounds, orders.shape[1]), np.nan)
         np.put_along_axis(targets, orders, self._target, axis=1)
-        for number, (train, test) in enumerate(self.plan.splits):
+        for number, (train, rows, sides) in enumerate(self._folds):
             if self._hats is None:
-                fitted[:, test] = self._fit(targets[:, train], train, test)
+                fitted[:, sides, rows] = self._fit(targets[:, train], train, rows)
             else:
-                fitted[:, test] = targets[:, train] @ self._hats[number]
-        return np.take_along_axis(fitted, orders, axis=1)[:, None, None]
+                fitted[:, sides, rows] = targets[:, train] @ self._hats[number]
+        return np.take_along_axis(fitted, orders[:, None], axis=2)[:, :, None]

@@ -13,15 +13,20 @@ from predconf._inference.nested import Nested
 from predconf._inference.partition import full_deviance, split_deviance
 
 MIN_FOLD_DF = 3
+# A few folds measure instability roughly, and too low a figure would make the test liberal.
+_INSTABILITY_MARGIN = 2
 
 
-def variance_ratios(y: Array, fitted: Array, predictions: Array) -> Array:
-    """How much more a fold sum varies, from 1 to 2, where the features predict the confounds.
+def variance_ratios(
+    y: Array, fitted: Array, predictions: Array, instability: Array | float = 1.0
+) -> Array:
+    """How much a fold sum varies, beside that of features that are noise.
 
     Each fold trains on the others' test rows, so the folds' statistics correlate, by up to the
     share of noise in what the model has left to learn. Shuffled features leave it the confounds'
     part of the outcome too. Features that predict the confounds do not. `y` and the confound
-    model's `fitted` values are (columns, rows), and `predictions` a batch of such.
+    model's `fitted` values are (columns, rows), and `predictions` a batch of such. Only the
+    unstable share of a prediction takes part.
     """
 
     def centred(values: Array) -> Array:
@@ -32,7 +37,21 @@ def variance_ratios(y: Array, fitted: Array, predictions: Array) -> Array:
         (x @ trend) ** 2 / (np.vecdot(x, x) * (trend @ trend) + 1e-300)
         for x in (centred(y), centred(predictions))
     )
-    return (1 + (1 - confounded) / (1 - confounded * learned)) / (2 - confounded)
+    return (1 + instability * (1 - confounded) / (1 - confounded * learned)) / (2 - confounded)
+
+
+def instabilities(folds: list[Fold], own: Array, other: Array) -> Array:
+    """The share of each prediction, beyond the confounds, that other training rows would change.
+
+    `own` and `other` are (batch, 1, all rows), from each row's own model and from that of another
+    fold. Two of k models differ in 1 / (k - 1) of their training rows.
+    """
+    size, change = (
+        np.sum([fold.residual_squares(values.take(fold.rows, axis=-1)) for fold in folds], axis=0)
+        for values in (own, own - other)
+    )
+    noise = _INSTABILITY_MARGIN * change * (len(folds) - 1) / 2
+    return np.divide(noise, size, out=np.ones_like(size), where=noise < size)
 
 
 class Fold:
@@ -86,6 +105,14 @@ class Fold:
         if products.shape[1] == 1:
             return (total / np.sqrt(np.vecdot(products, products) + 1e-300))[:, 0]
         return np.vecdot(total, np.vecdot(np.linalg.pinv(products @ products.mT), total[:, None]))
+
+    def residual_squares(self, candidates: Array) -> Array:
+        """What the confounds leave of each one-column candidate, on its own scale."""
+        if not self.roomy:
+            return np.zeros(len(candidates))
+        left = self._adjuster.residualize(candidates)
+        squares, scale = np.vecdot(left.values, left.values)[:, 0], left.mix[:, 0, 0] ** 2
+        return np.divide(squares, scale, out=np.zeros_like(scale), where=scale > 0)
 
     def increments(self, candidates: Array) -> tuple[Array, Array]:
         """Each one's share of the null deviance, and of what the confounds leave (signed)."""

@@ -35,12 +35,13 @@ def describe_estimator(estimator: Any) -> str:
 
 @dataclass(frozen=True)
 class BatchRidge:
-    """Gives what `Learner.predict` gives, for a stack of regions of one size."""
+    """Gives what `Learner.predict` or `predict_paired` gives, for regions of one size."""
 
     plan: Plan
     targets: Array  # (prediction columns, rows)
     standardize: bool
     alpha: float | None  # None: the region's size
+    paired: bool
 
     @classmethod
     def of(cls, estimator: Any, plan: Plan, X: Array, largest: int) -> BatchRidge | None:
@@ -66,7 +67,8 @@ class BatchRidge:
                 return None
             codes = np.arange(count)[-plan.problem.depth :]
             targets = np.where(response.y == codes[:, None], 1.0, -1.0)
-        return cls(plan, targets, bool(before), None if estimator is None else alpha)
+        fixed = None if estimator is None else alpha
+        return cls(plan, targets, bool(before), fixed, plan.shows_stability)
 
     def predict(self, X: Array, orders: Array) -> Array:
         """For X of (regions, features, rows): (regions, orders, rounds, columns, rows)."""
@@ -80,18 +82,22 @@ class BatchRidge:
         ).ravel()
         shuffled = np.empty(len(places))
         shuffled[places] = np.tile(self.targets.ravel(), len(orders))
-        fitted = self._predict(X, shuffled.reshape(-1, nobs)).reshape(len(X), -1)
-        return fitted.take(places, axis=1).reshape(len(X), len(orders), 1, depth, nobs)
+        fitted = self._predict(X, shuffled.reshape(-1, nobs)).reshape(len(X), -1, len(places))
+        return (
+            fitted.take(places, axis=2).reshape(len(X), -1, len(orders), depth, nobs).swapaxes(1, 2)
+        )
 
     def _predict(self, X: Array, targets: Array) -> Array:
         plan = self.plan
-        fitted = np.full((len(X), plan.rounds[-1] + 1, *targets.shape), np.nan)
-        for number, (train, test) in zip(plan.rounds, plan.splits, strict=True):
+        fitted = np.full((len(X), plan.rounds[-1] + 1 + self.paired, *targets.shape), np.nan)
+        for number, (train, _) in enumerate(plan.splits):
+            test, sides = plan.asked(number, self.paired)
             seen, unseen = self._prepare(X.take(train, axis=-1), X.take(test, axis=-1))
             known = targets.take(train, axis=-1)
             mean = known.mean(axis=-1, keepdims=True)
             alpha = X.shape[1] if self.alpha is None else self.alpha
-            fitted[:, number][..., test] = _ridge(seen, unseen, known - mean, alpha) + mean
+            values = _ridge(seen, unseen, known - mean, alpha) + mean
+            fitted.swapaxes(1, 2)[:, :, plan.rounds[number] + sides, test] = values
         return fitted
 
     def _prepare(self, seen: Array, unseen: Array) -> tuple[Array, Array]:

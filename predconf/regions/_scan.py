@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 
 from predconf._analysis.learner import Learner
 from predconf._analysis.plan import Plan
-from predconf._analysis.refitting import draw_orders
+from predconf._analysis.refitting import draw_orders, pairs_folds, predictor
 from predconf._analysis.shortcut import Shortcut
 from predconf._base import Array, PredconfError
 from predconf._fit.baseline import batches
@@ -96,6 +96,7 @@ class _Job:
             shape = predictions.shape[2:]
             statistics = plan.statistics(predictions.reshape(-1, *shape), self.folds)
             statistics = statistics.reshape(len(some), -1)
+            predictions = plan.own(predictions)
             chance = predictions[:, 1:][np.array(numbers) < self.kept[some, None]]
             found = pooled = None
             if numbers.start == 0:
@@ -113,13 +114,16 @@ class _Job:
         if self.ridge is None:
             for place in places:
                 learner, fitted, predictions = self.models.fit(place)
-                if len(orders) > 1:
-                    quick = Shortcut.applies(learner, fitted)
-                    predictor = Shortcut(learner, len(orders)) if quick else learner
-                    predictions = np.concatenate([predictions, predictor.predict(orders[1:])])
+                quick = len(orders) > 1 and Shortcut.applies(learner, fitted)
+                paired = pairs_folds(learner, fitted)
+                predict = predictor(learner, len(orders), quick, paired)
+                if paired:
+                    predictions = predict(orders)
+                elif len(orders) > 1:
+                    predictions = np.concatenate([predictions, predict(orders[1:])])
                 yield np.array([place]), predictions[None]
             return
-        each = self.models.plan.empty(1).size * len(orders)
+        each = self.models.plan.empty(1).size * len(orders) * (1 + self.ridge.paired)
         for size, run_of_places in groupby(places, lambda place: len(members[place])):
             alike = np.array(list(run_of_places))
             for part in batches(len(alike), each + size * orders.shape[1], _BATCH_CELLS):

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR, LinearSVC
 
 import predconf as pc
-from predconf._analysis.refitting import draw_orders
+from predconf._analysis.refitting import draw_orders, pairs_folds
 from predconf._analysis.shortcut import Shortcut
 
 FORMULA = "y ~ pred + age + site"
@@ -50,17 +50,27 @@ def test_predictions_are_sklearns_and_folds_are_single_fits(estimator, family, m
     assert not hasattr(results, "test")
 
 
-def test_permutations_equal_a_loop_over_shuffled_rows_of_x():
+@pytest.mark.parametrize(("estimator", "linear"), [(Lasso(0.01), False), (Ridge(), True)])
+def test_permutations_equal_a_loop_over_shuffled_rows_of_x(estimator, linear):
     X, data = sample()
-    results = pc.cross_validate(Lasso(0.01), X, FORMULA, data, cv=3)
+    results = pc.cross_validate(estimator, X, FORMULA, data, cv=3)
     confounds = np.column_stack([data["age"], pd.get_dummies(data["site"], dtype=float)])
 
     def residual(values, rows):
         return values[rows] - confounds[rows] @ np.linalg.lstsq(confounds[rows], values[rows])[0]
 
+    def instability(features, y):
+        splits = list(ms.KFold(3).split(X))
+        models = [Ridge().fit(features[x], y[x]).predict(features) for x, _ in splits]
+        size = change = 0
+        for own, other, (_, rows) in zip(models, [*models[1:], models[0]], splits, strict=True):
+            size += np.sum(residual(own, rows) ** 2)
+            change += np.sum(residual(own - other, rows) ** 2)
+        return min(1, 2 * change / size)
+
     def scores(features):
         y = data["y"].to_numpy()
-        pred, total, deltas = ms.cross_val_predict(Lasso(0.01), features, y, cv=3), 0, []
+        pred, total, deltas = ms.cross_val_predict(estimator, features, y, cv=3), 0, []
         for _, rows in ms.KFold(3).split(X):
             products = residual(y, slice(None))[rows] * residual(pred, rows)
             total += products.sum() / np.linalg.norm(products)
@@ -68,7 +78,8 @@ def test_permutations_equal_a_loop_over_shuffled_rows_of_x():
                 pc.ols(FORMULA, data.assign(pred=pred).iloc[rows]).fit().partition.iloc[0]
             )
         confounded, learned = np.corrcoef([y - residual(y, slice(None)), y, pred])[0, 1:] ** 2
-        ratio = (1 + (1 - confounded) / (1 - confounded * learned)) / (2 - confounded)
+        unstable = instability(features, y) if linear else 1
+        ratio = (1 + unstable * (1 - confounded) / (1 - confounded * learned)) / (2 - confounded)
         return total / np.sqrt(ratio), np.mean(deltas)
 
     orders = draw_orders(results._plan.shuffler(None, None), 5, range(6))
@@ -117,6 +128,22 @@ def test_the_shortcut_is_not_taken_where_it_is_not_exact(estimator, cv):
     X, data = sample()
     results = pc.cross_validate(estimator, X, FORMULA, data, cv=cv)
     assert not Shortcut.applies(results._learner, results.estimators)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "cv", "paired"),
+    [
+        (make_pipeline(StandardScaler(), Ridge()), ms.KFold(3, shuffle=True, random_state=0), True),
+        (make_pipeline(SelectKBest(f_regression, k=2), Ridge()), 3, False),
+        (Ridge(), ms.TimeSeriesSplit(3), False),
+        (Ridge(), ms.RepeatedKFold(n_splits=2, n_repeats=2, random_state=0), False),
+        (Ridge(), ms.LeaveOneOut(), False),
+    ],
+)
+def test_only_linear_learners_in_k_fold_are_credited_for_stability(estimator, cv, paired):
+    X, data = sample()
+    results = pc.cross_validate(estimator, X, FORMULA, data, cv=cv)
+    assert pairs_folds(results._learner, results.estimators) == paired
 
 
 def test_workers_give_the_serial_result():
