@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -55,7 +56,7 @@ class Learner:
         self, number: int, order: Array | None = None, paired: bool = False
     ) -> tuple[Any, Array]:
         """The fitted estimator and its (columns, asked rows) prediction. X[order] replaces X."""
-        train, test = self.plan.splits[number][0], self.plan.asked(number, paired)[0]
+        train, test = self.plan.splits[number][0], self.plan.asked(number, paired)[1]
         seen, unseen = (train, test) if order is None else (order[train], order[test])
         try:
             fitted = clone(self.estimator).fit(self._rows(seen, seen), self.target[train])
@@ -90,35 +91,33 @@ class Learner:
         columns[[self.classes.index(label) for label in known]] = scores
         return columns if self.plan.problem.multinomial else columns[1:]
 
-    def assemble(self, pieces: list[Array]) -> Array:
+    def assemble(self, pieces: list[Array], paired: bool = False) -> Array:
         """Each fold's prediction, as a batch of one."""
-        predictions = self.plan.empty(1)
-        for number, (_, test), piece in zip(
-            self.plan.rounds, self.plan.splits, pieces, strict=True
-        ):
-            predictions[0, number][:, test] = piece
+        predictions = self.plan.empty(1, paired)
+        for number, piece in enumerate(pieces):
+            rounds, rows = self.plan.asked(number, paired)
+            predictions[0, rounds, :, rows] = piece.T
         return predictions
+
+    def pair(self, fitted: Sequence[Any]) -> Array:
+        """The paired predictions of the folds' `fitted` estimators, as a batch of one."""
+        pieces = [
+            self._output(fitted[number], self._rows(self.plan.asked(number, True)[1], train))
+            for number, (train, _) in enumerate(self.plan.splits)
+        ]
+        return self.assemble(pieces, True)
 
     def fit_folds(self, n_jobs: int | None = None) -> tuple[list[Any], Array]:
         folds = range(len(self.plan.splits))
         fitted, pieces = zip(*run(Learner.fit_fold, self, folds, n_jobs, "Folds"), strict=True)
         return list(fitted), self.assemble(list(pieces))
 
-    def predict(self, orders: Array) -> Array:
+    def predict(self, orders: Array, paired: bool) -> Array:
         """One refit of every fold for each of the (batch, observations) orders."""
         folds = range(len(self.plan.splits))
         return np.concatenate(
-            [self.assemble([self.fit_fold(x, y)[1] for x in folds]) for y in orders]
+            [self.assemble([self.fit_fold(x, y, paired)[1] for x in folds], paired) for y in orders]
         )
-
-    def predict_paired(self, orders: Array) -> Array:
-        """As `predict`, with a second round from the model of a neighbouring fold."""
-        predictions = np.empty((len(orders), 2, 1, orders.shape[1]))
-        for number in range(len(self.plan.splits)):
-            rows, sides = self.plan.asked(number, True)
-            for target, order in zip(predictions, orders, strict=True):
-                target[sides, 0, rows] = self.fit_fold(number, order, True)[1][0]
-        return predictions
 
 
 def _length(X: Any) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from copy import copy
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -105,8 +106,8 @@ class Plan:
         models = (problem.null_baseline, problem.baseline)
         return [Fold(*models, problem.rows_of(x), problem.clusters(groups)) for _, x in self.units]
 
-    def empty(self, count: int) -> Array:
-        shape = (count, self.rounds[-1] + 1, self.problem.depth, self.problem.design.nobs)
+    def empty(self, count: int, paired: bool = False) -> Array:
+        shape = (count, self.rounds[-1] + 1 + paired, self.problem.depth, self.problem.design.nobs)
         return np.full(shape, np.nan)
 
     def select_rows(self, X: Any) -> Any:
@@ -130,7 +131,7 @@ class Plan:
         """Whether shuffles stay within folds, so that each fold trains on the same rows of X."""
         return not self.pooled and self.rounds[-1] == 0
 
-    @property
+    @cached_property
     def shows_stability(self) -> bool:
         """Whether this is ordinary k-fold, with one column entering the formula as it is."""
         nobs, sizes = self.problem.design.nobs, np.array([[*map(len, x)] for x in self.splits])
@@ -143,9 +144,10 @@ class Plan:
         return predictions[..., : self.rounds[-1] + 1, :, :]
 
     def asked(self, number: int, paired: bool) -> tuple[Array, Array]:
-        """The rows that a fold's model predicts, and 1 for those of its neighbour, else 0."""
+        """The rounds and rows that a fold's model predicts. Its neighbour's are a round on."""
         tests = [self.splits[number - step][1] for step in range(1 + paired)]
-        return np.concatenate(tests), np.repeat(range(len(tests)), [*map(len, tests)])
+        steps = np.repeat(range(len(tests)), [*map(len, tests)])
+        return self.rounds[number] + steps, np.concatenate(tests)
 
     def shuffler(self, blocks: Any, groups: Any) -> Shuffler:
         """Without `blocks` or `groups`, the groups that were split move as wholes."""
@@ -207,17 +209,19 @@ class Plan:
 
         Paired predictions have one round more, which holds those of a neighbouring fold's model.
         """
-        instability: Array | float = 1.0
+        changes = None
         if predictions.shape[1] > self.rounds[-1] + 1:
-            instability = instabilities(self.folds, predictions[:, 0], predictions[:, 1])
+            changes = predictions[:, 0] - predictions[:, 1]
             predictions = self.own(predictions)
         if self.problem.multinomial:  # each class's own score, as one column, keeps a sign
             blocks = predictions.mT.reshape(*predictions.shape[:2], 1, -1)
         else:
             blocks = self._blocks(predictions) * self.problem.family.sign
-        total = np.sum([x.studentized(y) for x, y in self._by_fold(blocks, folds or self.folds)], 0)
+        pairs = self._by_fold(blocks, folds or self.folds)
+        total, size, change = np.sum([fold.scores(block, changes) for fold, block in pairs], 0)
         if len(self.splits) == 1 or blocks.shape[2] > 1:
             return total
+        instability = 1.0 if changes is None else instabilities(size, change, len(self.folds))
         return total / np.sqrt(self._variance_ratios(predictions, instability))
 
     def _variance_ratios(self, predictions: Array, instability: Array | float) -> Array:

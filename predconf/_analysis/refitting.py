@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ def predictor(learner: Learner, count: int, quick: bool, paired: bool) -> Callab
     """From a batch of orders of X to their predictions."""
     if quick:
         return Shortcut(learner, count, paired).predict
-    return learner.predict_paired if paired else learner.predict
+    return partial(learner.predict, paired=paired)
 
 
 def describe_refits(shuffler: Shuffler, within_folds: bool, blocks: Any) -> str:
@@ -104,7 +105,7 @@ def permute_refitted(
     quick = Shortcut.applies(learner, fitted)
     paired = studentized and pairs_folds(learner, fitted)
     predict = predictor(learner, count, quick, paired)
-    if paired:
+    if paired:  # trained anew: the user holds `fitted`, and may have refitted them since
         predictions = predict(np.arange(shuffler.nobs)[None])
     observed = float(plan.statistics(predictions, folds)[0]) if studentized else delta
 

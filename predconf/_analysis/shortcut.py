@@ -72,9 +72,9 @@ def is_linear(learner: Learner, fitted: Sequence[Any]) -> bool:
 
 
 class Shortcut:
-    """Has the meaning of `Learner.predict` or `predict_paired`, for orders within folds."""
+    """Has `Learner.predict`'s meaning, for orders that stay within folds."""
 
-    def __init__(self, learner: Learner, count: int, paired: bool = False) -> None:
+    def __init__(self, learner: Learner, count: int, paired: bool) -> None:
         self.plan = plan = learner.plan
         *preparation, last = _steps(learner.estimator)
         steps = [*map(clone, preparation), _as_regressor(last)]
@@ -82,12 +82,12 @@ class Shortcut:
         self._X, self._target = learner.X, plan.problem.response.y
         if learner.classifier:
             self._target = 2.0 * (learner.target == learner.classes[1]) - 1
-        self._rounds = 1 + paired
+        self._paired = paired
         self._folds = [(train, *plan.asked(x, paired)) for x, (train, _) in enumerate(plan.splits)]
         self._hats = None
         nobs = len(self._target)
         if nobs <= 2 * count and nobs**2 <= _MAX_HAT_CELLS:
-            self._hats = [self._fit(np.eye(len(x)), x, rows) for x, rows, _ in self._folds]
+            self._hats = [self._fit(np.eye(len(x)), x, rows) for x, _, rows in self._folds]
             self._X = None
 
     @staticmethod
@@ -103,11 +103,11 @@ class Shortcut:
 
     def predict(self, orders: Array) -> Array:
         targets = np.empty(orders.shape)
-        fitted = np.full((len(orders), self._rounds, orders.shape[1]), np.nan)
+        fitted = self.plan.empty(len(orders), self._paired)[:, :, 0]
         np.put_along_axis(targets, orders, self._target, axis=1)
-        for number, (train, rows, sides) in enumerate(self._folds):
+        for number, (train, rounds, rows) in enumerate(self._folds):
             if self._hats is None:
-                fitted[:, sides, rows] = self._fit(targets[:, train], train, rows)
+                fitted[:, rounds, rows] = self._fit(targets[:, train], train, rows)
             else:
-                fitted[:, sides, rows] = targets[:, train] @ self._hats[number]
+                fitted[:, rounds, rows] = targets[:, train] @ self._hats[number]
         return np.take_along_axis(fitted, orders[:, None], axis=2)[:, :, None]

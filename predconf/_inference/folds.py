@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from predconf._base import Array
-from predconf._fit.baseline import Adjuster, Baseline
+from predconf._fit.baseline import Adjuster, Baseline, Residuals
 from predconf._fit.grouping import Grouping
 from predconf._inference.nested import Nested
 from predconf._inference.partition import full_deviance, split_deviance
@@ -18,7 +18,7 @@ _INSTABILITY_MARGIN = 2
 
 
 def variance_ratios(
-    y: Array, fitted: Array, predictions: Array, instability: Array | float = 1.0
+    y: Array, fitted: Array, predictions: Array, instability: Array | float
 ) -> Array:
     """How much a fold sum varies, beside that of features that are noise.
 
@@ -40,18 +40,20 @@ def variance_ratios(
     return (1 + instability * (1 - confounded) / (1 - confounded * learned)) / (2 - confounded)
 
 
-def instabilities(folds: list[Fold], own: Array, other: Array) -> Array:
+def instabilities(size: Array, change: Array, folds: int) -> Array:
     """The share of each prediction, beyond the confounds, that other training rows would change.
 
-    `own` and `other` are (batch, 1, all rows), from each row's own model and from that of another
-    fold. Two of k models differ in 1 / (k - 1) of their training rows.
+    `size` and `change` are the residual sums of squares of the prediction and of its difference
+    from another fold's. Two of k models differ in 1 / (k - 1) of their training rows.
     """
-    size, change = (
-        np.sum([fold.residual_squares(values.take(fold.rows, axis=-1)) for fold in folds], axis=0)
-        for values in (own, own - other)
-    )
-    noise = _INSTABILITY_MARGIN * change * (len(folds) - 1) / 2
+    noise = _INSTABILITY_MARGIN * change * (folds - 1) / 2
     return np.divide(noise, size, out=np.ones_like(size), where=noise < size)
+
+
+def _squares(left: Residuals) -> Array:
+    """The sum of squares of each one-column candidate's residual, on its own scale."""
+    squares, scale = np.vecdot(left.values, left.values)[:, 0], left.mix[:, 0, 0] ** 2
+    return np.divide(squares, scale, out=np.zeros_like(scale), where=scale > 0)
 
 
 class Fold:
@@ -90,29 +92,29 @@ class Fold:
             return False
         return bool(self._null.fit.deviance > 1e-6 * self._whole_null.fit.deviance)
 
-    def studentized(self, candidates: Array) -> Array:
+    def scores(self, candidates: Array, changes: Array | None) -> Array:
+        """(3, batch): the statistic, and with `changes` the two sums of `instabilities`."""
+        scores = np.zeros((3, len(candidates)))
+        if self.roomy:
+            left = self._adjuster.residualize(candidates)
+            scores[0] = self._studentized(left.values)
+            if changes is not None:
+                changed = self._adjuster.residualize(changes.take(self.rows, axis=-1))
+                scores[1:] = _squares(left), _squares(changed)
+        return scores
+
+    def _studentized(self, residuals: Array) -> Array:
         """The sum of residual products over the root of their sum of squares.
 
         The outcome's residuals come from all rows: one fold could separate a binary outcome.
         """
-        if not self.roomy:
-            return np.zeros(len(candidates))
-        products = self._adjuster.residualize(candidates).values
-        products *= self._whole.fit.score[self.rows]
+        products = residuals * self._whole.fit.score[self.rows]
         if self._clusters is not None:
             products = self._clusters.sum(products)
         total = products.sum(axis=-1)
         if products.shape[1] == 1:
             return (total / np.sqrt(np.vecdot(products, products) + 1e-300))[:, 0]
         return np.vecdot(total, np.vecdot(np.linalg.pinv(products @ products.mT), total[:, None]))
-
-    def residual_squares(self, candidates: Array) -> Array:
-        """What the confounds leave of each one-column candidate, on its own scale."""
-        if not self.roomy:
-            return np.zeros(len(candidates))
-        left = self._adjuster.residualize(candidates)
-        squares, scale = np.vecdot(left.values, left.values)[:, 0], left.mix[:, 0, 0] ** 2
-        return np.divide(squares, scale, out=np.zeros_like(scale), where=scale > 0)
 
     def increments(self, candidates: Array) -> tuple[Array, Array]:
         """Each one's share of the null deviance, and of what the confounds leave (signed)."""

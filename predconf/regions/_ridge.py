@@ -35,13 +35,12 @@ def describe_estimator(estimator: Any) -> str:
 
 @dataclass(frozen=True)
 class BatchRidge:
-    """Gives what `Learner.predict` or `predict_paired` gives, for regions of one size."""
+    """Gives what `Learner.predict` gives, paired where it can be, for regions of one size."""
 
     plan: Plan
     targets: Array  # (prediction columns, rows)
     standardize: bool
     alpha: float | None  # None: the region's size
-    paired: bool
 
     @classmethod
     def of(cls, estimator: Any, plan: Plan, X: Array, largest: int) -> BatchRidge | None:
@@ -67,8 +66,7 @@ class BatchRidge:
                 return None
             codes = np.arange(count)[-plan.problem.depth :]
             targets = np.where(response.y == codes[:, None], 1.0, -1.0)
-        fixed = None if estimator is None else alpha
-        return cls(plan, targets, bool(before), fixed, plan.shows_stability)
+        return cls(plan, targets, bool(before), None if estimator is None else alpha)
 
     def predict(self, X: Array, orders: Array) -> Array:
         """For X of (regions, features, rows): (regions, orders, rounds, columns, rows)."""
@@ -88,16 +86,16 @@ class BatchRidge:
         )
 
     def _predict(self, X: Array, targets: Array) -> Array:
-        plan = self.plan
-        fitted = np.full((len(X), plan.rounds[-1] + 1 + self.paired, *targets.shape), np.nan)
+        plan, paired = self.plan, self.plan.shows_stability
+        fitted = np.full((len(X), plan.rounds[-1] + 1 + paired, *targets.shape), np.nan)
         for number, (train, _) in enumerate(plan.splits):
-            test, sides = plan.asked(number, self.paired)
+            rounds, test = plan.asked(number, paired)
             seen, unseen = self._prepare(X.take(train, axis=-1), X.take(test, axis=-1))
             known = targets.take(train, axis=-1)
             mean = known.mean(axis=-1, keepdims=True)
             alpha = X.shape[1] if self.alpha is None else self.alpha
             values = _ridge(seen, unseen, known - mean, alpha) + mean
-            fitted.swapaxes(1, 2)[:, :, plan.rounds[number] + sides, test] = values
+            fitted.swapaxes(1, 2)[:, :, rounds, test] = values
         return fitted
 
     def _prepare(self, seen: Array, unseen: Array) -> tuple[Array, Array]:

@@ -114,16 +114,16 @@ class _Job:
         if self.ridge is None:
             for place in places:
                 learner, fitted, predictions = self.models.fit(place)
-                quick = len(orders) > 1 and Shortcut.applies(learner, fitted)
-                paired = pairs_folds(learner, fitted)
-                predict = predictor(learner, len(orders), quick, paired)
-                if paired:
-                    predictions = predict(orders)
-                elif len(orders) > 1:
+                if paired := pairs_folds(learner, fitted):
+                    predictions = learner.pair(fitted)
+                if len(orders) > 1:
+                    quick = Shortcut.applies(learner, fitted)
+                    predict = predictor(learner, len(orders), quick, paired)
                     predictions = np.concatenate([predictions, predict(orders[1:])])
                 yield np.array([place]), predictions[None]
             return
-        each = self.models.plan.empty(1).size * len(orders) * (1 + self.ridge.paired)
+        plan = self.models.plan
+        each = plan.empty(1, plan.shows_stability).size * len(orders)
         for size, run_of_places in groupby(places, lambda place: len(members[place])):
             alike = np.array(list(run_of_places))
             for part in batches(len(alike), each + size * orders.shape[1], _BATCH_CELLS):
