@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import Lasso, Ridge, RidgeClassifier
 
 import predconf as pc
@@ -11,10 +12,14 @@ from calibration.cell import ALPHA, NOMINAL_IN_500, Cell, Outcomes
 FEATURES = 5
 
 
+def _features(data: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
+    """The situation's prediction is one feature. The others are noise."""
+    return np.column_stack([data["pred"], rng.normal(size=(len(data), FEATURES - 1))])
+
+
 def cross_validated(name: str, family: str, effect: float, rng: np.random.Generator) -> Outcomes:
     data = pc.simulate.situation(name, family=family, effect=effect, rng=rng)
-    # The situation's prediction is one feature. The others are noise.
-    X = np.column_stack([data["pred"], rng.normal(size=(len(data), FEATURES - 1))])
+    X = _features(data, rng)
     estimator = RidgeClassifier() if family == "binomial" else Ridge()
     formula, groups = data.attrs["formula"], data.attrs["groups"]
     results = pc.cross_validate(estimator, X, formula, data, family=family, groups=groups)
@@ -41,7 +46,7 @@ def decoding_age(rng: np.random.Generator) -> Outcomes:
 def sparse_learner(rng: np.random.Generator) -> Outcomes:
     """A lasso is not linear in the outcome, so it gets no allowance for being stable."""
     data = pc.simulate.situation("unequal_variance", rng=rng)
-    X = np.column_stack([data["pred"], rng.normal(size=(len(data), FEATURES - 1))])
+    X = _features(data, rng)
     results = pc.cross_validate(Lasso(0.05), X, data.attrs["formula"], data)
     return {"studentised": results.permutation_test(19, rng=rng).pvalue <= ALPHA}
 
