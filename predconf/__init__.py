@@ -4,13 +4,13 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 from predconf import _base
-from predconf._analysis.comparison import compare
-from predconf._analysis.cross_validation import cross_validate
-from predconf._analysis.models import Model, glm, logit, mnlogit, ols
-from predconf._analysis.results import Results
-from predconf._analysis.screening import screen
-from predconf._analysis.sensitivity import sensitivity
 from predconf._base import PredconfError, PredconfWarning
+from predconf._crossval.cross_validation import cross_validate
+from predconf._questions.comparison import compare
+from predconf._questions.sensitivity import sensitivity
+from predconf._results.fixed import Results
+from predconf._results.models import Model, glm, logit, mnlogit, ols
+from predconf._screening.screen import screen
 
 if TYPE_CHECKING:
     from predconf import datasets, regions, simulate

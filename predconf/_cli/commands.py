@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from predconf._analysis.models import Model, ols
-from predconf._analysis.problem import Problem
-from predconf._analysis.response import resolve_family
-from predconf._analysis.results import Results
 from predconf._base import VERSION, PredconfError
 from predconf._cli.header import Wanted, fold
 from predconf._cli.reading import read_data
 from predconf._design.design import Design
+from predconf._model.problem import Problem
+from predconf._outcomes.response import resolve_family
 from predconf._present.report import check_destination
+from predconf._results.fixed import Results
+from predconf._results.models import Model, ols
 
 _DEMO_FORMULA = "progression ~ pred + age + sex + bmi"
 _DEMO_CONTEXT = f"""\

@@ -12,7 +12,7 @@ from predconf._base import Array
 from predconf._fit.baseline import Baseline
 from predconf._fit.grouping import Grouping
 from predconf._inference.nested import Nested
-from predconf._inference.permutation import observation_leverage
+from predconf._inference.resampling.residuals import observation_leverage
 
 CRITICAL_Z = 1.96
 _HEAVY = 1.75  # in z. Ordinary skewed data often have a row that supplies 1.

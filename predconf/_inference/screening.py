@@ -9,8 +9,13 @@ from scipy import special
 
 from predconf._base import Array
 from predconf._fit.baseline import Baseline, Residuals
-from predconf._inference.permutation import ResidualPermutation, Studentizer, batch_size, tie_floor
 from predconf._inference.pvalues import t_pvalue
+from predconf._inference.resampling.residuals import (
+    ResidualPermutation,
+    Studentizer,
+    batch_size,
+    tie_floor,
+)
 from predconf._parallel import numbered_batches, stream
 
 

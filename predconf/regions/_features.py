@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from predconf._analysis.placeholder import Template
-from predconf._analysis.plan import Plan
 from predconf._base import Array, PredconfError, quoted
+from predconf._crossval.plan import Plan
 from predconf._design.table import Table
+from predconf._model.template import Template
 from predconf.regions._images import Volume, are_images
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predconf._analysis.plan import Plan
 from predconf._base import Array, PredconfError, nearest, quoted
+from predconf._crossval.plan import Plan
 from predconf.regions._features import Features, label_text
 from predconf.regions._images import Volume, is_image
 

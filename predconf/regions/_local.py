@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from predconf._analysis import wording
-from predconf._analysis.refitting import describe_refits
 from predconf._base import PredconfError, warn
+from predconf._crossval.refitting import describe_refits
 from predconf._parallel import check_resamples, resolve_seed
+from predconf._present import wording
 from predconf.regions._features import make_plan
 from predconf.regions._labels import read_labelled
 from predconf.regions._region_results import RegionResults

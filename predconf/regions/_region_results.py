@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predconf._analysis import wording
-from predconf._analysis.cross_validation import CrossValidationResults
-from predconf._analysis.describe import flags_of
-from predconf._analysis.screen_results import ScreenResults
 from predconf._base import Array, PredconfError, check_choice, check_level, quoted
+from predconf._crossval.cross_validation import CrossValidationResults
+from predconf._present import wording
 from predconf._present.document import Figure, Flag, Section, Summary, Table
+from predconf._results.summary import flags_of
+from predconf._screening.results import ScreenResults
 from predconf.regions._brain import draw_map, require_volume
 from predconf.regions._features import label_text
 from predconf.regions._scan import LEVEL, Models, Scan, raw_score_name

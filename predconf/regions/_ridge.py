@@ -10,8 +10,8 @@ from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from predconf._analysis.plan import Plan
 from predconf._base import Array
+from predconf._crossval.plan import Plan
 
 # Past this condition number the normal equations lose digits, and scikit-learn changes solver.
 _WORST_CONDITION = 1e9

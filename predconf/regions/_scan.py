@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from predconf._analysis.learner import Learner
-from predconf._analysis.plan import Plan
-from predconf._analysis.refitting import draw_orders, pairs_folds, predictor
-from predconf._analysis.shortcut import Shortcut
 from predconf._base import Array, PredconfError
+from predconf._crossval.learner import Learner
+from predconf._crossval.plan import Plan
+from predconf._crossval.refitting import draw_orders, pairs_folds, predictor
+from predconf._crossval.shortcut import Shortcut
 from predconf._fit.baseline import batches
 from predconf._inference.folds import Fold
-from predconf._inference.permutation import tie_floor
 from predconf._inference.pvalues import false_discovery
+from predconf._inference.resampling.residuals import tie_floor
+from predconf._inference.resampling.shuffling import Shuffler
 from predconf._inference.screening import family_wise
-from predconf._inference.shuffling import Shuffler
 from predconf._parallel import run
 from predconf.regions._features import Features, label_text
 from predconf.regions._labels import Regions

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from predconf._analysis.plan import Plan
 from predconf._base import Array, PredconfError, warn
+from predconf._crossval.plan import Plan
 from predconf._fit.baseline import batches
 from predconf.regions._features import Features, as_floats
 from predconf.regions._images import Volume, is_image

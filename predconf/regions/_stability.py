@@ -11,8 +11,8 @@ from sklearn.linear_model import ElasticNetCV, MultiTaskElasticNetCV, enet_path
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import StandardScaler
 
-from predconf._analysis.learner import Learner
 from predconf._base import Array, PredconfError
+from predconf._crossval.learner import Learner
 from predconf._parallel import run, stream
 from predconf.regions._weight_map import filled, weights_of
 

@@ -11,8 +11,8 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from predconf._analysis.learner import Learner
 from predconf._base import Array, PredconfError, check_choice, check_count
+from predconf._crossval.learner import Learner
 from predconf.regions._features import make_plan
 from predconf.regions._labels import read_labelled
 from predconf.regions._mkl_estimators import (

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from predconf._analysis import wording
-from predconf._analysis.cross_validation import CrossValidationResults
-from predconf._analysis.result import Result
 from predconf._base import Array, check_choice
+from predconf._crossval.cross_validation import CrossValidationResults
+from predconf._present import wording
 from predconf._present.document import Figure, Section, Summary, Table, state_pvalue
+from predconf._present.presentable import Result
 from predconf.regions._brain import draw_map, require_volume
 from predconf.regions._images import Volume
 from predconf.regions._labels import Regions
 
 if TYPE_CHECKING:
-    from predconf._analysis.permutation import PermutationResults
+    from predconf._questions.permutation import PermutationResults
 
 _NOT_ADJUSTED = (
     "The weights and ranks are not adjusted for the confounds: a region that carries only a "

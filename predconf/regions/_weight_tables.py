@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from predconf._analysis.learner import Learner
 from predconf._base import Array
+from predconf._crossval.learner import Learner
 from predconf.regions._labels import Regions
 from predconf.regions._weight_map import activation_pattern, filled, weights_of
 

@@ -11,10 +11,10 @@ import pandas as pd
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 
-from predconf._analysis.cross_validation import CrossValidationResults
-from predconf._analysis.learner import Learner
-from predconf._analysis.plan import Plan
 from predconf._base import Array, PredconfError
+from predconf._crossval.cross_validation import CrossValidationResults
+from predconf._crossval.learner import Learner
+from predconf._crossval.plan import Plan
 from predconf._parallel import check_resamples, resolve_seed
 from predconf.regions._features import Features
 from predconf.regions._labels import Regions

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from scipy import special, stats
 
 import predconf as pc
-from predconf._analysis.figures import report_figures
+from predconf._figures.catalogue import report_figures
 from predconf._present.images import render
 
 

@@ -7,8 +7,8 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 import predconf as pc
-from predconf._analysis import attribution
 from predconf._parallel import stream
+from predconf._questions import attribution
 
 FORMULA = "y ~ pred + age + sex + site"
 

@@ -5,8 +5,8 @@ import pytest
 from statsmodels.stats.multitest import multipletests
 
 import predconf as pc
-from predconf._analysis import screening
 from predconf._parallel import stream
+from predconf._screening import screen as screening
 
 FORMULA = "y ~ pred + age + site"
 NUMBERS = ["delta", "partial_corr", "statistic", "pvalue", "nobs"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import predconf as pc
-from predconf._inference.bootstrap import refit_on_draws
+from predconf._inference.resampling.bootstrap import refit_on_draws
 from predconf._parallel import stream
 
 FORMULA = "y ~ pred + age + sex + site"

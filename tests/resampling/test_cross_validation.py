@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR, LinearSVC
 
 import predconf as pc
-from predconf._analysis.refitting import draw_orders, pairs_folds
-from predconf._analysis.shortcut import Shortcut
+from predconf._crossval.refitting import draw_orders, pairs_folds
+from predconf._crossval.shortcut import Shortcut
 
 FORMULA = "y ~ pred + age + site"
 

@@ -5,7 +5,7 @@ import statsmodels.api as sm
 
 import predconf as pc
 from predconf._fit.grouping import Grouping
-from predconf._inference.shuffling import Shuffler
+from predconf._inference.resampling.shuffling import Shuffler
 from predconf._parallel import stream
 
 FORMULA = "y ~ pred + age + sex + site"

@@ -1,1 +1,0 @@
-"""Models and results: joins the design to the numerics and names what comes out."""

@@ -1,0 +1,1 @@
+"""Training an estimator in folds, and training it again on shuffled rows."""

@@ -1,0 +1,1 @@
+"""The checks of a fit, and bounds on the confounding that no check can find."""

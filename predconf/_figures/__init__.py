@@ -1,0 +1,1 @@
+"""What each figure of one prediction shows."""

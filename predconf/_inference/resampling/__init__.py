@@ -1,0 +1,1 @@
+"""Permutations and the bootstrap: one engine, and the schemes that it runs."""

@@ -1,0 +1,195 @@
+"""Freedman and Lane's permutation of residuals, with a studentised score statistic.
+
+For least squares the statistic is the HC3 t, or the HC3 Wald statistic of several columns.
+Nothing is refitted: each permutation costs a few matrix products.
+"""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._fit.baseline import Baseline, batches
+from predconf._fit.grouping import Grouping
+from predconf._fit.solver import Gram, Solver
+from predconf._fit.space import orthonormalize
+from predconf._inference.resampling.shuffling import Shuffler
+from predconf._parallel import numbered_batches, run, stream
+
+_TIES = 1e-9
+_BATCH_CELLS = 2**17
+_MAX_BATCH = 256
+# Temporaries as large as a whole batch go back to the system, and are paged in anew each time.
+_PART_CELLS = 2**15
+
+
+def extremity(statistic: Array, alternative: str) -> Array:
+    if alternative == "two-sided":
+        return np.abs(statistic)
+    return statistic if alternative == "greater" else -statistic
+
+
+def tie_floor(observed: Array) -> Array:
+    """A resampled value counts as reaching the observed one from here up."""
+    return observed * (1 - _TIES * np.sign(observed)) - _TIES
+
+
+def count_reaching(null: Array, observed: float, alternative: str) -> int:
+    floor = tie_floor(extremity(np.asarray(observed), alternative))
+    return int(np.count_nonzero(~(extremity(null, alternative) < floor)))
+
+
+def batch_size(rows: int, cells: int = _BATCH_CELLS) -> int:
+    return int(np.clip(cells // rows, 1, _MAX_BATCH))
+
+
+def observation_leverage(solver: Solver, depth: int) -> Array:
+    """With several rows to an observation, its own intercept does not count."""
+    if depth == 1:
+        return solver.leverage
+    return np.repeat((solver.leverage.reshape(-1, depth).sum(axis=1) - 1) / (depth - 1), depth)
+
+
+@dataclass(frozen=True)
+class Studentizer:
+    """Scores (m, q, n) candidates against (b, n) residuals, both on the whitened scale."""
+
+    directions: Array  # orthonormal within each candidate; aliased ones are zero
+    leverage: Array  # of the confound model
+    clusters: Grouping | None
+    #: Take the variance from the confound model's residuals (HC2). With few informative events,
+    #: the full model's residuals give the observed statistic tails that no shuffle has.
+    restricted: bool
+
+    @classmethod
+    def of(
+        cls, values: Array, solver: Solver, clusters: Grouping | None, depth: int, restricted: bool
+    ) -> Studentizer:
+        whitened = values * solver.gram.root_weights
+        floors = 1e-9 * np.sqrt(np.vecdot(whitened, whitened))
+        directions = orthonormalize(whitened, floors)[0]
+        return cls(directions, observation_leverage(solver, depth), clusters, restricted)
+
+    @cached_property
+    def _inflated(self) -> Array:
+        if self.restricted:
+            return self.directions / np.sqrt(np.maximum(1 - self.leverage, 1e-6))
+        left = 1 - self.leverage - (self.directions**2).sum(axis=1)
+        return self.directions / np.maximum(left, 1e-6)[:, None]
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array, Array]:
+        squares, direction = self._inflated[:, 0] ** 2, self.directions[:, 0]
+        tilted = squares * direction
+        return squares, tilted, np.vecdot(tilted, direction)
+
+    @cached_property
+    def df(self) -> Array:
+        """Roughly, the degrees of freedom of each candidate's variance estimate."""
+        shares = (self._inflated**2).sum(axis=1)
+        shares = shares if self.clusters is None else self.clusters.sum(shares)
+        return np.maximum(shares.sum(axis=1) ** 2 / np.vecdot(shares, shares) - 1, 1e-3)
+
+    def statistics(self, residuals: Array) -> Array:
+        """(b, m): signed for one column, otherwise a quadratic form."""
+        count, width, nobs = self.directions.shape
+        if width == 1 and self.clusters is None:
+            squares, tilted, fourth = self._moments
+            score = residuals @ self.directions[:, 0].T
+            variance = (residuals * residuals) @ squares.T
+            floor = 1e-13 * variance + 1e-300
+            if not self.restricted:
+                # The full model's residual, squared and expanded, so that it is never formed.
+                variance += score * (score * fourth - 2 * (residuals @ tilted.T))
+            return score / np.sqrt(np.maximum(variance, floor, out=variance), out=variance)
+        parts = batches(count, width * nobs * len(residuals), 2**19)
+        return np.hstack([self._general(part, residuals) for part in parts])
+
+    def _general(self, part: slice, residuals: Array) -> Array:
+        directions = self.directions[part]
+        score = residuals @ directions.mT  # (m, b, q)
+        left = residuals if self.restricted else residuals - score @ directions
+        terms = left[..., None, :] * self._inflated[part, None]
+        if self.clusters is not None:
+            terms = self.clusters.sum(terms)
+        variance = terms @ terms.mT
+        ridge = 1e-13 * (np.trace(variance, 0, -2, -1) + np.vecdot(score, score)) + 1e-300
+        if score.shape[-1] == 1:
+            return (score[..., 0] / np.sqrt(variance[..., 0, 0] + ridge)).T
+        variance += ridge[..., None, None] * np.eye(score.shape[-1])
+        return np.vecdot(score, np.linalg.solve(variance, score[..., None])[..., 0]).T
+
+
+class ResidualPermutation:
+    """The confound model's residuals, rearranged and made orthogonal to the confounds again."""
+
+    def __init__(self, baseline: Baseline, shuffler: Shuffler, clusters: Grouping | None) -> None:
+        self.baseline, self.shuffler, self.clusters = baseline, shuffler, clusters
+        self.depth = baseline.space.nobs // shuffler.nobs
+        self.solver = fitted = baseline.solver
+        self.discrete = baseline.outcome.family.discrete
+        if self.discrete:
+            # Pearson residuals of near-certain rows are tiny or huge, and would not be
+            # exchangeable even roughly. Raw scores are bounded.
+            gram = Gram(baseline.space, baseline.outcome.weights)
+            ratio = gram.totals.sum() / fitted.gram.totals.sum()
+            self.solver = Solver(gram, fitted.penalty * ratio)
+        self.residuals = baseline.fit.score / self.solver.gram.root_weights
+
+    def studentizer(self, values: Array) -> Studentizer:
+        """For (m, q, n) residualised candidates."""
+        if self.solver is not self.baseline.solver:
+            values = self.solver.residualize(values)
+        return Studentizer.of(values, self.solver, self.clusters, self.depth, self.discrete)
+
+    def observer(self, values: Array, studentizer: Studentizer) -> Studentizer:
+        """For the data as observed. Only under the working weights is its variance right."""
+        if self.solver is self.baseline.solver:
+            return studentizer
+        return Studentizer.of(
+            values, self.baseline.solver, self.clusters, self.depth, self.discrete
+        )
+
+    def observed(self, observer: Studentizer) -> Array:
+        return observer.statistics(self.baseline.fit.pearson[None])[0]
+
+    def flipping(self) -> ResidualPermutation | None:
+        """The same with sign flips; None where this flips already."""
+        if self.shuffler.flips:
+            return None
+        other, nobs = copy(self), self.shuffler.nobs
+        other.shuffler = Shuffler(nobs, None, None)
+        other.shuffler.groups = self.shuffler.groups or Grouping(np.arange(nobs), nobs)
+        other.shuffler.flips = True
+        return other
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        return self.without_confounds(self.shuffler.rearrange(self.residuals, rng, count))
+
+    def without_confounds(self, residuals: Array) -> Array:
+        gram = self.solver.gram
+        if gram.weights is None:
+            return self.solver.residualize(residuals)
+        return self.solver.residualize(residuals / gram.root_weights) * gram.root_weights
+
+    def null(self, studentizer: Studentizer, count: int, seed: int, n_jobs: int | None) -> Array:
+        """The null distribution of one candidate."""
+        shared = (self, studentizer, seed)
+        tasks = numbered_batches(count, batch_size(len(self.residuals)))
+        return np.concatenate(list(run(_null_batch, shared, tasks, n_jobs, "Permutations", True)))
+
+
+def _null_batch(
+    shared: tuple[ResidualPermutation, Studentizer, int], task: tuple[int, int]
+) -> Array:
+    permutation, studentizer, seed = shared
+    shuffled = permutation.shuffler.rearrange(permutation.residuals, stream(seed, task[0]), task[1])
+    draws, rows = shuffled.shape
+    parts = (shuffled[part] for part in batches(draws, rows, _PART_CELLS))
+    return np.concatenate(
+        [studentizer.statistics(permutation.without_confounds(part))[:, 0] for part in parts]
+    )

@@ -1,0 +1,1 @@
+"""How large and how useful a prediction's effect is."""

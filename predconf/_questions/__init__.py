@@ -1,0 +1,1 @@
+"""Follow-up analyses of fitted predictions."""

@@ -1,0 +1,109 @@
+"""The shared part, split over the confound terms."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import PredconfError
+from predconf._design.formula import Term
+from predconf._inference import shapley
+from predconf._inference.nested import Nested
+from predconf._model.evaluation import Evaluation
+from predconf._model.problem import Problem
+from predconf._parallel import check_resamples, resolve_seed, run, stream
+from predconf._present import wording
+from predconf._present.document import Figure, Section, Summary, Table
+from predconf._present.presentable import Result
+
+_MOST_EXACT = 12
+
+
+def _shared_with(context: tuple[Evaluation, list[Term]], coalition: int) -> float:
+    evaluation, terms = context
+    problem = evaluation.problem
+    chosen = [term for place, term in enumerate(terms) if coalition >> place & 1]
+    if len(chosen) in (0, len(terms)):
+        return float(evaluation.parts[1]) if chosen else 0.0
+    baseline = problem.fit_terms(chosen)
+    nested = Nested(baseline, problem.block(problem.design.prediction_terms, chosen))
+    problem.check_converged(nested.full, "reduced")
+    null, _, alone, _ = evaluation.deviances
+    return float((null - alone - min(nested.drop, baseline.fit.deviance)) / null)
+
+
+def attribute(evaluation: Evaluation, n_resamples: int, rng: Any) -> AttributionResults:
+    design = evaluation.problem.design
+    count, seed = check_resamples(n_resamples, 4), resolve_seed(rng)
+    # Sorted, so that the sampled orders do not depend on the formula's.
+    terms = sorted(design.confound_terms, key=design.formula.label)
+    if not terms:
+        raise PredconfError("The formula has no confounds, so there is no shared part to split.")
+    exact = len(terms) <= _MOST_EXACT
+    orders = shapley.sample_orders(len(terms), count, stream(seed, 0))
+    along = (x for order in orders.reshape(-1, len(terms)) for x in shapley.coalitions_along(order))
+    coalitions = list(range(2 ** len(terms)) if exact else dict.fromkeys(along))
+    worth = list(run(_shared_with, (evaluation, terms), coalitions, None, "Sets of terms", True))
+    if exact:
+        values, errors = shapley.exact(np.array(worth)), np.zeros(len(terms))
+    else:
+        values, errors = shapley.sampled(orders, dict(zip(coalitions, worth, strict=True)))
+    frame = pd.DataFrame({"shared": values, "mc_error": errors}, map(design.formula.label, terms))
+    frame = frame.loc[list(map(design.formula.label, design.confound_terms))]
+    return AttributionResults(
+        frame, evaluation.problem, 0 if exact else 2 * len(orders), None if exact else seed
+    )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AttributionResults(Result):
+    """Made by `Results.attribute`."""
+
+    _frame: pd.DataFrame
+    _problem: Problem
+    _orders: int
+    seed: int | None
+
+    def to_frame(self) -> pd.DataFrame:
+        """Each term's part of ``shared``, and its Monte Carlo error (0 where it is exact)."""
+        return self._frame.copy()
+
+    @property
+    def _ranked(self) -> pd.DataFrame:
+        return self._frame.sort_values("shared", ascending=False, key=abs)
+
+    def summary(self) -> Summary:
+        ranked = self._ranked if self._orders else self._ranked[["shared"]]
+        finding = (
+            f"The prediction shares {wording.percent(ranked['shared'].sum())} of the "
+            f"{wording.variation(self._problem)} with the confounds. The largest part, "
+            f"{100 * ranked['shared'].iloc[0]:.2f} percentage points, is due to {ranked.index[0]}."
+        )
+        note = (
+            "Each value is how much the term lowers the increment, averaged over the orders in "
+            "which terms can be added. Correlated terms split the credit; a negative value raises "
+            "the increment. This describes overlap, not cause."
+        )
+        return Summary(
+            f"Attribution: {self._problem.design.text}",
+            finding,
+            [Table("Shared part by term", ranked)],
+            notes=[note],
+        )
+
+    def plot(self, *, ax: Any = None) -> Any:
+        from predconf._present.plots import ranked_bars
+
+        return ranked_bars(self._ranked["shared"], f"Shared {wording.measure(self._problem)}", ax)
+
+    def _section(self) -> Section:
+        orders = f"{self._orders:,} sampled" if self._orders else "all"
+        methods = (
+            f"{wording.model_methods(self._problem)} The shared part was split over the confound "
+            f"terms by Shapley values, from {orders} orders of the terms."
+        )
+        figure = Figure("Each term's part of what is shared.", lambda ax: self.plot(ax=ax))
+        return Section(self.summary(), methods, [figure], seed=self.seed)

@@ -1,0 +1,207 @@
+"""Does the prediction follow the confounds more than the outcome implies?"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array, PredconfError, warn
+from predconf._design.design import Design
+from predconf._design.formula import Term
+from predconf._design.splines import ns
+from predconf._design.values import Factor, Numeric, RandomIntercept, Smooth
+from predconf._design.variants import prediction_columns
+from predconf._fit.grouping import Grouping
+from predconf._fit.solver import Gram, Solver
+from predconf._fit.space import build_space, orthonormalize
+from predconf._inference.pvalues import holm
+from predconf._inference.resampling.conditional import ConditionalTest, neighbours
+from predconf._inference.resampling.residuals import count_reaching
+from predconf._inference.resampling.shuffling import Shuffler, constant_within, crossed
+from predconf._model.evaluation import Evaluation
+from predconf._model.problem import Problem
+from predconf._parallel import check_resamples, resolve_seed
+from predconf._present import wording
+from predconf._present.document import Figure, Section, Summary, Table, state_pvalue
+from predconf._present.presentable import Result
+from predconf._questions.permutation import check_shuffler
+
+_JOINT = "all confounds"
+_MOST_DISCRETE = 10
+_CURVE_DF = 3
+
+
+def _outcome_model(problem: Problem) -> tuple[Array, Grouping]:
+    """Columns for any dependence on the outcome, and the rows that may trade places."""
+    y = problem.response.y
+    levels = Grouping.of(y)
+    if problem.response.classes or levels.size <= _MOST_DISCRETE:
+        return 1.0 * (levels.codes == np.arange(1, levels.size)[:, None]), levels
+    # More flexible than a good fit needs: a bias here would be shared by both sides.
+    df = int(np.clip(2 * len(y) ** (1 / 3), 2, min(40, max(len(y) // 6, 2))))
+    return ns(y, df).columns, neighbours(y)
+
+
+def _with_terms(design: Design, given: Array, terms: Sequence[Term]) -> Solver:
+    """Lines gain a curve and smooths keep their smoothest part, for power against either."""
+    margins = [(x,) for term in terms for x in term]
+    matrix = design.matrix(list(dict.fromkeys([*margins, *terms])))
+    columns, kept = [given], np.ones(len(matrix.columns), bool)
+    for term in dict.fromkeys(margins):
+        value = design.values[term[0]]
+        if isinstance(value, Smooth):
+            places = np.flatnonzero([owner == term for owner in matrix.owners])
+            roughness = value.penalties.sum(axis=0)
+            kept[
+                places[
+                    np.argsort(roughness, kind="stable")[
+                        _CURVE_DF * max(np.sum(roughness == 0), 1) :
+                    ]
+                ]
+            ] = False
+        elif isinstance(value, Numeric) and len(value.columns) == 1:
+            columns.append(ns(value.columns[0], _CURVE_DF).columns)
+    levels = (
+        Grouping.of(matrix.absorbed.factor.codes)
+        if matrix.absorbed
+        else Grouping.single(design.nobs)
+    )
+    return Solver(Gram(build_space(np.vstack([*columns, matrix.columns[kept]]), levels), None))
+
+
+def _survives_shuffling(
+    design: Design, term: Term, blocks: Grouping | None, groups: Grouping | None
+) -> bool:
+    """True of a term that is constant within blocks, or that tells all the groups apart."""
+    codes = [Grouping.of(pd.factorize(design.variables[x])[0]) for x in design.variables_of(term)]
+    if blocks and all(constant_within(x.codes, blocks) for x in codes):
+        return True
+    labels = any(isinstance(design.values[x], Factor | RandomIntercept) for x in term)
+    return bool(groups and labels and len(codes) == 1 and constant_within(groups.codes, codes[0]))
+
+
+def bias_test(
+    evaluation: Evaluation, n_resamples: int, blocks: Any, groups: Any, rng: Any, n_jobs: int | None
+) -> BiasResults:
+    problem, design = evaluation.problem, evaluation.problem.design
+    count, seed = check_resamples(n_resamples), resolve_seed(rng)
+    terms = design.confound_terms
+    if not terms:
+        raise PredconfError("The formula has no confounds, so there is no bias to test.")
+    columns, close = _outcome_model(problem)
+    given, raw = _with_terms(design, columns, []), prediction_columns(design)
+    raw = raw - raw.mean(axis=1, keepdims=True)
+    residuals = orthonormalize(given.residualize(raw), 1e-7 * np.linalg.norm(raw, axis=1))[0]
+    if not residuals.any():
+        raise PredconfError(
+            "The prediction is constant or a function of the outcome, so it has no bias."
+        )
+    blocks, groups = (
+        problem.grouping(blocks, "blocks"),
+        problem.grouping(groups, "groups") or evaluation.groups,
+    )
+    fixed = [term for term in terms if _survives_shuffling(design, term, blocks, groups)]
+    reason = "the blocks or groups keep its effect in every permutation"
+    if len(fixed) == len(terms):
+        raise PredconfError(f"No confound can be tested: {reason}. Fit and test without them.")
+    if notes := [f"{design.formula.label(term)} is not tested: {reason}." for term in fixed]:
+        warn(" ".join(notes))
+    terms = [term for term in terms if term not in fixed]
+    extended = [_with_terms(design, columns, x) for x in (terms, *([term] for term in terms))]
+    if extended[0].space.size >= design.nobs:
+        raise PredconfError(f"{design.nobs} rows are too few for a bias test of these confounds.")
+    shuffler = Shuffler(design.nobs, crossed(close, blocks), groups)
+    residuals = residuals[residuals.any(axis=1)]
+    test = ConditionalTest(given, extended, residuals, check_shuffler(shuffler, {}), seed)
+    observed, null = test.shares(residuals[None])[:, 0], test.null(count, n_jobs)
+    reached = np.array(
+        [count_reaching(x, y, "greater") for x, y in zip(null, observed, strict=True)]
+    )
+    pvalues = (reached + 1) / (count + 1)
+    frame = pd.DataFrame(
+        {
+            "df": [x.space.size - given.space.size for x in extended],
+            "partial_r2": observed,
+            "null_mean": null.mean(axis=1),
+            "pvalue": pvalues,
+            "pvalue_holm": [np.nan, *holm(pvalues[1:])],
+        },
+        [_JOINT, *map(design.formula.label, terms)],
+    )
+    how = "shuffled among rows with nearly the same outcome" + " and the same block" * (
+        blocks is not None
+    )
+    if groups is not None:
+        how = f"{'flipped in sign' if shuffler.flips else how} as {groups.size:,} whole groups"
+    methods = (
+        f"To test that the prediction is independent of {wording.listing(list(frame.index[1:]))} "
+        f"given {design.outcome_name}, its residuals on a flexible function of the outcome were "
+        f"{how} {count:,} times ({design.nobs:,} rows, unweighted). The statistic is the share "
+        "of them that the confounds explain."
+    )
+    return BiasResults(frame, problem, methods, notes, seed)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class BiasResults(Result):
+    """Made by `Results.bias_test`."""
+
+    _frame: pd.DataFrame
+    _problem: Problem
+    _methods: str
+    _notes: list[str]
+    seed: int
+
+    @property
+    def statistic(self) -> float:
+        """The share of the prediction, beyond the outcome, that all confounds explain."""
+        return float(self._frame["partial_r2"].iloc[0])
+
+    @property
+    def pvalue(self) -> float:
+        """Of all confounds jointly."""
+        return float(self._frame["pvalue"].iloc[0])
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for all confounds, then one for each term by itself."""
+        return self._frame.copy()
+
+    def summary(self) -> Summary:
+        design = self._problem.design
+        finding = (
+            f"Given {design.outcome_name}, the confounds explain {wording.percent(self.statistic)} "
+            f"of the prediction, against {wording.percent(self._frame['null_mean'].iloc[0])} by "
+            f"chance ({state_pvalue(self.pvalue)})."
+        )
+        note = (
+            "This asks whether the prediction carries the confounds beyond what the outcome "
+            "implies. The main test asks whether it carries the outcome beyond the confounds. A "
+            "prediction can do both, or neither."
+        )
+        return Summary(
+            f"Bias test: {design.text}",
+            finding,
+            [Table("Bias by confound", self._frame)],
+            notes=[*self._notes, note],
+        )
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """What each term explains of the prediction, beyond the outcome and chance."""
+        from predconf._present.plots import ranked_bars
+
+        frame = self._frame
+        marked = frame["pvalue_holm"].fillna(frame["pvalue"]) <= 0.05
+        label = "Share of the prediction explained, less chance"
+        return ranked_bars(
+            frame["partial_r2"] - frame["null_mean"], label, ax, marked, "corrected p ≤ 0.05"
+        )
+
+    def _section(self) -> Section:
+        figure = Figure(
+            "Confounds in the prediction, given the outcome.", lambda ax: self.plot(ax=ax)
+        )
+        return Section(self.summary(), self._methods, [figure], seed=self.seed)

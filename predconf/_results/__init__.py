@@ -1,0 +1,1 @@
+"""The model constructors, and the results of one prediction."""

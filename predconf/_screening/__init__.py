@@ -1,0 +1,1 @@
+"""Many predictions or outcomes against one set of confounds."""
