@@ -1,15 +1,27 @@
 """Run the study, and write its tables and figure into the docs."""
 
 import argparse
+import pkgutil
 import sys
+from importlib import import_module
+from inspect import signature
 from pathlib import Path
 
 import pandas as pd
 
-from calibration import figure, fixed, folds, paper, questions, regions
-from calibration.cell import misses, run_cell
+from calibration import figure
+from calibration.cell import Cell, misses, run_cell
 
 DOCS = Path(__file__).parent.parent / "docs" / "calibration"
+
+
+def all_cells(abide: Path | None) -> list[Cell]:
+    """From every module here that has `cells()`, or `cells(abide)` if it uses that table."""
+    cells = []
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        if make := getattr(import_module(f"calibration.{module.name}"), "cells", None):
+            cells += make(abide) if signature(make).parameters else make()
+    return cells
 
 
 def main() -> int:
@@ -19,8 +31,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, help="a trial with so many runs; writes nothing")
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
-    cells = [*fixed.cells(), *folds.cells(), *questions.cells(), *regions.cells()]
-    cells += paper.cells(options.abide)
+    cells = all_cells(options.abide)
     known = list(dict.fromkeys(cell.table for cell in cells))
     if unknown := set(options.tables) - set(known):
         parser.error(f"no table {', '.join(unknown)}; there are {', '.join(known)}")
@@ -36,7 +47,7 @@ def main() -> int:
         print(f"\n{table}\n{frame.to_string(na_rep='')}", flush=True)
         if not options.runs:
             frame.to_csv(DOCS / f"{table}.csv")
-    if not options.runs:
+    if not options.runs and (not options.tables or "null" in options.tables):
         figure.draw(DOCS)
     print("", *(missed or ["Every target is met."]), sep="\n")
     return int(bool(missed))
