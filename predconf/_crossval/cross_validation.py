@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import PredconfError
-from predconf._design.table import Table as Data
+from predconf._design.table import Table
 from predconf._fit.grouping import Grouping
 from predconf._inference.partition import PARTS
 from predconf._model.evaluation import Evaluation
 from predconf._model.template import Template
 from predconf._present import wording
-from predconf._present.document import Figure, Section, Summary, Table
-from predconf._present.presentable import Result
+from predconf._present.document import Figure, ReportTable, Section, Summary
+from predconf._present.presentable import Presentable
 
 if TYPE_CHECKING:
     from predconf._crossval.learner import Learner
@@ -56,11 +56,11 @@ def cross_validate(
     from predconf._crossval.plan import Plan
 
     options = {"missing": missing, "context": context}
-    plan = Plan(Template(formula, Data(data), family, link, event, options), cv, groups)
+    plan = Plan(Template(formula, Table(data), family, link, event, options), cv, groups)
     return CrossValidationResults(Learner(estimator, plan.select_rows(X), plan), n_jobs)
 
 
-class CrossValidationResults(Result):
+class CrossValidationResults(Presentable):
     """Made by `cross_validate`. It has no parametric p-value: use `permutation_test`."""
 
     def __init__(self, learner: Learner, n_jobs: int | None) -> None:
@@ -205,7 +205,7 @@ class CrossValidationResults(Result):
             f"(chance alone gives about {wording.percent(float(chance))}{direction}).",
             [
                 wording.partition_table(problem, {"mean of folds": self.partition}),
-                Table("Test folds", self.folds, most_rows=10),
+                ReportTable("Test folds", self.folds, most_rows=10),
                 wording.rows_sentence(problem) + raw,
             ],
             flags,

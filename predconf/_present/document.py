@@ -39,7 +39,7 @@ def format_cell(value: Any, column: str = "", spec: str | None = None) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """Floats get four decimals, or their column's entry in `formats`; p-values two digits."""
 
     title: str
@@ -85,13 +85,13 @@ class Summary:
 
     title: str
     finding: str
-    body: Sequence[Table | str]
+    body: Sequence[ReportTable | str]
     flags: Sequence[Flag] = ()
     notes: Sequence[str] = ()
 
     @property
     def tables(self) -> list[pd.DataFrame]:
-        return [part.frame for part in self.body if isinstance(part, Table)]
+        return [part.frame for part in self.body if isinstance(part, ReportTable)]
 
     def as_text(self) -> str:
         return markup.summary_text(self)
@@ -122,5 +122,5 @@ class Section:
     summary: Summary
     methods: str
     figures: Sequence[Figure] = ()
-    tables: Sequence[Table] = ()  # beyond those of the summary
+    tables: Sequence[ReportTable] = ()  # beyond those of the summary
     seed: int | None = None

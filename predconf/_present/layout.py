@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from predconf._base import VERSION
-from predconf._present.document import Figure, Section, Table
+from predconf._present.document import Figure, ReportTable, Section
 from predconf._present.images import render
 from predconf._present.markup import printable
 
@@ -59,7 +59,7 @@ def _width(text: str) -> int:
     return len(text) + sum(char.isupper() or char == "_" for char in text) // 2
 
 
-def panels(table: Table) -> list[Panel]:
+def panels(table: ReportTable) -> list[Panel]:
     table = replace(table, most_rows=min(table.most_rows or MOST_ROWS, MOST_ROWS))
     lines = [list(map(printable, line)) for line in [["", *table.headings[1:]], *table.rows]]
     right = table.right_aligned
@@ -81,18 +81,18 @@ def panels(table: Table) -> list[Panel]:
     return [Panel(part[0], part[1:-2], part[-2], part[-1]) for part in cut]
 
 
-def _software(sections: Sequence[Section]) -> list[Table]:
+def _software(sections: Sequence[Section]) -> list[ReportTable]:
     versions = {"predconf": VERSION, "Python": platform.python_version()}
     versions |= {name: metadata.version(name) for name in _LIBRARIES}
-    tables = [Table("Versions", pd.Series(versions).to_frame("version"))]
+    tables = [ReportTable("Versions", pd.Series(versions).to_frame("version"))]
     if seeded := [section for section in sections if section.seed is not None]:
         # As text, since a seed is copied and must have no thousands separators.
         seeds = pd.DataFrame({"seed": [str(x.seed) for x in seeded]})
-        tables.append(Table("Seeds", seeds.set_axis([x.summary.title for x in seeded])))
+        tables.append(ReportTable("Seeds", seeds.set_axis([x.summary.title for x in seeded])))
     return tables
 
 
-def _parts(sections: Sequence[Section]) -> Iterator[Block | Table | Figure | str]:
+def _parts(sections: Sequence[Section]) -> Iterator[Block | ReportTable | Figure | str]:
     for place, section in enumerate(sections):
         summary = section.summary
         if place:
@@ -117,7 +117,7 @@ def _parts(sections: Sequence[Section]) -> Iterator[Block | Table | Figure | str
 def lay_out(sections: Sequence[Section], image_format: str) -> list[Block]:
     tables, figures, blocks = count(1), count(1), []
     for part in _parts(sections):
-        if isinstance(part, Table):
+        if isinstance(part, ReportTable):
             blocks.append(
                 Block("table", PagedTable(f"Table {next(tables)}", part.title, panels(part)))
             )

@@ -9,7 +9,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from predconf._present.document import Summary, Table
+    from predconf._present.document import ReportTable, Summary
 
 _WIDTH = 88
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
@@ -58,7 +58,7 @@ def _wrap(text: str, first: str = "") -> str:
     return wrapper.fill(text)
 
 
-def table_text(table: Table) -> str:
+def table_text(table: ReportTable) -> str:
     lines = [table.headings, *([f"  {row[0]}", *row[1:]] for row in table.rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     layout = list(zip(widths, table.right_aligned, strict=True))
@@ -83,7 +83,7 @@ def summary_text(summary: Summary) -> str:
     return "\n\n".join(blocks)
 
 
-def table_html(table: Table) -> str:
+def table_html(table: ReportTable) -> str:
     def row(cells: list[str], tag: str) -> str:
         sides = ("right" if right else "left" for right in table.right_aligned)
         pairs = zip(cells, sides, strict=True)
@@ -108,7 +108,7 @@ def summary_html(summary: Summary) -> str:
     return '<div class="tex2jax_ignore mathjax_ignore">\n' + "\n".join(blocks) + "\n</div>"
 
 
-def table_latex(table: Table) -> str:
+def table_latex(table: ReportTable) -> str:
     def row(cells: list[str]) -> str:
         return " & ".join(map(escape_latex, cells)) + r" \\"
 

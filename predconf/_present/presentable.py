@@ -12,7 +12,7 @@ import pandas as pd
 from predconf._present.document import Section, Summary
 
 
-class Result(ABC):
+class Presentable(ABC):
     @abstractmethod
     def summary(self) -> Summary:
         """The finding with its tables and notes. It has `as_text`, `as_html` and `as_latex`."""

@@ -7,7 +7,7 @@ import pandas as pd
 from predconf._diagnostics.remarks import data_notes
 from predconf._inference.nested import HypothesisTest
 from predconf._model.problem import Problem
-from predconf._present.document import Table, state_pvalue
+from predconf._present.document import ReportTable, state_pvalue
 
 INDEPENDENT_DATA = (
     "These p-values assume predictions made on independent test data, not by cross-validation. "
@@ -95,7 +95,7 @@ def model_methods(problem: Problem) -> str:
     return text
 
 
-def partition_table(problem: Problem, columns: dict[str, pd.Series]) -> Table:
+def partition_table(problem: Problem, columns: dict[str, pd.Series]) -> ReportTable:
     symbol = measure(problem)
     labels = [
         "prediction alone",
@@ -114,7 +114,7 @@ def partition_table(problem: Problem, columns: dict[str, pd.Series]) -> Table:
         ]
         for name, x in columns.items()
     }
-    return Table(f"{variation(problem).capitalize()} explained", pd.DataFrame(frame, labels))
+    return ReportTable(f"{variation(problem).capitalize()} explained", pd.DataFrame(frame, labels))
 
 
 def performance_sentence(performance: pd.Series) -> str:

@@ -16,8 +16,8 @@ from predconf._model.evaluation import Evaluation
 from predconf._model.problem import Problem
 from predconf._parallel import check_resamples, resolve_seed, run, stream
 from predconf._present import wording
-from predconf._present.document import Figure, Section, Summary, Table
-from predconf._present.presentable import Result
+from predconf._present.document import Figure, ReportTable, Section, Summary
+from predconf._present.presentable import Presentable
 
 _MOST_EXACT = 12
 
@@ -59,7 +59,7 @@ def attribute(evaluation: Evaluation, n_resamples: int, rng: Any) -> Attribution
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class AttributionResults(Result):
+class AttributionResults(Presentable):
     """Made by `Results.attribute`."""
 
     _frame: pd.DataFrame
@@ -90,7 +90,7 @@ class AttributionResults(Result):
         return Summary(
             f"Attribution: {self._problem.design.text}",
             finding,
-            [Table("Shared part by term", ranked)],
+            [ReportTable("Shared part by term", ranked)],
             notes=[note],
         )
 

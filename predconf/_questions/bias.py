@@ -26,8 +26,8 @@ from predconf._model.evaluation import Evaluation
 from predconf._model.problem import Problem
 from predconf._parallel import check_resamples, resolve_seed
 from predconf._present import wording
-from predconf._present.document import Figure, Section, Summary, Table, state_pvalue
-from predconf._present.presentable import Result
+from predconf._present.document import Figure, ReportTable, Section, Summary, state_pvalue
+from predconf._present.presentable import Presentable
 from predconf._questions.permutation import check_shuffler
 
 _JOINT = "all confounds"
@@ -147,7 +147,7 @@ def bias_test(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class BiasResults(Result):
+class BiasResults(Presentable):
     """Made by `Results.bias_test`."""
 
     _frame: pd.DataFrame
@@ -185,7 +185,7 @@ class BiasResults(Result):
         return Summary(
             f"Bias test: {design.text}",
             finding,
-            [Table("Bias by confound", self._frame)],
+            [ReportTable("Bias by confound", self._frame)],
             notes=[*self._notes, note],
         )
 

@@ -13,7 +13,7 @@ from predconf._inference.partition import PARTS, full_deviance, signed_root, spl
 from predconf._inference.resampling.bootstrap import interval, refit_on_draws, share_interval
 from predconf._model.evaluation import Evaluation
 from predconf._parallel import check_resamples, resolve_seed
-from predconf._present.document import Figure, Section, Summary, Table
+from predconf._present.document import Figure, ReportTable, Section, Summary
 
 _FEWEST_GROUPS = 10
 
@@ -97,6 +97,9 @@ def _section(table: pd.DataFrame, methods: str, level: float, seed: int) -> Sect
     )
     note = "An increment cannot be negative, so judge whether it is zero by the test."
     summary = Summary(
-        "Bootstrap intervals", finding, [Table("Estimates with intervals", table)], notes=[note]
+        "Bootstrap intervals",
+        finding,
+        [ReportTable("Estimates with intervals", table)],
+        notes=[note],
     )
     return Section(summary, methods, [Figure("The parts with their intervals.", draw)], seed=seed)

@@ -19,8 +19,8 @@ from predconf._inference.resampling.shuffling import constant_within
 from predconf._model.evaluation import MIN_EVENTS_PER_PARAMETER, Evaluation
 from predconf._model.problem import Problem
 from predconf._present import wording
-from predconf._present.document import Figure, Section, Summary, Table
-from predconf._present.presentable import Result
+from predconf._present.document import Figure, ReportTable, Section, Summary
+from predconf._present.presentable import Presentable
 from predconf._results.summary import flags_of
 
 _MAX_GROUPS = 1_000
@@ -110,7 +110,7 @@ def by_group(evaluation: Evaluation, group: Any, level: float) -> GroupResults:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class GroupResults(Result):
+class GroupResults(Presentable):
     """Made by `Results.by`. `heterogeneity` tests that the slope is the same in every group."""
 
     _frame: pd.DataFrame
@@ -145,7 +145,7 @@ class GroupResults(Result):
             ),
         ]
         formats = dict.fromkeys(["estimate", "low", "high"], "#.3g") | {"partial_corr": "+.3f"}
-        table = Table(frame.index.name, frame.drop(columns="note"), formats, most_rows=30)
+        table = ReportTable(frame.index.name, frame.drop(columns="note"), formats, most_rows=30)
         title = f"By {frame.index.name}: {problem.design.text}"
         flags = [x for x in flags_of(diagnose(self._evaluation)) if x.check in STRUCTURAL]
         return Summary(title, finding, [table], flags, [*notes, wording.INDEPENDENT_DATA])

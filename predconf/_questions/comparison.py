@@ -11,7 +11,7 @@ import pandas as pd
 
 from predconf._base import Array, PredconfError, check_level, warn
 from predconf._design.columns import read_columns
-from predconf._design.table import Table as Data
+from predconf._design.table import Table
 from predconf._fit.baseline import Baseline
 from predconf._inference.nested import Nested
 from predconf._inference.pvalues import holm
@@ -20,8 +20,8 @@ from predconf._model.evaluation import Evaluation
 from predconf._model.template import Template, with_pred
 from predconf._parallel import check_resamples, resolve_seed
 from predconf._present import wording
-from predconf._present.document import Figure, Section, Summary, Table, state_pvalue
-from predconf._present.presentable import Result
+from predconf._present.document import Figure, ReportTable, Section, Summary, state_pvalue
+from predconf._present.presentable import Presentable
 from predconf._questions.bootstrap import check_draws, describe_draws, usable_draws
 from predconf._results.summary import shared_flags
 
@@ -57,7 +57,7 @@ def compare(
     :param groups: dependent rows. They are resampled whole, and make the tests cluster-robust.
     """
     options = {"weights": weights, "offset": offset, "missing": missing, "context": context}
-    template = Template(formula, Data(data), family, link, event, options)
+    template = Template(formula, Table(data), family, link, event, options)
     count, seed = check_resamples(n_resamples), resolve_seed(rng)
     level = check_level("confidence_level", confidence_level)
     check_draws(count, level)
@@ -83,7 +83,7 @@ def compare(
     return ComparisonResults(with_pred(formula), evaluations, count, level, seed, n_jobs)
 
 
-def _read_models(predictions: Any, table: Data) -> dict[Any, Array]:
+def _read_models(predictions: Any, table: Table) -> dict[Any, Array]:
     def names_columns(value: Any) -> bool:
         return isinstance(value, str) or (
             isinstance(value, list | tuple) and all(isinstance(x, str) for x in value)
@@ -120,7 +120,7 @@ def _beyond_others(evaluation: Evaluation, others: Sequence[Evaluation]) -> tupl
     return nested.drop / evaluation.deviances[0], test.pvalue
 
 
-class ComparisonResults(Result):
+class ComparisonResults(Presentable):
     """Made by `compare`."""
 
     def __init__(
@@ -224,8 +224,8 @@ class ComparisonResults(Result):
             f"Comparison: {self._formula}",
             finding,
             [
-                Table("Increments", shown),
-                Table("Differences", self._pairs, most_rows=15),
+                ReportTable("Increments", shown),
+                ReportTable("Differences", self._pairs, most_rows=15),
                 wording.rows_sentence(problem),
             ],
             shared_flags(self._evaluations),

@@ -19,14 +19,14 @@ from predconf._model.evaluation import Evaluation
 from predconf._model.problem import Problem
 from predconf._parallel import check_resamples, resolve_seed
 from predconf._present import wording
-from predconf._present.document import Figure, Section, Summary, Table, state_pvalue
-from predconf._present.presentable import Result
+from predconf._present.document import Figure, ReportTable, Section, Summary, state_pvalue
+from predconf._present.presentable import Presentable
 
 _FEWEST_ARRANGEMENTS = 100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class PermutationResults(Result):
+class PermutationResults(Presentable):
     """A permutation test. The p-value counts the observed data as one of the permutations."""
 
     statistic: float
@@ -76,8 +76,8 @@ class PermutationResults(Result):
         if np.isnan(self.statistic):
             finding = "There is no test, as the prediction is a function of the confounds."
         frame = self.to_frame()
-        body: list[Table | str] = [
-            Table("", frame.iloc[:, :5], {"statistic": ".3f", "pvalue_low": ".2g"})
+        body: list[ReportTable | str] = [
+            ReportTable("", frame.iloc[:, :5], {"statistic": ".3f", "pvalue_low": ".2g"})
         ]
         if not np.isnan(self.delta):
             body.append(

@@ -12,15 +12,15 @@ from predconf._base import PredconfError, warn
 from predconf._design import variants
 from predconf._design.design import Design
 from predconf._design.formula import parse, spell
-from predconf._design.table import Table as Data
+from predconf._design.table import Table
 from predconf._diagnostics.diagnosis import diagnose
 from predconf._inference.partition import PARTS
 from predconf._model.evaluation import Evaluation
 from predconf._model.problem import Problem
 from predconf._outcomes.response import resolve_family
 from predconf._present import wording
-from predconf._present.document import Figure, Section, Summary, Table
-from predconf._present.presentable import Result
+from predconf._present.document import Figure, ReportTable, Section, Summary
+from predconf._present.presentable import Presentable
 from predconf._results.summary import flags_of
 
 _MAIN, _NONE = "as specified", "unadjusted"
@@ -50,7 +50,7 @@ def sensitivity(
     :param confound_sets: names and terms, such as ``{"size": "s(brain_volume) + sex"}``. Each
         replaces the formula's confounds. A list of terms works too.
     """
-    table, resolved = Data(data), resolve_family(family, link)
+    table, resolved = Table(data), resolve_family(family, link)
     options: dict[str, Any] = {"prediction": prediction, "missing": missing, "context": context}
     options |= {"weights": weights, "offset": offset}
     main = Design(formula, table, **options)
@@ -97,7 +97,7 @@ def _named_formulas(main: Design, sets: Any) -> dict[str, str]:
     return formulas
 
 
-class SensitivityResults(Result):
+class SensitivityResults(Presentable):
     """Made by `sensitivity`."""
 
     def __init__(self, evaluations: dict[str, Evaluation]) -> None:
@@ -137,7 +137,10 @@ class SensitivityResults(Result):
         return Summary(
             f"Sensitivity: {problem.design.text}",
             finding,
-            [Table("Confounds", shown, {"partial_corr": "+.3f"}), wording.rows_sentence(problem)],
+            [
+                ReportTable("Confounds", shown, {"partial_corr": "+.3f"}),
+                wording.rows_sentence(problem),
+            ],
             flags[_MAIN],
             [note, *wording.design_notes(problem), wording.INDEPENDENT_DATA],
         )
@@ -158,5 +161,5 @@ class SensitivityResults(Result):
         )
         figure = Figure("The partition under each set of confounds.", lambda ax: self.plot(ax=ax))
         return Section(
-            self.summary(), methods, [figure], [Table("Confounds", self._frame[["formula"]])]
+            self.summary(), methods, [figure], [ReportTable("Confounds", self._frame[["formula"]])]
         )

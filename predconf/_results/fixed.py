@@ -13,7 +13,7 @@ from predconf._inference.partition import PARTS, split_deviance
 from predconf._inference.pvalues import t_critical, t_pvalue
 from predconf._model.evaluation import Evaluation
 from predconf._present.document import Section, Summary
-from predconf._present.presentable import Result
+from predconf._present.presentable import Presentable
 
 if TYPE_CHECKING:
     from predconf._questions.attribution import AttributionResults
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from predconf._results.models import Model
 
 
-class Results(Result):
+class Results(Presentable):
     """What a prediction explains beyond the confounds. Made by `Model.fit`."""
 
     def __init__(self, model: Model, evaluation: Evaluation) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 from predconf._diagnostics.diagnosis import UNCHECKED, diagnose
 from predconf._model.evaluation import Evaluation
 from predconf._present import wording
-from predconf._present.document import Flag, Section, Summary, Table
+from predconf._present.document import Flag, ReportTable, Section, Summary
 
 if TYPE_CHECKING:
     from predconf._results.fixed import Results
@@ -24,7 +24,7 @@ _COVARIANCES = {
 }
 
 
-def _tests_table(results: Results) -> Table:
+def _tests_table(results: Results) -> ReportTable:
     other = "HC3" if results.cov_type == "nonrobust" else "nonrobust"
     tests = [results.test(), results._evaluation.test_with(other)]
     labels = [test.method for test in tests]
@@ -35,7 +35,7 @@ def _tests_table(results: Results) -> Table:
         labels[1] += " (ignores groups)"
     rows = [("" if x.reason else x.symbol, x.statistic, x.pvalue) for x in tests]
     frame = pd.DataFrame(rows, labels, ["", "statistic", "pvalue"])
-    return Table("Test of the prediction", frame, {"statistic": ".3f"})
+    return ReportTable("Test of the prediction", frame, {"statistic": ".3f"})
 
 
 def flags_of(diagnosis: pd.DataFrame) -> list[Flag]:
@@ -96,7 +96,7 @@ def summarize(results: Results) -> Summary:
             f"{sizes}.{wording.performance_sentence(results.performance)}",
             _tests_table(results),
             rows,
-            Table("Terms", results.terms, {"df": ".4g"}),
+            ReportTable("Terms", results.terms, {"df": ".4g"}),
         ],
         flags_of(results.diagnose()),
         _notes(results),
@@ -114,5 +114,5 @@ def report_section(results: Results) -> Section:
         f"{results.test().method}.{_COVARIANCES.get(results.cov_type, robust)} Checks of its "
         f"assumptions flagged {wording.listing(flagged) or 'nothing'}."
     )
-    checks = Table("Checks", diagnosis[["pvalue", "flagged", "detail"]])
+    checks = ReportTable("Checks", diagnosis[["pvalue", "flagged", "detail"]])
     return Section(results.summary(), methods, report_figures(results), [checks])

@@ -9,14 +9,14 @@ import pandas as pd
 
 from predconf._model.problem import Problem
 from predconf._present import wording
-from predconf._present.document import Figure, Flag, Section, Summary, Table
-from predconf._present.presentable import Result
+from predconf._present.document import Figure, Flag, ReportTable, Section, Summary
+from predconf._present.presentable import Presentable
 
 _LEVEL = 0.05
 _MOST_BARS = 30
 
 
-class ScreenResults(Result):
+class ScreenResults(Presentable):
     """Made by `screen`. `to_frame` has a row for each prediction, in the order given."""
 
     _unit = "prediction"
@@ -66,10 +66,10 @@ class ScreenResults(Result):
         if noted := int((frame["note"] != "").sum()):
             notes.insert(0, f"to_frame() has a note on {noted:,} of its rows.")
         shown = [x for x in frame if x in ("delta", "partial_corr", "pvalue", "pvalue_fdr", column)]
-        table = Table(
+        table = ReportTable(
             f"Top {self._unit}s", self._ranked[shown], {"partial_corr": "+.3f"}, most_rows=10
         )
-        body: list[Table | str] = [table, wording.rows_sentence(self._problem)]
+        body: list[ReportTable | str] = [table, wording.rows_sentence(self._problem)]
         return Summary(self._title, finding, body, self._flags(), notes)
 
     def plot(self, *, ax: Any = None) -> Any:
@@ -88,7 +88,7 @@ class ScreenResults(Result):
 
     def _section(self) -> Section:
         figure = Figure(f"The {self._unit}s, beyond the confounds.", lambda ax: self.plot(ax=ax))
-        more = Table(f"All {self._unit}s", self._ranked, {"statistic": ".2f"}, most_rows=100)
+        more = ReportTable(f"All {self._unit}s", self._ranked, {"statistic": ".2f"}, most_rows=100)
         return Section(
             self.summary(), self._methods, [figure], [more] * (len(self._frame) > 10), self.seed
         )

@@ -12,7 +12,7 @@ import pandas as pd
 from predconf._base import Array, PredconfError, check_choice, check_level, quoted
 from predconf._crossval.cross_validation import CrossValidationResults
 from predconf._present import wording
-from predconf._present.document import Figure, Flag, Section, Summary, Table
+from predconf._present.document import Figure, Flag, ReportTable, Section, Summary
 from predconf._results.summary import flags_of
 from predconf._screening.results import ScreenResults
 from predconf.regions._brain import draw_map, require_volume
@@ -139,7 +139,7 @@ class RegionResults(ScreenResults):
             chance = f"By chance alone, delta would be about {self.null_mean_delta:.4f}."
         shown = [raw, "delta", "partial_corr", *["pvalue", "pvalue_fwer"] * tested]
         formats = {"partial_corr": "+.3f", raw: "z.3f"}
-        table = Table(f"Top {unit}s", self._ranked[shown], formats, most_rows=10)
+        table = ReportTable(f"Top {unit}s", self._ranked[shown], formats, most_rows=10)
         flags, checked = self._checks
         notes = [
             f"delta is the mean fold Δ{wording.measure(problem)}; it has no sign, so read it with "
@@ -155,7 +155,7 @@ class RegionResults(ScreenResults):
             )
         if plan.pooled:
             notes.insert(0, "The folds are too small to be scored apart, so their rows are pooled.")
-        body: list[Table | str] = [table, chance, wording.rows_sentence(problem)]
+        body: list[ReportTable | str] = [table, chance, wording.rows_sentence(problem)]
         return Summary(self._title, finding, body, flags, notes)
 
     def plot(self, *, ax: Any = None) -> Any:

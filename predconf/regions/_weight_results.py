@@ -12,8 +12,8 @@ import pandas as pd
 from predconf._base import Array, check_choice
 from predconf._crossval.cross_validation import CrossValidationResults
 from predconf._present import wording
-from predconf._present.document import Figure, Section, Summary, Table, state_pvalue
-from predconf._present.presentable import Result
+from predconf._present.document import Figure, ReportTable, Section, Summary, state_pvalue
+from predconf._present.presentable import Presentable
 from predconf.regions._brain import draw_map, require_volume
 from predconf.regions._images import Volume
 from predconf.regions._labels import Regions
@@ -40,7 +40,7 @@ class Strategy:
     seed: int | None = None
 
 
-class WeightResults(Result):
+class WeightResults(Presentable):
     """Made by `select`, `sparse`, `mkl` and `summarize_weights`.
 
     The increment and its test are those of the whole model, and are adjusted for the confounds.
@@ -123,10 +123,10 @@ class WeightResults(Result):
         ranking = f"{strategy.key} is the {strategy.meaning}."
         if not np.isnan(self.rank_stability):
             ranking += f" The folds' rankings correlate {self.rank_stability:.2f} (Spearman)."
-        body: list[Table | str] = [
+        body: list[ReportTable | str] = [
             wording.partition_table(problem, {"mean of folds": self.partition}),
             tested,
-            Table("Top regions (not adjusted)", shown, formats, most_rows=10),
+            ReportTable("Top regions (not adjusted)", shown, formats, most_rows=10),
             ranking,
             whole.body[-1],
         ]
@@ -193,5 +193,5 @@ class WeightResults(Result):
             figures.append(Figure("The same in the brain.", lambda ax: self.plot_brain(ax=ax)))
         formats = dict.fromkeys(["rank", "mean_rank", "rank_sd"], ".1f")
         formats |= dict.fromkeys(["weight", "pattern"], ".3g")
-        table = Table("All regions (not adjusted)", self.ranked(), formats, most_rows=100)
+        table = ReportTable("All regions (not adjusted)", self.ranked(), formats, most_rows=100)
         return Section(self.summary(), methods, figures, [table], strategy.seed)

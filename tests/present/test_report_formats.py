@@ -13,7 +13,7 @@ from matplotlib import pyplot
 
 import predconf as pc
 from predconf._present import files, layout, plots
-from predconf._present.document import Figure, Flag, Section, Summary, Table
+from predconf._present.document import Figure, Flag, ReportTable, Section, Summary
 from predconf._present.report import write_report
 
 ENDINGS = [".html", ".tex", ".md", ".docx"]
@@ -35,12 +35,12 @@ def section(values=(1.0, 2.0)):
     summary = Summary(
         f"Title {ODD[0]}",
         f"Finding {' '.join(ODD)}.",
-        [Table("Odd", odd), "Rows: 9 used\x07, ΔR² ≤ 1 in Zürich and 東京."],
+        [ReportTable("Odd", odd), "Rows: 9 used\x07, ΔR² ≤ 1 in Zürich and 東京."],
         [Flag("some_check", "A problem.", ADVICE)],
         ["1. A note."],
     )
     figure = Figure(f"Caption {ODD[0]}", lambda ax: plots.ranked_bars(pd.Series(values), "", ax))
-    return Section(summary, "The methods.", [figure], [Table("Wide", wide)], SEED)
+    return Section(summary, "The methods.", [figure], [ReportTable("Wide", wide)], SEED)
 
 
 def small(values=(1.0, 2.0)):
@@ -145,7 +145,7 @@ def test_a_wide_table_is_split_without_losing_a_cell():
 
 
 def test_a_very_long_table_says_how_much_is_left_out():
-    (panel,) = layout.panels(Table("", pd.DataFrame({"x": np.zeros(5000)})))
+    (panel,) = layout.panels(ReportTable("", pd.DataFrame({"x": np.zeros(5000)})))
     assert panel.rows[-1][0] == "(4,000 more)"
 
 
