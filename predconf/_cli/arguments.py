@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NoReturn
 
 from predconf._base import VERSION, PredconfError
+from predconf._cli.file_flags import add_file_flags, whole_number
 from predconf._fit.families import LINKS
 from predconf._inference.covariance import COV_TYPES
-
-_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -18,22 +17,6 @@ class _Parser(argparse.ArgumentParser):
         if message.startswith("unrecognized") and " -" not in message:
             message += "; put the formula in quotes"
         raise PredconfError(f"{message}. See {self.prog} --help.")
-
-
-def _whole(least: int) -> Callable[[str], int]:
-    def convert(text: str) -> int:
-        if not text.isdecimal() or int(text) < least:
-            raise argparse.ArgumentTypeError(f"needs a whole number from {least}, not {text!r}")
-        return int(text)
-
-    return convert
-
-
-def _separator(text: str) -> str:
-    text = _SEPARATORS.get(text, text)
-    if len(text) != 1 or text in '"\r\n':
-        raise argparse.ArgumentTypeError("needs one character, or the word tab or space")
-    return text
 
 
 def _add_model_flags(fit: argparse.ArgumentParser) -> None:
@@ -52,29 +35,23 @@ def _add_model_flags(fit: argparse.ArgumentParser) -> None:
     add("--groups", metavar="COLUMN", help="dependent rows, such as families")
     add("--cov-type", choices=COV_TYPES, default="nonrobust", help="the test's covariance")
     add = fit.add_argument_group("resampling").add_argument
-    add("--permutations", type=_whole(0), default=0, metavar="N", help="run a permutation test")
-    add("--blocks", metavar="COLUMN", help="permute only within these, such as sites")
-    add("--bootstrap", type=_whole(0), default=0, metavar="N", help="add 95%% intervals")
-    add("--seed", type=_whole(0), metavar="N", help="default: drawn at random, and printed")
-    add = fit.add_argument_group("output").add_argument
-    add("--report", metavar="PATH", help="also write a report: .html, .tex, .md or .docx")
-    add("--json", action="store_true", help="print JSON instead of the summary")
-
-
-def _add_file_flags(fit: argparse.ArgumentParser) -> None:
-    add = fit.add_argument_group("reading the file").add_argument
-    add("--sep", type=_separator, metavar="CHAR", help="default: what separates the header's names")
-    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
-    add("--encoding", default="utf-8", metavar="NAME", help="default: utf-8")
-    add("--skip-rows", type=_whole(0), metavar="N", help="the number of rows above the header")
-    add("--sheet", metavar="NAME", help="the sheet of a workbook")
-    for flag, meaning in (("--na", "a missing-value code"), ("--not-na", "a real label, as NA")):
-        add(flag, action="append", default=[], metavar="CODE", help=f"{meaning}; may be repeated")
     add(
-        "--similar-labels",
-        choices=("merge", "keep"),
-        help="what to do with labels such as Male and male, or 7 and 07",
+        "--permutations",
+        type=whole_number(0),
+        default=0,
+        metavar="N",
+        help="run a permutation test",
     )
+    add("--blocks", metavar="COLUMN", help="permute only within these, such as sites")
+    add("--bootstrap", type=whole_number(0), default=0, metavar="N", help="add 95%% intervals")
+    add("--seed", type=whole_number(0), metavar="N", help="default: drawn at random, and printed")
+    add = fit.add_argument_group("output").add_argument
+    add(
+        "--report",
+        metavar="PATH",
+        help="also write a report: .html, .tex, .md, .docx, .xlsx or .csv",
+    )
+    add("--json", action="store_true", help="print JSON instead of the summary")
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -92,9 +69,13 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         epilog="A formula is code, as in R: run only formulas that you trust.",
         allow_abbrev=False,
     )
-    fit.add_argument("file", metavar="FILE", help="CSV, TSV, Excel (.xlsx) or Parquet")
+    fit.add_argument(
+        "file",
+        metavar="FILE",
+        help="text, Excel, Parquet, Stata, SPSS, SAS or R; - for standard input",
+    )
     fit.add_argument("formula", metavar="FORMULA", help='in quotes: "y ~ pred + s(age) + site"')
     _add_model_flags(fit)
-    _add_file_flags(fit)
+    add_file_flags(fit)
     commands.add_parser("demo", help="run an example on real data")
     return parser.parse_args(argv)
