@@ -13,6 +13,7 @@ from predconf._base import Array, PredconfError, check_choice, nearest, quoted
 from predconf._design.formula import Expression, Term, compile_expression, parse, spell
 from predconf._design.limits import MAX_LEVEL_SHARE
 from predconf._design.matrix import Matrix, build_matrix
+from predconf._design.survival import crossed
 from predconf._design.table import Table, as_numbers, clean, level_codes
 from predconf._design.transforms import namespace
 from predconf._design.values import (
@@ -21,9 +22,17 @@ from predconf._design.values import (
     Offset,
     RandomIntercept,
     Smooth,
+    Strata,
+    Survival,
     Value,
     as_value,
 )
+
+_INSTEAD = {
+    "cluster": 'Remove it, and name its column in fit(groups="id").',
+    "frailty": 'Write strata(id), or name the column in fit(groups="id").',
+    "tt": "Split the follow-up into rows, and write Surv(start, stop, event).",
+}
 
 
 class Design:
@@ -79,6 +88,8 @@ class Design:
         for name in expression.unknown:
             if name not in self._context and name not in namespace():
                 called = f"{name}(" in source
+                if called and name in _INSTEAD:
+                    raise PredconfError(f"Formulas have no {name}(). {_INSTEAD[name]}")
                 raise PredconfError(
                     f"{self.formula.source(source)} uses {name!r}, which is "
                     f"{'not a known function' if called else 'not a column of the data'}. "
@@ -178,30 +189,36 @@ class Design:
     def _sort_terms(self) -> None:
         self.prediction_terms: list[Term] = []
         self.confound_terms: list[Term] = []
+        self.strata: Factor | None = None
         for term in self.formula.terms:
             label, first = self.formula.label(term), self.values[term[0]]
             predicts = bool(set(self.variables_of(term)) & set(self.prediction))
+            if any(isinstance(self.values[x], Survival) for x in term):
+                raise PredconfError(f"{label}: Surv() is an outcome. Put it to the left of ~.")
             special = any(not isinstance(self.values[x], Numeric | Factor) for x in term)
             if special and len(term) > 1:
                 raise PredconfError(
-                    f"{label}: s(), te() and offset() cannot be part of an interaction. "
+                    f"{label}: s(), te(), strata() and offset() cannot be part of an interaction. "
                     "Write s(x, by=factor) or te(x, z)."
                 )
             if special and predicts:
                 raise PredconfError(
-                    f"{label}: the prediction cannot be penalised or an offset. For a curve "
-                    f"write ns({spell(self.prediction[0])}, df=3)."
+                    f"{label}: the prediction cannot be penalised, an offset or in strata(). "
+                    f"For a curve write ns({spell(self.prediction[0])}, df=3)."
                 )
             if isinstance(first, Offset):
                 self.offset = first.values + (0 if self.offset is None else self.offset)
                 continue
             self._refuse_identifiers(term)
+            if isinstance(first, Strata):
+                self.strata = crossed([x for x in (self.strata, first.factor) if x])
+                continue
             (self.prediction_terms if predicts else self.confound_terms).append(term)
 
     def _refuse_identifiers(self, term: Term) -> None:
         for source in term:
             value = self.values[source]
-            factor = value.factor if isinstance(value, RandomIntercept) else value
+            factor = value.factor if isinstance(value, RandomIntercept | Strata) else value
             if isinstance(factor, Factor) and len(factor.levels) > MAX_LEVEL_SHARE * self.nobs:
                 raise PredconfError(
                     f"{self.formula.label((source,))} has {len(factor.levels):,} levels in "

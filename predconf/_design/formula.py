@@ -17,7 +17,7 @@ from predconf._design.limits import MAX_TERMS
 _STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _QUOTED = re.compile(rf"`(?P<tick>[^`]*)`|\bQ\(\s*(?P<q>{_STRING})\s*\)|{_STRING}")
 _PLACEHOLDER = re.compile(r"_quoted(\d+)_")
-_FACTOR_CALLS = ("C", "factor", "as.factor", "relevel")
+_FACTOR_CALLS = ("C", "factor", "as.factor", "relevel", "ordered", "strata")
 
 Term = tuple[str, ...]  # the expressions of its factors
 
@@ -216,5 +216,5 @@ class _ColumnFinder(ast.NodeTransformer):
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(option) for option in node.keywords]
         if function in _FACTOR_CALLS or random:
-            self._mark_labels(node.args[:1])
+            self._mark_labels(node.args if function == "strata" else node.args[:1])
         return node

@@ -96,7 +96,7 @@ def _is_polars(value: Any) -> bool:
 
 def _from_polars(column: Any) -> Any:
     if type(column.dtype).__name__ == "Enum":
-        return pd.Categorical(column.to_list(), categories=column.dtype.categories.to_list())
+        return pd.Categorical(column.to_list(), column.dtype.categories.to_list(), ordered=True)
     if type(column.dtype).__name__ == "Categorical":
         return pd.Categorical(column.to_list())
     return column.to_numpy()

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import special
 
 from predconf._base import Array, PredconfError, quoted
-from predconf._design import smooths, splines
-from predconf._design.values import Factor, Offset, as_factor, as_vector
+from predconf._design import smooths, splines, survival
+from predconf._design.values import Factor, Numeric, Offset, as_factor, as_vector
 
 
 def _place_of(factor: Factor, level: Any) -> int:
@@ -54,6 +54,11 @@ def _categorical(values: Any, contrasts: Any = None, levels: Any = None, **patsy
     return replace(factor, contrast=contrast)
 
 
+def _factor(x: Any, levels: Any = None, ordered: bool | None = None) -> Factor:
+    ordered = as_factor(x).ordered if ordered is None else bool(ordered)
+    return replace(_categorical(x, levels=levels), ordered=ordered)
+
+
 def _relevel(values: Any, ref: Any) -> Factor:
     factor = as_factor(values)
     return replace(factor, reference=_place_of(factor, ref))
@@ -85,7 +90,11 @@ def namespace() -> dict[str, Any]:
         "np": np,
         "I": lambda x: x,
         "C": _categorical,
-        "factor": lambda x, levels=None: _categorical(x, levels=levels),
+        "factor": _factor,
+        "ordered": lambda x, levels=None: _factor(x, levels, ordered=True),
+        "Surv": survival.surv,
+        "strata": survival.strata,
+        "cbind": lambda *columns: Numeric(np.array([as_vector(x) for x in columns])),
         "relevel": _relevel,
         "as_numeric": lambda x: np.asarray(x, dtype=float),
         "logit": lambda p: special.logit(as_vector(p)),

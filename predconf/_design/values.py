@@ -27,6 +27,7 @@ class Factor:
     levels: list[Any]
     reference: int = 0
     contrast: Any = None  # a formulaic contrast; None is treatment coding
+    ordered: bool = False
 
     def coding(self, reduced: bool) -> tuple[Array, list[str]]:
         """A (columns, levels) matrix and the columns' suffixes."""
@@ -61,7 +62,19 @@ class Offset:
     values: Array
 
 
-Value = Numeric | Factor | Smooth | RandomIntercept | Offset
+@dataclass(frozen=True)
+class Strata:
+    factor: Factor
+
+
+@dataclass(frozen=True)
+class Survival:
+    stop: Array
+    event: Array  # 1.0 for an event, 0.0 for a censored time
+    start: Array | None = None
+
+
+Value = Numeric | Factor | Smooth | RandomIntercept | Offset | Strata | Survival
 
 
 def as_factor(values: Any) -> Factor:
@@ -70,7 +83,7 @@ def as_factor(values: Any) -> Factor:
     codes, levels = level_codes(values)
     if codes.min() < 0:
         raise PredconfError("some rows fall in none of its levels")
-    return Factor(codes, levels)
+    return Factor(codes, levels, ordered=getattr(getattr(values, "dtype", 0), "ordered", False))
 
 
 def as_value(result: Any, nobs: int) -> Value:

@@ -10,7 +10,7 @@ import numpy as np
 from predconf._base import Array
 from predconf._design.design import Design
 from predconf._design.formula import Term, spell
-from predconf._design.values import Factor, Numeric, Offset, Smooth
+from predconf._design.values import Factor, Numeric, Offset, Smooth, Survival
 
 _FEWEST_FOR_A_CURVE = 5
 
@@ -34,9 +34,12 @@ def on_rows(design: Design, rows: Array) -> Design:
     outcome = design.values[design.formula.outcome]
     if isinstance(outcome, Factor):
         present, codes = np.unique(outcome.codes[rows], return_inverse=True)
-        outcome = Factor(codes, [outcome.levels[code] for code in present])
+        outcome = Factor(codes, [outcome.levels[x] for x in present], ordered=outcome.ordered)
     elif isinstance(outcome, Numeric):
         outcome = Numeric(outcome.columns[:, rows])
+    elif isinstance(outcome, Survival):
+        start = None if outcome.start is None else outcome.start[rows]
+        outcome = Survival(outcome.stop[rows], outcome.event[rows], start)
     subset.values[design.formula.outcome] = outcome
     return subset
 
