@@ -1,75 +1,29 @@
-"""What a result has to say, apart from any format."""
+"""What a result has to say: its summary, and its part of a report."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from predconf._present import markup
+from predconf._present.tables import ReportTable, format_pvalue
+from predconf._present.templating import Block, fill
 
-
-def format_pvalue(value: float) -> str:
-    if value < 1e-300:
-        return "<1e-300"
-    return f"{value:#.2g}" if value < 0.1 else f"{value:.2f}"
+_WIDTH = 88
 
 
 def state_pvalue(value: float) -> str:
     return f"p = {format_pvalue(value)}".replace("= <", "< ")
 
 
-def format_cell(value: Any, column: str = "", spec: str | None = None) -> str:
-    if isinstance(value, bool | np.bool_):
-        return "yes" if value else "no"
-    if isinstance(value, int | np.integer):
-        return f"{value:,}"
-    if not isinstance(value, float | np.floating):
-        return "" if value is None else str(value)
-    if np.isnan(value):
-        return "–"
-    if spec is None and column.startswith("pvalue"):
-        if value == 0 and column.endswith("_low"):  # an interval's limit, not an underflow
-            return "0"
-        return format_pvalue(float(value))
-    return format(value, spec or "z.4f")
-
-
-@dataclass(frozen=True)
-class ReportTable:
-    """Floats get four decimals, or their column's entry in `formats`; p-values two digits."""
-
-    title: str
-    frame: pd.DataFrame
-    formats: Mapping[str, str] = field(default_factory=dict)
-    header: bool = True
-    most_rows: int | None = None
-
-    @property
-    def headings(self) -> list[str]:
-        return [self.title, *(str(name) if self.header else "" for name in self.frame.columns)]
-
-    @property
-    def right_aligned(self) -> list[bool]:
-        return [False, *(dtype.kind in "fiu" for dtype in self.frame.dtypes)]
-
-    @property
-    def rows(self) -> list[list[str]]:
-        shown = self.frame.iloc[: self.most_rows]
-        names = [str(name) for name in shown.columns]
-        rows = []
-        for label, *values in shown.itertuples(name=None):
-            cells = zip(values, names, strict=True)
-            label = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
-            rows.append(
-                [label, *(format_cell(x, name, self.formats.get(name)) for x, name in cells)]
-            )
-        if hidden := len(self.frame) - len(shown):
-            rows.append([f"({hidden:,} more)", *[""] * len(names)])
-        return rows
+def _wrap(text: str, first: str = "") -> str:
+    indents = {"initial_indent": first, "subsequent_indent": " " * len(first)}
+    wrapper = textwrap.TextWrapper(_WIDTH, break_long_words=False, break_on_hyphens=False)
+    vars(wrapper).update(indents)
+    return wrapper.fill(text)
 
 
 @dataclass(frozen=True)
@@ -94,13 +48,32 @@ class Summary:
         return [part.frame for part in self.body if isinstance(part, ReportTable)]
 
     def as_text(self) -> str:
-        return markup.summary_text(self)
+        title = _wrap(self.title)
+        blocks = [f"{title}\n{'=' * min(len(title), _WIDTH)}\n{_wrap(self.finding)}"]
+        blocks += [_wrap(part) if isinstance(part, str) else part.as_text() for part in self.body]
+        if self.flags:
+            # Advice is not wrapped, so that it can be pasted.
+            flags = (
+                f"{_wrap(f'{x.check}: {x.problem}', '! ')}\n    {x.advice}" for x in self.flags
+            )
+            blocks.append("\n".join(["Flags", *flags]))
+        if self.notes:
+            blocks.append("\n".join(["Notes", *(_wrap(note, "- ") for note in self.notes)]))
+        return "\n\n".join(blocks)
 
     def as_html(self) -> str:
-        return markup.summary_html(self)
+        return self._fill(".html")
 
     def as_latex(self) -> str:
-        return markup.summary_latex(self)
+        """A fragment that needs no LaTeX package."""
+        return self._fill(".tex")
+
+    def _fill(self, ending: str) -> str:
+        blocks = [Block("finding", self.finding)]
+        blocks += [Block("paragraph" if isinstance(x, str) else "table", x) for x in self.body]
+        lists = (Block("flags", self.flags), Block("notes", self.notes))
+        blocks += [block for block in lists if block.content]
+        return fill("summary", ending, title=self.title, blocks=blocks)
 
     def __repr__(self) -> str:
         return self.as_text()
@@ -124,3 +97,4 @@ class Section:
     figures: Sequence[Figure] = ()
     tables: Sequence[ReportTable] = ()  # beyond those of the summary
     seed: int | None = None
+    lead: ReportTable | None = None  # a table for a paper, shown before the others

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from io import BytesIO
+from threading import RLock
 from typing import Any
 
 from predconf._present import style
 from predconf._present.document import Figure
 
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+# rcParams are global. Of two threads, each would take the other's style for the one to restore.
+_STYLE_LOCK = RLock()
 
 
 def render(figure: Figure, image_format: str) -> bytes:
@@ -18,10 +21,11 @@ def render(figure: Figure, image_format: str) -> bytes:
     import matplotlib.style
 
     # A dark or TeX style would spoil the page, but the user's fonts may hold the labels' script.
-    fonts = ("font.family", "font.sans-serif", "font.serif")
-    settings: dict[str, Any] = {k: x for k, x in matplotlib.rcParams.items() if k in fonts}
-    settings |= {"svg.hashsalt": "predconf", "pdf.fonttype": 42}
-    with matplotlib.style.context(["default", settings]):
+    fonts: Any = ("font.family", "font.sans-serif", "font.serif")
+    settings: dict[str, Any] = {"svg.hashsalt": "predconf", "pdf.fonttype": 42}
+    with _STYLE_LOCK, matplotlib.rc_context():
+        settings |= {name: matplotlib.rcParams[name] for name in fonts}
+        matplotlib.style.use(["default", settings])
         canvas, file = matplotlib.figure.Figure(), BytesIO()
         figure.draw(style.own_axes(canvas))
         options: dict[str, Any] = {"metadata": _UNDATED[image_format], "bbox_inches": "tight"}

@@ -9,6 +9,7 @@ import numpy as np
 
 from predconf._base import PredconfError
 from predconf._present.markup import printable
+from predconf._present.tables import row_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,7 +33,7 @@ def plain(text: str) -> str:
 
 def shorten(label: Any, most: int = 40) -> str:
     """Long names lose their middle, as they often differ at the end."""
-    text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    text = row_label(label)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 

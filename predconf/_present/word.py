@@ -15,8 +15,10 @@ from docx.oxml.ns import qn
 from docx.shared import Emu, Mm, Pt, RGBColor
 
 from predconf._present.document import Flag
-from predconf._present.layout import PAGE_WIDTH, Block, PagedTable, Panel, Picture
+from predconf._present.layout import PagedTable, Picture
 from predconf._present.markup import printable
+from predconf._present.tables import PAGE_WIDTH, Panel
+from predconf._present.templating import Block
 
 _TEXT_WIDTH, _FIGURE_WIDTH, _FIGURE_HEIGHT = Mm(166), Mm(145), Mm(215)
 _KEPT_ROWS = 25  # a table this short stays on one page
@@ -71,7 +73,7 @@ def _add_panel(document: Any, panel: Panel) -> None:
         row._tr.get_or_add_trPr().append(_element("cantSplit"))
         if place == 0:
             row._tr.trPr.append(_element("tblHeader"))
-        for cell, text, right in zip(row.cells, line, panel.right, strict=True):
+        for cell, text, right in zip(row.cells, line, panel.right_aligned, strict=True):
             paragraph = cell.paragraphs[0]
             paragraph._p.style = style  # by name, python-docx searches all styles for each cell
             paragraph.add_run(text).bold = place == 0 or None
@@ -127,7 +129,7 @@ def word_document(title: str, blocks: Sequence[Block]) -> bytes:
                 document.add_paragraph(printable(note), "List Bullet")
         elif kind == "flags":
             _add_flags(document, content)
-        elif kind == "table":
+        elif kind == "paged_table":
             _add_table(document, content)
         else:
             _add_figure(document, content)

@@ -12,11 +12,11 @@ import pytest
 from matplotlib import pyplot
 
 import predconf as pc
-from predconf._present import files, layout, plots
+from predconf._present import files, plots, tables
 from predconf._present.document import Figure, Flag, ReportTable, Section, Summary
 from predconf._present.report import write_report
 
-ENDINGS = [".html", ".tex", ".md", ".docx"]
+ENDINGS = [".html", ".tex", ".md", ".docx", ".xlsx", ".csv"]
 ODD = ["<b>x</b>", "a_b%", "$x$", "*a*|#1", r"\input{no}", "&amp;", "{{7}}", "a--b", "[l](u)"]
 ADVICE = "pc.ols(\"y ~ pred + s(`a b`, bs='cr')\", data)"
 SEED = 2**70
@@ -136,16 +136,16 @@ def test_word_has_real_tables_and_pictures(tmp_path):
 
 def test_a_wide_table_is_split_without_losing_a_cell():
     table = section().tables[0]
-    panels = layout.panels(table)
+    panels = tables.panels(table)
     assert len(panels) > 1
-    assert all(sum(panel.widths) <= layout.PAGE_WIDTH for panel in panels)
+    assert all(sum(panel.widths) <= tables.PAGE_WIDTH for panel in panels)
     for place, row in enumerate(table.rows):
         assert [cell for panel in panels for cell in panel.rows[place][1:]] == row[1:]
         assert {panel.rows[place][0] for panel in panels} == {row[0]}
 
 
 def test_a_very_long_table_says_how_much_is_left_out():
-    (panel,) = layout.panels(ReportTable("", pd.DataFrame({"x": np.zeros(5000)})))
+    (panel,) = tables.panels(ReportTable("", pd.DataFrame({"x": np.zeros(5000)})))
     assert panel.rows[-1][0] == "(4,000 more)"
 
 
