@@ -5,213 +5,232 @@ from __future__ import annotations
 import re
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from predconf._base import Array, PredconfError, quoted, warn
 from predconf._cli.header import fold
 from predconf._design.formula import spell
 from predconf._present.markup import printable
 
+TEXT, MERGED = pd.ArrowDtype(pa.string()), "<merged with the cell above>"
 # What R, MATLAB, pandas and Excel write for a missing value.
-_MISSING = {"NA", "NaN", "nan", "<NA>", "#N/A", "<missing>", "<undefined>"}
+_MISSING = {"", "NA", "NaN", "nan", "<NA>", "#N/A", "<missing>", "<undefined>"}
 # Among numbers these too can only mean missing; among labels they may be real.
-_PERHAPS_MISSING = {"na", "n/a", "n.a.", "nan", "null", ".", "-", "--", "–", "—", "?"}
-_PERHAPS_MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
-_NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d{1,4})?|[-+]?[iI]nf", re.ASCII)
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_DECORATED = re.compile(r"[-+(<>~'$€£¥ ]*[.,]?\d")
-_MARKED = re.compile(
-    r"[-+(]*(?:[$€£¥] ?[-\d.,' ]+|[\d.,' ]+[%$€£¥]|\d+(?:[.,' ]\d{3})+[.,]?\d*)\)?"
-)
-_INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u2060\ufeff]")
-_MOST_NUMERIC_LABELS = 10
-_MOST_STRAYS = 3  # more labels than this on single rows are a pattern, not slips
-_SAMPLE_CELLS = 20_000
+_PERHAPS_MISSING = r"(?i)n/?a|n\.a\.|nan|null|[.?–—]|--?|#(div/0!|value!|ref!|num!|name\?|null!)"
+_NUMBER = r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]{1,4})?|[-+]?[iI]nf"
+_GROUPED = r"[-+]?[1-9]\d{0,2}(?:[%s]\d{3})+"
+_DECORATED = r"[-+(<>~'$€£¥ ]*[.,]?\d"
+_MARKED = r"[-+(]*(?:[$€£¥] ?[-\d.,' ]+|[\d.,' ]+[%$€£¥]|\d+(?:[.,' ]\d{3})+[.,]?\d*)\)?"
+_FOOTER_ROWS = 12
 
 
-def _tidy(cell: str) -> str:
-    if not (cell.isascii() and cell.isprintable()):
-        cell = _INVISIBLE.sub("", printable(cell)).replace("−", "-")
-    return " ".join(cell.split())
+def _tidy(cell: Any) -> Any:
+    if isinstance(cell, str) and not (cell.isascii() and cell.isprintable()):
+        cell = re.sub("[\xad\u200b\u200e\u200f\u2060\ufeff]", "", printable(cell)).replace("−", "-")
+    return " ".join(cell.split()) if isinstance(cell, str) else cell
 
 
-def _number(text: str) -> float:
-    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else np.nan
+def _refuse(cells: pd.Series, rest: str) -> None:
+    if len(cells):
+        raise PredconfError(f"{_quote(cells)}{rest}")
+
+
+def _quote(cells: pd.Series) -> str:
+    return f"Column {cells.name!r} has {str(cells.iloc[0])[:40]!r} in row {cells.index[0]}"
+
+
+def _sort_key(label: str) -> tuple[bool, Any]:
+    number = re.fullmatch(_NUMBER, label)
+    return not number, Decimal(label.replace(",", ".")) if number else fold(label).replace(" ", "")
+
+
+def _certainly_decimal(text: str) -> bool:
+    return bool(re.fullmatch(_NUMBER, text) and not re.fullmatch(_GROUPED % ".,", text))
 
 
 class CellReader:
-    def __init__(self, options: Namespace, body: pd.DataFrame) -> None:
-        self._options, self._body = options, body
-        self._codes = {_tidy(code) for code in options.na}
-        self._real = {_tidy(label) for label in options.not_na}
-        self._numeric_codes = [x for x in map(_number, self._codes) if not np.isnan(x)]
+    def __init__(self, options: Namespace, body: pd.DataFrame, value_labels: Any) -> None:
+        self._options, self._body, self._value_labels = options, body, value_labels
+        self._codes, self._real = set(map(_tidy, options.na)), set(map(_tidy, options.not_na))
+        self._missing = self._codes | (_MISSING - self._real)
+        self._numeric_codes = [float(x) for word, x in map(_sort_key, self._codes) if not word]
+        self._decimal = options.decimal or {".": ",", ",": "."}.get(options.thousands)
+        if self._decimal and self._decimal == options.thousands:
+            raise PredconfError("--decimal and --thousands must be different marks.")
 
     def read(self, name: str, cells: pd.Series, as_labels: bool) -> pd.Series:
+        value_labels, cells = (self._value_labels or {}).get(cells.name), cells.rename(name)
         if isinstance(cells.dtype, pd.CategoricalDtype):
             coded = [x for x in cells.cat.categories if _tidy(str(x)) in self._codes]
             return cells.cat.remove_categories(coded)
         if cells.dtype.kind in "fiu":
-            return cells.mask(cells.isin(self._numeric_codes))
-        if cells.dtype.kind != "O":
+            cells = cells.mask(cells.isin(self._numeric_codes))
+            return self._apply_value_labels(cells, value_labels) if value_labels else cells
+        if cells.dtype.kind not in "OU":
             return cells
+        if cells.dtype == TEXT and not as_labels:
+            with suppress(pa.ArrowInvalid):  # plain numbers need no look at each value
+                return self._numbers(cells)
         try:
-            codes, values = pd.factorize(cells)
+            codes, values = pd.factorize(cells.fillna(""))
         except TypeError:
             raise PredconfError(f"Column {name!r} must hold single values, not lists.") from None
-        column = _Column(name, cells.index, codes, values.tolist())
-        numbers = np.array([_number(text) for text in column.texts])
-        missing = np.isin(numbers, self._numeric_codes)
-        missing |= column.where(({""} | self._codes | (_MISSING - self._real)).__contains__)
-        doubtful = column.where(
-            lambda x: x.casefold() in _PERHAPS_MISSING and x not in self._real, np.isnan(numbers)
-        )
-        words = np.isnan(numbers) & ~missing
-        if not (words & ~doubtful).any():
-            missing |= doubtful
-            if not as_labels or _distinct(numbers[~missing]):
-                self._check_decimal_marks(column, ~missing)
-                return pd.Series(
-                    np.append(np.where(missing, np.nan, numbers), np.nan)[codes], cells.index
-                )
-        elif not as_labels:
-            _refuse_damaged_numbers(column, ~missing & ~doubtful, words & ~doubtful)
-        if (unsure := doubtful & ~missing).any():
-            text = column.texts[unsure.argmax()]
-            raise PredconfError(
-                f"{column.quote(unsure)}. Say whether that is missing, with --na={text!r}, or a "
-                f"label, with --not-na={text!r}."
-            )
-        if (assumed := missing & column.where(lambda x: x == "NA" and x not in self._codes)).any():
-            warn(f"{column.quote(assumed)}, read as missing. If it is a label, add --not-na NA.")
-        return self._labels(column, missing)
+        # Each distinct value is looked at once, under the number of its first row.
+        rows = cells.index[~pd.Series(codes).duplicated()]
+        distinct = pd.Series(list(map(_tidy, values.tolist())), rows, object, name)
+        return self._read_distinct(distinct, codes, as_labels).iloc[codes].set_axis(cells.index)
+
+    def _apply_value_labels(self, cells: pd.Series, labels: dict[Any, str]) -> pd.Series:
+        cells = cells.mask(cells.isin([x for x in labels if _tidy(labels[x]) in self._codes]))
+        labelled, flag = cells[cells.isin(list(labels))], "add --ignore-value-labels"
+        if labelled.empty or self._options.ignore_value_labels:
+            return cells
+        code, factor = labelled.iloc[0], cells.astype("category")
+        if len(labelled) < cells.count():
+            advice = f"If that means missing, add --na={code:.15g}; if it is a number, {flag}."
+            _refuse(labelled, f", labelled {labels[code]!r}, among unlabelled numbers. {advice}")
+        warn(f"Column {cells.name!r} is read as its value labels. For its numbers, {flag}.")
+        names = [labels[x] for x in factor.cat.categories]
+        return factor.cat.rename_categories(names) if len(set(names)) == len(names) else factor
+
+    def _numbers(self, cells: pd.Series) -> pd.Series:
+        """Raises ArrowInvalid unless every cell is a number or missing."""
+        texts = cells.astype(str).astype(TEXT) if cells.dtype == object else cells.str.strip()
+        texts = texts.mask(gaps) if (gaps := texts.isin(self._missing)).any() else texts
+        # A workbook's numeric cells have no mark to doubt.
+        written = cells.map(type).eq(str) if cells.dtype == object else True
+        if mark := self._options.thousands:
+            grouped = written & texts.str.fullmatch(rf"{_GROUPED % mark}(?:[^{mark}\d]\d*)?")
+            texts = texts.mask(grouped.fillna(False), texts.str.replace(mark, ""))
+        found = {x: written & texts.str.contains(x, regex=False, na=False) for x in ".,"}
+        marks = [mark for mark in found if found[mark].any()]
+        pointed = texts.str.replace(",", ".") if "," in marks else texts
+        numbers = pa.array(pointed).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        numbers = pd.Series(numbers, cells.index)
+        for mark in marks:
+            if (self._decimal or marks[0]) != mark:
+                advice = "Save the file with one decimal mark, or give --thousands."
+                _refuse(texts[found[mark]], f", but its decimal mark is another. {advice}")
+            if self._decimal or any(map(_certainly_decimal, texts[found[mark]])):
+                continue
+            # 1.686 beside 454 is doubtful in any file.
+            mixed = numbers[~found[mark].to_numpy(bool)].abs().max() >= 10
+            if mixed or self._file_marks - {mark} or (mark == "," and not self._file_marks):
+                advice = f"Add --decimal {mark!r} or --thousands {mark!r}."
+                _refuse(texts[found[mark]], f", which may mark decimals or thousands. {advice}")
+        return numbers.mask(numbers.isin(self._numeric_codes)) if self._numeric_codes else numbers
 
     @cached_property
     def _file_marks(self) -> set[str]:
         """The marks that are decimal beyond doubt, as in 0.25 or 1,5, in the first rows."""
-        sample = self._body.iloc[: _SAMPLE_CELLS // self._body.shape[1] + 1].to_numpy().ravel()
-        texts = (_tidy(cell) for cell in sample if isinstance(cell, str))
-        return set("".join(filter(_has_certain_mark, texts))) & set(".,")
+        cells = (x.strip() for x in self._body.iloc[:200, :100].to_numpy().flat if type(x) is str)
+        return set("".join(filter(_certainly_decimal, cells))) & set(".,")
 
-    def _check_decimal_marks(self, column: _Column, kept: Array) -> None:
-        """Once this passes, every point and comma in the column is a decimal mark."""
-        written = kept & column.written
-        found = {x: column.where(re.compile(f"[{x}]").search, written) for x in ".,"}
-        marks = {mark for mark, where in found.items() if where.any()}
-        if given := self._options.decimal:
-            for mark in marks - {given}:
-                raise PredconfError(
-                    f"{column.quote(found[mark])}, but --decimal is {given!r}. Save the file "
-                    "with one decimal mark and no thousands separators."
-                )
-        elif len(marks) == 2:
-            raise PredconfError(
-                f"{column.quote(found[','])}, and other numbers have a point. Save the file with "
-                "one decimal mark and no thousands separators."
-            )
-        elif marks and not any(map(_has_certain_mark, column.texts[written])):
-            mark = marks.pop()
-            if self._file_marks != {mark} and (mark == "," or "," in self._file_marks):
-                raise PredconfError(
-                    f"{column.quote(found[mark])}, which may mark decimals or thousands. For "
-                    f"decimals add --decimal {mark!r}; for thousands, save the file without them."
-                )
+    def _read_distinct(self, cells: pd.Series, codes: Array, as_labels: bool) -> pd.Series:
+        texts, counts = cells.map(str).astype(object), np.bincount(codes)
+        _refuse(texts[texts == MERGED], ", which leaves it empty. Unmerge and fill the cells.")
+        missing = texts.isin(self._missing)
+        if self._numeric_codes:
+            missing |= texts.map(_sort_key).isin([_sort_key(code) for code in self._codes])
+        doubtful = texts.str.fullmatch(_PERHAPS_MISSING) & ~texts.isin(self._real) & ~missing
+        with suppress(pa.ArrowInvalid):
+            numbers = self._numbers(cells.mask(missing | doubtful, ""))
+            if self._value_labels is not None and (numbers.dropna() % 1 == 0).all():
+                # Codes stored as text stay text, as they would in a data frame.
+                return texts.mask(numbers.isna())
+            # As labels, 1.1 and 1.10, or long identifiers, would not survive being numbers.
+            if not as_labels or numbers.dropna().is_unique:
+                return numbers
+        if not as_labels:
+            _refuse_damaged_numbers(texts[~missing & ~doubtful], counts[~missing & ~doubtful])
+        for text in texts[doubtful]:
+            advice = f"missing, with --na={text!r}, or a label, with --not-na={text!r}."
+            _refuse(texts[doubtful], f". Say whether that is {advice}")
+        if "NA" not in self._codes and len(assumed := texts[missing & (texts == "NA")]):
+            warn(f"{_quote(assumed)}, read as missing. If it is a label, add --not-na NA.")
+        if not missing.iloc[0] and 2 < len(texts) == counts[texts != ""].sum() + 1 < len(codes) / 2:
+            advice = "If they were merged cells, fill them in."
+            _refuse(texts[texts == ""], f": each label stands once, above empty cells. {advice}")
+        return self._labels(texts[~missing], counts[~missing]).reindex(cells.index)
 
-    def _labels(self, column: _Column, missing: Array) -> pd.Series:
-        counts: dict[str, int] = defaultdict(int)
-        for place in np.flatnonzero(~missing):
-            counts[column.texts[place]] += column.counts[place]
-        alike = defaultdict(list)
-        for text in sorted(counts, key=lambda text: (-counts[text], text)):
+    def _labels(self, texts: pd.Series, counts: Array) -> pd.Series:
+        totals = pd.Series(counts).groupby(texts.to_numpy()).sum()
+        alike, choice = defaultdict(list), self._options.similar_labels
+        for text in totals.sort_values(ascending=False, kind="stable").index:
             alike[_sort_key(text)].append(text)
-        choice = self._options.similar_labels
-        twins = [texts for texts in alike.values() if len(texts) > 1]
-        if twins and choice is None:
+        for twins in (group for group in alike.values() if len(group) > 1 and choice is None):
             raise PredconfError(
-                f"Column {column.name!r} has the labels {quoted(twins[0])}. Say whether they are "
+                f"Column {texts.name!r} has the labels {quoted(twins)}. Say whether they are "
                 "the same, with --similar-labels merge, or not, with --similar-labels keep."
             )
-        _warn_of_strays(column, counts)
+        # A label with something stuck to it, as in "Oslo*", is a slip unless there are many.
+        for text in single if len(single := totals.index[totals == 1]) <= 3 else ():
+            for near in [x for x in totals.index[totals > 2] if len(x) > 2 and x in text][:1]:
+                warn(f"{_quote(texts[texts == text])} only. Should it be {near!r}?")
         # In R's order, where letter case does not decide which level is the event.
         groups = [alike[key] for key in sorted(alike)]
-        if choice == "keep":
-            groups = [[text] for texts in groups for text in sorted(texts)]
-        places = {text: place for place, texts in enumerate(groups) for text in texts}
-        recoded = np.array([*(places.get(text, -1) for text in column.texts), -1])
-        levels = [texts[0] for texts in groups]
-        labels = pd.Series(pd.Categorical.from_codes(recoded[column.codes], levels), column.index)
-        if list(map(fold, levels)) == ["false", "true"]:
-            return (labels == levels[1]).astype("boolean").mask(labels.isna())
+        groups = [[x] for group in groups for x in sorted(group)] if choice == "keep" else groups
+        levels = {text: group[0] for group in groups for text in group}
+        labels = texts.map(levels).astype(pd.CategoricalDtype([group[0] for group in groups]))
+        if [fold(group[0]) for group in groups] == ["false", "true"]:
+            return (labels == groups[1][0]).astype("boolean")
         return labels
 
 
-class _Column:
-    """A column as its distinct values, so that each is looked at once."""
-
-    def __init__(self, name: str, index: pd.Index, codes: Array, values: list[Any]) -> None:
-        self.name, self.index, self.codes = name, index, codes
-        self.texts = np.array([_tidy(str(value)) for value in values], dtype=object)
-        # A workbook's numeric cells have no decimal mark to doubt.
-        self.written = np.array([isinstance(value, str) for value in values], dtype=bool)
-        self.counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
-
-    def where(self, test: Callable[[str], object], among: Array | None = None) -> Array:
-        found = np.ones(len(self.texts), bool) if among is None else among.copy()
-        found[found] = list(map(test, self.texts[found]))
-        return found
-
-    def quote(self, where: Array) -> str:
-        place = where.argmax()
-        row = self.index[(self.codes == place).argmax()]
-        return f"Column {self.name!r} has {self.texts[place][:40]!r} in row {row}"
-
-
-def _distinct(numbers: Array) -> bool:
-    """Whether labels survive being read as numbers. 1.1 and 1.10, or long identifiers, do not."""
-    return len(np.unique(numbers)) == len(numbers)
-
-
-def _sort_key(label: str) -> tuple[bool, Any]:
-    if _NUMBER.fullmatch(label):
-        return False, Decimal(label.replace(",", "."))
-    return True, label.casefold().replace(" ", "")
-
-
-def _warn_of_strays(column: _Column, counts: dict[str, int]) -> None:
-    """A label with something stuck to it, as in "Oslo*", becomes a level of its own."""
-    single = [text for text, count in counts.items() if count == 1]
-    common = [text for text, count in counts.items() if count > 2 and len(text) > 2]
-    if len(single) > _MOST_STRAYS:
-        return
-    for text in single:
-        if near := [other for other in common if other in text]:
-            where = column.quote(column.where(text.__eq__))
-            warn(f"{where} only, and it counts as a label of its own. Should it be {near[0]!r}?")
-
-
-def _has_certain_mark(text: str) -> bool:
-    marked = "." in text or "," in text
-    return bool(marked and _NUMBER.fullmatch(text) and not _MAYBE_THOUSANDS.fullmatch(text))
-
-
-def _refuse_damaged_numbers(column: _Column, kept: Array, words: Array) -> None:
+def _refuse_damaged_numbers(texts: pd.Series, counts: Array) -> None:
     """Numbers with units, separators or a stray word would otherwise be fitted as a factor."""
-    numbers, name = kept & ~words, column.name
-    as_labels = f"If they are labels, write C({spell(name)})."
-    decorated = column.where(_DECORATED.match, words)
-    marked = column.where(_MARKED.fullmatch, words)
-    if marked.any() or decorated.sum() > max(_MOST_NUMERIC_LABELS, words.sum() / 2):
-        raise PredconfError(
-            f"{column.quote(marked if marked.any() else decorated)}, which is not a plain number. "
-            f"Save it without units or thousands separators, and dates as numbers. {as_labels}"
-        )
-    if column.counts[numbers].sum() > column.counts[words].sum() or numbers.sum() > 2 * words.sum():
-        raise PredconfError(
-            f"{column.quote(words)}, among numbers. Correct it, or give it to --na if it means "
-            f"missing. {as_labels}"
-        )
+    numeric, as_labels = texts.str.fullmatch(_NUMBER), f"For labels, write C({spell(texts.name)})."
+    words, advice = texts[~numeric], "Give --thousands, or save it without units, dates as numbers"
+    decorated, marked = words[words.str.match(_DECORATED)], words[words.str.fullmatch(_MARKED)]
+    suspects = decorated if len(decorated) > max(10, len(words) / 2) else marked
+    _refuse(suspects, f", which is not a plain number. {advice}. {as_labels}")
+    if counts[numeric].sum() > counts[~numeric].sum() or numeric.sum() > 2 * len(words):
+        _refuse(words, f", among numbers. Correct it, or if it means missing use --na. {as_labels}")
+
+
+def refuse_summary_rows(columns: list[pd.Series]) -> None:
+    """A closing row of totals, means or the like would be fitted as one more subject."""
+    numbers = [x.to_numpy() for x in columns if x.dtype == float][:8]
+
+    @cache
+    def statistics(place: int, start: int, stop: int) -> tuple[Array, Array]:
+        x = numbers[place][start:stop]
+        x = x[np.isfinite(x)] if np.isfinite(x).sum() > 1 else np.zeros(2)
+        middle = np.median(x[-20_000:])  # exact only in a small file, where it matters
+        return x, np.array([x.sum(), x.mean(), x.std(ddof=1), middle, x.min(), x.max(), len(x)])
+
+    def summarises(row: int, start: int, stop: int) -> bool:
+        """Each number is a statistic of the rows above, which is unlikely to happen by chance."""
+        chance, twins = np.ones(7), np.ones(stop - start, bool)
+        for place, value in ((i, x[row]) for i, x in enumerate(numbers) if np.isfinite(x[row])):
+            above, known = statistics(place, start, stop)
+            step = next((10.0**-k for k in range(9) if round(value, k) == value), 1e-9)
+            # A total may come from values that were rounded later.
+            slack = np.maximum(0.501 * step, [2e-3 * abs(value), *[1e-9 * abs(value)] * 6])
+            if not (equal := abs(known - value) <= slack).any():
+                return False
+            spread = max(known[2], step)
+            density = spread / (spread**2 + (value - known[1]) ** 2)
+            share = np.mean(abs(above - value) <= step / 2)
+            chance[equal] *= np.clip(slack * density, share, 1)[equal]
+            twins &= numbers[place][start:stop] == value
+        return chance.min() < 1e-5 and not twins.any()
+
+    size = len(numbers[0]) if numbers else 0
+    for row in range(max(5, size - _FOOTER_ROWS), size):
+        # A subtotal covers the run of rows whose sums come nearest to it.
+        runs = [np.nancumsum(x[row - 1 :: -1][:5000]) / x[row] for x in numbers if abs(x[row]) > 0]
+        length = 3 + sum((abs(x[2:] - 1) for x in runs), np.zeros(1)).argmin()
+        stops = range(max(5, size - _FOOTER_ROWS), row + 1)
+        if summarises(row, row - length, row) or any(summarises(row, 0, stop) for stop in stops):
+            raise PredconfError(
+                f"Row {columns[0].index[row]} is a summary of the rows above it, such as their "
+                "sum or mean. Delete it and any like it; if it is a subject, move it to the top."
+            )

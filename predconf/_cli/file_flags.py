@@ -41,3 +41,4 @@ def add_file_flags(parser: argparse.ArgumentParser) -> None:
         choices=("merge", "keep"),
         help="what to do with labels such as Male and male, or 7 and 07",
     )
+    add("--ignore-value-labels", action="store_true", help="use labelled values as numbers")

@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from predconf._base import PredconfError, quoted
 from predconf._design.formula import compile_expression, parse
 
 
 def fold(name: object) -> str:
-    """A name without its letter case and stray spaces."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+    """A name without its letter case, stray spaces, and the # that may open a header."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().lstrip("#").split())
+
+
+def header_rows(skip_rows: int | None, count: int = 10**9) -> range:
+    """Where the header is looked for."""
+    return range(count)[:50] if skip_rows is None else range(count)[skip_rows : skip_rows + 1]
 
 
 @dataclass(frozen=True)
 class Wanted:
     names: list[str]  # with any that may prove to be no column, such as TRUE
     labels: frozenset[str]  # those that are used as labels
+    everything: bool = False  # the formula has a dot, which stands for all other columns
 
     @classmethod
     def of(cls, text: str, numbers: Iterable[str | None], labels: Iterable[str | None]) -> Wanted:
@@ -39,24 +47,27 @@ class Wanted:
     def score(self, cells: Iterable[object]) -> int:
         return len(set(map(fold, self.names)).intersection(map(fold, cells)))
 
+    def best(self, scores: Mapping[Any, tuple[int, ...]], first: object, flags: str) -> Any:
+        if not any(score[0] for score in scores.values()):
+            raise PredconfError(
+                f"Found no header with the columns {quoted(self.names)}; the file starts "
+                f"{str(first)[:60]!r}. Check the formula's names, or {flags}."
+            )
+        return max(scores, key=scores.__getitem__)
+
     def places(self, header: Sequence[str]) -> dict[str, int]:
         """The column of each name that has one. The exact spelling wins over a similar one."""
-        places = {}
-        for name in self.names:
-            exact = [i for i, cell in enumerate(header) if cell.strip() == name.strip()]
-            similar = [i for i, cell in enumerate(header) if fold(cell) == fold(name)]
-            found = exact or [i for i in similar if header[i].strip() not in self.names]
+        header, places, alike = [cell.strip() for cell in header], {}, defaultdict(list)
+        for place, cell in enumerate(header):
+            alike[fold(cell)].append(place)
+        for name in [*self.names, *filter(None, header if self.everything else ())]:
+            exact = [i for i in alike[fold(name)] if header[i] == name.strip()]
+            found = exact or [i for i in alike[fold(name)] if header[i] not in self.names]
             if len(found) > 1:
                 raise PredconfError(
                     f"The file has {len(found)} columns named {name!r} "
                     f"(numbers {', '.join(str(i + 1) for i in found)}). Rename all but one."
                 )
-            if found:
+            if found and (name in self.names or found[0] not in places.values()):
                 places[name] = found[0]
         return places
-
-    def missing_header(self, first: object, remedy: str) -> PredconfError:
-        return PredconfError(
-            f"Found no header with the columns {quoted(self.names)}; the file starts "
-            f"{str(first)[:60]!r}. Check the formula's names, {remedy}."
-        )

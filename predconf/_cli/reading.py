@@ -4,191 +4,147 @@ from __future__ import annotations
 
 import csv
 import io
-import os
 import re
+import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+from pandas.io.common import get_handle
 
-from predconf._base import PredconfError, nearest, quoted
-from predconf._cli.cells import CellReader
-from predconf._cli.header import Wanted, fold
+from predconf._base import PredconfError
+from predconf._cli.cells import TEXT, CellReader, refuse_summary_rows
+from predconf._cli.formats import READERS, read_workbook
+from predconf._cli.header import Wanted, header_rows
 
-_WORKBOOKS = (".xlsx", ".xlsm")
-_PARQUET = (".parquet", ".pq")
-_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".mat", ".rds", ".rdata", ".sav", ".dta", ".gz", ".zip")
-_SEPARATORS = ",;\t| "
-_HEADER_ROWS = 50  # how far down the header is looked for
-_SUMMARY_ROW = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average|median)\b.{0,12}")
-
-
-def _load(path: Path, read: Callable[[], Any]) -> Any:
-    """Each library has its own errors for a damaged file, and they share no base class."""
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")  # of styles that it drops
-            return read()
-    except UnicodeError:
-        reason = (
-            "it is not text in the expected encoding. Give --encoding, such as cp1252 "
-            "(Excel on Windows) or utf-16"
-        )
-    except MemoryError:
-        raise
-    except Exception as error:
-        reason = getattr(error, "strerror", None) or str(error).rstrip(".")
-        if isinstance(error, LookupError) and "encoding" in reason:
-            reason += ". Check --encoding"
-        elif not isinstance(error, OSError):
-            reason = f"it is damaged, or not a {path.suffix} file ({reason[:80]})"
-    raise PredconfError(f"Cannot read {str(path)!r}: {reason}.")
-
-
-def _header_rows(options: Namespace, count: int) -> range:
-    if options.skip_rows is None:
-        return range(min(count, _HEADER_ROWS))
-    if options.skip_rows >= count:
-        raise PredconfError(f"--skip-rows {options.skip_rows} leaves nothing of the file.")
-    return range(options.skip_rows, options.skip_rows + 1)
+_CONTEXT_COLUMNS = 50  # read even if unused, as they show empty rows and the decimal mark
 
 
 def _split(line: str, separator: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        return []
+    line = " ".join(line.removeprefix("# ").split()) if separator == " " else line
+    return next(csv.reader([line.removeprefix("# ")], delimiter=separator, skipinitialspace=True))
 
 
-def _blank(grid: pd.DataFrame) -> np.ndarray:
-    """Rows with nothing in them. Each column is looked at only where those before were empty."""
-    rows = np.arange(len(grid))
-    for _, column in grid.items():
-        cells = column.iloc[rows]
-        rows = rows[(cells.isna() | (cells.astype(str).str.strip() == "")).to_numpy()]
-        if not len(rows):
+def _find_header(lines: list[str], options: Namespace, wanted: Wanted) -> tuple[int, str]:
+    """The row and the separator that show the most names, and best fit the row below."""
+    scores = {}
+    for row in header_rows(options.skip_rows, len(lines)):
+        below = next((line for line in lines[row + 1 :] if line.strip()), "")
+        for rank, separator in enumerate(options.sep or ",;\t| "):
+            cells = _split(lines[row], separator)
+            fits = len(cells) == len(_split(below, separator))
+            scores[row, separator] = wanted.score(cells), fits, -rank
+        if max(scores.values()) > (len(wanted.names), True):
             break
-    return np.isin(np.arange(len(grid)), rows)
+    return wanted.best(scores, lines[0], "--sep, --skip-rows and --encoding")
+
+
+def _refuse_stray_quotes(text: str, separator: str, width: int, first: int) -> None:
+    """A cell may hold several lines, but not a whole row's worth of separators too."""
+    for cell in re.finditer(rf'(?<![^\n{re.escape(separator)}])"(?:[^"]+|"")*+"?', text):
+        if "\n" in cell[0].rstrip() and cell[0].count(separator) >= width - 1:
+            line = first + text.count("\n", 0, cell.start())
+            raise PredconfError(f"The quotes on line {line} take in later rows. Remove them.")
 
 
 def _read_text(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFrame:
-    text = _load(path, lambda: path.read_text(options.encoding)).removeprefix("\ufeff")
-    if not text.strip():
-        raise PredconfError(f"{str(path)!r} is empty.")
-    lines = list(islice(io.StringIO(text), _HEADER_ROWS + (options.skip_rows or 0)))
-    scores = {
-        (row, separator): wanted.score(_split(lines[row], separator))
-        for separator in options.sep or _SEPARATORS
-        for row in _header_rows(options, len(lines))
-    }
-    row, separator = max(scores, key=scores.__getitem__)
-    if not scores[row, separator]:
-        raise wanted.missing_header(lines[row].strip(), "or --sep, --skip-rows and --encoding")
-    # Emptied, not skipped: a stray quote in a title would swallow the lines below it.
-    text = "\n" * row + text[sum(map(len, lines[:row])) :]
-    advice = (
-        f"Check its quotes and decimal commas, or --sep and --skip-rows (read as {separator!r}, "
-        f"with the header on line {row + 1})."
+    source = sys.stdin.buffer if options.file == "-" else path
+    with get_handle(source, "rb", compression="infer", is_text=False) as file:
+        text = io.TextIOWrapper(io.BytesIO(file.handle.read()), options.encoding).read()
+    if not text or text.isspace():
+        raise PredconfError(f"{options.file!r} is empty.")
+    lines = text.removeprefix("\ufeff").split("\n", header_rows(options.skip_rows).stop + 1)
+    row, separator = _find_header(lines, options, wanted)
+    header, first, text = _split(lines[row], separator), row + 2, "\n".join(lines[row + 1 :])
+    if separator == " ":  # any run of spaces and tabs, as in R's read.table
+        text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+    if '"' in text:
+        text = re.sub(f'{re.escape(separator)} +"', lambda _: f'{separator}"', text)
+    used = wanted.places(header)
+    context = _CONTEXT_COLUMNS if set(wanted.names) <= set(used) else None
+    places = sorted({*range(len(header))[:context], *used.values()})
+    every, names, odd = list(map(str, range(len(header)))), list(map(str, places)), []
+    table = pa.csv.read_csv(
+        pa.py_buffer((text.rstrip("\n") + "\n").encode()),
+        pa.csv.ReadOptions(use_threads=False, block_size=2**24, column_names=every),
+        pa.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=lambda line: odd.append(line) or "skip",
+        ),
+        pa.csv.ConvertOptions(column_types=dict.fromkeys(names, "string"), include_columns=names),
     )
-    try:
-        # Only the Python engine tells a line that is short from one whose last cells are empty.
-        grid = pd.read_csv(
-            io.StringIO(text),
-            sep=separator,
-            header=None,
-            skiprows=row,
-            dtype=object,
-            keep_default_na=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            engine="python",
-        )
-    except (pd.errors.ParserError, csv.Error) as error:
-        reason = str(error).split(". ")[0]
-        raise PredconfError(f"The file is not a regular table: {reason}. {advice}") from None
-    grid.index += row + 1
-    grid = grid[~_blank(grid)]
-    named = [place for place, name in grid.iloc[0].items() if name.strip()]
-    if (short := grid[named[-1]].isna()).any():
+    if '"' in text and table.num_rows + len(odd) <= text.rstrip("\n").count("\n"):
+        _refuse_stray_quotes(text, separator, len(header), first)
+    for line in (line for line in odd if line.text.strip(f'{separator} \t\xa0"')):
         raise PredconfError(
-            f"Row {short.idxmax()} has {grid.loc[short.idxmax()].count()} fields and the header "
-            f"{named[-1] + 1}. Complete or delete it, or check --sep and --skip-rows."
+            f"Row {first + line.number - 1} has {line.actual_columns} fields and the header, on "
+            f"line {row + 1}, has {len(header)}. Correct or delete it, check its quotes and "
+            f"decimal commas, or give --sep (read as {separator!r}) and --skip-rows."
         )
-    return grid
+    rows = np.delete(np.arange(table.num_rows + len(odd)), [line.number - 1 for line in odd])
+    body = table.to_pandas(types_mapper=pd.ArrowDtype).set_axis(first + rows)
+    return body.set_axis([header[place] for place in places], axis=1)
 
 
-def _read_workbook(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFrame:
-    settings = {"header": None, "dtype": object, "keep_default_na": False, "engine": "openpyxl"}
-    sheets = _load(path, lambda: pd.read_excel(path, sheet_name=None, **settings))
-    if options.sheet is not None:
-        if options.sheet not in sheets:
-            raise PredconfError(f"No sheet {options.sheet!r}. {nearest(options.sheet, sheets)}")
-        sheets = {options.sheet: sheets[options.sheet]}
-    scores = {
-        (name, row): wanted.score(sheet.iloc[row])
-        for name, sheet in sheets.items()
-        if len(sheet) > (options.skip_rows or 0)
-        for row in _header_rows(options, len(sheet))
-    }
-    if not scores:
-        raise PredconfError(f"{str(path)!r} has no rows to read. Check --sheet and --skip-rows.")
-    name, row = best = max(scores, key=scores.__getitem__)
-    if not scores[best]:
-        first = ", ".join(map(str, sheets[name].iloc[row]))
-        raise wanted.missing_header(first, "or --sheet and --skip-rows")
-    rivals = dict.fromkeys(key[0] for key, score in scores.items() if score == scores[best])
-    if len(rivals) > 1:
-        raise PredconfError(f"Sheets {quoted(rivals)} have the same columns. Choose with --sheet.")
-    grid = sheets[name].iloc[row:]
-    grid.index += 1
-    return grid[~_blank(grid)]
+def _load(options: Namespace, wanted: Wanted) -> pd.DataFrame:
+    path = Path(options.file).expanduser().absolute()
+    ending = path.suffix.lower()
+    read = READERS.get(ending, _read_text)
+    if ending in (".xls", ".xlsb", ".ods", ".mat"):
+        raise PredconfError(f"{ending} files are not read. Save it as .csv, .xlsx or .parquet.")
+    if ending in (".gz", ".bz2", ".xz", ".zip") and Path(path.stem.lower()).suffix in READERS:
+        raise PredconfError(f"Only text is read from a {ending} file. Unpack it first.")
+    takers = {"sheet": [read_workbook], "sep": [_read_text]}
+    for flag, readers in (takers | {"skip_rows": [_read_text, read_workbook]}).items():
+        if getattr(options, flag) is not None and read not in readers:
+            raise PredconfError(f"--{flag.replace('_', '-')} does not apply to {path.name!r}.")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of styles and R classes that are dropped
+            return read(path, options, wanted)
+    except (PredconfError, MemoryError):
+        raise
+    except UnicodeError:
+        reason = "it is in another encoding. Give --encoding, such as cp1252 (Excel) or utf-16"
+    except ImportError as error:
+        reason = f'it needs {error.name}: pip install "predconf[formats]"'
+    except Exception as error:  # each library has its own errors, with no common base
+        reason = getattr(error, "strerror", None) or str(error)[:120].rstrip(".")
+        if isinstance(error, LookupError) and "encoding" in reason:
+            reason += ". Check --encoding"
+        elif not isinstance(error, OSError):
+            reason = f"it is damaged, or not a {ending or 'text'} file ({reason})"
+    raise PredconfError(f"Cannot read {options.file!r}: {reason}.")
 
 
-def _refuse_summary_row(body: pd.DataFrame) -> None:
-    """A row of totals under the data would be fitted as one more subject."""
-    for row in body.index[-3:]:
-        for place, cell in body.loc[row].items():
-            if _SUMMARY_ROW.fullmatch(fold(cell)) and (body[place] == cell).sum() == 1:
-                raise PredconfError(f"Row {row} is a summary ({cell!r}), not data. Delete it.")
-
-
-def _check_flags_apply(ending: str, options: Namespace) -> None:
-    given = {"--sheet": options.sheet is not None and ending not in _WORKBOOKS}
-    given["--sep"] = options.sep is not None and ending in _WORKBOOKS + _PARQUET
-    given["--skip-rows"] = options.skip_rows is not None and ending in _PARQUET
-    for flag in filter(given.get, given):
-        raise PredconfError(f"{flag} does not apply to a {ending or 'text'} file.")
+def _without_empty_rows(body: pd.DataFrame) -> pd.DataFrame:
+    empty = body.index
+    for _, column in body.items():
+        cells = column if len(empty) == len(body) else column.loc[empty]
+        if (empty := empty[cells.astype(TEXT).fillna("").str.strip() == ""]).empty:
+            return body
+    return body.drop(empty)
 
 
 def read_data(options: Namespace, wanted: Wanted) -> pd.DataFrame:
     """Rows are indexed by their number in the file, which is how messages refer to them."""
-    path = Path(os.path.expanduser(options.file))
-    ending = path.suffix.lower()
-    if ending in _OTHER_FORMATS:
-        raise PredconfError(f"{ending} files are not read. Save it as .csv, .xlsx or .parquet.")
-    _check_flags_apply(ending, options)
-    if ending in _PARQUET:
-        body = _load(path, lambda: pd.read_parquet(path, engine="pyarrow"))
-        if any(body.index.names):
-            body = body.reset_index(allow_duplicates=True)
-        header = list(map(str, body.columns))
-        body.index = pd.RangeIndex(1, len(body) + 1)
-    else:
-        grid = (_read_workbook if ending in _WORKBOOKS else _read_text)(path, options, wanted)
-        header, body = list(map(str, grid.iloc[0])), grid.iloc[1:]
-        _refuse_summary_row(body)
+    body = _load(options, wanted)
+    # Only formats that store each column's type have this entry.
+    value_labels = body.attrs.pop("value_labels", None)
+    body = _without_empty_rows(body) if value_labels is None else body
     if body.empty:
-        raise PredconfError(f"{str(path)!r} has a header but no rows.")
+        raise PredconfError(f"{options.file!r} has a header but no rows.")
+    header, reader = list(map(str, body.columns)), CellReader(options, body, value_labels)
     places = wanted.places(header)
-    used = {name: body.iloc[:, place] for name, place in places.items()}
-    reader = CellReader(options, body)
-    columns = {x: reader.read(x, cells, x in wanted.labels) for x, cells in used.items()}
-    # The other names stay, as empty columns, so that a misspelling gets its suggestion.
-    others = [x.strip() for i, x in enumerate(header) if i not in places.values() and x.strip()]
-    nothing = pd.Series(np.nan, body.index)
-    return pd.DataFrame(dict.fromkeys(others, nothing) | columns, copy=False)
+    columns = {x: reader.read(x, body.iloc[:, i], x in wanted.labels) for x, i in places.items()}
+    refuse_summary_rows([column for x, column in columns.items() if x not in wanted.labels])
+    if not set(wanted.names) <= set(places):
+        # The other names stay, as empty columns, so that a misspelling gets its suggestion.
+        others = (x.strip() for i, x in enumerate(header) if i not in places.values() and x.strip())
+        columns = dict.fromkeys(others, pd.Series(np.nan, body.index)) | columns
+    return pd.DataFrame(columns, copy=False)
