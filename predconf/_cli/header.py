@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from predconf._base import PredconfError, quoted
-from predconf._design.formula import compile_expression, parse
+from predconf._design.formula import mentioned
 
 
 def fold(name: object) -> str:
@@ -30,17 +30,8 @@ class Wanted:
 
     @classmethod
     def of(cls, text: str, numbers: Iterable[str | None], labels: Iterable[str | None]) -> Wanted:
-        formula = parse(text)
-        as_labels = [name for name in labels if name is not None]
-        names = []
-
-        def offer(name: str) -> bool:
-            names.append(name)
-            return False
-
-        for source in (formula.outcome, *sum(formula.terms, ())):
-            names += compile_expression(source, formula, offer).variables.values()
-            as_labels += compile_expression(source, formula, lambda name: True).labels
+        names, in_formula, _ = mentioned(text)
+        as_labels = [*in_formula, *(name for name in labels if name is not None)]
         names += [name for name in (*numbers, *as_labels) if name is not None]
         return cls(list(dict.fromkeys(names)), frozenset(as_labels))
 

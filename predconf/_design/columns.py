@@ -24,18 +24,28 @@ def read_columns(predictions: Any, table: Table) -> Columns:
     """From names of columns of the data, a data frame, a dict, or an array of rows by columns."""
     if isinstance(predictions, str):
         predictions = [predictions]
+    if hasattr(predictions, "toarray"):  # a sparse matrix
+        predictions = predictions.toarray()
     if isinstance(predictions, pd.Series) and predictions.dtype.kind in "fiu":
         predictions = predictions.to_frame()
     if isinstance(predictions, list | tuple) and len({np.shape(x) for x in predictions}) > 1:
         raise PredconfError("The rows of predictions differ in length.")
     if np.ndim(predictions) == 1 and all(isinstance(name, str) for name in predictions):
-        predictions = {name: table.column(name).to_numpy() for name in predictions}
+        predictions = pd.DataFrame({name: table.column(name) for name in predictions})
+        return _as_columns(predictions, table)
     if hasattr(predictions, "get_columns"):
         predictions = {column.name: column for column in predictions.get_columns()}
     if isinstance(predictions, Mapping):
         predictions = pd.DataFrame({x: table.aligned(y, repr(x)) for x, y in predictions.items()})
     else:
         table.check_order(predictions, "predictions")
+        rows = table.source_rows
+        if rows is not None and np.shape(predictions)[:1] == (table.given_rows,):
+            predictions = pd.DataFrame(predictions, copy=False).iloc[rows]
+    return _as_columns(predictions, table)
+
+
+def _as_columns(predictions: Any, table: Table) -> Columns:
     if (
         np.ndim(predictions) not in (1, 2)
         or len(predictions) != table.nrows

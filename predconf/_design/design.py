@@ -1,42 +1,41 @@
-"""A formula bound to data: rows dropped once, then every term evaluated on what is left."""
+"""A formula bound to data.
+
+Expressions are evaluated on all rows. Rows go where a term is missing. Knots, centres and levels
+are then fitted to the rows that are left, and kept for new rows.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from predconf._base import Array, PredconfError, check_choice, nearest, quoted
-from predconf._design.formula import Expression, Term, compile_expression, parse, spell
-from predconf._design.limits import MAX_LEVEL_SHARE
+from predconf._base import Array, PredconfError, check_choice, quoted
+from predconf._design import recipe, roles
+from predconf._design.cleaning import as_numbers, clean
+from predconf._design.evaluation import Evaluation, Scope
+from predconf._design.formula import Term
+from predconf._design.levels import level_codes
 from predconf._design.matrix import Matrix, build_matrix
-from predconf._design.survival import crossed
-from predconf._design.table import Table, as_numbers, clean, level_codes
-from predconf._design.transforms import namespace
-from predconf._design.values import (
-    Factor,
-    Numeric,
-    Offset,
-    RandomIntercept,
-    Smooth,
-    Strata,
-    Survival,
-    Value,
-    as_value,
-)
-
-_INSTEAD = {
-    "cluster": 'Remove it, and name its column in fit(groups="id").',
-    "frailty": 'Write strata(id), or name the column in fit(groups="id").',
-    "tt": "Split the follow-up into rows, and write Surv(start, stop, event).",
-}
+from predconf._design.new_rows import NewColumns, carry
+from predconf._design.rows import counts, gaps_by_cause, select_rows, some_rows
+from predconf._design.table import Table
+from predconf._design.values import Factor, Numeric, RandomIntercept, Smooth, Strata, Value
+from predconf._design.variables import Variables, parse_for
+from predconf._design.vectors import Column, gaps_of, spread, take, without_gaps
 
 
 class Design:
-    """`supplied` columns stand in for the data's own; `keep` limits the rows beforehand."""
+    """`supplied` columns stand in for the data's own; `keep` limits the rows beforehand.
+
+    `read_as_labels` names the confounds that were text of whole numbers and became factors, and
+    `date_like` the factors whose text looks like dates.
+    """
 
     def __init__(
         self,
@@ -50,181 +49,142 @@ class Design:
         context: Mapping[str, Any] | None = None,
         supplied: Mapping[str, Any] | None = None,
         keep: Array | None = None,
+        saved: Mapping[str, Any] | None = None,
     ) -> None:
         check_choice("missing", missing, ("drop", "raise"))
         if not isinstance(context, Mapping | None):
             raise PredconfError('context must be a dict of names, such as {"knots": [20, 40]}.')
-        self.text, self.formula = formula, parse(formula)
         self.table = data if isinstance(data, Table) else Table(data)
-        self._context, self._supplied = dict(context or {}), dict(supplied or {})
+        self.text, self.formula = formula, parse_for(formula, self.table, supplied or {})
         listed = isinstance(prediction, Iterable) and not isinstance(prediction, str)
         self.prediction = [str(name) for name in (prediction if listed else [prediction])]
-        sources = dict.fromkeys([self.formula.outcome, *sum(self.formula.terms, ())])
-        self._expressions = {source: self._compile(source) for source in sources}
 
-        variables = self._read_variables()
-        extras = {
+        names = Variables(formula, self.formula, self.table, context or {}, supplied or {})
+        self._names, self._roots, self._context = names.of_source, names.roots, names.context
+        self._columns = names.read(self.prediction)
+        self.read_as_labels, self.read_as_numbers = names.read_as_labels, names.read_as_numbers
+        self.date_like = names.date_like
+        self._from_context = [
+            x for x in self._columns if x not in self.table and x not in (supplied or {})
+        ]
+        self._extras = {
             name: as_numbers(self.table.argument(value, name), name)
             for name, value in (("weights", weights), ("offset", offset))
             if value is not None
         }
-        self._check_prediction(variables)
-        self._select_rows(variables, extras, missing, keep)
-        self.variables = {name: self._kept(name, values) for name, values in variables.items()}
-        kept = {x: self._kept(x, pd.Series(values)).to_numpy() for x, values in extras.items()}
-        self.weights, self.offset = kept.get("weights"), kept.get("offset")
+        self._offset_name = offset if isinstance(offset, str) else None
+        self._keep, self._saved = keep, saved or {}
+        self._check_prediction()
+        self._fit(missing)
 
-        self.values = {source: self._evaluate(source) for source in sources}
-        self._sort_terms()
-
-    def _is_column(self, name: str) -> bool:
-        if name in self._supplied or name in self.table:
-            return True
-        value: Any = self._context.get(name)
-        return hasattr(value, "__len__") and np.shape(value) == (self.table.nrows,)
-
-    def _compile(self, source: str) -> Expression:
-        expression = compile_expression(source, self.formula, self._is_column)
-        for name in expression.unknown:
-            if name not in self._context and name not in namespace():
-                called = f"{name}(" in source
-                if called and name in _INSTEAD:
-                    raise PredconfError(f"Formulas have no {name}(). {_INSTEAD[name]}")
-                raise PredconfError(
-                    f"{self.formula.source(source)} uses {name!r}, which is "
-                    f"{'not a known function' if called else 'not a column of the data'}. "
-                    f"{nearest(name, namespace() if called else self.table.names)} "
-                    "Outside objects come in through context=."
-                )
-        return expression
-
-    def _read_variables(self) -> dict[str, pd.Series]:
-        expressions = self._expressions.values()
-        labels = {name for expression in expressions for name in expression.labels}
-        variables = {}
-        for name in dict.fromkeys(x for item in expressions for x in item.variables.values()):
-            if name in self._supplied:
-                values = self.table.aligned(self._supplied[name], name)
-            elif name not in self.table and self._is_column(name):
-                values = self.table.aligned(self._context[name], name)
-            else:
-                values = self.table.column(name)
-            variables[name] = clean(values, name, as_labels=name in labels)
-        return variables
-
-    def _check_prediction(self, variables: Mapping[str, pd.Series]) -> None:
+    def _check_prediction(self) -> None:
         used = {name for term in self.formula.terms for name in self.variables_of(term)}
         absent = [name for name in self.prediction if name not in used]
         if absent or not self.prediction:
             raise PredconfError(
                 f"The prediction {quoted(absent)} is not to the right of ~ in {self.text!r}. "
                 f"Add it, or say which column it is with prediction=; the formula uses "
-                f"{quoted(variables)}."
+                f"{quoted(self._columns)}."
             )
         if self.formula.outcome in self.formula.lookups and self.outcome_name in self.prediction:
             raise PredconfError(f"{self.outcome_name!r} is both outcome and prediction.")
 
-    def _select_rows(
-        self,
-        variables: Mapping[str, pd.Series],
-        extras: Mapping[str, Array],
-        missing: str,
-        keep: Array | None,
-    ) -> None:
-        gaps = [(name, values.isna().to_numpy()) for name, values in variables.items()]
-        gaps += [(name, np.isnan(values)) for name, values in extras.items()]
-        gaps = [(name, gap) for name, gap in gaps if gap.any()]
-        self.dropped = {name: int(gap.sum()) for name, gap in gaps}
-        counts = ", ".join(f"{name} ({count:,})" for name, count in self.dropped.items())
-        if gaps and missing == "raise":
-            raise PredconfError(f'Missing values in {counts}. Fill them, or use missing="drop".')
-        if "weights" in extras:
-            if np.any(extras["weights"] < 0):
-                raise PredconfError("weights must not be negative.")
-            if (zero := extras["weights"] == 0).any():
-                gaps.append(("zero weight", zero))
-                self.dropped["zero weight"] = int(zero.sum())
-        self.used = np.ones(self.table.nrows, bool) if keep is None else keep.copy()
-        for _, gap in gaps:
-            self.used &= ~gap
-        self.nobs = int(self.used.sum())
+    @property
+    def _scope(self) -> Scope:
+        return Scope(
+            self._roots, self._columns.__getitem__, self._context, self.table.nrows, self._saved
+        )
+
+    def _evaluate(self, source: str, rows: Array | None) -> Evaluation:
+        return Evaluation(
+            self.formula.trees[source], self.formula.label((source,)), self._scope, rows
+        )
+
+    def _fit(self, missing: str) -> None:
+        evaluations = {source: self._evaluate(source, self._keep) for source in self.formula.trees}
+        self._select_rows(evaluations, missing)
         if self.nobs < 3:
-            cause = f" Values are missing in {counts}." if counts else ""
+            cause = f" Values are missing in {counts(self.dropped)}." if self.dropped else ""
             raise PredconfError(f"Only {self.nobs} usable rows remain, too few to fit.{cause}")
+        for source, evaluation in evaluations.items():
+            if evaluation.fitted.centred and self.dropped:
+                evaluations[source] = self._evaluate(source, self.used)
+        self._make_terms(evaluations)
+        self._fitted = {source: evaluation.fitted for source, evaluation in evaluations.items()}
+        outcome = self.values[self.formula.outcome]
+        if isinstance(outcome, Factor) and outcome.reference:
+            self.values[self.formula.outcome] = outcome.with_first(outcome.reference)
+        predicting = [x for x, names in self._names.items() if set(names) & set(self.prediction)]
+        self.prediction_terms, self.confound_terms = roles.sort_terms(
+            self.formula, self.values, predicting, self.prediction[0]
+        )
+        for source in dict.fromkeys(x for term in self.formula.terms for x in term):
+            self._refuse_identifier(source)
 
-    def _kept(self, name: str, values: pd.Series) -> pd.Series:
-        if self.nobs < len(values):
-            values = values[self.used].reset_index(drop=True)
-        if values.dtype.kind == "f" and not np.isfinite(values.to_numpy()).all():
-            raise PredconfError(
-                f"{name!r} is infinite in {self._some_rows(np.isinf(values.to_numpy()))}. "
-                "Correct the values or mark them as missing."
-            )
-        return values.astype(bool) if values.dtype.kind == "b" else values
+    def _select_rows(self, evaluations: Mapping[str, Evaluation], missing: str) -> None:
+        start = np.ones(self.table.nrows, bool) if self._keep is None else self._keep
+        causes = gaps_by_cause(evaluations, self._names, self._columns)
+        self.used, self.dropped = select_rows(causes, self._extras, missing, start)
+        self.nobs = int(self.used.sum())
 
-    def _some_rows(self, mask: Array) -> str:
-        count = int(mask.sum())
-        return f"{count:,} row{'s' * (count > 1)} (first at index {self.index[mask.argmax()]})"
-
-    def _evaluate(self, source: str) -> Value:
-        expression, label = self._expressions[source], self.formula.label((source,))
-        columns = {key: self.variables[name] for key, name in expression.variables.items()}
-        if source not in self.formula.lookups:  # the user's own functions may write in place
-            columns = {key: values.copy() for key, values in columns.items()}
-        scope = {**namespace(), **self._context, **columns}
-        try:
-            with np.errstate(all="ignore"):
-                value = as_value(eval(expression.code, scope), self.nobs)
-        except Exception as error:
-            reason = " ".join(str(error).split()).rstrip(".")
-            raise PredconfError(f"Cannot evaluate {label}: {reason}.") from error
-        if isinstance(value, Numeric) and not np.isfinite(value.columns).all():
-            rows = self._some_rows(np.asarray(~np.isfinite(value.columns).all(axis=0)))
-            raise PredconfError(
-                f"{label} is infinite or undefined in {rows}, as log(0) and logit(1) are. "
-                "Clip or shift the values, or drop those rows."
-            )
-        return value
-
-    def _sort_terms(self) -> None:
-        self.prediction_terms: list[Term] = []
-        self.confound_terms: list[Term] = []
-        self.strata: Factor | None = None
-        for term in self.formula.terms:
-            label, first = self.formula.label(term), self.values[term[0]]
-            predicts = bool(set(self.variables_of(term)) & set(self.prediction))
-            if any(isinstance(self.values[x], Survival) for x in term):
-                raise PredconfError(f"{label}: Surv() is an outcome. Put it to the left of ~.")
-            special = any(not isinstance(self.values[x], Numeric | Factor) for x in term)
-            if special and len(term) > 1:
+    def _make_terms(self, evaluations: Mapping[str, Evaluation]) -> None:
+        numbers = {x: v.values for x, v in self._columns.items() if isinstance(v, Column)}
+        for name, values in (*numbers.items(), *self._extras.items()):
+            if (infinite := np.isinf(values)).any() and infinite[self.used].any():
                 raise PredconfError(
-                    f"{label}: s(), te(), strata() and offset() cannot be part of an interaction. "
-                    "Write s(x, by=factor) or te(x, z)."
+                    f"{name!r} is infinite in {some_rows(infinite[self.used], self.index)}. "
+                    "Correct the values or mark them as missing."
                 )
-            if special and predicts:
-                raise PredconfError(
-                    f"{label}: the prediction cannot be penalised, an offset or in strata(). "
-                    f"For a curve write ns({spell(self.prediction[0])}, df=3)."
-                )
-            if isinstance(first, Offset):
-                self.offset = first.values + (0 if self.offset is None else self.offset)
-                continue
-            self._refuse_identifiers(term)
-            if isinstance(first, Strata):
-                self.strata = crossed([x for x in (self.strata, first.factor) if x])
-                continue
-            (self.prediction_terms if predicts else self.confound_terms).append(term)
+        kept = {name: values[self.used] for name, values in self._extras.items()}
+        self.values = {source: self._term(x) for source, x in evaluations.items()}
+        right = [self.values[term[0]] for term in self.formula.terms if term[0] in self.values]
+        self.weights, self.offset = (
+            kept.get("weights"),
+            roles.total_offset(right, kept.get("offset")),
+        )
+        self.strata = roles.all_strata(right)
 
-    def _refuse_identifiers(self, term: Term) -> None:
-        for source in term:
-            value = self.values[source]
-            factor = value.factor if isinstance(value, RandomIntercept | Strata) else value
-            if isinstance(factor, Factor) and len(factor.levels) > MAX_LEVEL_SHARE * self.nobs:
-                raise PredconfError(
-                    f"{self.formula.label((source,))} has {len(factor.levels):,} levels in "
-                    f"{self.nobs:,} rows, so it is an identifier and leaves no degrees of freedom; "
-                    f"the limit is {MAX_LEVEL_SHARE:.0%} of the rows. Drop it from the formula."
-                )
+    def _term(self, evaluation: Evaluation) -> Value:
+        wrong = evaluation.gaps[self.used] if evaluation.gaps.any() else np.zeros(0, bool)
+        if not wrong.any():
+            value = evaluation.term(self.used)
+            if not isinstance(value, Numeric) or np.isfinite(value.columns).all():
+                return value
+            wrong = np.asarray(~np.isfinite(value.columns).all(axis=0))
+        raise PredconfError(
+            f"{evaluation.label} is infinite or undefined in {some_rows(wrong, self.index)}, as "
+            "log(0) and logit(1) are. Clip or shift the values, or drop those rows."
+        )
+
+    def _refuse_identifier(self, source: str) -> None:
+        value = self.values[source]
+        if (factor := roles.factor_in(value)) is None or not roles.has_too_many_levels(factor):
+            return
+        lost = {}
+        if self.dropped:
+            whole = self._evaluate(source, None)
+            before = roles.factor_in(whole.term(~whole.gaps))
+            lost = self.dropped if before and not roles.has_too_many_levels(before) else {}
+        # Matched pairs that lost a member are still matched pairs.
+        if not (lost and isinstance(value, Strata)):
+            digits = self.formula.name_of(source) in self.read_as_labels
+            raise roles.identifier_error(self.formula.label((source,)), factor, lost, digits)
+
+    @cached_property
+    def variables(self) -> dict[str, pd.Series]:
+        """Each column on the rows used, for checks and plots. See `filled` for those with gaps."""
+        whole = self.nobs == self.table.nrows
+        return {
+            x: without_gaps(v if whole else take(v, self.used)) for x, v in self._columns.items()
+        }
+
+    @property
+    def filled(self) -> list[str]:
+        """Columns with gaps that the formula deals with itself, as `is.na(age)` does.
+
+        In `variables` such a gap holds the median, or a level of its own.
+        """
+        return [name for name, column in self._columns.items() if gaps_of(column)[self.used].any()]
 
     @property
     def index(self) -> pd.Index:
@@ -236,8 +196,7 @@ class Design:
         return self.formula.label((self.formula.outcome,))
 
     def variables_of(self, term: Term) -> list[str]:
-        names = (name for source in term for name in self._expressions[source].variables.values())
-        return list(dict.fromkeys(names))
+        return list(dict.fromkeys(name for source in term for name in self._names[source]))
 
     def is_penalized(self, term: Term) -> bool:
         return isinstance(self.values[term[0]], Smooth | RandomIntercept)
@@ -247,23 +206,160 @@ class Design:
     ) -> Matrix:
         return build_matrix(self.formula, self.values, terms, self.nobs, beside, absorb)
 
-    def with_prediction(self, columns: Mapping[str, Array]) -> Design:
-        """The same design with other values, for the rows used, in the prediction's columns."""
-        other = copy(self)
-        other.variables = self.variables | {x: pd.Series(values) for x, values in columns.items()}
-        changed = (x for x in self.values if set(self.variables_of((x,))) & set(columns))
-        other.values = self.values | {source: other._evaluate(source) for source in changed}
-        return other
-
     def labels(self, value: Any, name: str) -> Factor:
         """An argument such as `groups`, on the rows used."""
-        if isinstance(value, str) and value in self.variables:
+        if isinstance(value, str) and value in self._columns and value not in self.filled:
             values = self.variables[value]
         else:
             values = clean(self.table.argument(value, name), name, as_labels=True)[self.used]
         codes, levels = level_codes(values)
         if codes.min() < 0:
             raise PredconfError(
-                f"{name} is missing in {self._some_rows(codes < 0)}. Fill it, or drop those rows."
+                f"{name} is missing in {some_rows(codes < 0, self.index)}. "
+                "Fill it, or drop those rows."
             )
         return Factor(codes, levels)
+
+    def _copy(self) -> Design:
+        other = copy(self)
+        vars(other).pop("variables", None)
+        return other
+
+    def with_prediction(self, columns: Mapping[str, Array]) -> Design:
+        """The same design with other values, for the rows used, in the prediction's columns."""
+        other = self._copy()
+        given = {x: Column(np.asarray(values, dtype=float)) for x, values in columns.items()}
+        whole = self.nobs == self.table.nrows
+        other._keep = None if whole else self.used
+        other._columns = self._columns | {
+            x: v if whole else spread(v, self.used) for x, v in given.items()
+        }
+        changed = [source for source, names in self._names.items() if set(names) & set(columns)]
+        stale = {node.text for source in changed for node in self.formula.trees[source].walk()}
+        other._saved = {text: value for text, value in self._saved.items() if text not in stale}
+        evaluations = {source: other._evaluate(source, other._keep) for source in changed}
+        other.values = self.values | {source: other._term(x) for source, x in evaluations.items()}
+        other._fitted = self._fitted | {source: x.fitted for source, x in evaluations.items()}
+        return other
+
+    def restricted(self, rows: Array) -> Design:
+        """Fitted again to some of the rows used, as if the data had no others.
+
+        Where a term needs the others, as `age.shift(1)` does, its expression still sees them.
+        """
+        places = np.flatnonzero(self.used)[rows]
+        other = self._copy()
+        other._columns = {name: take(column, places) for name, column in self._columns.items()}
+        other._extras = {name: values[places] for name, values in self._extras.items()}
+        other.table = Table(
+            {name: recipe.as_given(column) for name, column in other._columns.items()}
+        )
+        other._keep, other._saved = None, {}
+        with suppress(PredconfError):
+            other._fit("raise")
+            return other
+        other = self._copy()
+        other._keep = np.zeros(self.table.nrows, bool)
+        other._keep[places] = True
+        other._fit("drop")
+        return other
+
+    def on_new_rows(
+        self, data: Any, terms: Sequence[Term] | None = None, offset: Any = None
+    ) -> Design:
+        """The fitted terms on other rows, which need no outcome. Rows with gaps are not `used`.
+
+        Only `terms` are evaluated, if given, beside offsets and strata. `offset` stands in for the
+        argument of that name.
+        """
+        other = self._copy()
+        other.table, other._keep, other._saved = (
+            data if isinstance(data, Table) else Table(data),
+            None,
+            {},
+        )
+        other._columns = NewColumns(other.table, self._columns, self._from_context)
+        offset = self._offset_name if offset is None else offset
+        if offset is None and "offset" in self._extras:
+            raise PredconfError(
+                "offset= was an array, which belongs to the fitted rows. Fit again with the name "
+                "of a column, or with offset() in the formula."
+            )
+        other._extras = (
+            {}
+            if offset is None
+            else {"offset": as_numbers(other.table.argument(offset, "offset"), "offset")}
+        )
+        skipped = (
+            set() if terms is None else {*self.prediction_terms, *self.confound_terms} - {*terms}
+        )
+        sources = dict.fromkeys(
+            x for term in self.formula.terms if term not in skipped for x in term
+        )
+        evaluations = {
+            x: carry(
+                self.formula.trees[x],
+                self.formula.label((x,)),
+                self._fitted[x],
+                self._scope,
+                other._scope,
+            )
+            for x in sources
+        }
+        other._select_rows(evaluations, "drop")
+        other._make_terms(evaluations)
+        if self.strata and other.strata:
+            try:
+                other.strata = other.strata.coded_as(self.strata)
+            except PredconfError as error:
+                raise PredconfError(f"In the strata, {error}.") from None
+        return other
+
+    def recipe(self) -> dict[str, Any]:
+        """Plain data that `from_recipe` makes an equal design of, in this and any later release.
+
+        It holds only what the formula uses, and no index that could name a person.
+        """
+        context, code = recipe.encode_context(self._context)
+        return {
+            "version": recipe.VERSION,
+            "text": self.text,
+            "formula": self.formula.expanded,
+            "prediction": list(self.prediction),
+            "columns": {name: recipe.encode(column) for name, column in self._columns.items()},
+            "index": recipe.encode_index(self.table.index),
+            **{name: recipe.encode(self._extras.get(name)) for name in ("weights", "offset")},
+            "offset_name": self._offset_name,
+            "keep": recipe.encode(self._keep),
+            "context": context,
+            "results": {
+                text: result
+                for source, tree in self.formula.trees.items()
+                for text, result in recipe.results_of_code(tree, self._fitted[source], code).items()
+            },
+            "dropped": dict(self.dropped),
+            "from_context": list(self._from_context),
+        }
+
+    @classmethod
+    def from_recipe(cls, record: Mapping[str, Any]) -> Design:
+        if record["version"] > recipe.VERSION:
+            raise PredconfError(
+                "This was saved by a later version of predconf. Upgrade to open it."
+            )
+        design = cls(
+            record["formula"],
+            recipe.table_of(record["columns"], record["index"]),
+            prediction=record["prediction"],
+            weights=record["weights"],
+            offset=record["offset"],
+            context={name: recipe.decode(x) for name, x in record["context"].items()},
+            keep=record["keep"],
+            saved={text: recipe.decode(x) for text, x in record["results"].items()},
+        )
+        design.text, design.dropped = record["text"], dict(record["dropped"])
+        design._offset_name, design._from_context = (
+            record["offset_name"],
+            list(record["from_context"]),
+        )
+        return design

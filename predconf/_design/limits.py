@@ -4,9 +4,12 @@ from predconf._base import PredconfError
 
 MAX_COLUMNS = 3_000  # beside the largest factor, which takes no columns
 MAX_CELLS = 500_000_000  # rows times columns: 4 GB for each copy
+MAX_ROWS = 50_000_000  # that frequency weights may stand for
 MAX_BASIS = 200  # df, k or knots of one spline
 MAX_DEGREE = 20
 MAX_TERMS = 1_000
+MAX_FORMULA = 50_000  # characters
+MAX_SEQUENCE = 100_000  # values that 1:n or seq() makes
 MAX_CLASSES = 50
 MAX_LEVEL_SHARE = 0.9  # a factor with more levels than this share of the rows is an identifier
 
@@ -22,3 +25,9 @@ def check_size(columns: int, rows: int, culprit: str) -> None:
             f"With {culprit} the model has {rows:,} rows by {columns:,} columns; the limit is "
             f"{MAX_CELLS:,} cells. Use fewer terms or a smaller basis."
         )
+
+
+def check_length(length: float) -> int:
+    if not 0 <= length <= MAX_SEQUENCE:
+        raise PredconfError(f"a sequence must have from 0 to {MAX_SEQUENCE:,} values")
+    return int(length)

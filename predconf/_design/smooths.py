@@ -9,8 +9,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from predconf._base import Array, PredconfError, check_choice, check_count
+from predconf._design.calls import Memory
+from predconf._design.factors import crossed
 from predconf._design.limits import MAX_BASIS, check_size
-from predconf._design.splines import evaluate_basis
+from predconf._design.splines import straight_beyond
 from predconf._design.values import (
     Factor,
     Margins,
@@ -18,7 +20,6 @@ from predconf._design.values import (
     RandomIntercept,
     Smooth,
     as_factor,
-    as_value,
     as_vector,
     row_products,
 )
@@ -27,14 +28,21 @@ DEFAULT_K = 20
 DEFAULT_MARGIN_K = 5
 
 
-def _cubic_margin(x: Array, k: int) -> tuple[Array, Array]:
+def _cubic_margin(x: Array, k: int, memory: Memory, key: str = "margin") -> tuple[Array, Array]:
     """The space and penalty of mgcv's "cr" basis. The first column is the constant."""
+    spline, low, span, penalty = memory.once(key, lambda: _fit_margin(x, k))
+    if spline is None:
+        return np.ones((1, len(x))), penalty
+    return straight_beyond(spline, (x - low) / span, (0.0, 1.0), len(penalty)), penalty
+
+
+def _fit_margin(x: Array, k: int) -> tuple[Any, float, float, Array]:
     from scipy.interpolate import CubicSpline
 
     distinct = np.unique(x)
     k = min(k, len(distinct))
     if k == 1:
-        return np.ones((1, len(x))), np.zeros(1)
+        return None, 0.0, 1.0, np.zeros(1)
     low, span = distinct[0], distinct[-1] - distinct[0]
     knots = np.interp(np.linspace(0, len(distinct) - 1, k), np.arange(len(distinct)), distinct)
     knots = (knots - low) / span
@@ -48,19 +56,18 @@ def _cubic_margin(x: Array, k: int) -> tuple[Array, Array]:
     _, roughness, curves = np.linalg.svd(root, full_matrices=False)
     values = np.vstack([np.full(k, k**-0.5), line / np.linalg.norm(line), curves[::-1]])
     spline = CubicSpline(knots, values.T, bc_type="natural")
-    basis = evaluate_basis(spline, (x - low) / span, k)
-    return basis, np.concatenate([[0.0, 0.0], roughness[::-1] ** 2])
+    return spline, low, span, np.concatenate([[0.0, 0.0], roughness[::-1] ** 2])
 
 
-def _smooth(columns: Array, penalties: Array, by: Any, margins: Margins) -> Smooth:
+def _smooth(columns: Array, penalties: Array, by: Any, margins: Margins, memory: Memory) -> Smooth:
     nobs = columns.shape[1]
     penalties = penalties[penalties.any(axis=1)]
     if by is None:
         return Smooth(columns[1:], penalties[:, 1:], margins)
     # The constant stays, so that each curve has its own level even without `by` as a term.
-    modifier = as_value(by, nobs)
-    if not isinstance(modifier, Factor):
+    if not _is_labels(by):
         return Smooth(columns * as_vector(by), penalties, margins, as_vector(by)[None])
+    modifier = memory.factor(by)
     count = len(modifier.levels)
     check_size(count * len(columns), nobs, "a curve for each level of by=")
     dummies = modifier.codes == np.arange(count)[:, None]
@@ -68,23 +75,35 @@ def _smooth(columns: Array, penalties: Array, by: Any, margins: Margins) -> Smoo
     return Smooth(row_products(columns, dummies), stacked, margins, dummies)
 
 
-def s(*variables: Any, k: int | None = None, by: Any = None, bs: str = "cr") -> Any:
+def _is_labels(values: Any) -> bool:
+    return isinstance(values, Factor) or getattr(values, "dtype", None) == np.dtype(bool)
+
+
+def random_intercept(*variables: Any, memory: Memory) -> RandomIntercept:
+    for values in variables:
+        if isinstance(values, np.ndarray) and values.dtype.kind == "f" and np.any(values % 1):
+            raise PredconfError(
+                "a random intercept needs labels, and these are fractions. Random slopes are not "
+                "supported. For a curve write s(x); if the values are labels, wrap them in factor()"
+            )
+    return RandomIntercept(memory.factor(crossed([as_factor(x) for x in variables], ":")))
+
+
+def s(*variables: Any, k: int | None = None, by: Any = None, bs: str = "cr", memory: Memory) -> Any:
     check_choice("bs", bs, ("cr", "re"))
     if len(variables) != 1:
         raise PredconfError("s() takes one variable and k= by name; for a surface write te(x, z)")
     if bs == "re":
         if by is not None:
             raise PredconfError("a random intercept takes no by=")
-        return RandomIntercept(as_factor(variables[0]))
-    if isinstance(
-        as_value(variables[0], len(getattr(variables[0], "codes", variables[0]))), Factor
-    ):
+        return random_intercept(*variables, memory=memory)
+    if _is_labels(variables[0]):
         raise PredconfError('it is a factor. Use it as a plain term, or with bs="re"')
     x = as_vector(variables[0])
     # The default must leave degrees of freedom over in a small sample.
     size = check_count("k", k, 3, MAX_BASIS) if k is not None else min(DEFAULT_K, len(x) // 4)
-    basis, penalty = _cubic_margin(x, max(size, 3))
-    return _smooth(basis, penalty[None], by, [(x, len(basis))])
+    basis, penalty = _cubic_margin(x, max(size, 3), memory)
+    return _smooth(basis, penalty[None], by, [(x, len(basis))], memory)
 
 
 def te(
@@ -93,6 +112,7 @@ def te(
     by: Any = None,
     bs: str = "cr",
     constraints: str = "center",
+    memory: Memory,
 ) -> Any:
     """Of variables, mgcv's penalised surface. Of bases, patsy's unpenalised product."""
     check_choice("bs", bs, ("cr",))
@@ -108,8 +128,9 @@ def te(
     vectors = [as_vector(variable) for variable in variables]
     sizes = [check_count("k", size, 3, MAX_BASIS) for size in np.broadcast_to(k, len(vectors))]
     check_size(int(np.prod(sizes, dtype=float)), len(vectors[0]), "te()")
-    bases, roughness = zip(*map(_cubic_margin, vectors, sizes), strict=True)
+    fitted = (_cubic_margin(x, sizes[i], memory, f"margin {i}") for i, x in enumerate(vectors))
+    bases, roughness = zip(*fitted, strict=True)
     grids = np.meshgrid(*roughness, indexing="ij")
     penalties = np.array([grid.ravel(order="F") for grid in grids])
     margins = list(zip(vectors, map(len, bases), strict=True))
-    return _smooth(reduce(row_products, bases), penalties, by, margins)
+    return _smooth(reduce(row_products, bases), penalties, by, margins, memory)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from predconf._base import Array, PredconfError, quoted
+from predconf._design.calls import Memory
+from predconf._design.factors import crossed
 from predconf._design.values import Factor, Strata, Survival, as_factor, as_vector
 
 
@@ -31,8 +32,8 @@ def surv(time: Any, time2: Any = None, event: Any = None, type: str | None = Non
 
 
 def _events(event: Any) -> Array:
-    if isinstance(event, Factor) or getattr(event, "dtype", None) == "category":
-        codes = as_factor(event).levels
+    if isinstance(event, Factor):
+        codes = event.compact().levels
     else:
         event = as_vector(event)
         codes = np.unique(event).tolist()
@@ -46,18 +47,7 @@ def _events(event: Any) -> Array:
     )
 
 
-def crossed(factors: Sequence[Factor]) -> Factor:
-    """A level for each combination that occurs."""
-    result = factors[0]
-    for factor in factors[1:]:
-        count = len(factor.levels)
-        pairs, codes = np.unique(result.codes * count + factor.codes, return_inverse=True)
-        names = [f"{result.levels[x // count]}, {factor.levels[x % count]}" for x in pairs]
-        result = Factor(codes, names)
-    return result
-
-
-def strata(*variables: Any) -> Strata:
+def strata(*variables: Any, memory: Memory) -> Strata:
     if not variables:
         raise PredconfError("it needs a variable, as in strata(site)")
-    return Strata(crossed([as_factor(variable) for variable in variables]))
+    return Strata(memory.factor(crossed([as_factor(variable) for variable in variables])))

@@ -1,4 +1,4 @@
-"""Reading columns out of the user's data, as floats or as labels, without changing it."""
+"""Reading columns out of the user's data, without changing it."""
 
 from __future__ import annotations
 
@@ -8,9 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from predconf._base import Array, PredconfError, nearest, quoted
+from predconf._design.cleaning import as_numbers, clean
+from predconf._design.levels import level_codes
+from predconf._design.limits import MAX_ROWS
+
+__all__ = ["Table", "as_numbers", "clean", "level_codes"]
 
 
 class Table:
@@ -43,6 +47,9 @@ class Table:
         if self.nrows == 0:
             raise PredconfError("data has no rows.")
         self._data = data
+        self.given_rows = self.nrows
+        self.source_rows: Array | None = None  # after `repeated`, the given row behind each row
+        self._labels = _RowLabels(self.index)
         self.names = [str(key) for key in keys]
         self._keys = dict(zip(self.names, keys, strict=True))
 
@@ -60,34 +67,115 @@ class Table:
         """An argument such as `weights`: a column's name, or a value for each row."""
         return self.column(value) if isinstance(value, str) else self.aligned(value, name)
 
-    def aligned(self, values: Any, label: str) -> pd.Series:
+    def repeated(self, counts: Any) -> Table:
+        """With each row as many times as `counts` says. Columns are expanded when they are read."""
+        counts = np.asarray(counts, dtype=float)
+        if counts.shape != (self.nrows,) or not np.all(
+            (counts >= 0) & (counts == np.floor(counts))
+        ):
+            raise PredconfError(
+                "Frequency weights must be a whole number, 0 or more, for each row."
+            )
+        if not 0 < counts.sum() <= MAX_ROWS:
+            raise PredconfError(
+                f"Frequency weights must add up to between 1 and {MAX_ROWS:,}; they add up to "
+                f"{counts.sum():,.0f}."
+            )
+        rows = np.repeat(np.arange(self.nrows), counts.astype(np.intp))
+        other = copy(self)
+        other.nrows, other.index = len(rows), None if self.index is None else self.index[rows]
+        other.source_rows = rows if self.source_rows is None else self.source_rows[rows]
+        return other
+
+    def fits(self, values: Any) -> bool:
+        """Whether it is a vector with a value for each row."""
+        if len(values) not in (self.nrows, self.given_rows):
+            return False
+        return np.ndim(values[0]) == 0 if isinstance(values, list | tuple) else np.ndim(values) == 1
+
+    def aligned(self, values: Any, label: str, repeated: bool = False) -> pd.Series:
+        """A value for each row. After `repeated`, values for the rows as given are repeated too.
+
+        Where both have the same length, `repeated` says that the values already are.
+        """
         if _is_polars(values) and hasattr(values, "dtype"):
             values = _from_polars(values)
         elif isinstance(values, np.ma.MaskedArray):
             values = pd.Series(values)
+        elif isinstance(values, pd.MultiIndex):
+            complete = np.all([codes >= 0 for codes in values.codes], axis=0)
+            values = pd.Series(values.to_flat_index()).where(complete)
         else:
             self.check_order(values, label)
-        shape = np.shape(values)
-        if shape == (self.nrows, 1):
-            values = np.asarray(values)[:, 0]
-        elif shape != (self.nrows,):
+        try:
+            shape = np.shape(values)
+        except ValueError:
+            raise PredconfError(f"{label} must hold a single value for each row.") from None
+        if shape not in {x for n in (self.nrows, self.given_rows) for x in ((n,), (n, 1))}:
             raise PredconfError(
-                f"{label} must have one value for each of the {self.nrows:,} rows of the data; "
-                f"its shape is {shape}."
+                f"{label} must have one value for each of the {self.given_rows:,} rows of the "
+                f"data; its shape is {shape}."
             )
-        return pd.Series(values, copy=False).reset_index(drop=True)
+        if len(shape) == 2:
+            values = np.asarray(values.toarray() if hasattr(values, "toarray") else values)[:, 0]
+        series = pd.Series(values, copy=False)
+        done = shape[0] == self.nrows and (repeated or self.nrows != self.given_rows)
+        if self.source_rows is not None and not done:
+            series = series.iloc[self.source_rows]
+        return series.reset_index(drop=True)
 
     def check_order(self, values: Any, label: str) -> None:
-        """Rows are matched by position, so a reordered index would pair the wrong people."""
-        if self.index is None or not isinstance(values, pd.Series | pd.DataFrame):
+        """Rows are matched by position, so other labels would mean pairing the wrong people."""
+        if not isinstance(values, pd.Series | pd.DataFrame):
             return
-        index = values.index
-        differs = len(index) == self.nrows and not index.equals(self.index)
-        if differs and index.isin(self.index).all():
-            raise PredconfError(
-                f"{label} has the index of the data in another order. Reindex it to match, "
-                "or pass .to_numpy() if its rows already line up."
+        if (
+            self.source_rows is not None
+            and self.index is not None
+            and values.index.equals(self.index)
+        ):
+            return
+        if len(values) == self.given_rows:
+            self._labels.check(values.index, label)
+        elif len(values) == self.nrows:
+            _RowLabels(self.index).check(values.index, label)
+
+
+class _RowLabels:
+    """The one rule for labelled inputs: all that have labels must have the same, in one order.
+
+    The index 0, 1, 2, ... is what pandas gives to rows with no labels, so it goes with any other,
+    unless the two share most of their labels. Then it may as well be meant as labels.
+    """
+
+    def __init__(self, index: pd.Index | None) -> None:
+        self._seen = [] if index is None else [(index, "the data")]
+
+    def check(self, index: pd.Index, label: str) -> None:
+        if any(index is known or index.equals(known) for known, _ in self._seen):
+            return
+        for known, owner in self._seen:
+            shared = (
+                index.isin(known) if index.nlevels == known.nlevels else np.zeros(len(index), bool)
             )
+            if (is_default(index) or is_default(known)) and shared.mean() <= 0.5:
+                continue
+            if shared.all():
+                problem = f"has the index of {owner} in another order. Reindex it to match"
+            else:
+                problem = (
+                    f"has rows that {owner} does not, such as {quoted(index[~shared], 3)}. Select "
+                    "the same rows in both, in the same order"
+                )
+            raise PredconfError(
+                f"{label} {problem}, or pass .to_numpy() if its rows already line up."
+            )
+        self._seen.append((index, label))
+
+
+def is_default(index: pd.Index) -> bool:
+    return (
+        index.dtype.kind in "iu" and index.name is None and index.equals(pd.RangeIndex(len(index)))
+    )
 
 
 def _is_polars(value: Any) -> bool:
@@ -100,81 +188,3 @@ def _from_polars(column: Any) -> Any:
     if type(column.dtype).__name__ == "Categorical":
         return pd.Categorical(column.to_list())
     return column.to_numpy()
-
-
-def clean(values: pd.Series, name: str, as_labels: bool = False) -> pd.Series:
-    """Floats, booleans or a categorical. Text that holds numbers is read as numbers."""
-    dtype = values.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        return values
-    if types.is_bool_dtype(dtype):
-        return values.astype("boolean" if values.hasnans else bool)
-    if types.is_numeric_dtype(dtype) and not types.is_complex_dtype(dtype):
-        if as_labels and types.is_integer_dtype(dtype) and values.abs().max() > 2**53:
-            return values.astype("category")
-        return pd.Series(values.to_numpy(dtype=float, na_value=np.nan, copy=True), copy=False)
-    if dtype.kind in "mMc" and not as_labels:
-        raise PredconfError(
-            f"Column {name!r} holds {dtype} values. Convert it to real numbers (such as days "
-            f"since the start), or write C({name}) to treat it as a factor."
-        )
-    return _from_objects(values, name, as_labels)
-
-
-def _from_objects(values: pd.Series, name: str, as_labels: bool) -> pd.Series:
-    try:
-        codes, uniques = pd.factorize(values)
-    except TypeError as error:
-        raise PredconfError(f"Column {name!r} must hold single values: {error}.") from None
-    labels = pd.Series(np.asarray(uniques, dtype=object), dtype=object)
-    if len(labels) and all(isinstance(label, bool | np.bool_) for label in labels):
-        return values.astype("boolean")
-    text = labels.map(str).astype(object).str.strip()
-    blank = (text == "").to_numpy()
-    if not as_labels:
-        numbers = pd.to_numeric(text.mask(blank), errors="coerce").to_numpy(float, na_value=np.nan)
-        words = np.isnan(numbers) & ~blank
-        if not words.any():
-            return pd.Series(np.append(numbers, np.nan)[codes])
-        counts = np.bincount(codes + 1, minlength=len(labels) + 1)[1:]
-        _refuse_damaged_numbers(name, text, words, counts * ~blank)
-    if not all(isinstance(label, str) for label in labels) and labels.map(type).nunique() > 1:
-        labels = labels.map(str)
-    levels = pd.Categorical(labels.mask(blank))
-    recoded = np.append(levels.codes, -1)[codes]
-    return pd.Series(pd.Categorical.from_codes(recoded, levels.categories, validate=False))
-
-
-def _refuse_damaged_numbers(name: str, text: pd.Series, words: Array, counts: Array) -> None:
-    if text[words].str.fullmatch(r"[-+]?[\d.]*,\d[\d.,]*([eE][-+]?\d+)?").all():
-        raise PredconfError(
-            f"Column {name!r} holds numbers written with a comma, such as "
-            f"{text[words].iloc[0]!r}. Read the file with the right decimal mark."
-        )
-    numbers = ~words & (counts > 0)
-    if counts[numbers].sum() > counts[words].sum() or numbers.sum() > max(2 * words.sum(), 5):
-        raise PredconfError(
-            f"Column {name!r} is mostly numbers but also holds {quoted(text[words], 3)}. Correct "
-            f"that or mark it as missing; if the values are labels, write C({name})."
-        )
-
-
-def as_numbers(values: pd.Series, name: str) -> Array:
-    """A float array, for things that cannot be labels."""
-    values = clean(values, name)
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        values = clean(values.astype(object), name)
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        raise PredconfError(f"{name} must be numeric; it holds {quoted(values.cat.categories, 3)}.")
-    return values.to_numpy(dtype=float, na_value=np.nan)
-
-
-def level_codes(values: Any) -> tuple[Array, list[Any]]:
-    """Codes and the levels that occur, in order. Whole floats are shown as integers."""
-    labels = pd.Categorical(values)
-    codes, levels = labels.codes.astype(np.intp), labels.categories
-    used = np.bincount(codes + 1, minlength=len(levels) + 1)[1:] > 0
-    if not used.all():
-        codes, levels = np.append(np.cumsum(used) - 1, -1)[codes], levels[used]
-    whole = [int(x) if isinstance(x, float) and x.is_integer() else x for x in levels.tolist()]
-    return codes, whole

@@ -2,108 +2,145 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import cache
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from predconf._base import Array, PredconfError, quoted
-from predconf._design import smooths, splines, survival
-from predconf._design.values import Factor, Numeric, Offset, as_factor, as_vector
+from predconf._base import PredconfError
+from predconf._design import contrasts, factors, numeric, operators, smooths, splines, survival
+from predconf._design.values import Numeric, Offset, as_vector
+from predconf._design.vectors import as_text, items_of, like, numbers
+
+Functions = dict[str, Callable[..., Any]]
+
+_SAME_IN_NUMPY = "log2 log10 log1p exp expm1 sqrt abs sign sin cos tan sinh cosh tanh floor trunc"
+
+# Row by row on numbers. Where one gives NaN for a number, as log(-1) does, that is an error.
+MATHEMATICAL: Functions = {
+    **{name: numeric.elementwise(getattr(np, name)) for name in _SAME_IN_NUMPY.split()},
+    **{
+        f"a{name}": numeric.elementwise(getattr(np, f"arc{name}"))
+        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+    },
+    "ceiling": numeric.elementwise(np.ceil),
+    "logit": lambda p: like(special.logit(numbers(p)), [p]),
+    "log": numeric.log,
+    "round": numeric.round_,
+    "qnorm": numeric.qnorm,
+    "pnorm": numeric.pnorm,
+    "qlogis": numeric.qlogis,
+    "plogis": numeric.plogis,
+}
+
+# From a column to a constant, which new rows reuse.
+SUMMARIES: Functions = {
+    "mean": numeric.mean,
+    "median": numeric.of_one(np.median),
+    "sd": lambda x, na_rm=True: numeric.var(x, na_rm=na_rm) ** 0.5,
+    "var": numeric.var,
+    "IQR": numeric.of_one(lambda x: np.ptp(numeric.quantiles(x, [0.25, 0.75]))),
+    "quantile": numeric.quantile,
+    "min": numeric.of_all(np.min),
+    "max": numeric.of_all(np.max),
+    "sum": numeric.of_all(np.sum),
+    "range": numeric.range_,
+    "length": numeric.length,
+    "len": numeric.length,
+}
+
+# These learn from the rows that are fitted, so they run again once those are known.
+CENTRING: Functions = {
+    "scale": numeric.scale,
+    "center": numeric.center,
+    "standardize": numeric.standardize,
+}
 
 
-def _place_of(factor: Factor, level: Any) -> int:
-    labels = [str(known) for known in factor.levels]
-    if level in factor.levels:
-        return factor.levels.index(level)
-    if str(level) in labels:
-        return labels.index(str(level))
-    raise PredconfError(f"it has no level {level!r}; its levels are {quoted(labels)}")
+def _cbind(*columns: Any) -> Numeric:
+    if not columns:
+        raise PredconfError("it needs columns, as in cbind(successes, failures)")
+    return Numeric(np.array([as_vector(column) for column in columns]))
 
 
-def _categorical(values: Any, contrasts: Any = None, levels: Any = None, **patsy: Any) -> Factor:
-    from formulaic.transforms import contrasts as kinds
+# These make a whole term, so they wait until rows with gaps are gone. They get plain arrays.
+WHOLE_TERMS: Functions = {
+    **{name: getattr(splines, name) for name in ("bs", "ns", "cr", "cc", "rcs", "poly")},
+    "s": smooths.s,
+    "te": smooths.te,
+    "|": smooths.random_intercept,
+    "Surv": survival.surv,
+    "strata": survival.strata,
+    "cbind": _cbind,
+    "offset": lambda x: Offset(as_vector(x)),
+}
 
-    contrast = patsy.pop("contrast", contrasts)
-    if patsy:
-        raise PredconfError(f"it takes no argument {quoted(patsy)}")
-    factor = as_factor(values)
-    if levels is not None:
-        wanted = [str(level) for level in as_factor(levels).levels]
-        order = dict.fromkeys(wanted[code] for code in as_factor(levels).codes)
-        labels = [str(level) for level in factor.levels]
-        if unlisted := [label for label in labels if label not in order]:
-            raise PredconfError(f"levels= lacks {quoted(unlisted)}")
-        places = [labels.index(label) for label in order if label in labels]
-        factor = Factor(np.argsort(places)[factor.codes], [factor.levels[i] for i in places])
-    contrast = contrast() if isinstance(contrast, type) else contrast
-    if contrast is None:
-        return factor
-    if type(contrast) is kinds.TreatmentContrasts:
-        base = contrast.base
-        if base is kinds.UNSET:
-            return factor
-        # As in patsy, an integer that is not a level is a position.
-        count = len(factor.levels)
-        by_position = isinstance(base, int) and base not in factor.levels and -count <= base < count
-        return replace(factor, reference=base % count if by_position else _place_of(factor, base))
-    if not isinstance(contrast, kinds.Contrasts):
-        contrast = kinds.CustomContrasts(contrast)
-    return replace(factor, contrast=contrast)
+FUNCTIONS: Functions = {
+    **MATHEMATICAL,
+    **SUMMARIES,
+    **CENTRING,
+    **WHOLE_TERMS,
+    "I": lambda x: x,
+    "c": numeric.combine,
+    "list": lambda x: items_of(x),
+    "seq": numeric.seq,
+    "rank": numeric.rank,
+    "pmin": numeric.parallel(np.minimum, np.fmin),
+    "pmax": numeric.parallel(np.maximum, np.fmax),
+    "is.na": numeric.is_na,
+    "xor": lambda x, y: operators.compare("!=", factors.as_logical(x), factors.as_logical(y)),
+    "ifelse": factors.ifelse,
+    "C": contrasts.categorical,
+    "factor": factors.factor,
+    "ordered": factors.ordered,
+    "as.ordered": lambda x, *, memory: factors.ordered(x, memory=memory),
+    "droplevels": lambda x, *, memory: factors.factor(x, memory=memory),
+    "addNA": factors.add_na,
+    "relevel": factors.relevel,
+    "interaction": factors.interaction,
+    "cut": factors.cut,
+    **dict.fromkeys(("as_numeric", "as.double"), factors.as_numeric),
+    "as.integer": factors.as_integer,
+    "as.logical": factors.as_logical,
+    "as.character": lambda x: as_text(x),
+}
 
+CONSTANTS: dict[str, Any] = {
+    **dict.fromkeys(("TRUE", "True", "T"), True),
+    **dict.fromkeys(("FALSE", "False", "F"), False),
+    **dict.fromkeys(("NULL", "None"), None),
+    **dict.fromkeys(("NA", "NaN", "NA_real_", "NA_integer_", "NA_character_"), np.nan),
+    "Inf": np.inf,
+    "pi": np.pi,
+    "np": np,
+    **{kind.__name__: kind for kind in (int, float, str, bool)},
+    **{name: contrasts.Request(name) for name in contrasts.KINDS},
+}
 
-def _factor(x: Any, levels: Any = None, ordered: bool | None = None) -> Factor:
-    ordered = as_factor(x).ordered if ordered is None else bool(ordered)
-    return replace(_categorical(x, levels=levels), ordered=ordered)
+# What a function's name stands for where it is passed on, as in age.apply(sqrt).
+PASSED_ON = {x: getattr(np, x) for x in f"{_SAME_IN_NUMPY} log round mean median min max".split()}
 
-
-def _relevel(values: Any, ref: Any) -> Factor:
-    factor = as_factor(values)
-    return replace(factor, reference=_place_of(factor, ref))
-
-
-def _scale(x: Any, center: bool = True, scale: bool = True, ddof: int = 1) -> Array:
-    x = as_vector(x)
-    x = x - x.mean() if center else x
-    return x / (np.sqrt(x @ x / (len(x) - ddof)) or 1.0) if scale else x
-
-
-def _standardize(x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Array:
-    return _scale(x, center, rescale, ddof)
-
-
-@cache
-def namespace() -> dict[str, Any]:
-    from formulaic.transforms import TRANSFORMS
-
-    borrowed = ("contr", "Treatment", "Sum", "Helmert", "Diff", "Poly")
-    from_numpy = "log log2 log10 log1p exp expm1 sqrt abs sin cos tan floor round pi mean median"
-    return {
-        **{name: TRANSFORMS[name] for name in borrowed},
-        **{name: getattr(np, name) for name in from_numpy.split()},
-        **{kind.__name__: kind for kind in (int, float, str, bool, list, range, len, min, max)},
-        **{f.__name__: f for f in (splines.bs, splines.ns, splines.cr, splines.cc, splines.poly)},
-        "s": smooths.s,
-        "te": smooths.te,
-        "np": np,
-        "I": lambda x: x,
-        "C": _categorical,
-        "factor": _factor,
-        "ordered": lambda x, levels=None: _factor(x, levels, ordered=True),
-        "Surv": survival.surv,
-        "strata": survival.strata,
-        "cbind": lambda *columns: Numeric(np.array([as_vector(x) for x in columns])),
-        "relevel": _relevel,
-        "as_numeric": lambda x: np.asarray(x, dtype=float),
-        "logit": lambda p: special.logit(as_vector(p)),
-        "qlogis": lambda p: special.logit(as_vector(p)),
-        "center": lambda x: _scale(x, scale=False),
-        "scale": _scale,
-        "standardize": _standardize,
-        "offset": lambda x: Offset(as_vector(x)),
-        "c": lambda *values: list(values),
-        "TRUE": True,
-        "FALSE": False,
-    }
+# What to write in place of functions that R users reach for.
+INSTEAD = {
+    "cluster": 'Remove it, and name its column in fit(groups="id").',
+    "Error": 'Write (1 | id), or name the column in fit(groups="id").',
+    "frailty": 'Write strata(id), or name the column in fit(groups="id").',
+    "tt": "Split the follow-up into rows, and write Surv(start, stop, event).",
+    "strat": "Write strata(site).",
+    **dict.fromkeys(("pspline", "lo"), "For a penalised curve write s(x)."),
+    **dict.fromkeys(("ti", "t2"), "For a surface write te(x, z)."),
+    **dict.fromkeys(("pol", "polym"), "Write poly(x, 2), or poly(x, 2) * poly(z, 2)."),
+    "lsp": "Write bs(x, knots=c(40, 60), degree=1).",
+    "lag": "Write x.shift(1) for the row before.",
+    "diff": "Write x.diff() for the change from the row before.",
+    "cumsum": "Write x.cumsum().",
+    "ave": 'Write x.groupby(site).transform("mean").',
+    **dict.fromkeys(("if_else", "case_when"), "Write ifelse(condition, yes, no)."),
+    **dict.fromkeys(("ntile", "cut2"), "Write cut(x, quantile(x, 0:4 / 4), include.lowest=TRUE)."),
+    **dict.fromkeys(("paste", "paste0"), "To cross factors write interaction(a, b)."),
+    **dict.fromkeys(
+        ("reorder", "fct_relevel"), "Write relevel(x, 'a') or factor(x, levels=c(...))."
+    ),
+    "as.Date": "Convert dates to numbers in the data, such as days since the start.",
+}

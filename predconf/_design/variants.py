@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from predconf._base import Array
 from predconf._design.design import Design
 from predconf._design.formula import Term, spell
-from predconf._design.values import Factor, Numeric, Offset, Smooth, Survival
+from predconf._design.values import Factor, Numeric, Smooth, Survival
 
 _FEWEST_FOR_A_CURVE = 5
 
@@ -20,21 +21,10 @@ def on_rows(design: Design, rows: Array) -> Design:
 
     The outcome keeps its values: scale(y) must not mean something else in each subset.
     """
-    offset = design.offset
-    if offset is not None:  # the formula will add its own offsets again
-        offset = offset - sum(x.values for x in design.values.values() if isinstance(x, Offset))
-    subset = Design(
-        design.text,
-        {name: values[rows].reset_index(drop=True) for name, values in design.variables.items()},
-        prediction=design.prediction,
-        weights=None if design.weights is None else design.weights[rows],
-        offset=None if offset is None else offset[rows],
-        context=design._context,
-    )
+    subset = design.restricted(rows)
     outcome = design.values[design.formula.outcome]
     if isinstance(outcome, Factor):
-        present, codes = np.unique(outcome.codes[rows], return_inverse=True)
-        outcome = Factor(codes, [outcome.levels[x] for x in present], ordered=outcome.ordered)
+        outcome = replace(outcome, codes=outcome.codes[rows]).compact()
     elif isinstance(outcome, Numeric):
         outcome = Numeric(outcome.columns[:, rows])
     elif isinstance(outcome, Survival):
@@ -101,6 +91,11 @@ def _is_number(design: Design, name: str) -> bool:
     return values.dtype.kind == "f" and values.nunique() >= _FEWEST_FOR_A_CURVE
 
 
+def _as_number(design: Design, name: str) -> str:
+    """Whole numbers held as text would be read as labels, if they stood alone."""
+    return f"as.numeric({spell(name)})" if name in design.read_as_numbers else spell(name)
+
+
 def straightened(design: Design) -> list[str]:
     """Every spline or power becomes a line, and every surface a product."""
 
@@ -110,7 +105,9 @@ def straightened(design: Design) -> list[str]:
         if not (power or is_curve(design, source)):
             return text
         parts = [
-            x if (x := f"C({spell(name)})") in text.replace("factor(", "C(") else spell(name)
+            x
+            if (x := f"C({spell(name)})") in text.replace("factor(", "C(")
+            else _as_number(design, name)
             for name in names
         ]
         return parts[0] if len(parts) == 1 else f"({'*'.join(parts)})"

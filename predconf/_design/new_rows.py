@@ -1,0 +1,80 @@
+"""Evaluating fitted expressions on rows that they were not fitted to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import PredconfError
+from predconf._design.cleaning import as_numbers, clean
+from predconf._design.evaluation import Evaluation, Fitted, Scope, Waiting
+from predconf._design.nodes import Node
+from predconf._design.table import Table
+from predconf._design.values import Factor
+from predconf._design.vectors import Column, Rows, from_series, labels_of, same
+
+
+class NewColumns(dict[str, Rows]):
+    """Read when first asked for, each with the type and the levels that it had in the fit."""
+
+    def __init__(self, table: Table, fitted: Mapping[str, Rows], from_context: list[str]) -> None:
+        self._table, self._fitted, self._from_context = table, fitted, from_context
+
+    def __missing__(self, name: str) -> Rows:
+        if name in self._from_context and name not in self._table:
+            raise PredconfError(
+                f"{name!r} came from context= and belongs to the fitted rows. Give the new data a "
+                "column of that name"
+            )
+        self[name] = _read_like(self._table.column(name), self._fitted[name], name)
+        return self[name]
+
+
+def _read_like(values: pd.Series, fitted: Rows, name: str) -> Rows:
+    if isinstance(fitted, Factor):
+        return labels_of(from_series(clean(values, name, as_labels=True))).coded_as(
+            fitted, extend=True
+        )
+    numbers = as_numbers(values, name)
+    if fitted.logical and not np.isin(numbers[~np.isnan(numbers)], (0, 1)).all():
+        raise PredconfError(f"{name!r} was true or false in the fitted rows, and must be so here")
+    return Column(numbers, fitted.logical)
+
+
+def carry(tree: Node, label: str, fitted: Fitted, old: Scope, new: Scope) -> Evaluation:
+    """Code from outside may look at all its rows, and would then be fitted again unseen.
+
+    It works row by row if old and new rows together give what each gives alone.
+    """
+    evaluation = Evaluation(tree, label, new, fitted=fitted)
+    if not evaluation.unproven:
+        return evaluation
+    old = replace(old, saved={})
+    both = replace(
+        new, column=lambda x: _join(new.column(x), old.column(x)), nrows=new.nrows + old.nrows
+    )
+    before, together = (Evaluation(tree, label, scope, fitted=fitted) for scope in (old, both))
+    parts = zip(*(_columns_in(x.result) for x in (evaluation, before, together)), strict=True)
+    if not all(same(_join(first, second), whole) for first, second, whole in parts):
+        raise PredconfError(
+            f"{label} cannot be carried to new rows, as {evaluation.unproven[-1]} depends on the "
+            "other rows. Store it as a column of the data, and fit again."
+        )
+    return evaluation
+
+
+def _columns_in(value: object) -> list[Rows]:
+    if isinstance(value, Waiting):
+        return [column for _, argument in value.arguments for column in _columns_in(argument)]
+    return [value] if isinstance(value, Rows) else []
+
+
+def _join(first: Rows, second: Rows) -> Rows:
+    if isinstance(first, Column) and isinstance(second, Column):
+        return Column(np.concatenate([first.values, second.values], axis=-1), first.logical)
+    head = labels_of(first)
+    tail = labels_of(second).coded_as(head, extend=True)
+    return replace(tail, codes=np.concatenate([head.codes, tail.codes]))

@@ -1,0 +1,154 @@
+"""Columns and `context` as plain data, for the record that a saved design is built from.
+
+Saved files hold these forms. A later release may add forms, but must read all that are here.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._design.evaluation import Fitted, Unsaved
+from predconf._design.names import prefixes, uses_in
+from predconf._design.nodes import Node
+from predconf._design.table import Table, is_default
+from predconf._design.values import Factor
+from predconf._design.vectors import Column, Rows, to_series
+
+VERSION = 1
+
+
+class _NotPlainError(Exception):
+    pass
+
+
+def encode(value: Any) -> Any:
+    """Single values, lists and arrays stand for themselves. A dict says what else it is."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fiubU":
+        return np.array(value)
+    if isinstance(value, list | range):
+        return [encode(item) for item in value]
+    if isinstance(value, tuple):
+        return {"form": "tuple", "items": encode(list(value))}
+    if isinstance(value, Mapping | pd.Series):
+        pairs = list(value.items())
+        form = "series" if isinstance(value, pd.Series) else "dict"
+        return {
+            "form": form,
+            "keys": [encode(x) for x, _ in pairs],
+            "items": [encode(x) for _, x in pairs],
+        }
+    if isinstance(value, Column):
+        return {"form": "logical" if value.logical else "numbers", "values": value.values.copy()}
+    if isinstance(value, Factor):
+        return _encode_factor(value)
+    raise _NotPlainError
+
+
+def _encode_factor(factor: Factor) -> dict[str, Any]:
+    # Levels such as dates and intervals are saved as the text that names their coefficients.
+    levels = [x if type(x) in (bool, int, float, str) else str(x) for x in factor.levels]
+    return {
+        "form": "text" if factor.text and levels == factor.levels else "factor",
+        "codes": factor.codes.astype(np.min_scalar_type(-len(levels) - 1)),
+        "levels": levels,
+        "ordered": bool(factor.ordered),
+    }
+
+
+def decode(stored: Any) -> Any:
+    if isinstance(stored, list):
+        return [decode(item) for item in stored]
+    if not isinstance(stored, dict):
+        return stored
+    form = stored["form"]
+    if form in ("numbers", "logical"):
+        return Column(np.asarray(stored["values"], dtype=float), form == "logical")
+    if form in ("text", "factor"):
+        codes, text = np.asarray(stored["codes"], dtype=np.intp), form == "text"
+        return Factor(
+            codes,
+            list(stored["levels"]),
+            ordered=stored["ordered"],
+            text=text,
+            sorted_from=0 if text else None,
+        )
+    if form == "code":
+        return _imported(stored["name"], stored["path"])
+    if form == "tuple":
+        return tuple(decode(stored["items"]))
+    keys, items = decode(stored["keys"]), decode(stored["items"])
+    return pd.Series(items, keys) if form == "series" else dict(zip(keys, items, strict=True))
+
+
+def as_given(column: Rows) -> pd.Series:
+    """A column that a design reads back as this one."""
+    series = to_series(column)
+    return series.astype(object) if isinstance(column, Factor) and column.text else series
+
+
+def _imported(name: str, path: str) -> Any:
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError):
+        return Unsaved(name)
+
+
+def encode_context(context: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The entries, and which of them are code. Code is saved as the path to import it from."""
+    entries, code = {}, []
+    for name, value in context.items():
+        try:
+            entries[name] = encode(value)
+        except _NotPlainError:
+            entries[name] = {"form": "code", "name": name, "path": _path_to(value)}
+            code.append(name)
+    return entries, code
+
+
+def _path_to(value: Any) -> str:
+    if isinstance(value, ModuleType):
+        return value.__name__
+    name = getattr(value, "__qualname__", getattr(value, "__name__", ""))
+    module = getattr(value, "__module__", "numpy")
+    path = f"{module}:{name}"
+    return path if name and _imported("", path) is value else ""
+
+
+def results_of_code(tree: Node, fitted: Fitted, code: Collection[str]) -> dict[str, Any]:
+    """What outside code gave, so that the design can be rebuilt where that code is absent."""
+    results, waiting = {}, [tree]
+    while waiting:
+        node = waiting.pop()
+        if node.text in fitted.results:
+            coded = any(x in code for use in uses_in(node) for x in (use.name, *prefixes(use)))
+            # Values that come from no column, such as random draws, cannot be had again either.
+            if coded or "fixed to rows" in fitted.learnt[node.text]:
+                with suppress(_NotPlainError):
+                    results[node.text] = encode(fitted.results[node.text])
+                    continue
+        waiting += node.children
+    return results
+
+
+def encode_index(index: pd.Index | None) -> Any:
+    """Only unnamed integers are kept. Other labels may say who the rows are."""
+    if index is None or index.dtype.kind not in "iu" or index.name is not None or index.hasnans:
+        return None
+    return "default" if is_default(index) else index.to_numpy(np.int64, copy=True)
+
+
+def table_of(columns: Mapping[str, Any], index: Any) -> Table:
+    frame = pd.DataFrame({name: as_given(decode(column)) for name, column in columns.items()})
+    if index is None:
+        return Table({name: column.array for name, column in frame.items()})
+    return Table(frame.set_axis(index) if isinstance(index, np.ndarray) else frame)

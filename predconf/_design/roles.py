@@ -1,0 +1,90 @@
+"""Sorting a design's terms into prediction, confounds, offsets and strata."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+
+from predconf._base import Array, PredconfError
+from predconf._design.factors import crossed
+from predconf._design.formula import ParsedFormula, Term, spell
+from predconf._design.limits import MAX_LEVEL_SHARE
+from predconf._design.rows import counts
+from predconf._design.values import (
+    Factor,
+    Numeric,
+    Offset,
+    RandomIntercept,
+    Strata,
+    Survival,
+    Value,
+)
+
+
+def sort_terms(
+    formula: ParsedFormula, values: Mapping[str, Value], predicting: Collection[str], name: str
+) -> tuple[list[Term], list[Term]]:
+    """The prediction's terms and the confounds'. The sources in `predicting` use the prediction."""
+    prediction, confounds = [], []
+    for term in formula.terms:
+        label, parts = formula.label(term), [values[source] for source in term]
+        predicts = any(source in predicting for source in term)
+        if any(isinstance(part, Survival) for part in parts):
+            raise PredconfError(f"{label}: Surv() is an outcome. Put it to the left of ~.")
+        special = any(not isinstance(part, Numeric | Factor) for part in parts)
+        if special and len(term) > 1:
+            raise PredconfError(
+                f"{label}: s(), te(), strata() and offset() cannot be part of an interaction. "
+                "Write s(x, by=factor) or te(x, z)."
+            )
+        if special and predicts:
+            raise PredconfError(
+                f"{label}: the prediction cannot be penalised, an offset or in strata(). "
+                f"For a curve write ns({spell(name)}, df=3)."
+            )
+        if predicts:
+            prediction.append(term)
+        elif not isinstance(parts[0], Offset | Strata):
+            confounds.append(term)
+    return prediction, confounds
+
+
+def total_offset(parts: Sequence[Value], given: Array | None) -> Array | None:
+    for part in parts:
+        if isinstance(part, Offset):
+            given = part.values + (0 if given is None else given)
+    return given
+
+
+def all_strata(parts: Sequence[Value]) -> Factor | None:
+    factors = [part.factor for part in parts if isinstance(part, Strata)]
+    return crossed(factors) if factors else None
+
+
+def factor_in(value: Value) -> Factor | None:
+    factor = value.factor if isinstance(value, RandomIntercept | Strata) else value
+    return factor if isinstance(factor, Factor) else None
+
+
+def has_too_many_levels(factor: Factor) -> bool:
+    return len(factor.levels) > MAX_LEVEL_SHARE * len(factor.codes)
+
+
+def identifier_error(
+    label: str, factor: Factor, lost: Mapping[str, int], digits: bool
+) -> PredconfError:
+    """`lost` counts the dropped rows, where the factor would have been fine with them."""
+    facts = f"{label} has {len(factor.levels):,} levels in {len(factor.codes):,} rows"
+    if lost:
+        return PredconfError(
+            f"Too few rows are left: {facts}, after dropping those with missing values in "
+            f"{counts(lost)}. Fill the gaps, or leave out the terms that have them."
+        )
+    advice = (
+        f"If this text stands for numbers, write as.numeric({label})."
+        if digits
+        else "Drop it from the formula."
+    )
+    return PredconfError(
+        f"{facts}, so it is an identifier and leaves no degrees of freedom; the limit is "
+        f"{MAX_LEVEL_SHARE:.0%} of the rows. {advice}"
+    )

@@ -1,0 +1,71 @@
+"""Which rows are fitted, and why the others are not."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array, PredconfError
+from predconf._design.evaluation import Evaluation
+from predconf._design.vectors import Rows, gaps_of
+
+
+def gaps_by_cause(
+    evaluations: Mapping[str, Evaluation],
+    names: Mapping[str, Sequence[str]],
+    columns: Mapping[str, Rows],
+) -> dict[str, Array]:
+    """A term's gaps are put down to its columns, and what is left, as from cut(), to the term.
+
+    Rows where arithmetic is undefined are not among them: they are an error, if they are kept.
+    """
+    causes: dict[str, Array] = {}
+    for source, evaluation in evaluations.items():
+        if not evaluation.gaps.any():
+            continue
+        left = (
+            evaluation.gaps
+            if evaluation.undefined is None
+            else evaluation.gaps & ~evaluation.undefined
+        )
+        for name in names[source]:
+            if name in columns and (own := gaps_of(columns[name]) & evaluation.gaps).any():
+                causes[name] = causes.get(name, False) | own
+                left = left & ~own
+        if left.any():
+            causes[evaluation.label] = causes.get(evaluation.label, False) | left
+    return causes
+
+
+def select_rows(
+    causes: Mapping[str, Array], extras: Mapping[str, Array], missing: str, start: Array
+) -> tuple[Array, dict[str, int]]:
+    """The rows of `start` that are left, and how many rows each cause takes."""
+    gaps = [*causes.items(), *((name, np.isnan(values)) for name, values in extras.items())]
+    gaps = [(name, gap) for name, gap in gaps if gap.any()]
+    dropped = {name: int(gap.sum()) for name, gap in gaps}
+    if gaps and missing == "raise":
+        raise PredconfError(
+            f'Missing values in {counts(dropped)}. Fill them, or use missing="drop".'
+        )
+    if "weights" in extras:
+        if np.any(extras["weights"] < 0):
+            raise PredconfError("weights must not be negative.")
+        if (zero := extras["weights"] == 0).any():
+            gaps.append(("zero weight", zero))
+            dropped["zero weight"] = int(zero.sum())
+    used = start.copy()
+    for _, gap in gaps:
+        used &= ~gap
+    return used, dropped
+
+
+def counts(dropped: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} ({count:,})" for name, count in dropped.items())
+
+
+def some_rows(mask: Array, index: pd.Index) -> str:
+    count = int(mask.sum())
+    return f"{count:,} row{'s' * (count > 1)} (first at index {index[mask.argmax()]})"

@@ -1,0 +1,199 @@
+"""Finding what each name in a formula stands for, and reading the columns among them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import PredconfError, nearest
+from predconf._design import transforms
+from predconf._design.cleaning import clean, holds_whole_numbers, looks_like_dates
+from predconf._design.evaluation import Unsaved
+from predconf._design.formula import ParsedFormula, parse, spell
+from predconf._design.names import Root, Use, prefixes, uses_in
+from predconf._design.table import Table
+from predconf._design.values import Factor
+from predconf._design.vectors import Rows, from_series
+
+
+def parse_for(text: str, table: Table, supplied: Mapping[str, Any]) -> ParsedFormula:
+    try:
+        return parse(text, list(dict.fromkeys([*table.names, *supplied])))
+    except PredconfError as error:
+        if isinstance(text, str) and (hint := _backtick_hint(text, table)):
+            raise PredconfError(f"{error} {hint}") from None
+        raise
+
+
+def _unquoted(text: str, table: Table) -> list[str]:
+    """The columns that were typed in full, but that need backticks."""
+    bare = re.sub(r"`[^`]*`|\"[^\"]*\"|'[^']*'", "``", text)
+    return [
+        name
+        for name in table.names
+        if name in bare
+        and re.search(r"[^\W\d]", name)
+        and not re.fullmatch(r"[\w.]+", name)
+        and re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", bare)
+    ]
+
+
+def _backtick_hint(text: str, table: Table) -> str:
+    names = _unquoted(text, table)
+    return f"For the column {names[0]!r} write {spell(names[0])}." if names else ""
+
+
+class Variables:
+    """The names of a formula, resolved. `supplied` columns stand in for the data's own."""
+
+    def __init__(
+        self,
+        text: str,
+        formula: ParsedFormula,
+        table: Table,
+        context: Mapping[str, Any],
+        supplied: Mapping[str, Any],
+    ) -> None:
+        self._text, self._formula, self._table = text, formula, table
+        self._context, self._supplied = context, supplied
+        self.roots: dict[tuple[str, bool, bool], Root] = {}
+        self.of_source: dict[str, list[str]] = {}
+        self._roles: dict[str, set[str]] = {}
+        for source, uses in formula.uses.items():
+            found = [(self._resolve(use, source), use) for use in uses]
+            self.roots |= {
+                (use.name, use.role == "function", use.quoted): root for root, use in found
+            }
+            columns = [(root, use) for root, use in found if root.kind == "column"]
+            self.of_source[source] = list(dict.fromkeys(root.name for root, _ in columns))
+            for root, use in columns:
+                outcome = use.role == "either" and source == formula.outcome
+                role = "number" if outcome or root.attributes else use.role
+                self._roles.setdefault(root.name, set()).add(role)
+        self._check_removed()
+        self.context = {x.name: context[x.name] for x in self.roots.values() if x.kind == "context"}
+        for name, value in self.context.items():
+            if isinstance(value, pd.DataFrame):
+                table.check_order(value, name)
+
+    def _is_column(self, name: str) -> bool:
+        if name in self._supplied or name in self._table:
+            return True
+        value: Any = self._context.get(name)
+        sized = hasattr(value, "__len__") and not isinstance(value, str | type | Mapping)
+        return sized and self._table.fits(value)
+
+    def _resolve(self, use: Use, source: str) -> Root:
+        """A called name is a function. Any other is a column first."""
+        name, called = use.name, use.role == "function"
+        if called and not use.quoted:
+            value = self._context.get(name)
+            # As in R, something that cannot be called does not hide a function.
+            if callable(value) or isinstance(value, Unsaved):
+                return Root("context", name)
+            if name in transforms.FUNCTIONS:
+                return Root("function", name)
+            if callable(transforms.CONSTANTS.get(name)):
+                return Root("constant", name)
+        plain = source in self._formula.lookups
+        for start in prefixes(use)[: 1 if plain else None]:
+            attributes = tuple(name[len(start) + 1 :].split(".")) if start != name else ()
+            if self._is_column(start):
+                if not attributes or hasattr(pd.Series, attributes[0]):
+                    return Root("column", start, attributes)
+            elif start in self._context:
+                return Root("context", start, attributes)
+            elif start in transforms.CONSTANTS and not plain and not use.quoted:
+                return Root("constant", start, attributes)
+        if name in transforms.PASSED_ON and re.search(rf"\.\w+\({name}\)", source):
+            return Root("constant", name)
+        self._refuse(use, source)
+
+    def _refuse(self, use: Use, source: str) -> NoReturn:
+        name, table = use.name, self._table
+        advice = _backtick_hint(self._text, table)
+        if use.role == "function" and not advice:
+            if name in transforms.INSTEAD:
+                raise PredconfError(f"Formulas have no {name}(). {transforms.INSTEAD[name]}")
+            owner, _, method = name.rpartition(".")
+            if not (owner and hasattr(pd.Series, method)) or owner in ("as", "is"):
+                raise PredconfError(
+                    f"{source} uses {name!r}, which is not a known function. {_near_function(name)}"
+                    "Compute it in the data, or pass a Python function in context=."
+                )
+            name = owner
+        advice = advice or nearest(name, table.names)
+        if source in (name, spell(name)) or source in self._formula.lookups or use.quoted:
+            raise PredconfError(f"The data have no column {name!r}. {advice}")
+        raise PredconfError(
+            f"{source} uses {name!r}, which is not a column of the data. {advice} "
+            "Outside objects come in through context=."
+        )
+
+    def _check_removed(self) -> None:
+        for tree in self._formula.removed:
+            for use in uses_in(tree):
+                self._resolve(use, tree.text)
+            # motion-peak is legal beside the columns motion and peak, but is hardly meant so.
+            for name in _unquoted(self._text, self._table):
+                if f"-{tree.text}" in name:
+                    raise PredconfError(
+                        f"{name} is read as a term less the term {tree.text}. For the column write "
+                        f"{spell(name)}; to remove a term put spaces around the minus."
+                    )
+
+    def read(self, prediction: Sequence[str]) -> dict[str, Rows]:
+        """Each column on all rows. Notes how text was read, in three lists of names."""
+        self.read_as_labels: list[str] = []
+        self.read_as_numbers: list[str] = []
+        self.date_like: list[str] = []
+        columns = {}
+        for name, roles in self._roles.items():
+            values, as_labels = self._raw(name), "label" in roles
+            text = values.dtype.kind in "OSU" and not isinstance(values.dtype, pd.CategoricalDtype)
+            if text and not as_labels and holds_whole_numbers(values):
+                # Codes held as text are labels, unless the formula computes with them.
+                as_labels = roles == {"either"} and name not in prediction
+                (self.read_as_labels if as_labels else self.read_as_numbers).append(name)
+            column = columns[name] = from_series(clean(values, name, as_labels), text)
+            if (
+                text
+                and not as_labels
+                and isinstance(column, Factor)
+                and looks_like_dates(column.levels)
+            ):
+                self.date_like.append(name)
+            if "code" in roles and isinstance(column, Factor) and not text:
+                _check_codes(name, column)
+        return columns
+
+    def _raw(self, name: str) -> pd.Series:
+        if name in self._supplied:
+            return self._table.aligned(self._supplied[name], name, repeated=True)
+        if name in self._table:
+            return self._table.column(name)
+        return self._table.aligned(self._context[name], name)
+
+
+def _near_function(name: str) -> str:
+    known = [x.replace("as_", "as.") for x in transforms.FUNCTIONS]
+    close = get_close_matches(name.casefold(), {x.casefold(): x for x in known}, 1, 0.85)
+    return f"Did you mean {next(x for x in known if x.casefold() == close[0])!r}? " if close else ""
+
+
+def _check_codes(name: str, factor: Factor) -> None:
+    """Of a categorical of numbers, Python would give the numbers and R the codes."""
+    numeric = all(
+        isinstance(level, int | float) and not isinstance(level, bool) for level in factor.levels
+    )
+    if numeric and not np.array_equal(factor.levels, np.arange(len(factor.levels)) + 1):
+        raise PredconfError(
+            f"{name!r} is a categorical of numbers, and R would take its codes from 1 in their "
+            f"place. For the numbers write as.numeric(as.character({spell(name)})); for the codes, "
+            f"as.numeric(factor({spell(name)}))."
+        )
