@@ -8,7 +8,9 @@ import numpy as np
 
 from predconf._base import Array, PredconfError
 from predconf._present import style
-from predconf.regions._images import Volume, load
+from predconf.regions._images import Volume
+
+_PIXELS = 300  # along the longest side of a slice
 
 
 def require_volume(volume: Volume | None) -> Volume:
@@ -17,32 +19,63 @@ def require_volume(volume: Volume | None) -> Volume:
     return volume
 
 
-def draw_map(volume: Volume, values: Array, label: str, background: Any, ax: Any) -> Any:
-    """Three slices through the largest value. NaN and zero are left blank."""
-    from matplotlib.cm import ScalarMappable
-    from matplotlib.colors import Normalize
-    from nilearn import plotting
+def _slice(voxels: Array, affine: Array, points: Array) -> Array:
+    """The nearest voxel to each point in mm, or NaN outside the image."""
+    indices = np.rint((points - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3]).T).astype(int)
+    inside = ((indices >= 0) & (indices < voxels.shape)).all(axis=-1)
+    found = np.full(inside.shape, np.nan)
+    found[inside] = voxels[tuple(indices[inside].T)]
+    return found
 
+
+def _backdrop(volume: Volume, background: Any) -> tuple[Array, Array, dict[str, Any]]:
+    """The voxels behind the map, their affine, and their colours."""
+    if background is None:
+        return volume.mask.astype(float), volume.affine, {"cmap": "Greys", "vmin": 0, "vmax": 5}
+    anatomy = Volume.of(background, "background")
+    values = anatomy.read_map(background, "background")
+    colours = {"cmap": "gray", "vmin": min(values.min(), 0), "vmax": values.max()}
+    return np.asarray(anatomy.to_image(values).dataobj), anatomy.affine, colours
+
+
+def draw_map(volume: Volume, values: Array, label: str, background: Any, ax: Any) -> Any:
+    """Three slices through the largest value. NaN and zero are left blank.
+
+    nilearn's plots go through pyplot, which would choose a backend and redraw the user's figure.
+    """
     ax = style.axes(ax)
     values = np.nan_to_num(values)
     size, points = np.abs(values), volume.coordinates
     peak = points[size == size.max()]
     # The middle of the top region, moved to a voxel of it in case the region is hollow.
     middle = peak[np.linalg.norm(peak - peak.mean(axis=0), axis=1).argmin()]
-    look: dict[str, Any] = {"cut_coords": tuple(middle), "axes": ax, "figure": ax.figure}
-    look |= {"draw_cross": False, "black_bg": False}
-    if background is None:
-        outline = volume.to_image(np.ones(len(values)), 0.0)
-        display = plotting.plot_img(outline, cmap="Greys", vmin=0, vmax=5, colorbar=False, **look)
-    else:
-        display = plotting.plot_anat(load(background, "background"), dim=0, colorbar=False, **look)
+    signed, top = values.min() < 0, size.max() or 1.0
+    colours = {"cmap": "RdBu_r" if signed else "viridis", "vmin": -top * signed, "vmax": top}
+    overlay = np.asarray(volume.to_image(np.where(size > 0, values, np.nan)).dataobj)
+    behind, affine, _ = backdrop = _backdrop(volume, background)
+    shown = np.vstack([points, np.argwhere(behind > 0) @ affine[:3, :3].T + affine[:3, 3]])
+    margin = np.abs(volume.affine[:3, :3]).sum(axis=1)
+    low, high = shown.min(axis=0) - margin, shown.max(axis=0) + margin
+    step = (high - low).max() / _PIXELS
+    left, height = 0.0, (high - low)[1:].max()
+    for cut, across, up in ((1, 0, 2), (0, 1, 2), (2, 0, 1)):
+        columns, rows = (np.arange(low[x] + step / 2, high[x], step) for x in (across, up))
+        plane = np.tile(middle, (len(rows), len(columns), 1))
+        plane[..., across], plane[..., up] = np.meshgrid(columns, rows)
+        right, half = left + len(columns) * step, len(rows) * step / 2
+        look = {"extent": (left, right, -half, half), "origin": "lower", "interpolation": "none"}
+        for voxels, placement, shades in (backdrop, (overlay, volume.affine, colours)):
+            image = ax.imshow(_slice(voxels, placement, plane), **look, **shades)
+        caption = f"{'xyz'[cut]} = {middle[cut]:z.0f}"
+        ax.text((left + right) / 2, -height / 2, caption, ha="center", va="top")
+        if across == 0:
+            ax.text(left, height / 2, "L", ha="left", va="top")
+            ax.text(right, height / 2, "R", ha="right", va="top")
+        left = right + 0.05 * _PIXELS * step
+    ax.set(xlim=(0, right), ylim=(-height / 2 - 0.05 * right, height / 2))
+    ax.set_axis_off()
     if size.any():
-        signed, top = values.min() < 0, size.max()
-        scale = ScalarMappable(Normalize(-top * signed, top), "RdBu_r" if signed else "viridis")
-        colours = {"cmap": scale.cmap, "vmin": scale.norm.vmin, "vmax": top}
-        display.add_overlay(volume.to_image(values, 0.0), size[size > 0].min() / 2, **colours)
-        # nilearn's own bar would show the cut that blanks the zeros as if it were a threshold.
-        bar = ax.inset_axes((0.25, -0.05, 0.5, 0.035))
-        ax.figure.colorbar(scale, cax=bar, orientation="horizontal")
+        bar = ax.inset_axes((0.25, -0.08, 0.5, 0.05))
+        ax.figure.colorbar(image, cax=bar, orientation="horizontal")
     ax.set_title(style.plain(label if size.any() else f"{label}: none"), fontsize="medium")
     return ax
