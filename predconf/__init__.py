@@ -5,11 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 from predconf import _base
 from predconf._base import PredconfError, PredconfWarning
-from predconf._crossval.cross_validation import cross_validate
-from predconf._questions.comparison import compare
-from predconf._questions.sensitivity import sensitivity
-from predconf._results.fixed import Results
-from predconf._results.models import Model, glm, logit, mnlogit, ols
+from predconf._crossval.cross_validation import CrossValidationResults, cross_validate
+from predconf._hypothesis import HypothesisTest
+from predconf._present.document import Summary
+from predconf._questions.attribution import AttributionResults
+from predconf._questions.bias import BiasResults
+from predconf._questions.by_group import GroupResults
+from predconf._questions.calibration import CalibrationResults
+from predconf._questions.comparison import ComparisonResults
+from predconf._questions.measurement_error import MeasurementErrorResults
+from predconf._questions.permutation import PermutationResults
+from predconf._questions.power import power
+from predconf._questions.robustness import RobustnessResults
+from predconf._questions.sensitivity import SensitivityResults, sensitivity
+from predconf._results.compare import compare
+from predconf._results.fixed import Model, Results
+from predconf._results.models import clogit, coxph, glm, logit, mnlogit, ols, ordinal
+from predconf._results.pooling import PooledResults, pool
+from predconf._screening.results import ScreenResults
 from predconf._screening.screen import screen
 
 if TYPE_CHECKING:
@@ -17,17 +30,36 @@ if TYPE_CHECKING:
 
 __version__ = _base.VERSION
 __all__ = [
+    "AttributionResults",
+    "BiasResults",
+    "CalibrationResults",
+    "ComparisonResults",
+    "CrossValidationResults",
+    "GroupResults",
+    "HypothesisTest",
+    "MeasurementErrorResults",
     "Model",
+    "PermutationResults",
+    "PooledResults",
     "PredconfError",
     "PredconfWarning",
     "Results",
+    "RobustnessResults",
+    "ScreenResults",
+    "SensitivityResults",
+    "Summary",
+    "clogit",
     "compare",
+    "coxph",
     "cross_validate",
     "datasets",
     "glm",
     "logit",
     "mnlogit",
     "ols",
+    "ordinal",
+    "pool",
+    "power",
     "regions",
     "screen",
     "sensitivity",

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from importlib import import_module
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -41,11 +42,6 @@ def check_resamples(count: Any, fewest: int = 1) -> int:
     return check_count("n_resamples", count, fewest, MAX_RESAMPLES)
 
 
-def numbered_batches(count: int, size: int) -> list[tuple[int, int]]:
-    """(number, size) of each batch."""
-    return [(start // size, min(size, count - start)) for start in range(0, count, size)]
-
-
 def run(
     function: Callable[[Any, Any], _T],
     shared: Any,
@@ -53,7 +49,7 @@ def run(
     n_jobs: int | None,
     label: str,
     threads: bool = False,
-) -> Iterator[_T]:
+) -> Generator[_T, None, None]:
     """function(shared, task) for each task, in order. `threads` suits work that is all numpy."""
     # The text bar works in notebooks too, and needs no widgets.
     from tqdm import tqdm
@@ -86,8 +82,10 @@ def _results(
     elif len(tasks) == 1 or joblib.effective_n_jobs(n_jobs) == 1:
         yield from (function(shared, task) for task in tasks)
         return
-    workers = joblib.Parallel(n_jobs, return_as="generator", prefer="threads" if threads else None)
-    yield from workers(joblib.delayed(function)(shared, task) for task in tasks)
+    # scikit-learn's own wrappers carry its configuration to the workers.
+    tools = import_module("sklearn.utils.parallel") if "sklearn" in sys.modules else joblib
+    workers = tools.Parallel(n_jobs, return_as="generator", prefer="threads" if threads else None)
+    yield from workers(tools.delayed(function)(shared, task) for task in tasks)
 
 
 def _place_on_cluster(client: Any, shared: Any) -> Any:

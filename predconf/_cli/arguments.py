@@ -8,8 +8,9 @@ from typing import NoReturn
 
 from predconf._base import VERSION, PredconfError
 from predconf._cli.file_flags import add_file_flags, whole_number
-from predconf._fit.families import LINKS
 from predconf._inference.covariance import COV_TYPES
+from predconf._model.specification import WEIGHT_TYPES
+from predconf._outcomes.registry import KINDS
 
 
 class _Parser(argparse.ArgumentParser):
@@ -21,7 +22,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _add_model_flags(fit: argparse.ArgumentParser) -> None:
     add = fit.add_argument_group("model").add_argument
-    add("--family", default="gaussian", metavar="NAME", help=", ".join(LINKS))
+    add("--family", default="gaussian", metavar="NAME", help=", ".join(KINDS))
     add("--link", metavar="NAME", help="such as probit or log (default: as in R)")
     add(
         "--prediction",
@@ -31,9 +32,34 @@ def _add_model_flags(fit: argparse.ArgumentParser) -> None:
     )
     add("--event", metavar="VALUE", help="the value of a binary outcome that is modelled")
     add("--weights", metavar="COLUMN", help="prior weights, as in R")
+    add("--weight-type", choices=WEIGHT_TYPES, help="what the weights are (default: precision)")
     add("--offset", metavar="COLUMN", help="an offset, on the scale of the link")
-    add("--groups", metavar="COLUMN", help="dependent rows, such as families")
-    add("--cov-type", choices=COV_TYPES, default="nonrobust", help="the test's covariance")
+    add("--groups", metavar="COLUMN", help="dependent rows, such as families or sampling units")
+    add("--strata", metavar="COLUMN", help="a survey's strata")
+    add("--cov-type", choices=COV_TYPES, help="the test's covariance (default: nonrobust)")
+    add(
+        "--folds",
+        nargs="?",
+        const=True,
+        metavar="COLUMN",
+        help="for out-of-fold predictions: each row's fold, if it was kept",
+    )
+    add("--repeats", metavar="COLUMN", help="stacked repeats or seeds of those")
+    add("--expect", choices=("positive", "negative"), default="positive", help="the direction")
+    add = fit.add_argument_group("measures").add_argument
+    add(
+        "--metrics",
+        nargs="?",
+        const=999,
+        type=whole_number(0),
+        metavar="N",
+        help="add AUC and other measures, with intervals from N draws (default: 999)",
+    )
+    add("--prevalence", type=float, metavar="SHARE", help="for the liability-scale R²")
+    add(
+        "--horizon", type=float, metavar="TIME", help="for a survival outcome's AUC and Brier score"
+    )
+    add("--threshold", type=float, metavar="RISK", help="for sensitivity and net benefit")
     add = fit.add_argument_group("resampling").add_argument
     add(
         "--permutations",

@@ -7,21 +7,25 @@ import math
 import os
 import secrets
 from argparse import Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from predconf._base import VERSION, PredconfError
 from predconf._cli.header import Wanted, fold
 from predconf._cli.reading import read_data
-from predconf._design.design import Design
-from predconf._model.problem import Problem
-from predconf._outcomes.response import resolve_family
+from predconf._model.specification import Specification
+from predconf._present.calls import CommandLine
 from predconf._present.report import check_destination
-from predconf._results.fixed import Results
-from predconf._results.models import Model, ols
+from predconf._present.tables import row_label
+from predconf._results.fixed import Model, Results
+from predconf._results.models import ols
+from predconf.datasets import load_diabetes
 
+_DEFAULTS = {"family": "gaussian", "encoding": "utf-8", "expect": "positive"}
+_MEASURES = ("prevalence", "horizon", "threshold")
 _DEMO_FORMULA = "progression ~ pred + age + sex + bmi"
 _DEMO_CONTEXT = f"""\
 Do blood tests predict how diabetes progresses, beyond age, sex and BMI?
@@ -34,8 +38,6 @@ scikit-learn's diabetes data. Its prediction, pred, is judged on the other half:
 
 
 def demo() -> str:
-    from predconf.datasets import load_diabetes
-
     return f"{_DEMO_CONTEXT}\n{ols(_DEMO_FORMULA, load_diabetes()).fit().summary()}"
 
 
@@ -48,24 +50,39 @@ def _check_flags(options: Namespace) -> None:
             raise PredconfError("--report would overwrite the data file. Give it another name.")
 
 
+def _as_typed(options: Namespace) -> CommandLine:
+    """The flags that say what is fitted, which advice repeats."""
+    skipped = ("command", "file", "formula", "report", "json")
+    flags = {
+        name: [] if value is True else list(map(str, value if isinstance(value, list) else [value]))
+        for name, value in vars(options).items()
+        if name not in skipped and value and value != _DEFAULTS.get(name)
+    }
+    return CommandLine(options.file, flags=flags)
+
+
 def _fit(options: Namespace) -> Results:
-    family = resolve_family(options.family, options.link)
-    numbers, labels = [options.weights, options.offset], [options.groups, options.blocks]
-    wanted = Wanted.of(options.formula, numbers, labels)
-    data = read_data(options, wanted)
-    design = Design(
+    labels = [options.groups, options.blocks, options.strata, options.folds, options.repeats]
+    numbers = [options.weights, options.offset]
+    wanted = Wanted.of(options.formula, numbers, [x for x in labels if x is not True])
+    data, call = read_data(options, wanted), _as_typed(options)
+    named = {name: getattr(options, name) for name in ("weights", "weight_type", "offset")}
+    specification = Specification.of(
+        call,
         options.formula,
         data,
+        options.family,
+        options.link,
         prediction=options.prediction or "pred",
-        weights=options.weights,
-        offset=options.offset,
+        **named,
     )
-    event = options.event
-    if event is not None:
-        levels = [str(x) for x in getattr(design.values[design.formula.outcome], "levels", [])]
-        alike = [level for level in levels if fold(level) == fold(event)]
-        event = alike[0] if len(alike) == 1 else event
-    return Model(Problem(design, family, event)).fit(options.cov_type, options.groups)
+    if (event := options.event) is not None:
+        labelled = (x.astype(str).unique() for _, x in data.items() if x.dtype == "category")
+        alike = {str(x) for levels in labelled for x in levels if fold(x) == fold(event)}
+        event = alike.pop() if len(alike) == 1 else event
+        specification = replace(specification, family=replace(specification.family, event=event))
+    fitted = {name: getattr(options, name) for name in ("strata", "folds", "repeats", "expect")}
+    return Model(specification.setup(), call).fit(options.cov_type, options.groups, **fitted)
 
 
 def _strict(value: Any) -> Any:
@@ -78,19 +95,23 @@ def _strict(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _by_label(table: pd.DataFrame) -> dict[str, Any]:
+    return {row_label(label): row.to_dict() for label, row in table.iterrows()}
+
+
 def _record(results: Results) -> dict[str, Any]:
-    problem, summary, test = results._problem, results.summary(), results.test()
-    design, classes = problem.design, problem.response.classes
+    setup, summary, test = results.model._setup, results.summary(), results.test()
+    design, classes = setup.design, setup.outcome.classes
     df, df_denom = np.append(test.df, np.nan)[:2]
     return {
         "version": VERSION,
         "formula": design.text,
-        "family": problem.family.name,
-        "link": problem.family.link,
+        "family": setup.family.name,
+        "link": setup.family.link,
         "prediction": design.prediction,
-        "event": classes[1] if classes and not problem.multinomial else None,
+        "event": classes[1] if classes and setup.outcome.has("event=") else None,
         "nobs": results.nobs,
-        "dropped": design.table.nrows - results.nobs,
+        "dropped": design.table.nrows - design.nobs,
         "finding": summary.finding,
         "partition": results.partition.to_dict(),
         "adjusted_partition": results.adjusted_partition.to_dict(),
@@ -98,7 +119,10 @@ def _record(results: Results) -> dict[str, Any]:
         "partial_corr": results.partial_corr,
         "partial_r2": results.partial_r2,
         "performance": results.performance.to_dict(),
+        "effect": _by_label(results.effect),
+        "coefficients": _by_label(results.coefficients) if len(results.params) <= 1_000 else None,
         "test": {
+            "alternative": test.alternative,
             "method": test.method,
             "statistic": test.statistic,
             "df": df,
@@ -114,9 +138,9 @@ def _record(results: Results) -> dict[str, Any]:
 def fit(options: Namespace) -> str:
     _check_flags(options)
     results = _fit(options)
-    # One seed for both kinds of resampling, so that --seed repeats the whole run.
+    # One seed for every kind of resampling, so that --seed repeats the whole run.
     seed = secrets.randbelow(2**31) if options.seed is None else options.seed
-    resampled: dict[str, Any] = dict.fromkeys(["permutation", "bootstrap", "seed"])
+    resampled: dict[str, Any] = dict.fromkeys(["permutation", "bootstrap", "metrics", "seed"])
     if options.permutations:
         test = results.permutation_test(options.permutations, blocks=options.blocks, rng=seed)
         names = ("statistic", "pvalue", "pvalue_interval", "n_resamples")
@@ -124,10 +148,16 @@ def fit(options: Namespace) -> str:
     if options.bootstrap:
         intervals = results.bootstrap(options.bootstrap, rng=seed)
         resampled |= {"bootstrap": intervals.to_dict("index"), "seed": seed}
+    settings = {name: getattr(options, name) for name in _MEASURES}
+    if options.metrics is not None or any(x is not None for x in settings.values()):
+        table = results.metrics(
+            999 if options.metrics is None else options.metrics, rng=seed, **settings
+        )
+        resampled |= {"metrics": table.to_dict("index"), "seed": seed}
     if options.report is not None:
         results.report(options.report)
     if options.json:
         return json.dumps(_strict(_record(results) | resampled), indent=2, allow_nan=False)
-    parts = [results.summary(), *(x.summary for x in results._follow_ups.values())]
+    parts = [results.summary(), *(x._section().summary for x in results._follow_ups.values())]
     repeat = [] if resampled["seed"] is None else [f"To repeat this run, add --seed {seed}."]
     return "\n\n".join([*map(str, parts), *repeat * (options.seed is None)])

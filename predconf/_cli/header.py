@@ -30,10 +30,10 @@ class Wanted:
 
     @classmethod
     def of(cls, text: str, numbers: Iterable[str | None], labels: Iterable[str | None]) -> Wanted:
-        names, in_formula, _ = mentioned(text)
+        names, in_formula, everything = mentioned(text)
         as_labels = [*in_formula, *(name for name in labels if name is not None)]
         names += [name for name in (*numbers, *as_labels) if name is not None]
-        return cls(list(dict.fromkeys(names)), frozenset(as_labels))
+        return cls(list(dict.fromkeys(names)), frozenset(as_labels), everything)
 
     def score(self, cells: Iterable[object]) -> int:
         return len(set(map(fold, self.names)).intersection(map(fold, cells)))

@@ -143,8 +143,11 @@ def read_data(options: Namespace, wanted: Wanted) -> pd.DataFrame:
     places = wanted.places(header)
     columns = {x: reader.read(x, body.iloc[:, i], x in wanted.labels) for x, i in places.items()}
     refuse_summary_rows([column for x, column in columns.items() if x not in wanted.labels])
-    if not set(wanted.names) <= set(places):
-        # The other names stay, as empty columns, so that a misspelling gets its suggestion.
-        others = (x.strip() for i, x in enumerate(header) if i not in places.values() and x.strip())
-        columns = dict.fromkeys(others, pd.Series(np.nan, body.index)) | columns
+    # The others stay as they are, for a misspelling's suggestion and for the check of dependence.
+    unused = (i for i, x in enumerate(header) if i not in places.values() and x.strip())
+    columns = (
+        {header[i].strip(): body.iloc[:, i] for i in unused} | columns
+        if not wanted.everything
+        else columns
+    )
     return pd.DataFrame(columns, copy=False)

@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from predconf._base import PredconfError
-from predconf._design.table import Table
-from predconf._fit.grouping import Grouping
+from predconf._base import Array
+from predconf._crossval.estimators import describe_estimator, estimator_name, warn_if_frozen
+from predconf._crossval.learner import Learner
+from predconf._crossval.refitting import permute_refitted
+from predconf._crossval.scoring import FoldScoring
+from predconf._crossval.splits import Splits
+from predconf._diagnostics.diagnosis import STRUCTURAL, Verdicts, diagnose
+from predconf._findings import Finding, found
 from predconf._inference.partition import PARTS
-from predconf._model.evaluation import Evaluation
-from predconf._model.template import Template
-from predconf._present import wording
+from predconf._model.analysis import Analysis
+from predconf._present.calls import Call
 from predconf._present.document import Figure, ReportTable, Section, Summary
-from predconf._present.presentable import Presentable
-
-if TYPE_CHECKING:
-    from predconf._crossval.learner import Learner
-    from predconf._questions.permutation import PermutationResults
+from predconf._present.plots import partition_bars
+from predconf._present.words import say_all
+from predconf._questions.permutation import PermutationResults
+from predconf._results.evaluated import Evaluated
+from predconf._results.summary import report_section, summarize
+from predconf._storage import Sealed
 
 
 def cross_validate(
@@ -39,66 +45,106 @@ def cross_validate(
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
 ) -> CrossValidationResults:
-    """Cross-validate an estimator, and split what it explains in each test fold.
+    """Cross-validate an estimator, and split what its out-of-fold predictions explain.
 
     Rows that lack the outcome or a confound are dropped before the split.
 
     :param estimator: a scikit-learn estimator or pipeline. It is cloned, never changed.
     :param X: the features, with a row for each row of `data`.
     :param formula: ``pred`` stands for the out-of-fold prediction: for a classifier, the
-        event's probability or else its decision function.
-    :param family: as in `glm`, or ``"multinomial"``.
+        event's probability or else its decision function, and for grades the expected grade.
+    :param family: as in `glm`. For ``"cox"``, a regressor is trained on martingale residuals. Any
+        other estimator gets scikit-survival's array of events and times, and must predict a risk.
     :param cv: a number of unshuffled folds (stratified for classes, and keeping `groups`
-        whole), a scikit-learn splitter, or a list of (train, test) row numbers.
+        whole), a column that gives each row's fold or site, a scikit-learn splitter, or a list of
+        (train, test) row numbers.
     :param groups: a column name or array of dependent rows, such as families.
     """
-    from predconf._crossval.learner import Learner
-    from predconf._crossval.plan import Plan
+    model = {"family": family, "link": link, "event": event, "missing": missing, "context": context}
+    splits = Splits.draw(Call("cross_validate"), formula, data, cv, groups, **model)
+    learner = Learner(estimator, splits.select_rows(X), FoldScoring(splits))
+    warn_if_frozen(estimator)
+    return train_folds(learner, n_jobs)
 
-    options = {"missing": missing, "context": context}
-    plan = Plan(Template(formula, Table(data), family, link, event, options), cv, groups)
-    return CrossValidationResults(Learner(estimator, plan.select_rows(X), plan), n_jobs)
+
+def train_folds(learner: Learner, n_jobs: int | None) -> CrossValidationResults:
+    estimators, predictions = learner.fit_folds(n_jobs)
+    names = estimator_name(learner.estimator), describe_estimator(learner.estimator)
+    training = Sealed((learner.estimator, learner.X, estimators))
+    return CrossValidationResults(learner.scoring, predictions, training, names, n_jobs)
 
 
-class CrossValidationResults(Presentable):
-    """Made by `cross_validate`. It has no parametric p-value: use `permutation_test`."""
+def remarks_on_folds(scoring: FoldScoring) -> list[Finding]:
+    return [found("fold_is_group")] * scoring.within_groups + [found("pooled_folds")] * bool(
+        scoring.pooled
+    )
 
-    def __init__(self, learner: Learner, n_jobs: int | None) -> None:
-        self._learner, self._plan, self._n_jobs = learner, learner.plan, n_jobs
-        self._problem = learner.plan.problem
-        estimators, self._predictions = learner.fit_folds(n_jobs)
-        #: The fitted estimator of each fold.
-        self.estimators = estimators
-        self._folds = self._plan.fold_table(self._predictions)
+
+class CrossValidationResults(Evaluated, kind="cross-validation"):
+    """Made by `cross_validate`: stored out-of-fold predictions, with the means to train again."""
+
+    def __init__(
+        self,
+        scoring: FoldScoring,
+        predictions: Array,
+        training: Sealed,
+        names: tuple[str, str],
+        n_jobs: int | None,
+    ) -> None:
+        self._scoring, self._splits, self._predictions = scoring, scoring.splits, predictions
+        self._training, self._names, self._n_jobs = training, names, n_jobs
+
+    def _record(self) -> dict[str, Any]:
+        record = {"splits": self._splits.to_record(), "predictions": self._predictions}
+        record |= {"training": self._training, "names": self._names}
+        return record | {"verdicts": self._verdicts, "follow_ups": self._follow_ups}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        scoring = FoldScoring(Splits.from_record(record["splits"]))
+        results = cls(scoring, record["predictions"], record["training"], record["names"], None)
+        vars(results).update(_verdicts=record["verdicts"], _follow_ups=record["follow_ups"])
+        return results
+
+    @cached_property
+    def _analysis(self) -> Analysis:
+        return Analysis(self._scoring.evaluations(self._predictions), self._splits.call)
+
+    @cached_property
+    def _verdicts(self) -> Verdicts:
+        return diagnose(self._analysis.first, STRUCTURAL)
+
+    @property
+    def _learner(self) -> Learner:
+        return Learner(*self._training.value[:2], self._scoring)
+
+    @property
+    def estimators(self) -> list[Any]:
+        """The fitted estimator of each fold."""
+        return self._training.value[2]
 
     @property
     def nobs(self) -> int:
         """The number of rows used."""
-        return self._problem.design.nobs
+        return self._splits.nobs
 
     @property
     def predictions(self) -> Any:
         """Each used row's out-of-fold prediction, averaged over any repeats."""
         values = np.ma.masked_invalid(self._predictions[0]).mean(axis=0).filled(np.nan)
-        index = self._problem.design.index
-        if self._problem.multinomial:
-            return pd.DataFrame(values.T, index, self._problem.response.classes)
+        index = self._splits.setup.design.index
+        if len(values) > 1:
+            return pd.DataFrame(values.T, index, self._scoring.outcome.classes)
         return pd.Series(values[0], index, name="pred")
+
+    @cached_property
+    def _folds(self) -> pd.DataFrame:
+        return self._scoring.fold_table(self._predictions)
 
     @property
     def folds(self) -> pd.DataFrame:
-        """Each fold's rows, partition and partial correlation; NaN where it cannot be scored."""
+        """Each fold's own partition, which is overfitted; NaN where it cannot be scored."""
         return self._folds.copy()
-
-    @property
-    def partition(self) -> pd.Series:
-        """The mean of the folds' partitions. Small folds bias its increment upwards."""
-        return self._folds[list(PARTS)].mean()
-
-    @property
-    def partial_corr(self) -> float:
-        """The mean of the folds' partial correlations."""
-        return float(self._folds["partial_corr"].mean())
 
     def permutation_test(
         self,
@@ -117,13 +163,11 @@ class CrossValidationResults(Presentable):
             is not safe under unequal variances.
         :param blocks: shuffle only within these, such as sites.
         :param groups: rows that move as one. The default is the cross-validation's, unless
-            `blocks` lie inside those.
+            `blocks` lie inside those or each fold is one group.
         :param alternative: a trained model should predict in the right direction, so the
             default is one-sided. A prediction of several columns has no direction.
         :param rng: fixes the shuffles. A random estimator needs its own ``random_state``.
         """
-        from predconf._crossval.refitting import permute_refitted
-
         result = permute_refitted(
             self._learner,
             self.estimators,
@@ -136,102 +180,46 @@ class CrossValidationResults(Presentable):
             rng,
             self._n_jobs if n_jobs is None else n_jobs,
         )
-        self._follow_ups["permutation"] = result._section()
-        return result
-
-    @cached_property
-    def _pooled(self) -> Evaluation:
-        """All folds' predictions as one column: for checks and raw scores, never for a test."""
-        plan, design = self._plan, self._problem.design
-        values = np.full((design.table.nrows, self._problem.depth), np.nan)
-        values[design.used] = self.predictions.to_numpy().reshape(design.nobs, -1)
-        problem = (
-            plan.template.problem(values)
-            if values.shape[1] == 1
-            else plan.template.block_problem(values)
-        )
-        if plan.groups is None:
-            return Evaluation(problem)
-        return Evaluation(
-            problem, groups=Grouping.of(plan.groups.codes[problem.design.used[design.used]])
-        )
-
-    def diagnose(self) -> pd.DataFrame:
-        """The checks that concern the permutation test, on the pooled predictions."""
-        from predconf._diagnostics.diagnosis import STRUCTURAL, diagnose
-
-        table = diagnose(self._pooled).loc[STRUCTURAL]
-        return table.replace({"advice": {'model.fit(groups="family")': 'groups="family"'}})
+        return self._kept("permutation", result)
 
     def to_frame(self) -> pd.DataFrame:
+        """The same as `folds`."""
         return self.folds
 
-    def _notes(self) -> list[str]:
-        notes = []
-        if self._plan.pooled:
-            notes.append("The folds are too small to be scored apart, so their rows are pooled.")
-        if unscored := int(self._folds["prediction"].isna().sum()):
-            notes.append(
-                f"The mean leaves out {unscored} of {len(self._folds)} folds, for one value of "
-                "the outcome or too few rows for the confounds."
-            )
-        if self.partial_corr < 0:
-            notes.append("The direction is negative, so the increment is no sign of a good model.")
-        return [
-            *notes,
-            *wording.design_notes(self._problem),
-            "The confounds are fitted within each test fold, so their share is overstated too.",
-            "Folds are not independent, so there is no parametric p-value. Use permutation_test().",
-        ]
-
     def summary(self) -> Summary:
-        from predconf._performance.raw import raw_performance
-        from predconf._results.summary import flags_of
+        """The finding with its tables, flags and notes. It runs `diagnose`."""
+        summary = summarize(self, f"Cross-validated {self._names[0]}")
+        notes = say_all(remarks_on_folds(self._scoring), self._analysis.facts)
+        return replace(summary, notes=[*notes, *summary.notes])
 
-        problem, notes, flags, raw = self._problem, self._notes(), [], ""
-        try:
-            flags = flags_of(self.diagnose())
-            raw = wording.performance_sentence(raw_performance(self._pooled.problem))
-        except PredconfError as error:
-            notes.insert(0, f"The assumptions were not checked. {error}")
-        corr = self.partial_corr
-        columns = problem.depth - 1 or len(problem.prediction_block)
-        chance = np.mean([x.chance(columns) for x in self._plan.folds if x.has_partition])
-        direction = "" if np.isnan(corr) else f"; partial correlation {corr:+.3f}"
-        return Summary(
-            f"Cross-validated {self._estimator_name}: {problem.design.text}",
-            f"Over {len(self._plan.splits)} folds, "
-            f"{wording.partition_sentence(problem, self.partition)} "
-            f"(chance alone gives about {wording.percent(float(chance))}{direction}).",
-            [
-                wording.partition_table(problem, {"mean of folds": self.partition}),
-                ReportTable("Test folds", self.folds, most_rows=10),
-                wording.rows_sentence(problem) + raw,
-            ],
-            flags,
-            notes,
-        )
+    def plot(
+        self,
+        kind: str = "partition",
+        term: str | None = None,
+        *,
+        ax: Any = None,
+        horizon: float | None = None,
+    ) -> Any:
+        """As `Results.plot`. The kind ``"folds"`` puts each fold's partition beside that of all rows."""
+        if kind != "folds":
+            return super().plot(kind, term, ax=ax, horizon=horizon)
+        frame = self._folds[list(PARTS)].dropna().iloc[:20].rename(index=lambda x: f"fold {x}")
+        frame.loc["all rows"] = self.partition
+        return partition_bars(frame, f"Share of {self._scoring.outcome.variation}", ax)
 
     @property
-    def _estimator_name(self) -> str:
-        estimator = self._learner.estimator
-        steps = [step for _, step in getattr(estimator, "steps", [("", estimator)])]
-        return " + ".join(type(step).__name__ for step in steps if hasattr(step, "fit"))
-
-    def plot(self, *, ax: Any = None) -> Any:
-        """The partition in each fold, and their mean."""
-        from predconf._present.plots import partition_bars
-
-        frame = self._folds[list(PARTS)].dropna().iloc[:20].rename(index=lambda x: f"fold {x}")
-        frame.loc["mean"] = self.partition
-        return partition_bars(frame, f"Share of {wording.variation(self._problem)}", ax)
+    def _origin(self) -> str:
+        splits = self._splits
+        return (
+            f"Predictions came from {self._names[1]}, cross-validated in {len(splits.pairs)} folds "
+            f"by {splits.splitter}. "
+        )
 
     def _section(self) -> Section:
-        methods = (
-            f"Predictions came from {self._estimator_name}, cross-validated in "
-            f"{len(self._plan.splits)} folds. {wording.model_methods(self._problem)} It was "
-            f"computed on {'the pooled test rows' if self._plan.pooled else 'each test fold'} "
-            "and averaged."
+        section = report_section(self, self._origin)
+        caption = (
+            "The partition in each test fold, where the confounds are overfitted, and in all rows."
         )
-        figure = Figure("The partition in each test fold.", lambda ax: self.plot(ax=ax))
-        return Section(self.summary(), methods, [figure])
+        figure = Figure(caption, lambda ax: self.plot("folds", ax=ax))
+        table = ReportTable("Test folds, each fitted by itself", self.folds, most_rows=30)
+        return replace(section, figures=[*section.figures, figure], tables=[*section.tables, table])

@@ -9,25 +9,76 @@ from typing import Any
 
 import numpy as np
 
-from predconf._base import Array, PredconfError, check_choice
+from predconf._base import Array, PredconfError, check_choice, warn
 from predconf._crossval.learner import Learner
-from predconf._crossval.plan import Plan
+from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.shortcut import Shortcut, is_linear
+from predconf._findings import found
+from predconf._fit.grouping import Grouping
 from predconf._inference.folds import Fold
 from predconf._inference.pvalues import ALTERNATIVES
-from predconf._inference.resampling.residuals import batch_size
-from predconf._inference.resampling.shuffling import Shuffler
-from predconf._parallel import check_resamples, resolve_seed, run, stream
-from predconf._questions.permutation import PermutationResults
+from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, resample
+from predconf._inference.resampling.shuffling import Shuffler, crossed
+from predconf._model.options import read_grouping, read_groups
+from predconf._parallel import check_resamples, resolve_seed
+from predconf._questions.permutation import PermutationResults, check_shuffler
 
 # The increments of this many permutations give their null mean closely enough.
-_FOR_NULL_MEAN = 200
+FOR_NULL_MEAN = 200
 _REFITS_IN_A_TASK = 4
 
 
-def draw_orders(shuffler: Shuffler, seed: int, numbers: range) -> Array:
+def _blocks_hide_confounding(scoring: FoldScoring, blocks: Grouping) -> bool:
+    """Shuffled features then still predict the confounds, but less well than the real ones."""
+    baseline, outcome = scoring.setup.baseline, scoring.outcome
+    if all(np.ptp(blocks.codes[rows]) == 0 for _, rows in scoring.units):
+        return False
+    trend = baseline.fit.eta.reshape(-1, outcome.depth).T
+    trend = trend - trend.mean(axis=1, keepdims=True)
+    between = blocks.expand(blocks.mean(trend)) + np.zeros_like(trend)
+    unadjusted = baseline.residualize(outcome.stack(between)[None]).kept.any()
+    return bool(unadjusted and np.sum(between**2) > 0.1 * np.sum(trend**2))
+
+
+def shuffler_of_features(scoring: FoldScoring, blocks: Any, groups: Any) -> Shuffler:
+    """Without `blocks` or `groups`, the groups that were split move as wholes."""
+    setup, outcome = scoring.setup, scoring.outcome
+    blocks, groups = read_grouping(setup.design, blocks, "blocks"), read_groups(setup, groups)
+    if blocks and _blocks_hide_confounding(scoring, blocks):
+        warn(
+            "The confounds differ between these blocks, which the formula does not adjust "
+            "for, so the p-value may be too small. Add the blocks to it as a factor."
+        )
+    if groups is None and outcome.matched_sets is None and scoring.groups is not None:
+        inside = blocks and (both := crossed(blocks, scoring.groups)) and both.size == blocks.size
+        groups = None if inside else scoring.groups
+    if groups is None:
+        blocks = crossed(blocks, outcome.levels if outcome.has("strata()") else None)
+    for train, test in scoring.splits.pairs if scoring.keeps_splits else ():
+        roles = np.zeros(setup.design.nobs, np.intp)
+        roles[train], roles[test] = 1, 2
+        blocks = crossed(blocks, Grouping(roles, 3))
+    shuffler = Shuffler(setup.design.nobs, blocks, groups, may_flip=False)
+    check_shuffler(shuffler, {"outcome": outcome.for_regressor})
+    if shuffler.moving_share < 0.5:
+        warn(
+            f"Only {shuffler.moving_share:.0%} of the rows have a like partner to trade places "
+            "with, so the test has little power. If the groups are sites, pass them as blocks=."
+        )
+    return shuffler
+
+
+def folds_for(scoring: FoldScoring, shuffler: Shuffler | None) -> list[Fold]:
+    """Their statistics treat as one unit the rows that move as one."""
+    same = shuffler is None or shuffler.groups is scoring.groups
+    return scoring.folds if same or shuffler is None else scoring.make_folds(shuffler.groups)
+
+
+def draw_orders(shuffler: Shuffler, batch: Batch) -> Array:
     """Each permutation has its own stream, so that any way of batching gives the same ones."""
-    return np.concatenate([shuffler.orders(stream(seed, number), 1) for number in numbers])
+    return np.array([shuffler.orders(rng, 1)[0] for rng in batch.generators()], np.intp).reshape(
+        -1, shuffler.nobs
+    )
 
 
 def pairs_folds(learner: Learner, fitted: Sequence[Any]) -> bool:
@@ -36,7 +87,7 @@ def pairs_folds(learner: Learner, fitted: Sequence[Any]) -> bool:
     The folds of a learner that is not linear correlate less than its instability says, so the
     allowance would narrow its null too far.
     """
-    return learner.plan.shows_stability and is_linear(learner, fitted)
+    return learner.scoring.shows_stability and is_linear(learner, fitted)
 
 
 def predictor(learner: Learner, count: int, quick: bool, paired: bool) -> Callable[[Array], Array]:
@@ -46,8 +97,12 @@ def predictor(learner: Learner, count: int, quick: bool, paired: bool) -> Callab
     return partial(learner.predict, paired=paired)
 
 
-def describe_refits(shuffler: Shuffler, within_folds: bool, blocks: Any) -> str:
-    places = ["folds"] * within_folds + ["blocks"] * (blocks is not None)
+def describe_refits(scoring: FoldScoring, shuffler: Shuffler, blocks: Any) -> str:
+    places = ["folds"] * scoring.keeps_splits + ["strata"] * (
+        scoring.setup.design.strata is not None
+    )
+    if blocks is not None:
+        places.append(f"blocks of {blocks}" if isinstance(blocks, str) else "blocks")
     return (
         "The rows of X were shuffled"
         f"{'' if shuffler.groups is None else ' as whole groups'}"
@@ -57,24 +112,23 @@ def describe_refits(shuffler: Shuffler, within_folds: bool, blocks: Any) -> str:
 
 
 @dataclass(frozen=True)
-class _Job:
-    plan: Plan
+class _Refits:
+    scoring: FoldScoring
     predict: Callable[[Array], Array]
     shuffler: Shuffler
     folds: list[Fold]
-    seed: int
     studentized: bool
 
-    def score(self, numbers: range) -> Array:
+    def __call__(self, batch: Batch) -> Array:
         """Each permutation's statistic and mean fold increment."""
-        plan = self.plan
-        predictions = self.predict(draw_orders(self.shuffler, self.seed, numbers))
-        deltas = np.full(len(numbers), np.nan)
-        wanted = max(_FOR_NULL_MEAN - numbers.start, 0) if self.studentized else len(numbers)
-        if wanted:
-            deltas[:wanted] = plan.increments(plan.own(predictions[:wanted]))[0]
+        scoring, deltas = self.scoring, np.full(len(batch), np.nan)
+        predictions = self.predict(draw_orders(self.shuffler, batch))
+        if wanted := max(FOR_NULL_MEAN - batch.draws.start, 0) if self.studentized else len(batch):
+            deltas[:wanted] = scoring.mean_fold_increments(
+                scoring.splits.without_pairs(predictions[:wanted])
+            )
         return np.array(
-            [plan.statistics(predictions, self.folds) if self.studentized else deltas, deltas]
+            [scoring.statistics(predictions, self.folds) if self.studentized else deltas, deltas]
         )
 
 
@@ -90,48 +144,45 @@ def permute_refitted(
     rng: Any,
     n_jobs: int | None,
 ) -> PermutationResults:
-    plan = learner.plan
+    scoring = learner.scoring
     count, seed = check_resamples(n_resamples), resolve_seed(rng)
     check_choice("statistic", statistic, ("studentized", "delta"))
     check_choice("alternative", alternative, ALTERNATIVES)
     studentized = statistic == "studentized"
-    signed = studentized and (plan.problem.multinomial or len(plan.problem.prediction_block) == 1)
+    signed = studentized and scoring.is_signed
     if alternative == "less" and not signed:
         raise PredconfError('This statistic has no sign, so alternative="less" has no meaning.')
-    shuffler = plan.shuffler(blocks, groups)
-    folds = plan.folds if shuffler.groups is plan.groups else plan.make_folds(shuffler.groups)
-    delta = float(plan.increments(predictions)[0][0])
+    shuffler = shuffler_of_features(scoring, blocks, groups)
+    folds, delta = folds_for(scoring, shuffler), float(scoring.mean_fold_increments(predictions)[0])
+    if np.isnan(delta) and not studentized:
+        raise PredconfError(
+            "No test fold has an increment of its own: each is too small for the confounds, or "
+            "holds one value of the outcome. Use the default statistic."
+        )
 
     quick = Shortcut.applies(learner, fitted)
     paired = studentized and pairs_folds(learner, fitted)
     predict = predictor(learner, count, quick, paired)
     if paired:  # trained anew: the user holds `fitted`, and may have refitted them since
         predictions = predict(np.arange(shuffler.nobs)[None])
-    observed = float(plan.statistics(predictions, folds)[0]) if studentized else delta
+    observed = float(scoring.statistics(predictions, folds)[0]) if studentized else delta
 
-    job = _Job(plan, predict, shuffler, folds, seed, studentized)
-    step = batch_size(shuffler.nobs, 2**22) if quick else _REFITS_IN_A_TASK
-    tasks = [range(start, min(start + step, count)) for start in range(0, count, step)]
-    null, deltas = np.hstack(list(run(_Job.score, job, tasks, n_jobs, "Permutations", quick)))
+    batches = batches_of_draws(
+        count, batch_size(shuffler.nobs, 2**22) if quick else _REFITS_IN_A_TASK, seed
+    )
+    refits = _Refits(scoring, predict, shuffler, folds, studentized)
+    null, deltas = resample(refits, batches, n_jobs, threads=quick)
 
     name = "studentised fold sum" if studentized else "mean fold increment"
-    notes = [
-        "Permutation does not repair a missed curve or interaction; diagnose() looks for those."
-    ]
-    if not studentized:
-        notes.append(
-            "The mean fold increment is not studentised: where outcome and prediction are noisier "
-            "in the same rows, this p-value is far too small. The default statistic is safe."
-        )
-    method = f"{describe_refits(shuffler, plan.keeps_splits, blocks)} The statistic is the {name}."
     return PermutationResults(
         observed,
         null,
         alternative if signed else "two-sided" if studentized else "greater",
         seed,
-        method,
+        f"{describe_refits(scoring, shuffler, blocks)} The statistic is the {name}.",
         name,
-        notes,
+        [found("curves_remain"), *[found("not_studentized")] * (not studentized)],
+        scoring.splits.call,
         delta,
-        float(np.nanmean(deltas)),
+        delta if np.isnan(delta) else float(np.nanmean(deltas)),
     )

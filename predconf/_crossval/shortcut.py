@@ -6,108 +6,146 @@ and kernel ridge are linear in the outcome, so one fit serves every shuffle.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import preprocessing
-from sklearn.base import clone
-from sklearn.decomposition import PCA
-from sklearn.feature_selection import VarianceThreshold
-from sklearn.impute import SimpleImputer
-from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 
 from predconf._base import Array
+from predconf._crossval.estimators import steps_of
 from predconf._crossval.learner import Learner
+from predconf._crossval.splits import Splits
+
+#: From a fold's number, (targets, training rows) values and the rows to predict, to the
+#: (models, targets, rows) predictions of one model or several.
+LinearFit = Callable[[int, Array, Array], Array]
 
 # These ignore both the outcome and the order of the rows. A subclass might not.
 _UNSUPERVISED = (
-    preprocessing.StandardScaler,
-    preprocessing.MinMaxScaler,
-    preprocessing.MaxAbsScaler,
-    preprocessing.RobustScaler,
-    preprocessing.Normalizer,
-    preprocessing.PolynomialFeatures,
-    preprocessing.SplineTransformer,
-    SimpleImputer,
-    VarianceThreshold,
+    "StandardScaler",
+    "MinMaxScaler",
+    "MaxAbsScaler",
+    "RobustScaler",
+    "Normalizer",
+    "PolynomialFeatures",
+    "SplineTransformer",
+    "SimpleImputer",
+    "VarianceThreshold",
 )
 _MAX_HAT_CELLS = 2**24
 
 
-def _steps(estimator: Any) -> list[Any]:
-    if type(estimator) is not Pipeline:
-        return [] if estimator is None or estimator == "passthrough" else [estimator]
-    return [inner for _, step in estimator.steps for inner in _steps(step)]
+def predict_targets(splits: Splits, targets: Array, paired: bool, fit: LinearFit) -> Array:
+    """(models, rounds, targets, rows): the out-of-fold predictions of each (targets, rows)."""
+    fitted = None
+    for number, (train, _) in enumerate(splits.pairs):
+        rounds, rows = splits.rows_to_predict(number, paired)
+        values = fit(number, targets.take(train, axis=-1), rows)
+        if fitted is None:
+            fitted = np.full((len(values), splits.round_count + paired, *targets.shape), np.nan)
+        fitted.swapaxes(1, 2)[:, :, rounds, rows] = values
+    assert fitted is not None
+    return fitted
+
+
+def predict_shuffles(
+    splits: Splits, targets: Array, orders: Array, paired: bool, fit: LinearFit
+) -> Array:
+    """(models, orders, rounds, columns, rows), for orders of X that stay within folds."""
+    depth, nobs = targets.shape
+    places = (np.arange(len(orders) * depth).reshape(-1, depth, 1) * nobs + orders[:, None]).ravel()
+    shuffled = np.empty(len(places))
+    shuffled[places] = np.tile(targets.ravel(), len(orders))
+    fitted = predict_targets(splits, shuffled.reshape(-1, nobs), paired, fit)
+    back = fitted.reshape(*fitted.shape[:2], -1).take(places, axis=2)
+    return back.reshape(*fitted.shape[:2], len(orders), depth, nobs).swapaxes(1, 2)
+
+
+def sklearn_name(step: Any) -> str:
+    """Its class's name, if that class is scikit-learn's own."""
+    return type(step).__name__ if type(step).__module__.startswith("sklearn.") else ""
 
 
 def _is_unsupervised(step: Any) -> bool:
-    if type(step) is PCA:
+    if sklearn_name(step) == "PCA":
         return getattr(step, "_fit_svd_solver", None) in ("full", "covariance_eigh")
-    return type(step) in _UNSUPERVISED
+    return sklearn_name(step) in _UNSUPERVISED
 
 
-def _as_regressor(step: Any) -> Any:
+def as_linear_regressor(step: Any) -> Any:
     """The step as a regressor that is linear in the outcome, or None."""
+    from sklearn.base import clone
+    from sklearn.linear_model import Ridge
+
     options = step.get_params()
     direct = options.get("solver", "auto") in ("auto", "cholesky", "svd")
     if not direct or options.get("positive") or np.ndim(options.get("alpha")) > 0:
         return None
-    if type(step) is RidgeClassifier and options.pop("class_weight") is None:
+    if sklearn_name(step) == "RidgeClassifier" and options.pop("class_weight") is None:
         return Ridge(**options)
-    return clone(step) if type(step) in (Ridge, LinearRegression, KernelRidge) else None
+    return (
+        clone(step) if sklearn_name(step) in ("Ridge", "LinearRegression", "KernelRidge") else None
+    )
 
 
 def is_linear(learner: Learner, fitted: Sequence[Any]) -> bool:
     """Whether the prediction is one column, linear in the outcome, in each `fitted` fold."""
-    if learner.plan.problem.multinomial or (learner.classifier and len(learner.classes) != 2):
+    if learner.outcome.depth > 1 or (learner.classifier and len(learner.classes) != 2):
         return False
-    pipelines = [_steps(estimator) for estimator in fitted]
+    if hasattr(learner.estimator, "steps") and sklearn_name(learner.estimator) != "Pipeline":
+        return False
+    pipelines = [steps_of(estimator, False) for estimator in fitted]
     unsupervised = all(_is_unsupervised(step) for steps in pipelines for step in steps[:-1])
-    return unsupervised and _as_regressor(pipelines[0][-1]) is not None
+    return unsupervised and as_linear_regressor(pipelines[0][-1]) is not None
 
 
 class Shortcut:
     """Has `Learner.predict`'s meaning, for orders that stay within folds."""
 
     def __init__(self, learner: Learner, count: int, paired: bool) -> None:
-        self.plan = plan = learner.plan
-        *preparation, last = _steps(learner.estimator)
-        steps = [*map(clone, preparation), _as_regressor(last)]
-        self._model = Pipeline([(str(number), step) for number, step in enumerate(steps)])
-        self._X, self._target = learner.X, plan.problem.response.y
+        from sklearn.pipeline import make_pipeline
+
+        *preparation, last = steps_of(learner.estimator, False)
+        self._model = make_pipeline(*preparation, as_linear_regressor(last))
+        self._learner, self._splits, self._paired = learner, learner.splits, paired
+        self._target = learner.target
         if learner.classifier:
             self._target = 2.0 * (learner.target == learner.classes[1]) - 1
-        self._paired = paired
-        self._folds = [(train, *plan.asked(x, paired)) for x, (train, _) in enumerate(plan.splits)]
-        self._hats = None
-        nobs = len(self._target)
-        if nobs <= 2 * count and nobs**2 <= _MAX_HAT_CELLS:
-            self._hats = [self._fit(np.eye(len(x)), x, rows) for x, _, rows in self._folds]
-            self._X = None
+        self._hats: list[Array] = []
+        if (nobs := len(self._target)) <= 2 * count and nobs**2 <= _MAX_HAT_CELLS:
+            self._hats = [
+                self._fit(x, np.eye(len(train)), self._splits.rows_to_predict(x, paired)[1])[0]
+                for x, (train, _) in enumerate(self._splits.pairs)
+            ]
 
     @staticmethod
     def applies(learner: Learner, fitted: Sequence[Any]) -> bool:
-        """`fitted` are the estimators of the folds."""
-        dense = not learner.pairwise and not sparse.issparse(learner.X)
-        return dense and learner.plan.keeps_splits and is_linear(learner, fitted)
+        """`fitted` are the estimators of the folds.
 
-    def _fit(self, targets: Array, train: Array, test: Array) -> Array:
-        """(batch, training rows) to (batch, test rows)."""
-        model = clone(self._model).fit(_safe_indexing(self._X, train), targets.T)
-        return model.predict(_safe_indexing(self._X, test)).reshape(len(test), -1).T
+        One shuffle of one fold is also tried both ways. Rounding can depend on the order of the
+        rows, as when a component of no variance is whitened, and some solvers only iterate.
+        """
+        dense = not learner.pairwise and not sparse.issparse(learner.X)
+        if not (dense and learner.scoring.keeps_splits and is_linear(learner, fitted)):
+            return False
+        (train, test), order = learner.splits.pairs[0], np.arange(learner.splits.nobs)
+        order[train] = np.roll(train, 1)[::-1]
+        shortcut, moved = Shortcut(learner, 0, False), np.empty((1, len(order)))
+        moved[0, order] = shortcut._target
+        quick, plain = shortcut._fit(0, moved[:, train], test)[0], learner.fit_fold(0, order)[1]
+        return bool(np.allclose(quick, plain, rtol=0, atol=1e-7 * np.std(shortcut._target)))
+
+    def _fit(self, number: int, targets: Array, rows: Array) -> Array:
+        from sklearn.base import clone
+
+        if self._hats:
+            return (targets @ self._hats[number])[None]
+        train, X = self._splits.pairs[number][0], self._learner.rows
+        model = clone(self._model).fit(X(train, train), targets.T)
+        return model.predict(X(rows, train)).reshape(len(rows), -1).T[None]
 
     def predict(self, orders: Array) -> Array:
-        targets = np.empty(orders.shape)
-        fitted = self.plan.empty(len(orders), self._paired)[:, :, 0]
-        np.put_along_axis(targets, orders, self._target, axis=1)
-        for number, (train, rounds, rows) in enumerate(self._folds):
-            if self._hats is None:
-                fitted[:, rounds, rows] = self._fit(targets[:, train], train, rows)
-            else:
-                fitted[:, rounds, rows] = targets[:, train] @ self._hats[number]
-        return np.take_along_axis(fitted, orders[:, None], axis=2)[:, :, None]
+        return predict_shuffles(self._splits, self._target[None], orders, self._paired, self._fit)[
+            0
+        ]

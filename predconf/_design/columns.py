@@ -20,7 +20,7 @@ class Columns:
     unreadable: dict[int, str]  # why a column is all NaN
 
 
-def read_columns(predictions: Any, table: Table) -> Columns:
+def read_columns(predictions: Any, table: Table, label: str = "predictions") -> Columns:
     """From names of columns of the data, a data frame, a dict, or an array of rows by columns."""
     if isinstance(predictions, str):
         predictions = [predictions]
@@ -29,31 +29,31 @@ def read_columns(predictions: Any, table: Table) -> Columns:
     if isinstance(predictions, pd.Series) and predictions.dtype.kind in "fiu":
         predictions = predictions.to_frame()
     if isinstance(predictions, list | tuple) and len({np.shape(x) for x in predictions}) > 1:
-        raise PredconfError("The rows of predictions differ in length.")
+        raise PredconfError(f"The rows of {label} differ in length.")
     if np.ndim(predictions) == 1 and all(isinstance(name, str) for name in predictions):
         predictions = pd.DataFrame({name: table.column(name) for name in predictions})
-        return _as_columns(predictions, table)
+        return _as_columns(predictions, table, label)
     if hasattr(predictions, "get_columns"):
         predictions = {column.name: column for column in predictions.get_columns()}
     if isinstance(predictions, Mapping):
         predictions = pd.DataFrame({x: table.aligned(y, repr(x)) for x, y in predictions.items()})
     else:
-        table.check_order(predictions, "predictions")
+        table.check_order(predictions, label)
         rows = table.source_rows
         if rows is not None and np.shape(predictions)[:1] == (table.given_rows,):
             predictions = pd.DataFrame(predictions, copy=False).iloc[rows]
-    return _as_columns(predictions, table)
+    return _as_columns(predictions, table, label)
 
 
-def _as_columns(predictions: Any, table: Table) -> Columns:
+def _as_columns(predictions: Any, table: Table, label: str) -> Columns:
     if (
         np.ndim(predictions) not in (1, 2)
         or len(predictions) != table.nrows
         or not np.size(predictions)
     ):
         raise PredconfError(
-            f"predictions must have a row for each of the {table.nrows:,} rows of the data and a "
-            f"column for each prediction; its shape is {np.shape(predictions)}."
+            f"{label} must have a row for each of the {table.nrows:,} rows of the data and a "
+            f"column for each {label[:-1]}; its shape is {np.shape(predictions)}."
         )
     frame = pd.DataFrame(predictions, copy=False)
     if all(dtype.kind in "fiub" for dtype in set(frame.dtypes)):

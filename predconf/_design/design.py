@@ -225,6 +225,33 @@ class Design:
         vars(other).pop("variables", None)
         return other
 
+    def with_values(self, values: Mapping[str, Value]) -> Design:
+        """With other values for some expressions. The columns that they came from stay."""
+        other = copy(self)
+        other.values = {**self.values, **values}
+        return other
+
+    def rebuilt(self, formula: str, columns: Mapping[str, Array], keep: Array | None) -> Design:
+        """On the same data, with these columns, for the rows used, as the prediction."""
+        supplied = {name: np.full(self.table.nrows, np.nan) for name in columns}
+        for name, values in columns.items():
+            supplied[name][self.used] = values
+        rows = self.used.copy()
+        rows[rows] = True if keep is None else keep
+        placeholders = {name: np.zeros(len(rows)) for name in self.prediction}
+        other = Design(
+            formula,
+            self.table,
+            prediction=list(columns),
+            context=self._context,
+            supplied=placeholders | {x: np.where(rows, v, v[rows][0]) for x, v in supplied.items()},
+            keep=None if rows.all() else rows,
+            saved=self._saved,
+            **self._extras,
+        )
+        other.text = self.text
+        return other
+
     def with_prediction(self, columns: Mapping[str, Array]) -> Design:
         """The same design with other values, for the rows used, in the prediction's columns."""
         other = self._copy()

@@ -1,18 +1,23 @@
-"""The checks of a fit, judged and put into words. Only what threatens the test is flagged."""
+"""All the checks of a fit. Only what threatens the test is flagged."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-import pandas as pd
 
-from predconf._base import quoted
-from predconf._diagnostics.extensions import Extension, curves, interactions
-from predconf._inference.checks import Checks, Leftover
-from predconf._model.evaluation import MIN_EVENTS_PER_PARAMETER, Evaluation
-from predconf._model.problem import Problem
+from predconf._base import PredconfError
+from predconf._diagnostics.confounds import confounds_of
+from predconf._diagnostics.dependence import dependence
+from predconf._diagnostics.influence import influence
+from predconf._diagnostics.leftover import any_shape
+from predconf._diagnostics.proportionality import proportionality
+from predconf._diagnostics.structure import missed_curves, missed_interactions
+from predconf._diagnostics.suspects import Sums
+from predconf._findings import Verdict, found
+from predconf._inference.checks import CLEAR, Checks, upper_tail
+from predconf._model.doubts import doubts_about
+from predconf._model.evaluation import Evaluation
 
 CHECKS = (
     "nonlinearity",
@@ -24,163 +29,103 @@ CHECKS = (
     "basis",
     "influence",
     "dependence",
+    "leftover",
+    "weights",
+    "matching",
 )
-# These threaten every test of the prediction, permutation tests too.
-STRUCTURAL = ["nonlinearity", "interaction", "basis", "dependence"]
-UNCHECKED = "Not checked"
-# Strict enough that all checks together rarely flag a right model.
-_CLEAR, _SUSPECT = 0.02, 0.1
-_PERMUTE = "results.permutation_test()"
+#: These threaten every test of the prediction, permutation tests too.
+STRUCTURAL = ("nonlinearity", "interaction", "basis", "dependence", "leftover")
+#: The doubts that are flags, each with its check.
+FLAGGED_DOUBTS = {
+    "few_events": "events",
+    "separation": "separation",
+    "survey_weights": "weights",
+    "matched_sets": "matching",
+}
+_LEAST_RATIO = 1.1
+_FAILURES = (ArithmeticError, np.linalg.LinAlgError, ValueError, IndexError, MemoryError)
+
+Verdicts = dict[str, Verdict]
 
 
-class Verdict(NamedTuple):
-    pvalue: float = np.nan
-    flagged: bool = False
-    advice: str = ""
-    detail: str = ""
+def _is_classical(evaluation: Evaluation) -> bool:
+    return evaluation.options.cov_type == "nonrobust" and evaluation.options.folds is None
 
 
-_Tried = list[tuple[Extension, Leftover | None]]
-
-
-def _try(
-    problem: Problem, checks: Checks, extensions: Iterable[Extension]
-) -> tuple[_Tried, list[str]]:
-    tried: _Tried = []
-    skipped = []
-    for extension in extensions:
-        if extension.columns is None:
-            skipped.append(extension.subject)
-            continue
-        leftover = checks.leftover(problem.stack(extension.columns))
-        tried.append(
-            (
-                Extension(extension.subject, extension.formula, None, extension.outgrows_basis),
-                leftover,
-            )
-        )
-    return tried, skipped
-
-
-def _structure(tried: _Tried, skipped: Sequence[str], problem: str) -> Verdict:
-    found = [(extension, leftover) for extension, leftover in tried if leftover]
-    unchecked = (
-        f"{UNCHECKED}, as too large for these rows: {quoted(skipped, 3)}." if skipped else ""
-    )
-    if not found:
-        return Verdict(detail=unchecked)
-    # The bases tried for one subject overlap, so they count as one and a half tests.
-    tests = (len(found) + len({extension.subject for extension, _ in found})) / 2
-    pvalue = min(tests * min(leftover.pvalue for _, leftover in found), 1.0)
-    threats = [
-        (extension, x)
-        for extension, x in found
-        if x.material
-        and (tests * x.pvalue < _CLEAR or (x.overturns and x.pvalue * np.sqrt(tests) < _SUSPECT))
-    ]
-    if not threats:
-        return Verdict(pvalue, detail=unchecked)
-    # The simplest remedy that does nearly as well as the best one.
-    largest = max(abs(x.shift) for _, x in threats)
-    worst, leftover = next(pair for pair in threats if abs(pair[1].shift) > 0.9 * largest)
-    subjects = ", ".join(dict.fromkeys([worst.subject, *(x.subject for x, _ in threats)]))
-    detail = (
-        f"Outcome and prediction both follow {problem} {subjects}, which the model misses. "
-        f"Adjusting for it would take the prediction's z from {leftover.before:.1f} to about "
-        f"{leftover.after:.1f}."
-    )
-    return Verdict(pvalue, True, worst.formula, detail)
-
-
-def _variance(evaluation: Evaluation, checks: Checks) -> Verdict:
+def _variance(evaluation: Evaluation, checks: Checks) -> Verdicts:
     if checks.categorical:
-        return Verdict()
+        return {}
     pvalue, ratio = checks.unequal_variance()
-    if evaluation.cov_type != "nonrobust" or pvalue > _CLEAR / 5 or ratio < 1.1:
+    threat = _is_classical(evaluation) and ratio >= _LEAST_RATIO
+    weights, verdicts = evaluation.design.weights, {"variance": Verdict(pvalue)}
+    if threat and pvalue <= CLEAR / 5:
+        finding = found("unequal_variance", ratio=ratio, remedy={"cov_type": "HC3"})
+        verdicts["variance"] = Verdict(pvalue, True, finding)
+    if weights is not None and evaluation.setup.weight_type is None and np.ptp(weights):
+        pvalue = checks.imprecise_weights(weights)
+        if pvalue <= CLEAR / 5 and not evaluation.outcome.has_trials and _is_classical(evaluation):
+            finding = found("imprecise_weights", remedy={"weight_type": "sampling"})
+            verdicts["weights"] = Verdict(pvalue, True, finding)
+    return verdicts
+
+
+def _overdispersion(evaluation: Evaluation) -> Verdict:
+    if (excess := evaluation.outcome.overdispersion(evaluation.full)) is None:
+        return Verdict()
+    pvalue, dispersion = upper_tail(excess[0]), evaluation.full.dispersion
+    if not _is_classical(evaluation) or pvalue > CLEAR or dispersion < _LEAST_RATIO:
         return Verdict(pvalue)
-    detail = (
-        "Outcome and prediction are both noisier in the same rows, so the classical standard "
-        f"error is too small by a factor of {ratio:.2f}."
-    )
-    return Verdict(pvalue, True, f'model.fit(cov_type="HC3")  # or {_PERMUTE}', detail)
+    values = {"dispersion": dispersion, "family": evaluation.setup.family.name}
+    return Verdict(pvalue, True, found("overdispersion", remedy={"family": excess[1]}, **values))
 
 
-def _overdispersion(evaluation: Evaluation, checks: Checks) -> Verdict:
-    family = evaluation.problem.family
-    if checks.categorical or not family.known_scale:
-        return Verdict()
-    pvalue, dispersion = checks.overdispersion()
-    if evaluation.cov_type != "nonrobust" or pvalue > _CLEAR or dispersion < 1.1:
-        return Verdict(pvalue)
-    detail = f"The counts vary {dispersion:.1f} times as much as the {family.name} family allows."
-    advice = f'family="quasi{family.name}"  # with the other arguments as they are'
-    return Verdict(pvalue, True, advice, detail)
+def _attempt(name: str, check: Callable[[], Verdict | Verdicts]) -> Verdicts:
+    """A check that fails says so, and never takes the result with it."""
+    try:
+        with np.errstate(all="ignore"):
+            result = check()
+    except _FAILURES as error:
+        reason = str(error) if isinstance(error, PredconfError) else type(error).__name__
+        return {name: Verdict(finding=found("check_failed", error=reason.rstrip(".")))}
+    return {name: result} if isinstance(result, Verdict) else result
 
 
-def _events(evaluation: Evaluation) -> Verdict:
-    events = evaluation.events_per_parameter
-    if events >= MIN_EVENTS_PER_PARAMETER:
-        return Verdict()
-    detail = (
-        f"There are only {events:.1f} informative events for each parameter, so the parametric "
-        "p-value may be too small."
-    )
-    return Verdict(np.nan, True, _PERMUTE, detail)
-
-
-def _separation(evaluation: Evaluation) -> Verdict:
-    if not evaluation.full.separated:
-        return Verdict()
-    detail = (
-        f"The outcome is separated by {quoted(evaluation.separating_terms)}. The likelihood-ratio "
-        "test stands, but Wald values of the diverging coefficients are NaN."
-    )
-    return Verdict(np.nan, True, _PERMUTE, detail)
-
-
-def _influence(evaluation: Evaluation, checks: Checks) -> Verdict:
-    if not evaluation.test_with(evaluation.cov_type).pvalue < 0.05:
-        return Verdict()
-    design, found = evaluation.problem.design, checks.decisive_observations()
-    if not len(found):
-        return Verdict()
-    detail = f"Without {len(found)} of the rows, p would exceed 0.1. Check their values."
-    if design.table.index is not None and design.table.index.is_unique:
-        return Verdict(np.nan, True, f"data.drop(index={design.index[found].tolist()})", detail)
-    places = np.flatnonzero(design.used)[found].tolist()
-    return Verdict(
-        np.nan, True, f"Leave out the rows at positions {places}, counted from 0.", detail
-    )
-
-
-def _dependence(evaluation: Evaluation, checks: Checks) -> Verdict:
-    if evaluation.groups is not None:
-        return Verdict()
-    pvalue, inflation = checks.dependence()
-    if pvalue > _CLEAR or inflation < 1.08:
-        return Verdict(pvalue)
-    detail = (
-        "Neighbouring rows are alike in both outcome and prediction, as relatives, repeated "
-        "visits or an unadjusted site would be. Name the groups, or adjust for them."
-    )
-    return Verdict(pvalue, True, 'model.fit(groups="family")', detail)
-
-
-def diagnose(evaluation: Evaluation) -> pd.DataFrame:
-    problem = evaluation.problem
-    verdicts = dict.fromkeys(CHECKS, Verdict())
-    verdicts |= {"events": _events(evaluation), "separation": _separation(evaluation)}
+def diagnose(evaluation: Evaluation, wanted: Sequence[str] | None = None) -> Verdicts:
+    outcome = evaluation.outcome
+    names = wanted or [*CHECKS, *filter(None, [outcome.proportionality])]
+    verdicts = dict.fromkeys(names, Verdict())
     if evaluation.nested.rank and evaluation.partial_r2 < 1 - 1e-9:
-        checks = Checks(evaluation.nested, problem.clusters(evaluation.groups), problem.depth)
-        bends, skipped = _try(problem, checks, curves(problem.design, problem.depth))
-        pairs = _try(problem, checks, interactions(problem.design, problem.depth))
-        verdicts |= {
-            "nonlinearity": _structure(bends, skipped, "a curve in"),
-            "basis": _structure([x for x in bends if x[0].outgrows_basis], (), "a curve in"),
-            "interaction": _structure(*pairs, "the interaction of"),
-            "variance": _variance(evaluation, checks),
-            "overdispersion": _overdispersion(evaluation, checks),
-            "influence": _influence(evaluation, checks),
-            "dependence": _dependence(evaluation, checks),
+        checks = Checks(evaluation.nested, evaluation.clusters)
+        sums, confounds = Sums(checks), confounds_of(evaluation.design)
+        each: dict[str, Callable[[], Verdict | Verdicts]] = {
+            "nonlinearity": lambda: missed_curves(sums, outcome, confounds),
+            "interaction": lambda: missed_interactions(sums, outcome, confounds),
+            "variance": lambda: _variance(evaluation, checks),
+            "overdispersion": lambda: _overdispersion(evaluation),
+            "influence": lambda: influence(evaluation, checks, confounds),
+            "dependence": lambda: dependence(evaluation, checks, confounds),
+            "leftover": lambda: any_shape(evaluation, sums, confounds),
+            outcome.proportionality: lambda: proportionality(evaluation),
         }
-    return pd.DataFrame(list(verdicts.values()), list(verdicts))
+        for name in (x for x in each if x in names):
+            verdicts |= _attempt(name, each[name])
+        _prefer_specific(verdicts)
+    for doubt in doubts_about(evaluation):
+        if FLAGGED_DOUBTS.get(doubt.code) in names:
+            verdicts[FLAGGED_DOUBTS[doubt.code]] = Verdict(np.nan, True, doubt)
+    return verdicts
+
+
+def _prefer_specific(verdicts: Verdicts) -> None:
+    """Where a curve or a pair is missed, neighbours are alike for that reason. Its remedy is next."""
+    leftover = verdicts.get("leftover", Verdict())
+    if leftover.finding and leftover.flagged and not leftover.finding.values["remedy"]:
+        for specific in (verdicts[x] for x in ("nonlinearity", "interaction") if x in verdicts):
+            if specific.flagged and specific.finding:
+                remedy = {"remedy": specific.finding.values["remedy"]}
+                finding = found("leftover", **{**leftover.finding.values, **remedy})
+                verdicts["leftover"] = Verdict(leftover.pvalue, True, finding)
+
+
+def structural(verdicts: Mapping[str, Verdict]) -> Verdicts:
+    return {name: verdicts[name] for name in STRUCTURAL}

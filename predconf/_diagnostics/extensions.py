@@ -3,38 +3,36 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import combinations
+from functools import partial, reduce
 
 import numpy as np
 
 from predconf._base import Array
 from predconf._design.design import Design
-from predconf._design.formula import Term, spell
+from predconf._design.formula import Term
 from predconf._design.limits import MAX_BASIS
-from predconf._design.splines import ns
-from predconf._design.values import (
-    Factor,
-    RandomIntercept,
-    as_factor,
-    row_products,
-)
-from predconf._design.variants import confound_names, is_curve, source_of, with_confounds
+from predconf._design.values import Numeric, Smooth, row_products
+from predconf._design.variants import is_curve, source_of, with_confounds
+from predconf._diagnostics.confounds import Confound
+from predconf._model.remarks import LABEL_LIKE
 
-_MAX_CODES = 25  # so few whole numbers may be labels
 _MAX_WIDTH = 150
 _MAX_CELLS = 60_000_000
-_MAX_PAIRS = 300
 
 
 @dataclass(frozen=True)
 class Extension:
     subject: str
-    formula: str
-    columns: Array | None  # None where it is too large to try
+    formula: Callable[[], str]
+    columns: Callable[[], Array]
+    width: int
     outgrows_basis: bool = False
+
+    def is_affordable(self, nobs: int, depth: int) -> bool:
+        cells = self.width * nobs * depth * max(depth - 1, 1)
+        return self.width <= min(_MAX_WIDTH, nobs / 3) and cells <= _MAX_CELLS
 
 
 def rewrite(design: Design, add: str, drop: Sequence[Term] = ()) -> str:
@@ -42,94 +40,78 @@ def rewrite(design: Design, add: str, drop: Sequence[Term] = ()) -> str:
     return with_confounds(design, [*kept, add])
 
 
-class Confound:
-    """One column of the data, as the confound terms use it."""
-
-    def __init__(self, design: Design, name: str) -> None:
-        self.design, self.name, self.values = design, name, design.variables[name]
-        self.terms = [x for x in design.confound_terms if name in design.variables_of(x)]
-        sources = [x for term in self.terms for x in term if name in design.variables_of((x,))]
-        plain = all(x in design.formula.lookups for x in sources)
-        # A column that is only cut at a threshold is still a number with a curve to miss.
-        as_labels = any(
-            isinstance(value := design.values[x], RandomIntercept)
-            or (isinstance(value, Factor) and len(value.levels) == self.distinct)
-            for x in sources
+def curves(confound: Confound) -> list[Extension]:
+    """From the simplest to the most flexible."""
+    design, name = confound.design, confound.spelling
+    if not confound.numeric or confound.distinct < 3:
+        return []
+    bases = [x for x in confound.terms if len(x) == 1 and is_curve(design, x[0])]
+    own = [x for x in bases if design.variables_of(x) == [confound.name]]
+    values = [design.values[term[0]] for term in own]
+    size = max((len(x.columns) for x in values if isinstance(x, Numeric | Smooth)), default=0)
+    k = min(2 * (size + 1), MAX_BASIS)
+    options = dict.fromkeys((4, max(12, k)), f"s({name}, k={k})" if k > 20 else f"s({name})")
+    if confound.may_be_codes:
+        most = 0 if LABEL_LIKE.search(confound.name) else confound.distinct / 2
+        options = {df: term for df, term in options.items() if df < most}
+        options[confound.distinct - 1] = f"C({name})"
+    return [
+        Extension(
+            confound.name,
+            partial(rewrite, design, term, confound.plain_terms + own),
+            partial(confound.basis, df := max(min(wanted, design.nobs // 4), 2)),
+            confound.width(df),
+            bool(bases),
         )
-        self.numeric = self.values.dtype.kind == "f" and not as_labels
-        labelled = self.numeric or self.values.dtype.kind != "f" or plain
-        self.spelling = spell(name) if labelled else f"C({spell(name)})"
-        self.plain_terms = [x for x in self.terms if len(x) == 1 and x[0] in design.formula.lookups]
-
-    @cached_property
-    def distinct(self) -> int:
-        return int(self.values.nunique())
-
-    def dummies(self) -> Array:
-        factor = as_factor(self.values)
-        return 1.0 * (factor.codes == np.arange(1, len(factor.levels))[:, None])
-
-    def width(self, df: int) -> int:
-        return min(df, self.distinct - 1) if self.numeric else self.distinct - 1
-
-    def basis(self, df: int) -> Array:
-        """Centred, so that a product of two holds little of either's own curve."""
-        whole = not self.numeric or df >= self.distinct - 1
-        columns = self.dummies() if whole else ns(self.values, df).columns
-        return columns - columns.mean(axis=1, keepdims=True)
+        for wanted, term in options.items()
+    ]
 
 
-def _confounds(design: Design) -> list[Confound]:
-    names = confound_names(design)
-    return [confound for name in sorted(names) if (confound := Confound(design, name)).distinct > 1]
+def step(confound: Confound, residuals: Array) -> Extension:
+    """A jump, where it would best fit these residuals of the observations."""
+    values = confound.values.to_numpy()
+    order = np.argsort(values)
+    ordered, sums = values[order], np.abs(np.cumsum(residuals[order]))[:-1]
+    place = int(np.argmax(sums * (np.diff(ordered) > 0)))
+    low, high = ordered[place : place + 2]
+    # The shortest number that lies between the two rows.
+    rounded = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 18))
+    cut = next((x for x in rounded if low <= x < high), low)
+    term = f"I({confound.spelling} > {repr(float(cut)).removesuffix('.0')})"
+    formula = partial(rewrite, confound.design, term)
+    return Extension(confound.name, formula, lambda: 1.0 * (values > cut)[None], 1)
 
 
-def _affordable(width: int, nobs: int, depth: int) -> bool:
-    return (
-        width <= min(_MAX_WIDTH, nobs / 3)
-        and width * nobs * depth * max(depth - 1, 1) <= _MAX_CELLS
+def _product(confounds: Sequence[Confound], df: int) -> Array:
+    return reduce(row_products, (confound.basis(df) for confound in confounds))
+
+
+def interactions(pair: Sequence[Confound]) -> list[Extension]:
+    first, second = sorted(pair, key=lambda confound: not confound.numeric)
+    options = {1: partial(rewrite, first.design, f"{first.spelling}:{second.spelling}")}
+    if first.numeric and first.distinct > 4:
+        options[3] = partial(_curved_interaction, first.design, first, second)
+    return [
+        Extension(
+            f"{first.name} by {second.name}",
+            formula,
+            partial(_product, (first, second), df),
+            first.width(df) * second.width(df),
+        )
+        for df, formula in options.items()
+    ]
+
+
+def full_product(confounds: Sequence[Confound]) -> Extension:
+    """The interaction of three confounds or more, with all that it contains."""
+    term = " * ".join(confound.spelling for confound in confounds)
+    ones = np.ones((1, confounds[0].design.nobs))
+    return Extension(
+        term,
+        partial(rewrite, confounds[0].design, term, [y for x in confounds for y in x.plain_terms]),
+        lambda: reduce(row_products, (np.vstack([ones, x.basis(1)]) for x in confounds))[1:],
+        int(np.prod([confound.width(1) + 1.0 for confound in confounds])) - 1,
     )
-
-
-def curves(design: Design, depth: int) -> Iterator[Extension]:
-    for confound in _confounds(design):
-        if not confound.numeric or confound.distinct < 3:
-            continue
-        name, values = confound.spelling, confound.values
-        bases = [x for x in confound.terms if len(x) == 1 and is_curve(design, x[0])]
-        own = [x for x in bases if design.variables_of(x) == [confound.name]]
-        size = max((len(design.values[x[0]].columns) for x in own), default=0)  # type: ignore[union-attr]
-        k = min(2 * (size + 1), MAX_BASIS)
-        term = f"s({name}, k={k})" if k > 20 else f"s({name})"
-        smooth = rewrite(design, term, confound.plain_terms + own)
-        options = dict.fromkeys((4, max(12, k)), smooth)
-        if confound.distinct <= _MAX_CODES and np.all(values == np.round(values)):
-            options = {df: smooth for df in options if df < confound.distinct / 2}
-            options[confound.distinct - 1] = rewrite(
-                design, f"C({name})", confound.plain_terms + own
-            )
-        for place, (df, formula) in enumerate(options.items()):
-            df = max(min(df, design.nobs // 4), 2)
-            if _affordable(confound.width(df), design.nobs, depth):
-                yield Extension(confound.name, formula, confound.basis(df), bool(bases))
-            elif place == 0:
-                yield Extension(confound.name, formula, None)
-
-
-def interactions(design: Design, depth: int) -> Iterator[Extension]:
-    for number, pair in enumerate(combinations(_confounds(design), 2)):
-        first, second = sorted(pair, key=lambda confound: not confound.numeric)
-        subject = f"{first.name} by {second.name}"
-        options = {1: rewrite(design, f"{first.spelling}:{second.spelling}")}
-        if first.numeric and first.distinct > 4:
-            options[3] = _curved_interaction(design, first, second)
-        for df, formula in options.items():
-            if number < _MAX_PAIRS and _affordable(
-                first.width(df) * second.width(df), design.nobs, depth
-            ):
-                yield Extension(subject, formula, row_products(first.basis(df), second.basis(df)))
-            elif df == 1:
-                yield Extension(subject, formula, None)
 
 
 def _curved_interaction(design: Design, first: Confound, second: Confound) -> str:

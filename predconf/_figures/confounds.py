@@ -86,31 +86,22 @@ def _spanning_rows(x: Array, rows: Array) -> Array:
     return rows[first[np.union1d(even, _spread(len(distinct), _CURVE_POINTS))]]
 
 
-def _scale_label(evaluation: Evaluation) -> str:
-    problem = evaluation.problem
-    name, link, classes = problem.design.outcome_name, problem.family.link, problem.response.classes
-    if problem.multinomial:
-        return f"log odds against {name} = {classes[0]}"
-    name = f"{name} = {classes[1]}" if classes else name
-    return {"identity": name, "logit": f"log odds of {name}"}.get(link, f"{link} of mean {name}")
-
-
 class _Confound:
     def __init__(self, evaluation: Evaluation, terms: list[Term]) -> None:
-        problem = evaluation.problem
-        self.design, self.label = problem.design, group_label(problem.design, terms)
+        outcome = evaluation.outcome
+        self.design, self.label = evaluation.design, group_label(evaluation.design, terms)
         self.effects = [("", Effect(evaluation, terms))]
-        if problem.multinomial:
-            others = list(enumerate(problem.response.classes))[1:]
+        if outcome.depth > 1:
+            others = list(enumerate(outcome.classes))[1:]
             self.effects = [(str(name), Effect(evaluation, terms, k)) for k, name in others]
-        scale = _scale_label(evaluation)
+        scale = outcome.scale_name
         self.axis = f"Effect on {style.shorten(scale, 34)}\n(confound-only model)"
         self.caption = (
             f"The effect of {self.label} on {scale} in the confound-only model, centred at zero"
         )
         self.intervals = "pointwise 95% intervals"
-        if evaluation.cov_type != "nonrobust":
-            self.intervals += f" ({evaluation.cov_type} covariance)"
+        if evaluation.options.cov_type != "nonrobust":
+            self.intervals += f" ({evaluation.options.cov_type} covariance)"
 
     def refuse(self, reason: str) -> PredconfError:
         return PredconfError(f"{self.label} cannot be drawn: {reason}.")
@@ -161,7 +152,7 @@ def _joined(outcome: str, cell: str) -> str:
 
 def confound_figure(evaluation: Evaluation, terms: list[Term]) -> Figure:
     """Raises where the terms have no picture."""
-    design, confound = evaluation.problem.design, _Confound(evaluation, terms)
+    design, confound = evaluation.design, _Confound(evaluation, terms)
     names = design.variables_of(sum(terms, ()))
     if not names or not all(design.variables_of((source,)) for source in sum(terms, ())):
         raise confound.refuse("it is not a function of the data's columns")

@@ -36,27 +36,27 @@ class Effect:
 
     def __init__(self, evaluation: Evaluation, terms: list[Term], outcome: int = 1) -> None:
         self._evaluation, self._fit = evaluation, evaluation.baseline.fit
-        self._problem = problem = evaluation.problem
-        matrix, space = problem.confound_matrix, self._fit.space
+        self._setup = setup = evaluation.setup
+        matrix, space = setup.confound_matrix, self._fit.space
         self._own = np.array([owner in terms for owner in matrix.owners], dtype=bool)
         self._absorbed = bool(matrix.absorbed and matrix.absorbed.term in terms)
 
         # The centre is weighted by information, so that a separated level cannot drag it away.
-        weights = self._fit.solver.gram.root_weights**2
+        weights = self._fit.root_weights**2
         self._classes = np.ones(1)
-        if problem.multinomial:
-            self._classes = problem.class_contrasts[:, outcome] - problem.class_contrasts[:, 0]
-            weights = 1 / (1 / weights[:: problem.depth] + 1 / weights[outcome :: problem.depth])
+        if (depth := setup.outcome.depth) > 1:
+            self._classes = setup.outcome.against_reference[outcome - 1]
+            weights = 1 / (1 / weights[::depth] + 1 / weights[outcome::depth])
         self._weights = weights / weights.sum()
 
-        intercept = int(problem.multinomial or space.random)
+        intercept = int(setup.has_intercept_column(matrix))
         shape = (intercept + len(self._own), len(self._classes), space.to_raw.shape[1])
         self._by_class = space.to_raw.reshape(shape)[intercept:]
         self._to_raw = self._classes @ self._by_class[self._own]
 
     @property
     def _columns(self) -> Array:
-        return self._problem.confound_matrix.columns[self._own]
+        return self._setup.confound_matrix.columns[self._own]
 
     def _at_rows(self, coef: Array) -> Array:
         space = self._fit.space
@@ -78,10 +78,10 @@ class Effect:
     def identified(self) -> bool:
         """False where a dropped column is a copy that mixes these terms with others."""
         dropped = ~self._by_class.any(axis=(1, 2))
-        columns = self._problem.confound_matrix.columns[dropped]
+        columns = self._setup.confound_matrix.columns[dropped]
         for column, own in zip(columns, self._own[dropped], strict=True):
             column = column - column.mean()
-            coef = self._fit.solver.regress(self._problem.stack(column[None])[:1])[0]
+            coef = self._fit.regress(self._setup.outcome.stack(column[None])[:1])[0]
             moved = self._at_rows(coef) - own * self._classes[0] * column
             if np.ptp(moved) > 1e-4 * np.ptp(column) > 0:
                 return False
@@ -89,8 +89,7 @@ class Effect:
 
     @cached_property
     def _covariance(self) -> Covariance:
-        evaluation = self._evaluation
-        return self._problem.covariance(self._fit, evaluation.cov_type, evaluation.groups)
+        return self._evaluation.covariance_of(self._fit)
 
     def _contrasts(self, rows: Array) -> Array:
         space, columns = self._fit.space, self._columns

@@ -9,7 +9,6 @@ import pandas as pd
 from scipy import special
 
 from predconf._base import Array, PredconfError
-from predconf._inference.covariance import dispersion
 from predconf._model.evaluation import Evaluation
 from predconf._present import fitplots, style
 from predconf._present.document import Figure
@@ -19,7 +18,7 @@ _MOST_QUANTILES = 2_000
 _JITTER_SEED = 7_305_918_246
 
 
-def _bins(x: Array, y: Array, weights: Array | None = None) -> pd.DataFrame:
+def binned_means(x: Array, y: Array, weights: Array | None = None) -> pd.DataFrame:
     """Means of y in bins of about equal size. Tied values of x stay in one bin."""
     known = np.isfinite(y)
     weights = (np.ones(len(x)) if weights is None else weights)[known]
@@ -35,66 +34,63 @@ def _bins(x: Array, y: Array, weights: Array | None = None) -> pd.DataFrame:
 
 
 def _stacking(evaluation: Evaluation) -> str:
-    return " Each row has a point for each class." * evaluation.problem.multinomial
+    return " Each row has a point for each class." * (evaluation.outcome.depth > 1)
 
 
 def added_variable(evaluation: Evaluation) -> Figure:
-    problem, nested = evaluation.problem, evaluation.nested
+    outcome, nested, design = evaluation.outcome, evaluation.nested, evaluation.design
     if nested.rank == 0:
         raise PredconfError(
             "The prediction is a function of the confounds, so nothing of it is left to draw."
         )
-    outcome, before = problem.outcome, problem.outcome.mean(evaluation.baseline.fit.eta)
+    before = outcome.expected(evaluation.baseline.fit)
     y, contribution = outcome.y - before, nested.coef @ nested.directions
-    if nested.rank == 1 and not problem.multinomial:
+    if nested.rank == 1 and outcome.depth == 1:
         place = nested.residuals.kept[0].argmax()
-        name, aside = problem.prediction_matrix.names[place], ""
+        name, aside = evaluation.setup.prediction_matrix.names[place], ""
         x = nested.directions[0] / nested.residuals.mix[0, place, place]
     else:
         name, x = "The prediction's fitted term", contribution
         aside = " The term was fitted to this outcome, so some slope arises even from noise."
-    if problem.family.linear:
+    if outcome.linear:
         ends = np.array([x.argmin(), x.argmax()])
         line = x[ends], contribution[ends]
     else:
-        gain = _bins(x, outcome.mean(evaluation.full.eta) - before, outcome.weights)
+        gain = binned_means(x, outcome.expected(evaluation.full) - before, outcome.weights)
         line = gain["x"].to_numpy(), gain["mean"].to_numpy()
-    target, classes = problem.design.outcome_name, problem.response.classes
-    if classes and not problem.multinomial:
-        target = f"{target} = {classes[1]}"
-    left = "beyond the confounds" if problem.design.confound_terms else "centred"
-    labels = f"{style.shorten(name)} ({left})", f"{style.shorten(target, 34)}\n({left})"
+    left = "beyond the confounds" if design.confound_terms else "centred"
+    labels = f"{style.shorten(name)} ({left})", f"{style.shorten(outcome.target, 34)}\n({left})"
     return Figure(
         "Added-variable plot: what the confounds leave of the outcome, against what they leave "
         f"of the prediction.{aside}{_stacking(evaluation)}",
-        partial(fitplots.binned_scatter, x, y, _bins(x, y, outcome.weights), *labels, line=line),
+        partial(
+            fitplots.binned_scatter, x, y, binned_means(x, y, outcome.weights), *labels, line=line
+        ),
     )
 
 
 def _standardized(evaluation: Evaluation) -> Array:
     """Pearson residuals of unit variance. Rows that the model fits exactly have none."""
     fit = evaluation.full
-    free = 1 - fit.solver.leverage
-    variance = dispersion(fit) * np.where(free > 1e-9, free, np.nan)
-    return evaluation.problem.family.sign * fit.pearson / np.sqrt(np.maximum(variance, 1e-300))
+    free = 1 - fit.leverage
+    variance = fit.scale * np.where(free > 1e-9, free, np.nan)
+    return evaluation.outcome.sign * fit.pearson / np.sqrt(np.maximum(variance, 1e-300))
 
 
 def _against_fitted(
     evaluation: Evaluation, y: Array, ylabel: str, reference: float | None, caption: str
 ) -> Figure:
-    problem = evaluation.problem
-    x = problem.outcome.mean(evaluation.full.eta)
-    xlabel = "Fitted probability" if problem.response.classes else "Fitted value"
-    draw = partial(fitplots.binned_scatter, x, y, _bins(x, y), xlabel, ylabel, reference=reference)
+    x, xlabel = evaluation.outcome.position(evaluation.full), evaluation.outcome.expected_name
+    draw = partial(
+        fitplots.binned_scatter, x, y, binned_means(x, y), xlabel, ylabel, reference=reference
+    )
     return Figure(caption + _stacking(evaluation), draw)
 
 
 def residuals(evaluation: Evaluation) -> Figure:
-    problem = evaluation.problem
-    if problem.response.classes:
-        # Pearson residuals of rare classes are so large that they would hide the means.
-        y = problem.outcome.y - problem.outcome.mean(evaluation.full.eta)
-        label = "Outcome less fitted probability"
+    outcome = evaluation.outcome
+    if label := outcome.residual_name:
+        y = outcome.y - outcome.expected(evaluation.full)
     else:
         y, label = _standardized(evaluation), "Standardised residual"
     caption = "Residuals of the full model. A trend in their means points to a missed curve."
@@ -102,43 +98,22 @@ def residuals(evaluation: Evaluation) -> Figure:
 
 
 def scale(evaluation: Evaluation) -> Figure:
+    evaluation.outcome.require('plot("scale")')
     y = np.sqrt(np.abs(_standardized(evaluation)))
     caption = "Spread of the residuals. A trend points to variance that the model does not expect."
     return _against_fitted(evaluation, y, "√|standardised residual|", None, caption)
 
 
-def _probability_limits(evaluation: Evaluation) -> tuple[Array, Array] | None:
-    """The fitted probability of an outcome below, and up to, each row's; None without one."""
-    problem, outcome = evaluation.problem, evaluation.problem.outcome
-    name, y, mean = problem.family.name, outcome.y, outcome.mean(evaluation.full.eta)
-    weights = np.ones(len(y)) if outcome.weights is None else outcome.weights
-    if problem.multinomial:
-        chosen = y == 1
-        upper = mean.reshape(-1, problem.depth).cumsum(axis=1).ravel()[chosen]
-        return upper - mean[chosen], upper
-    if name == "binomial":
-        trials = np.ones(len(y)) if problem.response.classes else weights.round()
-        count = (y * trials).round()
-        below, upto = (special.bdtr(k, trials.astype(int), mean) for k in (count - 1, count))
-        return np.where(count > 0, below, 0), upto
-    if name == "poisson":
-        count = y.round()
-        return np.where(count > 0, special.pdtr(count - 1, mean), 0), special.pdtr(count, mean)
-    if name == "gamma":
-        shape = weights / max(dispersion(evaluation.full), 1e-300)
-        return (special.gammainc(shape, shape * y / mean),) * 2
-    return None
-
-
 def qq(evaluation: Evaluation) -> Figure:
-    if (limits := _probability_limits(evaluation)) is None:
+    evaluation.outcome.require('plot("qq")')
+    if (limits := evaluation.outcome.probability_limits(evaluation.full)) is None:
         values, label = _standardized(evaluation), "Standardised residual"
     else:
         # Dunn and Smyth's residuals, which are normal under the model even for small counts.
         below, upto = limits
         level = below + (upto - below) * np.random.default_rng(_JITTER_SEED).random(len(below))
         values = special.ndtri(level.clip(1e-15, 1 - 1e-15))
-        discrete = evaluation.problem.family.discrete
+        discrete = evaluation.outcome.discrete
         label = "Randomised quantile residual" if discrete else "Quantile residual"
     values = np.sort(values[np.isfinite(values)])
     expected = special.ndtri((np.arange(len(values)) + 0.5) / len(values))

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from predconf._base import Array
-from predconf._fit.families import Outcome
+from predconf._fit.factorised import Factorised
 from predconf._fit.irls import DEVIANCE_ONLY, EXACT, Fit, fit_glm
+from predconf._fit.likelihood import Information, Likelihood
 from predconf._fit.reml import fit_smooth, smoothing_ceiling, smoothing_for
 from predconf._fit.solver import Gram, Solver
 from predconf._fit.space import ROUNDING, Space, orthonormalize
@@ -50,20 +51,34 @@ class Gains:
     separated: Array
 
 
-class Adjuster:
+class Adjuster(Factorised):
     """Removes the confounds from candidates, with given working weights and smoothing."""
 
     def __init__(self, solver: Solver, log_lambda: Array) -> None:
-        self.solver, self.space, self.log_lambda = solver, solver.space, log_lambda
+        self.solver, self.log_lambda = solver, log_lambda
+
+    @staticmethod
+    def least_squares(space: Space, weights: Array | None = None) -> Adjuster:
+        """On the whole span, with no smoothing. The weights may be a batch."""
+        gram = Gram(space, Information(weights))
+        ridge = 1e-10 * gram.totals.sum(axis=-1, keepdims=True) * space.mean_squares
+        return Adjuster(Solver(gram, ridge * space.penalties.any(axis=0)), np.zeros(0))
+
+    def reweighted(self, weights: Array | None) -> Adjuster:
+        """With other weights, and a penalty of the same relative strength."""
+        gram = Gram(self.space, Information(weights))
+        ratio = gram.totals.sum() / self.solver.gram.totals.sum()
+        return Adjuster(Solver(gram, self.penalty * ratio), self.log_lambda + np.log(ratio))
 
     def on_rows(self, rows: Array) -> Adjuster:
         space, weights = self.space.take(rows), self.solver.gram.weights
-        gram = Gram(space, None if weights is None else weights[rows])
+        gram = Gram(space, Information(None if weights is None else weights[rows]))
         return Adjuster(Solver(gram, np.exp(self.log_lambda) @ space.penalties), self.log_lambda)
 
     @cached_property
     def _unweighted(self) -> Gram:
-        return self.solver.gram if self.solver.gram.weights is None else Gram(self.space, None)
+        gram = self.solver.gram
+        return gram if gram.weights is None else Gram(self.space, Information(None))
 
     @cached_property
     def _ceiling(self) -> Array:
@@ -133,7 +148,7 @@ class Adjuster:
 class Baseline(Adjuster):
     """The confound model, fitted and factorised once."""
 
-    def __init__(self, space: Space, outcome: Outcome, log_lambda: Array | None = None) -> None:
+    def __init__(self, space: Space, outcome: Likelihood, log_lambda: Array | None = None) -> None:
         if space.penalized and log_lambda is None:
             self.fit, log_lambda = fit_smooth(space, outcome)
         else:
@@ -165,7 +180,7 @@ class Baseline(Adjuster):
     def gains(self, residuals: Residuals) -> Gains:
         values = residuals.values
         count, width, nobs = values.shape
-        if self.outcome.family.linear:
+        if self.outcome.linear:
             information, outside = self.information(residuals)
             covariance, score = np.linalg.inv(information), values @ self.fit.score
             coef = np.vecdot(covariance, score[:, None])
@@ -176,7 +191,7 @@ class Baseline(Adjuster):
             return Gains(
                 np.vecdot(coef, score), coef, covariance, np.vecdot(left, left), fine, ~fine
             )
-        tolerance = DEVIANCE_ONLY if self.outcome.family.known_scale else EXACT
+        tolerance = DEVIANCE_ONLY if self.outcome.known_scale else EXACT
         pieces = []
         for part in batches(count, (len(self.space.columns) + width + 4) * nobs, 2**18):
             fit = self._fit_with(self.space.beside(values[part]), residuals.kept[part], tolerance)

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from predconf._base import Array
+from predconf._storage import Storable
 
 # Below these sizes one matrix product beats a bincount for each vector.
 _DENSE_LEVELS = 64
@@ -16,7 +17,7 @@ _CACHED_ROWS = 2**15
 
 
 @dataclass(frozen=True)
-class Grouping:
+class Grouping(Storable, kind="grouping"):
     codes: Array
     size: int
 
@@ -62,6 +63,12 @@ class Grouping:
             for total, row in zip(sums, values[:, rows], strict=True):
                 total += np.bincount(self.codes[rows], row * weights[rows], self.size)
         return sums
+
+    def mean(self, values: Array) -> Array:
+        return self.sum(values) / self.counts
+
+    def take(self, rows: Array) -> Grouping:
+        return Grouping.of(self.codes[rows])
 
     def expand(self, values: Array, rows: slice = slice(None)) -> Array:
         """(..., levels) to something that broadcasts against (..., n)."""

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from predconf._base import Array
-from predconf._fit.families import Outcome
 from predconf._fit.irls import Fit, fit_glm
+from predconf._fit.likelihood import Likelihood
 from predconf._fit.solver import Gram, Solver
 from predconf._fit.space import Space
 from predconf._fit.spectrum import minimize_single
@@ -197,27 +197,25 @@ def smoothing_for(gram: Gram, responses: Array, ceiling: Array) -> Array:
 def _working_criterion(fit: Fit) -> Criterion:
     """A least-squares criterion whose gradient at this fit is that of Laplace's REML."""
     gram, outcome = fit.solver.gram, fit.outcome
-    family = outcome.family
     eta = fit.eta - np.average(fit.eta, weights=gram.weights)
     weighted = gram.weigh(eta[None])[0]
     total = fit.deviance + (2 * fit.score + weighted) @ eta
     vectors = (fit.score + weighted)[None]
-    if not family.linear:
+    if not outcome.linear:
         # The weights move with lambda, which moves log det H. Differences of squares carry that.
-        at = fit.eta if outcome.offset is None else fit.eta + outcome.offset
-        tilt = fit.solver.leverage * family.weight_slope(at) / 2
-        if not family.known_scale:
+        tilt = fit.solver.leverage * outcome.weight_slope(fit.eta, fit.information) / 2
+        if not outcome.known_scale:
             tilt *= fit.deviance / (len(eta) - fit.edf)
         vectors = np.stack([vectors[0] - tilt, tilt])
     signs = np.array([1.0, -1.0])[: len(vectors)]
     rhs = gram.space.project(vectors)[None]
-    return Criterion(gram, rhs, np.array([total]), signs, 1, family.known_scale)
+    return Criterion(gram, rhs, np.array([total]), signs, 1, outcome.known_scale)
 
 
-def fit_smooth(space: Space, outcome: Outcome) -> tuple[Fit, Array]:
+def fit_smooth(space: Space, outcome: Likelihood) -> tuple[Fit, Array]:
     """The model with REML smoothing, and its log(lambda)."""
     start = space.constant(outcome.starting_level())
-    gram = Gram(space, outcome.evaluate(space.predict(start[None])[0])[2])
+    gram = Gram(space, outcome.evaluate(space.predict(start[None])[0]).information)
     low, high = _bounds(gram)
     log_lambda = _middle(low, high)
     fit = fit_glm(space, outcome, np.exp(log_lambda) @ space.penalties, start, 1.0, gram)
@@ -232,7 +230,7 @@ def fit_smooth(space: Space, outcome: Outcome) -> tuple[Fit, Array]:
         penalty = np.exp(log_lambda) @ space.penalties
         # Judged by degrees of freedom, as lambda itself is arbitrary where it no longer matters.
         change = np.abs(Solver(fit.solver.gram, penalty).edf - fit.solver.edf).sum()
-        if outcome.family.linear or (rounds > 0 and change < 1e-5):
+        if outcome.linear or (rounds > 0 and change < 1e-5):
             break
         fit = fit_glm(space, outcome, penalty, fit.coef, 1e-3 * change**2, fit.solver.gram)
     return fit_glm(space, outcome, penalty, fit.coef, gram=fit.solver.gram), log_lambda

@@ -8,10 +8,13 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from predconf._base import Array
+from predconf._fit.likelihood import CoupledInformation, Information
 from predconf._fit.space import Space, product, row_chunks
 
 # Keeps the Cholesky factor real when weights span many orders of magnitude.
 _JITTER = 1e-14
+# A coupled information is a difference of sums, which rounding must not make negative.
+_CANCELLATION = 1e-14
 # From this width, a loop over triangular inverses beats one call for general ones.
 _LOOPED_WIDTH = 12
 
@@ -26,11 +29,15 @@ def _triangular_inverse(factors: Array) -> Array:
 
 
 class Gram:
-    """X'WX, held as level totals, level means and the cross-product within levels."""
+    """X'WX, held as level totals, level means and the cross-product within levels.
 
-    def __init__(self, space: Space, weights: Array | None) -> None:
-        self.space, self.weights = space, weights
-        levels, columns = space.levels, space.columns
+    A coupled information says nothing about the levels. They get that of its working weights,
+    which makes the matrix invertible and changes no other coefficient.
+    """
+
+    def __init__(self, space: Space, information: Information) -> None:
+        self.space, self.information, self.weights = space, information, information.weights
+        levels, columns, weights = space.levels, space.columns, information.weights
         if weights is None and not space.random:
             self.totals = levels.counts.astype(float)
         else:
@@ -38,6 +45,10 @@ class Gram:
             self.totals = np.maximum(levels.sum(row_weights[..., None, :])[..., 0, :], 1e-300)
         self.means = levels.sum(columns, weights) / self.totals[..., None, :]
         width = self.means.shape[-2]
+        if isinstance(information, CoupledInformation):
+            floor = _CANCELLATION * self.totals.sum(axis=-1)[..., None, None]
+            self.within = information.cross(columns) + floor * np.eye(width)
+            return
         self.within = np.zeros((*self.means.shape[:-1], width))
         for rows in row_chunks(space.nobs, width):
             centred = columns[..., rows] - levels.expand(self.means, rows)
@@ -47,7 +58,13 @@ class Gram:
 
     def weigh(self, values: Array) -> Array:
         """W applied to (..., k, n)."""
-        return values if self.weights is None else values * self.weights[..., None, :]
+        if self.weights is None:
+            return values
+        weights, levels = self.weights[..., None, :], self.space.levels
+        if not isinstance(self.information, CoupledInformation):
+            return values * weights
+        means = levels.sum(values, self.weights) / self.totals[..., None, :]
+        return self.information.apply(values) + weights * levels.expand(means)
 
     @cached_property
     def root_weights(self) -> Array:

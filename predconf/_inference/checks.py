@@ -15,10 +15,12 @@ from predconf._inference.nested import Nested
 from predconf._inference.resampling.residuals import observation_leverage
 
 CRITICAL_Z = 1.96
+CLEAR, SUSPECT = 0.02, 0.1
+_LEAST_FREEDOM = 0.05  # one less the leverage
 _HEAVY = 1.75  # in z. Ordinary skewed data often have a row that supplies 1.
 
 
-def _upper_tail(z: float) -> float:
+def upper_tail(z: float) -> float:
     return float(special.ndtr(-z))
 
 
@@ -45,18 +47,23 @@ class Leftover:
     def overturns(self) -> bool:
         return abs(self.before) > CRITICAL_Z > abs(self.after)
 
+    def threatens(self, tests: float = 1.0) -> bool:
+        """Strict enough that all checks together rarely flag a right model."""
+        suspect = self.overturns and self.pvalue * np.sqrt(tests) < SUSPECT
+        return self.material and (tests * self.pvalue < CLEAR or bool(suspect))
+
 
 class Checks:
     """Works on whitened residuals with unit variance: the outcome's and the prediction's."""
 
-    def __init__(self, nested: Nested, clusters: Grouping | None, depth: int) -> None:
-        self.nested, self.clusters, self.depth = nested, clusters, depth
-        self.solver, fit = nested.baseline.solver, nested.baseline.fit
+    def __init__(self, nested: Nested, clusters: Grouping | None) -> None:
+        self.nested, self.clusters = nested, clusters
+        self.baseline, fit = nested.baseline, nested.baseline.fit
         self.df = fit.space.nobs - fit.edf
-        family, y = fit.outcome.family, fit.outcome.y
-        self.categorical = depth > 1 or (family.binomial and not np.any(y * (1 - y)))
+        self.depth, self.categorical = fit.outcome.depth, fit.outcome.categorical
         self.outcome = fit.pearson if self.categorical else self._standardized(fit.pearson)
-        whitened = nested.directions * self.solver.gram.root_weights
+        self.roots = self.baseline.root_weights
+        whitened = nested.directions * self.roots
         # A block is judged by the combination of its columns that the test responds to.
         mix = np.linalg.lstsq(whitened @ whitened.T, whitened @ self.outcome)[0]
         self.prediction = self._standardized(whitened[0] if nested.rank == 1 else mix @ whitened)
@@ -71,11 +78,18 @@ class Checks:
         terms = terms if self.clusters is None else self.clusters.sum(terms)
         return float(max(weights @ weights, terms @ terms))
 
+    def without(self, columns: Array) -> tuple[Array, Array]:
+        """The two residuals, once these columns are adjusted for too."""
+        extra = self.baseline.remove_fit(columns) * self.roots
+        pair = np.array([self.outcome, self.prediction])
+        left = pair - np.linalg.lstsq(extra @ extra.T, extra @ pair.T, rcond=1e-10)[0].T @ extra
+        return left[0], left[1]
+
     def leftover(self, columns: Array) -> Leftover | None:
         """Both must show the structure, so the p-value is the larger of their two."""
-        roots = self.solver.gram.root_weights
+        roots = self.roots
         sizes = np.sqrt(columns**2 @ roots**2) + 1e-300
-        extra = self.solver.residualize(columns)
+        extra = self.baseline.remove_fit(columns)
         extra *= roots
         values, vectors = np.linalg.eigh(extra @ extra.T / np.outer(sizes, sizes))
         new = values > 1e-10
@@ -94,7 +108,7 @@ class Checks:
         )
         scale = 1.0 if self.categorical else (self.df - in_outcome @ in_outcome) / df
         after = rest / np.sqrt(max(scale * (self.df - in_prediction @ in_prediction), 1e-12))
-        pvalue = 2 * _upper_tail(abs(excess) / np.sqrt(max(variance, 1e-300)))
+        pvalue = 2 * upper_tail(abs(excess) / np.sqrt(max(variance, 1e-300)))
         return Leftover(pvalue, self.z, float(after), float(excess / np.sqrt(self.df)))
 
     @cached_property
@@ -103,53 +117,79 @@ class Checks:
 
     def unequal_variance(self) -> tuple[float, float]:
         """A p-value, and the factor by which the classical standard error is too small."""
-        leverage = np.minimum(self.nested.full.solver.leverage, 1 - 1e-6)
+        leverage = np.minimum(self.nested.full.leverage, 1 - 1e-6)
         errors = self._full_residuals / np.sqrt(1 - leverage)
         weights = self.prediction**2
         ratio = float(np.sqrt(weights @ errors**2 / self.df))
-        if self.nested.baseline.outcome.family.discrete:
+        if self.nested.baseline.outcome.discrete:
             terms = (weights - weights.mean()) * (errors**2 - np.mean(errors**2))
-            return _upper_tail(terms.sum() / np.sqrt(terms @ terms + 1e-300)), ratio
-        spreads = np.abs(self.prediction) / np.sqrt(np.maximum(1 - self.solver.leverage, 1e-6))
+            return upper_tail(terms.sum() / np.sqrt(terms @ terms + 1e-300)), ratio
+        spreads = np.abs(self.prediction) / np.sqrt(np.maximum(1 - self.baseline.leverage, 1e-6))
         # Roots, because the correlation of two skewed spreads is far from normal.
         likeness = _correlation(np.sqrt(np.abs(errors)), np.sqrt(spreads))
-        return _upper_tail(likeness * np.sqrt(self.df)), ratio
+        return upper_tail(likeness * np.sqrt(self.df)), ratio
 
-    def overdispersion(self) -> tuple[float, float]:
-        """The score test of Dean (1992), and the Pearson dispersion."""
-        fit = self.nested.full
-        outcome = fit.outcome
-        trials = np.ones(len(outcome.y)) if outcome.weights is None else outcome.weights
-        mean = outcome.mean(fit.eta)
-        chance = mean if outcome.family.binomial else 0.0
-        error, variance = trials * (outcome.y - mean), trials * mean * (1 - chance)
-        excess = error**2 - (1 - 2 * chance) * error - (1 - fit.solver.leverage) * variance
-        pairs = np.maximum(1 - 1 / trials, 0) if outcome.family.binomial else 1.0
-        z = excess.sum() / np.sqrt(2 * np.sum(pairs * variance**2) + 1e-300)
-        return _upper_tail(z), float(fit.pearson @ fit.pearson / (len(mean) - fit.edf))
+    def imprecise_weights(self, weights: Array) -> float:
+        """A p-value for the weighted residuals growing with the weights, as a survey's do."""
+        likeness = _correlation(np.sqrt(np.abs(self._full_residuals)), weights**0.25)
+        return upper_tail(likeness * np.sqrt(self.df))
 
-    def dependence(self) -> tuple[float, float]:
-        """A p-value for neighbouring rows being alike in both, and the variance inflation.
+    @cached_property
+    def _freed(self) -> tuple[Array, Array]:
+        """Each without the other, so that sorting or grouping the rows by one does no harm."""
+        outcome, prediction = self.outcome, self.prediction
+        product = outcome @ prediction
+        return (
+            outcome - prediction * (product / (prediction @ prediction)),
+            prediction - outcome * (product / (outcome @ outcome)),
+        )
 
-        Each is first freed of the other, so that sorting the rows by one of them does no harm.
-        """
-        pair = (self.outcome, self.prediction)
-        freed = (own - other * (own @ other) / (other @ other) for own, other in (pair, pair[::-1]))
-        likeness = [_correlation(x[self.depth :], x[: -self.depth]) for x in freed]
-        return _upper_tail(min(likeness) * np.sqrt(self.df)), 1 + 2 * likeness[0] * likeness[1]
+    def serial_dependence(self) -> tuple[float, float]:
+        """A p-value for neighbouring rows being alike in both, and the variance inflation."""
+        likeness = [_correlation(x[self.depth :], x[: -self.depth]) for x in self._freed]
+        return upper_tail(min(likeness) * np.sqrt(self.df)), 1 + 2 * likeness[0] * likeness[1]
 
-    def decisive_observations(self) -> Array:
-        """Those that each supply nearly a significant z, where the effect is gone without them."""
-        left = np.maximum(1 - observation_leverage(self.solver, self.depth), 0.05)
-        pushes = np.sign(self.z) * self.outcome * self.prediction / left / np.sqrt(self.df)
-        heavy = pushes.reshape(-1, self.depth).sum(axis=1) > _HEAVY
-        rows = np.flatnonzero(~heavy.repeat(self.depth))
-        baseline = self.nested.baseline
-        outcome = baseline.outcome.take(rows)
-        if not heavy.any() or np.ptp(outcome.y) == 0 or self.df - self.depth * heavy.sum() < 3:
+    def dependence_within(self, groups: Grouping) -> tuple[float, float]:
+        """The same for the observations of each group."""
+        pairs = self.depth * float(groups.counts @ (groups.counts - 1.0))
+        likeness, zs = [], []
+        for values in self._freed:
+            sums, size = groups.sum(values.reshape(-1, self.depth).T), values @ values
+            likeness.append((np.sum(sums**2) - size) / pairs / (size / len(values) + 1e-300))
+            # The sum is like a chi-square, whose cube root is near normal even for few groups.
+            df = len(values) ** 2 / (pairs + len(values))
+            spread = np.sqrt((pairs + len(values)) / pairs)
+            ratio = max(1 + spread * (np.sum(sums**2) / (size + 1e-300) - 1), 0) ** (1 / 3)
+            zs.append((ratio - 1 + 2 / (9 * df)) * np.sqrt(4.5 * df))
+            if min(zs) < 0:
+                return upper_tail(min(zs)), 1.0
+        return upper_tail(min(zs)), 1 + pairs / len(self.outcome) * likeness[0] * likeness[1]
+
+    def heavy_observations(self) -> Array:
+        """Those that each supply nearly a significant z."""
+        pushes = self.outcome * self.prediction * (np.sign(self.z) / np.sqrt(self.df))
+        if pushes.max() * self.depth < _HEAVY * _LEAST_FREEDOM:
             return np.zeros(0, int)
+        pushes /= np.maximum(1 - observation_leverage(self.baseline, self.depth), _LEAST_FREEDOM)
+        return np.flatnonzero(pushes.reshape(-1, self.depth).sum(axis=1) > _HEAVY)
+
+    def z_without(self, observations: Array) -> tuple[float, float] | None:
+        """The z of the likelihood ratio with these observations, and without them."""
+        baseline, nested = self.baseline, self.nested
+        kept = np.ones(len(self.outcome) // self.depth, bool)
+        kept[observations] = False
+        rows = np.flatnonzero(kept.repeat(self.depth))
+        outcome = baseline.outcome.take(rows)
+        if outcome.constant or self.df - self.depth * len(observations) < 3:
+            return None
         reduced = Baseline(baseline.space.take(rows), outcome, baseline.log_lambda)
-        rest = Nested(reduced, self.nested.directions[:, rows])
-        scale = 1.0 if outcome.family.known_scale else rest.full.deviance / self.df
-        holds = rest.rank and special.chdtrc(rest.rank, rest.drop / max(scale, 1e-300)) < 0.1
-        return np.zeros(0, int) if holds else np.flatnonzero(heavy)
+        return _ratio_z(nested), _ratio_z(Nested(reduced, nested.directions[:, rows]))
+
+
+def _ratio_z(nested: Nested) -> float:
+    if nested.rank == 0:
+        return 0.0
+    statistic = nested.drop / max(nested.full.scale, 1e-300)
+    if nested.rank == 1:
+        return float(np.sqrt(statistic) * np.sign(nested.coef[0]))
+    return float(-special.ndtri(max(special.chdtrc(nested.rank, statistic), 1e-300) / 2))

@@ -16,36 +16,44 @@ from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")
-_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0, "cluster": 0.5}
+LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0, "cluster": 0.5}
 # A direction that the model fits exactly leaves no residual to estimate a variance from.
 _FITTED_EXACTLY = 1e-9
 _MAX_LEVEL_CELLS = 2e7
-
-
-def dispersion(fit: Fit) -> float:
-    if fit.outcome.family.known_scale:
-        return 1.0
-    return float(fit.pearson @ fit.pearson / (fit.space.nobs - fit.edf))
 
 
 class Covariance:
     """The model-based covariance. Under a penalty it is the Bayesian one, as in mgcv."""
 
     name = "nonrobust"
+    #: Whether it has its own degrees of freedom, so that even a known scale gets t and F tests.
+    has_own_df = False
 
     def __init__(self, fit: Fit) -> None:
         self.fit = fit
 
+    @property
+    def label(self) -> str:
+        return self.name
+
     def matrix(self, contrasts: Array) -> Array:
-        return dispersion(self.fit) * self.fit.solver.solve(contrasts) @ contrasts.T
+        return self.fit.scale * self.fit.solve(contrasts) @ contrasts.T
 
     def variances(self, contrasts: Array) -> Array:
-        return dispersion(self.fit) * np.vecdot(self.fit.solver.solve(contrasts), contrasts)
+        return self.fit.scale * np.vecdot(self.fit.solve(contrasts), contrasts)
+
+    def variances_with(self, contrasts: Array, variances: Array, contributions: Array) -> Array:
+        """Of contrasts plus a term of the likelihood's own, such as a threshold at a fixed eta."""
+        return self.variances(contrasts) + variances
 
     def df(self, contrasts: Array) -> float:
         """Degrees of freedom of the covariance estimate for these contrasts taken jointly."""
-        known = self.fit.outcome.family.known_scale
+        known = self.fit.outcome.known_scale
         return np.inf if known else self.fit.space.nobs - self.fit.edf
+
+    def joint_df(self, df: float, rank: int) -> float:
+        """The denominator degrees of freedom of an F test of `rank` contrasts."""
+        return df
 
 
 class Sandwich(Covariance):
@@ -54,6 +62,14 @@ class Sandwich(Covariance):
     def __init__(self, fit: Fit, name: str, clusters: Grouping | None = None) -> None:
         super().__init__(fit)
         self.name, self.clusters = name, clusters
+        self.has_own_df = name == "cluster"
+
+    @property
+    def label(self) -> str:
+        return "cluster-robust (CR2)" if self.has_own_df else self.name
+
+    def joint_df(self, df: float, rank: int) -> float:
+        return df - rank + 1 if self.has_own_df else df
 
     @cached_property
     def _nested_levels(self) -> Array:
@@ -67,7 +83,7 @@ class Sandwich(Covariance):
 
     @cached_property
     def _hat_factors(self) -> tuple[Array, Array]:
-        return self.fit.solver.hat_factors()
+        return self.fit.hat_factors()
 
     @cached_property
     def _hat_blocks(self) -> list[tuple[Array, Array, Array]]:
@@ -88,17 +104,17 @@ class Sandwich(Covariance):
 
     def _inflation(self, leverage: Array) -> Array:
         exact = leverage > 1 - _FITTED_EXACTLY
-        return np.where(exact, 0, np.where(exact, 1, 1 - leverage) ** -_POWERS[self.name])
+        return np.where(exact, 0, np.where(exact, 1, 1 - leverage) ** -LEVERAGE_POWERS[self.name])
 
     def _influence(self, contrasts: Array) -> tuple[Array, Array]:
         """Each row's leverage-corrected weight in each contrast, and which cannot be estimated."""
-        solver, space = self.fit.solver, self.fit.space
-        influence = space.predict(solver.solve(contrasts))
-        influence *= solver.gram.root_weights
+        fit, space = self.fit, self.fit.space
+        influence = space.predict(fit.solve(contrasts))
+        influence *= fit.root_weights
         size = np.vecdot(influence, influence)
         if self.clusters is None:
-            lost = (influence[:, solver.leverage > 1 - _FITTED_EXACTLY] ** 2).sum(axis=1)
-            influence *= self._inflation(solver.leverage)
+            lost = (influence[:, fit.leverage > 1 - _FITTED_EXACTLY] ** 2).sum(axis=1)
+            influence *= self._inflation(fit.leverage)
         else:
             along = space.levels.sum(influence, self._hat_factors[1])
             lost = (along[:, self._nested_levels] ** 2).sum(axis=1)

@@ -63,39 +63,39 @@ class Fold:
     """
 
     def __init__(
-        self, null: Baseline, whole: Baseline, rows: Array, clusters: Grouping | None
+        self, null: Baseline, overall: Baseline, rows: Array, clusters: Grouping | None
     ) -> None:
-        self._whole_null, self._whole, self.rows = null, whole, rows
+        self._overall_null, self._overall, self.rows = null, overall, rows
         self._clusters = None if clusters is None else Grouping.of(clusters.codes[rows])
-        self._outcome = whole.outcome.take(rows)
+        self._outcome = overall.outcome.take(rows)
 
     @cached_property
     def _adjuster(self) -> Adjuster:
-        return self._whole.on_rows(self.rows)
+        return self._overall.on_rows(self.rows)
 
     @cached_property
-    def roomy(self) -> bool:
-        return bool(len(self.rows) - self._adjuster.solver.edf.sum() >= MIN_FOLD_DF)
+    def is_large_enough(self) -> bool:
+        return bool(len(self.rows) - self._adjuster.edf >= MIN_FOLD_DF)
 
     @cached_property
     def _null(self) -> Baseline:
-        return Baseline(self._whole_null.space.take(self.rows), self._outcome)
+        return Baseline(self._overall_null.space.take(self.rows), self._outcome)
 
     @cached_property
     def _baseline(self) -> Baseline:
-        return Baseline(self._adjuster.space, self._outcome, self._whole.log_lambda)
+        return Baseline(self._adjuster.space, self._outcome, self._overall.log_lambda)
 
     @cached_property
     def has_partition(self) -> bool:
         """False where the fold is too small for the confounds, or its outcome is constant."""
-        if not self.roomy or np.ptp(self._outcome.y) == 0:
+        if not self.is_large_enough or self._outcome.constant:
             return False
-        return bool(self._null.fit.deviance > 1e-6 * self._whole_null.fit.deviance)
+        return bool(self._null.fit.deviance > 1e-6 * self._overall_null.fit.deviance)
 
     def scores(self, candidates: Array, changes: Array | None) -> Array:
         """(3, batch): the statistic, and with `changes` the two sums of `instabilities`."""
         scores = np.zeros((3, len(candidates)))
-        if self.roomy:
+        if self.is_large_enough:
             left = self._adjuster.residualize(candidates)
             scores[0] = self._studentized(left.values)
             if changes is not None:
@@ -108,7 +108,7 @@ class Fold:
 
         The outcome's residuals come from all rows: one fold could separate a binary outcome.
         """
-        products = residuals * self._whole.fit.score[self.rows]
+        products = residuals * self._overall.fit.score[self.rows]
         if self._clusters is not None:
             products = self._clusters.sum(products)
         total = products.sum(axis=-1)
@@ -121,21 +121,16 @@ class Fold:
         baseline = self._baseline
         gains, left = baseline.gains(baseline.residualize(candidates)), baseline.fit.deviance
         drop = np.minimum(gains.drop, left)
-        sign = np.sign(gains.coef[:, 0]) * self._outcome.family.sign
-        partial = drop / max(left, 1e-6 * self._null.fit.deviance)
-        return drop / self._null.fit.deviance, partial * (
+        sign = np.sign(gains.coef[:, 0]) * self._outcome.sign
+        null = self._null.fit.deviance
+        partial = self._outcome.share_removed(drop, np.maximum(left, 1e-6 * null))
+        return self._outcome.increment(drop, left, null), partial * (
             sign if gains.coef.shape[1] == 1 else np.nan
         )
-
-    def chance(self, columns: int) -> float:
-        """About the increment of a prediction that adds nothing."""
-        fit = self._baseline.fit
-        each = 1.0 if fit.outcome.family.known_scale else fit.deviance / (len(self.rows) - fit.edf)
-        return float(min(columns * each, fit.deviance) / self._null.fit.deviance)
 
     def partition(self, block: Array, alone: Array) -> Array:
         """`alone` is the block as the model without confounds codes it."""
         null, confounds = self._null.fit.deviance, self._baseline.fit.deviance
         prediction = full_deviance(null, np.asarray(Nested(self._null, alone).drop))
         full = full_deviance(confounds, np.asarray(Nested(self._baseline, block).drop))
-        return split_deviance(null, confounds, prediction, full)
+        return split_deviance(self._outcome, null, confounds, prediction, full)

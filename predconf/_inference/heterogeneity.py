@@ -4,7 +4,8 @@ import numpy as np
 from scipy import special
 
 from predconf._base import Array
-from predconf._inference.nested import HypothesisTest, chi2_test, no_test
+from predconf._hypothesis import HypothesisTest
+from predconf._inference.nested import chi2_test, no_test
 
 _METHOD = "Cochran's Q test of equal slopes"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,41 +12,12 @@ from predconf._base import Array, PredconfError, check_choice
 from predconf._fit.baseline import Baseline
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import DRIFT
-from predconf._inference.covariance import Covariance, dispersion
+from predconf._hypothesis import HypothesisTest
+from predconf._inference.covariance import Covariance
 from predconf._inference.pvalues import ALTERNATIVES, t_pvalue
 
 KINDS = ("t", "F", "lr", "wald", "score")
 _NAMES = {"t": "t", "F": "F", "lr": "likelihood-ratio", "wald": "Wald", "score": "score"}
-
-
-@dataclass(frozen=True)
-class HypothesisTest:
-    """A test's `statistic`, `df`, `pvalue` and `method`.
-
-    `df` is a pair for an F statistic. A test that cannot be made has NaN and a `reason`.
-    """
-
-    statistic: float
-    df: float | tuple[float, float]
-    pvalue: float
-    method: str
-    distribution: str
-    alternative: str = "two-sided"
-    reason: str = ""
-
-    def __repr__(self) -> str:
-        if self.reason:
-            return f"{self.method}: not available, as {self.reason}"
-        sides = "" if self.alternative == "two-sided" else f" (one-sided, {self.alternative})"
-        return f"{self.method}: {self.symbol} = {self.statistic:.4g}, p = {self.pvalue:.4g}{sides}"
-
-    @property
-    def symbol(self) -> str:
-        """The distribution with its degrees of freedom, such as ``F(2, 97)``."""
-        if np.isinf(self.df).all():
-            return "z"
-        shown = (f"{df:.1f}".removesuffix(".0") for df in np.atleast_1d(self.df))
-        return f"{self.distribution}({', '.join(shown)})"
 
 
 def f_test(statistic: float, rank: float, df: float, method: str) -> HypothesisTest:
@@ -63,25 +34,36 @@ def no_test(method: str, rank: float, reason: str) -> HypothesisTest:
     return HypothesisTest(np.nan, rank, np.nan, method, "", reason=reason)
 
 
+def require_one_column(rank: int) -> None:
+    if rank > 1:
+        raise PredconfError(
+            f"The prediction has {rank} columns, so it has no single sign. Use the default "
+            "two-sided test."
+        )
+
+
 def wald_test(
     estimate: Array, covariance: Covariance, contrasts: Array, kind: str, method: str
 ) -> HypothesisTest:
     rank, matrix, df = len(contrasts), covariance.matrix(contrasts), covariance.df(contrasts)
     if np.isnan(matrix).any() or np.isnan(df):
         return no_test(method, rank, "it rests on a single row or cluster")
+    if df <= 0:
+        return no_test(method, rank, "the model has more coefficients than the design allows")
     scales = np.sqrt(np.diag(matrix))
     if not scales.all():
         standardized, square = np.sign(estimate) * np.inf, np.inf
     else:
         standardized, correlation = estimate / scales, matrix / np.outer(scales, scales)
-        if np.linalg.eigvalsh(correlation)[0] < 1e-12 or df <= rank - 1:
+        if np.linalg.eigvalsh(correlation)[0] < 1e-12 or covariance.joint_df(df, rank) <= 0:
             return no_test(method, rank, "there are too few clusters or rows for so many columns")
         square = standardized @ np.linalg.solve(correlation, standardized)
     if kind == "t":
         statistic = float(standardized[0])
         return HypothesisTest(statistic, df, float(t_pvalue(statistic, df)), method, "t")
-    if covariance.name == "cluster":  # the chi-square form has no small-sample correction
-        return f_test(square * (df - rank + 1) / (df * rank), rank, df - rank + 1, method)
+    if covariance.has_own_df:  # the chi-square form has no small-sample correction
+        joint = covariance.joint_df(df, rank)
+        return f_test(square * joint / (df * rank), rank, joint, method)
     if kind == "F":
         return f_test(square / rank, rank, df, method)
     return chi2_test(square, rank, method)
@@ -98,15 +80,22 @@ class Nested:
         before, after = baseline.fit.penalized_deviance, self.full.penalized_deviance
         self.drop = max(float(before - after), 0.0) if self.rank else 0.0
         self.coef = self.full.coef[baseline.space.size :]
-        if self.rank and baseline.outcome.family.linear:
+        if self.rank and baseline.outcome.linear:
             # Exact where a difference of two large sums of squares would not be.
-            information = np.linalg.inv(self.full.solver.inverse[-self.rank :, -self.rank :])
+            information = np.linalg.inv(self.full.column_covariance[-self.rank :, -self.rank :])
             self.drop = float(self.coef @ information @ self.coef)
 
     @property
     def directions(self) -> Array:
         """The block's residuals on the confounds, without aliased columns."""
         return self.full.space.columns[len(self.baseline.space.columns) :]
+
+    @property
+    def contrasts(self) -> Array:
+        """The coefficients of the block's own columns, as combinations of the full model's."""
+        kept = self.residuals.kept[0]
+        mix = self.residuals.mix[0][np.ix_(kept, kept)]
+        return np.pad(mix.T, ((0, 0), (self.baseline.space.size, 0)))
 
     @cached_property
     def diverges(self) -> bool:
@@ -129,19 +118,17 @@ class Nested:
         fit, method = self.baseline.fit, "robust score test"
         if self.rank == 0:
             return no_test(method, 0, "it is aliased")
-        terms = self.directions * fit.score
+        terms = fit.contributions(self.directions)
         score = terms.sum(axis=1)
         if units is None:
-            terms /= np.sqrt(np.maximum(1 - fit.solver.leverage, 1e-9))
+            terms /= np.sqrt(np.maximum(1 - fit.leverage, 1e-9))
         else:
             terms = units.sum(terms)
         solution, _, rank, _ = np.linalg.lstsq(terms @ terms.T, score, rcond=1e-12)
         return chi2_test(score @ solution, int(rank), method)
 
     def default_kind(self, covariance: Covariance) -> str:
-        if not self.baseline.outcome.family.known_scale:
-            return "t" if self.rank <= 1 else "F"
-        if covariance.name == "cluster":
+        if covariance.has_own_df or not self.baseline.outcome.known_scale:
             return "t" if self.rank <= 1 else "F"
         return "lr" if covariance.name == "nonrobust" else "wald"
 
@@ -151,23 +138,20 @@ class Nested:
         kind = self.default_kind(covariance) if kind is None else kind
         check_choice("kind", kind, KINDS)
         check_choice("alternative", alternative, ALTERNATIVES)
-        if self.rank > 1 and (kind == "t" or alternative != "two-sided"):
-            raise PredconfError(
-                f"The prediction has {self.rank} columns, so it has no single sign. Use the "
-                "default two-sided test."
-            )
+        if kind == "t" or alternative != "two-sided":
+            require_one_column(self.rank)
         result = self._two_sided(covariance, kind)
         if alternative == "two-sided" or result.reason:
             return result
         tail = result.pvalue / 2
-        rises = self.coef[0] * self.baseline.outcome.family.sign > 0
+        rises = self.coef[0] * self.baseline.outcome.sign > 0
         expected = rises == (alternative == "greater")
         return replace(result, pvalue=tail if expected else 1 - tail, alternative=alternative)
 
     def _two_sided(self, covariance: Covariance, kind: str) -> HypothesisTest:
         robust = covariance.name != "nonrobust"
-        known = self.baseline.outcome.family.known_scale
-        normal = kind == "t" and known and covariance.name != "cluster"
+        known = self.baseline.outcome.known_scale
+        normal = kind == "t" and known and not covariance.has_own_df
         method = f"{'z' if normal else _NAMES[kind]} test"
         if robust and kind in ("lr", "score"):
             raise PredconfError(
@@ -175,11 +159,10 @@ class Nested:
                 f'cov_type={covariance.name!r}. Use kind="wald", or permutation_test(), whose '
                 "score statistic is robust."
             )
-        if kind == "F" and known and covariance.name != "cluster":
+        if kind == "F" and known and not covariance.has_own_df:
             raise PredconfError('This family has no estimated scale, so no F test. Use kind="lr".')
         if robust:
-            label = "cluster-robust (CR2)" if covariance.name == "cluster" else covariance.name
-            method = f"{label} {method}"
+            method = f"{covariance.label} {method}"
         if self.rank == 0:
             return no_test(method, 0, "the prediction is a function of the confounds")
         if robust or kind in ("t", "wald"):
@@ -189,7 +172,7 @@ class Nested:
             return wald_test(self.coef, covariance, contrasts, kind, method)
         with np.errstate(divide="ignore"):
             scaled = np.divide(
-                self.score_statistic if kind == "score" else self.drop, dispersion(self.full)
+                self.score_statistic if kind == "score" else self.drop, self.full.scale
             )
         if kind == "F":
             df = self.full.space.nobs - self.full.edf

@@ -1,16 +1,24 @@
-"""The split of the null deviance."""
+"""The split of what the null model leaves unexplained."""
 
 import numpy as np
 
 from predconf._base import Array
+from predconf._fit.likelihood import Likelihood
 
 PARTS = ("prediction", "shared", "confounds", "unexplained")
 
 
-def split_deviance(null: Array, confounds: Array, prediction: Array, full: Array) -> Array:
+def split_deviance(
+    outcome: Likelihood, null: Array, confounds: Array, prediction: Array, full: Array
+) -> Array:
     """The four parts, on the first axis, from the four models' deviances."""
-    added, unique, left = (confounds - full) / null, (prediction - full) / null, full / null
-    return np.array([added, 1 - added - unique - left, unique, left])
+    return split_shares(*(outcome.share_left(x, null) for x in (confounds, prediction, full)))
+
+
+def split_shares(confounds: Array, prediction: Array, full: Array) -> Array:
+    """The four parts, from the shares that three models leave unexplained."""
+    added, unique = confounds - full, prediction - full
+    return np.array([added, 1 - added - unique - full, unique, full])
 
 
 def full_deviance(confounds: Array, drop: Array) -> Array:

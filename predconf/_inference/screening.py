@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +11,20 @@ from scipy import special
 from predconf._base import Array
 from predconf._fit.baseline import Baseline, Residuals
 from predconf._inference.pvalues import t_pvalue
+from predconf._inference.resampling.engine import (
+    Batch,
+    batch_size,
+    batches_of_draws,
+    each_batch,
+    extremity,
+    tally,
+)
 from predconf._inference.resampling.residuals import (
     ResidualPermutation,
     Studentizer,
-    batch_size,
-    tie_floor,
 )
-from predconf._parallel import numbered_batches, stream
+from predconf._inference.resampling.shuffling import Shuffler
+from predconf._inference.tfce import Clusters
 
 
 @dataclass(frozen=True)
@@ -33,25 +41,25 @@ class Scores:
 
 def can_batch(baseline: Baseline) -> bool:
     """Otherwise the residual degrees of freedom depend on each full model's own weights."""
-    family = baseline.outcome.family
-    return family.linear or family.known_scale or not baseline.space.penalized
+    outcome = baseline.outcome
+    return outcome.linear or outcome.known_scale or not baseline.space.penalized
 
 
 def score_batch(baseline: Baseline, residuals: Residuals) -> Scores:
     """The default classical test of each candidate, as `Nested` would give it."""
-    gains, family = baseline.gains(residuals), baseline.outcome.family
+    gains, outcome = baseline.gains(residuals), baseline.outcome
     rank = residuals.kept.sum(axis=1)
     slope = (gains.coef * residuals.kept).sum(axis=1)
-    sign = np.where(rank > 1, np.nan, np.sign(slope) * family.sign)
+    sign = np.where(rank > 1, np.nan, np.sign(slope) * outcome.sign)
     drop = np.where(rank > 0, gains.drop, 0.0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        if family.known_scale:
+        if outcome.known_scale:
             statistic, pvalue = drop, special.chdtrc(rank, drop)
         else:
             df = baseline.space.nobs - baseline.fit.edf - rank
             if baseline.space.penalized:  # what a candidate takes from the smooths' freedom
-                taken = baseline.solver.regress(residuals.values)
-                df += (gains.covariance * (taken * baseline.solver.penalty @ taken.mT)).sum((1, 2))
+                taken = baseline.regress(residuals.values)
+                df += (gains.covariance * (taken * baseline.penalty @ taken.mT)).sum((1, 2))
             scale = gains.pearson / df
             variance = (gains.covariance.diagonal(0, 1, 2) * residuals.kept).sum(axis=1) * scale
             t, f = slope / np.sqrt(variance), drop / rank / scale
@@ -63,37 +71,124 @@ def score_batch(baseline: Baseline, residuals: Residuals) -> Scores:
     return Scores(drop, sign, statistic, pvalue, separates, gains.converged)
 
 
-def permute_batch(
-    permutation: ResidualPermutation, values: Array, count: int, seed: int
-) -> tuple[Array, Array, Array]:
-    """Each candidate's size, how often shuffles reached it, and (2, count) maxima.
+@dataclass(frozen=True)
+class Tally:
+    """For some candidates, on a scale where more is more extreme.
 
-    The maxima are under shuffles and under sign flips. A family-wise p-value rests on the far
-    tail, where shuffles are too liberal under unequal variances and flips under skewed noise.
-    The draws depend on the seed alone, so all batches of candidates share them.
+    The maxima are (2, permutations): under shuffles and under sign flips. A family-wise p-value
+    rests on the far tail, where shuffles are too liberal under unequal variances and flips under
+    skewed noise.
     """
+
+    observed: Array
+    reached: Array
+    largest: Array
+    enhanced: Array | None = None  # the TFCE scores
+    largest_enhanced: Array | None = None
+
+
+def tally_maps(
+    observed: Array,
+    nulls: Iterable[tuple[Array, Array]],
+    alternative: str,
+    clusters: Clusters | None,
+) -> Tally:
+    """From z-like statistics: those observed, and batches of shuffled and of flipped maps."""
+    side = -1 if alternative == "less" else 1
+
+    def enhanceable(maps: Array) -> Array:
+        return maps if alternative == "two-sided" else np.maximum(side * maps, 0)
+
+    def maxima(maps: Array) -> list[Array]:
+        largest = extremity(maps, alternative).max(axis=1)
+        return [largest, clusters.largest(enhanceable(maps))] if clusters else [largest]
+
+    def summarize(pair: tuple[Array, Array]) -> tuple[Array, Array]:
+        first = maxima(pair[0])
+        second = first if pair[1] is pair[0] else maxima(pair[1])
+        return extremity(pair[0], alternative).T, np.array([first, second])
+
+    sizes = extremity(observed, alternative)
+    reached, largest = tally(sizes, map(summarize, nulls))
+    if clusters is None:
+        return Tally(sizes, reached, largest[:, 0])
+    return Tally(
+        sizes, reached, largest[:, 0], clusters.scores(enhanceable(observed)), largest[:, 1]
+    )
+
+
+def permute_batch(
+    permutation: ResidualPermutation,
+    values: Array,
+    count: int,
+    seed: int,
+    alternative: str,
+    clusters: Clusters | None,
+) -> Tally:
+    """The draws depend on the seed alone, so all batches of candidates share them."""
     studentizer, flipping = permutation.studentizer(values), permutation.flipping()
     observer = permutation.observer(values, studentizer)
-    observed = np.abs(permutation.observed(observer))
-    floor, reached, largest = tie_floor(observed), np.zeros(len(values), int), []
-    for number, size in numbered_batches(count, batch_size(values.shape[-1])):
-        rng = stream(seed, number)
-        null = np.abs(studentizer.statistics(permutation.draw(rng, size)))
-        reached += np.count_nonzero(null >= floor, axis=0)
-        flipped = studentizer.statistics(flipping.draw(rng, size)) if flipping else null
-        largest.append([_common_scale(x, studentizer).max(axis=1) for x in (null, flipped)])
-    return _common_scale(observed, observer), reached, np.hstack(largest)
+
+    def maps(batch: Batch) -> tuple[Array, Array]:
+        rng = batch.generator()
+        shuffled = _as_z(studentizer.statistics(permutation.draw(rng, len(batch))), studentizer)
+        if flipping is None:
+            return shuffled, shuffled
+        return shuffled, _as_z(studentizer.statistics(flipping.draw(rng, len(batch))), studentizer)
+
+    batches = permutation.batches(count, seed)
+    nulls = each_batch(maps, batches) if clusters else map(maps, batches)
+    return tally_maps(_as_z(permutation.observed(observer), observer), nulls, alternative, clusters)
 
 
-def _common_scale(statistics: Array, studentizer: Studentizer) -> Array:
-    """Near a normal's square, so that a column resting on few rows does not own the maximum."""
-    squares = statistics**2 if studentizer.directions.shape[1] == 1 else np.abs(statistics)
+def _as_z(statistics: Array, studentizer: Studentizer) -> Array:
+    """Near a normal, so that a column which rests on few rows does not own the maximum."""
+    if studentizer.directions.shape[1] > 1:
+        statistics = np.sqrt(np.abs(statistics))
     if studentizer.restricted:  # bounded by its number of rows already
-        return squares
-    return studentizer.df * np.log1p(squares / studentizer.df)
+        return statistics
+    sizes = np.log1p(statistics**2 / studentizer.df)
+    sizes *= studentizer.df
+    return np.copysign(np.sqrt(sizes, out=sizes), statistics, out=sizes)
 
 
-def family_wise(observed: Array, largest: Array) -> Array:
-    """Max-T p-values, with the +1. NaN stays NaN."""
-    reached = len(largest) - np.searchsorted(np.sort(largest), tie_floor(observed))
-    return np.where(np.isnan(observed), np.nan, (reached + 1) / (len(largest) + 1))
+def permute_pairs(
+    predictions: Array,
+    outcomes: Array,
+    shuffler: Shuffler,
+    count: int,
+    seed: int,
+    alternative: str,
+    clusters: Clusters | None,
+) -> Tally:
+    """For (observations, m) residuals of each outcome, and of its prediction or the one prediction.
+
+    The statistic is the sum of their products over the root of the sum of those squared, so rows
+    that an outcome lacks can simply be zero.
+    """
+    groups, flipping = shuffler.groups, Shuffler.of_signs(shuffler.nobs, shuffler.groups)
+
+    def by_unit(products: Array) -> Array:
+        return products if groups is None else groups.sum(products.T).T
+
+    squares, products = outcomes**2, predictions * outcomes
+    errors = np.sqrt((by_unit(products) ** 2).sum(axis=0)) + 1e-300
+
+    def shuffle(orders: Array) -> Array:
+        if predictions.shape[1] == 1 and groups is None:
+            moved = predictions[orders, 0]
+            return moved @ outcomes / np.sqrt(moved**2 @ squares + 1e-300)
+        terms = (by_unit(predictions.take(order, axis=0) * outcomes) for order in orders)
+        return np.array(
+            [x.sum(axis=0) / np.sqrt(np.einsum("nm,nm->m", x, x) + 1e-300) for x in terms]
+        )
+
+    def maps(batch: Batch) -> tuple[Array, Array]:
+        rng = batch.generator()
+        flipped = flipping.rearrange(np.ones(shuffler.nobs), rng, len(batch)) @ products / errors
+        return flipped if shuffler.flips else shuffle(shuffler.orders(rng, len(batch))), flipped
+
+    batches = batches_of_draws(count, batch_size(max(outcomes.shape), 2**21), seed)
+    return tally_maps(
+        products.sum(axis=0) / errors, each_batch(maps, batches), alternative, clusters
+    )

@@ -11,32 +11,36 @@ from predconf._base import Array
 from predconf._fit.baseline import batches
 from predconf._fit.irls import DRIFT, Fit
 from predconf._inference.covariance import Covariance
-from predconf._model.problem import Problem
+from predconf._inference.pvalues import t_critical, t_pvalue
+from predconf._model.setup import Setup
 
-_INTERCEPT = "Intercept"
+INTERCEPT = "Intercept"
 
 
 class Coefficients:
-    """Each coefficient is a contrast: a linear combination of those that were fitted."""
+    """Each coefficient is a contrast: a linear combination of those that were fitted.
 
-    def __init__(self, problem: Problem, fit: Fit, covariance: Covariance) -> None:
-        self.problem, self.fit, self.covariance = problem, fit, covariance
-        design, space = problem.design, fit.space
-        confounds, block = problem.confound_matrix, problem.prediction_matrix
+    `widening` multiplies the errors of the prediction's, which then have no p-value.
+    """
+
+    def __init__(self, setup: Setup, fit: Fit, covariance: Covariance, widening: float) -> None:
+        self.outcome, self.fit, self.covariance = setup.outcome, fit, covariance
+        design, space, outcome = setup.design, fit.space, setup.outcome
+        confounds, block = setup.confound_matrix, setup.prediction_matrix
         label = design.formula.label
         self.names = [*confounds.names, *block.names]
         self.terms = [label(term) for term in (*confounds.owners, *block.owners)]
+        self._widening, self._predicting = widening, len(block.names) * len(outcome.class_contrasts)
         split, absorbed = space.levels.size, confounds.absorbed
-        if problem.multinomial or space.random:
-            self.names, self.terms = [_INTERCEPT, *self.names], [_INTERCEPT, *self.terms]
+        if setup.has_intercept_column(confounds):
+            self.names, self.terms = [INTERCEPT, *self.names], [INTERCEPT, *self.terms]
         # The first coefficients are an absorbed level's, less the reference level's in `_versus`.
-        self._levels, self._versus = np.arange(0 if problem.multinomial else split), slice(0)
-        if problem.multinomial:
-            versus_first = (problem.class_contrasts[:, 1:] - problem.class_contrasts[:, :1]).T
-            stacked = space.to_raw.reshape(len(self.names), problem.depth - 1, -1)
-            self._dense = (versus_first @ stacked).reshape(-1, stacked.shape[-1])
+        self._levels, self._versus = np.arange(0 if outcome.levels else split), slice(0)
+        if outcome.levels:
+            stacked = space.to_raw.reshape(len(self.names), len(outcome.class_contrasts), -1)
+            self._dense = (outcome.against_reference @ stacked).reshape(len(space.to_raw), -1)
         else:
-            names = terms = [_INTERCEPT]
+            names = terms = [INTERCEPT]
             if absorbed:
                 factor, name = absorbed.factor, label(absorbed.term)
                 names, terms = [f"{name}[{level}]" for level in factor.levels], [name] * split
@@ -44,8 +48,8 @@ class Coefficients:
                     others = np.delete(self._levels, factor.reference)
                     self._levels = np.append(factor.reference, others)
                     self._versus = slice(1, split)
-                    names = [_INTERCEPT, *(name + x for x in factor.treatment_suffixes())]
-                    terms[0] = _INTERCEPT
+                    names = [INTERCEPT, *(name + x for x in factor.treatment_suffixes())]
+                    terms[0] = INTERCEPT
             self._dense = np.vstack([space.to_levels[self._levels], space.to_raw])
             self._dense[self._versus] -= self._dense[0]
             self.names, self.terms = names + self.names, terms + self.terms
@@ -55,11 +59,16 @@ class Coefficients:
     def contrasts(self, places: Array) -> Array:
         """Only for some coefficients at a time, as all of them take the levels squared."""
         contrasts = np.pad(self._dense[places], ((0, 0), (self.fit.space.levels.size, 0)))
-        own = np.flatnonzero(places < len(self._levels))
-        contrasts[own, self._levels[places[own]]] = 1
+        absorbed = np.flatnonzero(places < len(self._levels))
+        contrasts[absorbed, self._levels[places[absorbed]]] = 1
         if self._versus.stop:
-            contrasts[own[places[own] > 0], self._levels[0]] = -1
+            contrasts[absorbed[places[absorbed] > 0], self._levels[0]] = -1
         return contrasts
+
+    @property
+    def of_prediction(self) -> Array:
+        """The places of the prediction's coefficients."""
+        return np.arange(len(self._dense) - self._predicting, len(self._dense))
 
     @cached_property
     def aliased(self) -> Array:
@@ -67,7 +76,7 @@ class Coefficients:
 
     def _combine(self, coef: Array) -> Array:
         values = np.pad(coef[self._levels], (0, len(self._dense) - len(self._levels)))
-        values[self._versus] -= values[0]
+        values[self._versus] -= values[:1]
         return values + self._dense @ coef[self.fit.space.levels.size :]
 
     @cached_property
@@ -87,28 +96,76 @@ class Coefficients:
     def diverging_terms(self) -> list[str]:
         diverging = self.diverging.reshape(len(self.terms), -1).any(axis=1)
         terms = list(dict.fromkeys(np.array(self.terms)[diverging].tolist()))
-        return [term for term in terms if term != _INTERCEPT] or terms
+        return [term for term in terms if term != INTERCEPT] or terms
 
-    @cached_property
-    def errors(self) -> Array:
-        places = np.arange(len(self._dense))
+    def errors_at(self, places: Array) -> Array:
         parts = (self.contrasts(places[x]) for x in batches(len(places), self.fit.space.size))
         errors = np.sqrt(np.concatenate([self.covariance.variances(part) for part in parts]))
-        return np.where(self.aliased | self.diverging, np.nan, errors)
+        errors[places >= self.of_prediction[0]] *= self._widening
+        return np.where((self.aliased | self.diverging)[places], np.nan, errors)
+
+    def dfs_at(self, places: Array) -> Array:
+        if self.covariance.name != "cluster":
+            return np.full(len(places), self.covariance.df(self.contrasts(self.order[:1])))
+        lacking = self.aliased | self.diverging
+        return np.array(
+            [np.nan if lacking[x] else self.covariance.df(self.contrasts(x[None])) for x in places]
+        )
 
     @cached_property
-    def dfs(self) -> Array:
-        if self.covariance.name != "cluster":
-            return np.full(len(self.aliased), self.covariance.df(self.contrasts(self.order[:1])))
-        dfs = np.full(len(self.aliased), np.nan)
-        for place in np.argwhere(~np.isnan(self.errors)):
-            dfs[place] = self.covariance.df(self.contrasts(place))
-        return dfs
+    def _errors(self) -> Array:
+        return self.errors_at(np.arange(len(self._dense)))
 
-    def labelled(self, values: Array) -> pd.Series | pd.DataFrame:
+    @cached_property
+    def _dfs(self) -> Array:
+        return self.dfs_at(np.arange(len(self._dense)))
+
+    @cached_property
+    def of_likelihood(self) -> pd.DataFrame:
+        """Thresholds, moved to where the user's columns are zero."""
+        fit, space = self.fit, self.fit.space
+        if (own := self.outcome.own_coefficients(fit)) is None:
+            return pd.DataFrame({"estimate": [], "error": [], "df": []})
+        origin = np.append(1.0, space.to_levels[0])
+        contrasts = space.project(own.slopes) - origin
+        variances = self.covariance.variances_with(contrasts, own.variances, own.contributions)
+        columns = {"estimate": own.estimates - origin @ fit.coef, "error": np.sqrt(variances)}
+        return pd.DataFrame(columns | {"df": self.covariance.df(contrasts[:1])}, own.names)
+
+    def _labelled(self, values: Array, column: str) -> pd.Series | pd.DataFrame:
         """In the formula's order; for several classes, a column for each but the first."""
         index = pd.Index(self.names)[self.order]
-        if not self.problem.multinomial:
-            return pd.Series(values[self.order], index)
-        classes = self.problem.response.classes[1:]
-        return pd.DataFrame(values.reshape(len(index), -1)[self.order], index, classes)
+        if self.outcome.depth > 1:
+            by_class = values.reshape(len(index), -1)[self.order]
+            return pd.DataFrame(by_class, index, self.outcome.classes[1:])
+        own = self.of_likelihood[column]
+        return pd.Series(np.append(values[self.order], own), [*index, *own.index])
+
+    @property
+    def params(self) -> pd.Series | pd.DataFrame:
+        return self._labelled(self.estimates, "estimate")
+
+    @property
+    def bse(self) -> pd.Series | pd.DataFrame:
+        return self._labelled(self._errors, "error")
+
+    @property
+    def dfs(self) -> pd.Series | pd.DataFrame:
+        return self._labelled(self._dfs, "df")
+
+    @property
+    def pvalues(self) -> pd.Series | pd.DataFrame:
+        untested = np.zeros(len(self._dense))
+        untested[self.of_prediction] = self._widening != 1
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = self.params / self.bse
+        pvalues = 0 * self.params + t_pvalue(ratios.to_numpy(), self.dfs.to_numpy())
+        return pvalues.mask(self._labelled(untested, "df") == 1)
+
+    def table(self, level: float) -> pd.DataFrame:
+        """A row for each coefficient, and for several classes for each class."""
+        margin = t_critical(self.dfs.to_numpy(), level) * self.bse
+        columns = {"estimate": self.params, "std_error": self.bse}
+        columns |= {"statistic": self.params / self.bse, "df": self.dfs, "pvalue": self.pvalues}
+        columns |= {"low": self.params - margin, "high": self.params + margin}
+        return pd.DataFrame({name: x.unstack() if x.ndim > 1 else x for name, x in columns.items()})

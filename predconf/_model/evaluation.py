@@ -1,133 +1,193 @@
-"""The four models of one prediction, and the reasons to doubt them."""
+"""The four models of one prediction on one set of rows."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from scipy import special
 
-from predconf._base import Array, PredconfError, check_choice, quoted
+from predconf._base import Array, PredconfError
+from predconf._design.values import Numeric
 from predconf._fit.grouping import Grouping
-from predconf._inference.covariance import COV_TYPES
-from predconf._inference.nested import HypothesisTest, Nested
+from predconf._fit.irls import Fit
+from predconf._hypothesis import HypothesisTest
+from predconf._inference.covariance import Covariance
+from predconf._inference.nested import Nested, no_test
+from predconf._inference.out_of_fold import FoldTest, centre_in_folds
 from predconf._inference.partition import full_deviance, signed_root, split_deviance
 from predconf._model.coefficients import Coefficients
-from predconf._model.problem import Problem
+from predconf._model.options import FitOptions
+from predconf._model.raw import class_columns, single_column
+from predconf._model.setup import Setup
 
-MIN_EVENTS_PER_PARAMETER = 5
-_MIN_CLUSTER_DF = 4
+FOLD_TEST = "fold test"
+MODELS = ("prediction", "confounds", "full")
 
 
-def resolve_covariance(problem: Problem, cov_type: str, groups: Any) -> tuple[str, Grouping | None]:
-    check_choice("cov_type", cov_type, COV_TYPES)
-    if groups is None and cov_type == "cluster":
-        raise PredconfError('cov_type="cluster" needs groups=, such as groups="family".')
-    if groups is not None and cov_type.startswith("HC"):
-        raise PredconfError(
-            f"{cov_type} treats rows as independent and would ignore groups. "
-            'Use cov_type="cluster".'
-        )
-    return cov_type if groups is None else "cluster", problem.grouping(groups, "groups")
+def _centred(setup: Setup, folds: Grouping) -> Setup:
+    """With the prediction's own terms centred. Its raw values stay as they were given."""
+    design = setup.design
+    changed = {
+        source: replace(value, columns=centre_in_folds(value.columns, setup.by_observation, folds))
+        for source, value in design.values.items()
+        if isinstance(value, Numeric)
+        and source != design.formula.outcome
+        and set(design.variables_of((source,))) & set(design.prediction)
+    }
+    return setup.with_prediction_of(design.with_values(changed))
 
 
 class Evaluation:
-    def __init__(self, problem: Problem, cov_type: str = "nonrobust", groups: Any = None) -> None:
-        self.problem = problem
-        self.cov_type, self.groups = resolve_covariance(problem, cov_type, groups)
-        self.groups_name = groups if isinstance(groups, str) else None
-        self.baseline = problem.baseline
-        self.nested = Nested(self.baseline, problem.prediction_block)
+    def __init__(self, setup: Setup, options: FitOptions) -> None:
+        self.baseline = setup.baseline
+        if options.folds is not None and options.folds.size > 1:
+            setup = _centred(setup, options.folds)
+        self.setup, self.options = setup, options
+        self.design, self.outcome = setup.design, setup.outcome
+        self.nested = Nested(self.baseline, setup.prediction_block)
         self.full = self.nested.full
-        problem.check_residual_df(self.full.space.size)
-        problem.check_converged(self.full, "full")
-        self.covariance = problem.covariance(self.full, self.cov_type, self.groups)
+        setup.check_residual_df(self.full.space.size)
+        setup.check_converged(self.full, "full")
+        self.covariance = self.covariance_of(self.full)
         self.alone = self.nested
-        if terms := problem.design.confound_terms and problem.design.prediction_terms:
-            self.alone = Nested(problem.null_baseline, problem.block(terms, ()))
-            problem.check_converged(self.alone.full, "prediction")
+        if terms := self.design.confound_terms and self.design.prediction_terms:
+            self.alone = Nested(setup.null_baseline, setup.block(terms, ()))
+            setup.check_converged(self.alone.full, "prediction")
+
+    def covariance_of(self, fit: Fit, cov_type: str | None = None) -> Covariance:
+        return self.options.covariance(fit, self.outcome, cov_type)
+
+    @property
+    def clusters(self) -> Grouping | None:
+        return self.options.clusters(self.outcome)
+
+    @property
+    def fits(self) -> dict[str, Fit]:
+        return dict(zip(MODELS, (self.alone.full, self.baseline.fit, self.full), strict=True))
 
     @cached_property
     def deviances(self) -> Array:
         """Of the null, confound, prediction and full models."""
-        null, confounds = self.problem.null.deviance, self.baseline.fit.deviance
+        null, confounds = self.setup.null.deviance, self.baseline.fit.deviance
         alone, full = full_deviance(
             np.array([null, confounds]), np.array([self.alone.drop, self.nested.drop])
         )
         return np.array([null, confounds, alone, full])
 
     @property
-    def residual_dfs(self) -> Array:
-        fits = (self.problem.null, self.baseline.fit, self.alone.full, self.full)
-        return np.array([fit.space.nobs - fit.edf for fit in fits])
-
-    @property
     def parts(self) -> Array:
-        parts = split_deviance(*self.deviances)
-        parts[0] = min(self.nested.drop, self.deviances[1]) / self.deviances[0]
+        parts = split_deviance(self.outcome, *self.deviances)
+        parts[0] = self.increment(self.nested.drop)
         return parts
 
     @property
+    def adjusted_parts(self) -> Array:
+        fits = (self.setup.null, self.baseline.fit, self.alone.full, self.full)
+        dfs = np.array([fit.space.nobs - fit.edf for fit in fits])
+        return split_deviance(self.outcome, *self.outcome.adjusted(self.deviances, dfs))
+
+    def increment(self, drop: float) -> float:
+        """The share that this drop from the confound model's deviance stands for."""
+        null, confounds = self.deviances[:2]
+        return float(self.outcome.increment(np.asarray(drop), confounds, null))
+
+    @property
     def partial_r2(self) -> float:
-        return float(min(self.nested.drop / self.deviances[1], 1))
+        return float(self.outcome.share_removed(np.asarray(self.nested.drop), self.deviances[1]))
 
     @property
     def partial_corr(self) -> float:
-        if self.nested.rank == 0 and len(self.nested.residuals.kept[0]) == 1:
-            return 0.0
         if self.nested.rank != 1:
             return np.nan
-        slope = self.nested.coef[0] * self.problem.family.sign
+        slope = self.nested.coef[0] * self.outcome.sign
         return float(signed_root(np.array(self.partial_r2), slope))
 
     @cached_property
     def raw_prediction(self) -> Array | None:
-        """The prediction as it was given, where it is one column of numbers."""
-        design = self.problem.design
-        values = design.variables[design.prediction[0]]
-        single = len(design.prediction) == 1 and values.dtype.kind in "fb"
-        return values.to_numpy(float) if single and not self.problem.multinomial else None
+        """The prediction as it was given, where it is one column of numbers for one eta."""
+        return single_column(self.design) if self.outcome.depth == 1 else None
+
+    @cached_property
+    def rising_column(self) -> Array | None:
+        """A column, on the fitted rows, that a good prediction makes the outcome rise with.
+
+        It is the prediction's term where that is one column, and otherwise the raw prediction.
+        """
+        design, raw, nested = self.design, self.raw_prediction, self.nested
+        if self.outcome.depth > 1:
+            columns = class_columns(design, self.outcome.classes)
+            return None if columns is None else columns.T.ravel()
+        block = self.setup.prediction_matrix.columns
+        if len(block) > 1:
+            return raw
+        if raw is None or all(x in design.formula.lookups for x in design.prediction_terms[0]):
+            return block[0]
+        agreement = nested.residuals.values[0, 0] @ (raw * self.baseline.root_weights**2)
+        return block[0] * (1 if agreement >= 0 else -1)
 
     @cached_property
     def direction(self) -> int:
         """+1 where the outcome rises with the raw prediction, given the confounds; 0 for none."""
         if self.raw_prediction is None or self.nested.rank == 0:
             return 0
-        fit, design = self.baseline.fit, self.problem.design
-        residuals = self.nested.residuals
-        if any(x not in design.formula.lookups for x in sum(design.prediction_terms, ())) or (
-            len(residuals.kept[0]) > 1
-        ):
-            residuals = self.baseline.residualize(self.raw_prediction[None, None])
-        return int(np.sign(residuals.values[0, 0] @ fit.score)) * self.problem.family.sign
+        column, residuals = self.rising_column, self.nested.residuals
+        assert column is not None
+        if not np.shares_memory(column, self.setup.prediction_matrix.columns):
+            residuals = self.baseline.residualize(column[None, None])
+        return int(np.sign(residuals.values[0, 0] @ self.baseline.fit.score)) * self.outcome.sign
 
     @cached_property
     def coefficients(self) -> Coefficients:
-        return Coefficients(self.problem, self.full, self.covariance)
+        return Coefficients(self.setup, self.full, self.covariance, self.options.widening)
 
-    def test_with(self, cov_type: str) -> HypothesisTest:
-        if cov_type == self.cov_type:
-            return self.nested.test(self.covariance)
-        return self.nested.test(self.problem.covariance(self.full, cov_type))
+    def test_of(
+        self, nested: Nested, kind: str | None = None, alternative: str | None = None
+    ) -> HypothesisTest:
+        """Of the prediction, added to the baseline of `nested`."""
+        if self.options.folds is None:
+            covariance = (
+                self.covariance if nested is self.nested else self.covariance_of(nested.full)
+            )
+            return nested.test(
+                covariance, kind, "two-sided" if alternative is None else alternative
+            )
+        side = "greater" if self.options.expected_sign > 0 else "less"
+        if kind is not None or alternative not in (None, side):
+            raise PredconfError(
+                "Out-of-fold predictions have only the one-sided fold test: they run against the "
+                "outcome by chance, and every other test would reject too often. Call test() with "
+                "no arguments."
+            )
+        return self._fold_test(nested, side)
+
+    def _fold_test(self, nested: Nested, side: str) -> HypothesisTest:
+        folds, outcome, column = self.options.folds, self.outcome, self.rising_column
+        assert folds is not None
+        if self.options.groups_span_folds:
+            return no_test(FOLD_TEST, np.inf, "rows of one group lie in several folds")
+        if column is None:
+            return no_test(FOLD_TEST, np.inf, "the prediction's columns have no one direction")
+        rows = Grouping(outcome.per_row(folds.codes), folds.size)
+        z = (
+            FoldTest(nested.baseline, rows, self.clusters).statistics(column[None])[0]
+            * outcome.sign
+        )
+        if np.isnan(z) or nested.rank == 0:
+            return no_test(FOLD_TEST, np.inf, "the prediction is a function of the confounds")
+        pvalue = float(special.ndtr(-z * self.options.expected_sign))
+        return HypothesisTest(float(z), np.inf, pvalue, FOLD_TEST, "t", side)
+
+    @cached_property
+    def test(self) -> HypothesisTest:
+        """The default test."""
+        return self.test_of(self.nested)
 
     @cached_property
     def events_per_parameter(self) -> float:
-        """Rows that the confounds classify with certainty count as no events."""
-        problem, fit = self.problem, self.baseline.fit
-        if not (problem.family.binomial or problem.multinomial):
-            return np.inf
-        outcome = problem.outcome
-        mean = outcome.mean(fit.eta)
-        totals = np.atleast_1d(outcome.total(outcome.y))
-        if problem.multinomial:
-            weights = 1 if outcome.weights is None else outcome.weights
-            totals = (outcome.y * weights).reshape(-1, problem.depth).sum(axis=0)
-            information = outcome.total(mean * (1 - mean)) / (problem.depth - 1)
-        else:
-            totals = np.append(totals, outcome.total(1 - outcome.y))
-            information = 2 * outcome.total(mean * (1 - mean))
-        parameters = self.full.edf - problem.design.nobs * problem.multinomial
-        return float(min(totals.min(), information) / parameters * max(problem.depth - 1, 1))
+        outcome = self.outcome
+        return outcome.informative_events(self.baseline.fit) / max(outcome.parameters(self.full), 1)
 
     @cached_property
     def separating_terms(self) -> list[str]:
@@ -136,50 +196,4 @@ class Evaluation:
         if self.baseline.fit.separated:
             return self.coefficients.diverging_terms
         # Once the prediction separates, every coefficient grows with it.
-        design = self.problem.design
-        return [design.formula.label(term) for term in design.prediction_terms]
-
-    @cached_property
-    def doubts(self) -> list[str]:
-        """What is known without further work, and so is warned about when fitting."""
-        problem, doubts = self.problem, []
-        names = quoted(problem.design.prediction)
-        if self.nested.rank == 0:
-            doubts.append(
-                f"The prediction {names} is constant or a function of the confounds, so it can "
-                "add nothing to them and has no p-value."
-            )
-        elif not problem.family.discrete and self.partial_r2 > 1 - 1e-12:
-            doubts.append(f"The prediction {names} reproduces the outcome exactly. Did it leak?")
-        if self.full.separated:
-            doubts.append(
-                f"The outcome is separated by {quoted(self.separating_terms)}: some fitted values "
-                "are at their limit. The likelihood-ratio test stands; the Wald values of the "
-                "diverging coefficients mean nothing and are NaN."
-            )
-        if self.nested.rank and self.events_per_parameter < MIN_EVENTS_PER_PARAMETER:
-            doubts.append(
-                f"There are only {self.events_per_parameter:.1f} informative events for each "
-                "parameter, so the parametric p-value may be too small. Use permutation_test()."
-            )
-        if self.groups is not None and self.nested.rank:
-            df = np.atleast_1d(self.nested.test(self.covariance).df)[-1]
-            if not df >= _MIN_CLUSTER_DF:
-                doubts.append(
-                    f"The {self.groups.size} groups give the test only {df:.1f} degrees of "
-                    "freedom, too few to trust. Adjust for the groups in the formula instead."
-                )
-        if self.cov_type.startswith("HC") and self.nested.too_wide_for_hc:
-            doubts.append(
-                f"The {self.cov_type} test of {self.nested.rank} columns rejects too often in so "
-                "few rows. Use permutation_test()."
-            )
-        weights = problem.design.weights
-        if problem.family.known_scale and self.cov_type == "nonrobust" and weights is not None:
-            counts = problem.family.name != "poisson"
-            if counts and not np.allclose(weights, np.round(weights)):
-                doubts.append(
-                    "These weights are read as numbers of trials, but are not whole. For sampling "
-                    'weights use fit(cov_type="HC3"), or the p-value is wrong.'
-                )
-        return doubts
+        return [self.design.formula.label(term) for term in self.design.prediction_terms]

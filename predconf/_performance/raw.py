@@ -2,54 +2,104 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
 from predconf._base import Array
-from predconf._model.problem import Problem
+from predconf._design.design import Design
+from predconf._inference.concordance import area_under_curve
+from predconf._model.raw import class_columns, single_column
+from predconf._outcomes.base import Outcome
+
+#: From an outcome, whose weights may be a batch, and (batch, columns, observations) predictions.
+RawScore = Callable[[Outcome, Array], Array]
+_MOST_ODDS = 10  # a "probability" whose mean is further than this factor from the rate is a score
 
 
-def area_under_curve(y: Array, score: Array, weights: Array) -> float:
-    codes = np.unique(score, return_inverse=True)[1]
-    events, others = np.bincount(codes, weights * y), np.bincount(codes, weights * (1 - y))
-    return float(events @ (np.cumsum(others) - others / 2) / (events.sum() * others.sum()))
+def mean_of(outcome: Outcome, values: Array) -> Array:
+    """Of (..., observations), under the outcome's weights."""
+    weights = outcome.observation_weights
+    return values.mean(axis=-1) if weights is None else np.vecdot(values, weights) / weights.sum(-1)
 
 
-def _correlation(y: Array, score: Array, weights: Array) -> float:
-    matrix = np.cov(y, score, aweights=weights)
-    return float(matrix[0, 1] / np.sqrt(matrix[0, 0] * matrix[1, 1])) if np.ptp(score) else np.nan
+def variance_of(outcome: Outcome, values: Array) -> Array:
+    return mean_of(outcome, (values - mean_of(outcome, values)[..., None]) ** 2)
 
 
-def _class_scores(problem: Problem, columns: Array, weights: Array) -> dict[str, float]:
-    """A column belongs to the class that its name ends in, or else to the class in its place."""
-    classes, names = [str(x) for x in problem.response.classes], problem.design.prediction
-    if len(columns) != len(classes):
-        return {}
-    endings = [max((x for x in classes if name.endswith(x)), key=len, default="") for name in names]
-    if sorted(endings) == sorted(classes):
-        columns = columns[[endings.index(label) for label in classes]]
-    correct = columns.argmax(axis=0) == problem.response.y
-    return {"accuracy": float(np.average(correct, weights=weights))}
+def r2(outcome: Outcome, values: Array) -> Array:
+    return 1 - mean_of(outcome, (outcome.y - values) ** 2) / variance_of(outcome, outcome.y)
 
 
-def raw_performance(problem: Problem) -> pd.Series:
-    design, y = problem.design, problem.response.y
-    weights = np.ones(design.nobs) if design.weights is None else design.weights
-    variables = [design.variables[name] for name in design.prediction]
-    scores: dict[str, float] = {}
-    if any(values.dtype.kind not in "fb" for values in variables):
-        return pd.Series(scores, dtype=float)
-    columns = np.array(variables, dtype=float)
-    if problem.multinomial:
-        scores = _class_scores(problem, columns, weights)
-    elif len(columns) == 1:
-        score = columns[0]
-        error = np.average((y - score) ** 2, weights=weights)
-        if problem.family.binomial:
-            scores["auc"] = area_under_curve(y, score, weights)
-            if score.min() >= 0 and score.max() <= 1:
-                scores["brier"] = float(error + np.average(y * (1 - y), weights=weights))
-        else:
-            scores["r2"] = float(1 - error / np.cov(y, aweights=weights, ddof=0))
-            scores["correlation"] = _correlation(y, score, weights)
-    return pd.Series(scores, dtype=float)
+def correlation(outcome: Outcome, values: Array) -> Array:
+    product = mean_of(outcome, (outcome.y - mean_of(outcome, outcome.y)[..., None]) * values)
+    spread = variance_of(outcome, outcome.y) * variance_of(outcome, values)
+    return product / np.sqrt(np.where(np.ptp(values, axis=-1) > 0, spread, np.nan))
+
+
+def brier(cases: Array, controls: Array, risks: Array) -> Array:
+    errors = np.vecdot(cases, (1 - risks) ** 2) + np.vecdot(controls, risks**2)
+    return errors / (cases + controls).sum(axis=-1)
+
+
+RAW_SCORES: dict[str, RawScore] = {
+    "r2": lambda outcome, x: r2(outcome, x[:, 0]),
+    "correlation": lambda outcome, x: correlation(outcome, x[:, 0]),
+    "auc": lambda outcome, x: area_under_curve(x[:, 0], *outcome.cases_and_controls()),
+    "brier": lambda outcome, x: brier(*outcome.cases_and_controls(), x[:, 0]),
+    "accuracy": lambda outcome, x: mean_of(outcome, 1.0 * (x.argmax(axis=1) == outcome.observed)),
+    "concordance": lambda outcome, x: outcome.concordance(x[:, 0]),
+}
+#: The one score that stands for each kind of outcome.
+MAIN_SCORE = {"continuous": "r2", "binary": "auc", "classes": "accuracy"}
+
+
+def main_score(outcome: Outcome) -> str:
+    return MAIN_SCORE.get(outcome.measured_as, "concordance")
+
+
+def is_probability(outcome: Outcome, values: Array) -> bool:
+    if values.min() < 0 or values.max() > 1:
+        return False
+    ratio = mean_of(outcome, values) / mean_of(outcome, outcome.y)
+    return bool(1 / _MOST_ODDS < ratio < _MOST_ODDS)
+
+
+def like_the_outcome(design: Design) -> Array | None:
+    """The prediction on the scale of the left side: for log(y), it is log(pred), if that is a term."""
+    raw, left = single_column(design), design.formula.source(design.formula.outcome)
+    if raw is None or design.formula.outcome in design.formula.lookups:
+        return raw
+    names, terms = design.variables_of((design.formula.outcome,)), design.prediction_terms
+    if all(source in design.formula.lookups for term in terms for source in term):
+        return raw
+    wanted = left.replace(names[0], design.prediction[0]) if len(names) == 1 else ""
+    alike = [x for x in terms if len(x) == 1 and design.formula.source(x[0]) == wanted]
+    return design.matrix(alike, absorb=False).columns[0] if alike else None
+
+
+def raw_scores(design: Design, outcome: Outcome) -> tuple[list[str], Array]:
+    """The scores that suit the prediction, and its (1, columns, observations) values."""
+    if outcome.measured_as == "classes":
+        columns = class_columns(design, outcome.classes)
+    else:
+        values = (
+            like_the_outcome(design)
+            if outcome.measured_as == "continuous"
+            else single_column(design)
+        )
+        columns = None if values is None else values[None]
+    if columns is None:
+        return [], np.zeros((1, 0, design.nobs))
+    names = [main_score(outcome)]
+    if outcome.measured_as == "continuous":
+        names.append("correlation")
+    elif outcome.measured_as == "binary" and is_probability(outcome, columns[0]):
+        names.append("brier")
+    return names, columns[None]
+
+
+def raw_performance(design: Design, outcome: Outcome) -> pd.Series:
+    names, values = raw_scores(design, outcome)
+    return pd.Series({x: RAW_SCORES[x](outcome, values).item() for x in names}, dtype=float)

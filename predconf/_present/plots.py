@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -137,6 +138,7 @@ def ranked_bars(
     marked: pd.Series | None = None,
     marked_label: str = "",
     most: int = 30,
+    asides: Sequence[str] = (),
 ) -> Axes:
     """Horizontal bars for the first `most` values. `marked` is in the same order, or has the
     same labels."""
@@ -149,10 +151,13 @@ def ranked_bars(
     missing = ~np.isfinite(sizes)
     ax.barh(range(len(sizes)), np.where(missing, 0, sizes), 0.7, color=colours)
     ax.axvline(0, color="black", linewidth=0.8, clip_on=False)
+    ax.locator_params(axis="x", nbins=5)  # small shares have long tick labels
     if len(sizes) < len(values):
         xlabel = f"{xlabel}\n(the first {len(sizes):,} of {len(values):,})"
     _label_rows(ax, values.index[:most], xlabel)
     _note_missing(ax, missing)
+    for row, text in enumerate(asides[:most]):
+        ax.text(1.01, row, text, transform=ax.get_yaxis_transform(), va="center", fontsize="small")
     if marked is not None and marked_label:
         patches = [Patch(color=style.BLUE), Patch(color=style.GREY)]
         style.legend(ax, patches, [marked_label, "others"])

@@ -5,14 +5,20 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 
 from predconf._present.document import Section, Summary
+from predconf._present.report import check_destination, write_report
+from predconf._storage import Storable
 
 
-class Presentable(ABC):
+class Reportable(Protocol):
+    def _section(self) -> Section: ...
+
+
+class Presentable(Storable, ABC):
     @abstractmethod
     def summary(self) -> Summary:
         """The finding with its tables and notes. It has `as_text`, `as_html` and `as_latex`."""
@@ -30,18 +36,21 @@ class Presentable(ABC):
         """This result's part of a report."""
 
     @cached_property
-    def _follow_ups(self) -> dict[str, Section]:
-        """The latest resampling of each kind that was run on this result, for its report."""
+    def _follow_ups(self) -> dict[str, Reportable]:
+        """The latest analysis of each kind that was run on this result, for its report."""
         return {}
 
     def report(self, path: str | PathLike[str]) -> None:
-        """Write a report: ``.html``, ``.tex``, ``.md`` or ``.docx``.
+        """Write a report: ``.html``, ``.tex``, ``.md`` or ``.docx``; or its tables alone as
+        ``.xlsx`` or ``.csv``.
 
-        It includes the latest permutation test and bootstrap that were run on this result.
+        It includes the latest permutation test, intervals and bounds that were run on this result.
         """
-        from predconf._present.report import write_report
+        check_destination(path)
+        write_report(path, self._sections())
 
-        write_report(path, [self._section(), *self._follow_ups.values()])
+    def _sections(self) -> list[Section]:
+        return [self._section(), *(x._section() for x in self._follow_ups.values())]
 
     def __repr__(self) -> str:
         return self.summary().as_text()

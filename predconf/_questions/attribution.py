@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predconf._base import PredconfError
+from predconf._base import Array, PredconfError
 from predconf._design.formula import Term
 from predconf._inference import shapley
 from predconf._inference.nested import Nested
+from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
-from predconf._model.problem import Problem
 from predconf._parallel import check_resamples, resolve_seed, run, stream
 from predconf._present import wording
 from predconf._present.document import Figure, ReportTable, Section, Summary
+from predconf._present.facts import ModelFacts
+from predconf._present.plots import ranked_bars
 from predconf._present.presentable import Presentable
 
 _MOST_EXACT = 12
@@ -24,46 +26,53 @@ _MOST_EXACT = 12
 
 def _shared_with(context: tuple[Evaluation, list[Term]], coalition: int) -> float:
     evaluation, terms = context
-    problem = evaluation.problem
+    setup, (null, _, alone, _) = evaluation.setup, evaluation.deviances
     chosen = [term for place, term in enumerate(terms) if coalition >> place & 1]
     if len(chosen) in (0, len(terms)):
         return float(evaluation.parts[1]) if chosen else 0.0
-    baseline = problem.fit_terms(chosen)
-    nested = Nested(baseline, problem.block(problem.design.prediction_terms, chosen))
-    problem.check_converged(nested.full, "reduced")
-    null, _, alone, _ = evaluation.deviances
-    return float((null - alone - min(nested.drop, baseline.fit.deviance)) / null)
+    baseline = setup.fit_terms(chosen)
+    nested = Nested(baseline, setup.block(setup.design.prediction_terms, chosen))
+    setup.check_converged(nested.full, "reduced")
+    added = setup.outcome.increment(np.asarray(nested.drop), baseline.fit.deviance, null)
+    return float(1 - setup.outcome.share_left(alone, null) - added)
 
 
-def attribute(evaluation: Evaluation, n_resamples: int, rng: Any) -> AttributionResults:
-    design = evaluation.problem.design
-    count, seed = check_resamples(n_resamples, 4), resolve_seed(rng)
+def _split(evaluation: Evaluation, orders: Array | None) -> pd.DataFrame:
+    """Over all orders of the terms, or over those that were sampled."""
+    design = evaluation.design
     # Sorted, so that the sampled orders do not depend on the formula's.
     terms = sorted(design.confound_terms, key=design.formula.label)
-    if not terms:
-        raise PredconfError("The formula has no confounds, so there is no shared part to split.")
-    exact = len(terms) <= _MOST_EXACT
-    orders = shapley.sample_orders(len(terms), count, stream(seed, 0))
-    along = (x for order in orders.reshape(-1, len(terms)) for x in shapley.coalitions_along(order))
-    coalitions = list(range(2 ** len(terms)) if exact else dict.fromkeys(along))
+    if orders is None:
+        coalitions = list(range(2 ** len(terms)))
+    else:
+        each = (shapley.coalitions_along(order) for order in orders.reshape(-1, len(terms)))
+        coalitions = list(dict.fromkeys(x for along in each for x in along))
     worth = list(run(_shared_with, (evaluation, terms), coalitions, None, "Sets of terms", True))
-    if exact:
+    if orders is None:
         values, errors = shapley.exact(np.array(worth)), np.zeros(len(terms))
     else:
         values, errors = shapley.sampled(orders, dict(zip(coalitions, worth, strict=True)))
     frame = pd.DataFrame({"shared": values, "mc_error": errors}, map(design.formula.label, terms))
-    frame = frame.loc[list(map(design.formula.label, design.confound_terms))]
-    return AttributionResults(
-        frame, evaluation.problem, 0 if exact else 2 * len(orders), None if exact else seed
-    )
+    return frame.loc[list(map(design.formula.label, design.confound_terms))]
+
+
+def attribute(analysis: Analysis, n_resamples: int, rng: Any) -> AttributionResults:
+    count, seed = check_resamples(n_resamples, 4), resolve_seed(rng)
+    if not (terms := len(analysis.first.design.confound_terms)):
+        raise PredconfError("The formula has no confounds, so there is no shared part to split.")
+    if terms <= _MOST_EXACT:
+        return AttributionResults(analysis.mean(lambda x: _split(x, None)), analysis.facts, 0, None)
+    orders = shapley.sample_orders(terms, count, stream(seed, 0))
+    frame = analysis.mean(lambda x: _split(x, orders))
+    return AttributionResults(frame, analysis.facts, 2 * len(orders), seed)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class AttributionResults(Presentable):
+class AttributionResults(Presentable, kind="attribution"):
     """Made by `Results.attribute`."""
 
     _frame: pd.DataFrame
-    _problem: Problem
+    _facts: ModelFacts
     _orders: int
     seed: int | None
 
@@ -79,7 +88,7 @@ class AttributionResults(Presentable):
         ranked = self._ranked if self._orders else self._ranked[["shared"]]
         finding = (
             f"The prediction shares {wording.percent(ranked['shared'].sum())} of the "
-            f"{wording.variation(self._problem)} with the confounds. The largest part, "
+            f"{self._facts.variation} with the confounds. The largest part, "
             f"{100 * ranked['shared'].iloc[0]:.2f} percentage points, is due to {ranked.index[0]}."
         )
         note = (
@@ -88,21 +97,19 @@ class AttributionResults(Presentable):
             "the increment. This describes overlap, not cause."
         )
         return Summary(
-            f"Attribution: {self._problem.design.text}",
+            f"Attribution: {self._facts.formula}",
             finding,
             [ReportTable("Shared part by term", ranked)],
             notes=[note],
         )
 
     def plot(self, *, ax: Any = None) -> Any:
-        from predconf._present.plots import ranked_bars
-
-        return ranked_bars(self._ranked["shared"], f"Shared {wording.measure(self._problem)}", ax)
+        return ranked_bars(self._ranked["shared"], f"Shared {self._facts.symbol}", ax)
 
     def _section(self) -> Section:
         orders = f"{self._orders:,} sampled" if self._orders else "all"
         methods = (
-            f"{wording.model_methods(self._problem)} The shared part was split over the confound "
+            f"{wording.model_methods(self._facts)} The shared part was split over the confound "
             f"terms by Shapley values, from {orders} orders of the terms."
         )
         figure = Figure("Each term's part of what is shared.", lambda ax: self.plot(ax=ax))

@@ -15,38 +15,51 @@ from predconf._design.formula import Term
 from predconf._design.splines import ns
 from predconf._design.values import Factor, Numeric, RandomIntercept, Smooth
 from predconf._design.variants import prediction_columns
+from predconf._findings import Finding, found
+from predconf._fit.baseline import Adjuster
 from predconf._fit.grouping import Grouping
-from predconf._fit.solver import Gram, Solver
 from predconf._fit.space import build_space, orthonormalize
 from predconf._inference.pvalues import holm
 from predconf._inference.resampling.conditional import ConditionalTest, neighbours
-from predconf._inference.resampling.residuals import count_reaching
+from predconf._inference.resampling.engine import count_reaching, resampled_pvalue
 from predconf._inference.resampling.shuffling import Shuffler, constant_within, crossed
+from predconf._model.analysis import Analysis, average
 from predconf._model.evaluation import Evaluation
-from predconf._model.problem import Problem
+from predconf._model.options import read_grouping
+from predconf._outcomes.base import Outcome
 from predconf._parallel import check_resamples, resolve_seed
 from predconf._present import wording
 from predconf._present.document import Figure, ReportTable, Section, Summary, state_pvalue
+from predconf._present.facts import ModelFacts
+from predconf._present.plots import ranked_bars
 from predconf._present.presentable import Presentable
+from predconf._present.words import say_all
 from predconf._questions.permutation import check_shuffler
 
 _JOINT = "all confounds"
 _MOST_DISCRETE = 10
 _CURVE_DF = 3
+_FEWEST_IN_A_FOLD = 10
 
 
-def _outcome_model(problem: Problem) -> tuple[Array, Grouping]:
+def _outcome_model(outcome: Outcome) -> tuple[Array, Grouping]:
     """Columns for any dependence on the outcome, and the rows that may trade places."""
-    y = problem.response.y
+    y, kinds = outcome.observed, outcome.balanced_on
     levels = Grouping.of(y)
-    if problem.response.classes or levels.size <= _MOST_DISCRETE:
+    if levels.size <= _MOST_DISCRETE or (kinds is not None and np.array_equal(kinds, y)):
         return 1.0 * (levels.codes == np.arange(1, levels.size)[:, None]), levels
     # More flexible than a good fit needs: a bias here would be shared by both sides.
     df = int(np.clip(2 * len(y) ** (1 / 3), 2, min(40, max(len(y) // 6, 2))))
-    return ns(y, df).columns, neighbours(y)
+    if kinds is None:
+        return ns(y, df).columns, neighbours(y)
+    # A time means one thing where it ends in an event, and another where it is censored.
+    curve = ns(y, max(df // 2, 2)).columns
+    close = crossed(neighbours(y), Grouping.of(kinds))
+    assert close is not None
+    return np.vstack([curve, kinds, curve * kinds]), close
 
 
-def _with_terms(design: Design, given: Array, terms: Sequence[Term]) -> Solver:
+def _with_terms(design: Design, given: Array, terms: Sequence[Term]) -> Adjuster:
     """Lines gain a curve and smooths keep their smoothest part, for power against either."""
     margins = [(x,) for term in terms for x in term]
     matrix = design.matrix(list(dict.fromkeys([*margins, *terms])))
@@ -56,13 +69,8 @@ def _with_terms(design: Design, given: Array, terms: Sequence[Term]) -> Solver:
         if isinstance(value, Smooth):
             places = np.flatnonzero([owner == term for owner in matrix.owners])
             roughness = value.penalties.sum(axis=0)
-            kept[
-                places[
-                    np.argsort(roughness, kind="stable")[
-                        _CURVE_DF * max(np.sum(roughness == 0), 1) :
-                    ]
-                ]
-            ] = False
+            smoothest = _CURVE_DF * max(np.sum(roughness == 0), 1)
+            kept[places[np.argsort(roughness, kind="stable")[smoothest:]]] = False
         elif isinstance(value, Numeric) and len(value.columns) == 1:
             columns.append(ns(value.columns[0], _CURVE_DF).columns)
     levels = (
@@ -70,7 +78,7 @@ def _with_terms(design: Design, given: Array, terms: Sequence[Term]) -> Solver:
         if matrix.absorbed
         else Grouping.single(design.nobs)
     )
-    return Solver(Gram(build_space(np.vstack([*columns, matrix.columns[kept]]), levels), None))
+    return Adjuster.least_squares(build_space(np.vstack([*columns, matrix.columns[kept]]), levels))
 
 
 def _survives_shuffling(
@@ -85,31 +93,44 @@ def _survives_shuffling(
 
 
 def bias_test(
-    evaluation: Evaluation, n_resamples: int, blocks: Any, groups: Any, rng: Any, n_jobs: int | None
+    analysis: Analysis, n_resamples: int, blocks: Any, groups: Any, rng: Any, n_jobs: int | None
 ) -> BiasResults:
-    problem, design = evaluation.problem, evaluation.problem.design
     count, seed = check_resamples(n_resamples), resolve_seed(rng)
-    terms = design.confound_terms
-    if not terms:
+    if not analysis.first.design.confound_terms:
         raise PredconfError("The formula has no confounds, so there is no bias to test.")
-    columns, close = _outcome_model(problem)
+    tests = [_test_one(x, count, blocks, groups, seed, n_jobs) for x in analysis.evaluations]
+    _, how, untested = tests[0]
+    if untested:
+        warn(" ".join(say_all(untested, analysis.facts)))
+    return BiasResults(average([x[0] for x in tests]), analysis.facts, how, untested, count, seed)
+
+
+def _test_one(
+    evaluation: Evaluation, count: int, blocks: Any, groups: Any, seed: int, n_jobs: int | None
+) -> tuple[pd.DataFrame, str, list[Finding]]:
+    """The table, how the rows were shuffled, and the terms that could not be tested."""
+    design, options = evaluation.design, evaluation.options.regrouped(evaluation.setup, groups)
+    terms, folds = design.confound_terms, options.folds
+    columns, close = _outcome_model(evaluation.outcome)
+    if folds is not None and folds.counts.min() >= _FEWEST_IN_A_FOLD:
+        # Each fold has its own model, and so its own mean prediction.
+        columns = np.vstack([columns, folds.codes == np.arange(1, folds.size)[:, None]])
     given, raw = _with_terms(design, columns, []), prediction_columns(design)
     raw = raw - raw.mean(axis=1, keepdims=True)
-    residuals = orthonormalize(given.residualize(raw), 1e-7 * np.linalg.norm(raw, axis=1))[0]
+    residuals = orthonormalize(given.remove_fit(raw), 1e-7 * np.linalg.norm(raw, axis=1))[0]
     if not residuals.any():
         raise PredconfError(
             "The prediction is constant or a function of the outcome, so it has no bias."
         )
     blocks, groups = (
-        problem.grouping(blocks, "blocks"),
-        problem.grouping(groups, "groups") or evaluation.groups,
+        read_grouping(design, blocks, "blocks"),
+        options.groups or evaluation.outcome.matched_sets,
     )
     fixed = [term for term in terms if _survives_shuffling(design, term, blocks, groups)]
     reason = "the blocks or groups keep its effect in every permutation"
     if len(fixed) == len(terms):
         raise PredconfError(f"No confound can be tested: {reason}. Fit and test without them.")
-    if notes := [f"{design.formula.label(term)} is not tested: {reason}." for term in fixed]:
-        warn(" ".join(notes))
+    untested = [found("untested_term", term=design.formula.label(term)) for term in fixed]
     terms = [term for term in terms if term not in fixed]
     extended = [_with_terms(design, columns, x) for x in (terms, *([term] for term in terms))]
     if extended[0].space.size >= design.nobs:
@@ -118,10 +139,7 @@ def bias_test(
     residuals = residuals[residuals.any(axis=1)]
     test = ConditionalTest(given, extended, residuals, check_shuffler(shuffler, {}), seed)
     observed, null = test.shares(residuals[None])[:, 0], test.null(count, n_jobs)
-    reached = np.array(
-        [count_reaching(x, y, "greater") for x, y in zip(null, observed, strict=True)]
-    )
-    pvalues = (reached + 1) / (count + 1)
+    pvalues = resampled_pvalue(count_reaching(null, observed), count)
     frame = pd.DataFrame(
         {
             "df": [x.space.size - given.space.size for x in extended],
@@ -137,23 +155,18 @@ def bias_test(
     )
     if groups is not None:
         how = f"{'flipped in sign' if shuffler.flips else how} as {groups.size:,} whole groups"
-    methods = (
-        f"To test that the prediction is independent of {wording.listing(list(frame.index[1:]))} "
-        f"given {design.outcome_name}, its residuals on a flexible function of the outcome were "
-        f"{how} {count:,} times ({design.nobs:,} rows, unweighted). The statistic is the share "
-        "of them that the confounds explain."
-    )
-    return BiasResults(frame, problem, methods, notes, seed)
+    return frame, how, untested
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class BiasResults(Presentable):
+class BiasResults(Presentable, kind="bias"):
     """Made by `Results.bias_test`."""
 
     _frame: pd.DataFrame
-    _problem: Problem
-    _methods: str
-    _notes: list[str]
+    _facts: ModelFacts
+    _shuffling: str
+    _untested: list[Finding]
+    _count: int
     seed: int
 
     @property
@@ -171,9 +184,9 @@ class BiasResults(Presentable):
         return self._frame.copy()
 
     def summary(self) -> Summary:
-        design = self._problem.design
+        facts = self._facts
         finding = (
-            f"Given {design.outcome_name}, the confounds explain {wording.percent(self.statistic)} "
+            f"Given {facts.outcome}, the confounds explain {wording.percent(self.statistic)} "
             f"of the prediction, against {wording.percent(self._frame['null_mean'].iloc[0])} by "
             f"chance ({state_pvalue(self.pvalue)})."
         )
@@ -183,16 +196,14 @@ class BiasResults(Presentable):
             "prediction can do both, or neither."
         )
         return Summary(
-            f"Bias test: {design.text}",
+            f"Bias test: {facts.formula}",
             finding,
             [ReportTable("Bias by confound", self._frame)],
-            notes=[*self._notes, note],
+            notes=[*say_all(self._untested, facts), note],
         )
 
     def plot(self, *, ax: Any = None) -> Any:
         """What each term explains of the prediction, beyond the outcome and chance."""
-        from predconf._present.plots import ranked_bars
-
         frame = self._frame
         marked = frame["pvalue_holm"].fillna(frame["pvalue"]) <= 0.05
         label = "Share of the prediction explained, less chance"
@@ -204,4 +215,11 @@ class BiasResults(Presentable):
         figure = Figure(
             "Confounds in the prediction, given the outcome.", lambda ax: self.plot(ax=ax)
         )
-        return Section(self.summary(), self._methods, [figure], seed=self.seed)
+        methods = (
+            "To test that the prediction is independent of "
+            f"{wording.listing(list(self._frame.index[1:]))} given {self._facts.outcome}, its "
+            f"residuals on a flexible function of the outcome were {self._shuffling} "
+            f"{self._count:,} times ({self._facts.nobs:,} rows, unweighted). The statistic is the "
+            "share of them that the confounds explain."
+        )
+        return Section(self.summary(), methods, [figure], seed=self.seed)

@@ -9,32 +9,38 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError, check_level
+from predconf._design.design import Design
+from predconf._design.values import Factor
 from predconf._design.variants import on_rows, prediction_columns
-from predconf._diagnostics.diagnosis import STRUCTURAL, diagnose
-from predconf._fit.grouping import Grouping
+from predconf._diagnostics.diagnosis import STRUCTURAL, Verdicts, diagnose
+from predconf._hypothesis import HypothesisTest
 from predconf._inference.heterogeneity import heterogeneity
-from predconf._inference.nested import HypothesisTest, Nested
+from predconf._inference.nested import Nested, no_test
 from predconf._inference.pvalues import t_critical
 from predconf._inference.resampling.shuffling import constant_within
-from predconf._model.evaluation import MIN_EVENTS_PER_PARAMETER, Evaluation
-from predconf._model.problem import Problem
+from predconf._model.analysis import Analysis
+from predconf._model.doubts import MIN_EVENTS_PER_PARAMETER
+from predconf._model.evaluation import Evaluation
 from predconf._present import wording
 from predconf._present.document import Figure, ReportTable, Section, Summary
+from predconf._present.facts import ModelFacts
+from predconf._present.plots import forest
 from predconf._present.presentable import Presentable
-from predconf._results.summary import flags_of
+from predconf._present.words import flags_of
+from predconf._storage import Deferred
 
 _MAX_GROUPS = 1_000
-_COLUMNS = [
-    "nobs",
-    "delta",
-    "partial_corr",
-    "pvalue",
-    "estimate",
-    "error",
-    "df",
-    "direction",
-    "note",
-]
+_NUMBERS = ["delta", "partial_corr", "pvalue", "estimate", "error", "df", "direction"]
+
+
+def read_levels(design: Design, group: Any) -> tuple[str, Factor]:
+    name = group if isinstance(group, str) else "group"
+    factor = design.labels(group, name)
+    if not 2 <= len(factor.levels) <= _MAX_GROUPS:
+        raise PredconfError(
+            f"{name} must have 2 to {_MAX_GROUPS:,} levels; it has {len(factor.levels):,}."
+        )
+    return name, factor
 
 
 def _single_column(evaluation: Evaluation) -> tuple[Array, bool]:
@@ -42,51 +48,47 @@ def _single_column(evaluation: Evaluation) -> tuple[Array, bool]:
 
     Interactions are left out: with them the score would already hold each group's own slope.
     """
-    problem, design = evaluation.problem, evaluation.problem.design
-    own = [
+    design = evaluation.design
+    terms = [
         x for x in design.prediction_terms if set(design.variables_of(x)) <= set(design.prediction)
     ]
-    block = problem.block(own, ()) if own else problem.stack(prediction_columns(design))
+    block = (
+        evaluation.setup.block(terms, ())
+        if terms
+        else evaluation.outcome.stack(prediction_columns(design))
+    )
     if len(block) == 1:
         return block[0], False
     nested = Nested(evaluation.baseline, block)
     return nested.coef @ nested.residuals.mix[0, nested.residuals.kept[0]] @ block, True
 
 
-def _fit_group(whole: Evaluation, column: Array, members: Array) -> dict[str, Any]:
-    classes = whole.problem.response.classes
-    event = classes[1] if classes and whole.problem.family.binomial else None
-    problem = Problem(on_rows(whole.problem.design, members), whole.problem.family, event)
-    if problem.depth != whole.problem.depth:
-        raise PredconfError("it lacks a class")
-    groups = whole.groups and Grouping.of(whole.groups.codes[members])
-    fit = Evaluation(problem, whole.cov_type, groups)
-    test = fit.test_with(fit.cov_type)
-    row = {"delta": fit.parts[0], "partial_corr": fit.partial_corr, "pvalue": test.pvalue}
+def _fit_group(overall: Evaluation, column: Array, members: Array) -> dict[str, Any]:
+    rows = overall.outcome.per_row(members)
+    overall.outcome.take(np.flatnonzero(rows)).check_complete()
+    setup = overall.setup.with_design(on_rows(overall.design, members))
+    fit = Evaluation(setup, overall.options.take(members))
+    row = {"delta": fit.parts[0], "partial_corr": fit.partial_corr, "pvalue": fit.test.pvalue}
     row["direction"] = fit.direction
-    nested = Nested(fit.baseline, column[None, whole.problem.per_row(members)])
-    covariance = problem.covariance(nested.full, fit.cov_type, groups)
+    nested = Nested(fit.baseline, column[None, rows])
+    covariance = fit.covariance_of(nested.full)
     if reason := nested.test(covariance, "t").reason:
         return row | {"note": reason}
-    contrast = np.eye(1, nested.full.space.size, fit.baseline.space.size) * nested.residuals.mix[0]
+    few = fit.events_per_parameter < MIN_EVENTS_PER_PARAMETER
     return row | {
-        "estimate": float(contrast[0] @ nested.full.coef),
-        "error": float(np.sqrt(covariance.variances(contrast)[0])),
-        "df": covariance.df(contrast),
-        "note": "few events, so p may be too small"
-        * (fit.events_per_parameter < MIN_EVENTS_PER_PARAMETER),
+        "estimate": float(nested.contrasts[0] @ nested.full.coef),
+        "error": float(np.sqrt(covariance.variances(nested.contrasts)[0])) * fit.options.widening,
+        "df": covariance.df(nested.contrasts),
+        "note": "few events, so p may be too small" * few,
     }
 
 
-def by_group(evaluation: Evaluation, group: Any, level: float) -> GroupResults:
-    level = check_level("confidence_level", level)
-    name = group if isinstance(group, str) else "group"
-    factor = evaluation.problem.design.labels(group, name)
-    if not 2 <= len(factor.levels) <= _MAX_GROUPS:
-        raise PredconfError(
-            f"{name} must have 2 to {_MAX_GROUPS:,} levels; it has {len(factor.levels):,}."
-        )
-    (column, scored), rows = _single_column(evaluation), []
+def _table(evaluation: Evaluation, group: Any) -> pd.DataFrame:
+    (name, factor), column, rows = (
+        read_levels(evaluation.design, group),
+        _single_column(evaluation)[0],
+        [],
+    )
     for code in range(len(factor.levels)):
         members = factor.codes == code
         try:
@@ -94,28 +96,38 @@ def by_group(evaluation: Evaluation, group: Any, level: float) -> GroupResults:
         except PredconfError as error:
             row = {"note": str(error).split(". ")[0].rstrip(".")}
         rows.append({"nobs": int(members.sum()), **row})
-    frame = pd.DataFrame(rows, pd.Index(factor.levels, name=name), _COLUMNS)
-    frame[_COLUMNS[1:-1]] = frame[_COLUMNS[1:-1]].astype(float)
+    frame = pd.DataFrame(rows, pd.Index(factor.levels, name=name), ["nobs", *_NUMBERS, "note"])
+    return frame.astype(dict.fromkeys(_NUMBERS, float))
+
+
+def by_group(analysis: Analysis, group: Any, level: float) -> GroupResults:
+    level, first = check_level("confidence_level", level), analysis.first
+    frame = analysis.mean(lambda x: _table(x, group))
     errors, dfs = frame.pop("error").to_numpy(), frame.pop("df").to_numpy()
-    directions = frame.pop("direction").fillna(0).to_numpy()
+    directions = np.sign(frame.pop("direction").fillna(0).to_numpy())
     margin = t_critical(dfs, level) * errors
     frame.insert(5, "low", frame["estimate"] - margin)
     frame.insert(6, "high", frame["estimate"] + margin)
     usable = errors > 0
     test = heterogeneity(frame["estimate"].to_numpy()[usable], errors[usable], dfs[usable])
-    if evaluation.groups and not constant_within(factor.codes, evaluation.groups):
+    name, factor = read_levels(first.design, group)
+    if first.options.groups and not constant_within(factor.codes, first.options.groups):
         reason = f"the fit's groups span levels of {name}, so the estimates are not independent"
-        test = HypothesisTest(np.nan, test.df, np.nan, test.method, "", reason=reason)
-    return GroupResults(frame, test, evaluation, level, directions, scored)
+        test = no_test(test.method, len(frame) - 1, reason)
+    verdicts = Deferred(lambda: diagnose(first, STRUCTURAL))
+    scored, cov_type = _single_column(first)[1], first.options.cov_type
+    return GroupResults(frame, test, analysis.facts, verdicts, cov_type, level, directions, scored)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class GroupResults(Presentable):
+class GroupResults(Presentable, kind="groups"):
     """Made by `Results.by`. `heterogeneity` tests that the slope is the same in every group."""
 
     _frame: pd.DataFrame
     heterogeneity: HypothesisTest
-    _evaluation: Evaluation
+    _facts: ModelFacts
+    _verdicts: Deferred[Verdicts]
+    _cov_type: str
     _level: float
     _directions: Array
     _scored: bool
@@ -125,13 +137,15 @@ class GroupResults(Presentable):
         return self._frame.copy()
 
     def summary(self) -> Summary:
-        problem, frame = self._evaluation.problem, self._frame
+        facts, frame = self._facts, self._frame
         finding = (
             f"Test of equal slopes over the levels of {frame.index.name}: "
             f"{wording.state_test(self.heterogeneity)}."
         )
         if known := np.count_nonzero(self._directions):
-            finding += f" The direction is positive in {np.sum(self._directions > 0)} of {known}."
+            side = "positive" if facts.expected_sign > 0 else "negative"
+            expected = np.sum(self._directions == facts.expected_sign)
+            finding += f" The direction is {side} in {expected} of {known}."
         slope = "the prediction's coefficient in that group's own fit"
         if self._scored:
             slope = "the slope of the prediction's overall fitted score, where 1 is as in all rows"
@@ -146,26 +160,22 @@ class GroupResults(Presentable):
         ]
         formats = dict.fromkeys(["estimate", "low", "high"], "#.3g") | {"partial_corr": "+.3f"}
         table = ReportTable(frame.index.name, frame.drop(columns="note"), formats, most_rows=30)
-        title = f"By {frame.index.name}: {problem.design.text}"
-        flags = [x for x in flags_of(diagnose(self._evaluation)) if x.check in STRUCTURAL]
-        return Summary(title, finding, [table], flags, [*notes, wording.INDEPENDENT_DATA])
+        title, flags = (
+            f"By {frame.index.name}: {facts.formula}",
+            flags_of(self._verdicts.value, facts),
+        )
+        return Summary(title, finding, [table], flags, [*notes, *wording.assumptions(facts)])
 
     def plot(self, *, ax: Any = None) -> Any:
         """A forest plot of the slopes."""
-        from predconf._present.plots import forest
-
-        return forest(
-            self._frame, f"Slope of the prediction, with {100 * self._level:g}% interval", ax
-        )
+        label = f"Slope of the prediction, with {100 * self._level:g}% interval"
+        return forest(self._frame, label, ax)
 
     def _section(self) -> Section:
         methods = (
-            f"{wording.model_methods(self._evaluation.problem)} The model was fitted anew within "
-            f"each level of {self._frame.index.name} ({self._evaluation.cov_type} covariance). The "
-            "prediction's slopes were compared by Cochran's Q, with a small-sample correction."
+            f"{wording.model_methods(self._facts)} The model was fitted anew within each level of "
+            f"{self._frame.index.name} ({self._cov_type} covariance). The prediction's slopes were "
+            "compared by Cochran's Q, with a small-sample correction."
         )
-        return Section(
-            self.summary(),
-            methods,
-            [Figure("The slope in each group.", lambda ax: self.plot(ax=ax))],
-        )
+        figure = Figure("The slope in each group.", lambda ax: self.plot(ax=ax))
+        return Section(self.summary(), methods, [figure])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,23 +9,29 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError, check_choice, warn
-from predconf._fit.grouping import Grouping
+from predconf._findings import Finding, found
 from predconf._inference.checks import Checks
+from predconf._inference.nested import require_one_column
 from predconf._inference.pvalues import ALTERNATIVES, binomial_interval
-from predconf._inference.resampling.residuals import ResidualPermutation, count_reaching
-from predconf._inference.resampling.shuffling import Shuffler, constant_within
+from predconf._inference.resampling.engine import count_reaching, resampled_pvalue
+from predconf._inference.resampling.residuals import ResidualPermutation
+from predconf._inference.resampling.shuffling import Shuffler, constant_within, crossed
+from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
-from predconf._model.problem import Problem
+from predconf._model.options import FitOptions, read_grouping
+from predconf._model.setup import Setup
 from predconf._parallel import check_resamples, resolve_seed
-from predconf._present import wording
+from predconf._present.calls import Call
 from predconf._present.document import Figure, ReportTable, Section, Summary, state_pvalue
+from predconf._present.plots import null_histogram
 from predconf._present.presentable import Presentable
+from predconf._present.words import say
 
 _FEWEST_ARRANGEMENTS = 100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class PermutationResults(Presentable):
+class PermutationResults(Presentable, kind="permutation"):
     """A permutation test. The p-value counts the observed data as one of the permutations."""
 
     statistic: float
@@ -35,7 +40,8 @@ class PermutationResults(Presentable):
     seed: int
     method: str
     _statistic_name: str
-    _notes: Sequence[str] = ()
+    _remarks: list[Finding]
+    _call: Call
     #: After cross-validation: the mean fold increment, and its mean over the permutations.
     delta: float = np.nan
     null_mean_delta: float = np.nan
@@ -46,11 +52,13 @@ class PermutationResults(Presentable):
 
     @property
     def _reaching(self) -> int:
-        return count_reaching(self.null_distribution, self.statistic, self.alternative)
+        return int(count_reaching(self.null_distribution, self.statistic, self.alternative))
 
     @property
     def pvalue(self) -> float:
-        return np.nan if np.isnan(self.statistic) else (self._reaching + 1) / (self.n_resamples + 1)
+        if np.isnan(self.statistic):
+            return np.nan
+        return float(resampled_pvalue(np.array(self._reaching), self.n_resamples))
 
     @property
     def pvalue_interval(self) -> tuple[float, float]:
@@ -85,11 +93,14 @@ class PermutationResults(Presentable):
                 f"{self.null_mean_delta:.4f} (its mean over the permutations)."
             )
         notes = [self.method, "pvalue_low and pvalue_high bound the Monte Carlo error (95%)."]
-        return Summary("Permutation test", finding, body, notes=[*notes, *self._notes])
+        return Summary(
+            "Permutation test",
+            finding,
+            body,
+            notes=notes + [say(x, self._call) for x in self._remarks],
+        )
 
     def plot(self, *, ax: Any = None) -> Any:
-        from predconf._present.plots import null_histogram
-
         return null_histogram(self.null_distribution, self.statistic, self._statistic_name, ax)
 
     def _section(self) -> Section:
@@ -132,24 +143,38 @@ def check_shuffler(shuffler: Shuffler, sides: dict[str, Array]) -> Shuffler:
     return shuffler
 
 
-def residual_permutation(
-    problem: Problem, blocks: Any, groups: Grouping | None, prediction: Array | None = None
-) -> ResidualPermutation:
-    shuffler = Shuffler(problem.design.nobs, problem.grouping(blocks, "blocks"), groups)
-    sides = {"outcome": problem.response.y}
-    check_shuffler(shuffler, sides if prediction is None else sides | {"prediction": prediction})
-    return ResidualPermutation(problem.baseline, shuffler, problem.clusters(groups))
+def shuffler_of_residuals(
+    setup: Setup,
+    options: FitOptions,
+    blocks: Any,
+    prediction: Array | None = None,
+    outcome_moves: bool = True,
+) -> Shuffler:
+    outcome, nobs = setup.outcome, setup.design.nobs
+    blocks, groups = read_grouping(setup.design, blocks, "blocks"), options.groups
+    if options.strata is not None:
+        # Rows with unlike sampling weights are not exchangeable, but their signs are.
+        shuffler = Shuffler.of_signs(nobs, groups or outcome.matched_sets)
+    elif outcome.matched_sets and groups is not None:
+        shuffler = Shuffler.of_signs(nobs, groups)
+    else:
+        strata = outcome.levels if setup.design.strata is not None else None
+        shuffler = Shuffler(nobs, crossed(blocks, strata), groups)
+    sides = {"outcome": outcome.for_regressor} if outcome_moves else {}
+    return check_shuffler(
+        shuffler, sides if prediction is None else sides | {"prediction": prediction}
+    )
 
 
 def _variances_differ(evaluation: Evaluation) -> bool:
     if not evaluation.nested.rank or evaluation.partial_r2 > 1 - 1e-9:
         return False
-    checks = Checks(evaluation.nested, None, evaluation.problem.depth)
+    checks = Checks(evaluation.nested, None)
     return not checks.categorical and checks.unequal_variance()[0] < 0.001
 
 
 def permute_fixed(
-    evaluation: Evaluation,
+    analysis: Analysis,
     n_resamples: int,
     blocks: Any,
     groups: Any,
@@ -157,21 +182,21 @@ def permute_fixed(
     rng: Any,
     n_jobs: int | None,
 ) -> PermutationResults:
-    problem, nested = evaluation.problem, evaluation.nested
+    analysis.require_fixed("This permutation test", "Use test(), or retrain with cross_validate.")
+    evaluation = analysis.first
+    setup, nested, outcome = evaluation.setup, evaluation.nested, evaluation.outcome
     count, seed = check_resamples(n_resamples), resolve_seed(rng)
     check_choice("alternative", alternative, ALTERNATIVES)
-    if nested.rank > 1 and alternative != "two-sided":
-        raise PredconfError(
-            f"The prediction has {nested.rank} columns, so it has no single sign. Use the "
-            "default two-sided test."
-        )
-    groups = problem.grouping(groups, "groups") or evaluation.groups
-    if groups is not None and groups.size <= nested.rank + 1:
+    if alternative != "two-sided":
+        require_one_column(nested.rank)
+    options = evaluation.options.regrouped(setup, groups)
+    if (groups := options.groups) is not None and groups.size <= nested.rank + 1:
         raise PredconfError(f"{groups.size} groups are too few to test this prediction.")
-    columns = problem.prediction_matrix.columns if nested.rank else None
-    permutation = residual_permutation(problem, blocks, groups, columns)
+    columns = setup.prediction_matrix.columns if nested.rank else None
+    shuffler = shuffler_of_residuals(setup, options, blocks, columns)
+    permutation = ResidualPermutation(setup.baseline, shuffler, options.clusters(outcome))
     if nested.rank:
-        values = nested.directions[None] * problem.family.sign
+        values = nested.directions[None] * outcome.sign
         studentizer = permutation.studentizer(values)
         statistic = float(permutation.observed(permutation.observer(values, studentizer))[0])
         null = permutation.null(studentizer, count, seed, n_jobs)
@@ -181,23 +206,17 @@ def permute_fixed(
                 "in every group. Use the cluster-robust test, fit(groups=...).test()."
             )
     else:
-        warn(evaluation.doubts[0])
+        analysis.warn()
         statistic, null = np.nan, np.full(count, np.nan)
-    kind = ("t" if nested.rank <= 1 else "Wald") if problem.family.linear else "score"
+    kind = ("t" if nested.rank <= 1 else "Wald") if outcome.linear else "score"
     variance = "cluster" if groups else "HC2" if permutation.discrete else "HC3"
     name = f"{variance}-studentised {kind}"
     method = (
         f"The confound model's residuals were {describe_shuffling(permutation.shuffler)} "
         f"(Freedman–Lane), and the {name} statistic of the prediction was recomputed."
     )
-    notes = [
-        "Permutation does not repair a missed curve or interaction; diagnose() looks for those.",
-        wording.INDEPENDENT_DATA,
-    ]
-    if blocks is None and _variances_differ(evaluation):
-        notes.insert(
-            0,
-            "The variances are unequal. The test holds near 0.05, but p-values far below that "
-            "are too small. Pass what the variance differs by, such as site, as blocks=.",
-        )
-    return PermutationResults(statistic, null, alternative, seed, method, name, notes)
+    remarks = [found("far_tail")] * (blocks is None and _variances_differ(evaluation))
+    remarks += [found("curves_remain"), found("fixed_predictions")]
+    return PermutationResults(
+        statistic, null, alternative, seed, method, name, remarks, analysis.call
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,21 @@ from predconf._base import PredconfError, warn
 from predconf._design import variants
 from predconf._design.design import Design
 from predconf._design.formula import parse, spell
-from predconf._design.table import Table
-from predconf._diagnostics.diagnosis import diagnose
+from predconf._diagnostics.diagnosis import Verdicts, diagnose
 from predconf._inference.partition import PARTS
-from predconf._model.evaluation import Evaluation
-from predconf._model.problem import Problem
-from predconf._outcomes.response import resolve_family
+from predconf._model.analysis import Analysis
+from predconf._model.options import FitOptions
+from predconf._model.specification import Specification
 from predconf._present import wording
+from predconf._present.calls import Call
 from predconf._present.document import Figure, ReportTable, Section, Summary
+from predconf._present.facts import ModelFacts
+from predconf._present.plots import partition_bars
 from predconf._present.presentable import Presentable
-from predconf._results.summary import flags_of
+from predconf._present.words import flags_of, say
+from predconf._storage import Deferred
 
+_MOST_CHECKED = 8  # with more rows, those that only leave a confound out are not checked
 _MAIN, _NONE = "as specified", "unadjusted"
 
 
@@ -33,7 +38,7 @@ def sensitivity(
     *,
     prediction: str | Sequence[str] = "pred",
     family: Any = "gaussian",
-    cov_type: str = "nonrobust",
+    cov_type: str | None = None,
     groups: Any = None,
     link: str | None = None,
     event: Any = None,
@@ -41,23 +46,51 @@ def sensitivity(
     offset: Any = None,
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
+    weight_type: str | None = None,
+    strata: Any = None,
+    folds: Any = None,
+    repeats: Any = None,
+    expect: str = "positive",
 ) -> SensitivityResults:
     """Fit the formula, and again with other confounds, on the rows that every fit can use.
 
     The other fits are: no confounds, each named set, each confound left out, every spline or power
-    made linear, and every numeric confound made smooth.
+    made linear, and every numeric confound made smooth. The arguments of the model and of its fit
+    are as in `glm` and `Model.fit`.
 
     :param confound_sets: names and terms, such as ``{"size": "s(brain_volume) + sex"}``. Each
         replaces the formula's confounds. A list of terms works too.
     """
-    table, resolved = Table(data), resolve_family(family, link)
-    options: dict[str, Any] = {"prediction": prediction, "missing": missing, "context": context}
-    options |= {"weights": weights, "offset": offset}
-    main = Design(formula, table, **options)
+    fit = {
+        "cov_type": cov_type,
+        "groups": groups,
+        "strata": strata,
+        "folds": folds,
+        "repeats": repeats,
+        "expect": expect,
+    }
+    specification = Specification.of(
+        Call("sensitivity").given(**fit),
+        formula,
+        data,
+        family,
+        link,
+        event,
+        prediction=prediction,
+        missing=missing,
+        weights=weights,
+        weight_type=weight_type,
+        offset=offset,
+        context=context,
+    )
+    main = specification.setup().design
     if not main.confound_terms and not confound_sets:
         raise PredconfError("Give confounds to vary: in the formula, or as confound_sets.")
     named = _named_formulas(main, confound_sets)
-    designs = [main, *(Design(text, table, **options) for text in named.values())]
+    designs = [
+        main,
+        *(replace(specification, formula=text).setup().design for text in named.values()),
+    ]
     keep = np.all([design.used for design in designs], axis=0)
 
     formulas = {_NONE: variants.with_confounds(main, []), **named, _MAIN: formula}
@@ -72,15 +105,33 @@ def sensitivity(
         raise PredconfError(
             f"A confound set has the name of a built-in row, such as {_MAIN!r}. Rename it."
         )
-    evaluations = {}
+    dropped = {cause: count for design in designs for cause, count in design.dropped.items()}
+    analyses = {}
     for name, text in formulas.items():
-        design = Design(text, table, keep=keep, **options)
-        design.dropped = {x: count for other in designs for x, count in other.dropped.items()}
-        evaluations[name] = Evaluation(Problem(design, resolved, event), cov_type, groups)
-    for doubt in dict.fromkeys(x for fit in evaluations.values() for x in fit.doubts):
-        affected = [name for name, fit in evaluations.items() if doubt in fit.doubts]
-        warn(f"In {wording.listing(affected)}: {doubt}")
-    return SensitivityResults(evaluations)
+        setup = replace(specification, formula=text).setup(None if keep.all() else keep)
+        setup.design.dropped = dropped
+        analyses[name] = Analysis.of(setup, FitOptions.read(setup, **fit), specification.call)
+    return _results(analyses, [*named, _MAIN, _NONE, "linear", "smooth"])
+
+
+def _results(analyses: dict[str, Analysis], principal: list[str]) -> SensitivityResults:
+    doubts = {name: [say(x, fit.call) for x in fit.doubts] for name, fit in analyses.items()}
+    for doubt in dict.fromkeys(x for texts in doubts.values() for x in texts):
+        warn(f"In {wording.listing([name for name in doubts if doubt in doubts[name]])}: {doubt}")
+    rows = [
+        [
+            *fit.mean(lambda x: np.append(x.parts, x.partial_corr)),
+            fit.test().pvalue,
+            fit.first.design.nobs,
+            fit.first.design.text,
+        ]
+        for fit in analyses.values()
+    ]
+    columns = ["delta", *PARTS[1:], "partial_corr", "pvalue", "nobs", "formula"]
+    checked = [x for x in analyses if x in principal or len(analyses) <= _MOST_CHECKED]
+    verdicts = Deferred(lambda: {name: diagnose(analyses[name].first) for name in checked})
+    frame, main = pd.DataFrame(rows, list(analyses), columns), analyses[_MAIN]
+    return SensitivityResults(frame, main.test().method, main.facts, verdicts)
 
 
 def _named_formulas(main: Design, sets: Any) -> dict[str, str]:
@@ -97,30 +148,21 @@ def _named_formulas(main: Design, sets: Any) -> dict[str, str]:
     return formulas
 
 
-class SensitivityResults(Presentable):
+@dataclass(frozen=True, repr=False, eq=False)
+class SensitivityResults(Presentable, kind="sensitivity"):
     """Made by `sensitivity`."""
 
-    def __init__(self, evaluations: dict[str, Evaluation]) -> None:
-        self._evaluations, self._main = evaluations, evaluations[_MAIN]
-        rows = [
-            [
-                *x.parts,
-                x.partial_corr,
-                x.test_with(x.cov_type).pvalue,
-                x.problem.design.nobs,
-                x.problem.design.text,
-            ]
-            for x in evaluations.values()
-        ]
-        columns = ["delta", *PARTS[1:], "partial_corr", "pvalue", "nobs", "formula"]
-        self._frame = pd.DataFrame(rows, list(evaluations), columns)
+    _frame: pd.DataFrame
+    _method: str
+    _facts: ModelFacts
+    _verdicts: Deferred[dict[str, Verdicts]]
 
     def to_frame(self) -> pd.DataFrame:
         """For each set of confounds: the partition, the test and the formula."""
         return self._frame.copy()
 
     def summary(self) -> Summary:
-        problem, adjusted = self._main.problem, self._frame.drop(_NONE)
+        facts, adjusted = self._facts, self._frame.drop(_NONE)
         adjusted = adjusted[~adjusted[["delta", "confounds"]].round(10).duplicated()]
         deltas = adjusted["delta"]
         finding = (
@@ -129,34 +171,34 @@ class SensitivityResults(Presentable):
             f"{wording.percent(deltas.max())} ({deltas.idxmax()}), "
             f"and p is at most 0.05 in {(adjusted['pvalue'] <= 0.05).sum()}."
         )
-        flags = {name: flags_of(diagnose(x)) for name, x in self._evaluations.items()}
+        flags = {name: flags_of(x, facts) for name, x in self._verdicts.value.items()}
         shown = self._frame[["delta", "shared", "partial_corr", "pvalue"]].assign(
-            flags=[", ".join(flag.check for flag in found) for found in flags.values()]
+            flags=[
+                ", ".join(x.check for x in flags[name]) if name in flags else "not checked"
+                for name in self._frame.index
+            ]
         )
         note = "These p-values are not corrected: they show robustness. Do not pick from them."
         return Summary(
-            f"Sensitivity: {problem.design.text}",
+            f"Sensitivity: {facts.formula}",
             finding,
             [
                 ReportTable("Confounds", shown, {"partial_corr": "+.3f"}),
-                wording.rows_sentence(problem),
+                wording.rows_sentence(facts),
             ],
             flags[_MAIN],
-            [note, *wording.design_notes(problem), wording.INDEPENDENT_DATA],
+            [note, *wording.closing_notes(facts)],
         )
 
     def plot(self, *, ax: Any = None) -> Any:
         """The partition under each set of confounds."""
-        from predconf._present.plots import partition_bars
-
         frame = self._frame.rename(columns={"delta": "prediction"})[list(PARTS)]
-        return partition_bars(frame, f"Share of {wording.variation(self._main.problem)}", ax)
+        return partition_bars(frame, f"Share of {self._facts.variation}", ax)
 
     def _section(self) -> Section:
-        main = self._main
         methods = (
-            f"{wording.model_methods(main.problem)} The analysis, with its "
-            f"{main.test_with(main.cov_type).method}, was repeated on the same rows with "
+            f"{wording.model_methods(self._facts)} The analysis, with its "
+            f"{self._method}, was repeated on the same rows with "
             f"{len(self._frame) - 1} other sets of confounds."
         )
         figure = Figure("The partition under each set of confounds.", lambda ax: self.plot(ax=ax))

@@ -3,71 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from predconf._base import warn
-from predconf._design.design import Design
-from predconf._model.evaluation import Evaluation
-from predconf._model.problem import Problem
-from predconf._outcomes.response import resolve_family
-from predconf._results.fixed import Results
+from predconf._model.specification import Specification
+from predconf._present.calls import Call
+from predconf._results.fixed import Model
 
 
-class Model:
-    """A formula bound to data. Made by `ols`, `logit`, `glm` and `mnlogit`."""
-
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
-        self.formula = problem.design.text
-        self.nobs = problem.design.nobs
-
-    def fit(self, cov_type: str = "nonrobust", groups: Any = None) -> Results:
-        """Fit the null, confound, prediction and full models on the same rows.
-
-        :param cov_type: ``"nonrobust"``, ``"HC0"`` to ``"HC3"``, or ``"cluster"``.
-        :param groups: a column name or array that marks dependent rows, such as families.
-            It implies ``"cluster"``, and is the default for resampling.
-        """
-        evaluation = Evaluation(self._problem, cov_type, groups)
-        for doubt in evaluation.doubts:
-            warn(doubt)
-        return Results(self, evaluation)
-
-    def __repr__(self) -> str:
-        return f"<predconf model {self.formula!r} on {self.nobs:,} rows; call .fit()>"
-
-
-def glm(
-    formula: str,
-    data: Any,
-    *,
-    family: Any = "gaussian",
-    link: str | None = None,
-    prediction: str | Sequence[str] = "pred",
-    missing: str = "drop",
-    weights: Any = None,
-    offset: Any = None,
-    context: Mapping[str, Any] | None = None,
-) -> Model:
-    """A generalised linear or additive model of the outcome. See `ols` for the rest.
-
-    :param family: ``"gaussian"``, ``"binomial"``, ``"quasibinomial"``, ``"poisson"``,
-        ``"quasipoisson"``, ``"gamma"``, or a statsmodels family object.
-    :param link: such as ``"probit"``, ``"cloglog"`` or ``"log"``. The default is R's.
-    :param weights: prior weights; for a binomial proportion, the number of trials.
-    :param offset: a column name or array, on the scale of the link.
-    """
-    resolved = resolve_family(family, link)
-    design = Design(
-        formula,
-        data,
-        prediction=prediction,
-        missing=missing,
-        weights=weights,
-        offset=offset,
-        context=context,
-    )
-    return Model(Problem(design, resolved))
+def _model(function: str, family: Any, arguments: Mapping[str, Any]) -> Model:
+    """`arguments` are the constructor's own. Only `glm` names its family in a call."""
+    specification = Specification.of(Call(function), **{**arguments, "family": family})
+    call = specification.call
+    if function != "glm":
+        call = Call(function, {x: text for x, text in call.options.items() if x != "family"})
+    if function == "logit":  # shares of trials need glm, so that no score is read as one
+        specification = replace(
+            specification, family=replace(specification.family, proportions=False)
+        )
+    return Model(specification.setup(), call)
 
 
 def ols(
@@ -77,6 +31,7 @@ def ols(
     prediction: str | Sequence[str] = "pred",
     missing: str = "drop",
     weights: Any = None,
+    weight_type: str | None = None,
     context: Mapping[str, Any] | None = None,
 ) -> Model:
     """A linear or additive model of a continuous outcome.
@@ -86,32 +41,57 @@ def ols(
     :param data: a pandas or polars data frame, or a dict of arrays.
     :param prediction: the column or columns that hold the prediction.
     :param missing: ``"drop"`` incomplete rows, or ``"raise"``.
-    :param weights: a column name or array of inverse-variance weights, as in R's ``lm``.
+    :param weights: a column name or array.
+    :param weight_type: ``"precision"`` (the default: inverse variances, as in R's ``lm``),
+        ``"frequency"`` (each row stands for so many people) or ``"sampling"`` (a survey's).
     :param context: outside objects that the formula may use, by name.
     """
-    return glm(
-        formula, data, prediction=prediction, missing=missing, weights=weights, context=context
-    )
+    return _model("ols", "gaussian", locals())
+
+
+def glm(
+    formula: str,
+    data: Any,
+    *,
+    family: Any = "gaussian",
+    link: str | None = None,
+    event: Any = None,
+    prediction: str | Sequence[str] = "pred",
+    missing: str = "drop",
+    weights: Any = None,
+    weight_type: str | None = None,
+    offset: Any = None,
+    context: Mapping[str, Any] | None = None,
+) -> Model:
+    """A generalised linear or additive model of the outcome. See `ols` for the rest.
+
+    :param family: ``"gaussian"``, ``"binomial"``, ``"quasibinomial"``, ``"poisson"``,
+        ``"quasipoisson"``, ``"negbin"``, ``"gamma"``, ``"multinomial"``, ``"ordinal"``, ``"cox"``,
+        ``"clogit"``, or a statsmodels family object.
+    :param link: such as ``"probit"``, ``"cloglog"`` or ``"log"``. The default is R's.
+    :param event: as in `logit`.
+    :param weights: prior weights; for a binomial proportion, the number of trials.
+    :param offset: a column name or array, on the scale of the link.
+    """
+    return _model("glm", family, locals())
 
 
 def logit(
     formula: str,
     data: Any,
     *,
+    event: Any = None,
     prediction: str | Sequence[str] = "pred",
     missing: str = "drop",
     weights: Any = None,
+    weight_type: str | None = None,
     context: Mapping[str, Any] | None = None,
-    event: Any = None,
 ) -> Model:
     """A logistic model of an outcome with two values. See `ols` for the other arguments.
 
     :param event: the value whose probability is modelled. The default is the later level.
     """
-    design = Design(
-        formula, data, prediction=prediction, missing=missing, weights=weights, context=context
-    )
-    return Model(Problem(design, resolve_family("binomial"), event, proportions=False))
+    return _model("logit", "binomial", locals())
 
 
 def mnlogit(
@@ -121,18 +101,71 @@ def mnlogit(
     prediction: str | Sequence[str] = "pred",
     missing: str = "drop",
     weights: Any = None,
+    weight_type: str | None = None,
     context: Mapping[str, Any] | None = None,
 ) -> Model:
     """A multinomial logistic model of several classes. See `ols` for the arguments.
 
     Name a decoder's probability columns in `prediction`, and use each in the formula.
     """
-    return glm(
-        formula,
-        data,
-        family="multinomial",
-        prediction=prediction,
-        missing=missing,
-        weights=weights,
-        context=context,
-    )
+    return _model("mnlogit", "multinomial", locals())
+
+
+def ordinal(
+    formula: str,
+    data: Any,
+    *,
+    link: str = "logit",
+    prediction: str | Sequence[str] = "pred",
+    missing: str = "drop",
+    weights: Any = None,
+    weight_type: str | None = None,
+    offset: Any = None,
+    context: Mapping[str, Any] | None = None,
+) -> Model:
+    """A cumulative model of ordered grades. See `glm` for the other arguments.
+
+    The order is that of the numbers, or of an ordered categorical. A positive effect means a
+    higher grade.
+
+    :param link: ``"logit"`` (proportional odds) or ``"probit"``.
+    """
+    return _model("ordinal", "ordinal", locals())
+
+
+def coxph(
+    formula: str,
+    data: Any,
+    *,
+    prediction: str | Sequence[str] = "pred",
+    missing: str = "drop",
+    weights: Any = None,
+    weight_type: str | None = None,
+    offset: Any = None,
+    context: Mapping[str, Any] | None = None,
+) -> Model:
+    """Cox's model of a time to an event, with Efron's rule for ties. See `glm` for the arguments.
+
+    :param formula: such as ``"Surv(time, event) ~ pred + s(age) + strata(site)"``, or with
+        ``Surv(start, stop, event)``. A positive effect means an earlier event.
+    """
+    return _model("coxph", "cox", locals())
+
+
+def clogit(
+    formula: str,
+    data: Any,
+    *,
+    event: Any = None,
+    prediction: str | Sequence[str] = "pred",
+    missing: str = "drop",
+    weights: Any = None,
+    weight_type: str | None = None,
+    offset: Any = None,
+    context: Mapping[str, Any] | None = None,
+) -> Model:
+    """Conditional logistic regression for matched sets. See `logit` for the other arguments.
+
+    :param formula: such as ``"case ~ pred + age + strata(set)"``.
+    """
+    return _model("clogit", "clogit", locals())

@@ -2,117 +2,170 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from predconf._diagnostics.diagnosis import UNCHECKED, diagnose
-from predconf._model.evaluation import Evaluation
-from predconf._present import wording
-from predconf._present.document import Flag, ReportTable, Section, Summary
+from predconf._base import PredconfError
+from predconf._diagnostics.diagnosis import FLAGGED_DOUBTS
+from predconf._figures.catalogue import report_figures
+from predconf._findings import found
+from predconf._hypothesis import HypothesisTest
+from predconf._model.analysis import Analysis
+from predconf._performance.remarks import remarks_on_prediction
+from predconf._present import wording, words
+from predconf._present.document import ReportTable, Section, Summary
+from predconf._present.lead import lead_table
+from predconf._questions.bootstrap import bootstrap_partition, measure_models
+from predconf._questions.robustness import robustness_sentence, robustness_values
+from predconf._results.evaluated import Evaluated
 
-if TYPE_CHECKING:
-    from predconf._results.fixed import Results
-
-_DIRECTIONS = {1: "positive", -1: "NEGATIVE"}
 _COVARIANCES = {
     "nonrobust": "",
-    "cluster": " Its covariance was CR2, with Satterthwaite degrees of freedom.",
+    "cluster-robust (CR2)": " Its covariance was CR2, with Satterthwaite degrees of freedom.",
 }
+_MOST_TERMS = 10
+# A report computes its own intervals where that takes a few seconds at most.
+_MOST_CELLS_FOR_INTERVALS = 100_000
+_REPORT_DRAWS, _REPORT_SEED = 999, 0
 
 
-def _tests_table(results: Results) -> ReportTable:
-    other = "HC3" if results.cov_type == "nonrobust" else "nonrobust"
-    tests = [results.test(), results._evaluation.test_with(other)]
-    labels = [test.method for test in tests]
-    labels[other == "HC3"] += (
-        " (robust to unequal variance)" if results.cov_type != "cluster" else ""
-    )
-    if results.cov_type == "cluster":
-        labels[1] += " (ignores groups)"
-    rows = [("" if x.reason else x.symbol, x.statistic, x.pvalue) for x in tests]
-    frame = pd.DataFrame(rows, labels, ["", "statistic", "pvalue"])
+def headline_row(
+    nobs: int,
+    partition: pd.Series,
+    partial_corr: float,
+    partial_r2: float,
+    test: HypothesisTest,
+    effect: pd.DataFrame,
+) -> dict[str, Any]:
+    df, df_denom = np.append(test.df, np.nan)[:2]
+    per_sd = effect.iloc[0] * (np.nan if effect.index.nlevels > 1 else 1)
+    return {
+        "nobs": nobs,
+        "delta": partition["prediction"],
+        **partition.iloc[1:],
+        "partial_corr": partial_corr,
+        "partial_r2": partial_r2,
+        "statistic": test.statistic,
+        "df": df,
+        "df_denom": df_denom,
+        "pvalue": test.pvalue,
+        "method": test.method,
+        **dict(zip(["effect", "effect_low", "effect_high"], per_sd, strict=True)),
+    }
+
+
+def _tests_table(analysis: Analysis) -> ReportTable:
+    """Beside the test, the one that shows what its covariance changes."""
+    first, test = analysis.first, analysis.test()
+    tests, cov_type = {test.method: test}, first.options.cov_type
+    if first.options.folds is None and cov_type != "survey":
+        other = first.nested.test(
+            first.covariance_of(first.full, "HC3" if cov_type == "nonrobust" else "nonrobust")
+        )
+        robust = " (robust to unequal variance)"
+        asides = {"nonrobust": ("", robust), "cluster": ("", " (ignores groups)")}.get(
+            cov_type, (robust, "")
+        )
+        tests = {x.method + aside: x for x, aside in zip((test, other), asides, strict=True)}
+    rows = [("" if x.reason else x.symbol, x.statistic, x.pvalue) for x in tests.values()]
+    frame = pd.DataFrame(rows, list(tests), ["", "statistic", "pvalue"])
     return ReportTable("Test of the prediction", frame, {"statistic": ".3f"})
 
 
-def flags_of(diagnosis: pd.DataFrame) -> list[Flag]:
-    flagged = diagnosis[diagnosis["flagged"]].drop_duplicates(["detail", "advice"], keep="last")
-    return [Flag(check, row.detail, row.advice) for check, row in flagged.iterrows()]
+def _notes(results: Evaluated) -> list[str]:
+    analysis, partition = results._analysis, results.partition
+    facts = analysis.facts
+    findings = [x for x in analysis.doubts if FLAGGED_DOUBTS.get(x.code) not in results._verdicts]
+    if analysis.direction == -facts.expected_sign:
+        findings.append(found("wrong_direction", target=facts.target, sign=analysis.direction))
+    findings += [found("negative_shared")] * bool(partition["shared"] < -5e-4)
+    findings += [found("negative_confounds")] * bool(
+        partition["confounds"] < -5e-4 and facts.smooth
+    )
+    with suppress(PredconfError, np.linalg.LinAlgError):
+        findings += remarks_on_prediction(analysis.first)
+    unchecked = words.unchecked_notes(results._verdicts, facts)
+    return [*words.say_all(findings, facts), *unchecked, *wording.closing_notes(facts)]
 
 
-def shared_flags(evaluations: Mapping[Any, Evaluation]) -> list[Flag]:
-    """The flags of several fits. Those with the same advice are shown once."""
-    alike = defaultdict(list)
-    for name, evaluation in evaluations.items():
-        for flag in flags_of(diagnose(evaluation)):
-            alike[flag.check, flag.advice].append((str(name), flag.problem))
-    return [
-        Flag(f"{check} ({', '.join(name for name, _ in found)})", found[0][1], advice)
-        for (check, advice), found in alike.items()
-    ]
+def effect_name(analysis: Analysis) -> str:
+    outcome = analysis.first.outcome
+    return wording.capitalized(outcome.ratio_name or f"change in {outcome.scale_name}") + " per SD"
 
 
-def _notes(results: Results) -> list[str]:
-    evaluation, problem = results._evaluation, results._problem
-    flagged = ("There are only", "The outcome is separated")
-    notes = [doubt for doubt in evaluation.doubts if not doubt.startswith(flagged)]
-    if evaluation.direction < 0:
-        notes.append(
-            "The direction is negative: given the confounds, a higher prediction goes with a "
-            "lower outcome. The increment is unsigned, so it is no evidence of a good prediction."
-        )
-    if results.partition["shared"] < -5e-4:
-        notes.append("The shared part is negative: the prediction explains more once adjusted.")
-    if results.partition["confounds"] < -5e-4:
-        notes.append(
-            "The confounds' own part is below zero, as penalised models are not quite nested."
-        )
-    details = results.diagnose()["detail"]
-    notes += [f"{check}: {text}" for check, text in details.items() if text.startswith(UNCHECKED)]
-    return [*notes, *wording.design_notes(problem), wording.INDEPENDENT_DATA]
-
-
-def summarize(results: Results) -> Summary:
-    evaluation, problem = results._evaluation, results._problem
-    symbol, name = wording.measure(problem), wording.model_name(problem)
-    direction = f"{_DIRECTIONS[evaluation.direction]} direction; " if evaluation.direction else ""
-    finding = wording.partition_sentence(problem, results.partition)
+def summarize(results: Evaluated, title: str = "") -> Summary:
+    analysis = results._analysis
+    facts, test, partition = analysis.facts, analysis.test(), results.partition
+    symbol, direction = facts.symbol, wording.state_direction(analysis.direction, facts)
     sizes = f"Partial {symbol} = {results.partial_r2:.4f} (Δ{symbol} over what the confounds leave)"
     if not np.isnan(results.partial_corr):
         sizes += f"; partial correlation = {results.partial_corr:+.3f}"
-    rows = wording.rows_sentence(problem)
-    if evaluation.groups is not None:
-        rows += f" Groups: {evaluation.groups.size:,}."
+    effect = wording.effect_sentence(results.effect, effect_name(analysis), facts)
+    body: list[ReportTable | str] = [
+        wording.partition_table(facts, {symbol: partition, "adjusted": results.adjusted_partition}),
+        f"{effect} {sizes}.{wording.performance_sentence(results.performance)}".strip(),
+        _tests_table(analysis),
+    ]
+    if test.pvalue <= 0.05 and results.partial_r2 < 1 - 1e-9:
+        body.append(robustness_sentence(*robustness_values(analysis)))
+    terms = ReportTable("Terms", results.terms, {"df": ".4g"}, most_rows=_MOST_TERMS)
     return Summary(
-        f"{name.capitalize()}: {problem.design.text}",
-        f"{finding} ({direction}{wording.state_test(results.test())}).",
-        [
-            wording.partition_table(
-                problem, {symbol: results.partition, "adjusted": results.adjusted_partition}
-            ),
-            f"{sizes}.{wording.performance_sentence(results.performance)}",
-            _tests_table(results),
-            rows,
-            ReportTable("Terms", results.terms, {"df": ".4g"}),
-        ],
-        flags_of(results.diagnose()),
+        f"{title or wording.capitalized(wording.model_name(facts))}: {facts.formula}",
+        f"{wording.partition_sentence(facts, partition)} ({direction}{wording.state_test(test)}).",
+        [*body, wording.rows_sentence(facts), terms],
+        words.flags_of(results._verdicts, facts),
         _notes(results),
     )
 
 
-def report_section(results: Results) -> Section:
-    from predconf._figures.catalogue import report_figures
+def _intervals(results: Evaluated) -> tuple[Any, Any, bool]:
+    """The user's latest bootstrap and measures, or else the report's own, and whether it drew any."""
+    analysis, known = results._analysis, results._follow_ups
+    first = analysis.first
+    cells = len(analysis.evaluations) * first.full.space.nobs * (len(first.full.space.columns) + 4)
+    units = first.options.resampler(first.outcome).independent_units
+    enough = min(units, 2 * first.outcome.informative_events(first.setup.null)) >= 20
+    count = _REPORT_DRAWS * (cells <= _MOST_CELLS_FOR_INTERVALS and enough)
+    parts, measures = known.get("bootstrap"), known.get("metrics")
+    if parts is None and count:
+        parts = bootstrap_partition(analysis, count, 0.95, None, _REPORT_SEED, None)
+    if measures is None:
+        measures = measure_models(
+            analysis, count, _REPORT_SEED, None, prevalence=None, horizon=None, threshold=None
+        )
+    return parts, measures, bool(count) and not {"bootstrap", "metrics"} <= set(known)
 
-    robust = f" Its covariance was {results.cov_type}."
-    diagnosis = results.diagnose()
-    flagged = list(diagnosis.index[diagnosis["flagged"]])
-    methods = (
-        f"{wording.model_methods(results._problem)} The prediction was tested by a two-sided "
-        f"{results.test().method}.{_COVARIANCES.get(results.cov_type, robust)} Checks of its "
-        f"assumptions flagged {wording.listing(flagged) or 'nothing'}."
+
+def report_section(results: Evaluated, origin: str = "") -> Section:
+    """`origin` says where the predictions came from."""
+    analysis, verdicts = results._analysis, results._verdicts
+    facts, test, label = analysis.facts, analysis.test(), analysis.first.covariance.label
+    parts, measures, drawn = _intervals(results)
+    flagged = wording.listing([name for name, verdict in verdicts.items() if verdict.flagged])
+    covariance = (
+        "" if facts.folds is not None else _COVARIANCES.get(label, f" Its covariance was {label}.")
     )
-    checks = ReportTable("Checks", diagnosis[["pvalue", "flagged", "detail"]])
-    return Section(results.summary(), methods, report_figures(results), [checks])
+    methods = (
+        f"{origin}{wording.model_methods(facts)} {wording.test_methods(test, facts)}{covariance} "
+        f"Checks of its assumptions flagged {flagged or 'nothing'}."
+    )
+    if drawn:
+        methods += f" {(measures if 'bootstrap' in results._follow_ups else parts).methods}"
+    permutation: Any = results._follow_ups.get("permutation")
+    tests = {test.method: wording.state_test(test)}
+    if permutation:
+        tests[f"permutation test ({permutation.n_resamples:,} draws)"] = wording.state_p(
+            permutation
+        )
+    effect = (effect_name(analysis), results.effect)
+    intervals = (parts.table, parts.level) if parts else None
+    lead = lead_table(facts, results.partition, intervals, effect, measures.table, tests)
+    checks = ReportTable("Checks", words.explained_checks(verdicts, facts))
+    figures = report_figures(analysis, measures.settings.get("horizon"))
+    tables = [checks] * bool(len(checks.frame))
+    return Section(
+        results.summary(), methods, figures, tables, _REPORT_SEED if drawn else None, lead
+    )

@@ -1,129 +1,158 @@
-"""Scoring some of a screen's columns, each on the rows that it has."""
+"""Scoring many predictions of one outcome, each on the rows that it has."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from predconf._base import Array, PredconfError
 from predconf._design.columns import Columns
+from predconf._design.variants import on_rows
 from predconf._fit.grouping import Grouping
 from predconf._inference.nested import Nested
+from predconf._inference.out_of_fold import FoldTest, centre_in_folds
 from predconf._inference.partition import signed_root
 from predconf._inference.resampling.residuals import ResidualPermutation
 from predconf._inference.screening import can_batch, permute_batch, score_batch
-from predconf._model.problem import Problem
-from predconf._model.template import Template, block_for, is_plain
-
-NUMBERS = ["nobs", "delta", "partial_corr", "statistic", "pvalue", "observed", "reached"]
+from predconf._model.options import FitOptions
+from predconf._model.setup import Setup
+from predconf._model.specification import block_for, is_plain
+from predconf._screening.sheet import Request, Sheet
 
 
 @dataclass(frozen=True)
 class Screening:
-    template: Template
-    problem: Problem
+    setup: Setup
+    options: FitOptions
     columns: Columns
-    cov_type: str
-    groups: Grouping | None
+    rows: Array  # of the data, that the setup uses
+    request: Request
     permutation: ResidualPermutation | None
-    count: int
-    seed: int
 
-    def score(self, part: slice) -> tuple[Array, Array, Array]:
-        """These columns' numbers and notes, and each permutation's largest statistic."""
-        used = self.problem.design.used
+    def score(self, part: slice) -> Sheet:
         values = np.ascontiguousarray(self.columns.values[part])
-        values = values if used.all() else values[:, used]
-        numbers = np.full((len(values), len(NUMBERS)), np.nan)
-        reasons = self.columns.unreadable
-        notes = np.array([reasons.get(x, "") for x in range(part.start, part.stop)], dtype=object)
-        notes[np.isinf(values).any(axis=1)] = "has infinite values"
+        values = values if self.rows.all() else values[:, self.rows]
+        sheet = Sheet([self.columns.unreadable.get(x, "") for x in range(part.start, part.stop)])
+        sheet.notes[np.isinf(values).any(axis=1)] = "has infinite values"
         residuals: list[tuple[Array, Array]] = []
-        for places, seen in self._by_missing_rows(values, notes):
+        for places, seen in self.request.by_missing_rows(np.isnan(values), sheet.notes):
             try:
-                residuals += self._score_alike(values, places, seen, numbers, notes)
+                residuals += self._score_alike(values, places, seen, sheet)
             except PredconfError as error:
-                notes[places] = str(error) if seen.any() else "has no values"
-        largest = np.zeros((2, self.count))
+                sheet.notes[places] = str(error) if seen.any() else "has no values"
+        if self.options.folds is None:
+            sheet.numbers[:, -1] = self.request.one_sided(sheet.numbers[:, -1], sheet.numbers[:, 2])
         if self.permutation and residuals:
-            places = np.concatenate([x for x, _ in residuals])
-            stacked = _stack([x for _, x in residuals])
-            tested = ~np.isnan(numbers[places, NUMBERS.index("pvalue")]) & stacked.any(axis=(1, 2))
-            if tested.any():
-                stacked = stacked if tested.all() else stacked[tested]
-                *found, largest = permute_batch(self.permutation, stacked, self.count, self.seed)
-                numbers[places[tested], -2:] = np.transpose(found)
-        return numbers, notes, largest
+            self._permute(self.permutation, residuals, sheet)
+        return sheet
 
-    def _by_missing_rows(self, values: Array, notes: Array) -> Iterator[tuple[Array, Array]]:
-        gaps = np.isnan(values)
-        if gaps.any() and self.template.options["missing"] == "raise":
-            raise PredconfError('The predictions have missing values. Use missing="drop".')
-        alike = defaultdict(list)
-        for place in np.flatnonzero(notes == ""):
-            alike[np.packbits(gaps[place]).tobytes()].append(place)
-        return ((np.array(places), ~gaps[places[0]]) for places in alike.values())
+    def _permute(
+        self, permutation: ResidualPermutation, residuals: list[tuple[Array, Array]], sheet: Sheet
+    ) -> None:
+        places, stacked = (
+            np.concatenate([x for x, _ in residuals]),
+            _stack([x for _, x in residuals]),
+        )
+        usable = np.flatnonzero(sheet.tested[places] & stacked.any(axis=(1, 2)))
+        usable = usable[np.argsort(places[usable])]
+        if len(usable):
+            sheet.permuted[places[usable]], request = True, self.request
+            values = stacked if np.array_equal(usable, np.arange(len(stacked))) else stacked[usable]
+            values = values if self.setup.outcome.sign > 0 else -values
+            clusters = request.clusters and request.clusters.among(sheet.permuted)
+            sheet.tally = permute_batch(
+                permutation, values, request.count, request.seed, request.alternative, clusters
+            )
+
+    def _terms(
+        self, setup: Setup, values: Array, places: Array, sheet: Sheet
+    ) -> tuple[Array, Array, Array]:
+        """The places, raw values and (m, q, observations) terms of the columns that have terms."""
+        if is_plain(setup):
+            return places, values, values[:, None]
+        made = {}
+        for place, column in enumerate(values):
+            try:
+                made[place] = block_for(setup, column)[None]
+            except PredconfError as error:
+                sheet.notes[places[place]] = str(error)
+        return (
+            places[list(made)],
+            values[list(made)],
+            _stack(list(made.values()) or [values[:0, None]]),
+        )
 
     def _score_alike(
-        self, values: Array, places: Array, seen: Array, numbers: Array, notes: Array
+        self, values: Array, places: Array, seen: Array, sheet: Sheet
     ) -> list[tuple[Array, Array]]:
         """Fills in columns that share their rows, and gives their residuals on all rows."""
-        problem, groups = self.problem, self.groups
+        setup, options, notes = self.setup, self.options, sheet.notes
         values = values if len(places) == len(values) else values[places]
         if not seen.all():
-            keep = problem.design.used.copy()
-            keep[keep] = seen
-            problem, values = self.template.problem(keep=keep), values[:, seen]
-            groups = groups and Grouping.of(groups.codes[seen])
-            notes[places] = f"{np.sum(~seen):,} rows missing"
-        if is_plain(problem):
-            blocks = problem.stack(values[:, None])
-        else:
-            made = {}
-            for place, column in enumerate(values):
-                try:
-                    made[place] = block_for(problem, column)[None]
-                except PredconfError as error:
-                    notes[places[place]] = str(error)
-            if not made:
-                return []
-            places, values, blocks = (
-                places[list(made)],
-                values[list(made)],
-                _stack(list(made.values())),
-            )
-        problem.check_residual_df(problem.baseline.space.size + blocks.shape[1])
-        residuals = problem.baseline.residualize(blocks)
-        scores = score_batch(problem.baseline, residuals)
+            if seen.sum() < 3:
+                raise PredconfError("has too few values")
+            setup, options = setup.with_design(on_rows(setup.design, seen)), options.take(seen)
+            values, notes[places] = values[:, seen], f"{np.sum(~seen):,} rows missing"
+        places, values, terms = self._terms(setup, values, places, sheet)
+        if not len(places):
+            return []
+        baseline, outcome = setup.baseline, setup.outcome
+        if options.folds is not None and options.folds.size > 1:
+            terms = centre_in_folds(terms, setup.by_observation, options.folds)
+        blocks = outcome.stack(terms)
+        setup.check_residual_df(baseline.space.size + blocks.shape[1])
+        residuals = baseline.residualize(blocks)
+        scores = score_batch(baseline, residuals)
         statistic, pvalue = scores.statistic, scores.pvalue
-        if self.cov_type != "nonrobust" or not can_batch(problem.baseline):
+        if options.folds is not None:
+            statistic, pvalue = _fold_tests(setup, options, values, terms)
+        elif options.cov_type != "nonrobust" or not can_batch(baseline):
             for place in np.flatnonzero(~np.isnan(pvalue)).tolist():
-                nested = Nested(problem.baseline, blocks[place])
-                test = nested.test(problem.covariance(nested.full, self.cov_type, groups))
+                nested = Nested(baseline, blocks[place])
+                test = nested.test(options.covariance(nested.full, outcome))
                 statistic[place], pvalue[place] = test.statistic, test.pvalue
                 notes[places[place]] = test.reason or notes[places[place]]
-        left = problem.baseline.fit.deviance
+        left = baseline.fit.deviance
         drop = np.where(scores.converged, np.minimum(scores.drop, left), np.nan)
-        numbers[places, 0] = problem.design.nobs
-        numbers[places, 1:5] = np.transpose(
-            [drop / problem.null.deviance, signed_root(drop / left, scores.sign), statistic, pvalue]
+        aliased = ~residuals.kept.any(axis=1)
+        partial = signed_root(
+            outcome.share_removed(drop, left), np.where(aliased, np.nan, scores.sign)
+        )
+        delta = outcome.increment(drop, left, setup.null.deviance)
+        sheet.numbers[places] = np.transpose(
+            np.broadcast_arrays(setup.design.nobs, delta, partial, statistic, pvalue)
         )
         notes[places[drop > (1 - 1e-12) * left]] = "reproduces the outcome; did it leak?"
         notes[places[scores.separates]] = "separates the outcome"
         notes[places[~scores.converged]] = "the fit did not converge"
-        for place in np.flatnonzero(~residuals.kept.any(axis=1)).tolist():
+        for place in np.flatnonzero(aliased).tolist():
             notes[places[place]] = (
                 "a function of the confounds" if np.ptp(values[place]) else "constant"
             )
         if seen.all() or not self.permutation:
             return [(places, residuals.values)]
         # Zeros in its missing rows let a column share the permutations of all rows.
-        padded = np.zeros((*blocks.shape[:2], self.problem.baseline.space.nobs))
-        padded[..., self.problem.per_row(seen)] = residuals.values
-        return [(places, self.problem.baseline.solver.residualize(padded))]
+        padded = np.zeros((*blocks.shape[:2], self.setup.baseline.space.nobs))
+        padded[..., outcome.per_row(seen)] = residuals.values
+        return [(places, self.setup.baseline.remove_fit(padded))]
+
+
+def _fold_tests(
+    setup: Setup, options: FitOptions, values: Array, terms: Array
+) -> tuple[Array, Array]:
+    """Along the prediction's term, turned to rise with it, or else along the raw prediction."""
+    baseline, outcome, columns = setup.baseline, setup.outcome, values
+    if terms.shape[1] == 1:
+        agreement = np.vecdot(baseline.remove_fit(terms)[:, 0], values * baseline.root_weights**2)
+        columns = terms[:, 0] * np.where(agreement < 0, -1, 1)[:, None]
+    assert isinstance(options.folds, Grouping)
+    z = (
+        FoldTest(baseline, options.folds, options.clusters(outcome)).statistics(columns)
+        * outcome.sign
+    )
+    return z, special.ndtr(-z * options.expected_sign)
 
 
 def _stack(blocks: list[Array]) -> Array:

@@ -2,93 +2,165 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from predconf._model.problem import Problem
-from predconf._present import wording
-from predconf._present.document import Figure, Flag, ReportTable, Section, Summary
+from predconf._base import PredconfError, check_choice
+from predconf._diagnostics.diagnosis import Verdicts
+from predconf._present import maps, plots, wording
+from predconf._present.document import Figure, ReportTable, Section, Summary
+from predconf._present.facts import ModelFacts
 from predconf._present.presentable import Presentable
+from predconf._present.words import flags_of
+from predconf._storage import Deferred
 
-_LEVEL = 0.05
+LEVEL = 0.05
 _MOST_BARS = 30
+_CORRECTIONS = {
+    "pvalue_tfce": "family-wise error (TFCE)",
+    "pvalue_fwer": "family-wise error",
+    "pvalue_holm": "family-wise error",
+    "pvalue_fdr": "false discovery rate",
+}
+TFCE_METHODS = (
+    " The same permutations gave family-wise p-values of the threshold-free cluster enhancement "
+    "(Smith and Nichols, 2009; E = 0.5, H = 2, in steps of 0.1)."
+)
+TFCE_NOTE = (
+    "A significant cluster shows that there is an effect somewhere in it. It does not show where "
+    "the effect starts or ends, nor that each of its points has one. For that, read pvalue_fwer."
+)
 
 
-class ScreenResults(Presentable):
-    """Made by `screen`. `to_frame` has a row for each prediction, in the order given."""
+@dataclass(frozen=True, repr=False, eq=False)
+class ScreenResults(Presentable, kind="screen"):
+    """Made by `screen`. `to_frame` has a row for each prediction or outcome, in the order given."""
 
-    _unit = "prediction"
-
-    def __init__(
-        self,
-        frame: pd.DataFrame,
-        title: str,
-        problem: Problem,
-        methods: str,
-        notes: Sequence[str],
-        seed: int | None,
-        flags: Callable[[], list[Flag]] = list,
-    ) -> None:
-        self._frame, self._title, self._problem = frame, title, problem
-        self._methods, self._notes, self._flags = methods, notes, flags
-        #: The seed of the permutations, if there were any.
-        self.seed = seed
+    #: The seed of the permutations, if there were any.
+    seed: int | None
+    _frame: pd.DataFrame
+    _title: str
+    _unit: str
+    _facts: ModelFacts
+    _methods: str
+    _verdicts: Deferred[Verdicts]
+    _alternative: str
+    _shape: tuple[int, ...]  # of the map, where its points lie on a grid
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each.
 
-        The columns are ``delta``, ``partial_corr``, ``statistic``, ``pvalue``, ``pvalue_fdr``,
-        ``nobs`` and ``note``. Permutations add ``pvalue_perm`` (uncorrected) and ``pvalue_fwer``.
+        The columns are ``delta``, ``partial_corr`` (which has the direction), ``statistic``,
+        ``pvalue``, ``pvalue_fdr``, ``nobs`` and ``note``. Permutations add ``pvalue_perm``
+        (uncorrected) and ``pvalue_fwer``; adjacency adds ``tfce`` and ``pvalue_tfce``; and folds
+        add ``pvalue_holm``.
         """
         return self._frame.copy()
 
     @property
     def _corrected(self) -> tuple[str, str]:
-        if "pvalue_fwer" in self._frame:
-            return "pvalue_fwer", "family-wise error"
-        return "pvalue_fdr", "false discovery rate"
+        return next(pair for pair in _CORRECTIONS.items() if pair[0] in self._frame)
+
+    @property
+    def _marked(self) -> pd.Series:
+        return self._frame[self._corrected[0]] <= LEVEL
 
     @property
     def _ranked(self) -> pd.DataFrame:
         keys = [self._corrected[0], "pvalue", "delta"]
         return self._frame.sort_values(keys, ascending=[True, True, False], kind="stable")
 
+    def _directions(self) -> str:
+        signs = np.sign(self._frame["partial_corr"][self._marked.to_numpy()])
+        rising, falling = int((signs > 0).sum()), int((signs < 0).sum())
+        if self._alternative != "two-sided":
+            return f" The test is one-sided, for a {'positive' if self._alternative == 'greater' else 'negative'} direction."
+        if not rising + falling:
+            return ""
+        return f" The direction is positive in {rising:,} and {'NEGATIVE' if falling else 'negative'} in {falling:,}."
+
+    def _max_t_sentence(self) -> str:
+        if "pvalue_tfce" not in self._frame:
+            return ""
+        return f" Point by point (max-T), {(self._frame['pvalue_fwer'] <= LEVEL).sum():,} do."
+
     def summary(self) -> Summary:
-        frame, (column, name) = self._frame, self._corrected
-        finding = (
-            f"{(frame[column] <= _LEVEL).sum():,} of {frame[column].notna().sum():,} {self._unit}s "
-            f"explain {self._problem.design.outcome_name} beyond the confounds, at a {name} of "
-            f"{_LEVEL:.0%}."
+        frame, facts, (column, name) = self._frame, self._facts, self._corrected
+        verb = (
+            "are explained by the prediction"
+            if self._unit == "outcome"
+            else f"explain {facts.outcome}"
         )
-        notes = [*wording.design_notes(self._problem), *self._notes]
+        finding = (
+            f"{self._marked.sum():,} of {frame[column].notna().sum():,} {self._unit}s {verb} "
+            f"{wording.beyond(facts)}, at a {name} of {LEVEL:.0%}.{self._max_t_sentence()}"
+            f"{self._directions()}"
+        )
+        notes = [*[TFCE_NOTE] * ("pvalue_tfce" in frame), *wording.closing_notes(facts)]
         if noted := int((frame["note"] != "").sum()):
             notes.insert(0, f"to_frame() has a note on {noted:,} of its rows.")
-        shown = [x for x in frame if x in ("delta", "partial_corr", "pvalue", "pvalue_fdr", column)]
+        shown = [x for x in frame if x in ("delta", "partial_corr", "pvalue", *_CORRECTIONS)]
         table = ReportTable(
             f"Top {self._unit}s", self._ranked[shown], {"partial_corr": "+.3f"}, most_rows=10
         )
-        body: list[ReportTable | str] = [table, wording.rows_sentence(self._problem)]
-        return Summary(self._title, finding, body, self._flags(), notes)
+        flags = flags_of(self._verdicts.value, facts, "in the top column")
+        return Summary(self._title, finding, [table, wording.rows_sentence(facts)], flags, notes)
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """Each increment as a bar or, for many, effect against p-value."""
-        from predconf._present import plots
+    @property
+    def _effect(self) -> tuple[pd.Series, str]:
+        if self._frame["partial_corr"].isna().all():
+            return self._frame["delta"], f"Δ{self._facts.symbol} {wording.beyond(self._facts)}"
+        return self._frame["partial_corr"], "Partial correlation"
 
-        frame, (column, name) = self._ranked, self._corrected
-        marked, label = frame[column] <= _LEVEL, f"{name} ≤ {_LEVEL:.0%}"
-        increment = f"Δ{wording.measure(self._problem)} beyond the confounds"
-        if len(frame) <= _MOST_BARS:
-            return plots.ranked_bars(frame["delta"], increment, ax, marked, label)
-        if frame["partial_corr"].isna().all():
-            return plots.volcano(frame["delta"], frame["pvalue"], marked, increment, label, ax)
-        effect = frame["partial_corr"]
-        return plots.volcano(effect, frame["pvalue"], marked, "Partial correlation", label, ax)
+    def _as_matrix(self, values: pd.Series) -> pd.DataFrame:
+        if len(self._shape) == 2 and values.index.nlevels != 2:
+            return pd.DataFrame(values.to_numpy().reshape(self._shape))
+        if values.index.nlevels != 2 or not values.index.is_unique:
+            raise PredconfError(
+                'plot("map") needs a shape of two axes as adjacency, or labels of two levels.'
+            )
+        return values.unstack().reindex(
+            index=values.index.unique(0), columns=values.index.unique(1)
+        )
+
+    def plot(self, kind: str | None = None, *, ax: Any = None) -> Any:
+        """Draw on `ax`, or on a new figure, and return the axes.
+
+        :param kind: ``"ranking"`` (bars or, for many, effect against p-value), ``"course"`` (in
+            order, with the significant stretches) or ``"map"`` (of two axes, such as time by time
+            or network by network). The default suits the adjacency.
+        """
+        kind = {1: "course", 2: "map"}.get(len(self._shape), "ranking") if kind is None else kind
+        check_choice("kind", kind, ("ranking", "course", "map"))
+        (effect, name), frame = self._effect, self._frame
+        label = f"{self._corrected[1]} ≤ {LEVEL:.0%}"
+        if kind == "map":
+            return maps.matrix(
+                self._as_matrix(effect), self._as_matrix(1.0 * self._marked), name, label, ax
+            )
+        if kind == "course":
+            dots = frame["pvalue_fwer"] <= LEVEL if "pvalue_tfce" in frame else None
+            return maps.course(effect, self._marked, dots, name, label, ax)
+        return self._plot_ranking(label, ax)
+
+    def _plot_ranking(self, label: str, ax: Any) -> Any:
+        frame, (effect, name) = self._ranked, self._effect
+        if len(frame) > _MOST_BARS:
+            return plots.volcano(effect, self._frame["pvalue"], self._marked, name, label, ax)
+        # An increment has no sign, so a prediction that runs backwards is drawn to the left.
+        signed = frame["delta"] * np.where(frame["partial_corr"] < 0, -1, 1)
+        name = f"Δ{self._facts.symbol} {wording.beyond(self._facts)}"
+        name += "\n(to the left where the direction is negative)" * bool((signed < 0).any())
+        return plots.ranked_bars(signed, name, ax, frame[self._corrected[0]] <= LEVEL, label)
 
     def _section(self) -> Section:
         figure = Figure(f"The {self._unit}s, beyond the confounds.", lambda ax: self.plot(ax=ax))
-        more = ReportTable(f"All {self._unit}s", self._ranked, {"statistic": ".2f"}, most_rows=100)
+        more = ReportTable(
+            f"All {self._unit}s", self._ranked, {"statistic": ".2f", "tfce": ".1f"}, most_rows=100
+        )
         return Section(
             self.summary(), self._methods, [figure], [more] * (len(self._frame) > 10), self.seed
         )

@@ -1,28 +1,36 @@
-"""Many predictions against one confound model."""
+"""Many predictions or outcomes against one set of confounds."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from predconf._base import PredconfError, warn
-from predconf._design.columns import read_columns
-from predconf._design.table import Table
+from predconf._base import PredconfError, check_choice
+from predconf._design.columns import Columns, read_columns
+from predconf._diagnostics.diagnosis import STRUCTURAL, diagnose
 from predconf._fit.baseline import batches
-from predconf._inference.pvalues import false_discovery
-from predconf._inference.screening import family_wise
-from predconf._model.evaluation import Evaluation, resolve_covariance
-from predconf._model.template import Template
+from predconf._inference.pvalues import ALTERNATIVES, false_discovery, holm
+from predconf._inference.resampling.residuals import ResidualPermutation
+from predconf._inference.resampling.shuffling import Shuffler
+from predconf._model.analysis import Analysis, average, by_repeat, facts_of
+from predconf._model.options import FitOptions
+from predconf._model.setup import Setup
+from predconf._model.specification import Specification
 from predconf._parallel import check_resamples, resolve_seed, run
 from predconf._present import wording
-from predconf._present.document import Flag
-from predconf._questions.permutation import describe_shuffling, residual_permutation
-from predconf._screening.column_scores import NUMBERS, Screening
-from predconf._screening.results import ScreenResults
+from predconf._present.calls import Call
+from predconf._questions.permutation import describe_shuffling, shuffler_of_residuals
+from predconf._screening.adjacency import read_adjacency
+from predconf._screening.column_scores import Screening
+from predconf._screening.outcome_scores import OutcomeScreening
+from predconf._screening.results import TFCE_METHODS, ScreenResults
+from predconf._screening.sheet import Request, table_of
+from predconf._storage import Deferred
 
 _CELLS = 2**21
 
@@ -37,7 +45,7 @@ def screen(
     rng: Any = None,
     blocks: Any = None,
     groups: Any = None,
-    cov_type: str = "nonrobust",
+    cov_type: str | None = None,
     n_jobs: int | None = None,
     link: str | None = None,
     event: Any = None,
@@ -45,93 +53,207 @@ def screen(
     offset: Any = None,
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
+    outcomes: Any = None,
+    adjacency: Any = None,
+    alternative: str | None = None,
+    weight_type: str | None = None,
+    strata: Any = None,
+    folds: Any = None,
+    repeats: Any = None,
 ) -> ScreenResults:
     """Test each of many predictions beyond the confounds, and correct for their number.
 
     Each row of the result is what `glm` gives for that column alone. A column that is constant,
-    aliased, unreadable or partly missing says so in its own ``note``.
+    aliased, unreadable or partly missing says so in its own ``note``. The arguments of the model
+    and of its fit are as in `glm` and `Model.fit`.
 
     :param formula: ``pred`` stands for each column in turn.
     :param predictions: a data frame, dict or array of rows by columns, or column names.
     :param n_resamples: permutations, shared by all columns, for max-T family-wise p-values.
     :param blocks: shuffle only within these.
     :param groups: dependent rows. They make each test cluster-robust, and move as one.
+    :param outcomes: given like `predictions`. The formula's left side stands for each in turn,
+        against the prediction in the same place, or against the one prediction.
+    :param adjacency: which columns are neighbours, for ``pvalue_tfce``: ``"sequence"``, the shape
+        of a grid in C order, or a sparse matrix.
+    :param alternative: ``"two-sided"``, ``"greater"`` or ``"less"``. The default is two-sided,
+        and ``"greater"`` with `folds`.
     """
-    options = {"weights": weights, "offset": offset, "missing": missing, "context": context}
-    template = Template(formula, Table(data), family, link, event, options)
-    problem, columns = template.problem(), read_columns(predictions, template.table)
-    count, seed = check_resamples(n_resamples, 0), resolve_seed(rng)
-    cov_type, grouping = resolve_covariance(problem, cov_type, groups)
-    if blocks is not None and not count:
-        raise PredconfError("blocks= is for permutations. Give n_resamples too.")
-    permutation = residual_permutation(problem, blocks, grouping) if count else None
-    problem.baseline  # noqa: B018  (a fault of the confound model is no one column's)
-    job = Screening(template, problem, columns, cov_type, grouping, permutation, count, seed)
+    fit = {
+        "cov_type": cov_type,
+        "groups": groups,
+        "strata": strata,
+        "folds": folds,
+        "repeats": repeats,
+    }
+    extras = {
+        "outcomes": outcomes,
+        "adjacency": adjacency,
+        "alternative": alternative,
+        "blocks": blocks,
+    }
+    call = Call("screen").given(**fit, **extras, n_resamples=n_resamples or None)
+    specification = Specification.of(
+        call,
+        formula,
+        data,
+        family,
+        link,
+        event,
+        missing=missing,
+        weights=weights,
+        weight_type=weight_type,
+        offset=offset,
+        context=context,
+    )
+    columns = read_columns(predictions, specification.table)
+    targets = None if outcomes is None else _read_outcomes(outcomes, columns, specification)
+    names, count = (targets or columns).names, check_resamples(n_resamples, 0)
+    out_of_fold = repeats is not None or not (folds is None or folds is False)
+    alternative = _check_request(alternative, count, out_of_fold, blocks, adjacency)
+    fit["expect"] = "negative" if alternative == "less" else "positive"
+    clusters, shape = (None, ()) if adjacency is None else read_adjacency(adjacency, len(names))
+    request = Request(alternative, count, resolve_seed(rng), clusters, missing)
 
-    numbers = np.full((len(columns.names), len(NUMBERS)), np.nan)
-    notes, largest = np.full(len(numbers), "", dtype=object), np.zeros((2, count))
-    parts = batches(len(numbers), problem.prediction_block.size, _CELLS)
-    for part, piece in zip(
-        parts, run(Screening.score, job, parts, n_jobs, "Columns", True), strict=True
-    ):
-        numbers[part], notes[part], largest = piece[0], piece[1], np.maximum(largest, piece[2])
-    frame = pd.DataFrame(numbers, columns.names, NUMBERS)
-    observed, reached = frame.pop("observed").to_numpy(), frame.pop("reached")
-    frame["pvalue_fdr"] = false_discovery(frame["pvalue"].to_numpy())
-    if count:
-        frame["pvalue_perm"] = (reached + 1) / (count + 1)
-        frame["pvalue_fwer"] = np.max(
-            [frame["pvalue_perm"], *(family_wise(observed, x) for x in largest)], axis=0
-        )
-        at_odds = (frame["pvalue"] < 1e-4) & (frame["pvalue_perm"] > max(0.01, 5 / count))
-        notes[at_odds & (notes == "")] = (
-            "outliers or unequal variance: trust the permutation p-values"
-        )
-    frame["nobs"], frame["note"] = frame.pop("nobs").fillna(0).astype(int), notes
-    return _results(job, frame, groups)
+    def analysis_of(place: int) -> Analysis:
+        setup = specification.with_values(columns.values[place]).setup()
+        return Analysis.of(setup, FitOptions.read(setup, **fit), specification.call)
 
-
-def _results(job: Screening, frame: pd.DataFrame, groups: Any) -> ScreenResults:
-    problem, best = job.problem, None
-    methods = f"{len(frame):,} predictions were screened. {wording.model_methods(problem)}"
-    if frame["pvalue"].notna().any():
-        place = int(np.nanargmin(frame["pvalue"].to_numpy()))
-        with suppress(PredconfError):
-            best = Evaluation(job.template.problem(job.columns.values[place]), job.cov_type, groups)
-    for doubt in best.doubts if best and not job.count else ():
-        warn(doubt.replace("Use permutation_test().", "Give n_resamples."))
-    if best:
-        methods += f" The test was the two-sided {best.test_with(job.cov_type).method}."
-    methods += " False discovery rates follow Benjamini and Hochberg."
-    if job.permutation:
-        methods += (
-            f" For family-wise p-values the confound model's residuals were "
-            f"{describe_shuffling(job.permutation.shuffler)} {job.count:,} times, and the "
-            "largest studentised statistic was kept. The same was done with sign flips, and "
-            "the larger of the two p-values is given."
+    job = targets and OutcomeScreening(specification, fit, columns, targets, request)
+    setup = job.setup if job else specification.with_values().setup()
+    options = FitOptions.read(setup, **fit)
+    _check_model(setup, options, bool(job and count))
+    shuffler = (
+        shuffler_of_residuals(setup, options, blocks, outcome_moves=not job) if count else None
+    )
+    if job:
+        frame = table_of([job.score(shuffler, n_jobs)], names, request)
+    else:
+        frame = _score_predictions(setup, options, columns, request, shuffler, n_jobs)
+    frame.insert(5, "pvalue_fdr", false_discovery(frame["pvalue"].to_numpy()))
+    if out_of_fold:
+        frame.insert(6, "pvalue_holm", holm(frame["pvalue"].to_numpy()))
+    frame["nobs"], frame["note"] = frame.pop("nobs").fillna(0).astype(int), frame.pop("note")
+    best = _best(frame, job.analysis if job else analysis_of)
+    if best and not count:
+        best.warn()
+    facts = facts_of(setup, options, specification.call)
+    facts = replace(facts, repeats=options.repeats.size if options.repeats else 1)
+    if job:  # what was said of the stand-in's values is true of no outcome
+        facts = replace(
+            facts,
+            reading="",
+            remarks=[x for x in facts.remarks if x.values.get("name") != facts.outcome],
         )
+    unit = "outcome" if job else "prediction"
+    methods = f"{len(frame):,} {unit}s were screened. {wording.model_methods(facts)}"
     return ScreenResults(
+        request.seed if count else None,
         frame,
-        f"Screen: {problem.design.text}",
-        problem,
-        methods,
-        [wording.INDEPENDENT_DATA],
-        job.seed if job.count else None,
-        lambda: _flags(best, job.count > 0),
+        f"Screen: {facts.formula}",
+        unit,
+        facts,
+        methods + _test_methods(best, request, shuffler),
+        Deferred(lambda: diagnose(best.first, STRUCTURAL if count else None) if best else {}),
+        alternative,
+        shape,
     )
 
 
-def _flags(best: Evaluation | None, permuted: bool) -> list[Flag]:
-    from predconf._diagnostics.diagnosis import diagnose
-    from predconf._results.summary import flags_of
+def _read_outcomes(outcomes: Any, predictions: Columns, specification: Specification) -> Columns:
+    targets = read_columns(outcomes, specification.table, "outcomes")
+    if len(predictions.names) not in (1, len(targets.names)):
+        raise PredconfError(
+            f"There are {len(predictions.names):,} predictions and {len(targets.names):,} outcomes. "
+            "Give one prediction, or one for each outcome."
+        )
+    ours, theirs = predictions.names, targets.names
+    if len(ours) > 1 and set(ours) == set(theirs) and not ours.equals(theirs):
+        raise PredconfError(
+            "predictions has the columns of outcomes in another order. Reorder them."
+        )
+    return targets
 
-    flags = []
-    for flag in flags_of(diagnose(best)) if best else ():
-        advice = flag.advice
-        if "permutation_test" in advice:
-            advice = (
-                "Read pvalue_fwer, which is safe." if permuted else "screen(..., n_resamples=999)"
+
+def _check_request(
+    alternative: str | None, count: int, out_of_fold: bool, blocks: Any, adjacency: Any
+) -> str:
+    alternative = (
+        ("greater" if out_of_fold else "two-sided") if alternative is None else alternative
+    )
+    check_choice("alternative", alternative, ALTERNATIVES)
+    if out_of_fold and (count or adjacency is not None or alternative == "two-sided"):
+        raise PredconfError(
+            "Out-of-fold predictions have only the one-sided fold test, with pvalue_holm for "
+            "family-wise error. Their permutations need retraining: see regions.roi and searchlight."
+        )
+    for name, value in (("blocks", blocks), ("adjacency", adjacency)):
+        if value is not None and not count:
+            raise PredconfError(f"{name}= is for permutations. Give n_resamples too.")
+    return alternative
+
+
+def _check_model(setup: Setup, options: FitOptions, permutes_outcomes: bool) -> None:
+    if options.folds is not None and setup.outcome.depth > 1:
+        raise PredconfError(
+            "One column has no direction among several classes, so it has no fold test."
+        )
+    if permutes_outcomes and len(setup.prediction_block) > 1:
+        raise PredconfError("Permutations of many outcomes need a prediction's term of one column.")
+
+
+def _score_predictions(
+    setup: Setup,
+    options: FitOptions,
+    columns: Columns,
+    request: Request,
+    shuffler: Shuffler | None,
+    n_jobs: int | None,
+) -> pd.DataFrame:
+    frames = []
+    for number, (model, fitted) in enumerate(by_repeat(setup, options)):
+        if fitted.groups_span_folds:
+            raise PredconfError(
+                "Rows of one group lie in several folds, so there is no valid test."
             )
-        advice = advice.replace("model.fit(", "screen(..., ")
-        flags.append(Flag(f"{flag.check} (in the top column)", flag.problem, advice))
-    return flags
+        rows = setup.design.used.copy()
+        rows[rows] = True if options.repeats is None else options.repeats.codes == number
+        baseline = model.baseline  # a fault of the confound model is no one column's
+        permutation = shuffler and ResidualPermutation(
+            baseline, shuffler, fitted.clusters(model.outcome)
+        )
+        job, size = (
+            Screening(model, fitted, columns, rows, request, permutation),
+            len(columns.names),
+        )
+        # A cluster can reach any column, so a map is permuted whole.
+        parts = (
+            [slice(0, size)]
+            if request.clusters
+            else batches(size, model.prediction_block.size, _CELLS)
+        )
+        sheets = list(run(Screening.score, job, parts, n_jobs, "Columns", True))
+        frames.append(table_of(sheets, pd.RangeIndex(size), request))
+    return average(frames).set_axis(columns.names)
+
+
+def _best(frame: pd.DataFrame, analysis_of: Callable[[int], Analysis]) -> Analysis | None:
+    with suppress(PredconfError):
+        if frame["pvalue"].notna().any():
+            return analysis_of(int(np.nanargmin(frame["pvalue"].to_numpy())))
+    return None
+
+
+def _test_methods(best: Analysis | None, request: Request, shuffler: Shuffler | None) -> str:
+    sides = (
+        "two-sided" if request.alternative == "two-sided" else f"one-sided ({request.alternative})"
+    )
+    text = f" The test was the {sides} {best.test().method}." if best else ""
+    text += " False discovery rates follow Benjamini and Hochberg."
+    if shuffler:
+        text += (
+            f" For family-wise p-values the residuals were {describe_shuffling(shuffler)} "
+            f"{request.count:,} times, and the largest studentised statistic was kept. The same "
+            "was done with sign flips, and the larger of the two p-values is given."
+        )
+    return text + TFCE_METHODS * bool(request.clusters)

@@ -8,15 +8,26 @@ import numpy as np
 
 from predconf._base import Array, PredconfError
 from predconf._present import style
-from predconf.regions._images import Volume
+from predconf.regions._cortex import draw_surface
+from predconf.regions._images import Anatomy, Volume
 
 _PIXELS = 300  # along the longest side of a slice
 
 
-def require_volume(volume: Volume | None) -> Volume:
-    if volume is None:
+def require_anatomy(anatomy: Anatomy | None) -> Anatomy:
+    if anatomy is None:
         raise PredconfError("A brain map needs an analysis that was given an atlas or mask image.")
-    return volume
+    return anatomy
+
+
+def can_draw(anatomy: Anatomy | None) -> bool:
+    return anatomy is not None and (isinstance(anatomy, Volume) or bool(anatomy.mesh))
+
+
+def draw_map(anatomy: Anatomy, values: Array, label: str, background: Any, ax: Any) -> Any:
+    if isinstance(anatomy, Volume):
+        return _draw_slices(anatomy, values, label, background, ax)
+    return draw_surface(anatomy, values, label, background, ax)
 
 
 def _slice(voxels: Array, affine: Array, points: Array) -> Array:
@@ -38,7 +49,7 @@ def _backdrop(volume: Volume, background: Any) -> tuple[Array, Array, dict[str, 
     return np.asarray(anatomy.to_image(values).dataobj), anatomy.affine, colours
 
 
-def draw_map(volume: Volume, values: Array, label: str, background: Any, ax: Any) -> Any:
+def _draw_slices(volume: Volume, values: Array, label: str, background: Any, ax: Any) -> Any:
     """Three slices through the largest value. NaN and zero are left blank.
 
     nilearn's plots go through pyplot, which would choose a backend and redraw the user's figure.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,27 +10,41 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from predconf._base import Array, PredconfError, quoted
-from predconf._crossval.plan import Plan
-from predconf._design.table import Table
-from predconf._model.template import Template
-from predconf.regions._images import Volume, are_images
+from predconf._base import Array, PredconfError, nearest, quoted
+from predconf._crossval.scoring import FoldScoring
+from predconf._crossval.splits import Splits
+from predconf._present.calls import Call
+from predconf._storage import Storable
+from predconf.regions._images import Anatomy, are_images
+
+_MODEL_OPTIONS = ("link", "event", "missing", "context")
 
 
-def make_plan(
+def make_scoring(
+    call: Call,
     formula: str,
     data: Any,
     family: Any,
     cv: Any,
     groups: Any,
-    *,
-    link: str | None = None,
-    event: Any = None,
-    missing: str = "drop",
-    context: Any = None,
-) -> Plan:
-    options = {"missing": missing, "context": context}
-    return Plan(Template(formula, Table(data), family, link, event, options), cv, groups)
+    options: Mapping[str, Any],
+) -> FoldScoring:
+    for name in options.keys() - _MODEL_OPTIONS:
+        known = [
+            *_MODEL_OPTIONS,
+            "estimator",
+            "family",
+            "cv",
+            "n_resamples",
+            "rng",
+            "groups",
+            "blocks",
+            "n_jobs",
+            "names",
+            "mask",
+        ]
+        raise PredconfError(f"{call.function} has no argument {name!r}. {nearest(name, known)}")
+    return FoldScoring(Splits.draw(call, formula, data, cv, groups, family=family, **options))
 
 
 def as_floats(X: Any, name: str = "X") -> Array:
@@ -45,39 +60,52 @@ def as_floats(X: Any, name: str = "X") -> Array:
 
 
 @dataclass(frozen=True)
-class Features:
+class Features(Storable, kind="regions.features"):
     values: Array  # (rows used, features); each feature is contiguous
     names: pd.Index
     shape: tuple[int, ...]  # of one row of X, before it was flattened
-    volume: Volume | None
+    anatomy: Anatomy | None
 
     @classmethod
-    def read(cls, X: Any, plan: Plan, volume: Volume | None) -> Features:
-        plan.problem.design.table.check_order(X, "X")
+    def read(cls, X: Any, splits: Splits, anatomy: Anatomy | None) -> Features:
+        splits.setup.design.table.check_order(X, "X")
         if are_images(X):
-            if volume is None:
+            if anatomy is None:
                 raise PredconfError(
                     "X holds images, so the second argument must be an image too: an atlas or, "
                     "for a searchlight, a mask."
                 )
-            X = volume.read_rows(X)
+            X = anatomy.read_rows(X)
         values = as_floats(X)
         if values.ndim < 2 or values.size == 0:
             raise PredconfError(f"X must be rows by features; its shape is {values.shape}.")
         shape = values.shape[1:]
-        if volume is not None:
-            names = volume.index
+        if anatomy is not None:
+            names = anatomy.index
             if shape != (len(names),):
                 raise PredconfError(
-                    f"X must be images, or have a column for each of the {len(names):,} voxels of "
-                    f"{volume.name}; its shape is {values.shape}."
+                    f"X must be images, or have a column for each of the {len(names):,} voxels or vertices of "
+                    f"{anatomy.name}; its shape is {values.shape}."
                 )
         elif len(shape) > 1:
             names = pd.MultiIndex.from_product([range(size) for size in shape])
         else:
             names = pd.Index(getattr(X, "columns", range(shape[0]))).copy()
-        values = plan.select_rows(values.reshape(len(values), -1))
-        return cls(np.asfortranarray(values), names, shape, volume)
+        values = splits.select_rows(values.reshape(len(values), -1))
+        return cls(np.asfortranarray(values), names, shape, anatomy)
+
+    @property
+    def for_estimator(self) -> Any:
+        """With the names of a data frame's columns, by which the user's pipeline may select."""
+        named = self.names.nlevels == 1 and all(isinstance(name, str) for name in self.names)
+        return pd.DataFrame(self.values, columns=self.names, copy=False) if named else self.values
+
+    def is_symmetric(self) -> bool:
+        """Whether each row is a square matrix that equals its transpose."""
+        if len(self.shape) != 2 or self.shape[0] != self.shape[1] or self.shape[0] < 2:
+            return False
+        matrices = (row.reshape(self.shape) for row in self.values)
+        return all(np.allclose(x, x.T, rtol=1e-5, atol=1e-8, equal_nan=True) for x in matrices)
 
     def count_varying(self) -> int:
         if count := np.count_nonzero(np.ptp(self.values, axis=0)):

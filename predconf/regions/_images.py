@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError
+from predconf._storage import Storable
+from predconf.regions._surfaces import Surface, is_surface
 
 _AFFINE_TOLERANCE = 1e-3  # mm; headers store single precision
 
 
 def is_image(value: Any) -> bool:
-    return isinstance(value, str | PathLike) or hasattr(value, "affine")
+    return isinstance(value, str | PathLike) or hasattr(value, "affine") or is_surface(value)
 
 
 def are_images(value: Any) -> bool:
@@ -30,6 +32,10 @@ def load(value: Any, name: str) -> Any:
         from nilearn.image import load_img
     except ImportError:
         raise PredconfError('Images need nilearn: pip install "predconf[neuro]".') from None
+    if is_surface(value):
+        raise PredconfError(
+            f"{name} is a surface, but the atlas or mask is a volume. Give both alike."
+        )
     if not is_image(value):
         raise PredconfError(
             f"{name} must be a NIfTI image or its path; got {type(value).__name__}."
@@ -49,7 +55,7 @@ def _voxels(image: Any, name: str) -> Array:
 
 
 @dataclass(frozen=True)
-class Volume:
+class Volume(Storable, kind="regions.volume"):
     """The voxels that are features, in C order as in nilearn's maskers."""
 
     mask: Array
@@ -112,3 +118,11 @@ class Volume:
         volume = np.full(self.mask.shape, outside)
         volume[self.mask] = values
         return Nifti1Image(volume, self.affine)
+
+
+#: Where the features lie.
+Anatomy = Volume | Surface
+
+
+def read_anatomy(value: Any, name: str) -> Anatomy:
+    return (Surface if is_surface(value) else Volume).of(value, name)

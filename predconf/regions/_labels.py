@@ -3,30 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError, nearest, quoted
-from predconf._crossval.plan import Plan
+from predconf._crossval.splits import Splits
+from predconf._design.table import is_default
+from predconf._storage import Storable
 from predconf.regions._features import Features, label_text
-from predconf.regions._images import Volume, is_image
+from predconf.regions._images import Anatomy, is_image, read_anatomy
 
 
 @dataclass(frozen=True)
-class Regions:
+class Regions(Storable, kind="regions.regions"):
     """Spheres overlap, so each is drawn at its centre; a labelled region covers its features."""
 
     names: pd.Index
     members: list[Array]
     owner: Array  # the region drawn at each feature, or -1
+    symmetric: bool = False  # whether each is a pair of networks, in either order
 
     @classmethod
     def of(cls, names: pd.Index, codes: Array) -> Regions:
         ends = np.cumsum(np.bincount(codes + 1, minlength=len(names) + 1))
         return cls(names, np.split(np.argsort(codes, kind="stable"), ends[:-1])[1:], codes)
+
+    def _record(self) -> dict[str, Any]:
+        members = np.concatenate(self.members)
+        return vars(self) | {"members": members, "sizes": self.sizes}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        members = np.split(record["members"], np.cumsum(record["sizes"])[:-1])
+        return cls(record["names"], members, record["owner"], record["symmetric"])
 
     @property
     def sizes(self) -> Array:
@@ -57,17 +69,22 @@ class Regions:
             raise PredconfError("regions= names no region.")
         recoded = np.full(len(self.names) + 1, -1)
         recoded[places] = range(len(places))
-        return Regions.of(self.names[places], recoded[self.owner])
+        return replace(
+            Regions.of(self.names[places], recoded[self.owner]), symmetric=self.symmetric
+        )
 
 
 def read_labelled(
-    X: Any, labels: Any, plan: Plan, names: Any, mask: Any
+    X: Any, labels: Any, splits: Splits, names: Any, mask: Any
 ) -> tuple[Features, Regions]:
     if is_image(labels):
-        atlas = Volume.of(labels, "the atlas")
-        volume = atlas if mask is None else Volume.of(mask, "the mask")
-        features = Features.read(X, plan, volume)
-        named = _atlas_names(np.unique(_atlas_codes(atlas, labels)), names)
+        atlas = read_anatomy(labels, "the atlas")
+        volume = atlas if mask is None else read_anatomy(mask, "the mask")
+        features = Features.read(X, splits, volume)
+        own_names = getattr(atlas, "region_names", None) or None
+        named = _atlas_names(
+            np.unique(_atlas_codes(atlas, labels)), own_names if names is None else names
+        )
         codes = _atlas_codes(volume, labels)
         present = [code for code in np.unique(codes).tolist() if code]
         # Codes that share a name, such as the two hemispheres, make one region.
@@ -76,12 +93,14 @@ def read_labelled(
     elif names is not None or mask is not None:
         raise PredconfError("names= and mask= go with an atlas image as labels.")
     else:
-        features = Features.read(X, plan, None)
+        features = Features.read(X, splits, None)
+        if (nodes := _node_labels(labels, features)) is not None:
+            return _connections(features, *nodes)
         table = _label_table(labels, features)
     return features, _group(table)
 
 
-def _atlas_codes(volume: Volume, atlas: Any) -> Array:
+def _atlas_codes(volume: Anatomy, atlas: Any) -> Array:
     values = np.nan_to_num(volume.read_map(atlas, "the atlas"))
     codes = np.round(values)
     if not np.allclose(values, codes, rtol=0, atol=0.01):
@@ -92,17 +111,29 @@ def _atlas_codes(volume: Volume, atlas: Any) -> Array:
     return codes.astype(np.int64)
 
 
+def _is_background(name: Any) -> bool:
+    return str(name).casefold() in ("background", "unknown", "???", "none", "medial_wall", "")
+
+
 def _atlas_names(found: Array, names: Any) -> dict[int, Any]:
     codes = [code for code in found.tolist() if code]
     if names is None:
         return {code: code for code in codes}
-    if isinstance(names, Mapping | pd.Series):
+    # A column of a table has the index 0, 1, 2, ..., which are codes only if 0 is no region.
+    in_order = isinstance(names, pd.Series) and is_default(names.index)
+    if isinstance(names, Mapping | pd.Series) and not (
+        in_order and not _is_background(names.iloc[0])
+    ):
         known = {str(code).removesuffix(".0"): name for code, name in names.items()}
         if unnamed := [code for code in codes if str(code) not in known]:
             raise PredconfError(f"names lacks the atlas's code(s) {quoted(unnamed)}.")
         return {code: known[str(code)] for code in codes}
     listed = list(names) if np.ndim(names) == 1 else []
-    if listed and str(listed[0]).casefold() == "background":
+    if (
+        listed
+        and _is_background(listed[0])
+        and (len(listed) != len(codes) or str(listed[0]).casefold() == "background")
+    ):
         listed = listed[1:]
     if len(listed) != len(codes):
         raise PredconfError(
@@ -110,6 +141,50 @@ def _atlas_names(found: Array, names: Any) -> dict[int, Any]:
             "from code to name."
         )
     return dict(zip(codes, listed, strict=True))
+
+
+def _node_labels(labels: Any, features: Features) -> tuple[Any, list[str]] | None:
+    """For a stack of symmetric matrices: each node's label, and names for the two ends."""
+    if len(features.shape) != 2 or features.shape[0] != features.shape[1]:
+        return None
+    ends, per_node = (
+        ["first", "second"],
+        not isinstance(labels, Mapping) and np.shape(labels) == features.shape[:1],
+    )
+    if isinstance(labels, Mapping) and len(labels) == 2:
+        (first, second), ends = labels.values(), list(labels)
+        alike = np.shape(first) == np.shape(second) == features.shape[:1] and list(first) == list(
+            second
+        )
+        return (first, ends) if alike and features.is_symmetric() else None
+    if per_node and not features.is_symmetric():
+        raise PredconfError(
+            "A label for each node needs symmetric matrices, and those of X are not. For directed "
+            'ones, give labels={"from": labels, "to": labels}.'
+        )
+    return (labels, ends) if per_node else None
+
+
+def _connections(features: Features, labels: Any, ends: list[str]) -> tuple[Features, Regions]:
+    """Each edge once, without the diagonal, and each pair of networks once."""
+    column = pd.Series(labels)
+    codes, networks = column.factorize(isinstance(column.dtype, pd.CategoricalDtype))
+    rows, columns = np.triu_indices(len(codes), 1)
+    kept = rows * len(codes) + columns
+    edges = Features(
+        np.asfortranarray(features.values[:, kept]), features.names[kept], kept.shape, None
+    )
+    low, high = np.sort([codes[rows], codes[columns]], axis=0)
+    if not np.any(low >= 0):
+        raise PredconfError("No two nodes of X have labels.")
+    pairs, owner = np.unique(
+        np.where(low >= 0, low * len(networks) + high, -1), return_inverse=True
+    )
+    owner, pairs = owner - int(pairs[0] < 0), pairs[pairs >= 0]
+    levels = [np.array(networks.tolist(), object)[x] for x in np.divmod(pairs, len(networks))]
+    return edges, replace(
+        Regions.of(pd.MultiIndex.from_arrays(levels, names=ends), owner), symmetric=True
+    )
 
 
 def _label_table(labels: Any, features: Features) -> pd.DataFrame:

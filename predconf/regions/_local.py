@@ -5,13 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from predconf._base import PredconfError, warn
-from predconf._crossval.refitting import describe_refits
+from predconf._crossval.estimators import warn_if_frozen
+from predconf._crossval.refitting import describe_refits, shuffler_of_features
+from predconf._inference.tfce import Clusters
 from predconf._parallel import check_resamples, resolve_seed
-from predconf._present import wording
-from predconf.regions._features import make_plan
+from predconf._present.calls import Call
+from predconf._screening.results import TFCE_METHODS
+from predconf.regions._features import make_scoring
 from predconf.regions._labels import read_labelled
 from predconf.regions._region_results import RegionResults
-from predconf.regions._ridge import describe_estimator
+from predconf.regions._ridge import describe_model
 from predconf.regions._scan import Models, scan
 from predconf.regions._spheres import read_spheres
 
@@ -40,11 +43,13 @@ def roi(
     Each row is what ``cross_validate(...).permutation_test()`` gives for that region alone. All
     regions share the permutations, which gives family-wise p-values.
 
-    :param X: rows by features (an array or data frame), an array with more axes, a 4D image, or
-        a 3D image for each row. An image may be given by its path.
+    :param X: rows by features (an array or data frame), an array with more axes, an image with a
+        map for each row, or an image for each row. An image is a NIfTI volume, a nilearn surface
+        image, GIFTI or CIFTI, and may be given by its path.
     :param labels: a label for each feature (None for no region); a data frame of several labels,
         whose combinations are the regions; a dict from column name to label; for more axes, a
-        dict with each axis's labels or None; or an atlas image, where 0 is no region.
+        dict with each axis's labels or None; for symmetric matrices, a label for each node; or
+        an atlas image, where 0 is no region.
     :param formula: ``pred`` stands for a region's out-of-fold prediction.
     :param estimator: the default is ridge regression or classification on standardised features,
         with ``alpha`` equal to their number.
@@ -57,10 +62,18 @@ def roi(
     :param options: ``link``, ``event``, ``missing`` and ``context``. These, `family` and `cv` are
         as in `cross_validate`.
     """
-    plan = make_plan(formula, data, family, cv, groups, **options)
-    features, found = read_labelled(X, labels, plan, names, mask)
-    models = Models(estimator, features, found if regions is None else found.choose(regions), plan)
-    return _test_each(models, "region", "Regions of interest", n_resamples, rng, blocks, n_jobs)
+    call = Call("regions.roi").given(
+        estimator=estimator, regions=regions, names=names, mask=mask, blocks=blocks
+    )
+    scoring = make_scoring(call, formula, data, family, cv, groups, options)
+    features, found = read_labelled(X, labels, scoring.splits, names, mask)
+    models = Models(
+        estimator, features, found if regions is None else found.choose(regions), scoring
+    )
+    shape = (len(models.regions.names),) * 2 * found.symmetric
+    return _test_each(
+        models, "region", "Regions of interest", None, shape, n_resamples, rng, blocks, n_jobs
+    )
 
 
 def searchlight(
@@ -83,43 +96,60 @@ def searchlight(
 ) -> RegionResults:
     """`roi` for a sphere around each feature. See there for the other arguments.
 
-    A sphere is named after its centre: its x, y and z in mm, or the name of that feature.
+    A sphere is named after its centre: its x, y and z in mm, its vertex, or the name of that
+    feature. Neighbouring centres form clusters, which gives ``pvalue_tfce``.
 
-    :param positions: a mask image, or a row of coordinates in mm for each feature.
+    :param positions: a mask image; a surface image or mesh, along which distance is measured; a row
+        of coordinates in mm for each feature; or an adjacency matrix, whose radius counts steps.
     :param radius: in mm. A feature at exactly this distance is inside.
     :param centers: a mask image, or True or False for each feature: where to put spheres.
     """
-    plan = make_plan(formula, data, family, cv, groups, **options)
-    models = Models(estimator, *read_spheres(X, positions, plan, radius, centers), plan)
-    title = f"Searchlight of radius {radius:g} mm"
-    return _test_each(models, "sphere", title, n_resamples, rng, blocks, n_jobs)
+    call = Call("regions.searchlight").given(
+        radius=radius, estimator=estimator, centers=centers, blocks=blocks
+    )
+    scoring = make_scoring(call, formula, data, family, cv, groups, options)
+    spheres = read_spheres(X, positions, scoring.splits, radius, centers)
+    models = Models(estimator, spheres.features, spheres.regions, scoring)
+    title = f"Searchlight of radius {radius:g} {spheres.unit}"
+    return _test_each(
+        models, "sphere", title, spheres.clusters, spheres.shape, n_resamples, rng, blocks, n_jobs
+    )
 
 
 def _test_each(
-    models: Models, unit: str, title: str, n_resamples: int, rng: Any, blocks: Any, n_jobs: Any
+    models: Models,
+    unit: str,
+    title: str,
+    clusters: Clusters | None,
+    shape: tuple[int, ...],
+    n_resamples: int,
+    rng: Any,
+    blocks: Any,
+    n_jobs: int | None,
 ) -> RegionResults:
-    plan, count, seed = models.plan, check_resamples(n_resamples, 0), resolve_seed(rng)
+    scoring, count, seed = models.scoring, check_resamples(n_resamples, 0), resolve_seed(rng)
     if blocks is not None and not count:
         raise PredconfError("blocks= is for permutations. Give n_resamples too.")
-    shuffler = plan.shuffler(blocks, None) if count else None
-    found = scan(models, shuffler, count, seed, n_jobs)
-    methods = (
-        f"In each of {len(found.frame):,} {unit}s, {describe_estimator(models.estimator)} was "
-        f"cross-validated in {len(plan.splits)} folds. {wording.model_methods(plan.problem)} It "
-        f"was computed on {'the pooled test rows' if plan.pooled else 'each test fold'} and "
-        "averaged."
+    shuffler = shuffler_of_features(scoring, blocks, None) if count else None
+    found = scan(models, shuffler, clusters, count, seed, n_jobs)
+    if models.estimator is not None:
+        warn_if_frozen(models.estimator)
+    origin = (
+        f"In each of {len(found.frame):,} {unit}s, {describe_model(models.estimator)} was "
+        f"cross-validated in {len(scoring.splits.pairs)} folds by {scoring.splits.splitter}. "
     )
+    test = ""
     if shuffler:
-        signed = plan.problem.multinomial or len(plan.problem.prediction_block) == 1
-        methods += (
-            f" {describe_refits(shuffler, plan.keeps_splits, blocks)} All {unit}s shared the "
+        test = (
+            f" {describe_refits(scoring, shuffler, blocks)} All {unit}s shared the "
             f"{count:,} permutations. The test of the studentised fold sum was "
-            f"{'one' if signed else 'two'}-sided; family-wise p-values compare it with each "
-            "permutation's largest, and false discovery rates follow Benjamini and Hochberg."
-        )
-    title = f"{title}: {plan.problem.design.text}"
-    results = RegionResults(models, found, unit, title, methods, seed if count else None)
+            f"{'one' if scoring.is_signed else 'two'}-sided; family-wise p-values compare it with "
+            "each permutation's largest, and false discovery rates follow Benjamini and Hochberg."
+        ) + TFCE_METHODS * bool(clusters)
+    results = RegionResults.of(
+        models, found, unit, title, (origin, test), shape, seed if count else None
+    )
     # A user who goes straight to the table or the map never sees the summary's flags.
-    for flag in results._checks[0] if results._significant.any() else ():
+    for flag in results._flags if results._marked.any() else ():
         warn(f"The p-values may be too small: {flag.check}. {flag.problem} Try: {flag.advice}")
     return results

@@ -2,49 +2,125 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from predconf._base import Array, PredconfError, check_choice, check_level, quoted
-from predconf._crossval.cross_validation import CrossValidationResults
-from predconf._present import wording
+from predconf._base import Array, PredconfError, check_choice, check_level
+from predconf._crossval.cross_validation import (
+    CrossValidationResults,
+    remarks_on_folds,
+    train_folds,
+)
+from predconf._crossval.scoring import FoldScoring
+from predconf._crossval.splits import Splits
+from predconf._diagnostics.diagnosis import Verdicts
+from predconf._model.analysis import facts_of
+from predconf._model.options import FitOptions
+from predconf._performance.raw import main_score
+from predconf._present import plots, wording
 from predconf._present.document import Figure, Flag, ReportTable, Section, Summary
-from predconf._results.summary import flags_of
-from predconf._screening.results import ScreenResults
-from predconf.regions._brain import draw_map, require_volume
-from predconf.regions._features import label_text
-from predconf.regions._scan import LEVEL, Models, Scan, raw_score_name
+from predconf._present.words import say_all, shared_flags
+from predconf._screening.results import LEVEL, TFCE_NOTE, ScreenResults
+from predconf._storage import Deferred, Sealed
+from predconf.regions._brain import can_draw, draw_map, require_anatomy
+from predconf.regions._features import Features, label_text
+from predconf.regions._labels import Regions
+from predconf.regions._scan import Models, Scan
 
 _MOST_CHECKED = 10
 
 
-class RegionResults(ScreenResults):
+def _check_regions(models: Models, frame: pd.DataFrame) -> dict[str, Verdicts]:
+    """The top region may hold real signal while a missed curve lifts another significant one."""
+    members, order = (
+        models.regions.members,
+        np.argsort(-frame["statistic"].to_numpy(), kind="stable"),
+    )
+    significant = (frame.filter(["pvalue_fwer", "pvalue_tfce"]) <= LEVEL).any(axis=1).to_numpy()
+    verdicts, covered = {}, np.zeros(len(models.features.names), bool)
+    for place in (order[0], *order[significant[order]]):
+        if len(verdicts) < _MOST_CHECKED and not covered[members[place]].any():
+            covered[members[place]] = True
+            with suppress(PredconfError):
+                verdicts[label_text(frame.index[place])] = train_folds(
+                    models.learner(place), None
+                )._verdicts
+    return verdicts
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RegionResults(ScreenResults, kind="regions.tests"):
     """Made by `roi` and `searchlight`: an increment and a test for each region or sphere."""
 
-    def __init__(
-        self, models: Models, scan: Scan, unit: str, title: str, methods: str, seed: int | None
-    ) -> None:
-        super().__init__(scan.frame, title, models.plan.problem, methods, [], seed)
-        self._models, self._predictions, self._unit = models, scan.predictions, unit
-        self._chance = scan.chance
+    _estimator: Sealed
+    _features: Features
+    _regions: Regions
+    _scoring: FoldScoring
+    _predictions: Array
+    _null_mean: Deferred[float]
+    _checked: Deferred[dict[str, Verdicts]]
 
-    @cached_property
+    @classmethod
+    def of(
+        cls,
+        models: Models,
+        scan: Scan,
+        unit: str,
+        title: str,
+        methods: tuple[str, str],
+        shape: tuple[int, ...],
+        seed: int | None,
+    ) -> Self:
+        """`methods` are the sentences before and after those on the model."""
+        scoring, splits = models.scoring, models.scoring.splits
+        facts = facts_of(scoring.setup, FitOptions(groups=scoring.groups), splits.call)
+        facts = replace(
+            facts, folds=len(splits.pairs) // splits.round_count, repeats=splits.round_count
+        )
+        return cls(
+            seed,
+            scan.frame,
+            f"{title}: {facts.formula}",
+            unit,
+            facts,
+            wording.model_methods(facts).join(methods),
+            Deferred.known({}),
+            "greater",
+            shape,
+            Sealed(models.estimator),
+            models.features,
+            models.regions,
+            scoring,
+            scan.predictions,
+            Deferred(
+                lambda: np.nan if seed is None else float(scoring.increments(scan.chance)[0].mean())
+            ),
+            Deferred(lambda: _check_regions(models, scan.frame)),
+        )
+
+    def _record(self) -> dict[str, Any]:
+        return super()._record() | {"_scoring": self._scoring.splits.to_record()}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        return cls(**record | {"_scoring": FoldScoring(Splits.from_record(record["_scoring"]))})
+
+    @property
     def null_mean_delta(self) -> float:
         """What ``delta`` would be by chance: its mean over regions and permutations."""
-        if self.seed is None:
-            return np.nan
-        return float(self._models.plan.increments(self._chance)[0].mean())
+        return self._null_mean.value
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each region, in the order of the labels.
 
-        ``delta`` and ``partial_corr`` are means over folds. ``pvalue`` is the one-sided refitting
+        ``delta`` and ``partial_corr`` are of all rows. ``pvalue`` is the one-sided refitting
         permutation p-value of ``statistic``, and ``pvalue_fdr`` and ``pvalue_fwer`` correct it.
-        ``r2``, ``auc`` or ``accuracy`` is the raw score, which is not adjusted. ``note`` says
+        A searchlight adds ``tfce`` and ``pvalue_tfce``.
+        ``r2``, ``auc``, ``accuracy`` or ``concordance`` is the raw score, which is not adjusted. ``note`` says
         "constant" where no feature varies.
         """
         return self._frame.copy()
@@ -54,138 +130,106 @@ class RegionResults(ScreenResults):
         return self._ranked
 
     @property
-    def _order(self) -> Array:
-        return np.argsort(-self._frame["statistic"].to_numpy(), kind="stable")
-
-    @property
     def _ranked(self) -> pd.DataFrame:
-        return self._frame.iloc[self._order]
+        return self._frame.iloc[np.argsort(-self._frame["statistic"].to_numpy(), kind="stable")]
 
     @property
     def predictions(self) -> pd.DataFrame:
         """Out-of-fold predictions, rows by regions; by region and class for several classes."""
-        problem, columns = self._problem, self._frame.index
-        if problem.multinomial:
+        outcome, columns = self._scoring.outcome, self._frame.index
+        if outcome.depth > 1:
             columns = pd.MultiIndex.from_tuples(
                 (*(name if isinstance(name, tuple) else [name]), label)
                 for name in columns
-                for label in problem.response.classes
+                for label in outcome.classes
             )
         values = self._predictions.reshape(len(columns), -1).T
-        return pd.DataFrame(values, problem.design.index, columns, copy=True)
+        return pd.DataFrame(values, self._scoring.setup.design.index, columns, copy=True)
 
     def cross_validation(self, region: Any) -> CrossValidationResults:
         """One region's model, trained again, with its partition, folds and `diagnose`."""
-        return self._refit(self._models.regions.place(region))
-
-    def _refit(self, place: int) -> CrossValidationResults:
-        return CrossValidationResults(self._models.learner(place), None)
+        models = Models(self._estimator.value, self._features, self._regions, self._scoring)
+        return train_folds(models.learner(self._regions.place(region)), None)
 
     @property
-    def _significant(self) -> Array:
-        return np.asarray(self._frame["pvalue_fwer"] <= LEVEL)
+    def _flags(self) -> list[Flag]:
+        return shared_flags(self._checked.value, self._facts)
 
-    @property
-    def _to_check(self) -> list[int]:
-        """The top region may hold real signal while a missed curve lifts another one."""
-        members, order = self._models.regions.members, self._order
-        places, covered = [order[0]], np.zeros(len(self._models.features.names), bool)
-        covered[members[order[0]]] = True
-        for place in order[self._significant[order]]:
-            if len(places) < _MOST_CHECKED and not covered[members[place]].any():
-                places.append(place)
-                covered[members[place]] = True
-        return places
-
-    @cached_property
-    def _checks(self) -> tuple[list[Flag], str]:
-        """The flags, and a note that says which regions were checked."""
-        places, unit = self._to_check, self._unit
-        found: dict[str, list[tuple[str, Flag]]] = {}
-        try:
-            for place in places:
-                for flag in flags_of(self._refit(place).diagnose()):
-                    name = label_text(self._frame.index[place])
-                    found.setdefault(flag.check, []).append((name, flag))
-        except PredconfError as error:
-            return [], f"The assumptions were not checked. {error}"
-        flags = [
-            replace(hits[0][1], check=f"{check} (in {quoted([name for name, _ in hits], 3)})")
-            for check, hits in found.items()
+    def _notes(self) -> list[str]:
+        frame, unit, checked = self._frame, self._unit, len(self._checked.value)
+        others = f" and {checked - 1} other significant one(s)" * (checked > 1)
+        constant = int((frame["note"] == "constant").sum())
+        return [
+            *say_all(remarks_on_folds(self._scoring), self._facts),
+            *[f"{constant:,} {unit}(s) hold only constant features, and have no test."]
+            * bool(constant),
+            f"delta is Δ{self._facts.symbol} on all rows; it has no sign, so read it with "
+            f"partial_corr. {main_score(self._scoring.outcome)} is the raw score, which is not adjusted.",
+            f"Each {unit} is judged alone: two may carry the same information, and one that is "
+            "not significant may still help a model of the whole brain.",
+            *[TFCE_NOTE] * ("pvalue_tfce" in frame),
+            f"A missed curve or interaction makes a {unit} that carries only a confound significant. "
+            f"This {f'was checked in the top {unit}{others}' if checked else 'could not be checked'}; "
+            f"for any {unit}, use cross_validation(name).diagnose().",
+            *say_all(self._facts.remarks, self._facts),
         ]
-        others = f" and {len(places) - 1} other significant one(s)" * (len(places) > 1)
-        return flags, (
-            f"A missed curve or interaction makes a {unit} that carries only a confound "
-            f"significant. This was checked in the top {unit}{others}; for any {unit}, use "
-            "cross_validation(name).diagnose()."
-        )
-
-    @property
-    def _beyond(self) -> str:
-        adjusted = self._problem.design.confound_terms
-        return "beyond the confounds" if adjusted else "with no confounds adjusted for"
 
     def summary(self) -> Summary:
-        frame, problem, plan, unit = self._frame, self._problem, self._models.plan, self._unit
-        raw, tested = raw_score_name(plan), self.seed is not None
-        beyond = self._beyond
+        frame, facts, unit, beyond = (
+            self._frame,
+            self._facts,
+            self._unit,
+            wording.beyond(self._facts),
+        )
+        raw, tested = main_score(self._scoring.outcome), self.seed is not None
         finding = f"{len(frame):,} {unit}s were scored {beyond}. For a test, give n_resamples."
         chance = "delta is above zero even by chance."
         if tested:
             finding = (
-                f"{self._significant.sum():,} of {frame['pvalue'].notna().sum():,} {unit}s predict "
-                f"{problem.design.outcome_name} {beyond}, at a family-wise error of {LEVEL:.0%}."
+                f"{self._marked.sum():,} of {frame['pvalue'].notna().sum():,} {unit}s predict "
+                f"{facts.outcome} {beyond}, at a {self._corrected[1]} of {LEVEL:.0%}.{self._max_t_sentence()}"
             )
             chance = f"By chance alone, delta would be about {self.null_mean_delta:.4f}."
-        shown = [raw, "delta", "partial_corr", *["pvalue", "pvalue_fwer"] * tested]
+        shown = [raw, "delta", "partial_corr", *["pvalue", "pvalue_fwer", "pvalue_tfce"] * tested]
         formats = {"partial_corr": "+.3f", raw: "z.3f"}
-        table = ReportTable(f"Top {unit}s", self._ranked[shown], formats, most_rows=10)
-        flags, checked = self._checks
-        notes = [
-            f"delta is the mean fold Δ{wording.measure(problem)}; it has no sign, so read it with "
-            f"partial_corr. {raw} is the raw score, which is not adjusted.",
-            f"Each {unit} is judged alone: two may carry the same information, and one that is "
-            "not significant may still help a model of the whole brain.",
-            checked,
-            *wording.design_notes(problem),
-        ]
-        if constant := int((frame["note"] == "constant").sum()):
-            notes.insert(
-                0, f"{constant:,} {unit}(s) hold only constant features, and have no test."
-            )
-        if plan.pooled:
-            notes.insert(0, "The folds are too small to be scored apart, so their rows are pooled.")
-        body: list[ReportTable | str] = [table, chance, wording.rows_sentence(problem)]
-        return Summary(self._title, finding, body, flags, notes)
+        table = ReportTable(f"Top {unit}s", self._ranked.filter(shown), formats, most_rows=10)
+        body: list[ReportTable | str] = [table, chance, wording.rows_sentence(facts)]
+        return Summary(self._title, finding, body, self._flags, self._notes())
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """The increments of the 30 regions with the strongest evidence, as bars."""
-        from predconf._present import plots, style
+    def _as_matrix(self, values: pd.Series) -> pd.DataFrame:
+        if not self._regions.symmetric:
+            return super()._as_matrix(values)
+        networks = values.index.unique(0).append(values.index.unique(1)).unique()
+        half = values.unstack().reindex(index=networks, columns=networks)
+        return half.fillna(half.T).rename_axis(index=None, columns=None)
 
+    def _plot_ranking(self, label: str, ax: Any) -> Any:
+        """The bars are the statistic, which is what ranks them. Each has its increment beside it."""
         frame, tested = self._ranked, self.seed is not None
-        label = f"Mean fold Δ{wording.measure(self._problem)} {self._beyond}"
-        label += "\n(dashed: its size by chance)" * tested
-        marked = frame["pvalue_fwer"] <= LEVEL if tested else None
-        ax = plots.ranked_bars(frame["delta"], label, ax, marked, f"family-wise p ≤ {LEVEL}")
-        if tested:
-            ax.axvline(self.null_mean_delta, **style.GUIDE)
-        return ax
+        marked = frame[self._corrected[0]] <= LEVEL if tested else None
+        name = f"Studentised fold sum (at the right: Δ{self._facts.symbol} {wording.beyond(self._facts)})"
+        asides = [f"{x:.4f}" if np.isfinite(x) else "" for x in frame["delta"]]
+        return plots.ranked_bars(frame["statistic"], name, ax, marked, label, asides=asides)
 
     def _map(self, column: str, level: float | None) -> Array:
         check_choice("column", column, self._frame.columns.drop("note"))
-        values = self._frame[column].astype(float)
+        values, test = (
+            self._frame[column].astype(float),
+            "pvalue_tfce" if "tfce" in column else "pvalue_fwer",
+        )
         if level is not None:
             if self.seed is None:
                 raise PredconfError("level= needs p-values. Give n_resamples, or level=None.")
-            values = values.where(self._frame["pvalue_fwer"] <= check_level("level", level))
-        return self._models.regions.paint(values.to_numpy())
+            values = values.where(self._frame[test] <= check_level("level", level))
+        return self._regions.paint(values.to_numpy())
 
     def to_image(self, column: str = "delta", *, level: float | None = None) -> Any:
-        """A column of `to_frame` as a NIfTI image, which is NaN outside the regions.
+        """A column of `to_frame` as an image like the atlas or mask, which is NaN outside the regions.
 
-        :param level: keep only the regions whose ``pvalue_fwer`` is at most this.
+        :param level: keep only the regions whose ``pvalue_fwer`` is at most this; for the
+            two TFCE columns, their ``pvalue_tfce``.
         """
-        return require_volume(self._models.features.volume).to_image(self._map(column, level))
+        return require_anatomy(self._features.anatomy).to_image(self._map(column, level))
 
     def plot_brain(
         self,
@@ -197,18 +241,18 @@ class RegionResults(ScreenResults):
     ) -> Any:
         """Three slices through the peak of `to_image`, on the mask or on a `background` image.
 
-        A p-value is drawn as its −log₁₀.
+        A surface is seen from both sides, on its own mesh or that of `background`. A p-value is drawn as its −log₁₀.
         """
-        volume = require_volume(self._models.features.volume)
+        anatomy = require_anatomy(self._features.anatomy)
         values, label = self._map(column, level), column
         if column.startswith("pvalue"):
             values, label = -np.log10(values), f"−log₁₀ {column}"
         label += "" if level is None else f", where family-wise p ≤ {level}"
-        return draw_map(volume, values, label, background, ax)
+        return draw_map(anatomy, values, label, background, ax)
 
     def _section(self) -> Section:
         section = super()._section()
-        if self._models.features.volume is None:
+        if not can_draw(self._features.anatomy):
             return section
         level = None if self.seed is None else LEVEL
         brain = Figure(

@@ -1,45 +1,100 @@
-"""The neighbourhoods of a searchlight."""
+"""The neighbourhoods of a searchlight: in space, along a mesh, or along a graph."""
 
 from __future__ import annotations
 
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from predconf._base import Array, PredconfError, warn
-from predconf._crossval.plan import Plan
+from predconf._crossval.splits import Splits
 from predconf._fit.baseline import batches
+from predconf._inference.tfce import Clusters
+from predconf._screening.adjacency import of_matrix
 from predconf.regions._features import Features, as_floats
-from predconf.regions._images import Volume, is_image
+from predconf.regions._images import Volume, is_image, read_anatomy
 from predconf.regions._labels import Regions, by_name
 
+# A feature at exactly the radius belongs to the sphere, however the affine was rounded.
+_ROUNDING = 1 + 1e-6
 
-def read_spheres(
-    X: Any, positions: Any, plan: Plan, radius: Any, centers: Any
-) -> tuple[Features, Regions]:
+
+class Spheres(NamedTuple):
+    features: Features
+    regions: Regions
+    clusters: Clusters  # which centres are neighbours
+    unit: str  # of the radius
+    shape: tuple[int, ...]  # where the centres lie in order on a line
+
+
+def read_spheres(X: Any, positions: Any, splits: Splits, radius: Any, centers: Any) -> Spheres:
     if not isinstance(radius, Real) or not 0 <= float(radius) < np.inf:
         raise PredconfError(f"radius must be a distance in mm, from 0 up; got {radius!r}.")
-    volume = Volume.of(positions, "the mask") if is_image(positions) else None
-    features = Features.read(X, plan, volume)
-    points = volume.coordinates if volume else _coordinates(positions, features)
-    chosen = _centers(centers, features)
-    # A voxel at exactly the radius belongs to the sphere, however the affine was rounded.
-    tree, reach = KDTree(points), float(radius) * (1 + 1e-6)
-    members = [
-        np.array(found, dtype=np.int32)
-        for part in batches(len(chosen), 1, 4096)
-        for found in tree.query_ball_point(points[chosen[part]], reach, return_sorted=True)
-    ]
-    owner = np.full(len(points), -1)
+    anatomy = read_anatomy(positions, "the mask") if is_image(positions) else None
+    features = Features.read(X, splits, anatomy)
+    count, chosen, reach = (
+        len(features.names),
+        _centers(centers, features),
+        float(radius) * _ROUNDING,
+    )
+    unit, shape = "mm", ()
+    if anatomy is None and _is_graph(positions, count):
+        graph, unit = sparse.csr_array(positions) != 0, "steps"
+    elif anatomy is None or isinstance(anatomy, Volume):
+        points = anatomy.coordinates if anatomy else _coordinates(positions, features)
+        graph, tree = None, KDTree(points)
+        shape = (len(chosen),) * bool(points.shape[1] == 1 and np.all(np.diff(points[:, 0]) > 0))
+    else:
+        graph = anatomy.graph
+    members = []
+    for part in batches(len(chosen), 1024 if graph is None else count, 2**22):
+        if graph is None:
+            found = tree.query_ball_point(points[chosen[part]], reach, return_sorted=True)
+        else:
+            found = map(np.flatnonzero, dijkstra(graph, False, chosen[part], limit=reach) <= reach)
+        members += [np.array(x, dtype=np.int32) for x in found]
+    owner = np.full(count, -1)
     owner[chosen] = range(len(chosen))
     spheres = Regions(features.names[chosen], members, owner)
-    sizes = spheres.sizes
-    if radius and len(points) > 1 and (sizes.max() == 1 or sizes.min() == len(points)):
-        holds = "only its centre" if sizes.max() == 1 else "all the features"
-        warn(f"Each sphere holds {holds}. The radius and the coordinates must both be in mm.")
-    return features, spheres
+    if radius and count > 1 and (spheres.sizes.max() == 1 or spheres.sizes.min() == count):
+        holds = "only its centre" if spheres.sizes.max() == 1 else "all the features"
+        warn(f"Each sphere holds {holds}. The radius and the positions must both be in {unit}.")
+    if graph is None:
+        clusters = _nearest(np.argwhere(anatomy.mask)[chosen] if anatomy else points[chosen])
+    else:
+        clusters = of_matrix(graph).among(owner >= 0)
+    return Spheres(features, spheres, clusters, unit, shape)
+
+
+def _nearest(points: Array) -> Clusters:
+    """Points are neighbours at their usual least distance: on a grid, those that share a face."""
+    tree = KDTree(points)
+    spacing = np.median(tree.query(points, 2)[0][:, 1]) if len(points) > 1 else 0.0
+    pairs = tree.query_pairs(1.3 * spacing, output_type="ndarray")
+    return Clusters(pairs[:, 0], pairs[:, 1], len(points))
+
+
+def _is_graph(positions: Any, count: int) -> bool:
+    """A square table with a row for each feature is no list of coordinates."""
+    if not sparse.issparse(positions) and not (np.shape(positions) == (count, count) and count > 3):
+        return False
+    if np.shape(positions) != (count, count):
+        raise PredconfError(
+            f"The adjacency matrix has the shape {np.shape(positions)}, but X has {count:,} features."
+        )
+    values = sparse.csr_array(
+        positions if sparse.issparse(positions) else as_floats(positions, "positions")
+    ).data
+    if not np.isin(values, (0, 1)).all():
+        raise PredconfError(
+            "positions is a square matrix, but not one of 0 and 1 that says which features are "
+            "adjacent. For distances, give a row of coordinates for each feature."
+        )
+    return True
 
 
 def _coordinates(positions: Any, features: Features) -> Array:
@@ -62,8 +117,8 @@ def _centers(centers: Any, features: Features) -> Array:
     count = len(features.names)
     if centers is None:
         return np.arange(count)
-    if features.volume and is_image(centers):
-        centers = np.nan_to_num(features.volume.read_map(centers, "centers")) != 0
+    if features.anatomy and is_image(centers):
+        centers = np.nan_to_num(features.anatomy.read_map(centers, "centers")) != 0
     marks = np.asarray(by_name(centers, features, "centers"))
     if marks.dtype != bool or marks.shape != (count,):
         raise PredconfError(

@@ -84,19 +84,18 @@ class Stability:
 
     def half(self, number: int) -> Array:
         """Half of the groups or, without groups, half of the rows of each class."""
-        plan, rng = self.learner.plan, stream(self.seed, number)
-        if plan.groups is not None:
-            taken = rng.permutation(plan.groups.size) < plan.groups.size // 2
-            return np.flatnonzero(taken[plan.groups.codes])
-        response = plan.problem.response
-        order = rng.permutation(len(response.y))
-        if response.classes:
-            order = order[np.argsort(response.y[order], kind="stable")]
+        outcome, rng = self.learner.outcome, stream(self.seed, number)
+        if groups := self.learner.splits.groups or outcome.matched_sets:
+            taken = rng.permutation(groups.size) < groups.size // 2
+            return np.flatnonzero(taken[groups.codes])
+        order = rng.permutation(len(outcome.observed))
+        if outcome.balanced_on is not None:
+            order = order[np.argsort(outcome.balanced_on[order], kind="stable")]
         return np.sort(order[rng.integers(2) :: 2])
 
     def select(self, number: int) -> Array:
         learner, rows = self.learner, self.half(number)
-        X, y = learner.X[rows], learner.target[rows]
+        X, y = learner.rows(rows, rows), learner.target[rows]
         if self.count is not None:
             y = _indicators(y) if learner.classifier else y
             return first_to_enter(X, y, self.l1_ratio, self.count)
@@ -104,7 +103,7 @@ class Stability:
             fitted = clone(learner.estimator).fit(X, y)
         except ValueError as error:
             raise PredconfError(f"The estimator failed on half of the rows: {error}") from error
-        return np.asarray(weights_of(fitted, filled(X)).any(axis=0))
+        return np.asarray(weights_of(fitted, filled(np.asarray(X))).any(axis=0))
 
     def frequencies(self, subsamples: int, n_jobs: int | None) -> Array:
         total = np.zeros(self.learner.X.shape[1])

@@ -12,20 +12,22 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from predconf._base import Array, PredconfError, check_choice, check_count
+from predconf._crossval.estimators import steps_of
 from predconf._crossval.learner import Learner
-from predconf.regions._features import make_plan
+from predconf._present.calls import Call
+from predconf.regions._features import make_scoring
 from predconf.regions._labels import read_labelled
 from predconf.regions._mkl_estimators import (
     SimpleMKLClassifier,
     SimpleMKLRegressor,
     check_positive,
 )
-from predconf.regions._ridge import default_estimator, describe_estimator, ridge_for
+from predconf.regions._ridge import default_estimator, describe_model, ridge_for
 from predconf.regions._stability import ElasticNetClassifier, Stability, elastic_net
-from predconf.regions._weight_map import check_columns, is_fitted, steps_of
+from predconf.regions._weight_map import check_columns, is_fitted
 from predconf.regions._weight_results import Strategy, WeightResults
 from predconf.regions._weight_tables import Maps
-from predconf.regions._whole import Whole, tuned
+from predconf.regions._whole_model import WholeModel, tuned
 
 
 def select(
@@ -61,33 +63,34 @@ def select(
     :param estimator: a linear model, which is given the standardised, selected features.
     """
     check_choice("method", method, ("univariate", "rfe"))
-    plan = make_plan(formula, data, family, cv, groups, **options)
-    features, regions = read_labelled(X, labels, plan, names, mask)
-    whole = Whole(plan, features, regions, n_resamples, rng, blocks, n_jobs)
+    call = Call("regions.select").given(names=names, mask=mask, blocks=blocks, estimator=estimator)
+    scoring = make_scoring(call, formula, data, family, cv, groups, options)
+    features, regions = read_labelled(X, labels, scoring.splits, names, mask)
+    whole = WholeModel(scoring, features, regions, n_resamples, rng, blocks, n_jobs)
     features.require_finite()
     varying = features.count_varying()
     if estimator is not None:
-        Learner(estimator, features.values, plan)  # refuses what is no estimator
+        Learner(estimator, features.values, scoring)  # refuses what is no estimator
 
     def build(count: Any) -> Any:
         count = check_count("k", count, 1, varying)
-        model = ridge_for(plan, count) if estimator is None else estimator
+        model = ridge_for(scoring, count) if estimator is None else estimator
         if method == "rfe":
             selector = feature_selection.RFE(
                 model, n_features_to_select=count, step=0.1, importance_getter=_importance
             )
         else:
-            score = "f_classif" if plan.problem.response.classes else "f_regression"
+            score = "f_classif" if scoring.outcome.classes else "f_regression"
             selector = feature_selection.SelectKBest(getattr(feature_selection, score), k=count)
         return make_pipeline(
             feature_selection.VarianceThreshold(), StandardScaler(), selector, model
         )
 
-    model, setting = tuned(build, max(varying // 10, 1) if k is None else k, "k", plan)
+    model, setting = tuned(build, max(varying // 10, 1) if k is None else k, "k", scoring)
     whole.fit(model, per_sd)
     kept = np.array([_selected(fitted) for fitted in whole.model.estimators])
     name = "Recursive elimination" if method == "rfe" else "Univariate selection"
-    final = "a ridge model" if estimator is None else describe_estimator(estimator)
+    final = "a ridge model" if estimator is None else describe_model(estimator)
     strategy = Strategy(
         name,
         f"{name} kept k of the {len(features.names):,} standardised features in each training "
@@ -159,16 +162,17 @@ def sparse(
     if not isinstance(threshold, Real) or not 0.5 < threshold <= 1:
         raise PredconfError(f"threshold must be above 0.5 and at most 1; got {threshold!r}.")
     subsamples = check_count("n_subsamples", n_subsamples, 1, 10**6)
-    plan = make_plan(formula, data, family, cv, groups, **options)
-    features, regions = read_labelled(X, labels, plan, names, mask)
-    whole = Whole(plan, features, regions, n_resamples, rng, blocks, n_jobs)
+    call = Call("regions.sparse").given(names=names, mask=mask, blocks=blocks, estimator=estimator)
+    scoring = make_scoring(call, formula, data, family, cv, groups, options)
+    features, regions = read_labelled(X, labels, scoring.splits, names, mask)
+    whole = WholeModel(scoring, features, regions, n_resamples, rng, blocks, n_jobs)
     count, notes = None, []
     if estimator is None:
         features.require_finite()
         room = (2 * threshold - 1) * features.count_varying()
         count = max(int(np.sqrt(room)), 1) if n_selected is None else n_selected
         count = check_count("n_selected", count, 1, len(features.names))
-        net = ElasticNetClassifier if plan.problem.response.classes else elastic_net
+        net = ElasticNetClassifier if scoring.outcome.classes else elastic_net
         estimator = make_pipeline(StandardScaler(), net(l1_ratio))
         title = "Lasso" if l1_ratio == 1 else f"Elastic net (l1_ratio {l1_ratio:g})"
         model = "A least-squares model of the standardised features, with a"
@@ -183,7 +187,7 @@ def sparse(
     elif n_selected is not None or l1_ratio != 1:
         raise PredconfError("l1_ratio= and n_selected= set up the default estimator, not your own.")
     else:
-        title, model = "Sparse model", describe_estimator(estimator)
+        title, model = "Sparse model", describe_model(estimator)
         rule = "the features with nonzero weights"
     whole.fit(estimator, per_sd)
     frequency = Stability(whole.learner, l1_ratio, count, whole.seed).frequencies(
@@ -242,19 +246,20 @@ def mkl(
     :param tol: stop once the duality gap is this share of the objective.
     """
     tol = check_positive("tol", tol)
-    plan = make_plan(formula, data, family, cv, groups, **options)
-    features, regions = read_labelled(X, labels, plan, names, mask)
-    whole = Whole(plan, features, regions, n_resamples, rng, blocks, n_jobs)
+    call = Call("regions.mkl").given(names=names, mask=mask, blocks=blocks)
+    scoring = make_scoring(call, formula, data, family, cv, groups, options)
+    features, regions = read_labelled(X, labels, scoring.splits, names, mask)
+    whole = WholeModel(scoring, features, regions, n_resamples, rng, blocks, n_jobs)
     features.require_finite()
     codes = regions.paint(np.arange(len(regions.names)))
 
     def build(cost: Any) -> Any:
-        if plan.problem.response.classes:
+        if scoring.outcome.classes:
             return SimpleMKLClassifier(codes, C=check_positive("C", cost), tol=tol)
         regressor = SimpleMKLRegressor(codes, C=check_positive("C", cost), tol=tol)
         return TransformedTargetRegressor(regressor, transformer=StandardScaler())
 
-    model, setting = tuned(build, C, "C", plan)
+    model, setting = tuned(build, C, "C", scoring)
     whole.fit(model, per_sd)
     machines = [steps_of(fitted)[-1] for fitted in whole.model.estimators]
     machines = [getattr(machine, "regressor_", machine) for machine in machines]
@@ -302,14 +307,17 @@ def summarize_weights(
     :param per_sd: give the weight of one SD of each feature, not of one unit of X. The default
         does so for the default estimator, and leaves your own model's weights as they are.
     """
-    plan = make_plan(formula, data, family, cv, groups, **options)
-    features, regions = read_labelled(X, labels, plan, names, mask)
-    whole = Whole(plan, features, regions, n_resamples, rng, blocks, n_jobs)
-    words, own = describe_estimator(estimator), None
+    call = Call("regions.summarize_weights").given(
+        names=names, mask=mask, blocks=blocks, estimator=estimator
+    )
+    scoring = make_scoring(call, formula, data, family, cv, groups, options)
+    features, regions = read_labelled(X, labels, scoring.splits, names, mask)
+    whole = WholeModel(scoring, features, regions, n_resamples, rng, blocks, n_jobs)
+    words, given = describe_model(estimator), None
     per_sd = estimator is None if per_sd is None else per_sd
     if estimator is None:
         features.require_finite()
-        estimator = default_estimator(plan, len(features.names))
+        estimator = default_estimator(scoring, len(features.names))
     whole.fit(estimator, per_sd)
     notes = [
         "A feature can get weight by cancelling noise in others. The activation pattern shows "
@@ -317,7 +325,7 @@ def summarize_weights(
     ]
     if is_fitted(estimator):
         check_columns(estimator, X)
-        own = Maps.of(whole.learner, [(estimator, slice(None))], per_sd)
+        given = Maps.of(whole.learner, [(estimator, slice(None))], per_sd)
         notes.append(
             "The weights are the given model's; the increment is from copies trained anew."
         )
@@ -331,4 +339,4 @@ def summarize_weights(
         ["share", "weight", "pattern_share"],
         notes,
     )
-    return whole.results(strategy, regions.mean(np.abs(whole.maps.weights)), {}, {}, own)
+    return whole.results(strategy, regions.mean(np.abs(whole.maps.weights)), {}, {}, given)

@@ -13,10 +13,10 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from predconf._base import Array, PredconfError
+from predconf._crossval.estimators import steps_of
 from predconf._fit.baseline import batches
 from predconf.regions._features import as_floats
 
@@ -58,15 +58,6 @@ def filled(X: Array) -> Array:
     """With a feature's mean for its missing values."""
     gaps = ~np.isfinite(X)
     return np.where(gaps, np.ma.array(X, mask=gaps).mean(axis=0).filled(0), X) if gaps.any() else X
-
-
-def steps_of(model: Any) -> list[Any]:
-    """The fitted steps, out of any pipelines and parameter searches."""
-    if isinstance(model, Pipeline):
-        return [inner for _, step in model.steps for inner in steps_of(step)]
-    if hasattr(model, "best_estimator_"):
-        return steps_of(model.best_estimator_)
-    return [] if model is None or isinstance(model, str) else [model]
 
 
 def check_columns(model: Any, X: Any) -> None:
@@ -113,6 +104,11 @@ def _final(model: Any, X: Array) -> Array:
         raise PredconfError(
             f"The model was fitted on {model.n_features_in_:,} features, but X has {X.shape[1]:,}."
         )
+    if hasattr(model, "decision_function_shape") and kernel == "linear" and len(model.classes_) > 2:
+        # An SVC has weights for each pair of classes. A class's score sums those of its pairs.
+        first, second = np.triu_indices(len(model.classes_), 1)
+        classes = np.eye(len(model.classes_))
+        return (classes[first] - classes[second]).T @ _dense(model.coef_)
     if hasattr(model, "coef_"):
         return np.atleast_2d(_dense(model.coef_)).copy()
     if kernel == "linear" and hasattr(model, "X_fit_"):

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from predconf._base import Array, check_choice
-from predconf._crossval.cross_validation import CrossValidationResults
+from predconf._crossval.cross_validation import CrossValidationResults, remarks_on_folds
 from predconf._present import wording
-from predconf._present.document import Figure, ReportTable, Section, Summary, state_pvalue
+from predconf._present.document import Figure, ReportTable, Section, Summary
+from predconf._present.plots import ranked_bars
 from predconf._present.presentable import Presentable
-from predconf.regions._brain import draw_map, require_volume
-from predconf.regions._images import Volume
+from predconf._present.words import flags_of, say_all
+from predconf._questions.permutation import PermutationResults
+from predconf._storage import Storable
+from predconf.regions._brain import can_draw, draw_map, require_anatomy
+from predconf.regions._images import Anatomy, Volume
 from predconf.regions._labels import Regions
-
-if TYPE_CHECKING:
-    from predconf._questions.permutation import PermutationResults
 
 _NOT_ADJUSTED = (
     "The weights and ranks are not adjusted for the confounds: a region that carries only a "
@@ -28,7 +29,7 @@ _NOT_ADJUSTED = (
 
 
 @dataclass(frozen=True)
-class Strategy:
+class Strategy(Storable, kind="regions.strategy"):
     """How a strategy presents itself."""
 
     title: str
@@ -40,7 +41,7 @@ class Strategy:
     seed: int | None = None
 
 
-class WeightResults(Presentable):
+class WeightResults(Presentable, kind="regions.weights"):
     """Made by `select`, `sparse`, `mkl` and `summarize_weights`.
 
     The increment and its test are those of the whole model, and are adjusted for the confounds.
@@ -52,29 +53,37 @@ class WeightResults(Presentable):
         model: CrossValidationResults,
         strategy: Strategy,
         regions: Regions,
-        volume: Volume | None,
+        anatomy: Anatomy | None,
         frame: pd.DataFrame,
         features: pd.DataFrame,
         rank_stability: float,
+        permutation: PermutationResults | None = None,
     ) -> None:
-        self._strategy, self._regions, self._volume = strategy, regions, volume
+        self._strategy, self._regions, self._anatomy = strategy, regions, anatomy
         self._frame, self._features = frame, features
         #: The whole model's cross-validation, with its predictions, folds and estimators.
         self.model = model
         #: The mean Spearman correlation between two folds' rankings of the regions.
         self.rank_stability = rank_stability
         #: The latest permutation test of the whole model, if one was run.
-        self.permutation: PermutationResults | None = None
+        self.permutation: PermutationResults | None = permutation
+
+    def _record(self) -> dict[str, Any]:
+        record = {"model": self.model, "strategy": self._strategy, "regions": self._regions}
+        record |= {"anatomy": self._anatomy, "frame": self._frame, "features": self._features}
+        return record | {"rank_stability": self.rank_stability, "permutation": self.permutation}
+
+    def _sections(self) -> list[Section]:
+        return [self._section(), *([self.permutation._section()] if self.permutation else [])]
 
     @property
     def partition(self) -> pd.Series:
-        """The whole model's mean fold partition. ``prediction`` is the adjusted increment."""
+        """The whole model's partition. ``prediction`` is the adjusted increment."""
         return self.model.partition
 
     def permutation_test(self, n_resamples: int = 999, **options: Any) -> PermutationResults:
         """Test the whole model as `cross_validate` does. Selection and tuning are repeated."""
         self.permutation = self.model.permutation_test(n_resamples, **options)
-        self._follow_ups["permutation"] = self.permutation._section()
         return self.permutation
 
     def diagnose(self) -> pd.DataFrame:
@@ -105,17 +114,12 @@ class WeightResults(Presentable):
 
     def summary(self) -> Summary:
         model, strategy, test = self.model, self._strategy, self.permutation
-        whole, problem = model.summary(), model._problem
-        tested = (
-            "The increment is above zero even by chance; permutation_test() gives a test and the "
-            "chance level."
-        )
+        facts = model._analysis.facts
+        tested = "permutation_test() gives a test that trains the model again."
         if test:
-            sides = "two-sided" if test.alternative == "two-sided" else "one-sided"
             tested = (
-                f"Test of the whole model: {state_pvalue(test.pvalue)} ({sides}; "
-                f"{test.n_resamples:,} permutations). By chance alone the increment would be "
-                f"{test.null_mean_delta:.4f}."
+                f"Test of the whole model, trained again in {test.n_resamples:,} permutations: "
+                f"{wording.state_p(test)}."
             )
         formats = {"mean_rank": ".1f", "rank_sd": ".1f", "weight": ".3g"}
         formats = dict.fromkeys(strategy.shown, ".3f") | formats
@@ -124,23 +128,29 @@ class WeightResults(Presentable):
         if not np.isnan(self.rank_stability):
             ranking += f" The folds' rankings correlate {self.rank_stability:.2f} (Spearman)."
         body: list[ReportTable | str] = [
-            wording.partition_table(problem, {"mean of folds": self.partition}),
+            wording.partition_table(facts, {facts.symbol: self.partition}),
             tested,
             ReportTable("Top regions (not adjusted)", shown, formats, most_rows=10),
             ranking,
-            whole.body[-1],
+            wording.rows_sentence(facts) + wording.performance_sentence(model.performance),
         ]
-        notes = [_NOT_ADJUSTED, *strategy.notes]
-        notes += [note for note in whole.notes if "permutation_test()" not in note]
-        if test:
-            notes += [note for note in test._notes if "diagnose()" not in note]
-        title = f"{strategy.title}: {problem.design.text}"
-        return Summary(title, whole.finding, body, whole.flags, notes)
+        remarks = [
+            *remarks_on_folds(model._scoring),
+            *facts.remarks,
+            *(test._remarks[1:] if test else ()),
+        ]
+        finding = f"{wording.partition_sentence(facts, self.partition)} ({wording.state_test(model.test())})."
+        notes = [_NOT_ADJUSTED, *strategy.notes, *say_all(remarks, facts)]
+        return Summary(
+            f"{strategy.title}: {facts.formula}",
+            finding,
+            body,
+            flags_of(model._verdicts, facts),
+            notes,
+        )
 
     def plot(self, *, ax: Any = None) -> Any:
         """The first 30 regions, as bars."""
-        from predconf._present.plots import ranked_bars
-
         meaning = self._strategy.meaning
         label = f"{meaning[0].upper()}{meaning[1:]}\n(not adjusted for the confounds)"
         return ranked_bars(self.ranked()[self._strategy.key], label, ax)
@@ -154,13 +164,14 @@ class WeightResults(Presentable):
         return column, values if voxels else self._regions.paint(values)
 
     def to_image(self, column: str | None = None, *, voxels: bool = False) -> Any:
-        """A column of `to_frame` as a NIfTI image, which is NaN outside the regions.
+        """A column of `to_frame` as an image like the atlas, which is NaN outside the regions.
 
         :param column: the default is the one that ranks the regions.
         :param voxels: take the column from `features`; the default is then ``"weight"``.
         """
-        image = require_volume(self._volume).to_image(self._map(column, voxels)[1])
-        image.header["descrip"] = "not adjusted for the confounds"
+        image = require_anatomy(self._anatomy).to_image(self._map(column, voxels)[1])
+        if isinstance(self._anatomy, Volume):
+            image.header["descrip"] = "not adjusted for the confounds"
         return image
 
     def plot_brain(
@@ -172,24 +183,23 @@ class WeightResults(Presentable):
         ax: Any = None,
     ) -> Any:
         """Three slices through the peak of `to_image`, on the mask or on a `background` image."""
-        volume, (column, values) = require_volume(self._volume), self._map(column, voxels)
+        anatomy, (column, values) = require_anatomy(self._anatomy), self._map(column, voxels)
         return draw_map(
-            volume, values, f"{column} (not adjusted for the confounds)", background, ax
+            anatomy, values, f"{column} (not adjusted for the confounds)", background, ax
         )
 
     def _section(self) -> Section:
-        strategy, plan = self._strategy, self.model._plan
+        strategy, splits = self._strategy, self.model._splits
         methods = (
-            f"{strategy.methods} It was cross-validated in {len(plan.splits)} folds. "
-            f"{wording.model_methods(plan.problem)} It was computed on "
-            f"{'the pooled test rows' if plan.pooled else 'each test fold'} and averaged. The "
-            "weights describe the model, and were not adjusted for the confounds."
+            f"{strategy.methods} It was cross-validated in {len(splits.pairs)} folds by "
+            f"{splits.splitter}. {wording.model_methods(self.model._analysis.facts)} The weights "
+            "describe the model, and were not adjusted for the confounds."
         )
         figures = [
             Figure("The whole model's partition.", lambda ax: self.model.plot(ax=ax)),
             Figure("The regions, not adjusted.", lambda ax: self.plot(ax=ax)),
         ]
-        if self._volume:
+        if can_draw(self._anatomy):
             figures.append(Figure("The same in the brain.", lambda ax: self.plot_brain(ax=ax)))
         formats = dict.fromkeys(["rank", "mean_rank", "rank_sd"], ".1f")
         formats |= dict.fromkeys(["weight", "pattern"], ".3g")

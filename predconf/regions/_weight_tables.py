@@ -25,7 +25,9 @@ class Maps:
     @classmethod
     def of(cls, learner: Learner, fitted: list[tuple[Any, Any]], per_sd: bool) -> Maps:
         """`fitted` pairs each model with its training rows."""
-        pairs = np.array([_maps(learner, x, filled(learner.X[rows]), per_sd) for x, rows in fitted])
+        pairs = np.array(
+            [_maps(learner, x, filled(np.asarray(learner.X)[rows]), per_sd) for x, rows in fitted]
+        )
         return cls(pairs[:, 0], pairs[:, 1])
 
 

@@ -8,72 +8,112 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from predconf._base import Array
 from predconf._fit.grouping import Grouping
-from predconf._fit.irls import Fit, fit_glm
+from predconf._fit.irls import Fit
 from predconf._inference.pvalues import t_critical
-from predconf._inference.resampling.residuals import batch_size
-from predconf._parallel import numbered_batches, run, stream
+from predconf._inference.resampling.engine import (
+    Batch,
+    batch_size,
+    batches_of_draws,
+    resample,
+    resampled_pvalue,
+)
 
-# Keeps a coefficient defined in a draw that lacks its rows.
-_RIDGE = 1e-9
-_TOLERANCE = 1e-7
+
+@dataclass(frozen=True)
+class Resampler:
+    """Draws independent units with replacement, each within its stratum where there are any."""
+
+    units: Grouping  # of the fitted rows
+    #: For a survey: each unit's stratum, and how many units each stratum has in the whole sample.
+    strata: Grouping | None = None
+    sizes: Array | None = None
+    #: How much wider than the draws an interval must be, as for out-of-fold predictions.
+    widening: float = 1.0
+
+    @property
+    def independent_units(self) -> int:
+        """One more than the degrees of freedom of a variance."""
+        return self.units.size - (0 if self.strata is None else self.strata.size - 1)
+
+    @property
+    def inflation(self) -> float:
+        """The standard error over the SD of the draws."""
+        units = self.independent_units
+        return self.widening * (np.sqrt(units / (units - 1)) if self.strata is None else 1.0)
+
+    def counts(self, batch: Batch) -> Array:
+        """(draws, rows): how often each draw holds each row."""
+        rng, size = batch.generator(), self.units.size
+        if self.strata is None or self.sizes is None:
+            drawn = rng.integers(size, size=(len(batch), size))
+            drawn += size * np.arange(len(batch))[:, None]
+            counts = np.bincount(drawn.ravel(), minlength=drawn.size).astype(float)
+            return counts.reshape(len(batch), -1)[:, self.units.codes]
+        # Rao and Wu's rescaling. A plain bootstrap of two units a stratum halves the variance.
+        counts = np.empty((len(batch), size))
+        for stratum, total in enumerate(self.sizes):
+            members = np.flatnonzero(self.strata.codes == stratum)
+            drawn = rng.multinomial(total - 1, np.full(total, 1 / total), len(batch))
+            counts[:, members] = drawn[:, : len(members)] * total / (total - 1)
+        return counts[:, self.units.codes]
+
+    def batches(self, count: int, seed: int, width: int) -> list[Batch]:
+        """`width` is the number of columns of the widest model that is refitted."""
+        cells = len(self.units.codes) * (width + 4)
+        return batches_of_draws(count, batch_size(cells, 2**19), seed)
 
 
 @dataclass(frozen=True)
 class Refits:
-    """For each model (first axis) and draw (second)."""
+    """For each model (first axis) and draw (second). The first model is the null."""
 
     deviance: Array
-    penalized: Array
     last_coef: Array
+    left: Array  # the share that each leaves unexplained
+    #: The share of what the second model leaves that each removes, by its penalised deviance.
+    removed: Array
+
+    def take(self, draws: Array) -> Refits:
+        return Refits(*(values[:, draws] for values in vars(self).values()))
 
 
-def _refit(fit: Fit, counts: Array) -> Array:
-    space = fit.space
-    ridge = _RIDGE * fit.solver.gram.totals.mean() * (fit.solver.penalty == 0)
-    if not space.random:
-        ridge[: space.levels.size] = 0
-    # A start at a diverged estimate would be far from this draw's.
-    start = space.constant(fit.outcome.starting_level()) if fit.separated else fit.coef
-    outcome = fit.outcome.repeated(counts)
-    refit = fit_glm(space, outcome, fit.solver.penalty + ridge, start, _TOLERANCE)
-    penalized = refit.deviance + refit.coef**2 @ fit.solver.penalty
-    return np.array(np.broadcast_arrays(refit.deviance, penalized, refit.coef[..., -1]))
-
-
-def _refit_batch(shared: tuple[Sequence[Fit], Grouping, int], task: tuple[int, int]) -> Array:
-    fits, units, seed = shared
-    number, count = task
-    drawn = stream(seed, number).integers(units.size, size=(count, units.size))
-    drawn += units.size * np.arange(count)[:, None]
-    counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(count, -1).astype(float)
-    counts = counts[:, units.codes]
-    return np.stack([_refit(fit, counts) for fit in fits], axis=1)
+def _refit_batch(fits: Sequence[Fit], resampler: Resampler, batch: Batch) -> Array:
+    counts, numbers = resampler.counts(batch), []
+    for fit in fits:
+        refit = fit.refit(counts)
+        penalized = refit.deviance + refit.coef**2 @ fit.penalty
+        numbers.append(np.broadcast_arrays(refit.deviance, penalized, refit.coef[..., -1]))
+    deviance, penalized, last_coef = np.transpose(numbers, (1, 0, 2))
+    with np.errstate(divide="ignore", invalid="ignore"):  # a draw's outcome may be constant
+        left = refit.outcome.share_left(deviance, deviance[0])
+        removed = refit.outcome.share_removed(np.maximum(penalized[1] - penalized, 0), deviance[1])
+    return np.array([deviance, last_coef, left, removed])
 
 
 def refit_on_draws(
-    fits: Sequence[Fit], units: Grouping | None, count: int, seed: int, n_jobs: int | None
+    fits: Sequence[Fit], resampler: Resampler, count: int, seed: int, n_jobs: int | None
 ) -> Refits:
-    nobs = fits[0].space.nobs
-    units = units or Grouping(np.arange(nobs), nobs)
-    width = max(len(fit.space.columns) for fit in fits) + 4
-    tasks = numbered_batches(count, batch_size(nobs * width, 2**19))
-    pieces = run(_refit_batch, (fits, units, seed), tasks, n_jobs, "Bootstrap", True)
-    return Refits(*np.concatenate(list(pieces), axis=-1))
+    """`fits` start with the null and the confound model."""
+    batches = resampler.batches(count, seed, max(len(fit.space.columns) for fit in fits))
+    return Refits(*resample(partial(_refit_batch, fits, resampler), batches, n_jobs, "Bootstrap"))
 
 
-def expansion(units: int, level: float) -> float:
-    """How much too narrow a bootstrap of few units is, beside a t interval."""
-    normal = special.ndtri((1 + level) / 2)
-    return float(np.sqrt(units / (units - 1)) * t_critical(units - 1, level) / normal)
+def expansion(resampler: Resampler, level: float) -> float:
+    """How much too narrow the draws are. Those of few units are, beside a t interval."""
+    df, normal = resampler.independent_units - 1, special.ndtri((1 + level) / 2)
+    return float(resampler.inflation * t_critical(df, level) / normal)
 
 
-def interval(estimate: Array, draws: Array, level: float, units: int) -> tuple[Array, Array]:
+def interval(
+    estimate: Array, draws: Array, level: float, resampler: Resampler
+) -> tuple[Array, Array]:
     """Percentiles of (..., draws), recentred.
 
     Explained shares are biased upwards in a sample, and twice over in a resample of it. So the
@@ -81,13 +121,17 @@ def interval(estimate: Array, draws: Array, level: float, units: int) -> tuple[A
     """
     tail = (1 - level) / 2
     low, middle, high = np.quantile(draws, [tail, 0.5, 1 - tail], axis=-1, method="weibull")
-    centre, stretch = 2 * estimate - middle, expansion(units, level)
+    centre, stretch = 2 * estimate - middle, expansion(resampler, level)
     low, high = centre + stretch * (low - middle), centre + stretch * (high - middle)
     return np.minimum(low, estimate), np.maximum(high, estimate)
 
 
 def share_interval(
-    estimate: float, draws: Array, signs: tuple[float, Array] | None, level: float, units: int
+    estimate: float,
+    draws: Array,
+    signs: tuple[float, Array] | None,
+    level: float,
+    resampler: Resampler,
 ) -> tuple[float, float]:
     """For a share that cannot be negative. `signs` are the coefficient's, where there is one.
 
@@ -95,27 +139,27 @@ def share_interval(
     starts at exactly 0 when that of the root holds 0.
     """
     if signs is None:
-        low, high = map(float, interval(np.asarray(estimate), draws, level, units))
+        low, high = map(float, interval(np.asarray(estimate), draws, level, resampler))
         return max(low, 0.0), min(high, 1.0)
     root = np.sign(signs[0]) * np.sqrt(estimate)
-    low, high = map(float, interval(root, np.sign(signs[1]) * np.sqrt(draws), level, units))
+    low, high = map(float, interval(root, np.sign(signs[1]) * np.sqrt(draws), level, resampler))
     near, far = sorted([low**2, high**2])
     return 0.0 if low <= 0 <= high else near, min(far, 1.0)
 
 
 def simultaneous(
-    estimate: Array, draws: Array, level: float, units: int
+    estimate: Array, draws: Array, level: float, resampler: Resampler
 ) -> tuple[Array, Array, Array]:
     """Margins that hold for all (k,) estimates at once, and p-values alone and corrected."""
     deviations = draws - draws.mean(axis=1, keepdims=True)
     errors = np.maximum(deviations.std(axis=1), 1e-12)
     sizes = np.abs(deviations) / errors[:, None]
-    largest, inflation = sizes.max(axis=0), np.sqrt(units / (units - 1))
+    largest, inflation, units = sizes.max(axis=0), resampler.inflation, resampler.independent_units
     # The bootstrap's scale is a normal's. With few units, the estimate's is Student's.
     tails = special.stdtr(units - 1, -np.abs(estimate) / errors / inflation)
     observed = -special.ndtri(tails)[:, None] - 1e-3
     alone, corrected = (
-        (1 + (x >= observed).sum(axis=1)) / (1 + len(largest)) for x in (sizes, largest)
+        resampled_pvalue((x >= observed).sum(axis=1), len(largest)) for x in (sizes, largest)
     )
     critical = -special.stdtrit(
         units - 1, special.ndtr(-np.quantile(largest, level, method="weibull"))

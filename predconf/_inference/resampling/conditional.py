@@ -13,11 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from predconf._base import Array
+from predconf._fit.baseline import Adjuster
 from predconf._fit.grouping import Grouping
-from predconf._fit.solver import Solver
-from predconf._inference.resampling.residuals import batch_size
+from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, resample
 from predconf._inference.resampling.shuffling import Shuffler
-from predconf._parallel import numbered_batches, run, stream
 
 _SMALLEST_BIN = 8
 
@@ -30,28 +29,25 @@ def neighbours(values: Array) -> Grouping:
 
 @dataclass(frozen=True)
 class ConditionalTest:
-    given: Solver
-    extended: Sequence[Solver]  # each holds the given columns and one set to be tested
+    given: Adjuster
+    extended: Sequence[Adjuster]  # each holds the given columns and one set to be tested
     residuals: Array  # (k, n), orthonormal
     shuffler: Shuffler
     seed: int
 
     def shares(self, values: Array) -> Array:
         """(sets, batch): the share of (batch, k, n) values' residual that each set explains."""
-        left = self.given.residualize(values)
+        left = self.given.remove_fit(values)
         sums = [x.space.project(left) for x in self.extended]
         explained = [
             np.vecdot(x.solve(y), y).sum(axis=-1) for x, y in zip(self.extended, sums, strict=True)
         ]
         return np.array(explained) / np.maximum(np.vecdot(left, left).sum(axis=-1), 1e-300)
 
-    def _batch(self, task: tuple[int, int]) -> Array:
-        number, count = task
-        moved = self.shuffler.rearrange(self.residuals.T.ravel(), stream(self.seed, number), count)
-        return self.shares(moved.reshape(count, self.shuffler.nobs, -1).mT)
+    def _null_batch(self, batch: Batch) -> Array:
+        moved = self.shuffler.rearrange(self.residuals.T.ravel(), batch.generator(), len(batch))
+        return self.shares(moved.reshape(len(batch), self.shuffler.nobs, -1).mT)
 
     def null(self, count: int, n_jobs: int | None) -> Array:
-        tasks = numbered_batches(count, batch_size(self.residuals.size))
-        return np.hstack(
-            list(run(ConditionalTest._batch, self, tasks, n_jobs, "Permutations", True))
-        )
+        batches = batches_of_draws(count, batch_size(self.residuals.size), self.seed)
+        return resample(self._null_batch, batches, n_jobs)

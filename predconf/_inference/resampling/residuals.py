@@ -8,50 +8,26 @@ from __future__ import annotations
 
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from predconf._base import Array
-from predconf._fit.baseline import Baseline, batches
+from predconf._fit.baseline import Adjuster, Baseline, batches
 from predconf._fit.grouping import Grouping
-from predconf._fit.solver import Gram, Solver
 from predconf._fit.space import orthonormalize
+from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, resample
 from predconf._inference.resampling.shuffling import Shuffler
-from predconf._parallel import numbered_batches, run, stream
 
-_TIES = 1e-9
-_BATCH_CELLS = 2**17
-_MAX_BATCH = 256
 # Temporaries as large as a whole batch go back to the system, and are paged in anew each time.
 _PART_CELLS = 2**15
 
 
-def extremity(statistic: Array, alternative: str) -> Array:
-    if alternative == "two-sided":
-        return np.abs(statistic)
-    return statistic if alternative == "greater" else -statistic
-
-
-def tie_floor(observed: Array) -> Array:
-    """A resampled value counts as reaching the observed one from here up."""
-    return observed * (1 - _TIES * np.sign(observed)) - _TIES
-
-
-def count_reaching(null: Array, observed: float, alternative: str) -> int:
-    floor = tie_floor(extremity(np.asarray(observed), alternative))
-    return int(np.count_nonzero(~(extremity(null, alternative) < floor)))
-
-
-def batch_size(rows: int, cells: int = _BATCH_CELLS) -> int:
-    return int(np.clip(cells // rows, 1, _MAX_BATCH))
-
-
-def observation_leverage(solver: Solver, depth: int) -> Array:
+def observation_leverage(model: Adjuster, depth: int) -> Array:
     """With several rows to an observation, its own intercept does not count."""
     if depth == 1:
-        return solver.leverage
-    return np.repeat((solver.leverage.reshape(-1, depth).sum(axis=1) - 1) / (depth - 1), depth)
+        return model.leverage
+    return np.repeat((model.leverage.reshape(-1, depth).sum(axis=1) - 1) / (depth - 1), depth)
 
 
 @dataclass(frozen=True)
@@ -67,12 +43,12 @@ class Studentizer:
 
     @classmethod
     def of(
-        cls, values: Array, solver: Solver, clusters: Grouping | None, depth: int, restricted: bool
+        cls, values: Array, model: Adjuster, clusters: Grouping | None, depth: int, restricted: bool
     ) -> Studentizer:
-        whitened = values * solver.gram.root_weights
+        whitened = values * model.root_weights
         floors = 1e-9 * np.sqrt(np.vecdot(whitened, whitened))
         directions = orthonormalize(whitened, floors)[0]
-        return cls(directions, observation_leverage(solver, depth), clusters, restricted)
+        return cls(directions, observation_leverage(model, depth), clusters, restricted)
 
     @cached_property
     def _inflated(self) -> Array:
@@ -130,29 +106,25 @@ class ResidualPermutation:
     def __init__(self, baseline: Baseline, shuffler: Shuffler, clusters: Grouping | None) -> None:
         self.baseline, self.shuffler, self.clusters = baseline, shuffler, clusters
         self.depth = baseline.space.nobs // shuffler.nobs
-        self.solver = fitted = baseline.solver
-        self.discrete = baseline.outcome.family.discrete
+        self._adjuster: Adjuster = baseline
+        self.discrete = baseline.outcome.discrete
         if self.discrete:
             # Pearson residuals of near-certain rows are tiny or huge, and would not be
             # exchangeable even roughly. Raw scores are bounded.
-            gram = Gram(baseline.space, baseline.outcome.weights)
-            ratio = gram.totals.sum() / fitted.gram.totals.sum()
-            self.solver = Solver(gram, fitted.penalty * ratio)
-        self.residuals = baseline.fit.score / self.solver.gram.root_weights
+            self._adjuster = baseline.reweighted(baseline.outcome.weights)
+        self.residuals = baseline.fit.score / self._adjuster.root_weights
 
     def studentizer(self, values: Array) -> Studentizer:
         """For (m, q, n) residualised candidates."""
-        if self.solver is not self.baseline.solver:
-            values = self.solver.residualize(values)
-        return Studentizer.of(values, self.solver, self.clusters, self.depth, self.discrete)
+        if self._adjuster is not self.baseline:
+            values = self._adjuster.remove_fit(values)
+        return Studentizer.of(values, self._adjuster, self.clusters, self.depth, self.discrete)
 
     def observer(self, values: Array, studentizer: Studentizer) -> Studentizer:
         """For the data as observed. Only under the working weights is its variance right."""
-        if self.solver is self.baseline.solver:
+        if self._adjuster is self.baseline:
             return studentizer
-        return Studentizer.of(
-            values, self.baseline.solver, self.clusters, self.depth, self.discrete
-        )
+        return Studentizer.of(values, self.baseline, self.clusters, self.depth, self.discrete)
 
     def observed(self, observer: Studentizer) -> Array:
         return observer.statistics(self.baseline.fit.pearson[None])[0]
@@ -161,35 +133,29 @@ class ResidualPermutation:
         """The same with sign flips; None where this flips already."""
         if self.shuffler.flips:
             return None
-        other, nobs = copy(self), self.shuffler.nobs
-        other.shuffler = Shuffler(nobs, None, None)
-        other.shuffler.groups = self.shuffler.groups or Grouping(np.arange(nobs), nobs)
-        other.shuffler.flips = True
+        other = copy(self)
+        other.shuffler = Shuffler.of_signs(self.shuffler.nobs, self.shuffler.groups)
         return other
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         return self.without_confounds(self.shuffler.rearrange(self.residuals, rng, count))
 
     def without_confounds(self, residuals: Array) -> Array:
-        gram = self.solver.gram
-        if gram.weights is None:
-            return self.solver.residualize(residuals)
-        return self.solver.residualize(residuals / gram.root_weights) * gram.root_weights
+        if self._adjuster.working_weights is None:
+            return self._adjuster.remove_fit(residuals)
+        roots = self._adjuster.root_weights
+        return self._adjuster.remove_fit(residuals / roots) * roots
+
+    def batches(self, count: int, seed: int) -> list[Batch]:
+        return batches_of_draws(count, batch_size(len(self.residuals)), seed)
 
     def null(self, studentizer: Studentizer, count: int, seed: int, n_jobs: int | None) -> Array:
         """The null distribution of one candidate."""
-        shared = (self, studentizer, seed)
-        tasks = numbered_batches(count, batch_size(len(self.residuals)))
-        return np.concatenate(list(run(_null_batch, shared, tasks, n_jobs, "Permutations", True)))
+        return resample(partial(self._null_batch, studentizer), self.batches(count, seed), n_jobs)
 
-
-def _null_batch(
-    shared: tuple[ResidualPermutation, Studentizer, int], task: tuple[int, int]
-) -> Array:
-    permutation, studentizer, seed = shared
-    shuffled = permutation.shuffler.rearrange(permutation.residuals, stream(seed, task[0]), task[1])
-    draws, rows = shuffled.shape
-    parts = (shuffled[part] for part in batches(draws, rows, _PART_CELLS))
-    return np.concatenate(
-        [studentizer.statistics(permutation.without_confounds(part))[:, 0] for part in parts]
-    )
+    def _null_batch(self, studentizer: Studentizer, batch: Batch) -> Array:
+        shuffled = self.shuffler.rearrange(self.residuals, batch.generator(), len(batch))
+        parts = (shuffled[part] for part in batches(len(batch), shuffled.shape[1], _PART_CELLS))
+        return np.concatenate(
+            [studentizer.statistics(self.without_confounds(part))[:, 0] for part in parts]
+        )

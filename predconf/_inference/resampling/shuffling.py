@@ -47,6 +47,13 @@ class Shuffler:
             nested = constant_within(codes, groups)
             self.flips = len(units) > 1 or not nested
 
+    @staticmethod
+    def of_signs(nobs: int, groups: Grouping | None) -> Shuffler:
+        """Flips each group's sign, or each row's, where no two may trade places."""
+        shuffler = Shuffler(nobs, None, None)
+        shuffler.groups, shuffler.flips = groups or Grouping(np.arange(nobs), nobs), True
+        return shuffler
+
     @property
     def log_arrangements(self) -> float:
         if self.flips:

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.compose import ColumnTransformer
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 
 from predconf._base import Array, PredconfError
-from predconf._crossval.cross_validation import CrossValidationResults
+from predconf._crossval.cross_validation import train_folds
+from predconf._crossval.estimators import warn_if_frozen
 from predconf._crossval.learner import Learner
-from predconf._crossval.plan import Plan
+from predconf._crossval.scoring import FoldScoring
 from predconf._parallel import check_resamples, resolve_seed
 from predconf.regions._features import Features
 from predconf.regions._labels import Regions
@@ -24,7 +26,18 @@ from predconf.regions._weight_tables import Maps, rank_columns, rank_stability, 
 _UNLIKE_UNITS = 10  # the ratio of two features' SDs
 
 
-def tuned(build: Callable[[Any], Any], values: Any, name: str, plan: Plan) -> tuple[Any, str]:
+def selects_by_name(estimator: Any) -> bool:
+    parts = (
+        [estimator, *estimator.get_params().values()]
+        if hasattr(estimator, "get_params") and not isinstance(estimator, type)
+        else []
+    )
+    return any(isinstance(part, ColumnTransformer) for part in parts)
+
+
+def tuned(
+    build: Callable[[Any], Any], values: Any, name: str, scoring: FoldScoring
+) -> tuple[Any, str]:
     """`build(value)` or, for a list of values, a search within the training rows; and its words."""
     listed = list(values) if pd.api.types.is_list_like(values) else [values]
     candidates = [build(value) for value in listed]
@@ -33,7 +46,7 @@ def tuned(build: Callable[[Any], Any], values: Any, name: str, plan: Plan) -> tu
     if len(candidates) == 1:
         return candidates[0], f"{name} = {listed[0]:g}"
     # Shuffled, as data often come sorted by site or class.
-    kind = StratifiedKFold if plan.problem.response.classes else KFold
+    kind = StratifiedKFold if scoring.outcome.classes else KFold
     search = GridSearchCV(
         Pipeline([("model", candidates[0])]),
         {"model": candidates},
@@ -44,12 +57,12 @@ def tuned(build: Callable[[Any], Any], values: Any, name: str, plan: Plan) -> tu
     return search, f"{name} chosen among {among} by an inner 3-fold cross-validation"
 
 
-class Whole:
+class WholeModel:
     """One model of all the features. The arguments are checked before anything is fitted."""
 
     def __init__(
         self,
-        plan: Plan,
+        scoring: FoldScoring,
         features: Features,
         regions: Regions,
         n_resamples: int,
@@ -57,18 +70,20 @@ class Whole:
         blocks: Any,
         n_jobs: int | None,
     ) -> None:
-        self.plan, self.features, self.regions = plan, features, regions
+        self.scoring, self.features, self.regions = scoring, features, regions
         self._count, self.seed = check_resamples(n_resamples, 0), resolve_seed(rng)
         self._blocks, self._n_jobs = blocks, n_jobs
         if blocks is not None and not self._count:
             raise PredconfError("blocks= is for permutations. Give n_resamples too.")
 
     def fit(self, estimator: Any, per_sd: bool) -> None:
-        self.learner, self._per_sd = Learner(estimator, self.features.values, self.plan), per_sd
+        X = self.features.for_estimator if selects_by_name(estimator) else self.features.values
+        self.learner, self._per_sd = Learner(estimator, X, self.scoring), per_sd
+        warn_if_frozen(estimator)
         if self.learner.pairwise:
             raise PredconfError('X holds features, so use kernel="linear", not a precomputed one.')
-        self.model = CrossValidationResults(self.learner, self._n_jobs)
-        rows = [train for train, _ in self.plan.splits]
+        self.model = train_folds(self.learner, self._n_jobs)
+        rows = [train for train, _ in self.scoring.splits.pairs]
         self.maps = Maps.of(
             self.learner, list(zip(self.model.estimators, rows, strict=True)), per_sd
         )
@@ -94,7 +109,7 @@ class Whole:
             self.model,
             replace(strategy, notes=[*strategy.notes, *self._notes(weights)]),
             regions,
-            self.features.volume,
+            self.features.anatomy,
             frame,
             pd.DataFrame(features, self.features.names),
             rank_stability(by_fold),

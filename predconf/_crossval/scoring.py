@@ -1,0 +1,177 @@
+"""Scores of a batch of out-of-fold predictions: fold by fold, and on all rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array
+from predconf._crossval.splits import Splits
+from predconf._design.variants import on_rows
+from predconf._fit.grouping import Grouping
+from predconf._inference.folds import Fold, instabilities, variance_ratios
+from predconf._inference.out_of_fold import centre_in_folds
+from predconf._inference.partition import PARTS, signed_root
+from predconf._model.evaluation import Evaluation
+from predconf._model.options import FitOptions
+from predconf._model.setup import Setup
+from predconf._model.specification import PRED, block_for, block_formula, is_plain
+
+
+class FoldScoring:
+    def __init__(self, splits: Splits) -> None:
+        self.splits, self.setup, self.outcome = splits, splits.setup, splits.setup.outcome
+        #: The round and the observations that are scored together: each fold, or each round.
+        self.units = [(x, test) for x, (_, test) in zip(splits.rounds, splits.pairs, strict=True)]
+        self.pooled = np.mean([x.is_large_enough for x in self.make_folds(None)]) < 0.5
+        if self.pooled:
+            self.units = [
+                (number, np.concatenate([test for x, test in self.units if x == number]))
+                for number in range(splits.round_count)
+            ]
+        #: Where each fold is one whole site, its rows are the only units that it has.
+        self.within_groups = splits.leaves_one_group_out and not self.pooled
+        self.groups = None if self.within_groups else splits.groups
+        self.folds = self.make_folds(self.groups)
+
+    def make_folds(self, groups: Grouping | None) -> list[Fold]:
+        models = (self.setup.null_baseline, self.setup.baseline)
+        clusters = FitOptions(groups=groups).clusters(self.outcome)
+        return [Fold(*models, self.outcome.rows_of(rows), clusters) for _, rows in self.units]
+
+    @property
+    def keeps_splits(self) -> bool:
+        """Whether shuffles stay within folds, so that each fold trains on the same rows of X."""
+        return not self.pooled and self.splits.round_count == 1
+
+    @cached_property
+    def shows_stability(self) -> bool:
+        """Whether this is ordinary k-fold, with one column entering the formula as it is."""
+        nobs, sizes = self.splits.nobs, np.array([[*map(len, x)] for x in self.splits.pairs])
+        complete = sizes[:, 1].sum() == nobs and bool(np.all(sizes.sum(axis=1) == nobs))
+        return complete and is_plain(self.setup) and self.outcome.depth == 1 and self.keeps_splits
+
+    @property
+    def is_signed(self) -> bool:
+        return self.outcome.depth > 1 or len(self.setup.prediction_block) == 1
+
+    def _columns(self, predictions: Array, alone: bool = False) -> Array:
+        """(batch, rounds, q, observations): the prediction's terms in the formula."""
+        if is_plain(self.setup):
+            return predictions
+        flat = predictions.reshape(-1, self.splits.nobs)
+        filled = np.where(np.isnan(flat), np.nanmedian(flat, axis=1, keepdims=True), flat)
+        blocks = [block_for(self.setup, values, alone) for values in filled]
+        padded = np.zeros((len(flat), max(map(len, blocks)), flat.shape[1]))
+        for target, block, values in zip(padded, blocks, filled, strict=True):
+            # So that a falling transform does not turn the one-sided test round.
+            falls = len(block) == 1 and block[0] @ (values - values.mean()) < 0
+            target[: len(block)] = -block if falls else block
+        return padded.reshape(*predictions.shape[:2], *padded.shape[1:])
+
+    def _blocks(self, predictions: Array, alone: bool = False) -> Array:
+        return self.outcome.stack(self._columns(predictions, alone))
+
+    def _by_fold(self, blocks: Array, folds: list[Fold]) -> Iterator[tuple[Fold, Array]]:
+        for (number, _), fold in zip(self.units, folds, strict=True):
+            yield fold, blocks[:, number].take(fold.rows, axis=-1)
+
+    def statistics(self, predictions: Array, folds: list[Fold] | None = None) -> Array:
+        """The studentised statistic of each, summed over folds. They may be paired."""
+        changes = None
+        if predictions.shape[1] > self.splits.round_count:
+            changes = predictions[:, 0] - predictions[:, 1]
+            predictions = self.splits.without_pairs(predictions)
+        if self.outcome.depth > 1:  # each class's own score, as one column, keeps a sign
+            blocks = predictions.mT.reshape(*predictions.shape[:2], 1, -1)
+        else:
+            blocks = self._blocks(predictions) * self.outcome.sign
+        pairs = self._by_fold(blocks, folds or self.folds)
+        total, size, change = np.sum([fold.scores(block, changes) for fold, block in pairs], 0)
+        if len(self.splits.pairs) == 1 or blocks.shape[2] > 1:
+            return total
+        instability = 1.0 if changes is None else instabilities(size, change, len(self.folds))
+        return total / np.sqrt(self._variance_ratios(predictions, instability))
+
+    @cached_property
+    def _trained_and_fitted(self) -> tuple[Array, Array]:
+        """What a regressor learns from, and the confound model's part of it."""
+        outcome, fit = self.outcome, self.setup.baseline.fit
+        if outcome.depth > 1 or not fit.coupled:
+            return outcome.y, outcome.expected(fit)
+        return outcome.for_regressor, fit.eta
+
+    def _variance_ratios(self, predictions: Array, instability: Array | float) -> Array:
+        tested = np.concatenate([rows for number, rows in self.units if number == 0])
+        y, fitted = (
+            x.reshape(-1, self.outcome.depth).T[:, tested] for x in self._trained_and_fitted
+        )
+        in_order = len(tested) == self.splits.nobs and np.all(np.diff(tested) > 0)
+        first = predictions[:, 0] if in_order else predictions[:, 0][..., tested]
+        return variance_ratios(y, fitted, first, instability)
+
+    def mean_fold_increments(self, predictions: Array) -> Array:
+        pairs = self._by_fold(self._blocks(predictions), self.folds)
+        scores = [fold.increments(block)[0] for fold, block in pairs if fold.has_partition]
+        return np.mean(scores, axis=0) if scores else np.full(len(predictions), np.nan)
+
+    def fold_table(self, predictions: Array) -> pd.DataFrame:
+        """The partition in each fold, for a batch of one."""
+        alone = self._by_fold(self._blocks(predictions, alone=True), self.folds)
+        both = zip(self._by_fold(self._blocks(predictions), self.folds), alone, strict=True)
+        rows = [
+            [*fold.partition(block[0], unadjusted[0]), fold.increments(block)[1][0]]
+            if fold.has_partition
+            else [np.nan] * 5
+            for (fold, block), (_, unadjusted) in both
+        ]
+        index = pd.Index(range(len(rows)) if self.pooled else self.splits.names, name="fold")
+        table = pd.DataFrame(rows, index, [*PARTS, "partial_corr"])
+        table["partial_corr"] = np.sign(table["partial_corr"]) * table["partial_corr"].abs() ** 0.5
+        table.insert(0, "nobs", [len(observations) for _, observations in self.units])
+        return table
+
+    @cached_property
+    def _rounds(self) -> list[tuple[Array, Setup, FitOptions]]:
+        """Each round as stored predictions: its rows, its model, and its folds."""
+        rounds, groups = [], self.groups
+        for number in range(self.splits.round_count):
+            folds = self.splits.folds_in(number)
+            rows, setup = folds >= 0, self.setup
+            if not rows.all():
+                setup = setup.with_design(on_rows(setup.design, rows))
+            codes = Grouping(folds, len(self.splits.pairs))
+            cov_type = "nonrobust" if groups is None else "cluster"
+            options = FitOptions(cov_type, groups, folds=codes, fold_names=self.splits.names)
+            rounds.append((rows, setup, options.take(rows)))
+        return rounds
+
+    def increments(self, predictions: Array) -> tuple[Array, Array]:
+        """Each one's increment and partial correlation on all rows, as `evaluations` gives them."""
+        columns, scores = self._columns(predictions), []
+        for number, (rows, setup, options) in enumerate(self._rounds):
+            values, baseline, outcome = columns[:, number][..., rows], setup.baseline, setup.outcome
+            if options.folds is not None and options.folds.size > 1:
+                values = centre_in_folds(values, setup.by_observation, options.folds)
+            residuals, left = baseline.residualize(outcome.stack(values)), baseline.fit.deviance
+            gains = baseline.gains(residuals)
+            sign = gains.coef[:, 0] * outcome.sign if gains.coef.shape[1] == 1 else np.nan
+            partial = signed_root(outcome.share_removed(gains.drop, left), np.asarray(sign))
+            scores.append([outcome.increment(gains.drop, left, setup.null.deviance), partial])
+        delta, correlation = np.mean(scores, axis=0)
+        return delta, correlation
+
+    def evaluations(self, predictions: Array) -> list[Evaluation]:
+        """One for each round of a batch of one."""
+        evaluations, design = [], self.setup.design
+        for values, (rows, setup, options) in zip(predictions[0], self._rounds, strict=True):
+            formula, names = design.formula.expanded, [PRED]
+            if len(values) > 1:
+                formula, names = block_formula(self.setup, self.outcome.classes)
+            given = design.rebuilt(formula, dict(zip(names, values, strict=True)), rows)
+            shared = setup.with_prediction_of(given) if rows.all() else setup.with_design(given)
+            evaluations.append(Evaluation(shared, options))
+        return evaluations

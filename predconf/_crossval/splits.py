@@ -1,0 +1,218 @@
+"""Which rows each fold trains on and predicts, and which rows may be shuffled."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array, PredconfError, warn
+from predconf._fit.grouping import Grouping
+from predconf._inference.resampling.shuffling import constant_within
+from predconf._model.options import read_groups
+from predconf._model.setup import Setup
+from predconf._model.specification import Specification, is_plain
+from predconf._present.calls import Call
+
+Split = tuple[Array, Array]
+_FEWEST_FOR_A_NAME = 10  # a smaller fold may be one person, whose label is not to be stored
+
+
+def _is_fold_column(cv: Any) -> bool:
+    vector = isinstance(cv, list | np.ndarray) and len(cv) > 0 and np.isscalar(cv[0])
+    return vector or isinstance(cv, str | pd.Series | pd.Categorical) or hasattr(cv, "to_list")
+
+
+def _draw(setup: Setup, cv: Any, groups: Grouping | None) -> tuple[list[Split], str]:
+    """The training and test rows, and the splitter in words."""
+    from sklearn import model_selection
+
+    design, balanced = setup.design, setup.outcome.balanced_on
+    if isinstance(cv, model_selection.PredefinedSplit):
+        cv = list(cv.split())
+    try:
+        if cv is None or isinstance(cv, Integral):
+            kind = f"{'Stratified' * (balanced is not None)}{'Group' * (groups is not None)}KFold"
+            cv = getattr(model_selection, kind)(5 if cv is None else cv)
+        if hasattr(cv, "split"):
+            y = setup.outcome.observed if balanced is None else balanced
+            pairs = cv.split(np.zeros((design.nobs, 1)), y, groups and groups.codes)
+            named = type(cv).__repr__ is not object.__repr__
+            return list(pairs), " ".join(repr(cv).split()) if named else type(cv).__name__
+        # Listed splits count the rows of the data, those that were dropped included.
+        places = np.where(design.used, np.cumsum(design.used) - 1, -1)
+        pairs = [(places[np.asarray(train)], places[np.asarray(test)]) for train, test in cv]
+    except (ValueError, TypeError, IndexError) as error:
+        raise PredconfError(f"Cannot split the rows with this cv: {error}") from error
+    return [(train[train >= 0], test[test >= 0]) for train, test in pairs], "the given splits"
+
+
+def _check(setup: Setup, pairs: list[Split], groups: Grouping | None) -> None:
+    if not pairs:
+        raise PredconfError("cv gives no fold with test rows.")
+    outcome = setup.outcome
+    values = outcome.observed if outcome.balanced_on is None else outcome.balanced_on
+    values = outcome.observed if np.ptp(values) == 0 else values
+    for number, (train, test) in enumerate(pairs):
+        if np.isin(test, train).any():
+            raise PredconfError(f"Fold {number} tests on rows that it was trained on.")
+        if len(train) == 0 or np.ptp(values[train]) == 0:
+            raise PredconfError(
+                f"The training rows of fold {number} hold one value of the outcome or none. Use "
+                "stratified or shuffled folds."
+            )
+
+    def are_cut(units: Grouping | None) -> bool:
+        return bool(units) and any(np.isin(units.codes[b], units.codes[a]).any() for a, b in pairs)  # type: ignore[union-attr]
+
+    if are_cut(outcome.matched_sets):
+        raise PredconfError("This cv cuts matched sets. Use GroupKFold, or a number of folds.")
+    if are_cut(groups):
+        warn("This cv puts rows of one group in both training and test sets. Use GroupKFold.")
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """Predictions are (batch, rounds, columns, observations), NaN where a round tests no row.
+
+    A round is a run of folds that test no row twice. There is one column, or one for each class.
+    """
+
+    setup: Setup
+    call: Call
+    pairs: Sequence[Split]
+    names: list[Any]  # of the folds
+    groups: Grouping | None
+    splitter: str
+
+    @classmethod
+    def draw(cls, call: Call, formula: str, data: Any, cv: Any, groups: Any, **model: Any) -> Self:
+        specification = Specification.of(
+            call.given(cv=None if isinstance(cv, int) and cv == 5 else cv, groups=groups),
+            formula,
+            data,
+            **model,
+        )
+        setup = specification.with_values().setup()
+        if setup.outcome.depth > 1 and not is_plain(setup):
+            raise PredconfError("With several classes, write the prediction as plain pred.")
+        grouping, names = read_groups(setup, groups), None
+        if _is_fold_column(cv):
+            factor = setup.design.labels(cv, "cv")
+            members = (factor.codes == code for code in range(len(factor.levels)))
+            pairs = [(np.flatnonzero(~x), np.flatnonzero(x)) for x in members]
+            names, splitter = (
+                factor.levels,
+                f"the folds in {cv if isinstance(cv, str) else 'a column'}",
+            )
+        else:
+            pairs, splitter = _draw(setup, cv, grouping or setup.outcome.matched_sets)
+            pairs = [pair for pair in pairs if len(pair[1])]
+        _check(setup, pairs, grouping)
+        splits = cls(
+            setup, specification.call, pairs, names or list(range(len(pairs))), grouping, splitter
+        )
+        if names is None and splits.leaves_one_group_out:
+            factor = setup.design.labels(groups, "groups")
+            splits.names[:] = [factor.levels[factor.codes[test[0]]] for _, test in pairs]
+        return splits
+
+    def to_record(self) -> dict[str, Any]:
+        few = min(len(test) for _, test in self.pairs) >= _FEWEST_FOR_A_NAME
+        # With leave-one-out, the training rows of all folds would take the rows squared.
+        pairs = [
+            (None if np.array_equal(train, self._others(test)) else train, test)
+            for train, test in self.pairs
+        ]
+        record = {"setup": self.setup.to_record(), "call": self.call, "pairs": pairs}
+        record["names"] = self.names if few else list(range(len(pairs)))
+        return record | {"groups": self.groups, "splitter": self.splitter}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        setup = Setup.from_record(record["setup"])
+        every = np.arange(setup.design.nobs)
+        pairs = [
+            (np.delete(every, test) if train is None else train, test)
+            for train, test in record["pairs"]
+        ]
+        return cls(
+            setup, record["call"], pairs, record["names"], record["groups"], record["splitter"]
+        )
+
+    def _others(self, rows: Array) -> Array:
+        return np.delete(np.arange(self.nobs), rows)
+
+    @property
+    def nobs(self) -> int:
+        return self.setup.design.nobs
+
+    @cached_property
+    def rounds(self) -> list[int]:
+        """The round of each fold."""
+        rounds, number, tested = [], 0, np.zeros(self.nobs, bool)
+        for _, test in self.pairs:
+            if tested[test].any():
+                number, tested = number + 1, np.zeros(self.nobs, bool)
+            tested[test] = True
+            rounds.append(number)
+        return rounds
+
+    @property
+    def round_count(self) -> int:
+        return self.rounds[-1] + 1
+
+    def folds_in(self, number: int) -> Array:
+        """Each observation's fold in this round, or -1."""
+        folds = np.full(self.nobs, -1)
+        for fold in np.flatnonzero(np.array(self.rounds) == number):
+            folds[self.pairs[fold][1]] = fold
+        return folds
+
+    @cached_property
+    def leaves_one_group_out(self) -> bool:
+        if self.groups is None or self.round_count > 1 or len(self.pairs) != self.groups.size:
+            return False
+        return constant_within(self.folds_in(0), self.groups) and self.folds_in(0).min() >= 0
+
+    def empty(self, count: int, paired: bool = False) -> Array:
+        return np.full(
+            (count, self.round_count + paired, self.setup.outcome.depth, self.nobs), np.nan
+        )
+
+    def rows_to_predict(self, number: int, paired: bool) -> tuple[Array, Array]:
+        """The round and the row of each prediction that a fold's model makes.
+
+        A paired model also predicts the rows of the fold before it, which go into a further round.
+        Their difference from that fold's own predictions shows how stable the model is.
+        """
+        tests = [self.pairs[number - step][1] for step in range(1 + paired)]
+        steps = np.repeat(range(len(tests)), [*map(len, tests)])
+        return self.rounds[number] + steps, np.concatenate(tests)
+
+    def without_pairs(self, predictions: Array) -> Array:
+        return predictions[..., : self.round_count, :, :]
+
+    def select_rows(self, X: Any) -> Any:
+        """The features of the rows used. Arrays, data frames, sparse matrices and lists work."""
+        from sklearn.utils import _safe_indexing, indexable
+
+        design = self.setup.design
+        count = X.shape[0] if getattr(X, "shape", ()) else len(X) if isinstance(X, list) else None
+        if count != design.table.nrows:
+            raise PredconfError(
+                f"X must have one row for each of the {design.table.nrows:,} rows of the data; it "
+                f"{'is a ' + type(X).__name__ if count is None else f'has {count:,}'}."
+            )
+        design.table.check_order(X, "X")
+        X = indexable(X)[0]
+        if isinstance(X, pd.DataFrame | pd.Series):  # its labels may say who the rows are
+            X = X.reset_index(drop=True)
+        # A copy, as permutations come later and must see the same features.
+        return copy(X) if design.used.all() else _safe_indexing(X, np.flatnonzero(design.used))

@@ -1,0 +1,90 @@
+"""Whether rows that are close in the confounds are alike in both residuals.
+
+The statistic sums one row's outcome times another row's prediction. A real increment lies in the
+products within a row, and does not move it.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from predconf._base import Array
+from predconf._fit.grouping import Grouping
+from predconf._inference.checks import Leftover, upper_tail
+
+NEAREST = 10
+
+
+class Neighbourhood(ABC):
+    """A symmetric relation between different observations."""
+
+    pairs: float  # ordered
+
+    @abstractmethod
+    def sums(self, values: Array) -> Array:
+        """(k, observations) summed over each one's neighbours."""
+
+    def moments(self, outcome: Array, prediction: Array) -> tuple[float, float]:
+        """The statistic and its variance: the largest of three, so that both must show structure."""
+        near_outcome, near_prediction = self.sums(outcome), self.sums(prediction)
+        given = [(outcome * near_prediction).sum(axis=0), (prediction * near_outcome).sum(axis=0)]
+        products = (outcome * prediction).sum(axis=0, keepdims=True)
+        shared = max(float(np.sum(products * self.sums(products))), 0)
+        return float(given[0].sum()), max(x @ x for x in given) + shared / len(outcome)
+
+    def leftover(self, outcome: Array, prediction: Array, df: float) -> Leftover:
+        """From (classes, observations) residuals with `df` as their sum of squares."""
+        before = float(np.sum(outcome * prediction) / np.sqrt(df))
+        total, variance = self.moments(outcome, prediction)
+        shift = total / max(self.pairs, 1) * outcome.shape[1] / np.sqrt(df)
+        z = np.sign(before) * total / np.sqrt(variance + 1e-300)
+        return Leftover(upper_tail(z), before, before - shift, shift)
+
+
+class Nearest(Neighbourhood):
+    """Pairs in which either is among the other's nearest. Rows of one group are no pair."""
+
+    def __init__(self, points: Array, groups: Grouping | None) -> None:
+        nobs = len(points)
+        crowd = 0 if groups is None else min(int(np.ceil(nobs / groups.size)) - 1, 2 * NEAREST)
+        others = KDTree(points).query(points, min(NEAREST + 1 + crowd, nobs))[1]
+        rows = np.broadcast_to(np.arange(nobs)[:, None], others.shape)
+        apart = rows != others if groups is None else groups.codes[rows] != groups.codes[others]
+        links = sparse.csr_array((np.ones(apart.sum()), (rows[apart], others[apart])), (nobs, nobs))
+        self._links = links.maximum(links.T)
+        self.pairs = float(self._links.nnz)
+
+    def sums(self, values: Array) -> Array:
+        return (self._links @ values.T).T
+
+
+class SameCell(Neighbourhood):
+    """Pairs in one cell of a grid, which costs one pass over the rows."""
+
+    def __init__(self, cells: Grouping, groups: Grouping | None) -> None:
+        self._cells, self._kin = cells, None
+        self.pairs = float(cells.counts @ (cells.counts - 1.0))
+        if groups is not None:
+            self._kin = Grouping.of(groups.codes.astype(np.int64) * cells.size + cells.codes)
+            self.pairs -= float(self._kin.counts @ (self._kin.counts - 1.0))
+
+    def sums(self, values: Array) -> Array:
+        own = values if self._kin is None else self._kin.expand(self._kin.sum(values))
+        return self._cells.expand(self._cells.sum(values)) - own
+
+    def moments(self, outcome: Array, prediction: Array) -> tuple[float, float]:
+        if self._kin is not None or len(outcome) > 1:
+            return super().moments(outcome, prediction)
+        # Cells are large, so their sums give the variance with no second pass.
+        (left,), (right,), counts = (
+            self._cells.sum(outcome),
+            self._cells.sum(prediction),
+            self._cells.counts,
+        )
+        product, nobs = float(outcome[0] @ prediction[0]), outcome.shape[1]
+        variance = max(left**2 @ counts, right**2 @ counts) + self.pairs * (product / nobs) ** 2
+        return float(left @ right) - product, float(variance)

@@ -1,0 +1,84 @@
+"""Predictions whose folds trained on each other's rows: their test, and their centring."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from predconf._base import Array
+from predconf._fit.baseline import Adjuster, Baseline
+from predconf._fit.grouping import Grouping
+
+#: Folds correlate, which at most doubles the variance of their sum for a linear learner.
+WIDENING = float(np.sqrt(2))
+# A smaller fold would lose too much of its prediction by having a mean of its own.
+_FEWEST_ROWS = 10
+
+
+def centre_in_folds(values: Array, confounds: Adjuster, folds: Grouping) -> Array:
+    """(..., k, observations) less the mean of their residuals in each fold.
+
+    A fold's model has the mean of the other folds, which runs against the fold's own.
+    """
+    weights = confounds.working_weights
+    totals = folds.counts if weights is None else folds.sum(weights)
+    means = folds.sum(confounds.remove_fit(values), weights) / totals
+    return values - folds.expand(means * (folds.counts >= _FEWEST_ROWS))
+
+
+@dataclass(frozen=True)
+class FoldTest:
+    """Given its training rows, each fold's studentised score is standard normal under the null."""
+
+    baseline: Baseline
+    folds: Grouping  # of the fitted rows
+    clusters: Grouping | None
+
+    @cached_property
+    def _units(self) -> list[tuple[Array, Adjuster]]:
+        """Each fold that has room for the confounds, and then all the others as one."""
+        baseline, depth = self.baseline, self.baseline.outcome.depth
+        units, small = [], np.ones(baseline.space.nobs, bool)
+        for fold in np.flatnonzero(self.folds.counts >= _FEWEST_ROWS * depth):
+            rows = np.flatnonzero(self.folds.codes == fold)
+            adjuster = baseline.on_rows(rows)
+            # Refitting the confounds in a fold must leave it most of its information.
+            if len(rows) - adjuster.edf >= 0.75 * len(rows) * (1 - baseline.edf / len(small)):
+                units.append((rows, adjuster))
+                small[rows] = False
+        if small.any():
+            units.append((np.flatnonzero(small), baseline.on_rows(np.flatnonzero(small))))
+        return units
+
+    def _centred(self, values: Array, rows: Array, adjuster: Adjuster) -> Array:
+        """Pooled folds of some size still lose their own means."""
+        depth, folds = self.baseline.outcome.depth, self.folds.take(rows)
+        if folds.size == 1 or depth > 1:
+            return values
+        return centre_in_folds(values, adjuster, folds)
+
+    def statistics(self, candidates: Array) -> Array:
+        """For (batch, rows) columns that should rise with eta. NaN where nothing is left of one."""
+        residuals = np.zeros(candidates.shape)
+        for rows, adjuster in self._units:
+            values = self._centred(candidates[:, None, rows], rows, adjuster)
+            residuals[:, rows] = adjuster.residualize(values).values[:, 0]
+        products = self.baseline.fit.contributions(residuals)
+        total, size = np.zeros((2, len(candidates)))
+        for rows, _ in self._units:
+            terms = products[:, rows]
+            terms = terms if self.clusters is None else self.clusters.take(rows).sum(terms)
+            weight = len(rows) * residuals[:, rows].any(axis=1)
+            total += terms.sum(axis=1) * np.sqrt(weight / (np.vecdot(terms, terms) + 1e-300))
+            size += weight
+        return total / np.sqrt(np.where(size > 0, size, np.nan)) / WIDENING
+
+
+def mean_pvalue(pvalues: Array) -> Array:
+    """Over repeats, on the first axis. A mean of standard normals varies no more than one."""
+    if len(pvalues) == 1:
+        return pvalues[0]
+    return special.ndtr(special.ndtri(np.clip(pvalues, 1e-300, 1 - 1e-16)).mean(axis=0))

@@ -1,0 +1,69 @@
+"""Fitted values of the three models, on the rows that were fitted or on new ones."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array, PredconfError, check_choice
+from predconf._design.design import Design
+from predconf._fit.irls import Fit
+from predconf._model.evaluation import MODELS, Evaluation
+from predconf._outcomes.base import Outcome
+
+
+def _new_eta(evaluation: Evaluation, model: str, data: Any) -> tuple[Design, Array, Array]:
+    """The design of the new rows, their eta without the offset, and their levels."""
+    design, setup, fit = evaluation.design, evaluation.setup, evaluation.fits[model]
+    confounds = [] if model == "prediction" else design.confound_terms
+    predicting = [] if model == "confounds" else design.prediction_terms
+    new = design.on_new_rows(data, [*confounds, *predicting])
+    matrix = new.matrix(confounds, absorb=setup.outcome.levels is None)
+    block = setup.outcome.stack(new.matrix(predicting, confounds, absorb=False).columns)
+    space = fit.space
+    levels, dense = np.split(fit.coef, [space.levels.size])
+    eta = space.to_raw @ dense @ np.vstack([setup.raw_columns(matrix), block])
+    factor = matrix.absorbed.factor if matrix.absorbed else new.strata
+    codes = np.zeros(len(eta), np.intp) if factor is None else factor.codes
+    return new, eta + (levels + space.to_levels @ dense)[codes], codes
+
+
+def check_horizon(outcome: Outcome, horizon: Any) -> float:
+    outcome.require("horizon=")
+    last = outcome.observed.max()
+    if not isinstance(horizon, Real) or not 0 < horizon < last:
+        raise PredconfError(
+            f"horizon must be a time above 0 and below the longest follow-up, {last:g}; got "
+            f"{horizon!r}."
+        )
+    return float(horizon)
+
+
+def _on_outcome_scale(
+    outcome: Outcome, fit: Fit, eta: Array, levels: Array, horizon: float | None
+) -> Array:
+    if horizon is not None:
+        return outcome.risk_by(fit.eta, check_horizon(outcome, horizon), eta, levels)
+    return outcome.predicted(eta - outcome.origins(fit, levels), fit.information)
+
+
+def predict(
+    evaluation: Evaluation, data: Any = None, model: str = "full", horizon: float | None = None
+) -> Any:
+    """New rows with a gap in a term get NaN."""
+    check_choice("model", model, MODELS)
+    outcome, fit = evaluation.outcome, evaluation.fits[model]
+    if data is None:
+        eta, levels = outcome.with_offset(fit.eta), fit.space.levels.codes
+        values = _on_outcome_scale(outcome, fit, eta, levels, horizon)
+        return outcome.labelled(values, evaluation.design.index)
+    new, eta, levels = _new_eta(evaluation, model, data)
+    eta = eta if new.offset is None else eta + new.offset
+    known = _on_outcome_scale(outcome, fit, eta, levels, horizon)
+    values = np.full((new.table.nrows, *known.shape[1:]), np.nan)
+    values[new.used] = known
+    index = pd.RangeIndex(len(values)) if new.table.index is None else new.table.index
+    return outcome.labelled(values, index)

@@ -1,0 +1,187 @@
+"""A design and an outcome, turned into the column spaces and models that need no prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from predconf._base import Array, PredconfError, quoted
+from predconf._design.design import Design
+from predconf._design.formula import Term
+from predconf._design.matrix import Matrix
+from predconf._design.values import RandomIntercept
+from predconf._fit.baseline import Adjuster, Baseline
+from predconf._fit.grouping import Grouping
+from predconf._fit.irls import Fit
+from predconf._fit.space import Space, build_space
+from predconf._inference.resampling.shuffling import constant_within
+from predconf._outcomes.base import Family
+from predconf._outcomes.registry import read_outcome
+
+_DETERMINED = 1e-14  # the share of deviance below which the confounds are the outcome
+_DETERMINED_DISCRETE = 1e-7
+_WITHOUT_PREDICTION = ("null_baseline", "confound_matrix", "baseline", "by_observation")
+
+
+class Setup:
+    """`weight_type` is None where the user did not say."""
+
+    def __init__(self, design: Design, family: Family, weight_type: str | None = None) -> None:
+        if weight_type == "sampling" and design.weights is not None:
+            # Their scale means nothing, and at a mean of 1 the deviance is that of the sample.
+            design.weights = design.weights / design.weights.mean()
+        self.design, self.family, self.weight_type = design, family, weight_type
+        self.outcome = read_outcome(design, family)
+
+    def to_record(self) -> dict[str, Any]:
+        """For a stored result. It holds only the columns that the formula uses."""
+        return {"design": self.design.recipe(), "family": self.family, "weights": self.weight_type}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        return cls(Design.from_recipe(record["design"]), record["family"], record["weights"])
+
+    def with_design(self, design: Design) -> Setup:
+        """For other rows or terms. The event stays the same, whichever labels come first there."""
+        classes, family = self.outcome.classes, self.family
+        if classes and self.outcome.has("event="):
+            family = replace(family, event=classes[1])
+        return Setup(design, family, self.weight_type)
+
+    def with_prediction_of(self, design: Design) -> Setup:
+        """For a design that differs in its prediction alone, so the fitted models are shared."""
+        other = copy(self)
+        other.design = design
+        vars(other).pop("prediction_matrix", None)
+        return other
+
+    def share_confound_model(self, other: Setup) -> None:
+        """Take it from a setup with the same rows, outcome and confounds."""
+        vars(self).update({x: vars(other)[x] for x in _WITHOUT_PREDICTION if x in vars(other)})
+
+    def matrix(self, terms: Sequence[Term]) -> Matrix:
+        return self.design.matrix(terms, absorb=self.outcome.levels is None)
+
+    def has_intercept_column(self, matrix: Matrix) -> bool:
+        """Where the intercept cannot be absorbed, it is the first raw column."""
+        return self.outcome.depth > 1 or bool(matrix.absorbed and matrix.absorbed.random)
+
+    def raw_columns(self, matrix: Matrix) -> Array:
+        """The columns that the space of this matrix is made from."""
+        if not self.has_intercept_column(matrix):
+            return matrix.columns
+        return self.outcome.stack(np.vstack([np.ones(matrix.columns.shape[1]), matrix.columns]))
+
+    def space(self, matrix: Matrix) -> Space:
+        penalties, absorbed = matrix.penalties, matrix.absorbed
+        levels = self.outcome.levels or Grouping.single(self.design.nobs)
+        if absorbed:
+            levels = Grouping(absorbed.factor.codes, len(absorbed.factor.levels))
+        random = bool(absorbed and absorbed.random)
+        if not random and not len(penalties):
+            return build_space(self.raw_columns(matrix), levels)
+        if self.has_intercept_column(matrix):
+            copies = len(self.outcome.class_contrasts)
+            penalties = np.pad(penalties, ((0, 0), (1, 0))).repeat(copies, axis=1)
+        penalties = block_diag(np.ones((int(random), levels.size)), penalties)
+        intercepts = (0,) * random + tuple(row + random for row in matrix.intercepts)
+        space = build_space(self.raw_columns(matrix), levels, penalties)
+        return replace(space, intercepts=intercepts)
+
+    def observation_space(self, terms: Sequence[Term]) -> Space:
+        """With one row for each observation, whatever the outcome. Random intercepts are fixed."""
+        levels = self.outcome.levels if self.outcome.depth == 1 else None
+        matrix = self.design.matrix(terms, absorb=levels is None or levels.size == 1)
+        if absorbed := matrix.absorbed:
+            levels = Grouping(absorbed.factor.codes, len(absorbed.factor.levels))
+        return build_space(matrix.columns, levels or Grouping.single(self.design.nobs))
+
+    @cached_property
+    def by_observation(self) -> Adjuster:
+        """Least squares on the confounds, with the prior weights and no smoothing."""
+        if self.outcome.linear and not self.baseline.space.penalized:
+            return self.baseline
+        space = self.observation_space(self.design.confound_terms)
+        return Adjuster.least_squares(space, self.outcome.observation_weights)
+
+    def block(self, terms: Sequence[Term], beside: Sequence[Term]) -> Array:
+        return self.outcome.stack(self.design.matrix(terms, beside, absorb=False).columns)
+
+    @cached_property
+    def prediction_matrix(self) -> Matrix:
+        design = self.design
+        return design.matrix(design.prediction_terms, design.confound_terms, absorb=False)
+
+    @property
+    def prediction_block(self) -> Array:
+        return self.outcome.stack(self.prediction_matrix.columns)
+
+    def fit_terms(self, terms: Sequence[Term]) -> Baseline:
+        return Baseline(self.space(self.matrix(terms)), self.outcome)
+
+    @cached_property
+    def null_baseline(self) -> Baseline:
+        return self.fit_terms([])
+
+    @property
+    def null(self) -> Fit:
+        return self.null_baseline.fit
+
+    @cached_property
+    def confound_matrix(self) -> Matrix:
+        return self.matrix(self.design.confound_terms)
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        space = self.space(self.confound_matrix)
+        self.check_residual_df(space.size + 1)
+        self._refuse_saturating_intercepts()
+        baseline = Baseline(space, self.outcome)
+        self.check_converged(baseline.fit, "confound")
+        if self._determined(baseline.fit):
+            terms = self.design.confound_terms
+            culprits = [term for term in terms if self._determined(self.fit_terms([term]).fit)]
+            raise PredconfError(
+                f"The outcome {self.design.outcome_name} is fully determined by "
+                f"{quoted(map(self.design.formula.label, culprits or terms))}, so nothing is left "
+                "to explain. Remove any confound that copies or encodes the outcome."
+            )
+        return baseline
+
+    def _refuse_saturating_intercepts(self) -> None:
+        """Their penalty would hide that they determine the outcome."""
+        for term in self.design.confound_terms:
+            value = self.design.values[term[0]]
+            if isinstance(value, RandomIntercept) and constant_within(
+                self.outcome.observed, Grouping(value.factor.codes, len(value.factor.levels))
+            ):
+                raise PredconfError(
+                    f"The outcome {self.design.outcome_name} never varies within a level of "
+                    f"{self.design.formula.label(term)}, so it is fully determined by that term. "
+                    "Remove the term, and name its column in fit(groups=...)."
+                )
+
+    def _determined(self, fit: Fit) -> bool:
+        share = _DETERMINED_DISCRETE if self.outcome.discrete else _DETERMINED
+        return bool(fit.deviance <= share * self.null.deviance)
+
+    def check_residual_df(self, size: int) -> None:
+        if size >= len(self.outcome.y):
+            count = size - self.design.nobs * (self.outcome.depth > 1)
+            raise PredconfError(
+                f"The model has {count:,} coefficients for {self.design.nobs:,} rows, which leaves "
+                "no residual degrees of freedom. Use fewer terms, or a smaller df or k."
+            )
+
+    def check_converged(self, fit: Fit, model: str) -> None:
+        if not np.all(fit.converged):
+            raise PredconfError(
+                f"The {model} model did not converge with the {self.family.link} link, so it has "
+                "no trustworthy p-value. Try the family's log or logit link, or fewer terms."
+            )

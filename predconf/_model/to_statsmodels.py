@@ -1,0 +1,113 @@
+"""The full model, refitted by statsmodels, which loads on first use."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array, PredconfError, warn
+from predconf._model.evaluation import Evaluation
+from predconf._model.model_matrix import model_matrix
+from predconf._outcomes.glm import GeneralizedLinear
+
+_LINKS = {"inverse": "InversePower", "cloglog": "CLogLog"}
+_AGREEMENT = 1e-2  # in standard errors
+
+
+def to_statsmodels(evaluation: Evaluation) -> Any:
+    """Its results, with our robust covariance where one was chosen."""
+    outcome, covariance = evaluation.outcome, evaluation.covariance
+    outcome.require("to_statsmodels()")
+    exog, about = model_matrix(evaluation)
+    copies = len(outcome.class_contrasts)
+    places = (about.index.to_numpy() * copies + np.arange(copies)[:, None]).ravel()
+    contrasts = _contrasts(evaluation, places, about)
+    ours = contrasts @ evaluation.full.coef
+    if outcome.levels is None:
+        results = _fit_glm(evaluation, exog, about, ours)
+    else:
+        results = _fit_other(evaluation, exog, ours)
+    if covariance.name != "nonrobust":
+        _use_covariance(getattr(results, "_results", results), evaluation, contrasts)
+    errors = np.sqrt(covariance.variances(contrasts))
+    theirs = [np.ravel(x, order="F")[: len(ours)] for x in (results.params, results.bse)]
+    gaps = np.abs(np.subtract(theirs, [ours, errors]))
+    if not evaluation.full.separated and np.any(gaps > _AGREEMENT * errors):
+        warn(
+            "statsmodels does not reproduce this fit, which happens when columns differ vastly "
+            "in scale. Centre and scale them, or rely on predconf's values."
+        )
+    return results
+
+
+def _use_covariance(results: Any, evaluation: Evaluation, contrasts: Array) -> None:
+    """statsmodels has no CR2 or survey errors, and for a GLM it answers HC1 to HC3 with HC0."""
+    covariance, places = evaluation.covariance, evaluation.coefficients.of_prediction
+    results.cov_params_default = covariance.matrix(contrasts)
+    results.cov_type = "CR2" if "CR2" in covariance.label else covariance.name
+    results.cov_kwds = {"description": f"Standard errors are {covariance.label}, from predconf."}
+    if covariance.has_own_df:
+        results.use_t = True
+        results.df_resid_inference = evaluation.coefficients.dfs_at(places[:1])[0]
+    getattr(results, "_cache", {}).pop("bse", None)
+
+
+def _fit_other(evaluation: Evaluation, exog: pd.DataFrame, start: Array) -> Any:
+    outcome = evaluation.outcome
+    model = outcome.statsmodels_model(exog)
+    thresholds = evaluation.coefficients.of_likelihood["estimate"].to_numpy()
+    if len(thresholds):  # statsmodels holds the first, and the logs of the steps between them
+        start = np.concatenate([start, thresholds[:1], np.log(np.diff(thresholds))])
+    robust = evaluation.full.coupled and evaluation.covariance.name != "nonrobust"
+    if outcome.weights is not None or evaluation.baseline.space.penalized or robust:
+        raise PredconfError(
+            f"statsmodels' {type(model).__name__} takes neither weights nor s() and te() terms"
+            f"{' nor robust errors' * evaluation.full.coupled}. Use params, bse and predict()."
+        )
+    return model.fit(start_params=start, method="newton", disp=False)
+
+
+def _contrasts(evaluation: Evaluation, places: Array, about: pd.DataFrame) -> Array:
+    """The handed-over coefficients as combinations of ours."""
+    contrasts, space = evaluation.coefficients.contrasts(places), evaluation.baseline.space
+    if space.penalized:
+        contrasts[~about["prediction"].to_numpy(), space.size :] = 0
+    return contrasts
+
+
+def _fit_glm(evaluation: Evaluation, exog: pd.DataFrame, about: pd.DataFrame, start: Array) -> Any:
+    from statsmodels.gam.api import GLMGam
+    from statsmodels.gam.smooth_basis import GenericSmoothers, UnivariateGenericSmoother
+    from statsmodels.genmod import families
+    from statsmodels.genmod.generalized_linear_model import GLM
+    from statsmodels.regression.linear_model import OLS, WLS
+
+    outcome, design, link = evaluation.outcome, evaluation.design, evaluation.setup.family.link
+    assert isinstance(outcome, GeneralizedLinear)
+    endog = pd.Series(outcome.y, design.index, name=design.outcome_name)
+    shrunk = about["penalty"].to_numpy() > 0
+    if outcome.linear and not shrunk.any() and design.offset is None:
+        return (
+            OLS(endog, exog) if design.weights is None else WLS(endog, exog, design.weights)
+        ).fit()
+    family = getattr(families, outcome.peer_names[0])(
+        getattr(families.links, _LINKS.get(link, link.capitalize()))(),
+        **outcome.statsmodels_options(evaluation.full),
+    )
+    setting = {"family": family, "offset": design.offset, "var_weights": outcome.weights}
+    known = outcome.known_scale
+    options = {"scale": None if known else "X2", "use_t": not known, "start_params": start}
+    if not shrunk.any():
+        return GLM(endog, exog, **setting).fit(**options)
+    smoothers = []
+    for term, rows in about.reset_index(drop=True)[shrunk].groupby("term", sort=False):
+        basis, penalty = exog.iloc[:, rows.index], np.diag(rows["penalty"])
+        smoother = UnivariateGenericSmoother(basis, basis.to_numpy(), None, None, penalty, term)
+        smoother.col_names = list(basis.columns)
+        smoothers.append(smoother)
+    smooth = GenericSmoothers(np.zeros((design.nobs, len(smoothers))), smoothers)
+    # GLMGam doubles its penalty.
+    model = GLMGam(endog, exog.loc[:, ~shrunk], smooth, [0.5] * len(smoothers), **setting)
+    return model.fit(weights=outcome.weights, **options)

@@ -1,0 +1,365 @@
+"""The seam that every kind of outcome implements. Its defaults suit one number for each row."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array, PredconfError
+from predconf._design.design import Design
+from predconf._findings import Finding
+from predconf._fit.grouping import Grouping
+from predconf._fit.irls import Fit
+from predconf._fit.likelihood import Information, Likelihood
+from predconf._inference.concordance import ordered_pairs
+from predconf._outcomes.links import LINKS
+from predconf._storage import Storable
+
+#: The features that only some outcomes have, each with what to do without it.
+OPTIONAL_FEATURES = {
+    "offset": "",
+    "event=": "It is for binary outcomes.",
+    "horizon=": "It is for survival outcomes.",
+    "prevalence=": "It is for binary outcomes.",
+    "threshold=": "It is for binary outcomes, and for survival outcomes with a horizon.",
+    "strata()": "Write its variable as a plain term, or use coxph or clogit.",
+    "to_statsmodels()": "Use params, bse and predict().",
+    "to_pygam()": "Use to_statsmodels(), or params and predict().",
+    'plot("scale")': 'Use plot("residuals").',
+    'plot("qq")': 'Use plot("residuals").',
+    "measurement_error()": "It is for linear and logistic models. Use robustness().",
+}
+
+
+@dataclass(frozen=True)
+class Family(Storable, kind="family"):
+    """What the user chose. `registry.choose_family` makes one."""
+
+    name: str
+    link: str
+    event: Any = None
+    theta: float | None = None  # of a negative binomial, where it is not estimated
+    proportions: bool = True  # whether a binomial outcome may be a share of trials
+
+
+class OwnCoefficients(NamedTuple):
+    """Parameters that the likelihood fits by itself for each eta, such as thresholds."""
+
+    names: list[str]
+    estimates: Array
+    slopes: Array  # (k, n): how each moves with eta
+    variances: Array  # at a fixed eta
+    contributions: Array  # (k, n): each row's part of their error, at a fixed eta
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Outcome(Likelihood):
+    """One class for each kind: it reads the left side, and owns its likelihood and its words."""
+
+    family: Family
+    name: str
+    #: The labels of a nominal outcome. Of two classes, the event is the last.
+    classes: list[Any] = field(default_factory=list)
+
+    links: ClassVar[tuple[str, ...]]  # the default comes first
+    #: Which of `OPTIONAL_FEATURES` it has.
+    supports: ClassVar[frozenset[str]] = frozenset()
+    #: "continuous", "binary", "classes", "ordinal", "survival" or "matched". It picks the measures.
+    measured_as: ClassVar[str] = "continuous"
+    #: The name of the check that an effect is the same all along the outcome's scale, if it has one.
+    proportionality: ClassVar[str] = ""
+    scale_axis: ClassVar[str] = ""  # that scale, in words
+
+    @classmethod
+    @abstractmethod
+    def read(cls, design: Design, family: Family) -> Self:
+        """From the left side of the formula, with an error for values that do not suit."""
+
+    def has(self, feature: str) -> bool:
+        return feature in self.supports
+
+    def require(self, feature: str) -> None:
+        if not self.has(feature):
+            raise PredconfError(
+                f"The {self.model_name} model has no {feature}. {OPTIONAL_FEATURES[feature]}".strip()
+            )
+
+    @property
+    def default_covariance(self) -> str:
+        return "nonrobust"
+
+    @property
+    def has_trials(self) -> bool:
+        """Whether the weights are numbers of trials, of which the outcome is a share."""
+        return False
+
+    # How observations become the rows and columns that are fitted.
+
+    @property
+    def observed(self) -> Array:
+        """One number for each observation: its value, its class's code, or its time."""
+        return self.y
+
+    @property
+    def for_regressor(self) -> Array:
+        """The numbers that a scikit-learn regressor is trained on. They rise with eta."""
+        return self.observed
+
+    @property
+    def for_estimator(self) -> Array:
+        """What an estimator that is neither a regressor nor a classifier is trained on."""
+        return self.observed
+
+    @property
+    def balanced_on(self) -> Array | None:
+        """The codes that folds are stratified by."""
+        return self.observed.astype(int) if self.classes else None
+
+    @property
+    def observation_weights(self) -> Array | None:
+        return None if self.weights is None else self.weights[..., :: self.depth]
+
+    @property
+    def levels(self) -> Grouping | None:
+        """Fitted rows that share an intercept of no interest. With None, a factor is absorbed."""
+        return None
+
+    @property
+    def units(self) -> Grouping | None:
+        """Fitted rows whose scores depend on each other, so that they count as one."""
+        return None
+
+    @property
+    def matched_sets(self) -> Grouping | None:
+        """Observations that were sampled together. Folds and resamples must keep them whole."""
+        return None
+
+    @property
+    def class_contrasts(self) -> Array:
+        """(columns, depth): the fitted columns that each column of the design becomes."""
+        return np.ones((1, 1))
+
+    @property
+    def against_reference(self) -> Array:
+        """From the fitted columns of one design column to the coefficients that are reported."""
+        contrasts = self.class_contrasts
+        return (contrasts[:, 1:] - contrasts[:, :1]).T if self.depth > 1 else contrasts
+
+    def per_row(self, values: Array) -> Array:
+        """(..., observations) to (..., fitted rows)."""
+        return values if self.depth == 1 else np.repeat(values, self.depth, axis=-1)
+
+    def rows_of(self, observations: Array) -> Array:
+        rows = observations[..., None] * self.depth + np.arange(self.depth)
+        return rows.reshape(*observations.shape[:-1], -1)
+
+    def stack(self, columns: Array) -> Array:
+        """(..., p, observations) to (..., columns, rows) of the model that is fitted."""
+        return columns
+
+    def check_complete(self) -> None:
+        """Refuse rows, such as a group's, on which the model cannot mean what it does on all."""
+        if self.constant:
+            raise PredconfError(
+                f"The outcome {self.name} is constant in the {len(self.observed):,} rows used."
+            )
+
+    # What a fit gives.
+
+    @abstractmethod
+    def predicted(self, eta: Array, information: Information) -> Array:
+        """On the outcome's scale, for each observation. eta includes any offset."""
+
+    def origins(self, fit: Fit, levels: Array) -> Array | float:
+        """The eta that `predicted` is relative to, for rows in these levels of the fit."""
+        return 0.0
+
+    def risk_by(self, fitted: Array, horizon: float, eta: Array, levels: Array) -> Array:
+        """The probability of an event by `horizon`, for rows with this eta in these levels.
+
+        `fitted` is the eta of a fit to the outcome's own rows. Both may be a batch.
+        """
+        raise NotImplementedError
+
+    def adjusted(self, deviances: Array, residual_dfs: Array) -> Array:
+        """Deviances that allow for the coefficients which were fitted."""
+        return deviances / residual_dfs
+
+    @property
+    def predicted_columns(self) -> list[Any] | None:
+        """The labels of the columns of `predicted`, where it has several."""
+        return None
+
+    def labelled(self, values: Array, index: pd.Index) -> Any:
+        if self.predicted_columns is None:
+            return pd.Series(values, index)
+        return pd.DataFrame(values, index, self.predicted_columns)
+
+    def residuals(self, fit: Fit) -> Array:
+        """In the shape of `predicted`."""
+        predicted = self.predicted(self.with_offset(fit.eta), fit.information)
+        return self.y.reshape(predicted.shape) - predicted
+
+    @abstractmethod
+    def expected(self, fit: Fit) -> Array:
+        """What the fit expects `y` to be, in each fitted row."""
+
+    def position(self, fit: Fit) -> Array:
+        """What residuals are drawn against. `expected_name` labels it."""
+        return self.expected(fit)
+
+    @abstractmethod
+    def log_likelihood(self, fit: Fit) -> float: ...
+
+    def usual_deviance(self, fit: Fit) -> float:
+        """As other software reports it, where that is not what the fitter minimised."""
+        return float(fit.deviance)
+
+    def extras(self, fit: Fit) -> dict[str, float]:
+        """Parameters that are no coefficients, such as θ."""
+        return {}
+
+    def parameters(self, fit: Fit) -> float:
+        """How many the model has, as the AIC counts them."""
+        return fit.edf - (0 if self.levels is None else self.levels.size)
+
+    def concordance(self, scores: Array) -> Array:
+        """The share of comparable pairs that (batch, n) scores order rightly."""
+        ranks = np.unique(self.y, return_inverse=True)[1]
+        weights = np.ones(len(ranks)) if self.weights is None else self.weights
+        sets = self.matched_sets
+        # A matched set's weight counts its pairs once, where two rows' weights multiply.
+        lower = weights if sets is None else np.ones(len(ranks))
+        return np.divide(*ordered_pairs(scores, ranks, weights, lower, sets and sets.codes))
+
+    def cases_and_controls(self, horizon: float | None = None) -> tuple[Array, Array]:
+        """Each row's weight as one who has the event, and as one who does not."""
+        weights = 1.0 if self.weights is None else self.weights
+        return weights * self.y, weights * (1 - self.y)
+
+    def linked(self, means: Array) -> Array:
+        """Predicted means on the scale of eta."""
+        return LINKS[self.family.link].forward(means)
+
+    def one_class(self, code: int) -> Outcome:
+        """Of several classes: this one against all the others."""
+        raise NotImplementedError
+
+    def until(self, horizon: float) -> Outcome:
+        """Of times: with those after `horizon` censored, and with one baseline for all rows."""
+        raise NotImplementedError
+
+    def residual_df(self, fit: Fit) -> float:
+        return fit.space.nobs - fit.edf
+
+    def complete_data_df(self, fit: Fit) -> float:
+        """For Barnard and Rubin's degrees of freedom, as R's mice takes them."""
+        return len(self.observed) - self.parameters(fit)
+
+    def statsmodels_model(self, exog: pd.DataFrame) -> Any:
+        """The unfitted model. statsmodels loads on first use, as it is slow to import."""
+        raise NotImplementedError
+
+    def own_coefficients(self, fit: Fit) -> OwnCoefficients | None:
+        return None
+
+    def informative_events(self, fit: Fit) -> float:
+        """How many events there are to inform the parameters, where few would bias the test."""
+        return np.inf
+
+    def overdispersion(self, fit: Fit) -> tuple[float, str] | None:
+        """A z for more variance than the family allows, and the family that allows it."""
+        return None
+
+    def probability_limits(self, fit: Fit) -> tuple[Array, Array] | None:
+        """The fitted probability of an outcome below, and up to, each observation's."""
+        return None
+
+    def with_trends(self, fit: Fit, steady: Array, varying: Array) -> tuple[Array, Array]:
+        """For `proportionality`: the score and information of two sets of (k, n) columns.
+
+        The effect of the `varying` ones grows along the outcome's scale.
+        """
+        raise NotImplementedError
+
+    def doubts(self, design: Design) -> list[Finding]:
+        """Reasons to doubt that this kind of model suits the data."""
+        return []
+
+    def remarks(self, design: Design) -> list[Finding]:
+        """What a reader of the partition should know about this outcome."""
+        return []
+
+    # Its words.
+
+    @property
+    def model_name(self) -> str:
+        return f"{self.family.name} ({self.family.link} link)"
+
+    @property
+    def symbol(self) -> str:
+        return "D²"
+
+    @property
+    def variation(self) -> str:
+        """What the partition splits."""
+        return "deviance"
+
+    @property
+    def target(self) -> str:
+        """What a positive effect makes higher or more likely."""
+        return self.name
+
+    @property
+    def scale_name(self) -> str:
+        """What eta is."""
+        link = self.family.link
+        return self.target if link == "identity" else f"{link} of mean {self.target}"
+
+    @property
+    def ratio_name(self) -> str:
+        """What the exponential of a coefficient is, where it has a name."""
+        return ""
+
+    @property
+    def residual_name(self) -> str:
+        """Of `y` less `expected`, where plots show that rather than standardised residuals."""
+        return ""
+
+    @property
+    def expected_name(self) -> str:
+        return "Fitted value"
+
+    def describe(self, fit: Fit | None) -> str:
+        """A sentence for the summary, on how the outcome was read."""
+        return ""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LikelihoodShares(Outcome):
+    """An outcome whose deviance is no share of anything, so its R² comes from likelihood ratios.
+
+    A model leaves exp(-LR / size) unexplained. For a normal outcome that is exactly 1 - R².
+    """
+
+    @property
+    @abstractmethod
+    def size(self) -> Array:
+        """How many rows or events the likelihood ratio is spread over."""
+
+    def share_left(self, deviance: Array, null: Array) -> Array:
+        return np.exp((deviance - null) / self.size)
+
+    def share_removed(self, drop: Array, before: Array) -> Array:
+        return -np.expm1(-drop / self.size)
+
+    def adjusted(self, deviances: Array, residual_dfs: Array) -> Array:
+        return deviances - residual_dfs
+
+    @property
+    def variation(self) -> str:
+        return "randomness"

@@ -1,0 +1,188 @@
+"""Two classes, or the share of trials that succeeded."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from predconf._base import Array, PredconfError
+from predconf._design.design import Design
+from predconf._design.formula import spell
+from predconf._design.values import Factor, Numeric, RandomIntercept
+from predconf._design.variants import source_of, with_confounds
+from predconf._findings import Finding, found
+from predconf._fit.irls import Fit
+from predconf._fit.likelihood import Information
+from predconf._outcomes import reading
+from predconf._outcomes.base import Family
+from predconf._outcomes.counts import excess_variance
+from predconf._outcomes.glm import GLM_FEATURES, GeneralizedLinear
+from predconf._outcomes.links import RowTerms, binomial_terms
+
+_FEATURES = GLM_FEATURES | {"event=", "prevalence=", "threshold="}
+_MOST_IN_A_SET = 20  # on average; larger levels bear an intercept each without much bias
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Binomial(GeneralizedLinear):
+    """Without `classes`, y is a share and the weights are numbers of trials."""
+
+    links = ("logit", "probit", "cloglog")
+    peer_names = ("Binomial", "binomial")
+    supports = _FEATURES | {"to_pygam()"}
+    measured_as = "binary"
+
+    @classmethod
+    def read(cls, design: Design, family: Family) -> Self:
+        value = reading.left_side(design)
+        if isinstance(value, Numeric) and len(value.columns) == 2:
+            return cls._from_counts(value.columns, design, family)
+        value = reading.single_column(design)
+        if isinstance(value, Numeric) and family.proportions and family.event is None:
+            y = value.columns[0]
+            if y.min() >= 0 and y.max() <= 1 and np.any(y * (1 - y)):
+                return cls.of(y, design, family)._with_whole_successes()
+        y, classes = reading.events(design, family.event)
+        return replace(cls.of(y, design, family), classes=classes)
+
+    @classmethod
+    def _from_counts(cls, counts: Array, design: Design, family: Family) -> Self:
+        trials, name = counts.sum(axis=0), design.outcome_name
+        if family.event is not None:
+            raise PredconfError(f"The first column of {name} counts the events, so drop event=.")
+        if counts.min() < 0 or trials.min() == 0:
+            raise PredconfError(
+                f"{name} must count successes and failures: none below 0, and a trial or more in "
+                "each row. Correct or drop the other rows."
+            )
+        outcome = cls.of(counts[0] / trials, design, family)
+        outcome.check_complete()
+        replace(outcome, weights=trials)._with_whole_successes()
+        return replace(outcome, weights=trials * outcome.prior_weights)
+
+    def _with_whole_successes(self) -> Self:
+        y, successes = self.y, self.y * self.prior_weights
+        if self.known_scale and np.any(fractional := np.abs(successes - successes.round()) > 0.01):
+            raise PredconfError(
+                f"The outcome {self.name} holds fractions such as {y[fractional][0]:g}. Give the "
+                'numbers of trials as weights=, use family="quasibinomial", or drop those rows.'
+            )
+        return self
+
+    def has(self, feature: str) -> bool:
+        logistic = self.family.link == "logit"
+        return super().has(feature) or (feature == "measurement_error()" and logistic)
+
+    @property
+    def has_trials(self) -> bool:
+        return not self.classes and self.weights is not None
+
+    def row_terms(self, y: Array, eta: Array) -> RowTerms:
+        return binomial_terms(y, eta, self.family.link)
+
+    @cached_property
+    def categorical(self) -> bool:
+        return not np.any(self.y * (1 - self.y))
+
+    @cached_property
+    def saturated_deviance(self) -> Array | float:
+        if self.categorical:
+            return 0.0
+        return -2 * self.total(special.entr(self.y) + special.entr(1 - self.y))
+
+    def weight_slope(self, eta: Array, information: Information) -> Array:
+        if self.family.link == "logit":
+            return -np.tanh(self.with_offset(eta) / 2)
+        return super().weight_slope(eta, information)
+
+    def log_likelihood(self, fit: Fit) -> float:
+        if not self.known_scale:
+            return np.nan
+        trials, successes = self.prior_weights, self.y * self.prior_weights
+        ways = -np.log1p(trials) - special.betaln(successes + 1, trials - successes + 1)
+        return float(ways.sum() + (self.saturated_deviance - fit.deviance) / 2)
+
+    def informative_events(self, fit: Fit) -> float:
+        """Rows that the fit classifies with certainty count as no events."""
+        mean = self.expected(fit)
+        return float(min(map(self.total, (self.y, 1 - self.y, 2 * mean * (1 - mean)))))
+
+    def overdispersion(self, fit: Fit) -> tuple[float, str] | None:
+        if self.categorical or not self.known_scale:
+            return None
+        trials, mean = self.prior_weights, self.expected(fit)
+        error, variance = trials * (self.y - mean), trials * mean * (1 - mean)
+        excess = error**2 - (1 - 2 * mean) * error - (1 - fit.leverage) * variance
+        return excess_variance(excess, variance, np.maximum(1 - 1 / trials, 0)), "quasibinomial"
+
+    def probability_limits(self, fit: Fit) -> tuple[Array, Array] | None:
+        trials = np.ones(len(self.y)) if self.classes else self.prior_weights.round()
+        count, mean = (self.y * trials).round(), self.expected(fit)
+        below, upto = (special.bdtr(k, trials.astype(int), mean) for k in (count - 1, count))
+        return (np.where(count > 0, below, 0), upto) if self.known_scale else None
+
+    def doubts(self, design: Design) -> list[Finding]:
+        doubts = reading.event_order_doubts(design, self.family.event, self.classes)
+        for term in design.confound_terms if self.classes else ():
+            value = design.values[term[0]]
+            factor = value.factor if isinstance(value, RandomIntercept) else value
+            if len(term) == 1 and isinstance(factor, Factor) and self._are_matched_sets(factor):
+                strata = f"strata({', '.join(map(spell, design.variables_of(term)))})"
+                others = [source_of(design, x) for x in design.confound_terms if x != term]
+                formula = with_confounds(design, [*others, strata])
+                remedy = {"formula": formula, "family": "clogit"}
+                doubts.append(found("matched_sets", term=design.formula.label(term), remedy=remedy))
+        return doubts
+
+    def _are_matched_sets(self, factor: Factor) -> bool:
+        """Small levels that hold both a case and a control far more often than chance allows."""
+        if len(factor.levels) * _MOST_IN_A_SET < len(self.y):
+            return False
+        sizes, cases = np.bincount(factor.codes), np.bincount(factor.codes, self.y)
+        mixed, rate = (cases > 0) & (cases < sizes), self.y.mean()
+        chance = 1 - rate**sizes - (1 - rate) ** sizes
+        error = np.sqrt(np.sum(chance * (1 - chance)))
+        return bool(mixed[sizes > 1].mean() > 0.9 and np.sum(mixed - chance) > 3 * error)
+
+    def remarks(self, design: Design) -> list[Finding]:
+        return [found("grouped_rows")] * self.has_trials
+
+    @property
+    def model_name(self) -> str:
+        return (
+            "logistic" if self.known_scale and self.family.link == "logit" else super().model_name
+        )
+
+    @property
+    def target(self) -> str:
+        return f"{self.name} = {self.classes[1]}" if self.classes else self.name
+
+    @property
+    def scale_name(self) -> str:
+        return f"log odds of {self.target}" if self.family.link == "logit" else super().scale_name
+
+    @property
+    def ratio_name(self) -> str:
+        return "odds ratio" if self.family.link == "logit" else ""
+
+    @property
+    def residual_name(self) -> str:
+        # Pearson residuals of a rare class are so large that they would hide the means.
+        return "Outcome less fitted probability" if self.classes else ""
+
+    @property
+    def expected_name(self) -> str:
+        return "Fitted probability" if self.classes else "Fitted value"
+
+    def describe(self, fit: Fit | None) -> str:
+        return f"Event: {self.target} ({int(self.y.sum()):,} rows)." if self.classes else ""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class QuasiBinomial(Binomial):
+    known_scale = False
+    supports = _FEATURES

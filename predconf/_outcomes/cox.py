@@ -1,0 +1,345 @@
+"""Times to an event: Cox's partial likelihood, with Efron's rule for ties."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array, PredconfError
+from predconf._design.design import Design
+from predconf._design.values import Survival
+from predconf._findings import Finding, found
+from predconf._fit.grouping import Grouping
+from predconf._fit.irls import Fit
+from predconf._fit.likelihood import TINY, CoupledInformation, Information, Slopes
+from predconf._inference.concordance import ordered_pairs
+from predconf._outcomes import reading
+from predconf._outcomes.base import Family, LikelihoodShares
+from predconf._outcomes.risk_sets import RiskSets
+
+
+class _Hazards(CoupledInformation):
+    """Each event is compared with its risk set, less a fraction of the events that it ties with.
+
+    `shares` are the events' weights and `totals` the risk that each is compared with.
+    """
+
+    def __init__(self, outcome: Cox, risk: Array, shares: Array, totals: Array) -> None:
+        self._outcome, self._sets = outcome, outcome.risk_sets
+        self.risk, self.shares, self.totals = risk, shares, totals
+        self.hazards = self._by_slot(shares / totals, 2)
+        self.expected = risk * self._sets.spread(*self.hazards)
+        super().__init__(np.maximum(self.expected, TINY))
+
+    def _by_slot(self, values: Array, powers: int) -> list[Array]:
+        """Each slot's sums of the events' values, times rising powers of their fractions."""
+        events, fractions = self._sets.events, self._outcome.ties[1]
+        return [events.sum((values * fractions**k)[..., None, :])[..., 0, :] for k in range(powers)]
+
+    @cached_property
+    def _squared_hazards(self) -> list[Array]:
+        return [x[..., None, :] for x in self._by_slot(self.shares / self.totals**2, 3)]
+
+    def _pulls(self, at_risk: Array, at_event: Array) -> tuple[Array, Array]:
+        """From a column's sums, its means in the risk sets, weighted by their hazards."""
+        plain, once, twice = self._squared_hazards
+        return plain * at_risk - once * at_event, once * at_risk - twice * at_event
+
+    def apply(self, values: Array) -> Array:
+        means = self._sets.spread(*self._pulls(*self._sets.sums(values, self.risk)))
+        return self.expected[..., None, :] * values - self.risk[..., None, :] * means
+
+    def cross(self, columns: Array) -> Array:
+        at_risk, at_event = self._sets.sums(columns, self.risk)
+        first, second = self._pulls(at_risk, at_event)
+        whole = (columns * self.expected[..., None, :]) @ columns.mT
+        return whole - first @ at_risk.mT + second @ at_event.mT
+
+    def contributions(self, values: Array, score: Array) -> Array:
+        """The score residuals of Lin and Wei."""
+        sets, died = self._sets, self._outcome.event_weights
+        at_risk, at_event = sets.sums(values, self.risk)
+        means = self.hazards[0] * at_risk - self.hazards[1] * at_event
+        means /= np.maximum(sets.of_events(died), TINY)
+        spread = self.risk * sets.spread(*self._pulls(at_risk, at_event))
+        return values * score - died * means[..., sets.exits] + spread
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Cox(LikelihoodShares):
+    """y is 1 where the row ends in an event. A higher eta means an earlier event."""
+
+    stop: Array
+    start: Array | None
+    strata: Array
+    # Sorting the times is slow, so resamples of the same rows share it.
+    sorted_times: list[RiskSets] = field(default_factory=list)
+
+    row_fields = ("y", "weights", "offset", "stop", "start", "strata")
+    links = ("log",)
+    supports = frozenset({"offset", "horizon=", "strata()", "to_statsmodels()"})
+    measured_as = "survival"
+    proportionality, scale_axis = "proportional_hazards", "the follow-up"
+
+    @classmethod
+    def read(cls, design: Design, family: Family) -> Self:
+        value, name = reading.left_side(design), design.outcome_name
+        if not isinstance(value, Survival):
+            raise PredconfError(
+                f"A Cox model needs Surv(time, event) to the left of ~, and has {name}."
+            )
+        outcome = cls(
+            y=value.event,
+            stop=value.stop,
+            start=value.start,
+            strata=np.zeros(design.nobs, np.intp) if design.strata is None else design.strata.codes,
+            weights=design.weights,
+            offset=design.offset,
+            family=family,
+            name=name,
+        )
+        outcome.check_complete()
+        return outcome
+
+    def take(self, rows: Array) -> Self:
+        return replace(super().take(rows), sorted_times=[])
+
+    @property
+    def risk_sets(self) -> RiskSets:
+        if not self.sorted_times:
+            self.sorted_times.append(RiskSets(self.start, self.stop, self.y, self.levels))
+        return self.sorted_times[0]
+
+    @cached_property
+    def levels(self) -> Grouping:
+        return Grouping.of(self.strata) if self.strata.any() else Grouping.single(len(self.y))
+
+    @property
+    def observed(self) -> Array:
+        return self.stop
+
+    @property
+    def for_regressor(self) -> Array:
+        """Martingale residuals: each row's events, less what its time at risk would give."""
+        return self.evaluate(np.zeros(len(self.y))).score
+
+    @property
+    def for_estimator(self) -> Array:
+        """The structured array of events and times that scikit-survival's estimators take."""
+        fields = {"event": self.y > 0, "time": self.stop}
+        if self.start is not None:
+            fields["start"] = self.start
+        return np.asarray(np.rec.fromarrays(list(fields.values()), names=list(fields)))
+
+    @property
+    def balanced_on(self) -> Array:
+        return self.y.astype(int)
+
+    @property
+    def default_covariance(self) -> str:
+        """As in R, weights that cannot be counts of rows make the errors robust."""
+        whole = self.weights is None or np.all(self.weights == np.round(self.weights))
+        return "nonrobust" if whole else "HC0"
+
+    def complete_data_df(self, fit: Fit) -> float:
+        return max(self.y.sum() - self.parameters(fit), 1)
+
+    @cached_property
+    def event_weights(self) -> Array:
+        return self.y if self.weights is None else self.y * self.weights
+
+    @property
+    def size(self) -> Array:
+        return self.event_weights.sum(axis=-1)
+
+    @property
+    def constant(self) -> bool:
+        if not self.y.any():
+            return True
+        at_risk, at_event = self.risk_sets.sums(np.ones((1, len(self.y))))
+        return not np.any((at_event > 0) & (at_risk > at_event))
+
+    def check_complete(self) -> None:
+        if not self.y.any():
+            raise PredconfError(
+                f"{self.name} has no events in the {len(self.y):,} rows used: every time is "
+                "censored. Check how the event is coded."
+            )
+        if self.constant:
+            raise PredconfError(
+                f"No event in {self.name} has another row at risk that outlives it, so there is "
+                "nothing to compare. Check the times and the strata."
+            )
+
+    @cached_property
+    def ties(self) -> tuple[Array, Array, Array]:
+        """Each event's weight, the fraction of its ties that it leaves out, and the best loglik.
+
+        Tied events share their mean weight. A row that a resample lacks is no tie.
+        """
+        sets = self.risk_sets
+        count = sets.events.expand(sets.of_events(1.0 * (self.event_weights > 0)))
+        total = sets.events.expand(sets.of_events(self.event_weights))
+        present, count = sets.tie_ranks < count, np.maximum(count, 1)
+        shares, fractions = present * total / count, present * sets.tie_ranks / count
+        best = -np.vecdot(shares, np.log(np.maximum((1 - fractions) * total, TINY)))
+        return shares, fractions, best
+
+    def evaluate(self, eta: Array, near: Information | None = None) -> Slopes:
+        sets, (shares, fractions, best) = self.risk_sets, self.ties
+        with np.errstate(all="ignore"):
+            eta = self.with_offset(eta)
+            eta = eta - eta.max(axis=-1, keepdims=True)
+            risk = np.exp(eta) if self.weights is None else np.exp(eta) * self.weights
+            at_risk, at_event = (
+                sets.events.expand(x[..., 0, :]) for x in sets.sums(risk[..., None, :])
+            )
+            totals = np.where(shares > 0, at_risk - fractions * at_event, 1.0)
+            # A risk set that underflows makes the deviance NaN, so the step is shortened.
+            totals = np.where(totals > TINY, totals, np.nan)
+            likelihood = np.vecdot(self.event_weights, eta) - np.vecdot(shares, np.log(totals))
+            hazards = _Hazards(self, risk, shares, totals)
+        return Slopes(2 * (best - likelihood), self.event_weights - hazards.expected, hazards)
+
+    def cumulative_hazards(self, eta: Array, horizon: float) -> Array:
+        """(..., strata): each baseline's hazard up to `horizon`, for a row whose eta is 0.
+
+        eta is that of a fit to these rows, without the offset. It and the weights may be a batch.
+        """
+        hazards, sets = self.evaluate(eta).information, self.risk_sets
+        assert isinstance(hazards, _Hazards)
+        steps = hazards.hazards[0] * (sets.times <= horizon)
+        scale = np.exp(-self.with_offset(eta).max(axis=-1, keepdims=True))
+        return sets.strata.sum(steps[..., None, :])[..., 0, :] * scale
+
+    def risk_by(self, fitted: Array, horizon: float, eta: Array, levels: Array) -> Array:
+        baselines = self.cumulative_hazards(fitted, horizon)
+        with np.errstate(over="ignore"):
+            return -np.expm1(-baselines[..., levels] * np.exp(eta))
+
+    def concordance(self, scores: Array) -> Array:
+        """Harrell's: an event is compared with each row that is at risk and outlives it."""
+        sets, count = self.risk_sets, len(self.y)
+        weights = np.ones(count) if self.weights is None else self.weights
+        strata = self.levels.codes if self.levels.size > 1 else None
+        # Higher ranks are earlier, and an event comes before the rows censored in its slot.
+        ranks = 2 * (sets.size - sets.exits) + self.y.astype(np.intp)
+        pairs = np.array(ordered_pairs(scores, ranks, self.event_weights, weights, strata))
+        if sets.entries is not None:  # less the rows that had not yet entered
+            ranks = np.append(ranks, 2 * (sets.size - sets.entries.codes) + 1)
+            scores, none = np.concatenate([scores, scores], axis=-1), 0 * weights
+            upper, lower = (
+                np.concatenate(x, -1) for x in ([self.event_weights, none], [none, weights])
+            )
+            strata = None if strata is None else np.tile(strata, 2)
+            pairs -= ordered_pairs(scores, ranks, upper, lower, strata)
+        return pairs[0] / pairs[1]
+
+    def cases_and_controls(self, horizon: float | None = None) -> tuple[Array, Array]:
+        """Weighted by the inverse chance of being uncensored, from Kaplan and Meier's curve."""
+        if self.start is not None:
+            raise PredconfError("horizon= needs one row for each person, as in Surv(time, event).")
+        assert horizon is not None
+        weights = np.ones(len(self.y)) if self.weights is None else self.weights
+        times, codes = np.unique(self.stop, return_inverse=True)
+        both = np.stack([weights, weights * (1 - self.y)], axis=-2)
+        leaving, censored = np.moveaxis(Grouping(codes, len(times)).sum(both), -2, 0)
+        later = leaving.sum(axis=-1, keepdims=True) - np.cumsum(leaving, axis=-1)
+        stays = np.maximum(later, TINY) / np.maximum(later + censored, TINY)
+        before = np.cumprod(stays, axis=-1) / stays
+        at_horizon = np.prod(stays[..., times <= horizon], axis=-1, keepdims=True)
+        cases = weights * self.y * (self.stop <= horizon) / np.maximum(before[..., codes], TINY)
+        return cases, weights * (self.stop > horizon) / np.maximum(at_horizon, TINY)
+
+    def until(self, horizon: float) -> Self:
+        events = self.y * (self.stop <= horizon)
+        return replace(self, y=events, strata=0 * self.strata, sorted_times=[])
+
+    def origins(self, fit: Fit, levels: Array) -> Array:
+        return self.levels.mean(self.with_offset(fit.eta))[levels]
+
+    def predicted(self, eta: Array, information: Information) -> Array:
+        return np.exp(eta)
+
+    def expected(self, fit: Fit) -> Array:
+        return self.y - self.residuals(fit)
+
+    def residuals(self, fit: Fit) -> Array:
+        return fit.score if self.weights is None else fit.score / self.weights
+
+    def log_likelihood(self, fit: Fit) -> float:
+        return float(self.ties[2] - fit.deviance / 2)
+
+    def usual_deviance(self, fit: Fit) -> float:
+        return -2 * self.log_likelihood(fit)
+
+    def informative_events(self, fit: Fit) -> float:
+        return float(self.y.sum())
+
+    def with_trends(self, fit: Fit, steady: Array, varying: Array) -> tuple[Array, Array]:
+        """The trend is in the rank of the event's time, as in Grambsch and Therneau's test."""
+        hazards, sets = fit.information, self.risk_sets
+        assert isinstance(hazards, _Hazards)
+        times = np.sort(self.stop[self.y > 0])
+        middle = np.searchsorted(times, sets.times) + np.searchsorted(times, sets.times, "right")
+        trend = middle / len(times) - 1
+        once, twice = (
+            _Hazards(
+                self, hazards.risk, hazards.shares * trend[sets.events.codes] ** k, hazards.totals
+            )
+            for k in (1, 2)
+        )
+        score = varying @ (self.event_weights * trend[sets.exits] - once.expected)
+        mixed = once.apply(varying) @ steady.T
+        information = np.block([[hazards.cross(steady), mixed.T], [mixed, twice.cross(varying)]])
+        return np.append(steady @ fit.score, score), information
+
+    def statsmodels_model(self, exog: pd.DataFrame) -> Any:
+        from statsmodels.duration.hazard_regression import PHReg
+
+        # statsmodels counts a row as at risk at its own start, and R only after it.
+        entry = None if self.start is None else np.nextafter(self.start, np.inf)
+        return PHReg(self.stop, exog, self.y, entry, self.strata, self.offset, ties="efron")
+
+    def remarks(self, design: Design) -> list[Finding]:
+        return [found("explained_randomness")]
+
+    @property
+    def model_name(self) -> str:
+        return "Cox"
+
+    @property
+    def symbol(self) -> str:
+        return "ρ²"
+
+    @property
+    def target(self) -> str:
+        return "hazard"
+
+    @property
+    def scale_name(self) -> str:
+        return "log hazard"
+
+    @property
+    def ratio_name(self) -> str:
+        return "hazard ratio"
+
+    @property
+    def residual_name(self) -> str:
+        return "Martingale residual"
+
+    @property
+    def expected_name(self) -> str:
+        return "Log hazard ratio"
+
+    def position(self, fit: Fit) -> Array:
+        # The expected events grow with a row's own time, so residuals always fall along them.
+        return fit.eta - fit.eta.mean()
+
+    def describe(self, fit: Fit | None) -> str:
+        strata = f" Strata: {self.levels.size:,}." * (self.levels.size > 1)
+        return f"Events: {int(self.y.sum()):,}, with ties by Efron's rule.{strata}"

@@ -1,0 +1,202 @@
+"""Generalised linear models: what they share, and those of a measured quantity."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+from predconf._base import Array, PredconfError
+from predconf._design.design import Design
+from predconf._fit.irls import Fit
+from predconf._fit.likelihood import Information, Slopes
+from predconf._outcomes import reading
+from predconf._outcomes.base import Family, Outcome
+from predconf._outcomes.links import LINKS, Link, RowTerms
+
+_CACHED_ROWS = 8192  # so that the temporary arrays stay in the processor's cache
+GLM_FEATURES = frozenset({"offset", "to_statsmodels()", 'plot("scale")', 'plot("qq")'})
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GeneralizedLinear(Outcome):
+    supports: ClassVar[frozenset[str]] = GLM_FEATURES | {"to_pygam()"}
+    #: The distribution's name in statsmodels and in pygam.
+    peer_names: ClassVar[tuple[str, str]]
+
+    @classmethod
+    def of(cls, y: Array, design: Design, family: Family) -> Self:
+        name = design.outcome_name
+        return cls(y=y, weights=design.weights, offset=design.offset, family=family, name=name)
+
+    @abstractmethod
+    def row_terms(self, y: Array, eta: Array) -> RowTerms:
+        """Before prior weights. An invalid mean has deviance NaN."""
+
+    def terms_from(
+        self, y: Array, mean: Array, deviance: Array, variance: Array | float
+    ) -> RowTerms:
+        assert self.link.slope is not None
+        slope = self.link.slope(mean)
+        ratio = slope / variance
+        return deviance, (y - mean) * ratio, slope * ratio
+
+    @property
+    def link(self) -> Link:
+        return LINKS[self.family.link]
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.link.rises else -1
+
+    @property
+    def categorical(self) -> bool:
+        return False
+
+    def evaluate(self, eta: Array, near: Information | None = None) -> Slopes:
+        with np.errstate(all="ignore"):
+            if len(self.y) <= _CACHED_ROWS:
+                deviance, score, weight = self._weighted_terms(eta, slice(None))
+                return Slopes(deviance + self.saturated_deviance, score, Information(weight))
+            shape = np.broadcast(eta, self.y if self.weights is None else self.weights).shape
+            deviances, score, weight = [], np.empty(shape), np.empty(shape)
+            for start in range(0, len(self.y), _CACHED_ROWS):
+                rows = slice(start, start + _CACHED_ROWS)
+                deviance, score[..., rows], weight[..., rows] = self._weighted_terms(eta, rows)
+                deviances.append(deviance)
+        total = np.sum(deviances, axis=0) + self.saturated_deviance
+        return Slopes(total, score, Information(weight))
+
+    def _weighted_terms(self, eta: Array, rows: slice) -> RowTerms:
+        eta = eta[..., rows] if self.offset is None else eta[..., rows] + self.offset[rows]
+        deviance, score, weight = self.row_terms(self.y[rows], eta)
+        if self.weights is None:
+            return deviance.sum(axis=-1), score, weight
+        prior = self.weights[..., rows]
+        return np.vecdot(deviance, prior), score * prior, weight * prior
+
+    def weight_slope(self, eta: Array, information: Information) -> Array:
+        at = self.with_offset(eta)
+        step = 1e-5 * (np.abs(at) if self.link.needs_positive_eta else 1.0)
+        with np.errstate(all="ignore"):
+            above, below = (self.row_terms(np.ones(1), at + side * step)[2] for side in (1, -1))
+        return np.log(above / below) / (2 * step)
+
+    def starting_level(self) -> float:
+        offset = 0.0
+        if self.offset is not None:
+            low = self.link.needs_positive_eta and not self.linear
+            offset = float(self.offset.min() if low else self.offset.mean())
+        with np.errstate(all="ignore"):
+            return float(self.link.forward(np.average(self.y, weights=self.weights))) - offset
+
+    def mean(self, eta: Array) -> Array:
+        """eta excludes the offset."""
+        with np.errstate(over="ignore"):
+            return self.link.inverse(self.with_offset(eta))
+
+    def predicted(self, eta: Array, information: Information) -> Array:
+        with np.errstate(over="ignore"):
+            return self.link.inverse(eta)
+
+    def expected(self, fit: Fit) -> Array:
+        return self.mean(fit.eta)
+
+    @property
+    def prior_weights(self) -> Array:
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
+    def statsmodels_options(self, fit: Fit) -> dict[str, float]:
+        """What its family object needs beside the link."""
+        return {}
+
+    @property
+    def ratio_name(self) -> str:
+        return "ratio of means" if self.family.link == "log" else ""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Gaussian(GeneralizedLinear):
+    links = ("identity", "log", "inverse")
+    peer_names = ("Gaussian", "normal")
+    known_scale = discrete = False
+
+    @classmethod
+    def read(cls, design: Design, family: Family) -> Self:
+        outcome = cls.of(reading.numbers(design), design, family)
+        if not outcome.linear and outcome.y.mean() <= 0:
+            raise PredconfError(
+                f"The {family.link} link needs {outcome.name} to be positive on average."
+            )
+        return outcome
+
+    def has(self, feature: str) -> bool:
+        return super().has(feature) or (feature == "measurement_error()" and self.linear)
+
+    @property
+    def linear(self) -> bool:
+        return self.family.link == "identity"
+
+    def row_terms(self, y: Array, eta: Array) -> RowTerms:
+        mean = self.link.inverse(eta)
+        return self.terms_from(y, mean, (y - mean) ** 2, 1.0)
+
+    def evaluate(self, eta: Array, near: Information | None = None) -> Slopes:
+        if not self.linear:
+            return super().evaluate(eta)
+        with np.errstate(invalid="ignore", over="ignore"):
+            residual = self.y - self.with_offset(eta)
+            score = residual if self.weights is None else residual * self.weights
+            return Slopes(np.vecdot(score, residual), score, Information(self.weights))
+
+    def log_likelihood(self, fit: Fit) -> float:
+        nobs = len(self.y)
+        with np.errstate(divide="ignore"):
+            spread = np.log(2 * np.pi * fit.deviance / nobs)
+        return float(np.log(self.prior_weights).sum() - nobs * (spread + 1)) / 2
+
+    @property
+    def model_name(self) -> str:
+        return "linear" if self.linear else super().model_name
+
+    @property
+    def symbol(self) -> str:
+        return "R²" if self.linear else "D²"
+
+    @property
+    def variation(self) -> str:
+        return "variance" if self.linear else "deviance"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Gamma(GeneralizedLinear):
+    links = ("inverse", "log", "identity")
+    peer_names = ("Gamma", "gamma")
+    known_scale = discrete = False
+
+    @classmethod
+    def read(cls, design: Design, family: Family) -> Self:
+        y = reading.numbers(design)
+        if y.min() <= 0:
+            raise PredconfError(
+                f"A Gamma outcome must be positive, but {design.outcome_name} reaches {y.min():g}."
+            )
+        return cls.of(y, design, family)
+
+    def row_terms(self, y: Array, eta: Array) -> RowTerms:
+        mean = self.link.inverse(eta)
+        return self.terms_from(y, mean, 2 * ((y - mean) / mean - np.log(y / mean)), mean**2)
+
+    def log_likelihood(self, fit: Fit) -> float:
+        shape = self.prior_weights / fit.scale
+        scaled = shape * self.y / self.expected(fit)
+        return float(
+            np.sum(shape * np.log(scaled) - scaled - np.log(self.y) - special.gammaln(shape))
+        )
+
+    def probability_limits(self, fit: Fit) -> tuple[Array, Array]:
+        shape = self.prior_weights / max(fit.scale, 1e-300)
+        return (special.gammainc(shape, shape * self.y / self.expected(fit)),) * 2

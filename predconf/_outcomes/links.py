@@ -1,0 +1,66 @@
+"""Link functions, and the rows' terms of a binomial likelihood under each of its links."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from predconf._base import Array
+from predconf._fit.likelihood import TINY
+
+#: Each row's deviance, score and Fisher weight.
+RowTerms = tuple[Array, Array, Array]
+
+
+class Link(NamedTuple):
+    forward: Callable[[Array], Array]
+    inverse: Callable[[Array], Array]
+    slope: Callable[[Array], Array] | None = None  # of the mean in eta, given the mean
+    rises: bool = True
+    needs_positive_eta: bool = False
+
+
+LINKS = {
+    "identity": Link(lambda mu: mu, lambda eta: eta, np.ones_like, needs_positive_eta=True),
+    "log": Link(np.log, lambda eta: np.maximum(np.exp(eta), TINY), lambda mu: mu),
+    "inverse": Link(np.reciprocal, np.reciprocal, lambda mu: -(mu**2), False, True),
+    "sqrt": Link(
+        np.sqrt,
+        lambda eta: np.where(eta > 0, eta**2, np.nan),
+        lambda mu: 2 * np.sqrt(mu),
+        needs_positive_eta=True,
+    ),
+    "logit": Link(special.logit, special.expit),
+    "probit": Link(special.ndtri, special.ndtr),
+    "cloglog": Link(lambda mu: np.log(-np.log1p(-mu)), lambda eta: -np.expm1(-np.exp(eta))),
+}
+
+
+def binomial_terms(y: Array, eta: Array, link: str) -> RowTerms:
+    """The deviance leaves out the saturated term, which does not depend on eta."""
+    if link == "logit":
+        return _logit_terms(y, eta)
+    # On the log scale, so that neither tail rounds to 0 or 1.
+    if link == "probit":
+        log_mu, log_rest = special.log_ndtr(eta), special.log_ndtr(-eta)
+        log_slope = -0.5 * (eta**2 + np.log(2 * np.pi))
+    else:
+        eta = np.clip(eta, -300, 300)
+        log_rest = -np.exp(eta)
+        log_mu, log_slope = np.log(-np.expm1(log_rest)), eta + log_rest
+    up = np.exp(log_slope - log_mu)
+    down = -log_rest if link == "cloglog" else np.exp(log_slope - log_rest)
+    deviance = -2 * (y * log_mu + (1 - y) * log_rest)
+    return deviance, y * up - (1 - y) * down, np.maximum(up * down, TINY)
+
+
+def _logit_terms(y: Array, eta: Array) -> RowTerms:
+    odds = np.exp(np.copysign(eta, -1))
+    major = 1 / (1 + odds)
+    minor = odds * major
+    miss = y - ~np.signbit(eta)
+    deviance = 2 * (np.log1p(odds) - miss * eta)
+    return deviance, miss + np.copysign(minor, eta), np.maximum(major * minor, TINY)

@@ -1,0 +1,141 @@
+"""Several classes without an order."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from scipy.linalg import helmert
+
+from predconf._base import Array, PredconfError
+from predconf._design.design import Design
+from predconf._design.limits import check_size
+from predconf._fit.grouping import Grouping
+from predconf._fit.irls import Fit
+from predconf._fit.likelihood import Information
+from predconf._outcomes import reading
+from predconf._outcomes.base import Family, Outcome
+from predconf._outcomes.binomial import Binomial
+from predconf._outcomes.glm import GLM_FEATURES, GeneralizedLinear
+from predconf._outcomes.links import RowTerms
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Multinomial(GeneralizedLinear):
+    """Fitted as Poisson counts, with a row for each observation and class."""
+
+    links = ("log",)
+    supports = GLM_FEATURES - {"offset"}
+    measured_as = "classes"
+
+    @classmethod
+    def read(cls, design: Design, family: Family) -> Self:
+        factor = reading.classes(design)
+        depth, weights = len(factor.levels), design.weights
+        return cls(
+            y=np.eye(depth)[factor.codes].ravel(),
+            weights=None if weights is None else weights.repeat(depth),
+            family=family,
+            name=design.outcome_name,
+            classes=factor.levels,
+        )
+
+    def row_terms(self, y: Array, eta: Array) -> RowTerms:
+        mean = self.link.inverse(eta)
+        return self.terms_from(y, mean, 2 * special.kl_div(y, mean), mean)
+
+    @property
+    def depth(self) -> int:
+        return len(self.classes)
+
+    @property
+    def categorical(self) -> bool:
+        return True
+
+    @cached_property
+    def observed(self) -> Array:
+        return self.y.reshape(-1, self.depth).argmax(axis=1)
+
+    @cached_property
+    def levels(self) -> Grouping:
+        nobs = len(self.y) // self.depth
+        return Grouping(self.per_row(np.arange(nobs)), nobs)
+
+    @property
+    def units(self) -> Grouping:
+        return self.levels
+
+    @cached_property
+    def class_contrasts(self) -> Array:
+        """Orthonormal, so that no class is the reference for a penalty or a rank decision.
+
+        With two classes the contrast rises towards the later one, as in a logistic model.
+        """
+        return -helmert(self.depth)
+
+    def stack(self, columns: Array) -> Array:
+        *batch, count, nobs = columns.shape
+        check_size(count * (self.depth - 1), nobs * self.depth, f"{self.depth} classes")
+        stacked = columns[..., None, :, None] * self.class_contrasts[:, None]
+        return stacked.reshape(*batch, count * (self.depth - 1), nobs * self.depth)
+
+    def one_class(self, code: int) -> Outcome:
+        y, family = 1.0 * (self.observed == code), Family("binomial", "logit")
+        return Binomial(y=y, weights=self.observation_weights, family=family, name=self.name)
+
+    def check_complete(self) -> None:
+        if len(np.unique(self.observed)) < self.depth:
+            raise PredconfError("it lacks a class")
+
+    def predicted(self, eta: Array, information: Information) -> Array:
+        return special.softmax(eta.reshape(*eta.shape[:-1], -1, self.depth), axis=-1)
+
+    @property
+    def predicted_columns(self) -> list[Any]:
+        return self.classes
+
+    def log_likelihood(self, fit: Fit) -> float:
+        return float(-fit.deviance / 2)
+
+    def informative_events(self, fit: Fit) -> float:
+        mean = self.expected(fit)
+        totals = (self.y * self.prior_weights).reshape(-1, self.depth).sum(axis=0)
+        return float(min(totals.min() * (self.depth - 1), self.total(mean * (1 - mean))))
+
+    def probability_limits(self, fit: Fit) -> tuple[Array, Array]:
+        mean, chosen = self.expected(fit), self.y == 1
+        upper = mean.reshape(-1, self.depth).cumsum(axis=1).ravel()[chosen]
+        return upper - mean[chosen], upper
+
+    def statsmodels_model(self, exog: pd.DataFrame) -> Any:
+        from statsmodels.discrete.discrete_model import MNLogit
+
+        names = np.array([str(label) for label in self.classes])
+        return MNLogit(pd.DataFrame(self.y.reshape(-1, self.depth), exog.index, names), exog)
+
+    @property
+    def model_name(self) -> str:
+        return "multinomial logistic"
+
+    @property
+    def scale_name(self) -> str:
+        return f"log odds against {self.name} = {self.classes[0]}"
+
+    @property
+    def ratio_name(self) -> str:
+        return "odds ratio"
+
+    @property
+    def residual_name(self) -> str:
+        return "Outcome less fitted probability"
+
+    @property
+    def expected_name(self) -> str:
+        return "Fitted probability"
+
+    def describe(self, fit: Fit | None) -> str:
+        return f"{self.name} has {self.depth} classes; the reference is {self.classes[0]}."

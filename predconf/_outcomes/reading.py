@@ -1,0 +1,104 @@
+"""The left side of a formula as numbers or as classes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array, PredconfError, quoted
+from predconf._design.design import Design
+from predconf._design.limits import MAX_CLASSES
+from predconf._design.table import as_numbers
+from predconf._design.values import Factor, Numeric, Survival, as_factor
+from predconf._findings import Finding, found
+
+
+def left_side(design: Design) -> Any:
+    return design.values[design.formula.outcome]
+
+
+def single_column(design: Design) -> Numeric | Factor:
+    name, value = design.outcome_name, left_side(design)
+    if isinstance(value, Survival):
+        raise PredconfError(f'{name} is a time to an event. Use coxph, or family="cox".')
+    if not isinstance(value, Numeric | Factor) or len(getattr(value, "columns", "y")) != 1:
+        raise PredconfError(
+            f"The outcome {name} must be a single column. For cbind(successes, failures) use "
+            'family="binomial".'
+        )
+    y = value.codes if isinstance(value, Factor) else value.columns[0]
+    if np.ptp(y) <= 1e-14 * abs(y[0]):
+        only = value.levels[y[0]] if isinstance(value, Factor) else f"{y[0]:g}"
+        raise PredconfError(
+            f"The outcome {name} is constant in the {len(y):,} rows used: it has one class or "
+            f"value, {only}."
+        )
+    return value
+
+
+def numbers(design: Design) -> Array:
+    value, name = single_column(design), design.outcome_name
+    if isinstance(value, Numeric):
+        return value.columns[0]
+    try:
+        return as_numbers(pd.Series(value.levels), name)[value.codes]
+    except PredconfError:
+        raise PredconfError(
+            f"The outcome {name} holds labels ({quoted(value.levels, 3)}). Use the binomial "
+            "family (logit) for two classes, or the multinomial (mnlogit) for more."
+        ) from None
+
+
+def counts(design: Design, whole: bool) -> Array:
+    y, name = numbers(design), design.outcome_name
+    if y.min() < 0:
+        raise PredconfError(f"Counts cannot be negative, but {name} reaches {y.min():g}.")
+    if whole and np.any(fractional := np.abs(y - np.round(y)) > 1e-8):
+        raise PredconfError(
+            f"The outcome {name} holds {y[fractional][0]:g}, which is no count. "
+            'Use family="quasipoisson", or model the counts with an offset.'
+        )
+    return y
+
+
+def _factor(design: Design) -> Factor:
+    value = single_column(design)
+    return value if isinstance(value, Factor) else as_factor(value.columns[0])
+
+
+def classes(design: Design) -> Factor:
+    factor = _factor(design)
+    if len(factor.levels) > MAX_CLASSES:
+        raise PredconfError(
+            f"The outcome {design.outcome_name} has {len(factor.levels):,} classes; the limit is "
+            f"{MAX_CLASSES}."
+        )
+    return factor
+
+
+def events(design: Design, event: Any) -> tuple[Array, list[Any]]:
+    """0 or 1 in each row, and the two labels with the event last."""
+    factor, name = _factor(design), design.outcome_name
+    levels = factor.levels
+    if len(levels) != 2:
+        raise PredconfError(
+            f"The outcome {name} must take two values, but takes {len(levels):,}: "
+            f"{quoted(levels)}. Drop or recode the others, or use mnlogit for several classes."
+        )
+    place = 1
+    if event is not None:
+        matches = [i for i, level in enumerate(levels) if level == event or str(level) == event]
+        if not matches:
+            raise PredconfError(f"event={event!r} is not a value of {name}: {quoted(levels)}.")
+        place = matches[0]
+    return (factor.codes == place).astype(float), [levels[1 - place], levels[place]]
+
+
+def event_order_doubts(design: Design, event: Any, labels: list[Any]) -> list[Finding]:
+    """Python sorts capitals first and R does not, so the two can model opposite events."""
+    in_r = getattr(left_side(design), "r_order", None)
+    if event is not None or not in_r or not labels or in_r[-1] == labels[-1]:
+        return []
+    return [found("event_order", outcome=design.outcome_name, ours=labels[-1], in_r=in_r[-1])]

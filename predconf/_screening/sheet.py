@@ -1,0 +1,101 @@
+"""The numbers of a screen as they are filled in, and their corrections."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array, PredconfError
+from predconf._inference.resampling.engine import family_wise, resampled_pvalue
+from predconf._inference.screening import Tally
+from predconf._inference.tfce import Clusters
+
+NUMBERS = ["nobs", "delta", "partial_corr", "statistic", "pvalue"]
+
+
+@dataclass(frozen=True)
+class Request:
+    """How the columns are to be tested."""
+
+    alternative: str
+    count: int
+    seed: int
+    clusters: Clusters | None
+    missing: str
+
+    def one_sided(self, pvalues: Array, signs: Array) -> Array:
+        """From two-sided p-values."""
+        if self.alternative == "two-sided":
+            return pvalues
+        if np.any(np.isnan(signs) & ~np.isnan(pvalues)):
+            raise PredconfError(
+                "A prediction of several columns has no sign, so drop alternative=."
+            )
+        return np.where(
+            (signs > 0) == (self.alternative == "greater"), pvalues / 2, 1 - pvalues / 2
+        )
+
+    def by_missing_rows(self, gaps: Array, notes: Array) -> Iterator[tuple[Array, Array]]:
+        """The places of the columns that have the same rows, and those rows."""
+        if gaps.any() and self.missing == "raise":
+            raise PredconfError('Some columns have missing values. Use missing="drop".')
+        if not gaps.any():
+            places = np.flatnonzero(notes == "")
+            return iter([(places, ~gaps[0])] * bool(len(places)))
+        alike = defaultdict(list)
+        for place in np.flatnonzero(notes == ""):
+            alike[np.packbits(gaps[place]).tobytes()].append(place)
+        return ((np.array(places), ~gaps[places[0]]) for places in alike.values())
+
+
+class Sheet:
+    """For some of the columns. `tally` is of those that are `permuted`."""
+
+    def __init__(self, notes: Sequence[str]) -> None:
+        self.numbers, self.notes = (
+            np.full((len(notes), len(NUMBERS)), np.nan),
+            np.array(notes, dtype=object),
+        )
+        self.permuted = np.zeros(len(notes), bool)
+        self.tally: Tally | None = None
+
+    @property
+    def tested(self) -> Array:
+        return ~np.isnan(self.numbers[:, -1])
+
+
+def table_of(sheets: Sequence[Sheet], names: pd.Index, request: Request) -> pd.DataFrame:
+    frame = pd.DataFrame(np.vstack([x.numbers for x in sheets]), names, NUMBERS)
+    frame["note"] = np.concatenate([x.notes for x in sheets])
+    if not request.count:
+        return frame
+    rows, tallies = (
+        np.concatenate([x.permuted for x in sheets]),
+        [x.tally for x in sheets if x.tally],
+    )
+    columns = ["pvalue_perm", "pvalue_fwer", *["tfce", "pvalue_tfce"] * bool(request.clusters)]
+    found = np.full((len(columns), len(frame)), np.nan)
+    if tallies:
+        observed, largest = (
+            np.concatenate([x.observed for x in tallies]),
+            np.max([x.largest for x in tallies], 0),
+        )
+        alone = resampled_pvalue(np.concatenate([x.reached for x in tallies]), request.count)
+        found[:2, rows] = (
+            alone,
+            np.max([alone, *(family_wise(observed, x) for x in largest)], axis=0),
+        )
+        if (scores := tallies[0].enhanced) is not None and (
+            maxima := tallies[0].largest_enhanced
+        ) is not None:
+            found[2:, rows] = scores, np.max([family_wise(scores, x) for x in maxima], axis=0)
+    frame[columns] = found.T
+    at_odds = (frame["pvalue"] < 1e-4) & (frame["pvalue_perm"] > max(0.01, 5 / request.count))
+    frame.loc[(at_odds & (frame["note"] == "")).to_numpy(), "note"] = (
+        "outliers or unequal variance: trust the permutation p-values"
+    )
+    return frame

@@ -1,0 +1,68 @@
+"""A value for each vertex, as a picture of each hemisphere from its two sides."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from predconf._base import Array, PredconfError
+from predconf._present import style
+from predconf.regions._surfaces import Surface, mesh_of
+
+
+def draw_surface(surface: Surface, values: Array, label: str, background: Any, ax: Any) -> Any:
+    """NaN and zero are left grey. `background` is another mesh, such as an inflated one."""
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.collections import PolyCollection
+    from matplotlib.colors import Normalize
+
+    mesh = surface.mesh if background is None else mesh_of(background, "background")
+    if not mesh:
+        raise PredconfError(
+            "GIFTI and CIFTI data hold no mesh to draw on. Give one as background=."
+        )
+    values, ax = np.nan_to_num(values), style.axes(ax)
+    signed, top = values.min() < 0, np.abs(values).max() or 1.0
+    scale = ScalarMappable(Normalize(-top * signed, top), "RdBu_r" if signed else "viridis")
+    left, parts = 0.0, surface.by_part(values, mesh)
+    for side, (points, faces) in mesh.items():
+        corners, heights = points[faces].astype(float), np.nan_to_num(parts[side])[faces]
+        normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+        light = 0.45 + 0.55 * np.abs(normals[:, 0]) / (np.linalg.norm(normals, axis=1) + 1e-300)
+        shown = np.count_nonzero(heights, axis=1)
+        colours = scale.to_rgba(heights.sum(axis=1) / np.maximum(shown, 1))[:, :3]
+        colours = np.where(
+            shown[:, None] > 0, colours * (0.6 + 0.4 * light[:, None]), 0.9 * light[:, None]
+        )
+        for towards in (-1, 1):  # seen from the left, and then from the right
+            order = np.argsort(towards * corners[..., 0].mean(axis=1))  # the far triangles first
+            flat = (corners[order, :, 1:] - points[:, 1:].mean(axis=0)) * [towards, 1]
+            flat[..., 0] += left - flat[..., 0].min()
+            look = {"facecolors": colours[order], "antialiaseds": False, "linewidths": 0}
+            ax.add_collection(PolyCollection(flat, rasterized=True, **look))
+            right = flat[..., 0].max()
+            view = (
+                "lateral"
+                if (towards < 0) == (points[:, 0].mean() < 0 if len(mesh) == 1 else side == "left")
+                else "medial"
+            )
+            caption = f"{side} {view}" if len(mesh) > 1 else view
+            ax.text(
+                (left + right) / 2,
+                1.1 * flat[..., 1].min(),
+                caption,
+                ha="center",
+                va="top",
+                fontsize="small",
+            )
+            left = right + 0.04 * (right - left)
+    ax.autoscale_view()
+    ax.set_aspect("equal")
+    ax.set_axis_off()
+    if values.any():
+        ax.figure.colorbar(
+            scale, cax=ax.inset_axes((0.25, -0.45, 0.5, 0.1)), orientation="horizontal"
+        )
+    ax.set_title(style.plain(label if values.any() else f"{label}: none"), fontsize="medium")
+    return ax

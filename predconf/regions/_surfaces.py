@@ -1,0 +1,207 @@
+"""Surface data in and out: nilearn's surface images, GIFTI and CIFTI. They load on first use."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from os import PathLike, fspath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from predconf._base import Array, PredconfError
+from predconf._storage import Sealed, Storable
+
+_ENDINGS = (".gii", ".gii.gz", *(f".d{x}.nii" for x in ("label", "scalar", "tseries")))
+_CORTEX = {"CIFTI_STRUCTURE_CORTEX_LEFT": "left", "CIFTI_STRUCTURE_CORTEX_RIGHT": "right"}
+_POINTS, _TRIANGLES = 1008, 1009  # GIFTI's codes for the two arrays of a mesh
+
+#: Each part's coordinates and triangles.
+Mesh = dict[str, tuple[Array, Array]]
+
+
+def is_surface(value: Any) -> bool:
+    if isinstance(value, str | PathLike):
+        return fspath(value).lower().endswith(_ENDINGS)
+    return any(hasattr(value, x) for x in ("darrays", "nifti_header", "mesh", "parts", "faces"))
+
+
+def _load(value: Any, name: str) -> Any:
+    if not is_surface(value):
+        raise PredconfError(
+            f"{name} must be a surface image, GIFTI or CIFTI; got {type(value).__name__}."
+        )
+    if not isinstance(value, str | PathLike):
+        return value
+    try:
+        import nibabel
+    except ImportError:
+        raise PredconfError('Surfaces need nilearn: pip install "predconf[neuro]".') from None
+    try:
+        return nibabel.load(value)
+    except Exception as error:  # its parsers have their own errors, with no common base
+        raise PredconfError(f"Cannot read {name}: {error}") from error
+
+
+def mesh_of(value: Any, name: str) -> Mesh:
+    """Empty for an image that holds values alone."""
+    value = _load(value, name)
+    if hasattr(value, "darrays"):
+        arrays = {x.intent: x.data for x in value.darrays}
+        return (
+            {"left": (arrays[_POINTS], arrays[_TRIANGLES])}
+            if {_POINTS, _TRIANGLES} <= set(arrays)
+            else {}
+        )
+    mesh = getattr(value, "mesh", value)
+    parts = getattr(mesh, "parts", {"left": mesh} if hasattr(mesh, "faces") else {})
+    return {side: (np.array(x.coordinates), np.array(x.faces)) for side, x in parts.items()}
+
+
+def _values(image: Any, parts: list[str]) -> Array:
+    """(maps, points), or no maps for a bare mesh."""
+    if hasattr(image, "nifti_header"):
+        return np.asanyarray(image.dataobj)
+    if hasattr(image, "darrays"):
+        columns = [x.data for x in image.darrays if x.intent not in (_POINTS, _TRIANGLES)]
+    elif hasattr(image, "mesh"):
+        sides = [x for x in parts if x in image.data.parts] or list(image.data.parts)
+        sides += [x for x in image.data.parts if x not in sides]
+        columns = [np.concatenate([image.data.parts[side] for side in sides])]
+    else:
+        columns = []
+    return np.vstack([x.reshape(len(x), -1).T for x in columns]) if columns else np.zeros((0, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Surface(Storable, kind="regions.surface"):
+    """The vertices that are features, part after part. For CIFTI they are its grey ordinates."""
+
+    mask: Array
+    name: str
+    mesh: Mesh
+    format: str  # "nilearn", "gifti" or "cifti"
+    axis: Sealed | None = None  # CIFTI's brain models
+    region_names: dict[int, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, value: Any, name: str) -> Surface:
+        image, mesh = _load(value, name), mesh_of(value, name)
+        maps = _values(image, list(mesh))
+        if len(maps) > 1:
+            raise PredconfError(f"{name} must hold one map; it has {len(maps):,}.")
+        mask = (
+            np.nan_to_num(maps[0]) != 0
+            if len(maps)
+            else np.ones(sum(len(x) for x, _ in mesh.values()), bool)
+        )
+        if not mask.any():
+            raise PredconfError(f"Every vertex of {name} is zero.")
+        if hasattr(image, "nifti_header"):
+            table = getattr(image.header.get_axis(0), "label", [{}])[0]
+            names = {int(code): label[0] for code, label in table.items()}
+            return cls(mask, name, {}, "cifti", Sealed(image.header.get_axis(1)), names)
+        if hasattr(image, "darrays"):
+            return cls(mask, name, mesh, "gifti", None, image.labeltable.get_labels_as_dict())
+        return cls(mask, name, mesh, "nilearn")
+
+    @property
+    def index(self) -> pd.Index:
+        if len(self.mesh) < 2:
+            return pd.Index(np.flatnonzero(self.mask), name="vertex")
+        sizes = [len(points) for points, _ in self.mesh.values()]
+        levels = [np.repeat(list(self.mesh), sizes), np.concatenate([np.arange(x) for x in sizes])]
+        return pd.MultiIndex.from_arrays(levels, names=["part", "vertex"])[self.mask]
+
+    @property
+    def graph(self) -> Any:
+        """The length of each edge of the mesh, between features."""
+        if not self.mesh:
+            raise PredconfError(
+                f"{self.name} has no mesh to measure along. Give a surface image, or a mesh."
+            )
+        blocks = []
+        for points, faces in self.mesh.values():
+            edges = np.unique(np.sort(faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2), axis=1), axis=0)
+            lengths = np.linalg.norm(np.subtract(*points[edges.T].astype(float)), axis=1) + 1e-12
+            blocks.append(sparse.coo_array((lengths, edges.T), (len(points), len(points))))
+        return sparse.csr_array(sparse.block_diag(blocks))[self.mask][:, self.mask]
+
+    def _on_mesh(self, axis: Any, maps: Array, mesh: Mesh, name: str) -> Array:
+        """CIFTI's cortex at every vertex. What it leaves out, the medial wall, is NaN."""
+        parts = {side: np.full((len(maps), len(x)), np.nan) for side, (x, _) in mesh.items()}
+        for structure, places, model in axis.iter_structures():
+            if (side := _CORTEX.get(structure)) in parts:
+                if (count := axis.nvertices[structure]) != parts[side].shape[1]:
+                    raise PredconfError(
+                        f"The {side} cortex of {name} has {count:,} vertices, but the mesh has "
+                        f"{parts[side].shape[1]:,}."
+                    )
+                parts[side][:, model.vertex] = maps[:, places]
+        return np.hstack(list(parts.values()))
+
+    def _read(self, value: Any, name: str) -> Array:
+        image = _load(value, name)
+        maps = _values(image, list(self.mesh))
+        if hasattr(image, "nifti_header") and self.mesh:
+            maps = self._on_mesh(image.header.get_axis(1), maps, self.mesh, name)
+        if maps.shape[1] != len(self.mask):
+            raise PredconfError(
+                f"{name} has {maps.shape[1]:,} vertices, but {self.name} has {len(self.mask):,}."
+            )
+        if (
+            hasattr(image, "nifti_header")
+            and self.axis
+            and image.header.get_axis(1) != self.axis.value
+        ):
+            raise PredconfError(f"{name} and {self.name} have other brain structures or vertices.")
+        if hasattr(image, "mesh") and self.format == "nilearn":
+            theirs, ours = (
+                {x: len(y) for x, (y, _) in z.items()} for z in (mesh_of(image, name), self.mesh)
+            )
+            if theirs != ours and (len(theirs) > 1 or len(ours) > 1):
+                raise PredconfError(
+                    f"The mesh of {name} has the vertices {theirs}, but that of {self.name} has {ours}."
+                )
+        return maps[:, self.mask]
+
+    def read_map(self, value: Any, name: str) -> Array:
+        if len(maps := self._read(value, name)) != 1:
+            raise PredconfError(f"{name} must hold one map; it has {len(maps):,}.")
+        return maps[0]
+
+    def read_rows(self, X: Any) -> Array:
+        """(rows, vertices), from one image with a map for each row, or an image for each row."""
+        if is_surface(X) or hasattr(X, "affine") or isinstance(X, str | PathLike):
+            return self._read(X, "X")
+        return np.array([self.read_map(x, f"image {i} of X") for i, x in enumerate(X)])
+
+    def by_part(self, values: Array, mesh: Mesh) -> dict[str, Array]:
+        """A value for each feature, as one for each vertex of each part of `mesh`."""
+        every = np.full(len(self.mask), np.nan)
+        every[self.mask] = values
+        if self.axis:
+            every = self._on_mesh(self.axis.value, every[None], mesh, self.name)[0]
+        ends = np.cumsum([len(points) for points, _ in mesh.values()])
+        if ends[-1] != len(every):
+            raise PredconfError(
+                f"The mesh has {ends[-1]:,} vertices, but {self.name} has {len(every):,}."
+            )
+        return dict(zip(mesh, np.split(every, ends[:-1]), strict=True))
+
+    def to_image(self, values: Array) -> Any:
+        """In the format that the atlas or mask had."""
+        import nibabel
+        from nilearn.surface import InMemoryMesh, SurfaceImage
+
+        if self.format == "nilearn":
+            mesh = {side: InMemoryMesh(*arrays) for side, arrays in self.mesh.items()}
+            return SurfaceImage(mesh, self.by_part(values, self.mesh))
+        every = np.full(len(self.mask), np.nan, np.float32)
+        every[self.mask] = values
+        if self.axis is None:
+            return nibabel.GiftiImage(darrays=[nibabel.gifti.GiftiDataArray(every)])
+        return nibabel.Cifti2Image(
+            every[None], (nibabel.cifti2.ScalarAxis(["predconf"]), self.axis.value)
+        )
