@@ -48,7 +48,8 @@ class Wanted:
 
     def places(self, header: Sequence[str]) -> dict[str, int]:
         """The column of each name that has one. The exact spelling wins over a similar one."""
-        header, places, alike = [cell.strip() for cell in header], {}, defaultdict(list)
+        header, alike = [cell.strip() for cell in header], defaultdict(list)
+        places: dict[str, int] = {}
         for place, cell in enumerate(header):
             alike[fold(cell)].append(place)
         for name in [*self.names, *filter(None, header if self.everything else ())]:

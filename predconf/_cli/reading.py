@@ -9,6 +9,7 @@ import sys
 import warnings
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -67,7 +68,13 @@ def _read_text(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFrame:
     used = wanted.places(header)
     context = _CONTEXT_COLUMNS if set(wanted.names) <= set(used) else None
     places = sorted({*range(len(header))[:context], *used.values()})
-    every, names, odd = list(map(str, range(len(header)))), list(map(str, places)), []
+    every, names = list(map(str, range(len(header)))), list(map(str, places))
+    odd: list[Any] = []
+
+    def skip(line: Any) -> str:
+        odd.append(line)
+        return "skip"
+
     table = pa.csv.read_csv(
         pa.py_buffer((text.rstrip("\n") + "\n").encode()),
         pa.csv.ReadOptions(use_threads=False, block_size=2**24, column_names=every),
@@ -75,7 +82,7 @@ def _read_text(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFrame:
             delimiter=separator,
             newlines_in_values=True,
             ignore_empty_lines=False,
-            invalid_row_handler=lambda line: odd.append(line) or "skip",
+            invalid_row_handler=skip,
         ),
         pa.csv.ConvertOptions(column_types=dict.fromkeys(names, "string"), include_columns=names),
     )

@@ -116,7 +116,8 @@ class CrossValidationResults(Evaluated, kind="cross-validation"):
 
     @property
     def _learner(self) -> Learner:
-        return Learner(*self._training.value[:2], self._scoring)
+        estimator, X, _ = self._training.value
+        return Learner(estimator, X, self._scoring)
 
     @property
     def estimators(self) -> list[Any]:

@@ -42,7 +42,7 @@ def _draw(setup: Setup, cv: Any, groups: Grouping | None) -> tuple[list[Split], 
             cv = getattr(model_selection, kind)(5 if cv is None else cv)
         if hasattr(cv, "split"):
             y = setup.outcome.observed if balanced is None else balanced
-            pairs = cv.split(np.zeros((design.nobs, 1)), y, groups and groups.codes)
+            pairs = cv.split(np.zeros((design.nobs, 1)), y, groups.codes if groups else None)
             named = type(cv).__repr__ is not object.__repr__
             return list(pairs), " ".join(repr(cv).split()) if named else type(cv).__name__
         # Listed splits count the rows of the data, those that were dropped included.
@@ -171,7 +171,7 @@ class Splits:
     def folds_in(self, number: int) -> Array:
         """Each observation's fold in this round, or -1."""
         folds = np.full(self.nobs, -1)
-        for fold in np.flatnonzero(np.array(self.rounds) == number):
+        for fold in np.flatnonzero(np.array(self.rounds) == number).tolist():
             folds[self.pairs[fold][1]] = fold
         return folds
 

@@ -247,7 +247,8 @@ class Design:
             supplied=placeholders | {x: np.where(rows, v, v[rows][0]) for x, v in supplied.items()},
             keep=None if rows.all() else rows,
             saved=self._saved,
-            **self._extras,
+            weights=self._extras.get("weights"),
+            offset=self._extras.get("offset"),
         )
         other.text = self.text
         return other

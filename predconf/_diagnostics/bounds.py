@@ -64,7 +64,7 @@ def benchmark_strength(evaluation: Evaluation, terms: list[Term]) -> Array:
         left = Adjuster.least_squares(space, weights).remove_fit(pair) * fit.root_weights
         gram = left @ left.T
         squares.append([gram[0, 0], gram[1, 1] - gram[0, 1] ** 2 / gram[0, 0]])
-    return np.clip(1 - np.divide(*squares), 0, 1)
+    return np.clip(1 - np.divide(squares[0], squares[1]), 0, 1)
 
 
 def bounded_strength(strength: Array, multiple: float) -> tuple[float, float]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -117,15 +117,9 @@ def diagnose(evaluation: Evaluation, wanted: Sequence[str] | None = None) -> Ver
 
 
 def _prefer_specific(verdicts: Verdicts) -> None:
-    """Where a curve or a pair is missed, neighbours are alike for that reason. Its remedy is next."""
-    leftover = verdicts.get("leftover", Verdict())
-    if leftover.finding and leftover.flagged and not leftover.finding.values["remedy"]:
-        for specific in (verdicts[x] for x in ("nonlinearity", "interaction") if x in verdicts):
-            if specific.flagged and specific.finding:
-                remedy = {"remedy": specific.finding.values["remedy"]}
-                finding = found("leftover", **{**leftover.finding.values, **remedy})
-                verdicts["leftover"] = Verdict(leftover.pvalue, True, finding)
-
-
-def structural(verdicts: Mapping[str, Verdict]) -> Verdicts:
-    return {name: verdicts[name] for name in STRUCTURAL}
+    """A missed curve or pair makes neighbours alike too. That is no second flag, unless the
+    neighbours point to another remedy."""
+    flagged = {name: x.finding.values.get("remedy") for name, x in verdicts.items() if x.flagged and x.finding}
+    specific = [flagged[name] for name in ("nonlinearity", "interaction") if name in flagged]
+    if specific and "leftover" in flagged and flagged["leftover"] in ({}, *specific):
+        verdicts["leftover"] = Verdict(verdicts["leftover"].pvalue, False, found("same_cause"))

@@ -46,11 +46,12 @@ class Sums:
 
     def judge(self, confounds: tuple[Confound, ...], *projections: Array) -> Suspect:
         """Each is (2 * classes, ...), on orthonormal directions. The most telling one counts."""
-        checks, found = self.checks, []
+        checks = self.checks
+        found: list[tuple[float, float]] = []
         for values in projections:
             outcome, prediction = values.reshape(2, -1)
             excess = outcome @ prediction - len(outcome) * checks.z / np.sqrt(checks.df)
-            spread = np.sqrt(max(outcome @ outcome, prediction @ prediction, len(outcome) / 2))
+            spread = np.sqrt(np.max([outcome @ outcome, prediction @ prediction, len(outcome) / 2]))
             found.append((abs(excess) / spread, excess / np.sqrt(checks.df)))
         z, shift = max(found)
         return Suspect(confounds, float(2 * special.ndtr(-z)), float(shift))
@@ -112,7 +113,7 @@ def _from_table(sums: Sums, pair: tuple[Confound, ...], wide: list[bool]) -> Sus
         else:
             table = _bin_basis(confound) @ table
         table = table.mT
-    table /= np.sqrt(np.tile(sums.weights.sum(axis=1), 2))[:, None, None]
+    table = table / np.sqrt(np.tile(sums.weights.sum(axis=1), 2))[:, None, None]
     lines = tuple(slice(1 if confound.numeric else None) for confound in pair)
     return sums.judge(pair, table[:, *lines], table)
 

@@ -149,16 +149,23 @@ class Checks:
         likeness = [_correlation(x[self.depth :], x[: -self.depth]) for x in self._freed]
         return upper_tail(min(likeness) * np.sqrt(self.df)), 1 + 2 * likeness[0] * likeness[1]
 
-    def dependence_within(self, groups: Grouping) -> tuple[float, float]:
-        """The same for the observations of each group."""
+    def dependence_within(self, groups: Grouping, values: Array | None) -> tuple[float, float]:
+        """The same for the observations of each group.
+
+        Where the groups are `values` of a number, a trend in it does not count: that number is then
+        another measurement, which may well follow both.
+        """
+        trend = np.zeros(groups.size) if values is None else values - groups.counts @ values / len(groups.codes)
+        trend /= np.sqrt(groups.counts @ trend**2) + 1e-300
         pairs = self.depth * float(groups.counts @ (groups.counts - 1.0))
         likeness, zs = [], []
-        for values in self._freed:
-            sums, size = groups.sum(values.reshape(-1, self.depth).T), values @ values
-            likeness.append((np.sum(sums**2) - size) / pairs / (size / len(values) + 1e-300))
+        for residuals in self._freed:
+            sums, size = groups.sum(residuals.reshape(-1, self.depth).T), residuals @ residuals
+            sums -= np.outer(sums @ trend, trend * groups.counts)
+            likeness.append((np.sum(sums**2) - size) / pairs / (size / len(residuals) + 1e-300))
             # The sum is like a chi-square, whose cube root is near normal even for few groups.
-            df = len(values) ** 2 / (pairs + len(values))
-            spread = np.sqrt((pairs + len(values)) / pairs)
+            df = len(residuals) ** 2 / (pairs + len(residuals))
+            spread = np.sqrt((pairs + len(residuals)) / pairs)
             ratio = max(1 + spread * (np.sum(sums**2) / (size + 1e-300) - 1), 0) ** (1 / 3)
             zs.append((ratio - 1 + 2 / (9 * df)) * np.sqrt(4.5 * df))
             if min(zs) < 0:

@@ -34,7 +34,7 @@ def _new_eta(evaluation: Evaluation, model: str, data: Any) -> tuple[Design, Arr
 def check_horizon(outcome: Outcome, horizon: Any) -> float:
     outcome.require("horizon=")
     last = outcome.observed.max()
-    if not isinstance(horizon, Real) or not 0 < horizon < last:
+    if not isinstance(horizon, Real) or not 0 < float(horizon) < last:
         raise PredconfError(
             f"horizon must be a time above 0 and below the longest follow-up, {last:g}; got "
             f"{horizon!r}."

@@ -109,7 +109,7 @@ def _missing_codes(name: str, values: Array) -> Iterator[Finding]:
             continue
         count, gap = len(values) - len(rest), max(rest.min() - code, code - rest.max())
         near = np.count_nonzero(np.abs(rest - code) < 0.5)
-        heaped = fractional and count >= max(3, 2 * near)
+        heaped = fractional and count >= max(3, 2 * int(near))
         if heaped or gap > 3 * rest.std() or (code < -1 and rest.min() >= 0):
             yield found("missing_code", name=name, code=code, count=count)
 

@@ -20,6 +20,7 @@ def to_statsmodels(evaluation: Evaluation) -> Any:
     """Its results, with our robust covariance where one was chosen."""
     outcome, covariance = evaluation.outcome, evaluation.covariance
     outcome.require("to_statsmodels()")
+    _refuse_what_it_lacks(evaluation)
     exog, about = model_matrix(evaluation)
     copies = len(outcome.class_contrasts)
     places = (about.index.to_numpy() * copies + np.arange(copies)[:, None]).ravel()
@@ -42,11 +43,21 @@ def to_statsmodels(evaluation: Evaluation) -> Any:
     return results
 
 
+def _refuse_what_it_lacks(evaluation: Evaluation) -> None:
+    outcome, coupled = evaluation.outcome, evaluation.full.coupled
+    robust = coupled and evaluation.covariance.name != "nonrobust"
+    if outcome.levels and (outcome.weights is not None or evaluation.baseline.space.penalized or robust):
+        raise PredconfError(
+            f"statsmodels' {outcome.model_name} model takes neither weights nor s() and te() terms"
+            f"{' nor robust errors' * coupled}. Use params, bse and predict()."
+        )
+
+
 def _use_covariance(results: Any, evaluation: Evaluation, contrasts: Array) -> None:
     """statsmodels has no CR2 or survey errors, and for a GLM it answers HC1 to HC3 with HC0."""
     covariance, places = evaluation.covariance, evaluation.coefficients.of_prediction
     results.cov_params_default = covariance.matrix(contrasts)
-    results.cov_type = "CR2" if "CR2" in covariance.label else covariance.name
+    results.cov_type = covariance.name
     results.cov_kwds = {"description": f"Standard errors are {covariance.label}, from predconf."}
     if covariance.has_own_df:
         results.use_t = True
@@ -60,12 +71,6 @@ def _fit_other(evaluation: Evaluation, exog: pd.DataFrame, start: Array) -> Any:
     thresholds = evaluation.coefficients.of_likelihood["estimate"].to_numpy()
     if len(thresholds):  # statsmodels holds the first, and the logs of the steps between them
         start = np.concatenate([start, thresholds[:1], np.log(np.diff(thresholds))])
-    robust = evaluation.full.coupled and evaluation.covariance.name != "nonrobust"
-    if outcome.weights is not None or evaluation.baseline.space.penalized or robust:
-        raise PredconfError(
-            f"statsmodels' {type(model).__name__} takes neither weights nor s() and te() terms"
-            f"{' nor robust errors' * evaluation.full.coupled}. Use params, bse and predict()."
-        )
     return model.fit(start_params=start, method="newton", disp=False)
 
 

@@ -133,7 +133,7 @@ class Cox(LikelihoodShares):
         fields = {"event": self.y > 0, "time": self.stop}
         if self.start is not None:
             fields["start"] = self.start
-        return np.asarray(np.rec.fromarrays(list(fields.values()), names=list(fields)))
+        return np.asarray(np.rec.fromarrays(list(fields.values()), dtype=[(name, x.dtype) for name, x in fields.items()]))
 
     @property
     def balanced_on(self) -> Array:
@@ -230,7 +230,7 @@ class Cox(LikelihoodShares):
         ranks = 2 * (sets.size - sets.exits) + self.y.astype(np.intp)
         pairs = np.array(ordered_pairs(scores, ranks, self.event_weights, weights, strata))
         if sets.entries is not None:  # less the rows that had not yet entered
-            ranks = np.append(ranks, 2 * (sets.size - sets.entries.codes) + 1)
+            ranks = np.append(ranks, 2 * (sets.size - sets.entries.codes))
             scores, none = np.concatenate([scores, scores], axis=-1), 0 * weights
             upper, lower = (
                 np.concatenate(x, -1) for x in ([self.event_weights, none], [none, weights])

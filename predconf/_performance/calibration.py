@@ -57,7 +57,7 @@ class Recalibration:
             error * t_critical(covariance.df(contrast[None]), 0.95),
             contrast @ fit.coef,
         )
-        return [estimate, estimate - margin, estimate + margin]
+        return [float(estimate + side * margin) if side else float(estimate) for side in (0, -1, 1)]
 
     def row(self) -> list[float]:
         """In the order of `COLUMNS`."""
@@ -155,7 +155,7 @@ def looks_calibrated_in_scale(evaluation: Evaluation) -> bool:
     if values is None or outcome.offset is not None:
         return False
     if outcome.measured_as == "binary":
-        return is_probability(outcome, values) and 0 < values.min() < values.max() < 1
+        return is_probability(outcome, values) and bool(0 < values.min() < values.max() < 1)
     # Standardised scores beside a standardised outcome are alike by accident.
     gap, spread = abs(values.mean() - outcome.y.mean()), outcome.y.std()
-    return outcome.linear and gap < spread / 2 < abs(outcome.y.mean()) / 2
+    return outcome.linear and bool(gap < spread / 2 < abs(outcome.y.mean()) / 2)

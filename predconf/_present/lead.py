@@ -37,7 +37,7 @@ def lead_table(
         label + other_level: [
             "",
             "",
-            _estimate(partition[x], *limits.loc[x, ["low", "high"]], "z.4f"),
+            _estimate(partition[x], limits["low"][x], limits["high"][x], "z.4f"),
         ]
         for x, label in parts.items()
     }

@@ -89,7 +89,7 @@ def matrix(
         "vmax": reach,
         "interpolation": "none",
     }
-    square = "equal" if len(values) == len(values.columns) else "auto"
+    square: Any = "equal" if len(values) == len(values.columns) else "auto"
     image = ax.imshow(cells, origin="upper" if named else "lower", aspect=square, **look)
     ax.add_collection(
         LineCollection(_outline(marked.to_numpy() == 1), colors="black", linewidths=1.2)

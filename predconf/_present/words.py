@@ -105,6 +105,7 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "The prediction's effect is not the same all along {outcome}. The estimate is an average, "
         "and the test can miss an effect that changes sign."
     ),
+    "same_cause": "The missed curve or interaction accounts for this.",
     "too_large": "Not checked, as too large for these rows: {subjects}.",
     "check_failed": "Not checked, as the check itself failed on these data ({error}).",
     # Remarks on the data.
@@ -270,5 +271,5 @@ def unchecked_notes(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> list[
     return [
         f"{check}: {say(x.finding, facts.call)}"
         for check, x in verdicts.items()
-        if x.finding and not x.flagged
+        if x.finding and x.finding.code in ("too_large", "check_failed")
     ]

@@ -27,7 +27,7 @@ def _read(reliabilities: Any) -> dict[str, float]:
     if not isinstance(reliabilities, Mapping) or not reliabilities:
         raise PredconfError('Give the reliability of each noisy confound, as in {"ses": 0.8}.')
     for name, value in reliabilities.items():
-        if not isinstance(value, Real) or not 0 < value <= 1:
+        if not isinstance(value, Real) or not 0 < float(value) <= 1:
             raise PredconfError(
                 f"The reliability of {name} must be above 0 and at most 1; got {value!r}."
             )

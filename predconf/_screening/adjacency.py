@@ -34,7 +34,7 @@ def read_adjacency(adjacency: Any, count: int) -> tuple[Clusters, tuple[int, ...
     if (
         isinstance(shape, tuple | list)
         and shape
-        and all(isinstance(x, Integral) and x > 0 for x in shape)
+        and all(isinstance(x, Integral) and int(x) > 0 for x in shape)
     ):
         if np.prod(shape, dtype=float) != count:
             raise PredconfError(

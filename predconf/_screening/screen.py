@@ -219,9 +219,8 @@ def _score_predictions(
         rows = setup.design.used.copy()
         rows[rows] = True if options.repeats is None else options.repeats.codes == number
         baseline = model.baseline  # a fault of the confound model is no one column's
-        permutation = shuffler and ResidualPermutation(
-            baseline, shuffler, fitted.clusters(model.outcome)
-        )
+        clusters = fitted.clusters(model.outcome)
+        permutation = ResidualPermutation(baseline, shuffler, clusters) if shuffler else None
         job, size = (
             Screening(model, fitted, columns, rows, request, permutation),
             len(columns.names),

@@ -84,7 +84,7 @@ class Features(Storable, kind="regions.features"):
             names = anatomy.index
             if shape != (len(names),):
                 raise PredconfError(
-                    f"X must be images, or have a column for each of the {len(names):,} voxels or vertices of "
+                    f"X must be images, or have a column for each of the {len(names):,} {anatomy.points} of "
                     f"{anatomy.name}; its shape is {values.shape}."
                 )
         elif len(shape) > 1:

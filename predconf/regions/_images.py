@@ -62,6 +62,8 @@ class Volume(Storable, kind="regions.volume"):
     affine: Array
     name: str
 
+    points = "voxels"
+
     @classmethod
     def of(cls, value: Any, name: str) -> Volume:
         image = load(value, name)

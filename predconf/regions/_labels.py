@@ -122,7 +122,7 @@ def _atlas_names(found: Array, names: Any) -> dict[int, Any]:
     # A column of a table has the index 0, 1, 2, ..., which are codes only if 0 is no region.
     in_order = isinstance(names, pd.Series) and is_default(names.index)
     if isinstance(names, Mapping | pd.Series) and not (
-        in_order and not _is_background(names.iloc[0])
+        in_order and not _is_background(next(iter(names)))
     ):
         known = {str(code).removesuffix(".0"): name for code, name in names.items()}
         if unnamed := [code for code in codes if str(code) not in known]:

@@ -41,7 +41,8 @@ def _check_regions(models: Models, frame: pd.DataFrame) -> dict[str, Verdicts]:
         np.argsort(-frame["statistic"].to_numpy(), kind="stable"),
     )
     significant = (frame.filter(["pvalue_fwer", "pvalue_tfce"]) <= LEVEL).any(axis=1).to_numpy()
-    verdicts, covered = {}, np.zeros(len(models.features.names), bool)
+    verdicts: dict[str, Verdicts] = {}
+    covered = np.zeros(len(models.features.names), bool)
     for place in (order[0], *order[significant[order]]):
         if len(verdicts) < _MOST_CHECKED and not covered[members[place]].any():
             covered[members[place]] = True
@@ -107,7 +108,8 @@ class RegionResults(ScreenResults, kind="regions.tests"):
 
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
-        return cls(**record | {"_scoring": FoldScoring(Splits.from_record(record["_scoring"]))})
+        record["_scoring"] = FoldScoring(Splits.from_record(record["_scoring"]))
+        return cls(**record)
 
     @property
     def null_mean_delta(self) -> float:

@@ -41,7 +41,8 @@ def read_spheres(X: Any, positions: Any, splits: Splits, radius: Any, centers: A
         _centers(centers, features),
         float(radius) * _ROUNDING,
     )
-    unit, shape = "mm", ()
+    unit = "mm"
+    shape: tuple[int, ...] = ()
     if anatomy is None and _is_graph(positions, count):
         graph, unit = sparse.csr_array(positions) != 0, "steps"
     elif anatomy is None or isinstance(anatomy, Volume):

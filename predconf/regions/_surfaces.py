@@ -85,6 +85,8 @@ class Surface(Storable, kind="regions.surface"):
     axis: Sealed | None = None  # CIFTI's brain models
     region_names: dict[int, str] = field(default_factory=dict)
 
+    points = "vertices"
+
     @classmethod
     def of(cls, value: Any, name: str) -> Surface:
         image, mesh = _load(value, name), mesh_of(value, name)

@@ -111,7 +111,7 @@ def test_pygam(data, formula, options):
 
 
 def test_what_cannot_be_handed_over(data, monkeypatch):
-    with pytest.raises(pc.PredconfError, match="MNLogit takes neither"):
+    with pytest.raises(pc.PredconfError, match="multinomial logistic model takes neither"):
         pc.mnlogit("kind ~ pred + s(age)", data).fit().to_statsmodels()
     with pytest.raises(pc.PredconfError, match="probit link"):
         pc.glm("case ~ pred", data, family="binomial", link="probit").fit().to_pygam()

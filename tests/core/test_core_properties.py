@@ -68,7 +68,8 @@ def fit(family, terms, data, **options):
 
 
 def answer(res):
-    robust = res._evaluation.test_with("HC3")
+    first = res._analysis.first
+    robust = first.nested.test(first.covariance_of(first.full, "HC3"))
     return [*res.adjusted_partition, res.partial_corr, res.test().statistic, robust.statistic]
 
 
@@ -119,7 +120,7 @@ def test_useless_prediction_never_lowers_the_fit(family, name):
     """The increment is checked against the fits themselves, as the reported one is clipped."""
     data = simulate(100 + MODELS.index((family, name)), strength=0)
     res = fit(family, TERMS[name], data)
-    evaluation = res._evaluation
+    evaluation = res._analysis.first
     drop = evaluation.baseline.fit.penalized_deviance - evaluation.full.penalized_deviance
     assert drop > 0
     assert res.partition["prediction"] == pytest.approx(drop / evaluation.deviances[0])

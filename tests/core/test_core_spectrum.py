@@ -9,7 +9,7 @@ from predconf._fit import reml
 @pytest.mark.parametrize(("rows", "columns"), [(200, 1), (200, 2), (20, 1)])
 def test_one_decomposition_finds_the_general_optimisers_smoothing(family, rows, columns):
     data, rng = pc.simulate.situation("smooth", family=family, rng=0), np.random.default_rng(0)
-    whole = pc.glm("y ~ pred + s(age) + site", data, family=family).fit()._evaluation.baseline
+    whole = pc.glm("y ~ pred + s(age) + site", data, family=family).fit()._analysis.first.baseline
     fold = whole.on_rows(np.arange(rows))
     noise = rng.normal(size=(30, columns, rows)) * 10 ** rng.uniform(-3, 0.5, (30, 1, 1))
     responses, gram = data["pred"].to_numpy()[:rows] + noise, fold.solver.gram

@@ -248,4 +248,4 @@ def test_the_whole_models_test_is_that_of_cross_validate():
     )
     expected = pc.cross_validate(Ridge(), X, FORMULA, DATA).permutation_test(39, rng=4)
     np.testing.assert_allclose(results.permutation.null_distribution, expected.null_distribution)
-    assert "Test of the whole model: p = 0.025 (one-sided; 39" in repr(results)
+    assert "trained again in 39 permutations: one-sided p = 0.025" in repr(results)

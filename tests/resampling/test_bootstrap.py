@@ -13,19 +13,19 @@ FORMULA = "y ~ pred + age + sex + site"
 def test_draws_equal_fits_of_the_resampled_rows(family, grouped):
     data = pc.simulate.situation("families", family=family, effect=0.3, rng=0)
     evaluation = (
-        pc.glm(FORMULA, data, family=family).fit(groups="family" if grouped else None)._evaluation
+        pc.glm(FORMULA, data, family=family).fit(groups="family" if grouped else None)._analysis.first
     )
     fits = [
-        evaluation.problem.null,
+        evaluation.setup.null,
         evaluation.baseline.fit,
         evaluation.alone.full,
         evaluation.full,
     ]
-    refits = refit_on_draws(fits, evaluation.groups, 4, 7, None)
+    refits = refit_on_draws(fits, evaluation.options.resampler(evaluation.outcome), 4, 7, None)
     size = 4 if grouped else 1
     for draw, units in enumerate(stream(7, 0).integers(200 // size, size=(4, 200 // size))):
         rows = (size * units[:, None] + np.arange(size)).ravel()
-        expected = pc.glm(FORMULA, data.iloc[rows], family=family).fit()._evaluation.deviances
+        expected = pc.glm(FORMULA, data.iloc[rows], family=family).fit()._analysis.first.deviances
         assert refits.deviance[:, draw] == pytest.approx(expected, rel=1e-6)
 
 

@@ -12,7 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR, LinearSVC
 
 import predconf as pc
-from predconf._crossval.refitting import draw_orders, pairs_folds
+from predconf._crossval.refitting import draw_orders, pairs_folds, shuffler_of_features
+from predconf._inference.resampling.engine import Batch
 from predconf._crossval.shortcut import Shortcut
 
 FORMULA = "y ~ pred + age + site"
@@ -47,7 +48,6 @@ def test_predictions_are_sklearns_and_folds_are_single_fits(estimator, family, m
     assert results.folds[parts.columns].to_numpy() == pytest.approx(parts.to_numpy(), abs=1e-7)
     assert results.folds["partial_corr"].tolist() == pytest.approx([x.partial_corr for x in fits])
     assert results.partition.sum() == pytest.approx(1)
-    assert not hasattr(results, "test")
 
 
 @pytest.mark.parametrize(("estimator", "linear"), [(Lasso(0.01), False), (Ridge(), True)])
@@ -82,7 +82,7 @@ def test_permutations_equal_a_loop_over_shuffled_rows_of_x(estimator, linear):
         ratio = (1 + unstable * (1 - confounded) / (1 - confounded * learned)) / (2 - confounded)
         return total / np.sqrt(ratio), np.mean(deltas)
 
-    orders = draw_orders(results._plan.shuffler(None, None), 5, range(6))
+    orders = draw_orders(shuffler_of_features(results._scoring, None, None), Batch(5, 0, range(6)))
     null = np.array([scores(X[order]) for order in orders])
     for column, statistic in enumerate(["studentized", "delta"]):
         test = results.permutation_test(6, statistic=statistic, rng=5)
@@ -185,23 +185,26 @@ def test_rows_with_missing_confounds_are_dropped_from_x_and_listed_splits():
     assert listed.predictions.to_numpy() == pytest.approx(expected)
 
 
-def test_leaving_out_sites_needs_them_as_blocks():
+def test_leaving_out_sites_permutes_within_them():
     X, data = sample()
     results = pc.cross_validate(Ridge(), X, FORMULA, data, cv=ms.LeaveOneGroupOut(), groups="site")
     assert results.folds.notna().all(axis=None)
-    with pytest.raises(pc.PredconfError, match="blocks="):
-        results.permutation_test(19)
-    assert results.permutation_test(19, blocks="site", rng=0).pvalue == 0.05
+    assert list(results.folds.index) == sorted(set(data["site"]))
+    within = results.permutation_test(19, blocks="site", rng=0)
+    assert within.pvalue == 0.05
+    for other in (results, pc.cross_validate(Ridge(), X, FORMULA, data, cv="site")):
+        default = other.permutation_test(19, rng=0)
+        assert default.null_distribution == pytest.approx(within.null_distribution)
 
 
-def test_a_fold_with_one_class_is_left_out_and_said():
+def test_a_fold_with_one_class_has_no_partition_of_its_own():
     X, data = sample("binomial")
     data.loc[:29, "y"] = 0
     results = pc.cross_validate(
         LogisticRegression(), X, "y ~ pred + age", data, family="binomial", cv=ms.KFold(4)
     )
     assert results.folds["prediction"].isna().tolist() == [True, False, False, False]
-    assert "leaves out 1 of 4 folds" in repr(results)
+    assert np.isfinite(results.partition).all()
     assert np.isfinite(results.permutation_test(5, rng=0).null_distribution).all()
 
 
