@@ -28,6 +28,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m calibration", description=__doc__)
     parser.add_argument("tables", nargs="*", help="only these tables")
     parser.add_argument("--abide", type=Path, help="the ABIDE table, for the 'abide' cells")
+    parser.add_argument("--cells", default="", help="only the cells whose name holds this text")
     parser.add_argument("--runs", type=int, help="a trial with so many runs; writes nothing")
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
@@ -38,7 +39,7 @@ def main() -> int:
 
     missed = []
     for table in options.tables or known:
-        chosen = [cell for cell in cells if cell.table == table]
+        chosen = [cell for cell in cells if cell.table == table and options.cells in cell.name]
         rates = {cell.name: run_cell(cell, options.runs, options.jobs) for cell in chosen}
         missed += [miss for cell in chosen for miss in misses(cell, rates[cell.name])]
         frame = pd.DataFrame(list(rates.values()), pd.Index(list(rates), name="setting"))
@@ -46,6 +47,10 @@ def main() -> int:
         frame = (100 * frame).round(1).assign(runs=runs)
         print(f"\n{table}\n{frame.to_string(na_rep='')}", flush=True)
         if not options.runs:
+            if options.cells:  # the other rows stay as they are
+                stored = pd.read_csv(DOCS / f"{table}.csv", index_col=0)
+                order = [cell.name for cell in cells if cell.table == table]
+                frame = pd.concat([stored.drop(frame.index, errors="ignore"), frame]).loc[order]
             frame.to_csv(DOCS / f"{table}.csv")
     if not options.runs and (not options.tables or "null" in options.tables):
         figure.draw(DOCS)

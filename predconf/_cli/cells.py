@@ -229,7 +229,9 @@ def refuse_summary_rows(columns: list[pd.Series]) -> None:
         runs = [np.nancumsum(x[row - 1 :: -1][:5000]) / x[row] for x in numbers if abs(x[row]) > 0]
         length = 3 + sum((abs(x[2:] - 1) for x in runs), np.zeros(1)).argmin()
         stops = range(max(5, size - _FOOTER_ROWS), row + 1)
-        if summarises(row, int(row - length), row) or any(summarises(row, 0, stop) for stop in stops):
+        if summarises(row, int(row - length), row) or any(
+            summarises(row, 0, stop) for stop in stops
+        ):
             raise PredconfError(
                 f"Row {columns[0].index[row]} is a summary of the rows above it, such as their "
                 "sum or mean. Delete it and any like it; if it is a subject, move it to the top."

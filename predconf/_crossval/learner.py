@@ -81,7 +81,9 @@ class Learner:
         seen, unseen = (train, test) if order is None else (order[train], order[test])
         groups, target = self.splits.groups or self.outcome.matched_sets, self.target[train]
         try:
-            fresh = with_inner_groups(self.estimator, target, groups.codes[train] if groups else None)
+            fresh = with_inner_groups(
+                self.estimator, target, groups.codes[train] if groups else None
+            )
             fitted = fresh.fit(self.rows(seen, seen), target)
             prediction = self._output(fitted, self.rows(unseen, seen))
         except (ValueError, TypeError, AttributeError) as error:

@@ -42,8 +42,15 @@ def _grouping(values: Any, design: Design) -> _Column | None:
     if len(levels) < _FEWEST_LEVELS or len(levels) > 0.9 * design.nobs or codes.min() < 0:
         return None
     # A column of text from a file may hold numbers too.
-    labels = pd.to_numeric(np.asarray(levels, object), errors="coerce") if numbers.notna().all() else [np.nan]
-    return _Column(Grouping(codes, len(levels)), np.array(labels, float) if np.isfinite(np.array(labels, float)).all() else None)
+    labels = (
+        pd.to_numeric(np.asarray(levels, object), errors="coerce")
+        if numbers.notna().all()
+        else [np.nan]
+    )
+    return _Column(
+        Grouping(codes, len(levels)),
+        np.array(labels, float) if np.isfinite(np.array(labels, float)).all() else None,
+    )
 
 
 def _candidates(

@@ -119,7 +119,11 @@ def diagnose(evaluation: Evaluation, wanted: Sequence[str] | None = None) -> Ver
 def _prefer_specific(verdicts: Verdicts) -> None:
     """A missed curve or pair makes neighbours alike too. That is no second flag, unless the
     neighbours point to another remedy."""
-    flagged = {name: x.finding.values.get("remedy") for name, x in verdicts.items() if x.flagged and x.finding}
+    flagged = {
+        name: x.finding.values.get("remedy")
+        for name, x in verdicts.items()
+        if x.flagged and x.finding
+    }
     specific = [flagged[name] for name in ("nonlinearity", "interaction") if name in flagged]
     if specific and "leftover" in flagged and flagged["leftover"] in ({}, *specific):
         verdicts["leftover"] = Verdict(verdicts["leftover"].pvalue, False, found("same_cause"))

@@ -155,7 +155,11 @@ class Checks:
         Where the groups are `values` of a number, a trend in it does not count: that number is then
         another measurement, which may well follow both.
         """
-        trend = np.zeros(groups.size) if values is None else values - groups.counts @ values / len(groups.codes)
+        trend = (
+            np.zeros(groups.size)
+            if values is None
+            else values - groups.counts @ values / len(groups.codes)
+        )
         trend /= np.sqrt(groups.counts @ trend**2) + 1e-300
         pairs = self.depth * float(groups.counts @ (groups.counts - 1.0))
         likeness, zs = [], []

@@ -88,7 +88,12 @@ def anova_table(evaluation: Evaluation) -> pd.DataFrame:
     null, full = evaluation.deviances[[0, -1]]
     return pd.DataFrame(
         [
-            (df, drop, evaluation.outcome.increment(np.asarray(drop), full + drop, null), *_cells(test))
+            (
+                df,
+                drop,
+                evaluation.outcome.increment(np.asarray(drop), full + drop, null),
+                *_cells(test),
+            )
             for df, drop, test in rows
         ],
         labels,

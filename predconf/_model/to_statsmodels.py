@@ -46,7 +46,9 @@ def to_statsmodels(evaluation: Evaluation) -> Any:
 def _refuse_what_it_lacks(evaluation: Evaluation) -> None:
     outcome, coupled = evaluation.outcome, evaluation.full.coupled
     robust = coupled and evaluation.covariance.name != "nonrobust"
-    if outcome.levels and (outcome.weights is not None or evaluation.baseline.space.penalized or robust):
+    if outcome.levels and (
+        outcome.weights is not None or evaluation.baseline.space.penalized or robust
+    ):
         raise PredconfError(
             f"statsmodels' {outcome.model_name} model takes neither weights nor s() and te() terms"
             f"{' nor robust errors' * coupled}. Use params, bse and predict()."

@@ -234,7 +234,9 @@ class Outcome(Likelihood):
         sets = self.matched_sets
         # A matched set's weight counts its pairs once, where two rows' weights multiply.
         lower = weights if sets is None else np.ones(len(ranks))
-        return np.divide(*ordered_pairs(scores, ranks, weights, lower, sets.codes if sets else None))
+        return np.divide(
+            *ordered_pairs(scores, ranks, weights, lower, sets.codes if sets else None)
+        )
 
     def cases_and_controls(self, horizon: float | None = None) -> tuple[Array, Array]:
         """Each row's weight as one who has the event, and as one who does not."""

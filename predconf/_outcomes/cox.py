@@ -133,7 +133,11 @@ class Cox(LikelihoodShares):
         fields = {"event": self.y > 0, "time": self.stop}
         if self.start is not None:
             fields["start"] = self.start
-        return np.asarray(np.rec.fromarrays(list(fields.values()), dtype=[(name, x.dtype) for name, x in fields.items()]))
+        return np.asarray(
+            np.rec.fromarrays(
+                list(fields.values()), dtype=[(name, x.dtype) for name, x in fields.items()]
+            )
+        )
 
     @property
     def balanced_on(self) -> Array:

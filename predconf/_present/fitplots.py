@@ -189,7 +189,11 @@ def contours(
             handles += ax.plot([], [], color=colour, linestyle="--")
             names.append(name)
     for place, (name, points) in enumerate(marks.groupby(level=0, sort=False)):
-        look: dict[str, Any] = {"color": style.SERIES[(0, 2, 3)[place]], "markersize": 5, "clip_on": False}
+        look: dict[str, Any] = {
+            "color": style.SERIES[(0, 2, 3)[place]],
+            "markersize": 5,
+            "clip_on": False,
+        }
         handles += ax.plot(points["x"], points["y"], "D", **look)
         names.append(f"1×, 2×, 3× {style.shorten(name, 16)}")
     style.legend(ax, handles, names)

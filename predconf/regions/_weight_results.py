@@ -69,7 +69,11 @@ class WeightResults(Presentable, kind="regions.weights"):
         self.permutation: PermutationResults | None = permutation
 
     def _record(self) -> dict[str, Any]:
-        record: dict[str, Any] = {"model": self.model, "strategy": self._strategy, "regions": self._regions}
+        record: dict[str, Any] = {
+            "model": self.model,
+            "strategy": self._strategy,
+            "regions": self._regions,
+        }
         record |= {"anatomy": self._anatomy, "frame": self._frame, "features": self._features}
         return record | {"rank_stability": self.rank_stability, "permutation": self.permutation}
 

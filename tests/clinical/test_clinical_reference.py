@@ -58,7 +58,11 @@ def imputed(formula, family="gaussian"):
 
 @pytest.mark.parametrize(
     ("name", "family", "left"),
-    [("linear", "gaussian", "y"), ("logit", "binomial", "case"), ("cox", "cox", "Surv(time, event)")],
+    [
+        ("linear", "gaussian", "y"),
+        ("logit", "binomial", "case"),
+        ("cox", "cox", "Surv(time, event)"),
+    ],
 )
 def test_rubins_rules(name, family, left):
     pooled = imputed(f"{left} ~ pred + age + site", family)
@@ -106,7 +110,9 @@ def test_calibration_is_that_of_val_prob():
     calibration, raw = results.calibration(by="site"), results.performance
     ours = [calibration.intercept, calibration.slope, raw["brier"], raw["auc"]]
     assert_allclose(ours, list(MEASURES["calibration"].values()), rtol=1e-6)
-    alone = pc.logit("case ~ risk", DATA[DATA["site"] == "b"], prediction="risk").fit().calibration()
+    alone = (
+        pc.logit("case ~ risk", DATA[DATA["site"] == "b"], prediction="risk").fit().calibration()
+    )
     assert_allclose(calibration.to_frame().loc["site = b"], alone.to_frame().iloc[0])
     assert calibration.observed_expected == pytest.approx(DATA["case"].mean() / DATA["risk"].mean())
 
@@ -115,7 +121,9 @@ def test_survival_calibration_and_risks():
     results = pc.coxph(f"{TIME} + strata(site)", DATA).fit()
     assert_allclose(results.predict(DATA.iloc[:6], horizon=8), MEASURES["risk_by_8"], rtol=1e-6)
     assert pc.coxph(TIME, DATA).fit().calibration().slope == pytest.approx(MEASURES["cox_slope"])
-    risks = pc.coxph("Surv(time, event) ~ risk", DATA, prediction="risk").fit().calibration(horizon=8)
+    risks = (
+        pc.coxph("Surv(time, event) ~ risk", DATA, prediction="risk").fit().calibration(horizon=8)
+    )
     expected = (1 - MEASURES["survival_at_8"]) / DATA["risk"].mean()
     assert risks.observed_expected == pytest.approx(expected)
 

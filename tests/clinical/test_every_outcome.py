@@ -41,7 +41,9 @@ def formula(family, terms="age + site"):
 
 def fit(family, terms="age + site", data=DATA, model=None, **options):
     link = "log" if family == "gamma" else None
-    return pc.glm(formula(family, terms), data, family=family, link=link, **model or {}).fit(**options)
+    return pc.glm(formula(family, terms), data, family=family, link=link, **model or {}).fit(
+        **options
+    )
 
 
 def shared(family):
@@ -55,7 +57,9 @@ def is_found(test):
 def smooth(family):
     results = fit(family, "s(age) + site")
     is_found(results.test())
-    assert results.partition["prediction"] == pytest.approx(fit(family).partition["prediction"], abs=0.01)
+    assert results.partition["prediction"] == pytest.approx(
+        fit(family).partition["prediction"], abs=0.01
+    )
     assert_allclose(results.predict(DATA), results.fittedvalues, rtol=1e-6)
 
 
@@ -74,10 +78,16 @@ def robust(family):
 
 def survey(family):
     data = DATA.assign(w=1 + DATA["set"] % 3)
-    options = {"model": {"weights": "w", "weight_type": "sampling"}, "groups": "set", "strata": "half"}
+    options = {
+        "model": {"weights": "w", "weight_type": "sampling"},
+        "groups": "set",
+        "strata": "half",
+    }
     results = fit(family, data=data, **options)
     is_found(results.permutation_test(99, rng=0))
-    assert_allclose(results.bse, fit(family, data=data.assign(w=1000 * data["w"]), **options).bse, 1e-6)
+    assert_allclose(
+        results.bse, fit(family, data=data.assign(w=1000 * data["w"]), **options).bse, 1e-6
+    )
     assert results.bootstrap(39, rng=0).loc["prediction", "low"] > 0
 
 
@@ -86,7 +96,10 @@ def frequencies(family):
     counted = fit(family, data=data, model={"weights": "k", "weight_type": "frequency"})
     expanded = fit(family, data=data.loc[data.index.repeat(data["k"])])
     assert_allclose(counted.coefficients, expanded.coefficients)
-    for ask in (lambda x: x.permutation_test(19, rng=0).null_distribution, lambda x: x.bootstrap(19, rng=0)):
+    for ask in (
+        lambda x: x.permutation_test(19, rng=0).null_distribution,
+        lambda x: x.bootstrap(19, rng=0),
+    ):
         assert_allclose(ask(counted), ask(expanded))
 
 
@@ -111,7 +124,9 @@ def metrics(family):
 def effect(family):
     results = fit(family)
     estimate = np.ravel(results.effect.loc[["per_unit"], "estimate"])
-    assert_allclose(estimate if family == "gaussian" else np.log(estimate), results.params.loc["pred"])
+    assert_allclose(
+        estimate if family == "gaussian" else np.log(estimate), results.params.loc["pred"]
+    )
 
 
 def checks(family):
@@ -130,7 +145,9 @@ def folds(family):
     is_found(results.test())
     stacked = pd.concat([DATA.assign(seed=0), DATA.assign(seed=1)[::-1]], ignore_index=True)
     twice = fit(family, data=stacked, folds="fold", repeats="seed")
-    assert_allclose(twice.to_frame().select_dtypes("number"), results.to_frame().select_dtypes("number"), 1e-6)
+    assert_allclose(
+        twice.to_frame().select_dtypes("number"), results.to_frame().select_dtypes("number"), 1e-6
+    )
     assert_allclose(twice.fittedvalues.iloc[: len(DATA)], results.fittedvalues, rtol=1e-6)
     screened = pc.screen(formula(family), DATA, ["pred", "other"], folds="fold", **shared(family))
     assert screened.to_frame()["pvalue"]["pred"] == pytest.approx(results.test().pvalue)
@@ -138,7 +155,11 @@ def folds(family):
 
 
 def cross_validation(family):
-    model = LogisticRegression() if family in ("binomial", "multinomial", "ordinal", "clogit") else Ridge()
+    model = (
+        LogisticRegression()
+        if family in ("binomial", "multinomial", "ordinal", "clogit")
+        else Ridge()
+    )
     results = pc.cross_validate(model, FEATURES, formula(family), DATA, cv=3, **shared(family))
     is_found(results.test())
     assert results.permutation_test(19, rng=0).pvalue <= 0.15
@@ -146,19 +167,25 @@ def cross_validation(family):
 
 
 def regions(family):
-    results = pc.regions.roi(FEATURES, list("abbb"), formula(family), DATA, n_resamples=19, rng=0, **shared(family))
+    results = pc.regions.roi(
+        FEATURES, list("abbb"), formula(family), DATA, n_resamples=19, rng=0, **shared(family)
+    )
     assert results.to_frame()["pvalue_fwer"]["a"] == 0.05
     alone = results.cross_validation("a").partition["prediction"]
     assert results.to_frame()["delta"]["a"] == pytest.approx(alone, rel=1e-6)
 
 
 def compare(family):
-    table = pc.compare(formula(family), DATA, ["pred", "other"], n_resamples=19, **shared(family)).to_frame()
+    table = pc.compare(
+        formula(family), DATA, ["pred", "other"], n_resamples=19, **shared(family)
+    ).to_frame()
     assert table["delta"]["pred"] == pytest.approx(fit(family).partition["prediction"])
 
 
 def screen(family):
-    table = pc.screen(formula(family), DATA, FEATURES, n_resamples=19, rng=0, **shared(family)).to_frame()
+    table = pc.screen(
+        formula(family), DATA, FEATURES, n_resamples=19, rng=0, **shared(family)
+    ).to_frame()
     assert table["pvalue"][0] == pytest.approx(fit(family).test().pvalue, rel=1e-5)
     assert table["pvalue_fwer"][0] == 0.05
 
@@ -169,13 +196,18 @@ def sensitivity(family):
 
 
 def by(family):
-    table, alone = fit(family, "age").by("half").to_frame(), fit(family, "age", DATA[DATA["half"] == 1])
+    table, alone = (
+        fit(family, "age").by("half").to_frame(),
+        fit(family, "age", DATA[DATA["half"] == 1]),
+    )
     assert table["pvalue"][1] == pytest.approx(alone.test().pvalue)
 
 
 def follow_ups(family):
     results = fit(family)
-    assert results.attribute().to_frame()["shared"].sum() == pytest.approx(results.partition["shared"])
+    assert results.attribute().to_frame()["shared"].sum() == pytest.approx(
+        results.partition["shared"]
+    )
     is_found(results.bias_test(99, rng=0))
     bounds = results.robustness()
     assert 0 < bounds.value_alpha < bounds.value < 1
@@ -215,13 +247,18 @@ def calibration(family):
     else:
         own = fit(family, "age")
         score = own.params["pred"] * DATA["pred"] + own.params["age"] * DATA["age"]
-        results = fit(family, data=DATA.assign(pred=score if "Intercept" not in own.params else own.fittedvalues))
+        results = fit(
+            family,
+            data=DATA.assign(pred=score if "Intercept" not in own.params else own.fittedvalues),
+        )
     assert_allclose(results.calibration().slope, 1, atol=0.1 if family == "multinomial" else 1e-5)
 
 
 def statsmodels(family):
     results = fit(family)
-    assert_allclose(np.ravel(results.to_statsmodels().params)[:3], np.ravel(results.params)[:3], 1e-4)
+    assert_allclose(
+        np.ravel(results.to_statsmodels().params)[:3], np.ravel(results.params)[:3], 1e-4
+    )
 
 
 def pygam(family):
@@ -237,9 +274,44 @@ def plotter(kind):
     return plot
 
 
-PLOTS = ("partition", "added_variable", "confound", "residuals", "scale", "qq", "observed", "quantiles", "roc", "risk", "decision")
-ALL = [smooth, anova, robust, survey, frequencies, permutation, bootstrap, metrics, effect, checks, folds]
-ALL += [cross_validation, regions, compare, screen, sensitivity, by, follow_ups, pool, prediction, pickling]
+PLOTS = (
+    "partition",
+    "added_variable",
+    "confound",
+    "residuals",
+    "scale",
+    "qq",
+    "observed",
+    "quantiles",
+    "roc",
+    "risk",
+    "decision",
+)
+ALL = [
+    smooth,
+    anova,
+    robust,
+    survey,
+    frequencies,
+    permutation,
+    bootstrap,
+    metrics,
+    effect,
+    checks,
+    folds,
+]
+ALL += [
+    cross_validation,
+    regions,
+    compare,
+    screen,
+    sensitivity,
+    by,
+    follow_ups,
+    pool,
+    prediction,
+    pickling,
+]
 ALL += [measurement_error, calibration, statsmodels, pygam, *map(plotter, PLOTS)]
 WITHOUT_RISKS = set(LEFT) - {"binomial", "cox"}
 # The manual lists these.

@@ -127,7 +127,9 @@ def test_increment_and_raw_scores_match_statsmodels_and_scikit_learn():
     stored = data.assign(pred=results.predictions["few"], fold=0)
     for fold, (_, rows) in enumerate(KFold().split(X)):
         stored.loc[rows, "fold"] = fold
-    stored["pred"] -= smf.ols("pred ~ age", stored).fit().resid.groupby(stored["fold"]).transform("mean")
+    stored["pred"] -= (
+        smf.ols("pred ~ age", stored).fit().resid.groupby(stored["fold"]).transform("mean")
+    )
     gain = smf.ols(FORMULA, stored).fit().rsquared - smf.ols("y ~ age", stored).fit().rsquared
     row = results.to_frame().loc["few"]
     assert row["delta"] == pytest.approx(gain)

@@ -13,7 +13,9 @@ FORMULA = "y ~ pred + age + sex + site"
 def test_draws_equal_fits_of_the_resampled_rows(family, grouped):
     data = pc.simulate.situation("families", family=family, effect=0.3, rng=0)
     evaluation = (
-        pc.glm(FORMULA, data, family=family).fit(groups="family" if grouped else None)._analysis.first
+        pc.glm(FORMULA, data, family=family)
+        .fit(groups="family" if grouped else None)
+        ._analysis.first
     )
     fits = [
         evaluation.setup.null,

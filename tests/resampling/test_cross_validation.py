@@ -13,8 +13,8 @@ from sklearn.svm import SVR, LinearSVC
 
 import predconf as pc
 from predconf._crossval.refitting import draw_orders, pairs_folds, shuffler_of_features
-from predconf._inference.resampling.engine import Batch
 from predconf._crossval.shortcut import Shortcut
+from predconf._inference.resampling.engine import Batch
 
 FORMULA = "y ~ pred + age + site"
 

@@ -1,0 +1,116 @@
+"""Confounding that the formula leaves: flags, their remedies, and measurement error."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import predconf as pc
+from calibration.cell import ALPHA, AT_MOST, NOMINAL, Cell, Outcomes
+
+SHAPES = {
+    "product of three": lambda a, b, c: 0.6 * a * b * c,
+    "bump": lambda a, b, c: 3 * np.exp(-2 * ((a - 0.5) ** 2 + b**2 + c**2) / 1.5),
+    "sign(a·b·c)": lambda a, b, c: 0.6 * np.sign(a * b * c),
+    "curve": lambda a, b, c: 0.4 * a**2,
+    "pair": lambda a, b, c: 0.5 * a * b,
+}
+_MOST_ROUNDS = 5
+
+
+def sample(setting: str, rng: np.random.Generator) -> tuple[str, pd.DataFrame]:
+    n = 2000 if "bands" in setting else 500
+    a, b, c = rng.normal(size=(3, n))
+    data, formula = pd.DataFrame({"a": a, "b": b, "c": c}), "y ~ pred + a + b + c"
+    shared, noise = 0.5 * (a + b), rng.normal(size=(2, n))
+    if setting in SHAPES:
+        shared += SHAPES[setting](a, b, c)
+    elif setting == "step at 65":
+        data, formula = pd.DataFrame({"age": rng.uniform(20, 90, n)}), "y ~ pred + s(age)"
+        shared = 3.0 * (data["age"].to_numpy() > 65)
+    elif "bands" in setting:
+        data, formula = (
+            pd.DataFrame({"age": rng.uniform(20, 90, n)}),
+            "y ~ pred + cut(age, seq(20, 90, 10))",
+        )
+        shared = data["age"].to_numpy() / 8
+    elif setting == "site codes":
+        data["place"], formula = rng.integers(40, size=n), f"{formula} + place"
+        shared += rng.normal(0, 0.6, 40)[data["place"]]
+    else:
+        data["subject"] = rng.permutation(n) // 4
+        noise = (
+            np.sqrt(0.3) * noise + np.sqrt(0.7) * rng.normal(size=(2, n // 4))[:, data["subject"]]
+        )
+    return formula, data.assign(y=shared + noise[0], pred=shared + noise[1])
+
+
+def missed(setting: str, rng: np.random.Generator) -> Outcomes:
+    """Advice is pasted, again if it is flagged again, until no flag has a remedy."""
+    formula, data = sample(setting, rng)
+    results = pc.ols(formula, data).fit()
+    significant, table = results.test().pvalue <= ALPHA, results.diagnose()
+    found = {
+        "significant": significant,
+        "and unflagged": significant and not table["flagged"].any(),
+    }
+    for _ in range(_MOST_ROUNDS):
+        advice = table.loc[table["code"].str.startswith("pc."), "code"]
+        if advice.empty:
+            break
+        results = eval(advice.iloc[-1], {"pc": pc, "data": data})
+        table = results.diagnose()
+    significant = results.test().pvalue <= ALPHA
+    return found | {
+        "after advice": significant,
+        "and no flag left": significant and not table["flagged"].any(),
+    }
+
+
+def correct(family: str, n: int, effect: float, rng: np.random.Generator) -> Outcomes:
+    data = pc.simulate.situation("plain", n, family=family, effect=effect, rng=rng)
+    data["visit"] = rng.permutation(n) // 3
+    results = pc.glm("y ~ pred + age + sex + site + motion", data, family=family).fit()
+    return {"flagged": results.diagnose()["flagged"].any()}
+
+
+def unreliable(family: str, n: int, rng: np.random.Generator) -> Outcomes:
+    true, error, own, noise, age = rng.normal(size=(5, n))
+    eta = true + age / 2
+    y = eta + noise if family == "gaussian" else rng.random(n) < expit(eta)
+    data = {"y": y, "pred": true + own, "ses": true + error / 2, "age": age}
+    results = pc.glm("y ~ pred + ses + age", data, family=family).fit()
+    corrected = results.measurement_error({"ses": 0.8})
+    return {"as measured": results.test().pvalue <= ALPHA, "corrected": corrected.pvalue <= ALPHA}
+
+
+def cells() -> list[Cell]:
+    settings = [*SHAPES, "step at 65", "ten-year bands", "site codes", "four scans each"]
+    targets = {"and unflagged": AT_MOST, "and no flag left": (0, 0.075)}
+    return [
+        *(Cell("missed", x, partial(missed, x), 400, targets) for x in settings),
+        *(
+            Cell(
+                "flags",
+                f"{family}, {n:,} rows, effect {effect}",
+                partial(correct, family, n, effect),
+                1000 if n < 1000 else 300,
+                {"flagged": (0, 0.1)},
+            )
+            for family in ("gaussian", "binomial")
+            for n in (300, 30_000)
+            for effect in (0, 0.15, 0.5)
+        ),
+        *(
+            Cell(
+                "reliability",
+                f"{family}, {n:,} rows",
+                partial(unreliable, family, n),
+                1000,
+                {"corrected": NOMINAL},
+            )
+            for family in ("gaussian", "binomial")
+            for n in (200, 5000)
+        ),
+    ]
