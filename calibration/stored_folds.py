@@ -260,6 +260,7 @@ def cells(abide: Path | None) -> list[Cell]:
     if abide:
         table = pd.read_csv(abide).rename(columns={"AGE_AT_SCAN": "age", "SITE_ID": "site"})
         X = table.iloc[:, 6:66].dropna(axis=1)
+        X = X.loc[:, X.std() > 0]
         table = ((X - X.mean()) / X.std()).assign(age=table["age"], site=table["site"])
         found.append(Cell("fold-strains", "ABIDE features", partial(on_abide, table), 1000, level))
     powers = [(0.15, "noise"), (0.2, "noise"), (0.2, "confounds"), (0.3, "binary, confounds")]

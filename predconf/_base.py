@@ -14,6 +14,8 @@ VERSION = "0.1.0"
 
 Array: TypeAlias = NDArray[Any]
 
+MAX_CELLS = 500_000_000  # rows times columns of a model: 4 GB for each copy
+
 _PACKAGE = str(Path(__file__).parent)
 
 

@@ -34,6 +34,7 @@ def _blocks_hide_confounding(scoring: FoldScoring, blocks: Grouping) -> bool:
     if all(np.ptp(blocks.codes[rows]) == 0 for _, rows in scoring.units):
         return False
     trend = baseline.fit.eta.reshape(-1, outcome.depth).T
+    trend = trend if outcome.depth == 1 else trend - trend.mean(axis=0)
     trend = trend - trend.mean(axis=1, keepdims=True)
     between = blocks.expand(blocks.mean(trend)) + np.zeros_like(trend)
     unadjusted = baseline.residualize(outcome.stack(between)[None]).kept.any()

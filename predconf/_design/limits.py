@@ -1,9 +1,8 @@
 """Limits on the size of a design. Each is checked before the memory is asked for."""
 
-from predconf._base import PredconfError
+from predconf._base import MAX_CELLS, PredconfError
 
 MAX_COLUMNS = 3_000  # beside the largest factor, which takes no columns
-MAX_CELLS = 500_000_000  # rows times columns: 4 GB for each copy
 MAX_ROWS = 50_000_000  # that frequency weights may stand for
 MAX_BASIS = 200  # df, k or knots of one spline
 MAX_DEGREE = 20

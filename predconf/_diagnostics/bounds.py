@@ -55,8 +55,9 @@ def benchmark_strength(evaluation: Evaluation, terms: list[Term]) -> Array:
     """The partial R² of these confound terms with the prediction, and with the outcome."""
     setup, fit, nested = evaluation.setup, evaluation.full, evaluation.nested
     weights = fit.working_weights
-    block = setup.prediction_block[nested.residuals.kept[0]]
-    term = (nested.contrasts @ fit.coef if nested.rank > 1 else np.ones(1)) @ block
+    coef = np.zeros(len(nested.kept))
+    coef[nested.kept] = nested.contrasts @ fit.coef if nested.rank > 1 else 1
+    term = setup.outcome.combine(coef, setup.prediction_matrix.columns)
     pair = np.array([term, fit.eta + fit.pearson / fit.root_weights])
     others = [x for x in evaluation.design.confound_terms if x not in terms]
     squares = []

@@ -13,6 +13,7 @@ from predconf._base import Array
 from predconf._design.design import Design
 from predconf._design.formula import Term
 from predconf._design.limits import MAX_BASIS
+from predconf._design.smooths import DEFAULT_K
 from predconf._design.values import Numeric, Smooth, row_products
 from predconf._design.variants import is_curve, source_of, with_confounds
 from predconf._diagnostics.confounds import Confound
@@ -119,5 +120,9 @@ def _curved_interaction(design: Design, first: Confound, second: Confound) -> st
         return rewrite(design, f"te({first.spelling}, {second.spelling})")
     own = [x for x in first.terms if design.variables_of(x) == [first.name]]
     by = second.spelling if not second.numeric else f"C({second.spelling})"
-    size = re.search(r"\bk=\d+", " ".join(x[0] for x in own))
-    return rewrite(design, f"s({first.spelling}, by={by}{f', {size[0]}' if size else ''})", own)
+    given = re.search(r"\bk=(\d+)", " ".join(x[0] for x in own))
+    wanted = int(given[1]) if given else DEFAULT_K
+    # Each level gets a curve of its own, and all of them must leave room in the rows.
+    k = max(min(wanted, design.nobs // (3 * second.distinct)), 4)
+    size = "" if k == DEFAULT_K else f", k={k}"
+    return rewrite(design, f"s({first.spelling}, by={by}{size})", own)

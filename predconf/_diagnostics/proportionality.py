@@ -31,7 +31,7 @@ def proportionality(evaluation: Evaluation) -> Verdict:
     outcome, nested, fit = evaluation.outcome, evaluation.nested, evaluation.full
     if fit.separated:
         return Verdict()
-    count, split = len(evaluation.baseline.space.columns), fit.space.levels.size
+    count, split = evaluation.baseline.space.width, fit.space.levels.size
     term = (nested.coef if nested.rank > 1 else np.ones(1)) @ nested.directions
     free = np.flatnonzero(fit.penalty[split : split + count] == 0)
     varying = fit.space.columns[free if len(free) <= _MOST_VARYING else free[:0]]
@@ -41,8 +41,8 @@ def proportionality(evaluation: Evaluation) -> Verdict:
         )
     score, information = outcome.with_trends(fit, fit.space.columns, np.vstack([varying, term]))
     steady, trends = (
-        np.arange(len(fit.space.columns)),
-        np.arange(len(fit.space.columns), len(score)),
+        np.arange(fit.space.width),
+        np.arange(fit.space.width, len(score)),
     )
     score[steady] -= (fit.penalty * fit.coef)[split:]
     information[steady, steady] += fit.penalty[split:]

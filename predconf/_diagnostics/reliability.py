@@ -30,7 +30,7 @@ class Correction:
             terms.append(known[name])
             self._check_term(evaluation, name, known[name])
         coefficients, self.evaluation, self.count = evaluation.coefficients, evaluation, len(terms)
-        kept = evaluation.nested.residuals.kept[0]
+        kept = evaluation.nested.kept
         places = [coefficients.terms.index(design.formula.label(term)) for term in terms]
         contrasts = coefficients.contrasts(np.append(places, coefficients.of_prediction[kept]))
         if coefficients.aliased[places].any() or fit.separated or not kept.any():

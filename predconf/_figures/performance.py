@@ -150,7 +150,7 @@ def quantiles(evaluation: Evaluation, horizon: float | None) -> Figure:
         critical = t_critical([covariance.df(row[None]) for row in contrasts], 0.95)
         margins = critical * np.sqrt(covariance.variances(contrasts)) * evaluation.options.widening
         estimates = contrasts @ nested.full.coef
-        limits[1:][nested.residuals.kept[0]] = estimates[:, None] + np.outer(margins, [0, -1, 1])
+        limits[1:][nested.kept] = estimates[:, None] + np.outer(margins, [0, -1, 1])
     ratio = outcome.ratio_name
     frame = pd.DataFrame(
         np.exp(limits) if ratio else limits, present + 1, ["estimate", "low", "high"]

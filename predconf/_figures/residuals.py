@@ -44,11 +44,11 @@ def added_variable(evaluation: Evaluation) -> Figure:
             "The prediction is a function of the confounds, so nothing of it is left to draw."
         )
     before = outcome.expected(evaluation.baseline.fit)
-    y, contribution = outcome.y - before, nested.coef @ nested.directions
+    y, contribution = outcome.y - before, nested.fitted_term
     if nested.rank == 1 and outcome.depth == 1:
-        place = nested.residuals.kept[0].argmax()
+        place = nested.kept.argmax()
         name, aside = evaluation.setup.prediction_matrix.names[place], ""
-        x = nested.directions[0] / nested.residuals.mix[0, place, place]
+        x = nested.directions[0] / nested.mix[place, place]
     else:
         name, x = "The prediction's fitted term", contribution
         aside = " The term was fitted to this outcome, so some slope arises even from noise."

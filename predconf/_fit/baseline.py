@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from predconf._fit.likelihood import Information, Likelihood
 from predconf._fit.reml import fit_smooth, smoothing_ceiling, smoothing_for
 from predconf._fit.solver import Gram, Solver
 from predconf._fit.space import ROUNDING, Space, orthonormalize
+from predconf._fit.stacked import StackedSpace
 
 # A prediction is a function of the confounds when this share of its spread is left, as in R.
 _ALIASED = 1e-7
@@ -37,6 +38,11 @@ class Residuals:
     @property
     def kept(self) -> Array:
         return self.mix.diagonal(0, -2, -1) != 0
+
+    def added_to(self, space: Space) -> Space:
+        """For a batch of one."""
+        kept = self.kept[0]
+        return space.extended(self.values[0, kept], self.mix[0, kept], self.coef[0, kept])
 
 
 @dataclass(frozen=True)
@@ -166,16 +172,24 @@ class Baseline(Adjuster):
 
     def extend(self, residuals: Residuals) -> Fit:
         """The full model of a batch of one, with its map to the raw columns."""
-        kept, space = residuals.kept[0], self.space
-        mix, coef = residuals.mix[0, kept], residuals.coef[0, kept]
-        levels, dense = coef[:, : space.levels.size].T, coef[:, space.levels.size :].T
-        corner = np.zeros((len(kept), len(space.columns)))
-        full = replace(
-            space.beside(residuals.values[0, kept]),
-            to_raw=np.block([[space.to_raw, -space.to_raw @ dense], [corner, mix.T]]),
-            to_levels=np.hstack([space.to_levels, -levels - space.to_levels @ dense]),
-        )
-        return self._fit_with(full, kept[kept], EXACT)
+        kept = residuals.kept[0]
+        return self._fit_with(residuals.added_to(self.space), kept[kept], EXACT)
+
+    def extend_stacked(self, block: Array) -> tuple[Fit, Array]:
+        """The same, and its `Residuals.mix`, for columns of observations that stay unstacked."""
+        space = self.space
+        assert isinstance(space, StackedSpace) and not space.penalized
+        residuals = Adjuster.least_squares(space.observations).residualize(block[None])
+        full = space.with_observations(residuals.added_to(space.observations))
+        mix = np.kron(residuals.mix[0], np.sqrt(space.depth) * np.eye(space.depth - 1))
+        return self._fit_with(full, np.ones(full.width - space.width, bool), EXACT), mix
+
+    def score_statistic(self, full: Space) -> float:
+        """Rao's, unscaled, for the columns that `full` has beyond this model's."""
+        added = full.size - self.space.size
+        solver = Solver(Gram(full, self.fit.information), np.pad(self.penalty, (0, added)))
+        score = full.project(self.fit.score[None])[0, -added:]
+        return float(score @ solver.inverse[-added:, -added:] @ score)
 
     def gains(self, residuals: Residuals) -> Gains:
         values = residuals.values
@@ -193,7 +207,7 @@ class Baseline(Adjuster):
             )
         tolerance = DEVIANCE_ONLY if self.outcome.known_scale else EXACT
         pieces = []
-        for part in batches(count, (len(self.space.columns) + width + 4) * nobs, 2**18):
+        for part in batches(count, (self.space.width + width + 4) * nobs, 2**18):
             fit = self._fit_with(self.space.beside(values[part]), residuals.kept[part], tolerance)
             size = len(values[part])
             piece = (

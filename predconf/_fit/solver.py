@@ -37,24 +37,12 @@ class Gram:
 
     def __init__(self, space: Space, information: Information) -> None:
         self.space, self.information, self.weights = space, information, information.weights
-        levels, columns, weights = space.levels, space.columns, information.weights
-        if weights is None and not space.random:
-            self.totals = levels.counts.astype(float)
-        else:
-            row_weights = np.ones(space.nobs) if weights is None else weights
-            self.totals = np.maximum(levels.sum(row_weights[..., None, :])[..., 0, :], 1e-300)
-        self.means = levels.sum(columns, weights) / self.totals[..., None, :]
-        width = self.means.shape[-2]
         if isinstance(information, CoupledInformation):
+            self.totals, self.means = space.level_moments(self.weights)
             floor = _CANCELLATION * self.totals.sum(axis=-1)[..., None, None]
-            self.within = information.cross(columns) + floor * np.eye(width)
-            return
-        self.within = np.zeros((*self.means.shape[:-1], width))
-        for rows in row_chunks(space.nobs, width):
-            centred = columns[..., rows] - levels.expand(self.means, rows)
-            if weights is not None:
-                centred *= np.sqrt(weights[..., None, rows])
-            self.within += centred @ centred.mT
+            self.within = information.cross(space.columns) + floor * np.eye(space.width)
+        else:
+            self.totals, self.means, self.within = space.moments(self.weights)
 
     def weigh(self, values: Array) -> Array:
         """W applied to (..., k, n)."""
@@ -133,7 +121,7 @@ class Solver:
     def hat_factors(self, rows: slice = slice(None)) -> tuple[Array, Array]:
         """(u, v) such that the hat matrix is u'u, plus v_i v_j where i and j share a level."""
         levels, roots = self.space.levels, self.gram.root_weights[rows]
-        centred = self.space.columns[:, rows] - levels.expand(self.means, rows)
+        centred = self.space.columns_at(rows) - levels.expand(self.means, rows)
         return self.root @ centred * roots, roots * levels.expand(self.pivots**-0.5, rows)
 
     @cached_property

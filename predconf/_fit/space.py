@@ -29,7 +29,7 @@ class Space:
     """
 
     levels: Grouping
-    columns: Array  # (..., p, n)
+    basis: Array  # (..., p, n)
     penalties: Array  # (smoothing parameters, levels + p)
     # Column k is to_raw[:, k] @ (the raw columns) + to_levels[:, k] @ (the level dummies).
     to_raw: Array
@@ -37,12 +37,23 @@ class Space:
     intercepts: tuple[int, ...] = ()  # the penalties that belong to random intercepts
 
     @property
+    def columns(self) -> Array:
+        return self.basis
+
+    def columns_at(self, rows: slice) -> Array:
+        return self.basis[..., rows]
+
+    @property
+    def width(self) -> int:
+        return int(self.basis.shape[-2])
+
+    @property
     def nobs(self) -> int:
-        return int(self.columns.shape[-1])
+        return len(self.levels.codes)
 
     @property
     def size(self) -> int:
-        return self.levels.size + int(self.columns.shape[-2])
+        return self.levels.size + self.width
 
     @property
     def penalized(self) -> bool:
@@ -85,7 +96,37 @@ class Space:
         shared = np.broadcast_to(self.columns, block.shape[:-2] + self.columns.shape)
         extra = np.zeros((len(self.penalties), block.shape[-2]))
         columns = np.concatenate([shared, block], axis=-2)
-        return replace(self, columns=columns, penalties=np.hstack([self.penalties, extra]))
+        return replace(self, basis=columns, penalties=np.hstack([self.penalties, extra]))
+
+    def extended(self, values: Array, mix: Array, coef: Array) -> Space:
+        """With the columns values = mix @ raw - predict(coef), and the map to those raw ones."""
+        levels, dense = coef[:, : self.levels.size].T, coef[:, self.levels.size :].T
+        corner = np.zeros((mix.shape[1], self.width))
+        return replace(
+            self.beside(values),
+            to_raw=np.block([[self.to_raw, -self.to_raw @ dense], [corner, mix.T]]),
+            to_levels=np.hstack([self.to_levels, -levels - self.to_levels @ dense]),
+        )
+
+    def level_moments(self, weights: Array | None) -> tuple[Array, Array]:
+        """Each level's total weight, and the columns' weighted means in it."""
+        if weights is None and not self.random:
+            totals = self.levels.counts.astype(float)
+        else:
+            row_weights = np.ones(self.nobs) if weights is None else weights
+            totals = np.maximum(self.levels.sum(row_weights[..., None, :])[..., 0, :], 1e-300)
+        return totals, self.levels.sum(self.columns, weights) / totals[..., None, :]
+
+    def moments(self, weights: Array | None) -> tuple[Array, Array, Array]:
+        """`level_moments`, and the weighted cross-product within levels."""
+        totals, means = self.level_moments(weights)
+        within = np.zeros((*means.shape[:-1], self.width))
+        for rows in row_chunks(self.nobs, self.width):
+            centred = self.columns[..., rows] - self.levels.expand(means, rows)
+            if weights is not None:
+                centred *= np.sqrt(weights[..., None, rows])
+            within += centred @ centred.mT
+        return totals, means, within
 
     def take(self, rows: Array) -> Space:
         """The same space on some rows, with its rank found afresh and its penalties kept."""

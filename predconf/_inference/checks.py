@@ -9,7 +9,6 @@ import numpy as np
 from scipy import special
 
 from predconf._base import Array
-from predconf._fit.baseline import Baseline
 from predconf._fit.grouping import Grouping
 from predconf._inference.nested import Nested
 from predconf._inference.resampling.residuals import observation_leverage
@@ -63,10 +62,7 @@ class Checks:
         self.depth, self.categorical = fit.outcome.depth, fit.outcome.categorical
         self.outcome = fit.pearson if self.categorical else self._standardized(fit.pearson)
         self.roots = self.baseline.root_weights
-        whitened = nested.directions * self.roots
-        # A block is judged by the combination of its columns that the test responds to.
-        mix = np.linalg.lstsq(whitened @ whitened.T, whitened @ self.outcome)[0]
-        self.prediction = self._standardized(whitened[0] if nested.rank == 1 else mix @ whitened)
+        self.prediction = self._standardized(nested.leading_direction * self.roots)
         self.z = float(self.outcome @ self.prediction / np.sqrt(self.df))
 
     def _standardized(self, values: Array) -> Array:
@@ -190,11 +186,9 @@ class Checks:
         kept = np.ones(len(self.outcome) // self.depth, bool)
         kept[observations] = False
         rows = np.flatnonzero(kept.repeat(self.depth))
-        outcome = baseline.outcome.take(rows)
-        if outcome.constant or self.df - self.depth * len(observations) < 3:
+        if baseline.outcome.take(rows).constant or self.df - self.depth * len(observations) < 3:
             return None
-        reduced = Baseline(baseline.space.take(rows), outcome, baseline.log_lambda)
-        return _ratio_z(nested), _ratio_z(Nested(reduced, nested.directions[:, rows]))
+        return _ratio_z(nested), _ratio_z(nested.on_rows(rows))
 
 
 def _ratio_z(nested: Nested) -> float:

@@ -12,6 +12,7 @@ from predconf._base import Array, PredconfError, check_choice
 from predconf._fit.baseline import Baseline
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import DRIFT
+from predconf._fit.stacked import StackedSpace, stack
 from predconf._hypothesis import HypothesisTest
 from predconf._inference.covariance import Covariance
 from predconf._inference.pvalues import ALTERNATIVES, t_pvalue
@@ -70,13 +71,24 @@ def wald_test(
 
 
 class Nested:
-    """A baseline, and the full model that adds one (q, n) block to it."""
+    """A baseline, and the full model that adds one (q, n) block to it.
+
+    With several classes, the block may have one value for each observation, and is then stacked.
+    """
 
     def __init__(self, baseline: Baseline, block: Array) -> None:
-        self.baseline = baseline
-        self.residuals = baseline.residualize(block[None])
-        self.full = baseline.extend(self.residuals)
-        self.rank = int(self.residuals.kept.sum())
+        self.baseline, space = baseline, baseline.space
+        if isinstance(space, StackedSpace) and block.shape[1] < space.nobs and space.penalized:
+            block = stack(block, space.orthonormal)
+        self._unstacked = block.shape[1] < space.nobs
+        if self._unstacked:
+            self.full, self.mix = baseline.extend_stacked(block)
+        else:
+            residuals = baseline.residualize(block[None])
+            self.full, self.mix = baseline.extend(residuals), residuals.mix[0]
+        #: Which of the block's columns are not aliased. `mix` turns them into `directions`.
+        self.kept = self.mix.diagonal() != 0
+        self.rank = int(self.kept.sum())
         before, after = baseline.fit.penalized_deviance, self.full.penalized_deviance
         self.drop = max(float(before - after), 0.0) if self.rank else 0.0
         self.coef = self.full.coef[baseline.space.size :]
@@ -85,16 +97,45 @@ class Nested:
             information = np.linalg.inv(self.full.column_covariance[-self.rank :, -self.rank :])
             self.drop = float(self.coef @ information @ self.coef)
 
-    @property
+    @cached_property
     def directions(self) -> Array:
         """The block's residuals on the confounds, without aliased columns."""
-        return self.full.space.columns[len(self.baseline.space.columns) :]
+        columns = self.full.space.columns[self.baseline.space.width :]
+        return self.baseline.remove_fit(columns) if self._unstacked else columns
+
+    @property
+    def fitted_term(self) -> Array:
+        """The block's part of the full model's eta, beyond the confounds."""
+        if self._unstacked:
+            return self.baseline.remove_fit(self.full.eta[None])[0]
+        return self.coef @ self.directions
+
+    @property
+    def leading_direction(self) -> Array:
+        """The combination of the block's columns that the test responds to."""
+        if self.rank == 1:
+            return self.directions[0]
+        if self._unstacked:
+            return self.fitted_term
+        whitened = self.directions * self.baseline.root_weights
+        score = self.directions @ self.baseline.fit.score
+        return np.linalg.lstsq(whitened @ whitened.T, score)[0] @ self.directions
+
+    def on_rows(self, rows: Array) -> Nested:
+        """Both models again, on the fitted rows of some observations, with the same smoothing."""
+        baseline, space = self.baseline, self.full.space
+        reduced = Baseline(
+            baseline.space.take(rows), baseline.outcome.take(rows), baseline.log_lambda
+        )
+        if self._unstacked:
+            depth = baseline.outcome.depth
+            return Nested(reduced, space.basis[len(baseline.space.basis) :, rows[::depth] // depth])
+        return Nested(reduced, self.directions[:, rows])
 
     @property
     def contrasts(self) -> Array:
         """The coefficients of the block's own columns, as combinations of the full model's."""
-        kept = self.residuals.kept[0]
-        mix = self.residuals.mix[0][np.ix_(kept, kept)]
+        mix = self.mix[np.ix_(self.kept, self.kept)]
         return np.pad(mix.T, ((0, 0), (self.baseline.space.size, 0)))
 
     @cached_property
@@ -104,9 +145,7 @@ class Nested:
 
     @cached_property
     def score_statistic(self) -> float:
-        information = self.baseline.information(self.residuals)[0][0]
-        score = self.residuals.values[0] @ self.baseline.fit.score
-        return float(score @ np.linalg.solve(information, score))
+        return self.baseline.score_statistic(self.full.space)
 
     @property
     def too_wide_for_hc(self) -> bool:

@@ -30,7 +30,7 @@ class ScoreSandwich(Covariance):
         totals = influence if clusters is None else clusters.sum(influence)
         if self.name == "HC1":
             count = totals.shape[1]
-            return totals * np.sqrt(count / max(count - len(fit.space.columns), 1))
+            return totals * np.sqrt(count / max(count - fit.space.width, 1))
         if self.name in ("HC2", "HC3"):
             leverage = (fit.hat_factors()[0] ** 2).sum(axis=0)
             leverage = leverage if clusters is None else clusters.sum(leverage)

@@ -46,7 +46,8 @@ class Evaluation:
             setup = _centred(setup, options.folds)
         self.setup, self.options = setup, options
         self.design, self.outcome = setup.design, setup.outcome
-        self.nested = Nested(self.baseline, setup.prediction_block)
+        setup.check_width(len(setup.prediction_matrix.columns) + len(setup.confound_matrix.columns))
+        self.nested = Nested(self.baseline, setup.prediction_matrix.columns)
         self.full = self.nested.full
         setup.check_residual_df(self.full.space.size)
         setup.check_converged(self.full, "full")
@@ -124,7 +125,7 @@ class Evaluation:
             return raw
         if raw is None or all(x in design.formula.lookups for x in design.prediction_terms[0]):
             return block[0]
-        agreement = nested.residuals.values[0, 0] @ (raw * self.baseline.root_weights**2)
+        agreement = nested.directions[0] @ (raw * self.baseline.root_weights**2)
         return block[0] * (1 if agreement >= 0 else -1)
 
     @cached_property
@@ -132,11 +133,11 @@ class Evaluation:
         """+1 where the outcome rises with the raw prediction, given the confounds; 0 for none."""
         if self.raw_prediction is None or self.nested.rank == 0:
             return 0
-        column, residuals = self.rising_column, self.nested.residuals
+        column, residual = self.rising_column, self.nested.directions[0]
         assert column is not None
         if not np.shares_memory(column, self.setup.prediction_matrix.columns):
-            residuals = self.baseline.residualize(column[None, None])
-        return int(np.sign(residuals.values[0, 0] @ self.baseline.fit.score)) * self.outcome.sign
+            residual = self.baseline.residualize(column[None, None]).values[0, 0]
+        return int(np.sign(residual @ self.baseline.fit.score)) * self.outcome.sign
 
     @cached_property
     def coefficients(self) -> Coefficients:

@@ -34,9 +34,8 @@ def model_matrix(evaluation: Evaluation) -> tuple[pd.DataFrame, pd.DataFrame]:
     if space.random:
         penalty[: space.levels.size] = lambdas[0]
     if space.penalized:
-        residuals = evaluation.nested.residuals
-        kept = np.flatnonzero(residuals.kept[0])
-        mix = residuals.mix[0][np.ix_(kept, kept)]
+        kept = np.flatnonzero(evaluation.nested.kept)
+        mix = evaluation.nested.mix[np.ix_(kept, kept)]
         columns[start + kept] = np.linalg.solve(mix, evaluation.nested.directions)
     about = pd.DataFrame({"term": coefficients.terms, "penalty": penalty})
     about["prediction"] = about.index >= start

@@ -22,10 +22,10 @@ def _new_eta(evaluation: Evaluation, model: str, data: Any) -> tuple[Design, Arr
     predicting = [] if model == "confounds" else design.prediction_terms
     new = design.on_new_rows(data, [*confounds, *predicting])
     matrix = new.matrix(confounds, absorb=setup.outcome.levels is None)
-    block = setup.outcome.stack(new.matrix(predicting, confounds, absorb=False).columns)
+    block = new.matrix(predicting, confounds, absorb=False).columns
     space = fit.space
     levels, dense = np.split(fit.coef, [space.levels.size])
-    eta = space.to_raw @ dense @ np.vstack([setup.raw_columns(matrix), block])
+    eta = setup.outcome.combine(space.to_raw @ dense, np.vstack([setup.raw_columns(matrix), block]))
     factor = matrix.absorbed.factor if matrix.absorbed else new.strata
     codes = np.zeros(len(eta), np.intp) if factor is None else factor.codes
     return new, eta + (levels + space.to_levels @ dense)[codes], codes

@@ -14,12 +14,14 @@ from scipy.linalg import block_diag
 from predconf._base import Array, PredconfError, quoted
 from predconf._design.design import Design
 from predconf._design.formula import Term
+from predconf._design.limits import check_size
 from predconf._design.matrix import Matrix
 from predconf._design.values import RandomIntercept
 from predconf._fit.baseline import Adjuster, Baseline
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._fit.space import Space, build_space
+from predconf._fit.stacked import StackedSpace
 from predconf._inference.resampling.shuffling import constant_within
 from predconf._outcomes.base import Family
 from predconf._outcomes.registry import read_outcome
@@ -27,6 +29,18 @@ from predconf._outcomes.registry import read_outcome
 _DETERMINED = 1e-14  # the share of deviance below which the confounds are the outcome
 _DETERMINED_DISCRETE = 1e-7
 _WITHOUT_PREDICTION = ("null_baseline", "confound_matrix", "baseline", "by_observation")
+
+
+def _space(matrix: Matrix, raw: Array, levels: Grouping) -> Space:
+    penalties, absorbed = matrix.penalties, matrix.absorbed
+    if absorbed:
+        levels = Grouping(absorbed.factor.codes, len(absorbed.factor.levels))
+    random = int(bool(absorbed and absorbed.random))
+    if not random and not len(penalties):
+        return build_space(raw, levels)
+    penalties = block_diag(np.ones((random, levels.size)), np.pad(penalties, ((0, 0), (random, 0))))
+    intercepts = (0,) * random + tuple(row + random for row in matrix.intercepts)
+    return replace(build_space(raw, levels, penalties), intercepts=intercepts)
 
 
 class Setup:
@@ -73,26 +87,22 @@ class Setup:
         return self.outcome.depth > 1 or bool(matrix.absorbed and matrix.absorbed.random)
 
     def raw_columns(self, matrix: Matrix) -> Array:
-        """The columns that the space of this matrix is made from."""
+        """The columns, of observations, that the space of this matrix is made from."""
         if not self.has_intercept_column(matrix):
             return matrix.columns
-        return self.outcome.stack(np.vstack([np.ones(matrix.columns.shape[1]), matrix.columns]))
+        return np.vstack([np.ones(matrix.columns.shape[1]), matrix.columns])
 
     def space(self, matrix: Matrix) -> Space:
-        penalties, absorbed = matrix.penalties, matrix.absorbed
+        if self.outcome.depth > 1:
+            self.check_width(len(matrix.columns))
+            observations = _space(matrix, matrix.columns, Grouping.single(self.design.nobs))
+            return StackedSpace.of(observations, self.outcome.class_contrasts)
         levels = self.outcome.levels or Grouping.single(self.design.nobs)
-        if absorbed:
-            levels = Grouping(absorbed.factor.codes, len(absorbed.factor.levels))
-        random = bool(absorbed and absorbed.random)
-        if not random and not len(penalties):
-            return build_space(self.raw_columns(matrix), levels)
-        if self.has_intercept_column(matrix):
-            copies = len(self.outcome.class_contrasts)
-            penalties = np.pad(penalties, ((0, 0), (1, 0))).repeat(copies, axis=1)
-        penalties = block_diag(np.ones((int(random), levels.size)), penalties)
-        intercepts = (0,) * random + tuple(row + random for row in matrix.intercepts)
-        space = build_space(self.raw_columns(matrix), levels, penalties)
-        return replace(space, intercepts=intercepts)
+        return _space(matrix, self.raw_columns(matrix), levels)
+
+    def check_width(self, columns: int) -> None:
+        if (depth := self.outcome.depth) > 1:
+            check_size((columns + 1) * (depth - 1), self.design.nobs, f"{depth} classes")
 
     def observation_space(self, terms: Sequence[Term]) -> Space:
         """With one row for each observation, whatever the outcome. Random intercepts are fixed."""
@@ -111,7 +121,8 @@ class Setup:
         return Adjuster.least_squares(space, self.outcome.observation_weights)
 
     def block(self, terms: Sequence[Term], beside: Sequence[Term]) -> Array:
-        return self.outcome.stack(self.design.matrix(terms, beside, absorb=False).columns)
+        """With a value for each observation."""
+        return self.design.matrix(terms, beside, absorb=False).columns
 
     @cached_property
     def prediction_matrix(self) -> Matrix:

@@ -50,7 +50,7 @@ def confound_dfs(setup: Setup) -> dict[Term, float]:
 def term_table(evaluation: Evaluation) -> pd.DataFrame:
     setup, design = evaluation.setup, evaluation.design
     owners = [x for x in setup.prediction_matrix.owners for _ in setup.outcome.class_contrasts]
-    counts = Counter(owners[place] for place in np.flatnonzero(evaluation.nested.residuals.kept[0]))
+    counts = Counter(owners[place] for place in np.flatnonzero(evaluation.nested.kept))
     dfs = confound_dfs(setup)
     rows = [(x, "prediction", float(counts[x])) for x in design.prediction_terms]
     rows += [(x, "confound", dfs[x]) for x in design.confound_terms]

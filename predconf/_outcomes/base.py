@@ -161,6 +161,11 @@ class Outcome(Likelihood):
         """(..., p, observations) to (..., columns, rows) of the model that is fitted."""
         return columns
 
+    def combine(self, coef: Array, columns: Array) -> Array:
+        """coef @ stack(columns), without the memory of the stack."""
+        contrasts = self.class_contrasts
+        return (columns.T @ (coef.reshape(len(columns), len(contrasts)) @ contrasts)).ravel()
+
     def check_complete(self) -> None:
         """Refuse rows, such as a group's, on which the model cannot mean what it does on all."""
         if self.constant:

@@ -13,20 +13,22 @@ from scipy.linalg import helmert
 
 from predconf._base import Array, PredconfError
 from predconf._design.design import Design
-from predconf._design.limits import check_size
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
-from predconf._fit.likelihood import Information
+from predconf._fit.likelihood import TINY, Information, Slopes
+from predconf._fit.stacked import stack
 from predconf._outcomes import reading
 from predconf._outcomes.base import Family, Outcome
 from predconf._outcomes.binomial import Binomial
-from predconf._outcomes.glm import GLM_FEATURES, GeneralizedLinear
-from predconf._outcomes.links import RowTerms
+from predconf._outcomes.glm import GLM_FEATURES
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Multinomial(GeneralizedLinear):
-    """Fitted as Poisson counts, with a row for each observation and class."""
+class Multinomial(Outcome):
+    """With a row for each observation and class, and an intercept for each observation.
+
+    Those intercepts make the information that of Poisson counts, which is diagonal in the rows.
+    """
 
     links = ("log",)
     supports = GLM_FEATURES - {"offset"}
@@ -44,17 +46,29 @@ class Multinomial(GeneralizedLinear):
             classes=factor.levels,
         )
 
-    def row_terms(self, y: Array, eta: Array) -> RowTerms:
-        mean = self.link.inverse(eta)
-        return self.terms_from(y, mean, 2 * special.kl_div(y, mean), mean)
+    def evaluate(self, eta: Array, near: Information | None = None) -> Slopes:
+        by_class = eta.reshape(*eta.shape[:-1], -1, self.depth)
+        with np.errstate(invalid="ignore"):
+            shifted = by_class - by_class.max(axis=-1, keepdims=True)
+        mean = np.exp(shifted)
+        totals = mean @ np.ones(self.depth)
+        mean /= totals[..., None]
+        losses = np.log(totals) - shifted[..., np.arange(len(self.observed)), self.observed]
+        mean = np.maximum(mean, TINY, out=mean).reshape(eta.shape)
+        if self.weights is None:
+            return Slopes(2 * losses.sum(axis=-1), self.y - mean, Information(mean))
+        deviance = 2 * np.vecdot(losses, self.weights[..., :: self.depth])
+        return Slopes(deviance, (self.y - mean) * self.weights, Information(mean * self.weights))
+
+    def weight_slope(self, eta: Array, information: Information) -> float:
+        return 1.0
+
+    def expected(self, fit: Fit) -> Array:
+        return self.predicted(fit.eta, fit.information).reshape(fit.eta.shape)
 
     @property
     def depth(self) -> int:
         return len(self.classes)
-
-    @property
-    def categorical(self) -> bool:
-        return True
 
     @cached_property
     def observed(self) -> Array:
@@ -78,10 +92,7 @@ class Multinomial(GeneralizedLinear):
         return -helmert(self.depth)
 
     def stack(self, columns: Array) -> Array:
-        *batch, count, nobs = columns.shape
-        check_size(count * (self.depth - 1), nobs * self.depth, f"{self.depth} classes")
-        stacked = columns[..., None, :, None] * self.class_contrasts[:, None]
-        return stacked.reshape(*batch, count * (self.depth - 1), nobs * self.depth)
+        return stack(columns, self.class_contrasts)
 
     def one_class(self, code: int) -> Outcome:
         y, family = 1.0 * (self.observed == code), Family("binomial", "logit")
@@ -103,7 +114,11 @@ class Multinomial(GeneralizedLinear):
 
     def informative_events(self, fit: Fit) -> float:
         mean = self.expected(fit)
-        totals = (self.y * self.prior_weights).reshape(-1, self.depth).sum(axis=0)
+        totals = (
+            (self.y * (1 if self.weights is None else self.weights))
+            .reshape(-1, self.depth)
+            .sum(axis=0)
+        )
         return float(min(totals.min() * (self.depth - 1), self.total(mean * (1 - mean))))
 
     def probability_limits(self, fit: Fit) -> tuple[Array, Array]:

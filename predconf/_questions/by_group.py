@@ -53,14 +53,14 @@ def _single_column(evaluation: Evaluation) -> tuple[Array, bool]:
         x for x in design.prediction_terms if set(design.variables_of(x)) <= set(design.prediction)
     ]
     block = (
-        evaluation.setup.block(terms, ())
+        evaluation.outcome.stack(evaluation.setup.block(terms, ()))
         if terms
         else evaluation.outcome.stack(prediction_columns(design))
     )
     if len(block) == 1:
         return block[0], False
     nested = Nested(evaluation.baseline, block)
-    return nested.coef @ nested.residuals.mix[0, nested.residuals.kept[0]] @ block, True
+    return nested.coef @ nested.mix[nested.kept] @ block, True
 
 
 def _fit_group(overall: Evaluation, column: Array, members: Array) -> dict[str, Any]:

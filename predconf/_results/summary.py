@@ -61,7 +61,9 @@ def _tests_table(analysis: Analysis) -> ReportTable:
     """Beside the test, the one that shows what its covariance changes."""
     first, test = analysis.first, analysis.test()
     tests, cov_type = {test.method: test}, first.options.cov_type
-    if first.options.folds is None and cov_type != "survey":
+    # Beside the classical test, a robust one that is too noisy to trust would only mislead.
+    untrusted = cov_type == "nonrobust" and first.nested.too_wide_for_hc
+    if first.options.folds is None and cov_type != "survey" and not untrusted:
         other = first.nested.test(
             first.covariance_of(first.full, "HC3" if cov_type == "nonrobust" else "nonrobust")
         )
@@ -125,7 +127,7 @@ def _intervals(results: Evaluated) -> tuple[Any, Any, bool]:
     """The user's latest bootstrap and measures, or else the report's own, and whether it drew any."""
     analysis, known = results._analysis, results._follow_ups
     first = analysis.first
-    cells = len(analysis.evaluations) * first.full.space.nobs * (len(first.full.space.columns) + 4)
+    cells = len(analysis.evaluations) * first.full.space.nobs * (first.full.space.width + 4)
     units = first.options.resampler(first.outcome).independent_units
     enough = min(units, 2 * first.outcome.informative_events(first.setup.null)) >= 20
     count = _REPORT_DRAWS * (cells <= _MOST_CELLS_FOR_INTERVALS and enough)

@@ -101,7 +101,7 @@ def refit_on_draws(
     fits: Sequence[Fit], resampler: Resampler, count: int, seed: int, n_jobs: int | None
 ) -> Refits:
     """`fits` start with the null and the confound model."""
-    batches = resampler.batches(count, seed, max(len(fit.space.columns) for fit in fits))
+    batches = resampler.batches(count, seed, max(fit.space.width for fit in fits))
     return Refits(*resample(partial(_refit_batch, fits, resampler), batches, n_jobs, "Bootstrap"))
 
 
