@@ -10,6 +10,7 @@ import numpy as np
 from predconf._base import PredconfError, check_count, quoted
 from predconf._design.calls import Memory
 from predconf._design.factors import place_of, with_levels
+from predconf._design.nodes import Integer
 from predconf._design.values import Factor
 from predconf._design.vectors import labels_of
 
@@ -73,7 +74,7 @@ def _with_contrast(factor: Factor, contrast: Any) -> Factor:
                 raise PredconfError(f"{contrast.name}() takes only the number of levels here")
         elif "n" in dict(contrast.options) or (
             contrast.name in ("contr.sum", "contr.helmert", "contr.poly")
-            and any(type(x) is int for x in arguments)
+            and any(type(x) in (int, Integer) for x in arguments)
         ):
             raise PredconfError(f"the factor has {count} levels; write {contrast.name} alone")
         options = {key.replace("reference", "base"): value for key, value in options.items()}

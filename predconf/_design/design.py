@@ -88,6 +88,11 @@ class Design:
             )
         if self.formula.outcome in self.formula.lookups and self.outcome_name in self.prediction:
             raise PredconfError(f"{self.outcome_name!r} is both outcome and prediction.")
+        if (self.formula.outcome,) in self.formula.terms:
+            raise PredconfError(
+                f"The outcome {self.outcome_name} is also a term, which leaves nothing to explain. "
+                "Remove it from the right of ~."
+            )
 
     @property
     def _scope(self) -> Scope:

@@ -22,6 +22,7 @@ from predconf._design.vectors import (
     is_logical,
     is_missing,
     items_of,
+    keep_integer,
     labels_of,
     like,
     numbers,
@@ -223,11 +224,15 @@ def _interval_names(points: Array, fewest_digits: int, right: bool, closed: bool
 
 def ifelse(test: Any, yes: Any, no: Any) -> Any:
     branches = [yes, no]
+    # With one condition for all rows, R would repeat the first row's value.
+    if not isinstance(test, Rows) and any(isinstance(branch, Rows) for branch in branches):
+        raise PredconfError("its condition must be true or false for each row")
     if not any(isinstance(branch, Factor | str) for branch in branches):
         condition, *options = operands([test, yes, no])
         chosen = np.where(np.isnan(condition), np.nan, np.where(condition != 0, *options))
         # As in R, the type comes from the branches; one that is NA leaves it to the other.
-        return like(chosen, [test, yes, no], logical=all(map(is_logical, branches)))
+        result = like(chosen, [test, yes, no], logical=all(map(is_logical, branches)))
+        return keep_integer(result, branches)
     if any(isinstance(branch, Factor) and not branch.text for branch in branches):
         raise PredconfError(
             "R would put a factor's codes in place of its labels. Write as.character(x)"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -55,8 +56,7 @@ def build_matrix(
     for term in terms:
         if absorbed and term == absorbed.term:
             continue
-        # A factor loses a column where the model already holds the rest of the term.
-        parts = [(values[x], frozenset(term) - {x} in present) for x in term]
+        parts = [(values[x], _is_reduced(x, term, formula, present)) for x in term]
         width = int(np.prod([_width(*part) for part in parts], dtype=float))
         check_size(len(names) + width, nobs, formula.label(term))
         block, labels = _columns(formula.label(term[:1]), *parts[0])
@@ -76,6 +76,16 @@ def build_matrix(
     smoothed = any(len(penalty) for penalty in penalties)
     stacked = block_diag(*penalties) if smoothed else np.zeros((0, len(names)))
     return Matrix(columns, names, owners, stacked, absorbed, tuple(intercepts))
+
+
+def _is_reduced(
+    source: str, term: Term, formula: ParsedFormula, present: set[frozenset[str]]
+) -> bool:
+    """As in R, a factor loses a column where an earlier term contains the rest of its term."""
+    if (rest := frozenset(term) - {source}) in present:
+        return True
+    earlier = map(frozenset, takewhile(lambda other: other != term, formula.terms))
+    return any(rest <= other and other in present for other in earlier)
 
 
 def _choose_absorbed(values: Mapping[str, Value], terms: Sequence[Term]) -> Absorbed | None:

@@ -20,6 +20,10 @@ BINDING = {
 }
 
 
+class Integer(int):
+    """A constant of R's integer type, as 3L is and 3 is not."""
+
+
 class Node(NamedTuple):
     """`kind` is constant, name, quoted, unary, binary, call, attribute, index, slice, list, tuple,
     dict or braces. The first child of a call is the function.
@@ -60,7 +64,8 @@ def spell(name: str) -> str:
 
 
 def constant(value: Any) -> Node:
-    return Node("constant", value, (), "1e999" if value == float("inf") else repr(value))
+    text = "1e999" if value == float("inf") else repr(value) + "L" * isinstance(value, Integer)
+    return Node("constant", value, (), text)
 
 
 def _operand(node: Node, binding: int) -> str:

@@ -16,20 +16,29 @@ from predconf._design.vectors import (
     is_logical,
     is_missing,
     items_of,
+    keep_integer,
     labels_of,
     like,
     numbers,
     operands,
 )
 
+
+def _power(base: Any, exponent: Any) -> Any:
+    """In R, zero has no sign here, and a negative base needs a whole, finite exponent."""
+    result, whole = (base + 0.0) ** exponent, exponent % 1 == 0
+    return result if whole.all() else np.where((base < 0) & ~whole, np.nan, result)
+
+
 ARITHMETIC: dict[str, Any] = {
     "+": np.add,
     "-": np.subtract,
     "*": np.multiply,
     "/": np.divide,
-    "**": lambda base, exponent: base**exponent,
-    **dict.fromkeys(("%%", "%"), np.mod),
-    **dict.fromkeys(("%/%", "//"), np.floor_divide),
+    "**": _power,
+    # In R, a remainder or a whole quotient of zero has no sign.
+    **dict.fromkeys(("%%", "%"), lambda x, y: np.mod(x, y) + 0.0),
+    **dict.fromkeys(("%/%", "//"), lambda x, y: np.where(np.isinf(x), x / y, x // y + 0.0)),
 }
 _COMPARISONS = {
     "==": np.equal,
@@ -46,12 +55,15 @@ def unary(symbol: str, value: Any) -> Any:
         raise PredconfError("~ negates true and false only; for numbers write x == 0")
     if symbol in "!~":
         return compare("==", value if is_logical(value) else like(numbers(value), [value]), 0)
-    return like(-numbers(value) if symbol == "-" else numbers(value), [value])
+    return keep_integer(
+        like(-numbers(value) if symbol == "-" else numbers(value), [value]), [value]
+    )
 
 
 def binary(symbol: str, left: Any, right: Any) -> Any:
     if symbol in ARITHMETIC:
-        return like(ARITHMETIC[symbol](*operands([left, right])), [left, right])
+        result = like(ARITHMETIC[symbol](*operands([left, right])), [left, right])
+        return result if symbol in ("/", "**") else keep_integer(result, [left, right])
     if symbol in _COMPARISONS:
         return compare(symbol, left, right)
     if symbol in ("&", "|"):

@@ -16,7 +16,7 @@ import pandas as pd
 
 from predconf._design.evaluation import Fitted, Unsaved
 from predconf._design.names import prefixes, uses_in
-from predconf._design.nodes import Node
+from predconf._design.nodes import Integer, Node
 from predconf._design.table import Table, is_default
 from predconf._design.values import Factor
 from predconf._design.vectors import Column, Rows, to_series
@@ -31,6 +31,7 @@ class _NotPlainError(Exception):
 def encode(value: Any) -> Any:
     """Single values, lists and arrays stand for themselves. A dict says what else it is."""
     value = value.item() if isinstance(value, np.generic) else value
+    value = int(value) if isinstance(value, Integer) else value
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, np.ndarray) and value.dtype.kind in "fiubU":
@@ -48,7 +49,8 @@ def encode(value: Any) -> Any:
             "items": [encode(x) for _, x in pairs],
         }
     if isinstance(value, Column):
-        return {"form": "logical" if value.logical else "numbers", "values": value.values.copy()}
+        form = "logical" if value.logical else "integers" if value.integer else "numbers"
+        return {"form": form, "values": value.values.copy()}
     if isinstance(value, Factor):
         return _encode_factor(value)
     raise _NotPlainError
@@ -71,8 +73,9 @@ def decode(stored: Any) -> Any:
     if not isinstance(stored, dict):
         return stored
     form = stored["form"]
-    if form in ("numbers", "logical"):
-        return Column(np.asarray(stored["values"], dtype=float), form == "logical")
+    if form in ("numbers", "logical", "integers"):
+        values = np.asarray(stored["values"], dtype=float)
+        return Column(values, form == "logical", form == "integers")
     if form in ("text", "factor"):
         codes, text = np.asarray(stored["codes"], dtype=np.intp), form == "text"
         return Factor(
@@ -93,6 +96,8 @@ def decode(stored: Any) -> Any:
 def as_given(column: Rows) -> pd.Series:
     """A column that a design reads back as this one."""
     series = to_series(column)
+    if isinstance(column, Column) and column.integer and not (series.abs() > 2**53).any():
+        return series.astype("Int64")
     return series.astype(object) if isinstance(column, Factor) and column.text else series
 
 

@@ -96,6 +96,8 @@ class _Reader:
         advice = advice or _ADVICE.get(text, "")
         if not advice and any(x.text in ("lambda", "function", "for") for x in self.tokens):
             advice = "Define the function outside, and pass it in context=."
+        if not advice and any(x.text == "else" for x in self.tokens):
+            advice = _ADVICE["else"]
         if not advice and self.tokens[self.place - 1].text == "not":
             advice = "Write ! for not."
         marked = f"{self.text[:start]} >>>{text}<<< {self.text[start + len(text) :]}"
@@ -135,8 +137,9 @@ class _Reader:
             return self.braces()
         if kind == "number":
             digits = text.removesuffix("L").replace("_", "")
+            whole = nodes.Integer if text.endswith("L") else int
             node = nodes.constant(
-                int(digits) if digits.isdigit() and len(digits) < 20 else float(digits)
+                whole(digits) if digits.isdigit() and len(digits) < 20 else float(digits)
             )
         elif kind == "string":
             node = nodes.constant(self.string(text))

@@ -11,7 +11,7 @@ from scipy import special
 from predconf._base import PredconfError
 from predconf._design import contrasts, factors, numeric, operators, smooths, splines, survival
 from predconf._design.values import Numeric, Offset, as_vector
-from predconf._design.vectors import as_text, items_of, like, numbers
+from predconf._design.vectors import as_text, items_of, keep_integer, like, numbers
 
 Functions = dict[str, Callable[..., Any]]
 
@@ -24,6 +24,7 @@ MATHEMATICAL: Functions = {
         f"a{name}": numeric.elementwise(getattr(np, f"arc{name}"))
         for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
     },
+    "abs": lambda x: keep_integer(like(np.abs(numbers(x)), [x]), [x]),
     "ceiling": numeric.elementwise(np.ceil),
     "logit": lambda p: like(special.logit(numbers(p)), [p]),
     "log": numeric.log,

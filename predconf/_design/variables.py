@@ -18,7 +18,7 @@ from predconf._design.formula import ParsedFormula, parse, spell
 from predconf._design.names import Root, Use, prefixes, uses_in
 from predconf._design.table import Table
 from predconf._design.values import Factor
-from predconf._design.vectors import Rows, from_series
+from predconf._design.vectors import Column, Rows, from_series
 
 
 def parse_for(text: str, table: Table, supplied: Mapping[str, Any]) -> ParsedFormula:
@@ -112,6 +112,8 @@ class Variables:
                 return Root("constant", start, attributes)
         if name in transforms.PASSED_ON and re.search(rf"\.\w+\({name}\)", source):
             return Root("constant", name)
+        if f"contr.{name}" in transforms.CONSTANTS and re.search(rf"\bC\(.*, {name}[,)]", source):
+            return Root("constant", f"contr.{name}")
         self._refuse(use, source)
 
     def _refuse(self, use: Use, source: str) -> NoReturn:
@@ -161,6 +163,8 @@ class Variables:
                 as_labels = roles == {"either"} and name not in prediction
                 (self.read_as_labels if as_labels else self.read_as_numbers).append(name)
             column = columns[name] = from_series(clean(values, name, as_labels), text)
+            if values.dtype.kind in "iu" and isinstance(column, Column):
+                columns[name] = Column(column.values, integer=True)
             if (
                 text
                 and not as_labels

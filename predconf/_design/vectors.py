@@ -15,6 +15,7 @@ import pandas as pd
 
 from predconf._base import Array, PredconfError, quoted
 from predconf._design.levels import level_codes, level_text, shown_levels
+from predconf._design.nodes import Integer
 from predconf._design.values import Factor
 
 
@@ -22,6 +23,7 @@ from predconf._design.values import Factor
 class Column:
     values: Array  # floats with NaN for a gap: (n,), or (k, n) for a matrix
     logical: bool = False  # then they are 0, 1 or NaN
+    integer: bool = False  # R's type, which matters only in dividing by zero
 
 
 Rows = Column | Factor
@@ -38,7 +40,7 @@ def take(value: Rows, rows: Array) -> Rows:
     if isinstance(value, Factor):
         return replace(value, codes=value.codes[rows])
     values = value.values[rows] if value.values.ndim == 1 else value.values[:, rows]
-    return Column(values, value.logical)
+    return replace(value, values=values)
 
 
 def spread(value: Rows, rows: Array) -> Rows:
@@ -49,7 +51,7 @@ def spread(value: Rows, rows: Array) -> Rows:
         return replace(value, codes=codes)
     values = np.full((*value.values.shape[:-1], len(rows)), np.nan)
     values[..., rows] = value.values
-    return Column(values, value.logical)
+    return replace(value, values=values)
 
 
 def is_missing(value: Any) -> bool:
@@ -61,6 +63,21 @@ def is_logical(value: Any) -> bool:
     if isinstance(value, Column):
         return value.logical
     return isinstance(value, bool | np.bool_) or is_missing(value)
+
+
+def is_integer(value: Any) -> bool:
+    """Whether R computes with it in integers."""
+    stored = value.integer if isinstance(value, Column) else isinstance(value, Integer)
+    return stored or is_logical(value)
+
+
+def keep_integer(result: Any, inputs: Sequence[Any]) -> Any:
+    """An integer if all inputs are. Those have no infinity, and their zero has no sign."""
+    if is_logical(result) or isinstance(result, np.ndarray) or not all(map(is_integer, inputs)):
+        return result
+    if isinstance(result, Column):
+        return Column(np.where(np.isinf(result.values), np.nan, result.values + 0.0), integer=True)
+    return Integer(result) if np.isfinite(result) else np.nan
 
 
 def items_of(value: Any) -> list[Any]:

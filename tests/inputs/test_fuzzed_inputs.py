@@ -1,0 +1,146 @@
+"""Whatever the formula or the data, nothing but a PredconfError is raised.
+
+For a longer run, set the environment variable PREDCONF_FUZZ to a multiple of the quick one.
+"""
+
+import os
+import random
+import re
+import warnings
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import predconf as pc
+
+HERE = Path(__file__).parent
+ROUNDS = range(int(os.environ.get("PREDCONF_FUZZ", 1)))
+DATA = pd.read_csv(HERE / "corpus.csv").astype({"site": "category"})
+TOKEN = re.compile(r'`[^`]*`|"[^"]*"|%\w*/?%|[\w.]+|[<>=!]=|\S')
+FORMULAS = [
+    TOKEN.findall(re.split(" => | !! ", line)[0])
+    for line in (HERE / "corpus.txt").read_text().splitlines()
+    if "~" in line
+]
+ODD = [*"()[]{}`'\"\\,~=;#$@.é\n\0", "", "1e999", "-1", "0", "1e9", "NA", "NULL", '""', "c()"]
+TOKENS = sorted({token for formula in FORMULAS for token in formula} | set(ODD))
+VALUES = [*DATA.columns[:-1], "0", "1", "-1", "2.5", "1e999", "NA", "NULL", "TRUE", '"a"', "1:3"]
+FUNCTIONS = sorted({a for x in FORMULAS for a, b in pairwise(x) if b == "("})
+
+
+def mutated(rng):
+    """Changes that keep the syntax get past the parser, so they are the commoner."""
+    tokens = list(rng.choice(FORMULAS))
+    for _ in range(rng.choice([1, 1, 2, 3])):
+        place, kind = rng.randrange(len(tokens)), rng.random()
+        words = [i for i, x in enumerate(tokens) if re.match(r'[\w"]', x) and x != "pred"]
+        if kind < 0.55 and words:
+            place = rng.choice(words)
+            tokens[place] = rng.choice(FUNCTIONS if tokens[place + 1 :][:1] == ["("] else VALUES)
+        elif kind < 0.75:
+            other = rng.choice(FORMULAS)
+            tokens += [rng.choice("+++:*/-"), *other[other.index("~") + 3 :]]
+        else:
+            tokens[place : place + rng.randrange(2)] = [rng.choice(rng.choice([TOKENS, ODD]))]
+    return " ".join(tokens)
+
+
+def summarised(constructor, formula, data, options=None, fitting=None):
+    """Whether it gave a summary. numpy's warnings would reach the user, so they count too."""
+    try:
+        with warnings.catch_warnings(action="error"):
+            warnings.simplefilter("ignore", pc.PredconfWarning)
+            results = constructor(formula, data, **options or {}).fit(**fitting or {})
+            text, pvalue = str(results.summary()), results.test().pvalue
+    except pc.PredconfError:
+        return False
+    except Exception as error:
+        error.add_note(f"{constructor.__name__}({formula!r}, {options}).fit({fitting})")
+        raise
+    assert f"{results.nobs} used" in text
+    assert np.isnan(pvalue) or 0 <= pvalue <= 1
+    return True
+
+
+@pytest.mark.parametrize(
+    "seed", [x for start in ROUNDS for x in range(20 * start, 20 * start + 20)]
+)
+def test_mutated_formulas(seed):
+    rng, fitted = random.Random(seed), 0
+    for _ in range(40):
+        formula = mutated(rng)
+        constructors = {"Surv": pc.coxph, "cbind": pc.logit, "dx": pc.logit, "stage": pc.ordinal}
+        fitted += summarised(constructors.get(formula.split(" ")[0], pc.ols), formula, DATA)
+    assert fitted
+
+
+def awkward_column(rng, n):
+    x, kind = rng.normal(size=n), rng.integers(9)
+    return [
+        x,
+        x,
+        x.round(),
+        1.0 * (x > 0),
+        np.where(rng.random(n) < 0.4, np.median(x), x),
+        np.maximum(x, 0),
+        np.where(np.arange(n) == 0, 1e6, x),
+        1.0 * (np.arange(n) < rng.integers(3)),
+        np.resize(x[:3], n),
+    ][kind]
+
+
+def awkward_data(rng):
+    n = rng.choice([3, 4, 6, 8, 12, 20, 40, 86])
+    data = pd.DataFrame({name: awkward_column(rng, n) for name in ("y", "pred", "age", "motion")})
+    data["y"] += rng.choice([0, 0, 1, 100]) * data[rng.choice(["pred", "age"])]
+    ranks = data.y.rank(method="dense")
+    return data.assign(
+        site=rng.choice(list("abcd")[: rng.integers(1, 5)], n),
+        pair=np.arange(n) // 2,
+        case=data.y > data.y.median(),
+        count=data.y.clip(0, 50).round(),
+        grade=np.ceil(3 * ranks / ranks.max()),
+        time=ranks,
+        event=rng.random(n) < rng.choice([0.1, 0.7, 1]),
+        w=rng.integers(1, 4, n),
+    )
+
+
+OUTCOMES = {
+    "ols": (pc.ols, "y ~", {}),
+    "logit": (pc.logit, "case ~", {}),
+    "poisson": (pc.glm, "count ~", {"family": "poisson"}),
+    "negbin": (pc.glm, "count ~", {"family": "negbin"}),
+    "gamma": (pc.glm, "time ~", {"family": "gamma"}),
+    "mnlogit": (pc.mnlogit, "factor(grade) ~", {}),
+    "ordinal": (pc.ordinal, "grade ~", {}),
+    "coxph": (pc.coxph, "Surv(time, event) ~", {}),
+    "clogit": (pc.clogit, "case ~ strata(pair) +", {}),
+}
+TERMS = [
+    "pred",
+    "pred + age",
+    "pred + age + motion",
+    "pred + age + site",
+    "pred * site",
+    "pred + ns(age, 3) + motion",
+    "pred + s(age)",
+    "pred + age + (1 | site)",
+    "poly(pred, 2) + age * motion",
+]
+FITTING = [{}, {}, {}, {"cov_type": "HC3"}, {"groups": "pair"}, {"folds": "site"}]
+
+
+@pytest.mark.parametrize("seed", ROUNDS)
+@pytest.mark.parametrize("outcome", OUTCOMES)
+def test_summaries_of_tied_discrete_and_tiny_data(outcome, seed):
+    constructor, left, options = OUTCOMES[outcome]
+    rng, fitted = np.random.default_rng([seed, list(OUTCOMES).index(outcome)]), 0
+    for _ in range(25):
+        formula, data = f"{left} {rng.choice(TERMS)}", awkward_data(rng)
+        weights = {"weights": "w"} if rng.random() < 0.15 else {}
+        fitted += summarised(constructor, formula, data, options | weights, rng.choice(FITTING))
+    assert fitted
