@@ -13,6 +13,7 @@ from benchmarks.case import Case, Peer
 from benchmarks.data import cohort
 
 SPLINE = "bs(age, df=5) + site"
+BASIS = [f"basis{place}" for place in range(5)]
 OUTCOMES = {"gaussian": "y", "binomial": "case"}
 
 
@@ -56,6 +57,38 @@ def _deviance(family: str, y: pd.Series, mean: Any) -> float:
     return float(-2 * np.log(np.where(y, mean, 1 - mean)).sum())
 
 
+def _spline_columns(data: pd.DataFrame) -> pd.DataFrame:
+    """Made once for all three fits, by the quickest public means."""
+    from scipy.interpolate import BSpline
+
+    low, *inner, high = np.quantile(data["age"], [0, 1 / 3, 2 / 3, 1])
+    basis = BSpline(np.r_[[low] * 4, inner, [high] * 4], np.eye(6)[:, 1:], 3)(data["age"])
+    return data.join(pd.DataFrame(basis, columns=BASIS))
+
+
+def _glum(data: pd.DataFrame) -> dict[str, Any]:
+    from glum import GeneralizedLinearRegressor
+
+    data, deviances = _spline_columns(data), []
+    for names in ([*BASIS, "site"], ["pred"], ["pred", *BASIS, "site"]):
+        model = GeneralizedLinearRegressor(family="binomial", drop_first=True)
+        mean = model.fit(data[names], data["case"]).predict(data[names])
+        deviances.append(_deviance("binomial", data["case"], mean))
+    return {"partition": _partition(_null_deviance("binomial", data), *deviances)}
+
+
+def _pyfixest(data: pd.DataFrame) -> dict[str, Any]:
+    import pyfixest
+
+    data, spline = _spline_columns(data), f"{' + '.join(BASIS)} | site"
+    fits = (
+        pyfixest.feols(f"y ~ {terms}", data, vcov="iid", copy_data=False, store_data=False)
+        for terms in (spline, "pred", f"pred + {spline}")
+    )
+    deviances = [np.sum(fit.resid() ** 2) for fit in fits]
+    return {"partition": _partition(_null_deviance("gaussian", data), *deviances)}
+
+
 def _pygam(family: str, data: pd.DataFrame) -> dict[str, Any]:
     import pygam
 
@@ -86,11 +119,12 @@ def _r(family: str, confounds: str, fit: str, alone: str) -> str:
 _R_FITS = {"gaussian": "lm({}, d)", "binomial": "glm({}, binomial, d)"}
 
 
-def _parametric(name: str, family: str, memory: float | None, r_speedup: float | None) -> Case:
+def _parametric(name: str, family: str, fastest: Peer) -> Case:
     fit = _R_FITS[family]
     peers = [
-        Peer("statsmodels", partial(_statsmodels, family), 8, memory),
-        Peer(f"R {fit.partition('(')[0]}", _r(family, SPLINE, fit, fit), r_speedup),
+        fastest,
+        Peer("statsmodels", partial(_statsmodels, family), 8),
+        Peer(f"R {fit.partition('(')[0]}", _r(family, SPLINE, fit, fit), 1),
     ]
     work = f"{family}; 1,000,000 rows, bs(age, df=5) and 20 sites"
     return Case(name, work, cohort, partial(evaluate, family, SPLINE), 1_000_000, 2_000, peers)
@@ -109,8 +143,8 @@ def _smooth(family: str) -> Case:
 
 
 CASES = [
-    _parametric("ols", "gaussian", 2, 1),
-    _parametric("logistic", "binomial", None, None),
+    _parametric("ols", "gaussian", Peer("pyfixest", _pyfixest, 6)),
+    _parametric("logistic", "binomial", Peer("glum", _glum, 3, atol=1e-5)),
     _smooth("gaussian"),
     _smooth("binomial"),
 ]

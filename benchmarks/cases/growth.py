@@ -59,6 +59,13 @@ def _cases(family: str) -> list[Case]:
             growth=12,
         ),
         case(f"biobank-{family}", "10,000,000 rows", size=10_000_000, gigabytes=4),
+        case(
+            f"smooth-biobank-{family}",
+            "s(age), 10,000,000 rows",
+            run=smooth,
+            size=10_000_000,
+            gigabytes=4,
+        ),
         # Their dummy matrix would take 16 GB.
         case(
             f"sites-{family}",

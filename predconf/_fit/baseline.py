@@ -168,7 +168,9 @@ class Baseline(Adjuster):
         penalty = np.broadcast_to(self.solver.penalty, (*free.shape[:-1], self.space.size))
         penalty = np.concatenate([penalty, 1.0 * ~free], axis=-1)
         start = np.concatenate([self.fit.coef, np.zeros(free.shape[-1])])
-        return fit_glm(space, self.outcome, penalty, start, tolerance)
+        # A batch needs an eta for each member.
+        known = self.fit if free.ndim == 1 else None
+        return fit_glm(space, self.outcome, penalty, start, tolerance, at_start=known)
 
     def extend(self, residuals: Residuals) -> Fit:
         """The full model of a batch of one, with its map to the raw columns."""

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from predconf._base import Array
 from predconf._storage import Storable
@@ -13,7 +15,6 @@ from predconf._storage import Storable
 # Below these sizes one matrix product beats a bincount for each vector.
 _DENSE_LEVELS = 64
 _DENSE_CELLS = 2**18
-_CACHED_ROWS = 2**15
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,17 @@ class Grouping(Storable, kind="grouping"):
             return (flat @ self._indicator).reshape(shape)
         return np.reshape([np.bincount(self.codes, row, self.size) for row in flat], shape)
 
+    @cached_property
+    def _members(self) -> sparse.csc_array:
+        """A sparse product sums faster than bincount, which scans the codes on every call."""
+        nobs = len(self.codes)
+        places = (self.codes.astype(np.int32), np.arange(nobs + 1, dtype=np.int32))
+        return sparse.csc_array((np.broadcast_to(1.0, nobs), *places), (self.size, nobs))
+
     def _weighted_sum(self, values: Array, weights: Array) -> Array:
-        sums, step = np.zeros((len(values), self.size)), max(_CACHED_ROWS, 8 * self.size)
-        for start in range(0, len(weights), step):
-            rows = slice(start, start + step)
-            for total, row in zip(sums, values[:, rows], strict=True):
-                total += np.bincount(self.codes[rows], row * weights[rows], self.size)
-        return sums
+        members = copy(self._members)
+        members.data = np.ascontiguousarray(weights, float)
+        return np.reshape([members @ row for row in values], (len(values), self.size))
 
     def mean(self, values: Array) -> Array:
         return self.sum(values) / self.counts

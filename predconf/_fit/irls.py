@@ -23,6 +23,7 @@ _RIDGE = 1e-9
 # A step that gains nothing and still moves eta this far is heading for infinity.
 DRIFT = 1e-3
 _DECAY = 0.1
+_NEGLIGIBLE = 1e-7  # a change in eta that leaves the weights as they are
 _MAX_STEPS = 200
 _MAX_HALVINGS = 40
 
@@ -91,6 +92,16 @@ def _largest(values: Array) -> Array:
     return np.maximum(values.max(axis=-1), -values.min(axis=-1))
 
 
+def _is_last(move: Array, squared_gain: Array, bound: Array, information: Information) -> bool:
+    """Whether a step is so small that the likelihood is quadratic over it, to within rounding.
+
+    The next gain is at most this one times its ratio to the last.
+    """
+    if move.ndim > 1 or isinstance(information, CoupledInformation) or squared_gain > bound:
+        return False
+    return bool(information.weights is not None and _largest(move) < _NEGLIGIBLE)
+
+
 def fit_glm(
     space: Space,
     outcome: Likelihood,
@@ -98,12 +109,20 @@ def fit_glm(
     start: Array | None = None,
     tolerance: float = EXACT,
     gram: Gram | None = None,
+    at_start: Fit | None = None,
 ) -> Fit:
-    """Minimise the penalised deviance. `gram` is the Gram matrix at `start`, where known."""
+    """Minimise the penalised deviance.
+
+    Where they are known, `gram` is the Gram matrix at `start`, and `at_start` a fit with its eta.
+    """
     penalty = np.zeros(space.size) if penalty is None else penalty
     coef = space.constant(outcome.starting_level()) if start is None else start
-    eta = space.predict(coef[..., None, :])[..., 0, :]
-    deviance, score, information = outcome.evaluate(eta)
+    if at_start is None:
+        eta = space.predict(coef[..., None, :])[..., 0, :]
+        deviance, score, information = outcome.evaluate(eta)
+    else:
+        eta, deviance, score = at_start.eta, at_start.deviance, at_start.score
+        information = at_start.information
     solver = Solver(gram or Gram(space, information), penalty)
     last_gain = np.array(np.inf)
     for steps in range(_MAX_STEPS + 1):
@@ -124,6 +143,15 @@ def fit_glm(
             decays = converged | (gain > _DECAY * last_gain)
             separated = (gain < _FLAT * unit) & decays & (_largest(move) > DRIFT)
         converged = converged | separated
+        if (
+            steps
+            and outcome.discrete
+            and _is_last(move, gain * gain, tolerance * unit * last_gain, information)
+        ):
+            score = score - solver.gram.weigh(move[None])[0]
+            deviance = deviance - gain - (2 * coef + step) @ (penalty * step)
+            coef, eta, converged = coef + step, eta + move, np.array(True)
+            break
         last_gain = np.where(separated, 0.0, gain)
         if np.all(converged) or steps == _MAX_STEPS:
             break

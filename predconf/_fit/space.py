@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,8 @@ ROUNDING = 1e-13
 # The Gram matrix is trusted while its correlation form has no smaller eigenvalue.
 _WELL_CONDITIONED = 1e-5
 _CHUNK_CELLS = 2**17
+_SYMMETRIC_WIDTH = 12  # above it, BLAS's product of a matrix with itself is the faster
+_LITTLE = 0.3  # of a column's mean square, which is 1
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,11 @@ class Space:
     to_raw: Array
     to_levels: Array
     intercepts: tuple[int, ...] = ()  # the penalties that belong to random intercepts
+    #: An array that starts with `basis` and has one row free. The first column added takes it.
+    spare: list[Array] = field(default_factory=list, kw_only=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"spare": []}
 
     @property
     def columns(self) -> Array:
@@ -93,10 +101,14 @@ class Space:
 
     def beside(self, block: Array) -> Space:
         """With more unpenalised columns, or a batch of them. The raw maps are not extended."""
-        shared = np.broadcast_to(self.columns, block.shape[:-2] + self.columns.shape)
-        extra = np.zeros((len(self.penalties), block.shape[-2]))
-        columns = np.concatenate([shared, block], axis=-2)
-        return replace(self, basis=columns, penalties=np.hstack([self.penalties, extra]))
+        if self.spare and block.shape[:-1] == (1,):
+            columns = self.spare.pop()
+            columns[-1] = block
+        else:
+            shared = np.broadcast_to(self.columns, block.shape[:-2] + self.columns.shape)
+            columns = np.concatenate([shared, block], axis=-2)
+        penalties = np.pad(self.penalties, ((0, 0), (0, block.shape[-2])))
+        return replace(self, basis=columns, penalties=penalties, spare=[])
 
     def extended(self, values: Array, mix: Array, coef: Array) -> Space:
         """With the columns values = mix @ raw - predict(coef), and the map to those raw ones."""
@@ -121,6 +133,12 @@ class Space:
         """`level_moments`, and the weighted cross-product within levels."""
         totals, means = self.level_moments(weights)
         within = np.zeros((*means.shape[:-1], self.width))
+        between = (means * totals[..., None, :]) @ means.mT
+        # Where the levels explain little of any column, their part is taken off with no loss.
+        if np.all(between.diagonal(0, -2, -1) < _LITTLE * totals.sum(axis=-1, keepdims=True)):
+            whole = cross_product(self.columns, weights)
+            if np.all(between.diagonal(0, -2, -1) <= whole.diagonal(0, -2, -1) / 2):
+                return totals, means, whole - between
         for rows in row_chunks(self.nobs, self.width):
             centred = self.columns[..., rows] - self.levels.expand(means, rows)
             if weights is not None:
@@ -145,6 +163,22 @@ def product(left: Array, right: Array) -> Array:
         return left @ right
     rows = math.prod(left.shape[:-1])
     return (left.reshape(rows, left.shape[-1]) @ right).reshape(*left.shape[:-1], right.shape[-1])
+
+
+def cross_product(columns: Array, weights: Array | None) -> Array:
+    """X'WX for (..., p, n) columns and (..., n) weights, none of them negative."""
+    if weights is None:
+        return columns @ columns.mT
+    total: Array | float = 0.0
+    width = columns.shape[-2]
+    for rows in row_chunks(columns.shape[-1], 2 * width):
+        part = columns[..., rows]
+        if width > _SYMMETRIC_WIDTH:
+            part = part * np.sqrt(weights[..., None, rows])
+            total = total + part @ part.mT
+        else:
+            total = total + (part * weights[..., None, rows]) @ part.mT
+    return np.asarray(total)
 
 
 def row_chunks(nobs: int, width: int) -> list[slice]:
@@ -192,7 +226,10 @@ def build_space(
     means = centring.sum(raw) / centring.counts
     if random:
         means[0] = 0
-    columns = raw - centring.expand(means) if centring.size == 1 else _centred(raw, levels, means)
+    room = np.empty((count + 1, nobs))
+    columns = room[:count]
+    for rows in row_chunks(nobs, count):
+        np.subtract(raw[:, rows], centring.expand(means, rows), out=columns[:, rows])
     gram = columns @ columns.T
     grand = means @ centring.counts / nobs
     spread = np.diag(gram) + (means - grand[:, None]) ** 2 @ centring.counts
@@ -217,14 +254,8 @@ def build_space(
     unpenalized = np.zeros((len(penalties), len(mix)))
     scaled = penalties[:, split:][:, shrunk] * scales**2
     penalties = np.hstack([penalties[:, :split], unpenalized, scaled])
-    return Space(levels, columns[: to_raw.shape[1]], penalties, to_raw, shifts)
-
-
-def _centred(raw: Array, levels: Grouping, means: Array) -> Array:
-    columns = np.empty(raw.shape)
-    for rows in row_chunks(raw.shape[1], len(raw)):
-        np.subtract(raw[:, rows], levels.expand(means, rows), out=columns[:, rows])
-    return columns
+    room = room[: to_raw.shape[1] + 1]
+    return Space(levels, room[:-1], penalties, to_raw, shifts, spare=[room])
 
 
 def _orthonormal_mix(columns: Array, gram: Array, free: Array, floors: Array) -> Array:

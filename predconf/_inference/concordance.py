@@ -8,6 +8,7 @@ from predconf._base import Array
 
 # Scores this close, beside their range, differ by rounding alone.
 _TIED = 1e-10
+_STEPS = 2**16 - 1
 
 
 def _first_of_run(totals: Array, starts: Array) -> Array:
@@ -18,7 +19,25 @@ def _first_of_run(totals: Array, starts: Array) -> Array:
 def _take(values: Array, order: Array) -> Array:
     if values.ndim == 1:
         return values[order]
-    return values.ravel()[order + np.arange(0, values.size, values.shape[-1])[:, None]]
+    if len(order) == 1:
+        return values.take(order[0], axis=-1)
+    taken = np.empty(order.shape, values.dtype)
+    for row, places, out in zip(np.broadcast_to(values, order.shape), order, taken, strict=True):
+        row.take(places, out=out, mode="clip")
+    return taken
+
+
+def _sorted(scores: Array) -> tuple[Array, Array]:
+    """The order of each row of scores, and the scores in it.
+
+    A radix sort of rounded scores leaves a merge sort little to do. Together they are the faster.
+    """
+    low, high = scores.min(axis=-1, keepdims=True), scores.max(axis=-1, keepdims=True)
+    with np.errstate(all="ignore"):  # whatever a score rounds to, the second sort puts it right
+        rounded = ((scores - low) * (_STEPS / (high - low))).astype(np.uint16)
+    rough = np.argsort(rounded, axis=-1, kind="stable")
+    order = _take(rough, np.argsort(_take(scores, rough), axis=-1, kind="stable"))
+    return order, _take(scores, order)
 
 
 def ordered_pairs(
@@ -32,8 +51,7 @@ def ordered_pairs(
     scores = np.atleast_2d(scores)
     bits = max(int(ranks.max()).bit_length(), 1)
     keys = ranks if strata is None else strata.astype(np.int64) << bits | ranks
-    order = np.argsort(scores, axis=-1)
-    ordered = _take(scores, order)
+    order, ordered = _sorted(scores)
     steps = np.diff(ordered, prepend=-np.inf) > _TIED * (ordered[:, -1:] - ordered[:, :1])
     size = max(len(np.atleast_2d(x)) for x in (scores, upper, lower))
     order, places = (
@@ -66,8 +84,7 @@ def ordered_pairs(
 def area_under_curve(scores: Array, cases: Array, controls: Array) -> Array:
     """Each row may weigh as both a case and a control, as grouped or censored rows do."""
     scores = np.atleast_2d(scores)
-    order = np.argsort(scores, axis=-1)
-    ordered = _take(scores, order)
+    order, ordered = _sorted(scores)
     new = np.diff(ordered, prepend=-np.inf) > _TIED * (ordered[:, -1:] - ordered[:, :1])
     high, low = (_take(x, order) for x in (cases, controls))
     upto = np.cumsum(low, axis=-1)

@@ -11,6 +11,7 @@ MIN_EVENTS_PER_PARAMETER = 5
 _MIN_CLUSTER_DF = 4
 _MIN_PLAIN_CLUSTERS = 40  # for a sandwich with no small-sample correction
 _LARGEST_LIKELY_COUNT = 10  # on average, where a row's weight counts identical people
+_MIN_SURVEY_UNITS = 15  # counted by their shares in the variance of the estimate
 _PERMUTE = {"permute": True}
 
 
@@ -42,6 +43,11 @@ def _about_the_test(evaluation: Evaluation) -> list[Finding]:
         effective = shares.sum() ** 2 / (shares @ shares)
         if min(clusters.size, 2 * effective) < _MIN_PLAIN_CLUSTERS * nested.rank:
             doubts.append(found("few_clusters", effective=effective))
+    if options.cov_type == "survey":
+        shares = (nested.leading_direction * evaluation.full.root_weights**2) ** 2
+        shares = evaluation.clusters.sum(shares) if evaluation.clusters else shares
+        if (effective := shares.sum() ** 2 / (shares @ shares)) < _MIN_SURVEY_UNITS:
+            doubts.append(found("few_survey_units", effective=effective, remedy=_PERMUTE))
     if options.cov_type.startswith("HC") and nested.too_wide_for_hc:
         doubts.append(found("wide_sandwich", cov_type=options.cov_type, columns=nested.rank))
     return doubts + _about_weights(evaluation)

@@ -21,7 +21,7 @@ from predconf._outcomes import reading
 from predconf._outcomes.base import Family
 from predconf._outcomes.counts import excess_variance
 from predconf._outcomes.glm import GLM_FEATURES, GeneralizedLinear
-from predconf._outcomes.links import RowTerms, binomial_terms
+from predconf._outcomes.links import RowTerms, binary_logit_terms, binomial_terms
 
 _FEATURES = GLM_FEATURES | {"event=", "prevalence=", "threshold="}
 _MOST_IN_A_SET = 20  # on average; larger levels bear an intercept each without much bias
@@ -82,6 +82,8 @@ class Binomial(GeneralizedLinear):
         return not self.classes and self.weights is not None
 
     def row_terms(self, y: Array, eta: Array) -> RowTerms:
+        if self.categorical and self.family.link == "logit":
+            return binary_logit_terms(y, eta)
         return binomial_terms(y, eta, self.family.link)
 
     @cached_property

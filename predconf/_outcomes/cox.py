@@ -16,6 +16,7 @@ from predconf._findings import Finding, found
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._fit.likelihood import TINY, CoupledInformation, Information, Slopes
+from predconf._fit.space import cross_product
 from predconf._inference.concordance import ordered_pairs
 from predconf._outcomes import reading
 from predconf._outcomes.base import Family, LikelihoodShares
@@ -56,7 +57,7 @@ class _Hazards(CoupledInformation):
     def cross(self, columns: Array) -> Array:
         at_risk, at_event = self._sets.sums(columns, self.risk)
         first, second = self._pulls(at_risk, at_event)
-        whole = (columns * self.expected[..., None, :]) @ columns.mT
+        whole = cross_product(columns, self.weights)
         return whole - first @ at_risk.mT + second @ at_event.mT
 
     def contributions(self, values: Array, score: Array) -> Array:

@@ -58,7 +58,7 @@ class GeneralizedLinear(Outcome):
 
     def evaluate(self, eta: Array, near: Information | None = None) -> Slopes:
         with np.errstate(all="ignore"):
-            if len(self.y) <= _CACHED_ROWS:
+            if len(self.y) <= 2 * _CACHED_ROWS:
                 deviance, score, weight = self._weighted_terms(eta, slice(None))
                 return Slopes(deviance + self.saturated_deviance, score, Information(weight))
             shape = np.broadcast(eta, self.y if self.weights is None else self.weights).shape

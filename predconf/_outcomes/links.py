@@ -64,3 +64,17 @@ def _logit_terms(y: Array, eta: Array) -> RowTerms:
     miss = y - ~np.signbit(eta)
     deviance = 2 * (np.log1p(odds) - miss * eta)
     return deviance, miss + np.copysign(minor, eta), np.maximum(major * minor, TINY)
+
+
+def binary_logit_terms(y: Array, eta: Array) -> RowTerms:
+    """The same in fewer passes, where y is 0 or 1. It is the inner loop of most large fits."""
+    sign = 2 * y - 1
+    against = np.multiply(sign, eta)
+    np.exp(np.negative(against, out=against).clip(-340, 340, out=against), out=against)
+    right = 1 / (1 + against)
+    deviance = np.log1p(against)
+    deviance *= 2
+    against *= right
+    right *= against
+    against *= sign
+    return deviance, against, right

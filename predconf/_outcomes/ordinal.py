@@ -17,6 +17,7 @@ from predconf._design.values import Factor
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._fit.likelihood import TINY, CoupledInformation, Information, Slopes
+from predconf._fit.space import cross_product
 from predconf._outcomes import reading
 from predconf._outcomes.base import Family, Outcome, OwnCoefficients
 from predconf._outcomes.links import LINKS
@@ -42,7 +43,7 @@ class _RowTerms(NamedTuple):
 
 def _logit_terms(above: Array, below: Array, width: Array) -> _RowTerms:
     # The probability is F(above) (1 - F(below)) (1 - exp(-width)), with nothing to cancel.
-    under, over, pull = special.expit(above), special.expit(-below), 1 / np.expm1(width)
+    under, over, pull = 1 / (1 + np.exp(-above)), 1 / (1 + np.exp(below)), 1 / np.expm1(width)
     value = np.log(under * over / (1 + pull))
     up, down = 1 - under, 1 - over
     return _RowTerms(value, up + pull, down + pull, under * up, over * down, pull * (1 + pull))
@@ -101,9 +102,7 @@ class _Thresholds(CoupledInformation):
 
     def cross(self, columns: Array) -> Array:
         pull = self._pull(columns)
-        return (
-            columns * self.weights[..., None, :]
-        ) @ columns.mT - pull @ self.covariance @ pull.mT
+        return cross_product(columns, self.weights) - pull @ self.covariance @ pull.mT
 
     def contributions(self, values: Array, score: Array) -> Array:
         return values * score + self.threshold_scores(self.moves(values))

@@ -77,8 +77,15 @@ class Model:
 
 
 def _auc(model: Model) -> Array:
-    ranked = model.score if model.sample.settings.horizon is None else model.predicted
-    return area_under_curve(ranked, *model.sample.sides)
+    sides, space = model.sample.sides, model.fit.space
+    if model.sample.settings.horizon is not None:
+        return area_under_curve(model.predicted, *sides)
+    if space.size == 2 and space.width == 1 and model.outcome.offset is None:
+        # Every draw of a straight line orders the rows alike, so one sort serves them all.
+        return 0.5 + (area_under_curve(space.columns, *sides) - 0.5) * np.sign(
+            model.fit.coef[..., 1]
+        )
+    return area_under_curve(model.score, *sides)
 
 
 def _adjusted_auc(model: Model) -> Array:

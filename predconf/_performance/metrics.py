@@ -90,7 +90,7 @@ def metrics_table(
     limits = np.full((len(names), 4), np.nan)
     if count:
         resampler = evaluation.options.resampler(outcome)
-        batches = resampler.batches(count, seed, len(evaluation.full.space.columns))
+        batches = resampler.batches(count, seed, evaluation.full.space.width)
         draws = resample(
             partial(_draws, evaluation, settings, resampler), batches, n_jobs, "Bootstrap"
         )

@@ -41,6 +41,10 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "The test rests on about {effective:.0f} groups, and this model's clustered errors are too "
         "small with under 40. Use {permutation}."
     ),
+    "few_survey_units": (
+        "With these weights, about {effective:.0f} sampling units decide the test. Design-based "
+        "errors are too small with so few. Use {permutation}."
+    ),
     "wide_sandwich": (
         "The {cov_type} test of {columns} columns rejects too often in so few rows. Use "
         "{permutation}."
@@ -64,8 +68,10 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "that it predicts. There is no valid test. Cross-validate with whole groups."
     ),
     # Checks.
-    "missed_curve": "Outcome and prediction both follow a curve in {subjects}, which the model misses."
-    + _MOVES_Z,
+    "missed_curve": (
+        "Outcome and prediction both follow a curve in {subjects}, which the model misses."
+        + _MOVES_Z
+    ),
     "missed_interaction": (
         "Outcome and prediction both follow the interaction of {subjects}, which the model misses."
         + _MOVES_Z
@@ -82,7 +88,9 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "Rows with larger weights are no more precise, as with survey weights. They are read as "
         "inverse variances, so the classical standard error may be too small."
     ),
-    "overdispersion": "The counts vary {dispersion:.1f} times as much as the {family} family allows.",
+    "overdispersion": (
+        "The counts vary {dispersion:.1f} times as much as the {family} family allows."
+    ),
     "decisive_rows": "Without {count} of the rows, p would exceed 0.1. Check their values.",
     "outlying_rows": (
         "{count} row(s) lie far from the rest in {names}. Without them, the prediction's z would "
@@ -90,7 +98,8 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     ),
     "grouped_by": (
         "Rows with the same {name} are alike in both outcome and prediction, so they are not "
-        "independent, and the variance of the test is too small by a factor of about {inflation:.1f}."
+        "independent, and the variance of the test is too small by a factor of about "
+        "{inflation:.1f}."
     ),
     "serial_dependence": (
         "Neighbouring rows are alike in both outcome and prediction, as in a time series, or with "
@@ -155,7 +164,9 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "no share of variance, and heavy censoring can raise it."
     ),
     "within_sets": "The partition is of the deviance within the matched sets.",
-    "broken_sets": "{count:,} sets lost their cases or controls with the dropped rows, and say nothing.",
+    "broken_sets": (
+        "{count:,} sets lost their cases or controls with the dropped rows, and say nothing."
+    ),
     # Remarks on the result.
     "logit_fits_better": (
         "The prediction is a probability and enters as a straight line. As logit({spelling}) its "
@@ -199,7 +210,9 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "The mean fold increment is not studentised: where outcome and prediction are noisier in "
         "the same rows, this p-value is far too small. The default statistic is safe."
     ),
-    "untested_term": "{term} is not tested: the blocks or groups keep its effect in every permutation.",
+    "untested_term": (
+        "{term} is not tested: the blocks or groups keep its effect in every permutation."
+    ),
     "fold_is_group": (
         "Each fold is one group, such as a site. Rows are compared within it, and are taken to be "
         "independent there."

@@ -129,9 +129,17 @@ def _results(analyses: dict[str, Analysis], principal: list[str]) -> Sensitivity
     ]
     columns = ["delta", *PARTS[1:], "partial_corr", "pvalue", "nobs", "formula"]
     checked = [x for x in analyses if x in principal or len(analyses) <= _MOST_CHECKED]
-    verdicts = Deferred(lambda: {name: diagnose(analyses[name].first) for name in checked})
+    verdicts = Deferred(lambda: _checks({name: analyses[name] for name in checked}))
     frame, main = pd.DataFrame(rows, list(analyses), columns), analyses[_MAIN]
     return SensitivityResults(frame, main.test().method, main.facts, verdicts)
+
+
+def _checks(analyses: dict[str, Analysis]) -> dict[str, Verdicts]:
+    """Rows with the same terms, as "linear" and the formula itself often are, share them."""
+    terms = {name: frozenset(x.first.design.confound_terms) for name, x in analyses.items()}
+    distinct = {terms[name]: x for name, x in reversed(analyses.items())}
+    verdicts = {key: diagnose(x.first) for key, x in distinct.items()}
+    return {name: verdicts[key] for name, key in terms.items()}
 
 
 def _named_formulas(main: Design, sets: Any) -> dict[str, str]:

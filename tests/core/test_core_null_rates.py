@@ -58,7 +58,7 @@ def test_twenty_unequal_clusters(family):
 @pytest.mark.parametrize("family, cov_type", [("gaussian", "nonrobust"), ("binomial", "HC3")])
 def test_anova_rows_of_idle_terms(family, cov_type):
     rng, tables = np.random.default_rng(0), []
-    for _ in range(50):
+    for _ in range(400):
         age, idle, noise = rng.random((3, 300))
         curve = np.sin(2 * np.pi * age)
         data = {"y": outcome(rng, family, curve), "pred": curve + noise, "age": age, "idle": idle}

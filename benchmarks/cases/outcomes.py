@@ -1,0 +1,127 @@
+"""Outcomes beyond the GLM. Each peer fits the three models that the partition needs."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+import predconf as pc
+from benchmarks.case import Case, Peer
+from benchmarks.data import cohort
+
+CONFOUNDS = "age + site"
+
+
+def _clinical(rows: int) -> pd.DataFrame:
+    data, rng = cohort(rows), np.random.default_rng(1)
+    event, censored = rng.exponential(np.exp(-data["y"] / 2)), rng.exponential(2, rows)
+    return data.assign(
+        time=np.ceil(365 * np.minimum(event, censored)),
+        event=(event < censored).astype(int),
+        grade=np.digitize(data["y"], [-1, -0.3, 0.3, 1]),
+    )
+
+
+def _ratio(family: str, formula: str, data: pd.DataFrame) -> dict[str, Any]:
+    results = pc.glm(formula, data, family=family).fit()
+    return {"statistic": results.test().statistic, "partition": results.partition}
+
+
+def _r(library: str, fit: str, confounds: str = CONFOUNDS, pred: str = "'pred'") -> str:
+    return f"""
+        suppressMessages(library({library}))
+        terms <- list('{confounds}', {pred}, c({pred}, '{confounds}'))
+        fits <- sapply(terms, function(x) as.numeric(logLik({fit})))
+        list(statistic = 2 * (fits[3] - fits[1]))
+    """
+
+
+def _lifelines(data: pd.DataFrame) -> dict[str, Any]:
+    from lifelines import CoxPHFitter
+
+    confounds, _, full = (
+        CoxPHFitter().fit(data, "time", "event", formula=terms).log_likelihood_
+        for terms in (CONFOUNDS, "pred", f"pred + {CONFOUNDS}")
+    )
+    return {"statistic": 2 * (full - confounds)}
+
+
+def _classes(count: int, rows: int) -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    age, sex = rng.normal(size=rows), rng.integers(2, size=rows)
+    scores = np.outer(age, rng.normal(0, 0.5, count)) + rng.normal(size=(rows, count))
+    label = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    data = pd.DataFrame(softmax(scores + rng.normal(0, 0.5, scores.shape), axis=1)).add_prefix("p")
+    return data.assign(label=[f"c{x:02d}" for x in label], age=age, sex=sex)
+
+
+def _multinomial(data: pd.DataFrame) -> dict[str, Any]:
+    names = [name for name in data if name.startswith("p")]
+    results = pc.mnlogit(f"label ~ {' + '.join(names)} + age + sex", data, prediction=names).fit()
+    return {"statistic": results.test().statistic, "partition": results.partition}
+
+
+def _multinomial_case(count: int, speedup: float) -> Case:
+    # The probabilities sum to 1, so the first adds nothing. By default multinom stops too early.
+    fit = "multinom(reformulate(x, 'label'), d, trace = FALSE, maxit = 5000, MaxNWts = 9999)"
+    code = _r("nnet", fit, "age + sex", "grep('^p', names(d), value = TRUE)[-1]")
+    return Case(
+        f"classes-{count}",
+        f"mnlogit; 6,000 rows, {count} classes and their probabilities",
+        lambda rows: _classes(count if rows > 500 else 3, rows),
+        _multinomial,
+        6_000,
+        500,
+        [Peer("nnet::multinom", code, speedup, rtol=1e-3)],
+        gigabytes=2,
+    )
+
+
+_COX = partial(_ratio, "cox", f"Surv(time, event) ~ pred + {CONFOUNDS}")
+CASES = [
+    Case(
+        "cox",
+        "100,000 rows with ties, age and 20 sites",
+        _clinical,
+        _COX,
+        100_000,
+        2_000,
+        [
+            Peer(
+                "survival::coxph",
+                _r("survival", "coxph(reformulate(x, 'Surv(time, event)'), d)"),
+                8,
+            ),
+            Peer("lifelines", _lifelines, 8),
+        ],
+    ),
+    Case(
+        "cox-biobank",
+        "the same with 1,000,000 rows",
+        _clinical,
+        _COX,
+        1_000_000,
+        2_000,
+        gigabytes=1,
+    ),
+    Case(
+        "ordinal",
+        "100,000 rows, 5 grades, age and 20 sites",
+        _clinical,
+        partial(_ratio, "ordinal", f"grade ~ pred + {CONFOUNDS}"),
+        100_000,
+        2_000,
+        [
+            Peer(
+                "ordinal::clm", _r("ordinal", "clm(reformulate(x, 'ordered(grade)'), data = d)"), 15
+            )
+        ],
+    ),
+    _multinomial_case(15, 3),
+    _multinomial_case(30, 1),
+    _multinomial_case(50, 1),
+]
