@@ -11,6 +11,7 @@ from calibration.cell import ALPHA, AT_MOST, Cell, Outcomes
 
 FORMULA = "y ~ pred + age + site"
 POINTS, TRUE = 120, slice(40, 70)
+MARGIN = "TFCE less 1.5 max-T"
 
 
 def _smooth(rng: np.random.Generator, n: int, points: int) -> np.ndarray:
@@ -22,7 +23,7 @@ def sample(
     setting: str, rng: np.random.Generator, points: int = POINTS
 ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     n = 100
-    age, site = rng.normal(size=n), np.arange(n) % 4
+    age, site = rng.normal(size=n), np.arange(n) % (20 if "20 sites" in setting else 4)
     spread = np.array([0.5, 1, 1, 3])[site, None] if "unequal" in setting else np.ones((n, 1))
     shared = (age + site / 2)[:, None]
     X, Y = (
@@ -68,6 +69,17 @@ def binary_outcomes(rng: np.random.Generator) -> Outcomes:
     )
 
 
+def families(rng: np.random.Generator) -> Outcomes:
+    """25 families of four, which share part of each map and all of their confounds."""
+    data, X, Y = sample("smooth noise", rng, 8)
+    family = np.arange(len(data)) // 4
+    data[["a", "b", "c", "d"]] = rng.normal(size=(25, 4))[family]
+    X, Y = (x + 1.5 * _smooth(rng, 25, 8)[family] for x in (X, Y))
+    options = {"outcomes": Y, "adjacency": "sequence", "n_resamples": 99, "rng": rng}
+    formula = f"{FORMULA} + a + b + c + d"
+    return _any(pc.screen(formula, data, X, groups=family, **options).to_frame())
+
+
 def broad_effect(rng: np.random.Generator) -> Outcomes:
     """The share of the 30 true points that is found."""
     data, X, _ = sample("confounds", rng)
@@ -77,19 +89,19 @@ def broad_effect(rng: np.random.Generator) -> Outcomes:
     found = pc.screen(FORMULA, data, X, adjacency="sequence", n_resamples=199, rng=rng).to_frame()[
         TRUE
     ]
-    return {
-        "max-T": (found["pvalue_fwer"] <= ALPHA).mean(),
-        "TFCE": (found["pvalue_tfce"] <= ALPHA).mean(),
-    }
+    alone, enhanced = (found[["pvalue_fwer", "pvalue_tfce"]] <= ALPHA).mean()
+    return {"max-T": alone, "TFCE": enhanced, MARGIN: enhanced - 1.5 * alone}
 
 
 def cells() -> list[Cell]:
     level = {"max-T": AT_MOST, "TFCE": AT_MOST}
     settings = ("smooth noise", "unequal variances", "confounds")
     pairs = [(kind, x) for kind in ("predictions", "outcomes", "searchlight") for x in settings]
-    pairs += [("outcomes", "skewed"), ("one prediction", "unequal variances, gaps")]
+    pairs += [("outcomes", "skewed"), ("outcomes", "20 sites")]
+    pairs += [("one prediction", "unequal variances, gaps")]
     return [
         *(Cell("maps", f"{kind}: {x}", partial(null, kind, x), 1000, level) for kind, x in pairs),
-        Cell("maps", "one prediction: binary outcomes", binary_outcomes, 500, level),
-        Cell("maps", "power: true points found", broad_effect, 500),
+        Cell("maps", "one prediction: binary outcomes", binary_outcomes, 1000, level),
+        Cell("maps", "outcomes: families", families, 1000, level),
+        Cell("maps", "power: true points found", broad_effect, 500, {MARGIN: (0, 1)}),
     ]

@@ -11,19 +11,8 @@ from scipy import special
 from predconf._base import Array
 from predconf._fit.baseline import Baseline, Residuals
 from predconf._inference.pvalues import t_pvalue
-from predconf._inference.resampling.engine import (
-    Batch,
-    batch_size,
-    batches_of_draws,
-    each_batch,
-    extremity,
-    tally,
-)
-from predconf._inference.resampling.residuals import (
-    ResidualPermutation,
-    Studentizer,
-)
-from predconf._inference.resampling.shuffling import Shuffler
+from predconf._inference.resampling.engine import Batch, each_batch, extremity, tally
+from predconf._inference.resampling.residuals import ResidualPermutation, Studentizer
 from predconf._inference.tfce import Clusters
 
 
@@ -150,45 +139,3 @@ def _as_z(statistics: Array, studentizer: Studentizer) -> Array:
     sizes = np.log1p(statistics**2 / studentizer.df)
     sizes *= studentizer.df
     return np.copysign(np.sqrt(sizes, out=sizes), statistics, out=sizes)
-
-
-def permute_pairs(
-    predictions: Array,
-    outcomes: Array,
-    shuffler: Shuffler,
-    count: int,
-    seed: int,
-    alternative: str,
-    clusters: Clusters | None,
-) -> Tally:
-    """For (observations, m) residuals of each outcome, and of its prediction or the one prediction.
-
-    The statistic is the sum of their products over the root of the sum of those squared, so rows
-    that an outcome lacks can simply be zero.
-    """
-    groups, flipping = shuffler.groups, Shuffler.of_signs(shuffler.nobs, shuffler.groups)
-
-    def by_unit(products: Array) -> Array:
-        return products if groups is None else groups.sum(products.T).T
-
-    squares, products = outcomes**2, predictions * outcomes
-    errors = np.sqrt((by_unit(products) ** 2).sum(axis=0)) + 1e-300
-
-    def shuffle(orders: Array) -> Array:
-        if predictions.shape[1] == 1 and groups is None:
-            moved = predictions[orders, 0]
-            return moved @ outcomes / np.sqrt(moved**2 @ squares + 1e-300)
-        terms = (by_unit(predictions.take(order, axis=0) * outcomes) for order in orders)
-        return np.array(
-            [x.sum(axis=0) / np.sqrt(np.einsum("nm,nm->m", x, x) + 1e-300) for x in terms]
-        )
-
-    def maps(batch: Batch) -> tuple[Array, Array]:
-        rng = batch.generator()
-        flipped = flipping.rearrange(np.ones(shuffler.nobs), rng, len(batch)) @ products / errors
-        return flipped if shuffler.flips else shuffle(shuffler.orders(rng, len(batch))), flipped
-
-    batches = batches_of_draws(count, batch_size(max(outcomes.shape), 2**21), seed)
-    return tally_maps(
-        products.sum(axis=0) / errors, each_batch(maps, batches), alternative, clusters
-    )

@@ -50,7 +50,8 @@ def course(
         handles += ax.plot(
             x[dotted.to_numpy()], y[dotted.to_numpy()], "o", color=style.RED, markersize=3
         )
-    style.legend(ax, handles, [marked_label, "also point by point (max-T)"][: len(handles)])
+    if marked_label:
+        style.legend(ax, handles, [marked_label, "point by point (max-T)"][: len(handles)])
     if not numeric:
         _ticks(
             ax.xaxis, index, max(70 // (max(len(style.shorten(name, 18)) for name in index) + 2), 2)
@@ -91,14 +92,16 @@ def matrix(
     }
     square: Any = "equal" if len(values) == len(values.columns) else "auto"
     image = ax.imshow(cells, origin="upper" if named else "lower", aspect=square, **look)
-    ax.add_collection(
-        LineCollection(_outline(marked.to_numpy() == 1), colors="black", linewidths=1.2)
-    )
+    sides = _outline(marked.to_numpy() == 1)
+    for colour, width in (("white", 3.0), ("black", 1.2)):  # black alone is lost on dark cells
+        line: dict[str, Any] = {"colors": colour, "linewidths": width, "capstyle": "projecting"}
+        ax.add_collection(LineCollection(sides, clip_on=False, zorder=3, **line))
     for axis, labels in ((ax.yaxis, values.index), (ax.xaxis, values.columns)):
         _ticks(axis, labels, 8 if labels.dtype.kind in "fiu" else _MOST_NAMES)
         axis.set_label_text(plain(str(labels.name or "")))
     if values.columns.dtype.kind not in "fiu":
         ax.tick_params(axis="x", labelrotation=90)
     ax.figure.colorbar(image, ax=ax, label=plain(label))
-    style.legend(ax, ax.plot([], [], color="black", linewidth=1.2), [marked_label])
+    if marked_label:
+        style.legend(ax, ax.plot([], [], color="black", linewidth=1.2), [marked_label])
     return ax

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from numbers import Integral
 from typing import Any
 
@@ -28,20 +29,27 @@ def of_matrix(matrix: Any) -> Clusters:
     return Clusters(edges.row.astype(np.intp), edges.col.astype(np.intp), links.shape[0])
 
 
-def read_adjacency(adjacency: Any, count: int) -> tuple[Clusters, tuple[int, ...]]:
-    """The neighbours, and the shape of the map where it is a grid."""
+def read_adjacency(
+    adjacency: Any, count: int, given: tuple[int, ...]
+) -> tuple[Clusters | None, tuple[int, ...]]:
+    """The neighbours, and the shape of the map where it is a grid. It was `given` in that shape."""
+    if adjacency is None:
+        return None, given
     shape = (count,) if isinstance(adjacency, str) and adjacency == "sequence" else adjacency
     if (
         isinstance(shape, tuple | list)
         and shape
         and all(isinstance(x, Integral) and int(x) > 0 for x in shape)
     ):
-        if np.prod(shape, dtype=float) != count:
+        shape = tuple(map(int, shape))
+        if given and [x for x in shape if x > 1] != [x for x in given if x > 1]:
+            raise PredconfError(f"adjacency has the shape {shape}, but each map has {given}.")
+        if prod(shape) != count:
             raise PredconfError(
-                f"adjacency has the shape {tuple(shape)}, which is {np.prod(shape, dtype=float):,.0f} "
-                f"points, but there are {count:,} columns."
+                f"adjacency has the shape {shape}, which is {prod(shape):,} points, but there are "
+                f"{count:,} columns."
             )
-        return of_grid(tuple(shape)), tuple(map(int, shape))
+        return of_grid(shape), shape
     if not (sparse.issparse(adjacency) or isinstance(adjacency, np.ndarray)) or adjacency.ndim != 2:
         raise PredconfError(
             'adjacency must be "sequence", a shape such as (20, 30), or a sparse matrix.'
@@ -50,4 +58,12 @@ def read_adjacency(adjacency: Any, count: int) -> tuple[Clusters, tuple[int, ...
         raise PredconfError(
             f"adjacency has the shape {adjacency.shape}, but there are {count:,} columns."
         )
-    return of_matrix(adjacency), ()
+    values = sparse.csr_array(adjacency, dtype=float).data
+    links = values[values != 0]
+    # A mesh's edges may have lengths, but a table of distances would link every pair.
+    if not np.all(links > 0) or (len(links) >= count * (count - 1) > 6 and np.ptp(links) > 0):
+        raise PredconfError(
+            "adjacency must be positive between neighbours and zero elsewhere. For distances or "
+            "correlations, compare them with a limit first."
+        )
+    return of_matrix(adjacency), given

@@ -19,7 +19,7 @@ from predconf._inference.screening import can_batch, permute_batch, score_batch
 from predconf._model.options import FitOptions
 from predconf._model.setup import Setup
 from predconf._model.specification import block_for, is_plain
-from predconf._screening.sheet import Request, Sheet
+from predconf._screening.sheet import LEAK, SEPARATION, Request, Sheet
 
 
 @dataclass(frozen=True)
@@ -124,8 +124,8 @@ class Screening:
         sheet.numbers[places] = np.transpose(
             np.broadcast_arrays(setup.design.nobs, delta, partial, statistic, pvalue)
         )
-        notes[places[drop > (1 - 1e-12) * left]] = "reproduces the outcome; did it leak?"
-        notes[places[scores.separates]] = "separates the outcome"
+        notes[places[drop > (1 - 1e-12) * left]] = LEAK
+        notes[places[scores.separates]] = SEPARATION
         notes[places[~scores.converged]] = "the fit did not converge"
         for place in np.flatnonzero(aliased).tolist():
             notes[places[place]] = (

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,15 @@ from predconf._design.formula import parse
 from predconf._design.variants import on_rows
 from predconf._inference.pvalues import t_pvalue
 from predconf._inference.resampling.shuffling import Shuffler
-from predconf._inference.screening import permute_pairs
 from predconf._model.analysis import Analysis
 from predconf._model.options import FitOptions
 from predconf._model.setup import Setup
 from predconf._model.specification import Specification, is_plain
 from predconf._parallel import run
-from predconf._screening.sheet import Request, Sheet
+from predconf._screening.pairs import Pair, Pairs
+from predconf._screening.sheet import LEAK, SEPARATION, Request, Sheet
+
+_MOST_STAND_INS = 100
 
 
 @dataclass(frozen=True)
@@ -58,16 +61,19 @@ class OutcomeScreening:
     @cached_property
     def setup(self) -> Setup:
         """On all the rows that the confounds allow, with a stand-in for outcome and prediction."""
-        failure = PredconfError("No outcome has values that vary.")
-        for values in self.outcomes.values:
-            if (known := np.isfinite(values)).any():
-                try:
-                    return self._setup(
-                        np.where(known, values, np.resize(values[known], len(values))), None
-                    )
-                except PredconfError as error:
-                    failure = error
-        raise failure
+        varying = (x for x in self.outcomes.values if len(np.unique(x[np.isfinite(x)])) > 1)
+        failures = []
+        # A fault of the formula is the same for all, and a large map would be slow to show it.
+        for values in islice(varying, _MOST_STAND_INS):
+            known = np.isfinite(values)
+            try:
+                filled = np.where(known, values, np.resize(values[known], len(values)))
+                setup = self._setup(filled, None)
+                _ = setup.baseline  # an outcome that the confounds determine cannot stand in
+                return setup
+            except PredconfError as error:
+                failures.append(error)
+        raise failures[0] if failures else PredconfError("No outcome has values that vary.")
 
     @cached_property
     def options(self) -> FitOptions:
@@ -108,16 +114,14 @@ class OutcomeScreening:
         sheet.notes[np.isinf(outcomes).any(axis=1) | np.isinf(predictions).any(axis=1)] = (
             "has infinite values"
         )
-        # The residuals of the predictions and of the outcomes, for the permutations.
-        residuals = np.zeros((2, size, outcomes.shape[1])) if shuffler else None
+        groups = self.options.clusters(self.setup.outcome)
+        pairs = Pairs(size, shuffler, groups) if shuffler else None
         alone, gaps = [], np.isnan(outcomes) | np.isnan(predictions)
         for places, seen in self.request.by_missing_rows(gaps, sheet.notes):
             sheet.notes[places] = f"{np.sum(~seen):,} rows missing" * (not seen.all())
             if self._is_least_squares:
                 with suppress(PredconfError):  # each outcome's own fit then gives the reason
-                    places = self._score_together(
-                        outcomes, predictions, places, seen, sheet, residuals
-                    )
+                    places = self._score_together(outcomes, predictions, places, seen, sheet, pairs)
             alone += places.tolist()
         for place, found in zip(
             alone,
@@ -127,23 +131,18 @@ class OutcomeScreening:
             if isinstance(found, str):
                 sheet.notes[place] = found
                 continue
-            sheet.numbers[place], rows, pair = found
-            if residuals is not None and pair is not None:
-                residuals[:, place, rows[used]] = pair
+            sheet.numbers[place], rows, pair, note = found
+            sheet.notes[place] = note or sheet.notes[place]
+            if pairs and pair:
+                pairs.put(np.array([place]), rows[used], pair)
         if self.options.folds is None:
             sheet.numbers[:, -1] = self.request.one_sided(sheet.numbers[:, -1], sheet.numbers[:, 2])
-        if shuffler and residuals is not None and sheet.tested.any():
-            sheet.permuted, request = sheet.tested, self.request
-            left, right = (np.ascontiguousarray(x[sheet.tested].T) for x in residuals)
-            left = left[:, :1] if single and np.all(left == left[:, :1]) else left
-            clusters = request.clusters and request.clusters.among(sheet.permuted)
-            sheet.tally = permute_pairs(
-                left, right, shuffler, request.count, request.seed, request.alternative, clusters
-            )
+        if pairs and sheet.tested.any():
+            sheet.permuted, sheet.tally = sheet.tested, pairs.permute(sheet.tested, self.request)
         return sheet
 
-    def _score_one(self, place: int) -> str | tuple[list[float], Array, Array | None]:
-        """Its numbers, its rows and its two residuals; or else why it has no test."""
+    def _score_one(self, place: int) -> str | tuple[list[float], Array, Pair | None, str]:
+        """Its numbers, rows, residuals and note; or else why it has no test."""
         try:
             analysis = self.analysis(place)
         except PredconfError as error:
@@ -152,16 +151,15 @@ class OutcomeScreening:
         if test.reason:
             return test.reason
         if self.request.count:
-            fit, direction = first.baseline.fit, first.nested.directions[0] * first.outcome.sign
-            # Pearson residuals of near-certain rows are far from exchangeable. Raw scores are bounded.
-            roots = np.ones(1) if first.outcome.discrete else fit.root_weights
-            pair = np.array(
-                [direction * roots, fit.score / roots / np.sqrt(np.maximum(1 - fit.leverage, 1e-6))]
-            )
-            pair[0] -= pair[0].mean() * first.outcome.discrete
+            baseline, direction = first.baseline, first.nested.directions[:1] * first.outcome.sign
+            groups = first.options.clusters(first.outcome)
+            pair = Pair.of(baseline, direction, baseline.fit.score[None], groups)
         sizes = analysis.mean(lambda x: np.array([x.parts[0], x.partial_corr]))
         rows = first.design.used if len(analysis.evaluations) == 1 else np.zeros(0, bool)
-        return [first.design.nobs, *sizes, test.statistic, test.pvalue], rows, pair
+        note = LEAK * bool(first.partial_r2 > 1 - 1e-12)
+        if first.full.separated and not first.baseline.fit.separated:
+            note = SEPARATION
+        return [first.design.nobs, *sizes, test.statistic, test.pvalue], rows, pair, note
 
     def _score_together(
         self,
@@ -170,9 +168,9 @@ class OutcomeScreening:
         places: Array,
         seen: Array,
         sheet: Sheet,
-        residuals: Array | None,
+        pairs: Pairs | None,
     ) -> Array:
-        """Least squares for outcomes with the same rows. It gives back those that are degenerate."""
+        """Least squares for outcomes with the same rows. It gives back the degenerate ones."""
         if seen.sum() < 3:
             return places
         setup = (
@@ -198,10 +196,7 @@ class OutcomeScreening:
             )
         sound = (before > 1e-12 * total) & (np.abs(partial) < 1 - 1e-9) & (np.ptp(y, axis=1) > 0)
         sheet.numbers[places[sound]] = np.transpose(numbers)[sound]
-        if residuals is not None:
-            errors /= np.sqrt(np.maximum(1 - baseline.leverage, 1e-6))
-            for stored, values in zip(
-                residuals, np.broadcast_arrays(directions, errors), strict=True
-            ):
-                stored[np.ix_(places[sound], seen)] = values[sound]
+        if pairs and sound.any():
+            own = left.values[sound if len(x) > 1 else [0], 0]
+            pairs.put(places[sound], seen, Pair.of(baseline, own, errors[sound] * roots, None))
         return places[~sound]

@@ -20,7 +20,7 @@ from predconf._storage import Deferred
 LEVEL = 0.05
 _MOST_BARS = 30
 _CORRECTIONS = {
-    "pvalue_tfce": "family-wise error (TFCE)",
+    "pvalue_tfce": "family-wise error",
     "pvalue_fwer": "family-wise error",
     "pvalue_holm": "family-wise error",
     "pvalue_fdr": "false discovery rate",
@@ -74,31 +74,29 @@ class ScreenResults(Presentable, kind="screen"):
         return self._frame.sort_values(keys, ascending=[True, True, False], kind="stable")
 
     def _directions(self) -> str:
+        if self._alternative != "two-sided":
+            side = "positive" if self._alternative == "greater" else "negative"
+            return f" The test is one-sided, for a {side} direction."
         signs = np.sign(self._frame["partial_corr"][self._marked.to_numpy()])
         rising, falling = int((signs > 0).sum()), int((signs < 0).sum())
-        if self._alternative != "two-sided":
-            return f" The test is one-sided, for a {'positive' if self._alternative == 'greater' else 'negative'} direction."
-        if not rising + falling:
-            return ""
-        return f" The direction is positive in {rising:,} and {'NEGATIVE' if falling else 'negative'} in {falling:,}."
+        if not falling:
+            return " The direction is positive in all." * bool(rising)
+        return f" The direction is positive in {rising:,} and NEGATIVE in {falling:,}."
 
-    def _max_t_sentence(self) -> str:
-        if "pvalue_tfce" not in self._frame:
-            return ""
-        return f" Point by point (max-T), {(self._frame['pvalue_fwer'] <= LEVEL).sum():,} do."
+    def _finding(self, verb: str) -> str:
+        """With clusters the claim is about them, and not about each of their points."""
+        frame, (column, name) = self._frame, self._corrected
+        count = f"{self._marked.sum():,} of {frame[column].notna().sum():,} {self._unit}s"
+        claim = f"{verb} {wording.beyond(self._facts)}, at a {name} of {LEVEL:.0%}"
+        if column != "pvalue_tfce":
+            return f"{count} {claim}."
+        alone = (frame["pvalue_fwer"] <= LEVEL).sum()
+        return f"{count} lie in clusters that {claim} (TFCE). Point by point (max-T): {alone:,}."
 
     def summary(self) -> Summary:
-        frame, facts, (column, name) = self._frame, self._facts, self._corrected
-        verb = (
-            "are explained by the prediction"
-            if self._unit == "outcome"
-            else f"explain {facts.outcome}"
-        )
-        finding = (
-            f"{self._marked.sum():,} of {frame[column].notna().sum():,} {self._unit}s {verb} "
-            f"{wording.beyond(facts)}, at a {name} of {LEVEL:.0%}.{self._max_t_sentence()}"
-            f"{self._directions()}"
-        )
+        frame, facts = self._frame, self._facts
+        verb = "are explained" if self._unit == "outcome" else f"explain {facts.outcome}"
+        finding = self._finding(verb) + self._directions()
         notes = [*[TFCE_NOTE] * ("pvalue_tfce" in frame), *wording.closing_notes(facts)]
         if noted := int((frame["note"] != "").sum()):
             notes.insert(0, f"to_frame() has a note on {noted:,} of its rows.")
@@ -136,7 +134,9 @@ class ScreenResults(Presentable, kind="screen"):
         kind = {1: "course", 2: "map"}.get(len(self._shape), "ranking") if kind is None else kind
         check_choice("kind", kind, ("ranking", "course", "map"))
         (effect, name), frame = self._effect, self._frame
-        label = f"{self._corrected[1]} ≤ {LEVEL:.0%}"
+        column, correction = self._corrected
+        label = f"{'in a cluster (TFCE), ' * (column == 'pvalue_tfce')}{correction} ≤ {LEVEL:.0%}"
+        label *= bool(frame[column].notna().any())
         if kind == "map":
             return maps.matrix(
                 self._as_matrix(effect), self._as_matrix(1.0 * self._marked), name, label, ax

@@ -30,6 +30,7 @@ from predconf._screening.column_scores import Screening
 from predconf._screening.outcome_scores import OutcomeScreening
 from predconf._screening.results import TFCE_METHODS, ScreenResults
 from predconf._screening.sheet import Request, table_of
+from predconf._screening.stacks import flatten
 from predconf._storage import Deferred
 
 _CELLS = 2**21
@@ -68,7 +69,8 @@ def screen(
     and of its fit are as in `glm` and `Model.fit`.
 
     :param formula: ``pred`` stands for each column in turn.
-    :param predictions: a data frame, dict or array of rows by columns, or column names.
+    :param predictions: a data frame, dict or array of rows by columns, or column names. An array
+        may have more axes, such as rows by time by time.
     :param n_resamples: permutations, shared by all columns, for max-T family-wise p-values.
     :param blocks: shuffle only within these.
     :param groups: dependent rows. They make each test cluster-robust, and move as one.
@@ -106,13 +108,14 @@ def screen(
         offset=offset,
         context=context,
     )
+    predictions, outcomes, shape = flatten(predictions, outcomes)
     columns = read_columns(predictions, specification.table)
     targets = None if outcomes is None else _read_outcomes(outcomes, columns, specification)
     names, count = (targets or columns).names, check_resamples(n_resamples, 0)
     out_of_fold = repeats is not None or not (folds is None or folds is False)
     alternative = _check_request(alternative, count, out_of_fold, blocks, adjacency)
     fit["expect"] = "negative" if alternative == "less" else "positive"
-    clusters, shape = (None, ()) if adjacency is None else read_adjacency(adjacency, len(names))
+    clusters, shape = read_adjacency(adjacency, len(names), shape)
     request = Request(alternative, count, resolve_seed(rng), clusters, missing)
 
     def analysis_of(place: int) -> Analysis:
@@ -146,7 +149,8 @@ def screen(
             remarks=[x for x in facts.remarks if x.values.get("name") != facts.outcome],
         )
     unit = "outcome" if job else "prediction"
-    methods = f"{len(frame):,} {unit}s were screened. {wording.model_methods(facts)}"
+    each = f", each in turn as {facts.outcome}, on the rows that it has" * bool(job)
+    methods = f"{len(frame):,} {unit}s were screened{each}. {wording.model_methods(facts)}"
     return ScreenResults(
         request.seed if count else None,
         frame,
@@ -185,7 +189,7 @@ def _check_request(
     if out_of_fold and (count or adjacency is not None or alternative == "two-sided"):
         raise PredconfError(
             "Out-of-fold predictions have only the one-sided fold test, with pvalue_holm for "
-            "family-wise error. Their permutations need retraining: see regions.roi and searchlight."
+            "family-wise error. Permutations need retraining: see regions.roi and searchlight."
         )
     for name, value in (("blocks", blocks), ("adjacency", adjacency)):
         if value is not None and not count:
@@ -199,7 +203,10 @@ def _check_model(setup: Setup, options: FitOptions, permutes_outcomes: bool) -> 
             "One column has no direction among several classes, so it has no fold test."
         )
     if permutes_outcomes and len(setup.prediction_block) > 1:
-        raise PredconfError("Permutations of many outcomes need a prediction's term of one column.")
+        raise PredconfError(
+            "Permutations of many outcomes need a prediction with one direction, which a spline of "
+            "it or a multinomial outcome lacks. Drop n_resamples, and read pvalue_fdr."
+        )
 
 
 def _score_predictions(
@@ -233,7 +240,9 @@ def _score_predictions(
         )
         sheets = list(run(Screening.score, job, parts, n_jobs, "Columns", True))
         frames.append(table_of(sheets, pd.RangeIndex(size), request))
-    return average(frames).set_axis(columns.names)
+    notes = [next(filter(None, x), "") for x in zip(*(x["note"] for x in frames), strict=True)]
+    frame = average(frames).assign(nobs=frames[0]["nobs"], note=np.array(notes, object))
+    return frame.set_axis(columns.names)
 
 
 def _best(frame: pd.DataFrame, analysis_of: Callable[[int], Analysis]) -> Analysis | None:
@@ -252,7 +261,8 @@ def _test_methods(best: Analysis | None, request: Request, shuffler: Shuffler | 
     if shuffler:
         text += (
             f" For family-wise p-values the residuals were {describe_shuffling(shuffler)} "
-            f"{request.count:,} times, and the largest studentised statistic was kept. The same "
-            "was done with sign flips, and the larger of the two p-values is given."
+            f"{request.count:,} times, and the largest studentised statistic was kept."
         )
+    if shuffler and not shuffler.flips:
+        text += " The same was done with sign flips, and the larger of the two p-values is given."
     return text + TFCE_METHODS * bool(request.clusters)

@@ -15,6 +15,7 @@ from predconf._inference.screening import Tally
 from predconf._inference.tfce import Clusters
 
 NUMBERS = ["nobs", "delta", "partial_corr", "statistic", "pvalue"]
+LEAK, SEPARATION = "reproduces the outcome; did it leak?", "separates the outcome"
 
 
 @dataclass(frozen=True)

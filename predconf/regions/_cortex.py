@@ -8,7 +8,7 @@ import numpy as np
 
 from predconf._base import Array, PredconfError
 from predconf._present import style
-from predconf.regions._surfaces import Surface, mesh_of
+from predconf.regions._surfaces import Surface, mesh_of, side_of
 
 
 def draw_surface(surface: Surface, values: Array, label: str, background: Any, ax: Any) -> Any:
@@ -42,12 +42,8 @@ def draw_surface(surface: Surface, values: Array, label: str, background: Any, a
             look = {"facecolors": colours[order], "antialiaseds": False, "linewidths": 0}
             ax.add_collection(PolyCollection(flat, rasterized=True, **look))
             right = flat[..., 0].max()
-            view = (
-                "lateral"
-                if (towards < 0) == (points[:, 0].mean() < 0 if len(mesh) == 1 else side == "left")
-                else "medial"
-            )
-            caption = f"{side} {view}" if len(mesh) > 1 else view
+            view = "lateral" if (towards < 0) == (side_of(side, points) == "left") else "medial"
+            caption = f"{side} {view}".strip()
             ax.text(
                 (left + right) / 2,
                 1.1 * flat[..., 1].min(),

@@ -16,6 +16,7 @@ from predconf._crossval.splits import Splits
 from predconf._present.calls import Call
 from predconf._storage import Storable
 from predconf.regions._images import Anatomy, are_images
+from predconf.regions._surfaces import Surface
 
 _MODEL_OPTIONS = ("link", "event", "missing", "context")
 
@@ -75,6 +76,7 @@ class Features(Storable, kind="regions.features"):
                     "X holds images, so the second argument must be an image too: an atlas or, "
                     "for a searchlight, a mask."
                 )
+            anatomy = anatomy.within(X) if isinstance(anatomy, Surface) else anatomy
             X = anatomy.read_rows(X)
         values = as_floats(X)
         if values.ndim < 2 or values.size == 0:
@@ -84,8 +86,8 @@ class Features(Storable, kind="regions.features"):
             names = anatomy.index
             if shape != (len(names),):
                 raise PredconfError(
-                    f"X must be images, or have a column for each of the {len(names):,} {anatomy.points} of "
-                    f"{anatomy.name}; its shape is {values.shape}."
+                    f"X must be images, or have a column for each of the {len(names):,} "
+                    f"{anatomy.points} of {anatomy.name}; its shape is {values.shape}."
                 )
         elif len(shape) > 1:
             names = pd.MultiIndex.from_product([range(size) for size in shape])

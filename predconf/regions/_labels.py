@@ -15,6 +15,7 @@ from predconf._design.table import is_default
 from predconf._storage import Storable
 from predconf.regions._features import Features, label_text
 from predconf.regions._images import Anatomy, is_image, read_anatomy
+from predconf.regions._surfaces import Surface
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Regions(Storable, kind="regions.regions"):
     def place(self, name: Any) -> int:
         known = self.names.tolist()
         name = tuple(name) if isinstance(name, list) else name
+        if self.symmetric and isinstance(name, tuple) and name[::-1] in known:
+            name = name[::-1]
         if name not in known:
             offer = nearest(label_text(name), map(label_text, known[:2000]))
             raise PredconfError(f"There is no region {name!r}. {offer}")
@@ -62,7 +65,8 @@ class Regions(Storable, kind="regions.regions"):
 
     def choose(self, wanted: Any) -> Regions:
         single = not pd.api.types.is_list_like(wanted) or (
-            isinstance(wanted, tuple) and wanted in self.names.tolist()
+            isinstance(wanted, tuple)
+            and any(x in self.names.tolist() for x in (wanted, wanted[::-1])[: 1 + self.symmetric])
         )
         places = list(dict.fromkeys(map(self.place, [wanted] if single else wanted)))
         if not places:
@@ -81,11 +85,10 @@ def read_labelled(
         atlas = read_anatomy(labels, "the atlas")
         volume = atlas if mask is None else read_anatomy(mask, "the mask")
         features = Features.read(X, splits, volume)
-        own_names = getattr(atlas, "region_names", None) or None
-        named = _atlas_names(
-            np.unique(_atlas_codes(atlas, labels)), own_names if names is None else names
-        )
-        codes = _atlas_codes(volume, labels)
+        named = _atlas_names(np.unique(_atlas_codes(atlas, labels)), names)
+        if names is None and isinstance(atlas, Surface):
+            named = {code: atlas.region_names.get(code, code) for code in named}
+        codes = _atlas_codes(features.anatomy or volume, labels)
         present = [code for code in np.unique(codes).tolist() if code]
         # Codes that share a name, such as the two hemispheres, make one region.
         order = list(dict.fromkeys(named[code] for code in present))
@@ -147,10 +150,14 @@ def _node_labels(labels: Any, features: Features) -> tuple[Any, list[str]] | Non
     """For a stack of symmetric matrices: each node's label, and names for the two ends."""
     if len(features.shape) != 2 or features.shape[0] != features.shape[1]:
         return None
-    ends, per_node = (
-        ["first", "second"],
-        not isinstance(labels, Mapping) and np.shape(labels) == features.shape[:1],
-    )
+    ends = ["first", "second"]
+    shape: tuple[int, ...] = () if isinstance(labels, Mapping) else np.shape(labels)
+    per_node = shape == features.shape[:1]
+    if len(shape) == 1 and not per_node and shape[0] != len(features.names):
+        raise PredconfError(
+            f"The matrices of X have {features.shape[0]:,} nodes and {len(features.names):,} "
+            f"features, but labels has {shape[0]:,} entries."
+        )
     if isinstance(labels, Mapping) and len(labels) == 2:
         (first, second), ends = labels.values(), list(labels)
         alike = np.shape(first) == np.shape(second) == features.shape[:1] and list(first) == list(

@@ -110,7 +110,7 @@ def searchlight(
     scoring = make_scoring(call, formula, data, family, cv, groups, options)
     spheres = read_spheres(X, positions, scoring.splits, radius, centers)
     models = Models(estimator, spheres.features, spheres.regions, scoring)
-    title = f"Searchlight of radius {radius:g} {spheres.unit}"
+    title = f"Searchlight of radius {radius:g} {spheres.unit}".strip()
     return _test_each(
         models, "sphere", title, spheres.clusters, spheres.shape, n_resamples, rng, blocks, n_jobs
     )

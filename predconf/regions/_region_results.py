@@ -121,9 +121,9 @@ class RegionResults(ScreenResults, kind="regions.tests"):
 
         ``delta`` and ``partial_corr`` are of all rows. ``pvalue`` is the one-sided refitting
         permutation p-value of ``statistic``, and ``pvalue_fdr`` and ``pvalue_fwer`` correct it.
-        A searchlight adds ``tfce`` and ``pvalue_tfce``.
-        ``r2``, ``auc``, ``accuracy`` or ``concordance`` is the raw score, which is not adjusted. ``note`` says
-        "constant" where no feature varies.
+        A searchlight adds ``tfce`` and ``pvalue_tfce``. ``r2``, ``auc``, ``accuracy`` or
+        ``concordance`` is the raw score, which is not adjusted. ``note`` says "constant" where no
+        feature varies.
         """
         return self._frame.copy()
 
@@ -160,37 +160,31 @@ class RegionResults(ScreenResults, kind="regions.tests"):
     def _notes(self) -> list[str]:
         frame, unit, checked = self._frame, self._unit, len(self._checked.value)
         others = f" and {checked - 1} other significant one(s)" * (checked > 1)
+        where = f"was checked in the top {unit}{others}" if checked else "could not be checked"
+        raw = main_score(self._scoring.outcome)
         constant = int((frame["note"] == "constant").sum())
         return [
             *say_all(remarks_on_folds(self._scoring), self._facts),
             *[f"{constant:,} {unit}(s) hold only constant features, and have no test."]
             * bool(constant),
             f"delta is Δ{self._facts.symbol} on all rows; it has no sign, so read it with "
-            f"partial_corr. {main_score(self._scoring.outcome)} is the raw score, which is not adjusted.",
+            f"partial_corr. {raw} is the raw score, which is not adjusted.",
             f"Each {unit} is judged alone: two may carry the same information, and one that is "
             "not significant may still help a model of the whole brain.",
             *[TFCE_NOTE] * ("pvalue_tfce" in frame),
-            f"A missed curve or interaction makes a {unit} that carries only a confound significant. "
-            f"This {f'was checked in the top {unit}{others}' if checked else 'could not be checked'}; "
-            f"for any {unit}, use cross_validation(name).diagnose().",
+            f"A missed curve or interaction makes a {unit} that carries only a confound "
+            f"significant. This {where}; for any {unit}, use cross_validation(name).diagnose().",
             *say_all(self._facts.remarks, self._facts),
         ]
 
     def summary(self) -> Summary:
-        frame, facts, unit, beyond = (
-            self._frame,
-            self._facts,
-            self._unit,
-            wording.beyond(self._facts),
-        )
+        frame, facts, unit = self._frame, self._facts, self._unit
+        beyond = wording.beyond(facts)
         raw, tested = main_score(self._scoring.outcome), self.seed is not None
         finding = f"{len(frame):,} {unit}s were scored {beyond}. For a test, give n_resamples."
         chance = "delta is above zero even by chance."
         if tested:
-            finding = (
-                f"{self._marked.sum():,} of {frame['pvalue'].notna().sum():,} {unit}s predict "
-                f"{facts.outcome} {beyond}, at a {self._corrected[1]} of {LEVEL:.0%}.{self._max_t_sentence()}"
-            )
+            finding = self._finding(f"predict {facts.outcome}")
             chance = f"By chance alone, delta would be about {self.null_mean_delta:.4f}."
         shown = [raw, "delta", "partial_corr", *["pvalue", "pvalue_fwer", "pvalue_tfce"] * tested]
         formats = {"partial_corr": "+.3f", raw: "z.3f"}
@@ -206,10 +200,11 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         return half.fillna(half.T).rename_axis(index=None, columns=None)
 
     def _plot_ranking(self, label: str, ax: Any) -> Any:
-        """The bars are the statistic, which is what ranks them. Each has its increment beside it."""
+        """The bars are the statistic, which ranks them. Each has its increment beside it."""
         frame, tested = self._ranked, self.seed is not None
         marked = frame[self._corrected[0]] <= LEVEL if tested else None
-        name = f"Studentised fold sum (at the right: Δ{self._facts.symbol} {wording.beyond(self._facts)})"
+        aside = f"Δ{self._facts.symbol} {wording.beyond(self._facts)}"
+        name = f"Studentised fold sum\n(at the right: {aside})"
         asides = [f"{x:.4f}" if np.isfinite(x) else "" for x in frame["delta"]]
         return plots.ranked_bars(frame["statistic"], name, ax, marked, label, asides=asides)
 
@@ -226,7 +221,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         return self._regions.paint(values.to_numpy())
 
     def to_image(self, column: str = "delta", *, level: float | None = None) -> Any:
-        """A column of `to_frame` as an image like the atlas or mask, which is NaN outside the regions.
+        """A column of `to_frame` as an image like the atlas or mask, NaN outside the regions.
 
         :param level: keep only the regions whose ``pvalue_fwer`` is at most this; for the
             two TFCE columns, their ``pvalue_tfce``.
@@ -243,13 +238,15 @@ class RegionResults(ScreenResults, kind="regions.tests"):
     ) -> Any:
         """Three slices through the peak of `to_image`, on the mask or on a `background` image.
 
-        A surface is seen from both sides, on its own mesh or that of `background`. A p-value is drawn as its −log₁₀.
+        A surface is seen from both sides, on its own mesh or that of `background`. A p-value is
+        drawn as its −log₁₀. `level` is as in `to_image`, so ``"tfce"`` shows the clusters.
         """
         anatomy = require_anatomy(self._features.anatomy)
         values, label = self._map(column, level), column
         if column.startswith("pvalue"):
             values, label = -np.log10(values), f"−log₁₀ {column}"
-        label += "" if level is None else f", where family-wise p ≤ {level}"
+        if level is not None:
+            label += f", where family-wise p ≤ {level}" + " (TFCE)" * ("tfce" in column)
         return draw_map(anatomy, values, label, background, ax)
 
     def _section(self) -> Section:
@@ -260,4 +257,6 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         brain = Figure(
             "The increments in the brain.", lambda ax: self.plot_brain(level=level, ax=ax)
         )
-        return replace(section, figures=[*section.figures, brain])
+        clusters = Figure("The significant clusters.", lambda ax: self.plot_brain("tfce", ax=ax))
+        figures = [*section.figures, brain, *[clusters] * ("tfce" in self._frame)]
+        return replace(section, figures=figures)

@@ -36,11 +36,8 @@ def read_spheres(X: Any, positions: Any, splits: Splits, radius: Any, centers: A
         raise PredconfError(f"radius must be a distance in mm, from 0 up; got {radius!r}.")
     anatomy = read_anatomy(positions, "the mask") if is_image(positions) else None
     features = Features.read(X, splits, anatomy)
-    count, chosen, reach = (
-        len(features.names),
-        _centers(centers, features),
-        float(radius) * _ROUNDING,
-    )
+    anatomy, count = features.anatomy, len(features.names)
+    chosen, reach = _centers(centers, features), float(radius) * _ROUNDING
     unit = "mm"
     shape: tuple[int, ...] = ()
     if anatomy is None and _is_graph(positions, count):
@@ -48,6 +45,7 @@ def read_spheres(X: Any, positions: Any, splits: Splits, radius: Any, centers: A
     elif anatomy is None or isinstance(anatomy, Volume):
         points = anatomy.coordinates if anatomy else _coordinates(positions, features)
         graph, tree = None, KDTree(points)
+        unit *= points.shape[1] > 1  # a single axis may as well be time
         shape = (len(chosen),) * bool(points.shape[1] == 1 and np.all(np.diff(points[:, 0]) > 0))
     else:
         graph = anatomy.graph
@@ -63,7 +61,8 @@ def read_spheres(X: Any, positions: Any, splits: Splits, radius: Any, centers: A
     spheres = Regions(features.names[chosen], members, owner)
     if radius and count > 1 and (spheres.sizes.max() == 1 or spheres.sizes.min() == count):
         holds = "only its centre" if spheres.sizes.max() == 1 else "all the features"
-        warn(f"Each sphere holds {holds}. The radius and the positions must both be in {unit}.")
+        alike = unit or "one unit"
+        warn(f"Each sphere holds {holds}. The radius and the positions must both be in {alike}.")
     if graph is None:
         clusters = _nearest(np.argwhere(anatomy.mask)[chosen] if anatomy else points[chosen])
     else:
@@ -85,12 +84,15 @@ def _is_graph(positions: Any, count: int) -> bool:
         return False
     if np.shape(positions) != (count, count):
         raise PredconfError(
-            f"The adjacency matrix has the shape {np.shape(positions)}, but X has {count:,} features."
+            f"The adjacency matrix has the shape {np.shape(positions)}, but X has {count:,} "
+            "features."
         )
     values = sparse.csr_array(
         positions if sparse.issparse(positions) else as_floats(positions, "positions")
     ).data
-    if not np.isin(values, (0, 1)).all():
+    # A sparse matrix may give its edges lengths, as nilearn's does, but a dense one of other
+    # values holds distances or correlations.
+    if not np.all(values >= 0 if sparse.issparse(positions) else np.isin(values, (0, 1))):
         raise PredconfError(
             "positions is a square matrix, but not one of 0 and 1 that says which features are "
             "adjacent. For distances, give a row of coordinates for each feature."

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from os import PathLike, fspath
 from typing import Any
 
@@ -15,16 +16,26 @@ from predconf._storage import Sealed, Storable
 
 _ENDINGS = (".gii", ".gii.gz", *(f".d{x}.nii" for x in ("label", "scalar", "tseries")))
 _CORTEX = {"CIFTI_STRUCTURE_CORTEX_LEFT": "left", "CIFTI_STRUCTURE_CORTEX_RIGHT": "right"}
+_GIFTI_CORTEX = {"CortexLeft": "left", "CortexRight": "right"}
 _POINTS, _TRIANGLES = 1008, 1009  # GIFTI's codes for the two arrays of a mesh
 
-#: Each part's coordinates and triangles.
+#: Each part's coordinates and triangles. A lone mesh that does not say its side is the part "".
 Mesh = dict[str, tuple[Array, Array]]
 
 
 def is_surface(value: Any) -> bool:
     if isinstance(value, str | PathLike):
         return fspath(value).lower().endswith(_ENDINGS)
-    return any(hasattr(value, x) for x in ("darrays", "nifti_header", "mesh", "parts", "faces"))
+    if isinstance(value, Mapping):
+        sided = bool(value) and set(value) <= {"left", "right"}
+        return sided and all(map(is_surface, value.values()))
+    # A data frame has an attribute for each of its columns.
+    signs = ("darrays", "nifti_header", "mesh", "parts", "faces")
+    return not hasattr(type(value), "iloc") and any(hasattr(value, x) for x in signs)
+
+
+def _is_one(X: Any) -> bool:
+    return is_surface(X) or hasattr(X, "affine") or isinstance(X, str | PathLike)
 
 
 def _load(value: Any, name: str) -> Any:
@@ -32,6 +43,8 @@ def _load(value: Any, name: str) -> Any:
         raise PredconfError(
             f"{name} must be a surface image, GIFTI or CIFTI; got {type(value).__name__}."
         )
+    if isinstance(value, Mapping):
+        return {side: _load(value[side], name) for side in sorted(value)}
     if not isinstance(value, str | PathLike):
         return value
     try:
@@ -47,31 +60,52 @@ def _load(value: Any, name: str) -> Any:
 def mesh_of(value: Any, name: str) -> Mesh:
     """Empty for an image that holds values alone."""
     value = _load(value, name)
+    if isinstance(value, Mapping):
+        return {side: x for side, part in value.items() for x in mesh_of(part, name).values()}
     if hasattr(value, "darrays"):
-        arrays = {x.intent: x.data for x in value.darrays}
-        return (
-            {"left": (arrays[_POINTS], arrays[_TRIANGLES])}
-            if {_POINTS, _TRIANGLES} <= set(arrays)
-            else {}
-        )
+        arrays = {x.intent: x for x in value.darrays}
+        if not {_POINTS, _TRIANGLES} <= set(arrays):
+            return {}
+        side = _GIFTI_CORTEX.get(arrays[_POINTS].meta.get("AnatomicalStructurePrimary"), "")
+        return {side: (arrays[_POINTS].data, arrays[_TRIANGLES].data)}
     mesh = getattr(value, "mesh", value)
-    parts = getattr(mesh, "parts", {"left": mesh} if hasattr(mesh, "faces") else {})
+    parts = getattr(mesh, "parts", {"": mesh} if hasattr(mesh, "faces") else {})
     return {side: (np.array(x.coordinates), np.array(x.faces)) for side, x in parts.items()}
 
 
-def _values(image: Any, parts: list[str]) -> Array:
-    """(maps, points), or no maps for a bare mesh."""
+def side_of(part: str, points: Array) -> str:
+    """A mesh that does not say its side is taken to be on the side where it lies."""
+    return part or ("left" if points[:, 0].mean() < 0 else "right")
+
+
+def _parts(image: Any) -> dict[str, Array]:
+    """Each part's (maps, points). A bare mesh has no parts."""
+    if isinstance(image, Mapping):
+        return {side: x for side, part in image.items() for x in _parts(part).values()}
     if hasattr(image, "nifti_header"):
-        return np.asanyarray(image.dataobj)
-    if hasattr(image, "darrays"):
-        columns = [x.data for x in image.darrays if x.intent not in (_POINTS, _TRIANGLES)]
-    elif hasattr(image, "mesh"):
-        sides = [x for x in parts if x in image.data.parts] or list(image.data.parts)
-        sides += [x for x in image.data.parts if x not in sides]
-        columns = [np.concatenate([image.data.parts[side] for side in sides])]
-    else:
-        columns = []
-    return np.vstack([x.reshape(len(x), -1).T for x in columns]) if columns else np.zeros((0, 0))
+        return {"": np.asanyarray(image.dataobj)}
+    if hasattr(image, "mesh"):
+        return {side: x.reshape(len(x), -1).T for side, x in image.data.parts.items()}
+    arrays = getattr(image, "darrays", ())
+    columns = [x.data for x in arrays if x.intent not in (_POINTS, _TRIANGLES)]
+    return {"": np.vstack([x.reshape(len(x), -1).T for x in columns])} if columns else {}
+
+
+def _values(image: Any, mesh: Mesh, name: str) -> Array:
+    """(maps, points), with the parts in the order of `mesh`."""
+    parts = _parts(image)
+    if len(counts := {len(x) for x in parts.values()}) > 1:
+        raise PredconfError(f"The hemispheres of {name} hold {min(counts)} and {max(counts)} maps.")
+    sides = mesh if set(mesh) == set(parts) else sorted(parts)
+    return np.hstack([parts[side] for side in sides]) if parts else np.zeros((0, 0))
+
+
+def _check_sides(theirs: dict[str, int], mesh: Mesh, name: str, other: str) -> None:
+    ours = {side: len(points) for side, (points, _) in mesh.items()}
+    if ours and theirs and "" not in (*ours, *theirs) and ours != theirs:
+        raise PredconfError(
+            f"The vertices of {name} are {theirs}, but those of {other} are {ours}."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +124,11 @@ class Surface(Storable, kind="regions.surface"):
     @classmethod
     def of(cls, value: Any, name: str) -> Surface:
         image, mesh = _load(value, name), mesh_of(value, name)
-        maps = _values(image, list(mesh))
+        maps = _values(image, mesh, name)
+        if isinstance(image, Mapping) and len(maps):
+            raise PredconfError(
+                f"Give the hemispheres of {name} as one nilearn.surface.SurfaceImage(mesh, data)."
+            )
         if len(maps) > 1:
             raise PredconfError(f"{name} must hold one map; it has {len(maps):,}.")
         mask = (
@@ -105,8 +143,19 @@ class Surface(Storable, kind="regions.surface"):
             names = {int(code): label[0] for code, label in table.items()}
             return cls(mask, name, {}, "cifti", Sealed(image.header.get_axis(1)), names)
         if hasattr(image, "darrays"):
-            return cls(mask, name, mesh, "gifti", None, image.labeltable.get_labels_as_dict())
+            names = {x.key: x.label for x in image.labeltable.labels if getattr(x, "label", "")}
+            return cls(mask, name, mesh, "gifti", None, names)
         return cls(mask, name, mesh, "nilearn")
+
+    def within(self, X: Any) -> Surface:
+        """Without the vertices that a CIFTI image leaves out, which are the medial wall."""
+        first = X if _is_one(X) else next(iter(X))
+        if not self.mesh or not hasattr(image := _load(first, "X"), "nifti_header"):
+            return self
+        held = self._on_mesh(image.header.get_axis(1), np.ones((1, image.shape[1])), self.mesh, "X")
+        if not (mask := self.mask & (held[0] == 1)).any():
+            raise PredconfError(f"X holds none of the vertices of {self.name}.")
+        return replace(self, mask=mask)
 
     @property
     def index(self) -> pd.Index:
@@ -132,6 +181,8 @@ class Surface(Storable, kind="regions.surface"):
 
     def _on_mesh(self, axis: Any, maps: Array, mesh: Mesh, name: str) -> Array:
         """CIFTI's cortex at every vertex. What it leaves out, the medial wall, is NaN."""
+        if "" in mesh:
+            raise PredconfError('For CIFTI, say which side the mesh is: {"left": mesh}.')
         parts = {side: np.full((len(maps), len(x)), np.nan) for side, (x, _) in mesh.items()}
         for structure, places, model in axis.iter_structures():
             if (side := _CORTEX.get(structure)) in parts:
@@ -145,7 +196,7 @@ class Surface(Storable, kind="regions.surface"):
 
     def _read(self, value: Any, name: str) -> Array:
         image = _load(value, name)
-        maps = _values(image, list(self.mesh))
+        maps = _values(image, self.mesh, name)
         if hasattr(image, "nifti_header") and self.mesh:
             maps = self._on_mesh(image.header.get_axis(1), maps, self.mesh, name)
         if maps.shape[1] != len(self.mask):
@@ -158,14 +209,9 @@ class Surface(Storable, kind="regions.surface"):
             and image.header.get_axis(1) != self.axis.value
         ):
             raise PredconfError(f"{name} and {self.name} have other brain structures or vertices.")
-        if hasattr(image, "mesh") and self.format == "nilearn":
-            theirs, ours = (
-                {x: len(y) for x, (y, _) in z.items()} for z in (mesh_of(image, name), self.mesh)
-            )
-            if theirs != ours and (len(theirs) > 1 or len(ours) > 1):
-                raise PredconfError(
-                    f"The mesh of {name} has the vertices {theirs}, but that of {self.name} has {ours}."
-                )
+        if not hasattr(image, "nifti_header"):
+            sizes = {side: x.shape[1] for side, x in _parts(image).items()}
+            _check_sides(sizes, self.mesh, name, self.name)
         return maps[:, self.mask]
 
     def read_map(self, value: Any, name: str) -> Array:
@@ -175,7 +221,7 @@ class Surface(Storable, kind="regions.surface"):
 
     def read_rows(self, X: Any) -> Array:
         """(rows, vertices), from one image with a map for each row, or an image for each row."""
-        if is_surface(X) or hasattr(X, "affine") or isinstance(X, str | PathLike):
+        if _is_one(X):
             return self._read(X, "X")
         return np.array([self.read_map(x, f"image {i} of X") for i, x in enumerate(X)])
 
@@ -185,12 +231,14 @@ class Surface(Storable, kind="regions.surface"):
         every[self.mask] = values
         if self.axis:
             every = self._on_mesh(self.axis.value, every[None], mesh, self.name)[0]
-        ends = np.cumsum([len(points) for points, _ in mesh.values()])
-        if ends[-1] != len(every):
+        if (count := sum(len(points) for points, _ in mesh.values())) != len(every):
             raise PredconfError(
-                f"The mesh has {ends[-1]:,} vertices, but {self.name} has {len(every):,}."
+                f"The mesh has {count:,} vertices, but {self.name} has {len(every):,}."
             )
-        return dict(zip(mesh, np.split(every, ends[:-1]), strict=True))
+        sizes = {side: len(points) for side, (points, _) in mesh.items()}
+        _check_sides(sizes, self.mesh, "the mesh", self.name)
+        sides = self.mesh if set(self.mesh) == set(mesh) else mesh
+        return dict(zip(sides, np.split(every, np.cumsum([sizes[x] for x in sides])), strict=False))
 
     def to_image(self, values: Array) -> Any:
         """In the format that the atlas or mask had."""
@@ -198,8 +246,9 @@ class Surface(Storable, kind="regions.surface"):
         from nilearn.surface import InMemoryMesh, SurfaceImage
 
         if self.format == "nilearn":
-            mesh = {side: InMemoryMesh(*arrays) for side, arrays in self.mesh.items()}
-            return SurfaceImage(mesh, self.by_part(values, self.mesh))
+            sided = {side_of(part, x[0]): x for part, x in self.mesh.items()}
+            mesh = {side: InMemoryMesh(*arrays) for side, arrays in sided.items()}
+            return SurfaceImage(mesh, self.by_part(values, sided))
         every = np.full(len(self.mask), np.nan, np.float32)
         every[self.mask] = values
         if self.axis is None:
