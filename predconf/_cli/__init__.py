@@ -14,12 +14,16 @@ from predconf._cli import commands
 from predconf._cli.arguments import parse_arguments
 
 # The library's messages name Python's arguments.
+_NAMED = "prediction|weights|groups|blocks|offset|event|strata|folds|horizon|prevalence|threshold"
 _AS_FLAGS = {
     r" Outside objects come in through context=\.": "",
+    r", or pass a Python function in context=| Pass a function in context=\.": "",
+    r'\bfit\((groups="\w+")\)': r"\1",
+    r"\bfit\(groups=\.\.\.\)(?:\.test\(\))?": "--groups",
     r'(?:fit\()?cov_type="(\w+)"\)?': r"--cov-type \1",
     r'\b(family|groups)="(\w+)"': r"--\1 \2",
     r"""\bweight_type=["'](\w+)["']""": r"--weight-type \1",
-    r"\b(prediction|weights|groups|blocks|offset|event|strata|folds|horizon|prevalence|threshold)=(?=[\s.,;])": r"--\1",
+    rf"\b({_NAMED})=(?=[\s.,;])": r"--\1",
     r"\bevent=(?=')": "--event ",
     r"\bpermutation_test\(\)": "--permutations",
     r"\(first at index ": "(first at row ",
@@ -27,6 +31,8 @@ _AS_FLAGS = {
     r"the binomial family \(logit\)": "--family binomial",
     r"the multinomial \(mnlogit\)": "--family multinomial",
     r"\bUse coxph, or ": "Use ",
+    r"\buse coxph or clogit\b": "use --family cox or --family clogit",
+    r"Use test\(\), or retrain with cross_validate": "Leave out --permutations",
     r"\buse mnlogit\b": "use --family multinomial",
     r"\bmark (it|them) as missing\b": r"mark \1 as missing with --na",
 }

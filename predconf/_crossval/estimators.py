@@ -24,13 +24,17 @@ def estimator_name(estimator: Any) -> str:
     return " + ".join(type(step).__name__ for step in steps_of(estimator, False))
 
 
+def _distribution_name(values: Any) -> str:
+    return str(getattr(getattr(values, "dist", values), "name", "a distribution"))
+
+
 def _grid_of(search: Any) -> str:
     grid = getattr(search, "param_grid", None) or search.param_distributions
     items = [item for part in (grid if isinstance(grid, list) else [grid]) for item in part.items()]
     lists = (
         f"{name} in {{{', '.join(f'{x:g}' if isinstance(x, float) else str(x) for x in values)}}}"
         if np.iterable(values)
-        else f"{name} drawn from {getattr(getattr(values, 'dist', values), 'name', 'a distribution')}"
+        else f"{name} drawn from {_distribution_name(values)}"
         for name, values in items
     )
     return "; ".join(lists)

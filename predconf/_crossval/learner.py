@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from predconf._base import Array, PredconfError
-from predconf._crossval.estimators import checked_estimator, with_inner_groups
+from predconf._crossval.estimators import checked_estimator, steps_of, with_inner_groups
 from predconf._crossval.scoring import FoldScoring
 from predconf._parallel import run
 
@@ -103,6 +103,9 @@ class Learner:
         if hasattr(fitted, "predict_proba"):
             scores = fitted.predict_proba(X).T
         elif hasattr(fitted, "decision_function") and not graded:
+            # A search's grid may have asked for pairs of classes again.
+            if hasattr(last := steps_of(fitted)[-1], "decision_function_shape"):
+                last.decision_function_shape = "ovr"
             scores = fitted.decision_function(X).T
             scores = np.array([-scores, scores]) if scores.ndim == 1 else scores
             lowest = scores.min()

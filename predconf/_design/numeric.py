@@ -177,9 +177,9 @@ def var(x: Any, *, na_rm: Any = True) -> float:
 
 def quantiles(values: Array, probs: Any) -> Array:
     """R's default. A cut point that should equal a value of the data does so exactly."""
-    ordered = np.sort(values)
-    places = 1 + (len(ordered) - 1) * np.asarray(probs, dtype=float)
-    low, high = (ordered[side(places).astype(int) - 1] for side in (np.floor, np.ceil))
+    places = 1 + (len(values) - 1) * np.asarray(probs, dtype=float)
+    sides = np.array([np.floor(places), np.ceil(places)], dtype=int) - 1
+    low, high = np.partition(values, np.unique(sides))[sides]
     return np.where(low == high, low, (1 - places % 1) * low + places % 1 * high)
 
 
