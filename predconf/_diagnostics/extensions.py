@@ -17,6 +17,7 @@ from predconf._design.smooths import DEFAULT_K
 from predconf._design.values import Numeric, Smooth, row_products
 from predconf._design.variants import is_curve, source_of, with_confounds
 from predconf._diagnostics.confounds import Confound
+from predconf._inference.checks import Checks
 from predconf._model.remarks import LABEL_LIKE
 
 _MAX_WIDTH = 150
@@ -50,7 +51,9 @@ def curves(confound: Confound) -> list[Extension]:
     own = [x for x in bases if design.variables_of(x) == [confound.name]]
     values = [design.values[term[0]] for term in own]
     size = max((len(x.columns) for x in values if isinstance(x, Numeric | Smooth)), default=0)
-    k = min(2 * (size + 1), MAX_BASIS)
+    k = 2 * (size + 1)
+    if k > min(MAX_BASIS, max(design.nobs / 3, 2 * DEFAULT_K)):  # no larger basis could be advised
+        return []
     options = dict.fromkeys((4, max(12, k)), f"s({name}, k={k})" if k > 20 else f"s({name})")
     if confound.may_be_codes:
         most = 0 if LABEL_LIKE.search(confound.name) else confound.distinct / 2
@@ -68,8 +71,10 @@ def curves(confound: Confound) -> list[Extension]:
     ]
 
 
-def step(confound: Confound, residuals: Array) -> Extension:
-    """A jump, where it would best fit these residuals of the observations."""
+def step(confound: Confound, checks: Checks) -> Extension:
+    """A jump, where it would best fit the two residuals."""
+    both = (checks.outcome * np.sign(checks.z) + checks.prediction) * checks.roots
+    residuals = both[:: checks.depth]
     values = confound.values.to_numpy()
     order = np.argsort(values)
     ordered, sums = values[order], np.abs(np.cumsum(residuals[order]))[:-1]
@@ -112,6 +117,18 @@ def full_product(confounds: Sequence[Confound]) -> Extension:
         partial(rewrite, confounds[0].design, term, [y for x in confounds for y in x.plain_terms]),
         lambda: reduce(row_products, (np.vstack([ones, x.basis(1)]) for x in confounds))[1:],
         int(np.prod([confound.width(1) + 1.0 for confound in confounds])) - 1,
+    )
+
+
+def surface(confounds: Sequence[Confound]) -> Extension:
+    """A smooth function of several numbers."""
+    design, ones = confounds[0].design, np.ones((1, confounds[0].design.nobs))
+    term = f"te({', '.join(confound.spelling for confound in confounds)})"
+    return Extension(
+        term,
+        partial(rewrite, design, term),
+        lambda: reduce(row_products, (np.vstack([ones, x.basis(4)]) for x in confounds))[1:],
+        5 ** len(confounds) - 1,
     )
 
 

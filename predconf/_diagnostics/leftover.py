@@ -21,7 +21,7 @@ _MOST_LEVELS = 5  # a factor with more would leave too few rows to be close with
 _MOST_FOR_NEAREST = 5_000
 _MOST_CELLS = 4_096
 _TESTS = 2  # makes the check stricter, so that all of them together rarely flag a right model
-_CURED = 0.1  # a remedy must leave no more evidence than this p-value
+_CURED = 0.01  # a remedy must leave no more evidence than this p-value
 
 
 def _coordinates(confound: Confound) -> Array:
@@ -91,13 +91,14 @@ class _Comparison:
         outcome, checks = self.evaluation.outcome, self.checks
         if len(confounds) > 2:
             candidates = [extensions.full_product(confounds)]
+            if all(x.numeric and x.distinct > 4 for x in confounds):
+                candidates.append(extensions.surface(confounds))
         elif len(confounds) == 2:
             candidates = extensions.interactions(confounds)
         else:
             candidates = extensions.curves(confounds[0])
             if confounds[0].numeric:
-                both = (checks.outcome * np.sign(checks.z) + checks.prediction) * checks.roots
-                candidates.insert(0, extensions.step(confounds[0], both[:: outcome.depth]))
+                candidates.insert(0, extensions.step(confounds[0], checks))
         for extension in candidates:
             if extension.is_affordable(len(outcome.observed), outcome.depth):
                 left = self.among(confounds, checks.without(outcome.stack(extension.columns())))
@@ -116,8 +117,9 @@ def any_shape(evaluation: Evaluation, sums: Sums, confounds: Sequence[Confound])
         return Verdict(leftover.pvalue)
     involved = comparison.involved(usable, leftover)
     closer = comparison.among(involved)
-    names, remedy = [x.name for x in involved], comparison.remedy(involved, closer)
-    finding = found(
-        "leftover", names=names, before=closer.before, after=closer.after, remedy=remedy
-    )
+    remedy = comparison.remedy(involved, closer)
+    if not remedy and involved != usable and (remedy := comparison.remedy(usable, leftover)):
+        involved, closer = usable, leftover
+    change = {"before": closer.before, "after": closer.after}
+    finding = found("leftover", names=[x.name for x in involved], remedy=remedy, **change)
     return Verdict(leftover.pvalue, True, finding)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from predconf._diagnostics.confounds import Confound
-from predconf._diagnostics.extensions import Extension, curves, interactions
+from predconf._diagnostics.extensions import Extension, curves, interactions, step
 from predconf._diagnostics.suspects import Sums, Suspect, curve_suspects, pair_suspects
 from predconf._findings import Verdict, found
 from predconf._inference.checks import Checks, Leftover
@@ -77,6 +77,20 @@ def _search(
     return search
 
 
+def _offer_steps(
+    search: Search, checks: Checks, outcome: Outcome, confounds: Sequence[Confound]
+) -> None:
+    """No spline is large enough for a jump. Its place is searched for, so it is only a remedy for
+    what was found already, and has that finding's p-value."""
+    threats = {
+        x.subject: y for x, y in search.tried if x.outgrows_basis and y.threatens(search.tests)
+    }
+    for confound in (x for x in confounds if x.name in threats):
+        jump = replace(step(confound, checks), outgrows_basis=True)
+        if leftover := checks.leftover(outcome.stack(jump.columns())):
+            search.tried.insert(0, (jump, replace(leftover, pvalue=threats[confound.name].pvalue)))
+
+
 def missed_curves(
     sums: Sums, outcome: Outcome, confounds: Sequence[Confound]
 ) -> dict[str, Verdict]:
@@ -84,6 +98,7 @@ def missed_curves(
     search = _search(
         sums, outcome, subjects, lambda x: curves(x[0]), curve_suspects(sums, confounds)
     )
+    _offer_steps(search, sums.checks, outcome, confounds)
     return {
         "nonlinearity": search.verdict("missed_curve"),
         "basis": search.verdict("missed_curve", only_bases=True),

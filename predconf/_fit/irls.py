@@ -23,7 +23,6 @@ _RIDGE = 1e-9
 # A step that gains nothing and still moves eta this far is heading for infinity.
 DRIFT = 1e-3
 _DECAY = 0.1
-_NEGLIGIBLE = 1e-7  # a change in eta that leaves the weights as they are
 _MAX_STEPS = 200
 _MAX_HALVINGS = 40
 
@@ -92,16 +91,6 @@ def _largest(values: Array) -> Array:
     return np.maximum(values.max(axis=-1), -values.min(axis=-1))
 
 
-def _is_last(move: Array, squared_gain: Array, bound: Array, information: Information) -> bool:
-    """Whether a step is so small that the likelihood is quadratic over it, to within rounding.
-
-    The next gain is at most this one times its ratio to the last.
-    """
-    if move.ndim > 1 or isinstance(information, CoupledInformation) or squared_gain > bound:
-        return False
-    return bool(information.weights is not None and _largest(move) < _NEGLIGIBLE)
-
-
 def fit_glm(
     space: Space,
     outcome: Likelihood,
@@ -143,15 +132,6 @@ def fit_glm(
             decays = converged | (gain > _DECAY * last_gain)
             separated = (gain < _FLAT * unit) & decays & (_largest(move) > DRIFT)
         converged = converged | separated
-        if (
-            steps
-            and outcome.discrete
-            and _is_last(move, gain * gain, tolerance * unit * last_gain, information)
-        ):
-            score = score - solver.gram.weigh(move[None])[0]
-            deviance = deviance - gain - (2 * coef + step) @ (penalty * step)
-            coef, eta, converged = coef + step, eta + move, np.array(True)
-            break
         last_gain = np.where(separated, 0.0, gain)
         if np.all(converged) or steps == _MAX_STEPS:
             break

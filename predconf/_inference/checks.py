@@ -10,6 +10,7 @@ from scipy import special
 
 from predconf._base import Array
 from predconf._fit.grouping import Grouping
+from predconf._fit.space import orthonormalize
 from predconf._inference.nested import Nested
 from predconf._inference.resampling.residuals import observation_leverage
 
@@ -26,6 +27,18 @@ def upper_tail(z: float) -> float:
 def _correlation(left: Array, right: Array) -> float:
     left, right = left - left.mean(), right - right.mean()
     return float(left @ right / max(np.sqrt((left @ left) * (right @ right)), 1e-300))
+
+
+def _trends(groups: Grouping, values: Array | None) -> Array:
+    """(k, groups), orthonormal over the rows: a line, and bends where the groups leave room."""
+    if values is None:
+        return np.zeros((0, groups.size))
+    order, ranks = np.argsort(values), np.empty(groups.size)
+    ranks[order] = (np.cumsum(groups.counts[order]) - groups.counts[order] / 2) / len(groups.codes)
+    shapes = [np.ones(groups.size), values - values.mean(), ranks, ranks**2][: 2 + groups.size // 6]
+    roots = np.sqrt(groups.counts)
+    basis = np.array(shapes) * roots
+    return orthonormalize(basis, 1e-7 * np.linalg.norm(basis, axis=1))[0][1:] / roots
 
 
 @dataclass(frozen=True)
@@ -151,17 +164,12 @@ class Checks:
         Where the groups are `values` of a number, a trend in it does not count: that number is then
         another measurement, which may well follow both.
         """
-        trend = (
-            np.zeros(groups.size)
-            if values is None
-            else values - groups.counts @ values / len(groups.codes)
-        )
-        trend /= np.sqrt(groups.counts @ trend**2) + 1e-300
+        trends = _trends(groups, values)
         pairs = self.depth * float(groups.counts @ (groups.counts - 1.0))
         likeness, zs = [], []
         for residuals in self._freed:
             sums, size = groups.sum(residuals.reshape(-1, self.depth).T), residuals @ residuals
-            sums -= np.outer(sums @ trend, trend * groups.counts)
+            sums -= sums @ trends.T @ (trends * groups.counts)
             likeness.append((np.sum(sums**2) - size) / pairs / (size / len(residuals) + 1e-300))
             # The sum is like a chi-square, whose cube root is near normal even for few groups.
             df = len(residuals) ** 2 / (pairs + len(residuals))

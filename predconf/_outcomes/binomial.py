@@ -114,7 +114,7 @@ class Binomial(GeneralizedLinear):
         return float(min(map(self.total, (self.y, 1 - self.y, 2 * mean * (1 - mean)))))
 
     def overdispersion(self, fit: Fit) -> tuple[float, str] | None:
-        if self.categorical or not self.known_scale:
+        if not self.has_trials or self.prior_weights.max() <= 1 or not self.known_scale:
             return None
         trials, mean = self.prior_weights, self.expected(fit)
         error, variance = trials * (self.y - mean), trials * mean * (1 - mean)

@@ -122,7 +122,9 @@ class CommandLine(Call, kind="command line"):
 
     def option(self, name: str, value: Any) -> str:
         flag = f"--{name.replace('_', '-')}"
-        return flag if value is True else f"{flag} {shlex.quote(str(value))}"
+        # After a space, a value that starts with a dash would be read as a flag.
+        joint = "=" if str(value).startswith("-") else " "
+        return flag if value is True else f"{flag}{joint}{shlex.quote(str(value))}"
 
     @property
     def permutation(self) -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from predconf._present.tables import ReportTable, format_pvalue
 from predconf._present.templating import Block, fill
+from predconf._storage import Storable
 
 _WIDTH = 88
 
@@ -27,14 +28,14 @@ def _wrap(text: str, first: str = "") -> str:
 
 
 @dataclass(frozen=True)
-class Flag:
+class Flag(Storable, kind="flag"):
     check: str
     problem: str
     advice: str
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(Storable, kind="summary"):
     """A result's finding, tables, flags and notes, as text, HTML or LaTeX."""
 
     title: str

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._present.markup import printable
+from predconf._storage import Storable
 
 MOST_ROWS = 1_000
 # Widths are in characters of a table's type.
@@ -46,7 +47,7 @@ def row_label(label: Any) -> str:
 
 
 @dataclass(frozen=True)
-class ReportTable:
+class ReportTable(Storable, kind="table"):
     """Floats get four decimals, or their column's entry in `formats`; p-values two digits."""
 
     title: str

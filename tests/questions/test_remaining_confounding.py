@@ -1,0 +1,103 @@
+"""Confounding that the formula leaves: what the checks find, and what bounds the rest."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import predconf as pc
+from calibration import remaining
+
+
+def flagged(formula, data):
+    table = pc.ols(formula, data).fit().diagnose()
+    return table[table["flagged"]]
+
+
+@pytest.mark.parametrize("setting", ["product of three", "sign(a·b·c)", "bump"])
+def test_any_shape_is_found(setting):
+    rng = np.random.default_rng(0)
+    assert all(len(flagged(*remaining.sample(setting, rng))) for _ in range(10))
+
+
+def test_leftover_names_the_confounds_and_leaves_out_an_idle_one():
+    formula, data = remaining.sample("sign(a·b·c)", np.random.default_rng(0))
+    data["idle"] = np.random.default_rng(1).normal(size=len(data))
+    row = flagged(f"{formula} + idle", data).loc["leftover"]
+    assert "'a', 'b', 'c'" in row["detail"] and "idle" not in row["detail"]
+    assert row["code"] == "No remedy is known."
+
+
+def test_a_real_increment_is_no_leftover():
+    rng, count = np.random.default_rng(0), 0
+    for _ in range(60):
+        a, b, own, noise = rng.normal(size=(4, 300))
+        data = {"y": a + own + noise, "pred": b + own, "a": a, "b": b}
+        count += "leftover" in flagged("y ~ pred + a + b", data).index
+    assert count <= 4
+
+
+@pytest.mark.parametrize("where", ["column", "index"])
+def test_the_grouping_is_named_and_its_advice_runs(where):
+    formula, data = remaining.sample("four scans each", np.random.default_rng(0))
+    data = data.set_index("subject") if where == "index" else data
+    row = flagged(formula, data).loc["dependence"]
+    assert "subject" in row["detail"] and eval(row["code"]).cov_type == "cluster"
+
+
+def test_a_count_that_the_prediction_is_made_of_is_no_grouping():
+    rng, count = np.random.default_rng(0), 0
+    for _ in range(30):
+        nodes, other, noise = rng.geometric(0.2, 700), *rng.normal(size=(2, 700))
+        data = {"y": 2 * np.log(nodes) + noise, "pred": np.log(nodes) + other, "nodes": nodes}
+        count += "dependence" in flagged("y ~ pred", data).index
+    assert count <= 3
+
+
+def test_a_time_series_is_advised_no_column_that_is_not_there():
+    y, pred = np.random.default_rng(0).normal(size=(2, 400)).cumsum(axis=1)
+    assert (
+        flagged("y ~ pred", {"y": y, "pred": pred})["code"]["dependence"] == "No remedy is known."
+    )
+
+
+def test_site_codes_are_advised_a_factor():
+    table = flagged(*remaining.sample("site codes", np.random.default_rng(0)))
+    assert table["advice"]["nonlinearity"].endswith("C(place)")
+
+
+def test_bands_get_a_note():
+    formula, data = remaining.sample("ten-year bands", np.random.default_rng(0))
+    data["band"] = pd.cut(data["age"], range(20, 91, 10))
+    for text in (formula, "y ~ pred + band"):
+        assert any("into bands" in x for x in pc.ols(text, data).fit().summary().notes)
+
+
+def test_the_true_reliability_gives_the_nominal_level():
+    rng = np.random.default_rng(0)
+    runs = pd.DataFrame([remaining.unreliable("gaussian", 200, rng) for _ in range(200)]).sum()
+    low, high = stats.binom.interval(0.999, 200, 0.05)
+    assert low <= runs["corrected"] <= high < runs["as measured"]
+
+
+@pytest.fixture
+def results():
+    true, error, own, noise, age = np.random.default_rng(0).normal(size=(5, 1000))
+    data = {"y": true + noise + 0.1 * own, "pred": true + own, "ses": true + error / 2, "age": age}
+    return pc.ols("y ~ pred + ses + age", data).fit()
+
+
+def test_the_finding_disappears_at_the_critical_reliability(results):
+    critical = results.measurement_error({"ses": 0.9}).critical_reliability
+    assert results.measurement_error({"ses": critical}).pvalue == pytest.approx(0.05, abs=0.002)
+
+
+@pytest.mark.parametrize("given", [{"ses": 1.2}, {"ses": 0}, {"ses": 0.1}, {"iq": 0.8}, 0.8])
+def test_an_impossible_reliability_is_an_error(results, given):
+    with pytest.raises(pc.PredconfError, match=r"(?i)reliabilit|iq"):
+        results.measurement_error(given)
+
+
+def test_a_significant_summary_states_its_robustness(results):
+    assert f"{100 * results.robustness().value:.0f}" in str(results.summary())
+    assert "An unmeasured confound" in str(results.summary())

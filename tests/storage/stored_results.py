@@ -1,0 +1,101 @@
+"""One result of each kind. Run this to store them, once for each new format:
+
+python tests/storage/stored_results.py
+"""
+
+import gzip
+import json
+import pickle
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import Ridge
+
+import predconf as pc
+from predconf._storage import FORMAT
+
+HERE = Path(__file__).parent
+FORMULA = "y ~ pred + age + site"
+
+
+def cohort():
+    rng, n = np.random.default_rng(0), 96
+    age, own, site = rng.uniform(20, 80, n), rng.normal(size=n), np.arange(n) % 3
+    y = age / 30 + own + rng.normal(size=n)
+    columns = {"y": y, "pred": age / 30 + own, "other": own + rng.normal(size=n), "age": age}
+    columns |= {"site": np.array(list("abc"))[site], "fold": np.arange(n) % 4, "w": 1.0 + site}
+    columns |= {"case": y > np.median(y), "grade": np.digitize(y, [1, 2.2]), "time": np.exp(-y / 2)}
+    columns |= {"event": rng.random(n) < 0.8, "count": rng.poisson(np.exp(y / 2))}
+    columns |= {"set": np.arange(n) // 4, "patient": [f"PATIENT-{x}" for x in range(n)]}
+    data = pd.DataFrame(columns).round(4)
+    return data.assign(family="PATIENT-kin-" + (data["set"]).astype(str)).set_index(data["patient"])
+
+
+def every_kind():
+    data = cohort()
+    X = np.c_[data[["pred", "other"]], np.random.default_rng(1).normal(size=(len(data), 2))]
+    fit, seeded = pc.ols(FORMULA, data).fit(), {"n_resamples": 19, "rng": 0}
+    shaped = "y ~ pred + bs(age, df=4) + scale(other) + C(site) + s(w, k=3)"
+    weighted = pc.ols(FORMULA, data, weights="w", weight_type="sampling")
+    crossed = pc.cross_validate(Ridge(), X, FORMULA, data, cv=3, groups="family")
+    crossed.permutation_test(**seeded)
+    highest = data["y"] == data.groupby("set")["y"].transform("max")
+    labelled = (X, list("aabb"), FORMULA, data)
+    kinds = {
+        "model": pc.ols(FORMULA, data),
+        "ols": fit,
+        "terms": pc.ols(shaped, data).fit("HC3"),
+        "clustered": pc.ols(FORMULA, data).fit(groups="family"),
+        "folds": pc.ols(FORMULA, data).fit(folds="fold"),
+        "left out": pc.ols(FORMULA, data).fit(folds="patient"),
+        "survey": weighted.fit(groups="family"),
+        "frequency": pc.ols(FORMULA, data, weights="w", weight_type="frequency").fit(),
+        "logit": pc.logit("case ~ pred + age", data).fit(),
+        "negbin": pc.glm("count ~ pred + age", data, family="negbin").fit(),
+        "mnlogit": pc.mnlogit("grade ~ pred + age", data).fit(),
+        "ordinal": pc.ordinal("grade ~ pred + age", data).fit(),
+        "cox": pc.coxph("Surv(time, event) ~ pred + age + strata(site)", data).fit(),
+        "clogit": pc.clogit("case ~ pred + age + strata(set)", data.assign(case=highest)).fit(),
+        "test": fit.test(),
+        "summary": fit.summary(),
+        "permutation": fit.permutation_test(**seeded),
+        "attribute": fit.attribute(),
+        "by": fit.by("site"),
+        "bias": fit.bias_test(**seeded),
+        "calibration": fit.calibration("site"),
+        "robustness": fit.robustness(),
+        "measurement error": fit.measurement_error({"age": 0.9}),
+        "pool": pc.pool([fit, pc.ols(FORMULA, data.assign(age=data["age"].round())).fit()]),
+        "compare": pc.compare(FORMULA, data, ["pred", "other"], n_resamples=39, rng=0),
+        "sensitivity": pc.sensitivity(FORMULA, data),
+        "screen": pc.screen(FORMULA, data, X, adjacency="sequence", **seeded),
+        "cross_validate": crossed,
+        "roi": pc.regions.roi(*labelled, **seeded),
+        "searchlight": pc.regions.searchlight(X, np.arange(4), FORMULA, data, radius=1, **seeded),
+        "weights": pc.regions.summarize_weights(*labelled, **seeded),
+    }
+    fit.bootstrap(39, rng=0)
+    fit.metrics(39, rng=0)
+    return kinds
+
+
+def numbers_of(result):
+    """What a reader would take from it."""
+    if isinstance(result, pc.Model):
+        result = result.fit()
+    if isinstance(result, pc.HypothesisTest):
+        return [result.statistic, result.pvalue]
+    if isinstance(result, pc.Summary):
+        return [len(result.flags), len(result.notes)]
+    return result.to_frame().select_dtypes("number").to_numpy(float).ravel().tolist()
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", pc.PredconfWarning)
+    kinds = every_kind()
+    stored = {name: pickle.dumps(result, protocol=4) for name, result in kinds.items()}
+    (HERE / f"format-{FORMAT}.pickle.gz").write_bytes(gzip.compress(pickle.dumps(stored), mtime=0))
+    numbers = {name: numbers_of(result) for name, result in kinds.items()}
+    (HERE / f"format-{FORMAT}.json").write_text(json.dumps(numbers) + "\n")
