@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 import predconf as pc
+from calibration import outcomes
 from calibration.cell import ALPHA, AT_MOST, NOMINAL, Cell, Outcomes
 
 SHAPES = {
@@ -69,6 +70,9 @@ def missed(setting: str, rng: np.random.Generator) -> Outcomes:
 
 
 def correct(family: str, n: int, effect: float, rng: np.random.Generator) -> Outcomes:
+    if family in outcomes.LEFT:
+        data, formula = outcomes.sample(family, rng, effect=effect, n=n)
+        return {"flagged": pc.glm(formula, data, family=family).fit().diagnose()["flagged"].any()}
     data = pc.simulate.situation("plain", n, family=family, effect=effect, rng=rng)
     data["visit"] = rng.permutation(n) // 3
     results = pc.glm("y ~ pred + age + sex + site + motion", data, family=family).fit()
@@ -101,6 +105,16 @@ def cells() -> list[Cell]:
             for family in ("gaussian", "binomial")
             for n in (300, 30_000)
             for effect in (0, 0.15, 0.5)
+        ),
+        *(
+            Cell(
+                "flags",
+                f"{family}, 300 rows, effect 0.5",
+                partial(correct, family, 300, 0.5),
+                500,
+                {"flagged": (0, 0.1)},
+            )
+            for family in outcomes.LEFT
         ),
         *(
             Cell(

@@ -25,7 +25,7 @@ _KINDS: dict[str, type[Storable]] = {}
 
 
 class Storable:
-    """A subclass names its `kind`. A dataclass is stored as its fields, unless it says otherwise."""
+    """A subclass names its `kind`. By default, a dataclass is stored as its fields."""
 
     _kind: str
 

@@ -201,7 +201,7 @@ class CrossValidationResults(Evaluated, kind="cross-validation"):
         ax: Any = None,
         horizon: float | None = None,
     ) -> Any:
-        """As `Results.plot`. The kind ``"folds"`` puts each fold's partition beside that of all rows."""
+        """As `Results.plot`. The kind ``"folds"`` shows each fold's own partition too."""
         if kind != "folds":
             return super().plot(kind, term, ax=ax, horizon=horizon)
         frame = self._folds[list(PARTS)].dropna().iloc[:20].rename(index=lambda x: f"fold {x}")

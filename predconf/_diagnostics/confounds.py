@@ -40,7 +40,7 @@ class Confound:
 
     @cached_property
     def sample(self) -> Array:
-        """Some values, sorted. They are spread by the golden ratio, which no pattern of rows has."""
+        """Some values, sorted. Their rows step by the golden ratio, which no pattern does."""
         values = self.values.to_numpy(float)
         if len(values) > _SAMPLE:
             values = values[(np.arange(_SAMPLE) * 0.6180339887 % 1 * len(values)).astype(np.intp)]

@@ -38,7 +38,7 @@ def _neighbourhood(confounds: Sequence[Confound], groups: Grouping | None) -> Ne
     nobs = confounds[0].design.nobs
     if nobs <= _MOST_FOR_NEAREST and any(x.distinct > nobs / NEAREST / 4 for x in confounds):
         points = np.vstack([_coordinates(confound) for confound in confounds]).T
-        # Ties are broken at random. By position, rows that were sorted by the outcome would pair up.
+        # Ties are broken at random. By position, rows sorted by the outcome would pair up.
         jitter = np.random.default_rng(_MOST_CELLS).random(points.shape) * 1e-6
         return Nearest(points + jitter, groups)
     cells, size, room = np.zeros(nobs, np.intp), 1, min(nobs / NEAREST, _MOST_CELLS)

@@ -29,7 +29,7 @@ class Neighbourhood(ABC):
         """(k, observations) summed over each one's neighbours."""
 
     def moments(self, outcome: Array, prediction: Array) -> tuple[float, float]:
-        """The statistic and its variance: the largest of three, so that both must show structure."""
+        """The statistic and its variance. The larger of two makes both show the structure."""
         near_outcome, near_prediction = self.sums(outcome), self.sums(prediction)
         given = [(outcome * near_prediction).sum(axis=0), (prediction * near_outcome).sum(axis=0)]
         products = (outcome * prediction).sum(axis=0, keepdims=True)

@@ -70,7 +70,7 @@ class Outcome(Likelihood):
     supports: ClassVar[frozenset[str]] = frozenset()
     #: "continuous", "binary", "classes", "ordinal", "survival" or "matched". It picks the measures.
     measured_as: ClassVar[str] = "continuous"
-    #: The name of the check that an effect is the same all along the outcome's scale, if it has one.
+    #: The name of any check that an effect is the same all along the outcome's scale.
     proportionality: ClassVar[str] = ""
     scale_axis: ClassVar[str] = ""  # that scale, in words
 
@@ -84,9 +84,8 @@ class Outcome(Likelihood):
 
     def require(self, feature: str) -> None:
         if not self.has(feature):
-            raise PredconfError(
-                f"The {self.model_name} model has no {feature}. {OPTIONAL_FEATURES[feature]}".strip()
-            )
+            message = f"The {self.model_name} model has no {feature}. {OPTIONAL_FEATURES[feature]}"
+            raise PredconfError(message.strip())
 
     @property
     def default_covariance(self) -> str:

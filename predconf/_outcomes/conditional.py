@@ -97,7 +97,7 @@ class Conditional(Outcome):
     def read(cls, design: Design, family: Family) -> Self:
         if design.strata is None:
             raise PredconfError(
-                "A conditional logistic model needs its matched sets: add strata(set) to the formula."
+                "A conditional logistic model needs its matched sets: add the term strata(set)."
             )
         y, classes = reading.events(design, family.event)
         outcome = cls(
@@ -120,7 +120,7 @@ class Conditional(Outcome):
             raise PredconfError(
                 f"{lacking.sum():,} of the {len(sizes):,} matched sets have no {what}: "
                 f"{quoted(labels[x] for x in np.flatnonzero(lacking)[:7])}. The event is "
-                f"{self.target}. Check the sets and the event, or drop those sets, which say nothing."
+                f"{self.target}. Check the sets and the event, or drop those sets."
             )
         self.check_complete()
         if sizes @ cases > MAX_SET_CELLS:
@@ -167,7 +167,7 @@ class Conditional(Outcome):
 
     @cached_property
     def alike_sets(self) -> list[tuple[Array, Array]]:
-        """The informative sets of each size: their (sets, size) rows, and their numbers of cases."""
+        """The informative sets of each size: their (sets, size) rows and numbers of cases."""
         by_size = (rows[self.informative[rows[:, 0]]] for rows in self.levels.members_by_size())
         return [(x, self._cases[self.levels.codes[x[:, 0]]]) for x in by_size if len(x)]
 

@@ -42,7 +42,7 @@ class RiskSets:
         )
         self.exits, self.entries = exits, Grouping(entries[0], self.size) if entries else None
         self._cells = Grouping(2 * exits + died, 2 * self.size)
-        #: One entry for each event, in the order of the slots, and its rank among those it ties with.
+        #: One entry for each event, in the order of the slots, and its rank among its ties.
         self.events = Grouping(np.sort(exits[died]), self.size)
         firsts = np.cumsum(self.events.counts) - self.events.counts
         self.tie_ranks = np.arange(len(self.events.codes)) - firsts[self.events.codes]

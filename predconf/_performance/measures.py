@@ -89,7 +89,7 @@ def _auc(model: Model) -> Array:
 
 
 def _adjusted_auc(model: Model) -> Array:
-    """Janes and Pepe's: a case is compared with controls of the same confounds, by a linear model."""
+    """Janes and Pepe's: a linear model matches each case to controls of the same confounds."""
     if not model.has_prediction:
         return np.full(len(model.score), 0.5)
     eta = np.atleast_2d(model.fit.eta)

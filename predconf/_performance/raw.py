@@ -67,7 +67,7 @@ def is_probability(outcome: Outcome, values: Array) -> bool:
 
 
 def like_the_outcome(design: Design) -> Array | None:
-    """The prediction on the scale of the left side: for log(y), it is log(pred), if that is a term."""
+    """The prediction on the scale of the left side: for log(y), a term log(pred)."""
     raw, left = single_column(design), design.formula.source(design.formula.outcome)
     if raw is None or design.formula.outcome in design.formula.lookups:
         return raw

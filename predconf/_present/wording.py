@@ -105,7 +105,8 @@ def model_methods(facts: ModelFacts) -> str:
     text = (
         f"The outcome {facts.outcome} was modelled by {model_name(facts)} on "
         f"{facts.nobs:,} of {facts.nrows:,} rows, adjusting for "
-        f"{listing(facts.confounds) or 'no confounds'}{weights}{', with an offset' * facts.offset}. "
+        f"{listing(facts.confounds) or 'no confounds'}{weights}"
+        f"{', with an offset' * facts.offset}. "
         f"The increment Δ{facts.symbol} is the share of the outcome's {facts.variation} "
         "that the prediction explains beyond the confounds (Dinga et al., 2020)."
     )

@@ -40,7 +40,8 @@ def check_draws(count: int, level: float) -> None:
 def _check_groups(options: FitOptions) -> None:
     if options.groups is not None and options.groups.size < _FEWEST_GROUPS:
         warn(
-            f"{options.groups.size} groups are too few for a bootstrap; its intervals are unreliable."
+            f"{options.groups.size} groups are too few for a bootstrap; its intervals are "
+            "unreliable."
         )
 
 
@@ -125,7 +126,8 @@ class PartitionIntervals(Storable, kind="partition intervals"):
         estimate, low, high = self.table.loc["prediction"]
         summary = Summary(
             "Bootstrap intervals",
-            f"The increment is {estimate:.4f} ({100 * self.level:g}% interval {low:.4f} to {high:.4f}).",
+            f"The increment is {estimate:.4f} ({100 * self.level:g}% interval {low:.4f} to "
+            f"{high:.4f}).",
             [ReportTable("Estimates with intervals", self.table)],
             notes=["An increment cannot be negative, so judge whether it is zero by the test."],
         )

@@ -84,8 +84,8 @@ def measurement_error(analysis: Analysis, reliabilities: Any) -> MeasurementErro
     if np.isnan(rows[1][0]):
         raise PredconfError(
             f"These reliabilities are impossible: the other terms, the prediction and the outcome "
-            f"explain more of {wording.listing(list(given))} than its reliable part. The data allow "
-            f"about {curve.index[-1]:.2f} or more{', if all are alike' * (len(given) > 1)}."
+            f"explain more of {wording.listing(list(given))} than its reliable part. The data "
+            f"allow about {curve.index[-1]:.2f} or more{', if all are alike' * (len(given) > 1)}."
         )
     frame = pd.DataFrame(rows, ["as measured", "corrected"], _COLUMNS)
     tipping, exact = corrected.tipping_point(curve), first.outcome.linear

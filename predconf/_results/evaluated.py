@@ -74,7 +74,7 @@ class Evaluated(Presentable):
 
     @property
     def effect(self) -> pd.DataFrame:
-        """The adjusted effect ``per_sd`` and ``per_unit`` of the prediction's term, with 95% limits.
+        """The adjusted effect ``per_sd`` and ``per_unit`` of the prediction, with 95% limits.
 
         It is an odds, hazard or rate ratio where the link gives one. Several classes have a row
         each, and a prediction of several columns has NaN.

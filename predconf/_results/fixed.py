@@ -137,7 +137,7 @@ class Results(Evaluated, kind="results"):
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        """``estimate``, ``std_error``, ``statistic``, ``df``, ``pvalue``, and 95% ``low`` and ``high``."""
+        """A row for each coefficient: its estimate, error, Wald test and 95% limits."""
         return self._analysis.mean(lambda x: x.coefficients.table(0.95))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:

@@ -187,6 +187,7 @@ class PooledResults(Presentable, kind="pooled"):
             f"Over {count} imputations the increment runs from {deltas.min():.4f} to "
             f"{deltas.max():.4f}. The fraction of missing information is {self.fmi:.2f}."
         )
+        effect = wording.effect_sentence(self._effect, self._effect_name, facts)
         notes = wording.closing_notes(facts)
         if count < min(100 * self.fmi, 100):
             notes.insert(
@@ -195,10 +196,11 @@ class PooledResults(Presentable, kind="pooled"):
             )
         return Summary(
             f"Pooled {wording.model_name(facts)}: {facts.formula}",
-            f"{wording.partition_sentence(facts, self.partition)} ({wording.state_test(self._test)}).",
+            f"{wording.partition_sentence(facts, self.partition)} "
+            f"({wording.state_test(self._test)}).",
             [
                 wording.partition_table(facts, {facts.symbol: self.partition}),
-                f"{wording.effect_sentence(self._effect, self._effect_name, facts)} {spread}".strip(),
+                f"{effect} {spread}".strip(),
                 wording.rows_sentence(facts),
             ],
             flags_of(self._verdicts.value, facts),

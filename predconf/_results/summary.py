@@ -124,7 +124,7 @@ def summarize(results: Evaluated, title: str = "") -> Summary:
 
 
 def _intervals(results: Evaluated) -> tuple[Any, Any, bool]:
-    """The user's latest bootstrap and measures, or else the report's own, and whether it drew any."""
+    """The user's latest bootstrap and measures, or the report's own, and whether it drew any."""
     analysis, known = results._analysis, results._follow_ups
     first = analysis.first
     cells = len(analysis.evaluations) * first.full.space.nobs * (first.full.space.width + 4)

@@ -208,7 +208,8 @@ def test_json_has_null_for_a_missing_pvalue_and_warnings_stay_out_of_it(cli, dat
 
 def test_the_report_is_written_but_never_over_the_data(cli, data, tmp_path):
     status, out, _ = cli(data, "--report", tmp_path / "r.md", formula="y ~ pred")
-    assert (status, out) == (0, f"{pc.ols('y ~ pred', data).fit().summary()}\n")
+    summary = str(pc.ols("y ~ pred", data).fit().summary())
+    assert (status, out) == (0, summary.replace('fit(folds="fold")', "--folds fold") + "\n")
     assert "pred explains" in (tmp_path / "r.md").read_text("utf-8")
     os.link(tmp_path / "data.csv", tmp_path / "same.html")
     assert_refused(cli(None, "--report", tmp_path / "same.html"), "overwrite")

@@ -1,4 +1,4 @@
-"""Against the stored answers of survival, ordinal, MASS, survey, mice, pROC, rms and PySensemakr."""
+"""Against stored answers of survival, ordinal, MASS, survey, mice, pROC, rms and PySensemakr."""
 
 import json
 from pathlib import Path

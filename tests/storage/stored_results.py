@@ -39,7 +39,9 @@ def every_kind():
     fit, seeded = pc.ols(FORMULA, data).fit(), {"n_resamples": 19, "rng": 0}
     shaped = "y ~ pred + bs(age, df=4) + scale(other) + C(site) + s(w, k=3)"
     weighted = pc.ols(FORMULA, data, weights="w", weight_type="sampling")
-    crossed = pc.cross_validate(Ridge(), pd.DataFrame(X, data.index), FORMULA, data, cv=3, groups="family")
+    crossed = pc.cross_validate(
+        Ridge(), pd.DataFrame(X, data.index), FORMULA, data, cv=3, groups="family"
+    )
     crossed.permutation_test(**seeded)
     highest = data["y"] == data.groupby("set")["y"].transform("max")
     labelled = (X, list("aabb"), FORMULA, data)
