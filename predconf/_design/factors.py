@@ -30,6 +30,8 @@ from predconf._design.vectors import (
     text_factor,
 )
 
+_GAP = "<NA>"
+
 
 def place_of(factor: Factor, level: Any) -> int:
     for place, known in enumerate(factor.levels):
@@ -84,10 +86,14 @@ def factor(
     memory: Memory,
 ) -> Factor:
     given = labels_of(x)
+    excluded = [] if exclude is None else items_of(exclude)
+    # As in R, gaps are a level unless they are excluded, or left out of the levels.
+    if not any(map(is_missing, excluded)):
+        given = add_na(given, ifany=True, memory=memory)
+        if levels is not None:
+            levels = [_GAP if is_missing(level) else level for level in items_of(levels)]
     result = memory.factor(given) if levels is None else with_levels(given, levels)
-    if exclude is None:
-        result = add_na(result, ifany=True, memory=memory)
-    elif unwanted := {level_text(x) for x in items_of(exclude) if not is_missing(x)}:
+    if unwanted := {level_text(x) for x in excluded if not is_missing(x)}:
         kept = with_levels(result, [x for x in result.levels if level_text(x) not in unwanted])
         result = replace(kept, sorted_from=result.sorted_from)
     if labels is not None:
@@ -108,7 +114,7 @@ def add_na(x: Any, ifany: Any = False, *, memory: Memory) -> Factor:
     if not memory.once("has gaps", gaps.any) and check_flag("ifany", ifany):
         return given
     codes = np.where(gaps, len(given.levels), given.codes)
-    return Factor(codes, [*given.levels, "<NA>"], ordered=given.ordered)
+    return Factor(codes, [*given.levels, _GAP], ordered=given.ordered)
 
 
 def relevel(x: Any, ref: Any, *, memory: Memory) -> Factor:

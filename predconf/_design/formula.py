@@ -217,6 +217,8 @@ class _Expander:
                 f"write I({whole.text})."
             )
         terms = self.expand(node)
+        if any(self.trees[x].function == "offset" for term in terms.values() for x in term):
+            raise PredconfError(f"An offset cannot be part of an interaction, as in {whole.text}.")
         if not terms and not self.has_dot:
             raise PredconfError(
                 f"In {whole.text}, {node.text} leaves no term. Put arithmetic in I()."

@@ -101,6 +101,7 @@ def awkward_data(rng):
         site=rng.choice(list("abcd")[: rng.integers(1, 5)], n),
         pair=np.arange(n) // 2,
         case=data.y > data.y.median(),
+        higher=data.y.groupby(np.arange(n) // 2).rank(method="first") == 2,
         count=data.y.clip(0, 50).round(),
         grade=np.ceil(3 * ranks / ranks.max()),
         time=ranks,
@@ -118,7 +119,7 @@ OUTCOMES = {
     "mnlogit": (pc.mnlogit, "factor(grade) ~", {}),
     "ordinal": (pc.ordinal, "grade ~", {}),
     "coxph": (pc.coxph, "Surv(time, event) ~", {}),
-    "clogit": (pc.clogit, "case ~ strata(pair) +", {}),
+    "clogit": (pc.clogit, "higher ~ strata(pair) +", {}),
 }
 TERMS = [
     "pred",
@@ -144,3 +145,9 @@ def test_summaries_of_tied_discrete_and_tiny_data(outcome, seed):
         weights = {"weights": "w"} if rng.random() < 0.15 else {}
         fitted += summarised(constructor, formula, data, options | weights, rng.choice(FITTING))
     assert fitted
+
+
+def test_a_constant_prediction_in_folds_has_no_test():
+    with pytest.warns(pc.PredconfWarning, match="constant"):
+        results = pc.ols("y ~ exp(pred) + age", DATA.assign(pred=1.0)).fit(folds="site")
+        assert np.isnan(results.test().pvalue)
