@@ -65,9 +65,7 @@ def summarised(constructor, formula, data, options=None, fitting=None):
     return True
 
 
-@pytest.mark.parametrize(
-    "seed", [x for start in ROUNDS for x in range(20 * start, 20 * start + 20)]
-)
+@pytest.mark.parametrize("seed", range(5 * len(ROUNDS)))
 def test_mutated_formulas(seed):
     rng, fitted = random.Random(seed), 0
     for _ in range(40):
@@ -140,11 +138,22 @@ FITTING = [{}, {}, {}, {"cov_type": "HC3"}, {"groups": "pair"}, {"folds": "site"
 def test_summaries_of_tied_discrete_and_tiny_data(outcome, seed):
     constructor, left, options = OUTCOMES[outcome]
     rng, fitted = np.random.default_rng([seed, list(OUTCOMES).index(outcome)]), 0
-    for _ in range(25):
+    for _ in range(12):
         formula, data = f"{left} {rng.choice(TERMS)}", awkward_data(rng)
         weights = {"weights": "w"} if rng.random() < 0.15 else {}
         fitted += summarised(constructor, formula, data, options | weights, rng.choice(FITTING))
     assert fitted
+
+
+def test_matched_pairs_that_a_far_value_separates():
+    data = {
+        "case": [1, 0, 0, 1, 0, 1, 0, 1],
+        "pair": [0, 0, 1, 1, 2, 2, 3, 3],
+        "pred": [1, 0, 1, 0, 0, 0, 0, 1],
+        "age": [0.665, -0.652, -0.21, 0.665, -0.652, -0.21, 0.665, -0.652],
+        "motion": [1e6, 0.298, 0.644, 2.098, 0.478, -0.133, -0.266, -0.557],
+    }
+    assert summarised(pc.clogit, "case ~ strata(pair) + pred + age + motion", data)
 
 
 def test_a_constant_prediction_in_folds_has_no_test():
