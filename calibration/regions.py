@@ -54,6 +54,15 @@ def decoding_age(weight: float, rng: np.random.Generator) -> Outcomes:
     return {"roi, error": (results.to_frame()["pvalue_fwer"] <= ALPHA).any()}
 
 
+def shared_confound(rng: np.random.Generator) -> Outcomes:
+    """Each of 40 features is a sphere of its own, and nine tenths of its variance is age."""
+    age, noise = rng.normal(size=(2, 100))
+    X, data = rng.normal(size=(100, 40)) + 3 * age[:, None], {"y": age + noise, "age": age}
+    options = {"radius": 0, "n_resamples": PERMUTATIONS, "rng": rng}
+    table = pc.regions.searchlight(X, np.arange(40), "y ~ age", data, **options).to_frame()
+    return {"searchlight, error": (table["pvalue_fwer"] <= ALPHA).any()}
+
+
 def cells() -> list[Cell]:
     settings = [
         ("plain", "gaussian", 0),
@@ -82,4 +91,6 @@ def cells() -> list[Cell]:
         )
         for name, family, effect in settings
     ]
-    return situations + decoding
+    level = {"searchlight, error": AT_MOST}
+    shared = Cell("regions", "all features share age", shared_confound, 500, level)
+    return [*situations, *decoding, shared]

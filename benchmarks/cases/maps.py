@@ -81,7 +81,7 @@ def with_mne(given: dict[str, Any]) -> dict[str, Any]:
         threshold={"start": 0, "step": 0.1},
         n_permutations=given["count"] + 1,
         out_type="indices",
-        seed=0,
+        rng=0,
         verbose="error",
     )
     partial = y[:, 0] @ X / np.linalg.norm(X, axis=0) / np.linalg.norm(y)

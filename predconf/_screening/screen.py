@@ -168,8 +168,8 @@ def _read_outcomes(outcomes: Any, predictions: Columns, specification: Specifica
     targets = read_columns(outcomes, specification.table, "outcomes")
     if len(predictions.names) not in (1, len(targets.names)):
         raise PredconfError(
-            f"There are {len(predictions.names):,} predictions and {len(targets.names):,} outcomes. "
-            "Give one prediction, or one for each outcome."
+            f"There are {len(predictions.names):,} predictions and {len(targets.names):,} "
+            "outcomes. Give one prediction, or one for each outcome."
         )
     ours, theirs = predictions.names, targets.names
     if len(ours) > 1 and set(ours) == set(theirs) and not ours.equals(theirs):

@@ -18,6 +18,11 @@ from predconf.regions._ridge import describe_model
 from predconf.regions._scan import Models, scan
 from predconf.regions._spheres import read_spheres
 
+_FLIPS = (
+    " Family-wise p-values were also found by flipping the signs of the outcome's residuals, with "
+    "the predictions held fixed, and the larger of the two is given."
+)
+
 
 def roi(
     X: Any,
@@ -145,7 +150,8 @@ def _test_each(
             f"{count:,} permutations. The test of the studentised fold sum was "
             f"{'one' if scoring.is_signed else 'two'}-sided; family-wise p-values compare it with "
             "each permutation's largest, and false discovery rates follow Benjamini and Hochberg."
-        ) + TFCE_METHODS * bool(clusters)
+        )
+        test += _FLIPS + TFCE_METHODS * bool(clusters)
     results = RegionResults.of(
         models, found, unit, title, (origin, test), shape, seed if count else None
     )

@@ -37,6 +37,7 @@ from predconf._inference.tfce import Clusters
 from predconf._parallel import run
 from predconf._performance.raw import RAW_SCORES, main_score
 from predconf.regions._features import Features, label_text
+from predconf.regions._flips import Flips, stack_terms
 from predconf.regions._labels import Regions
 from predconf.regions._ridge import BatchRidge, default_estimator
 
@@ -83,9 +84,10 @@ class _Piece(NamedTuple):
     places: Array
     null: Array  # (regions, permutations)
     chance: Array
-    # These two come with the first permutations alone.
+    # These come with the first permutations alone.
     numbers: Array | None  # (regions, 4): delta, partial correlation, statistic, raw score
     predictions: Array | None
+    terms: Array | None  # of the sign flips
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,7 @@ class _Job:
     ridge: BatchRidge | None
     shuffler: Shuffler | None
     folds: list[Fold]
+    flips: Flips | None
     kept: Array  # for each region, how many of its first permutations go into the sample
 
     def score(self, task: tuple[Array, Batch]) -> list[_Piece]:
@@ -108,7 +111,7 @@ class _Job:
             statistics = statistics.reshape(len(some), -1)
             predictions = scoring.splits.without_pairs(predictions)
             chance = predictions[:, 1:][np.array(numbers, int) < self.kept[some, None]]
-            found = pooled = None
+            found = pooled = terms = None
             if numbers.start == 0:
                 observed = predictions[:, 0]
                 found = np.column_stack(
@@ -119,7 +122,8 @@ class _Job:
                     ]
                 )
                 pooled = np.ma.masked_invalid(observed).mean(axis=1).filled(np.nan)
-            pieces.append(_Piece(some, statistics[:, 1:], chance, found, pooled))
+                terms = self.flips.terms(observed, statistics[:, 0]) if self.flips else None
+            pieces.append(_Piece(some, statistics[:, 1:], chance, found, pooled, terms))
         return pieces
 
     def _predict(self, places: Array, orders: Array) -> Iterator[tuple[Array, Array]]:
@@ -214,7 +218,9 @@ def scan(
     size, nobs = len(regions.names), scoring.splits.nobs
     kept = np.zeros(size, int)
     kept[places[:: -(-len(places) // FOR_NULL_MEAN)]] = -(-FOR_NULL_MEAN // len(places))
-    job = _Job(models, ridge, shuffler, folds_for(scoring, shuffler), kept)
+    folds = folds_for(scoring, shuffler)
+    flips = Flips.of(scoring, folds, shuffler.groups) if shuffler else None
+    job = _Job(models, ridge, shuffler, folds, flips, kept)
     draws, parts = _tasks(scoring, places, count, seed, ridge is not None, quick)
     tasks = [(part, batch) for batch in draws for part in parts]
     results = run(_Job.score, job, tasks, n_jobs, "Regions", ridge is not None)
@@ -226,7 +232,12 @@ def scan(
         heights = np.fmax(statistics, 0) / len(scoring.folds) ** (0.5 if scoring.is_signed else 1)
         return heights if scoring.is_signed else np.sqrt(heights)
 
+    def maxima(maps: Array) -> list[Array]:
+        enhanced = [clusters.largest(as_heights(maps))] if clusters and count else []
+        return [maps[:, places].max(axis=1), *enhanced]
+
     def null_maps() -> Iterator[tuple[Array, Array]]:
+        pieces, terms = [], np.zeros(0)
         for batch in draws:
             null = np.full((size, len(batch)), -np.inf)
             for piece in (x for _ in parts for x in next(results)):
@@ -235,10 +246,17 @@ def scan(
                         piece.numbers,
                         piece.predictions,
                     )
+                if piece.terms is not None:
+                    pieces.append((piece.places, piece.terms))
                 null[piece.places] = piece.null
                 chance.append(piece.chance)
-            enhanced = [clusters.largest(as_heights(null.T))] if clusters and count else []
-            yield null, np.array([null.max(axis=0), *enhanced])
+            if pieces:
+                terms, pieces = stack_terms(pieces, size), []
+            maps = [null.T, flips.maps(terms, batch)] if flips else [null.T]
+            yield null, np.array([maxima(x) for x in maps])
+
+    def corrected(values: Array, kind: int) -> Array:
+        return np.max([family_wise(values, x) for x in largest[:, kind]], axis=0)
 
     with closing(results):
         reached, largest = tally(observed, null_maps())
@@ -246,11 +264,11 @@ def scan(
     pvalue = np.where(untested, np.nan, resampled_pvalue(reached, count))
     columns = {"delta": numbers[:, 0], "partial_corr": numbers[:, 1], "statistic": observed}
     columns |= {"pvalue": pvalue, "pvalue_fdr": false_discovery(pvalue)}
-    columns["pvalue_fwer"] = np.where(untested, np.nan, family_wise(observed, largest[0]))
+    columns["pvalue_fwer"] = np.where(untested, np.nan, corrected(observed, 0))
     columns |= {main_score(scoring.outcome): numbers[:, 3], "n_features": regions.sizes}
     frame = pd.DataFrame(columns, regions.names).assign(nobs=nobs)
     if clusters and count:
         frame["tfce"] = np.where(untested, np.nan, clusters.scores(as_heights(observed)))
-        frame["pvalue_tfce"] = family_wise(frame["tfce"].to_numpy(), largest[1])
+        frame["pvalue_tfce"] = corrected(frame["tfce"].to_numpy(), 1)
     frame["note"] = np.where(np.isin(np.arange(size), places), "", "constant").astype(object)
     return Scan(frame, predictions, np.concatenate(chance))

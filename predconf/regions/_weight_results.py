@@ -143,7 +143,8 @@ class WeightResults(Presentable, kind="regions.weights"):
             *facts.remarks,
             *(test._remarks[1:] if test else ()),
         ]
-        finding = f"{wording.partition_sentence(facts, self.partition)} ({wording.state_test(model.test())})."
+        shares = wording.partition_sentence(facts, self.partition)
+        finding = f"{shares} ({wording.state_test(model.test())})."
         notes = [_NOT_ADJUSTED, *strategy.notes, *say_all(remarks, facts)]
         return Summary(
             f"{strategy.title}: {facts.formula}",

@@ -1,4 +1,5 @@
 import warnings
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from statsmodels.stats.multitest import multipletests
 
 import predconf as pc
 from predconf.regions import _scan, roi
+from predconf.regions._flips import Flips
 from predconf.regions._ridge import BatchRidge
 
 # One feature, a few, and more than there are training rows.
@@ -61,7 +63,9 @@ SETTINGS = {
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-def test_each_row_is_that_region_cross_validated_alone(name):
+def test_each_row_is_that_region_cross_validated_alone(name, monkeypatch):
+    flipped, maps = [], Flips.maps
+    monkeypatch.setattr(Flips, "maps", lambda *x: flipped.append(maps(*x)) or flipped[-1])
     X, data = sample()
     options = {"formula": FORMULA, "cv": 3, "n_resamples": 4, "estimator": None, "blocks": None}
     options |= SETTINGS[name]
@@ -79,8 +83,9 @@ def test_each_row_is_that_region_cross_validated_alone(name):
             [alone.partition["prediction"], alone.partial_corr, test.statistic, test.pvalue],
             rtol=1e-6,
         )
-    largest = np.max([test.null_distribution for test in tests], axis=0)
-    expected = [(np.sum(largest >= test.statistic) + 1) / (count + 1) for test in tests]
+    shuffled = np.max([test.null_distribution for test in tests], axis=0)
+    largest = np.array([shuffled, np.vstack(flipped).max(axis=1)])
+    expected = [((largest >= test.statistic).sum(axis=1).max() + 1) / (count + 1) for test in tests]
     np.testing.assert_allclose(frame["pvalue_fwer"], expected)
     np.testing.assert_allclose(
         frame["pvalue_fdr"], multipletests(frame["pvalue"], method="fdr_bh")[1]
@@ -208,6 +213,35 @@ def test_missing_features_need_an_estimator_that_takes_them():
     assert frame["delta"].notna().all()
 
 
+@pytest.mark.parametrize(
+    "name", ["default", "three classes", "curved prediction", "groups", "repeats"]
+)
+def test_signs_that_are_not_flipped_give_the_observed_statistic(name, monkeypatch):
+    X, data = sample()
+    calls, maps = [], Flips.maps
+    monkeypatch.setattr(Flips, "maps", lambda *x: calls.append(x) or maps(*x))
+    options = {"formula": FORMULA, "cv": 3, "n_resamples": 1} | SETTINGS[name]
+    observed = roi(X, LABELS, data=data, rng=0, **options).to_frame()["statistic"]
+    flips, terms, batch = calls[0]
+    as_one = copy(flips)  # every unit takes the sign of the first
+    vars(as_one)["_codes"] = [0 * codes for codes in flips._codes]
+    baseline = flips.scoring.setup.baseline
+    left = (1 - baseline.edf / baseline.space.nobs) ** (0.5 if flips.scoring.is_signed else 1)
+    np.testing.assert_allclose(np.abs(maps(as_one, terms, batch)[0]) * left, observed.abs())
+
+
+@pytest.mark.filterwarnings("ignore::predconf.PredconfWarning")
+def test_features_that_all_share_a_confound_keep_the_family_wise_error():
+    """Shuffles alone find something in a third of these."""
+    rng, found = np.random.default_rng(0), 0
+    for _ in range(30):
+        age, noise = rng.normal(size=(2, 100))
+        X, data = rng.normal(size=(100, 40)) + 3 * age[:, None], {"y": age + noise, "age": age}
+        table = roi(X, np.arange(40), FORMULA, data, n_resamples=19, rng=rng).to_frame()
+        found += (table["pvalue_fwer"] <= 0.05).any()
+    assert found <= 5
+
+
 def test_a_missed_curve_is_flagged_although_real_signal_comes_first():
     rng = np.random.default_rng(0)
     age, signal, noise, *rest = rng.normal(size=(5, 300))
@@ -219,7 +253,7 @@ def test_a_missed_curve_is_flagged_although_real_signal_comes_first():
     assert results.to_frame().loc["curve", "pvalue_fwer"] <= 0.05
     (flag,) = results.summary().flags
     with warnings.catch_warnings(action="error"):
-        mended = roi(X, ["signal", "curve"], flag.advice, data, n_resamples=99, rng=0)
+        mended = roi(X, ["signal", "curve"], flag.advice.split('"')[1], data, n_resamples=99, rng=0)
     assert list(mended.to_frame()["pvalue_fwer"] <= 0.05) == [True, False]
     assert results.cross_validation("curve").diagnose().loc["nonlinearity", "flagged"]
 

@@ -1,0 +1,84 @@
+"""A second null for family-wise p-values: sign flips, with the predictions held as they are.
+
+What features share through the confounds is removed from the observed map, but a shuffle turns
+it into noise that all regions share. The shuffled maps then move together, and their maxima are
+too small. Flips keep the observed map's dependence, and are right where the models are stable,
+which features that predict the confounds make them. The larger p-value is the one reported.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._crossval.scoring import FoldScoring
+from predconf._fit.baseline import Adjuster
+from predconf._fit.grouping import Grouping
+from predconf._fit.space import orthonormalize
+from predconf._inference.folds import Fold
+from predconf._inference.resampling.engine import Batch
+from predconf._model.options import FitOptions
+
+
+@dataclass(frozen=True)
+class Flips:
+    scoring: FoldScoring
+    units: Grouping  # of the fitted rows; each has one sign
+    folds: list[tuple[int, Fold, Adjuster]]  # with their rounds
+
+    @classmethod
+    def of(cls, scoring: FoldScoring, folds: list[Fold], groups: Grouping | None) -> Flips:
+        baseline = scoring.setup.baseline
+        units = FitOptions(groups=groups).clusters(scoring.outcome)
+        scored = [
+            (number, fold, baseline.on_rows(fold.rows))
+            for (number, _), fold in zip(scoring.units, folds, strict=True)
+            if fold.is_large_enough
+        ]
+        return cls(scoring, units or Grouping.of(np.arange(baseline.space.nobs)), scored)
+
+    @cached_property
+    def _codes(self) -> list[Array]:
+        return [np.unique(self.units.codes[fold.rows]) for _, fold, _ in self.folds]
+
+    def terms(self, predictions: Array, statistics: Array) -> Array:
+        """(regions, columns, the units of each fold in turn): their parts of the statistics."""
+        scoring, baseline = self.scoring, self.scoring.setup.baseline
+        if scoring.outcome.depth > 1:
+            blocks = predictions.mT.reshape(*predictions.shape[:2], 1, -1)
+        else:
+            blocks = scoring._blocks(predictions)
+        terms, total = [np.zeros((len(blocks), blocks.shape[2], 0))], np.zeros(len(blocks))
+        for number, fold, adjuster in self.folds:
+            block = blocks[:, number].take(fold.rows, axis=-1)
+            products = adjuster.residualize(block).values * baseline.fit.score[fold.rows]
+            products = self.units.take(fold.rows).sum(products)
+            terms.append(orthonormalize(products, 1e-9 * np.linalg.norm(products, axis=-1))[0])
+            total += fold.scores(block, None)[0]
+        # The statistic is the sum over folds, scaled for how much they correlate.
+        scale = np.divide(statistics, total, out=np.ones(len(total)), where=np.abs(total) > 1e-9)
+        # The outcome's residuals show only this share of its variance.
+        scale /= np.sqrt(1 - baseline.edf / baseline.space.nobs)
+        return np.concatenate(terms, axis=-1) * np.abs(scale)[:, None, None]
+
+    def maps(self, terms: Array, batch: Batch) -> Array:
+        """(permutations, regions). A stream's child is independent of its shuffle."""
+        draws = [rng.spawn(1)[0].integers(2, size=self.units.size) for rng in batch.generators()]
+        signs, maps, start = 2.0 * np.array(draws) - 1, np.zeros((len(batch), len(terms))), 0
+        for codes in self._codes:
+            for column in terms[..., start : start + len(codes)].swapaxes(0, 1):
+                sums = signs[:, codes] @ column.T
+                maps += sums if self.scoring.is_signed else sums**2
+            start += len(codes)
+        return maps
+
+
+def stack_terms(pieces: list[tuple[Array, Array]], size: int) -> Array:
+    """From the places and terms of some regions each. Those with fewer columns get zeros."""
+    terms = np.zeros((size, max(x.shape[1] for _, x in pieces), pieces[0][1].shape[2]))
+    for places, values in pieces:
+        terms[places, : values.shape[1]] = values
+    return terms
