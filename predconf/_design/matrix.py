@@ -105,7 +105,7 @@ def _width(value: Value, reduced: bool) -> int:
     if isinstance(value, Factor):
         return len(value.levels) - reduced
     assert isinstance(value, Numeric | Smooth)
-    return len(value.columns)
+    return value.width
 
 
 def _columns(label: str, value: Value, reduced: bool) -> tuple[Array, list[str]]:
@@ -115,9 +115,9 @@ def _columns(label: str, value: Value, reduced: bool) -> tuple[Array, list[str]]
         coding, suffixes = value.coding(reduced)
         return coding[:, value.codes], [label + suffix for suffix in suffixes]
     assert isinstance(value, Numeric | Smooth)
-    if len(value.columns) == 1:
-        return value.columns, [label]
-    return value.columns, [f"{label}[{place}]" for place in range(len(value.columns))]
+    if len(columns := value.columns) == 1:
+        return columns, [label]
+    return columns, [f"{label}[{place}]" for place in range(len(columns))]
 
 
 def _penalties(value: Value, width: int) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from predconf._design.values import (
 
 DEFAULT_K = 20
 DEFAULT_MARGIN_K = 5
+_KEPT_CELLS = 2**25  # a larger basis would double the memory of the fit
 
 
 def _cubic_margin(x: Array, k: int, memory: Memory, key: str = "margin") -> tuple[Array, Array]:
@@ -34,6 +35,10 @@ def _cubic_margin(x: Array, k: int, memory: Memory, key: str = "margin") -> tupl
     if spline is None:
         return np.ones((1, len(x))), penalty
     return straight_beyond(spline, (x - low) / span, (0.0, 1.0), len(penalty)), penalty
+
+
+def _curves(spline: Any, low: float, span: float, x: Array) -> Array:
+    return straight_beyond(spline, (x - low) / span, (0.0, 1.0), len(spline.x))[1:]
 
 
 def _fit_margin(x: Array, k: int) -> tuple[Any, float, float, Array]:
@@ -102,6 +107,11 @@ def s(*variables: Any, k: int | None = None, by: Any = None, bs: str = "cr", mem
     x = as_vector(variables[0])
     # The default must leave degrees of freedom over in a small sample.
     size = check_count("k", k, 3, MAX_BASIS) if k is not None else min(DEFAULT_K, len(x) // 4)
+    if by is None and len(x) * size > _KEPT_CELLS:
+        spline, low, span, penalty = memory.once("margin", lambda: _fit_margin(x, size))
+        if penalty.any():
+            make = partial(_curves, spline, low, span, x)
+            return Smooth(make, penalty[None, 1:], [(x, len(penalty))])
     basis, penalty = _cubic_margin(x, max(size, 3), memory)
     return _smooth(basis, penalty[None], by, [(x, len(basis))], memory)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +19,10 @@ Margins = list[tuple[Array, int]]  # each variable of a smooth, with the size of
 class Numeric:
     columns: Array  # (k, n)
     spline: bool = False
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
 
 
 @dataclass(frozen=True)
@@ -97,10 +102,18 @@ class Factor:
 
 @dataclass(frozen=True)
 class Smooth:
-    columns: Array
+    basis: Array | Callable[[], Array]  # a large one is made when it is needed, and not kept
     penalties: Array  # (smoothing parameters, columns): the diagonal of each penalty
     margins: Margins
     by: Array | None = None  # (curves, n): what each curve is multiplied by
+
+    @property
+    def columns(self) -> Array:
+        return self.basis() if callable(self.basis) else self.basis
+
+    @property
+    def width(self) -> int:
+        return int(self.penalties.shape[1])
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ def curves(confound: Confound) -> list[Extension]:
     bases = [x for x in confound.terms if len(x) == 1 and is_curve(design, x[0])]
     own = [x for x in bases if design.variables_of(x) == [confound.name]]
     values = [design.values[term[0]] for term in own]
-    size = max((len(x.columns) for x in values if isinstance(x, Numeric | Smooth)), default=0)
+    size = max((x.width for x in values if isinstance(x, Numeric | Smooth)), default=0)
     k = 2 * (size + 1)
     if k > min(MAX_BASIS, max(design.nobs / 3, 2 * DEFAULT_K)):  # no larger basis could be advised
         return []

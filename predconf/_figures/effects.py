@@ -56,7 +56,7 @@ class Effect:
 
     @property
     def _columns(self) -> Array:
-        return self._setup.confound_matrix.columns[self._own]
+        return self._setup.confound_columns[self._own]
 
     def _at_rows(self, coef: Array) -> Array:
         space = self._fit.space
@@ -78,7 +78,7 @@ class Effect:
     def identified(self) -> bool:
         """False where a dropped column is a copy that mixes these terms with others."""
         dropped = ~self._by_class.any(axis=(1, 2))
-        columns = self._setup.confound_matrix.columns[dropped]
+        columns = self._setup.confound_columns[dropped]
         for column, own in zip(columns, self._own[dropped], strict=True):
             column = column - column.mean()
             coef = self._fit.regress(self._setup.outcome.stack(column[None])[:1])[0]

@@ -11,7 +11,7 @@ MIN_EVENTS_PER_PARAMETER = 5
 _MIN_CLUSTER_DF = 4
 _MIN_PLAIN_CLUSTERS = 40  # for a sandwich with no small-sample correction
 _LARGEST_LIKELY_COUNT = 10  # on average, where a row's weight counts identical people
-_MIN_SURVEY_UNITS = 15  # counted by their shares in the variance of the estimate
+_MIN_SURVEY_UNITS = 6  # by their shares of the variance; with fewer, a null is rejected in 10%
 _PERMUTE = {"permute": True}
 
 

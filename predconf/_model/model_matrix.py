@@ -27,7 +27,7 @@ def model_matrix(evaluation: Evaluation) -> tuple[pd.DataFrame, pd.DataFrame]:
             leading = np.vstack([leading, np.delete(dummies, factor.reference, axis=0)])
         else:
             leading = dummies
-    columns = np.vstack([leading, confounds.columns, setup.prediction_matrix.columns])
+    columns = np.vstack([leading, setup.confound_columns, setup.prediction_matrix.columns])
     start = len(leading) + len(confounds.columns)
     lambdas, penalty = np.exp(evaluation.baseline.log_lambda), np.zeros(len(columns))
     penalty[len(leading) : start] = lambdas[int(space.random) :] @ confounds.penalties

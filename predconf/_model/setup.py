@@ -28,7 +28,7 @@ from predconf._outcomes.registry import read_outcome
 
 _DETERMINED = 1e-14  # the share of deviance below which the confounds are the outcome
 _DETERMINED_DISCRETE = 1e-7
-_WITHOUT_PREDICTION = ("null_baseline", "confound_matrix", "baseline", "by_observation")
+_WITHOUT_PREDICTION = ("null_baseline", "_confound_model", "baseline", "by_observation")
 
 
 def _space(matrix: Matrix, raw: Array, levels: Grouping) -> Space:
@@ -145,12 +145,22 @@ class Setup:
         return self.null_baseline.fit
 
     @cached_property
+    def _confound_model(self) -> tuple[Matrix, Space]:
+        matrix = self.matrix(self.design.confound_terms)
+        return replace(matrix, columns=np.zeros((len(matrix.columns), 0))), self.space(matrix)
+
+    @property
     def confound_matrix(self) -> Matrix:
-        return self.matrix(self.design.confound_terms)
+        """Its names and penalties. It has no rows, which would be a second copy of the space."""
+        return self._confound_model[0]
+
+    @cached_property
+    def confound_columns(self) -> Array:
+        return self.matrix(self.design.confound_terms).columns
 
     @cached_property
     def baseline(self) -> Baseline:
-        space = self.space(self.confound_matrix)
+        space = self._confound_model[1]
         self.check_residual_df(space.size + 1)
         self._refuse_saturating_intercepts()
         baseline = Baseline(space, self.outcome)

@@ -73,6 +73,8 @@ class _WithinSets(CoupledInformation):
         outcome, chances = self._outcome, self.chances[..., None, :]
         # Right for the sets with one case. The others are replaced.
         slopes = chances * (values - outcome.levels.expand(outcome.levels.sum(values * chances)))
+        # A second pass takes off what rounding left, where one row has nearly all the chance.
+        slopes -= chances * outcome.levels.expand(outcome.levels.sum(slopes))
         for (rows, cases), odds in zip(outcome.alike_sets, self._odds, strict=True):
             if odds is None:
                 continue

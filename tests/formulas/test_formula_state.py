@@ -275,3 +275,15 @@ def test_repeated_rows():
     for wrong in (counts + 0.5, -counts, counts[1:], counts * 0, counts * 1e9, counts * np.nan):
         with pytest.raises(pc.PredconfError, match="Frequency weights"):
             Table(DATA).repeated(wrong)
+
+
+def test_a_smooth_too_large_to_keep_gives_the_same_fit(monkeypatch):
+    data = pc.datasets.load_diabetes()
+    data.loc[3, "age"] = np.nan
+    kept = pc.ols("progression ~ pred + s(age) + sex", data).fit()
+    monkeypatch.setattr("predconf._design.smooths._KEPT_CELLS", 0)
+    remade = pc.ols("progression ~ pred + s(age) + sex", data).fit()
+    assert callable(remade.model._setup.design.values["s(age)"].basis)
+    assert repr(remade) == repr(kept)
+    new = data[:9].assign(age=lambda x: 2 * x["age"])
+    np.testing.assert_allclose(remade.predict(new), kept.predict(new))
