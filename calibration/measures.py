@@ -10,6 +10,7 @@ import predconf as pc
 from calibration import outcomes
 from calibration.cell import ALPHA, Cell, Outcomes
 
+AT_THRESHOLD = ["sensitivity", "specificity", "balanced_accuracy", "net_benefit"]
 SETTINGS = {"binomial": {"threshold": 0.4}, "cox": {"horizon": 10}}
 
 
@@ -69,7 +70,7 @@ def _planned(n: int, slope: float, binary: bool) -> float:
 def cells() -> list[Cell]:
     rows = {
         "gaussian": ["r2", "mae", "rmse"],
-        "binomial": ["auc", "adjusted_auc", "brier", "nagelkerke", "net_benefit"],
+        "binomial": ["auc", "adjusted_auc", "brier", "nagelkerke", *AT_THRESHOLD],
     }
     rows |= {"cox": ["concordance", "auc", "brier"], "ordinal": ["concordance"]}
     powers = [(20, 0.6, False), (200, 0.18, False), (300, 0.35, True)]

@@ -121,7 +121,7 @@ def cells() -> list[Cell]:
                 "reliability",
                 f"{family}, {n:,} rows",
                 partial(unreliable, family, n),
-                1000,
+                4000 if n < 1000 else 1000,
                 {"corrected": NOMINAL},
             )
             for family in ("gaussian", "binomial")

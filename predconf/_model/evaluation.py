@@ -123,7 +123,11 @@ class Evaluation:
         block = self.setup.prediction_matrix.columns
         if len(block) > 1:
             return raw
-        if raw is None or not nested.rank or all(x in design.formula.lookups for x in design.prediction_terms[0]):
+        if (
+            raw is None
+            or not nested.rank
+            or all(x in design.formula.lookups for x in design.prediction_terms[0])
+        ):
             return block[0]
         agreement = nested.directions[0] @ (raw * self.baseline.root_weights**2)
         return block[0] * (1 if agreement >= 0 else -1)

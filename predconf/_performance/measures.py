@@ -152,7 +152,7 @@ _OF_RISKS: dict[str, Measure] = {
     "auc": _auc,
     "brier": lambda x: brier(*x.sample.sides, x.predicted),
 }
-_AT_THRESHOLD: dict[str, Measure] = {
+AT_THRESHOLD: dict[str, Measure] = {
     "sensitivity": lambda x: x.rates[0],
     "specificity": lambda x: 1 - x.rates[1],
     "balanced_accuracy": lambda x: (x.rates[0] + 1 - x.rates[1]) / 2,
@@ -180,5 +180,5 @@ def measures_for(outcome: Outcome, settings: Settings) -> dict[str, Measure]:
     if settings.prevalence is not None:
         measures["liability_r2"] = _liability_r2
     if settings.threshold is not None:
-        measures |= _AT_THRESHOLD
+        measures |= AT_THRESHOLD
     return measures | {"new_information": _new_information}

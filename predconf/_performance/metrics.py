@@ -15,7 +15,7 @@ from predconf._inference.resampling.engine import Batch, resample
 from predconf._model.evaluation import MODELS, Evaluation
 from predconf._model.prediction import check_horizon
 from predconf._outcomes.base import Outcome
-from predconf._performance.measures import Model, Sample, Settings, measures_for
+from predconf._performance.measures import AT_THRESHOLD, Model, Sample, Settings, measures_for
 from predconf._performance.raw import RAW_SCORES, raw_scores
 
 LEVEL = 0.95
@@ -72,11 +72,11 @@ def _draws(evaluation: Evaluation, settings: Settings, resampler: Resampler, bat
     return _values(evaluation, settings, resampler.counts(batch))
 
 
-def _limits(estimate: float, draws: Array, resampler: Resampler) -> tuple[Any, Any]:
+def _limits(name: str, estimate: float, draws: Array, resampler: Resampler) -> tuple[Any, Any]:
     draws = draws[np.isfinite(draws)]
     if np.isnan(estimate) or len(draws) < 19:
         return np.nan, np.nan
-    return interval(np.asarray(estimate), draws, LEVEL, resampler)
+    return interval(np.asarray(estimate), draws, LEVEL, resampler, name not in AT_THRESHOLD)
 
 
 def metrics_table(
@@ -95,8 +95,8 @@ def metrics_table(
             partial(_draws, evaluation, settings, resampler), batches, n_jobs, "Bootstrap"
         )
         for place, (name, (alone, confounds, full)) in enumerate(zip(names, draws, strict=True)):
-            gain = _limits(table["gain"].iloc[place], full - confounds, resampler)
-            own = _limits(table["prediction"].iloc[place], alone, resampler)
+            gain = _limits(name, table["gain"].iloc[place], full - confounds, resampler)
+            own = _limits(name, table["prediction"].iloc[place], alone, resampler)
             limits[place] = [*gain, *(own if name in _UNBOUNDED else np.clip(own, 0, 1))]
         limits[names.index("new_information")] = limits[names.index("new_information")].clip(0, 1)
     table[["low", "high", "prediction_low", "prediction_high"]] = limits

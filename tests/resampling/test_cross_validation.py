@@ -192,9 +192,10 @@ def test_leaving_out_sites_permutes_within_them():
     assert list(results.folds.index) == sorted(set(data["site"]))
     within = results.permutation_test(19, blocks="site", rng=0)
     assert within.pvalue == 0.05
-    for other in (results, pc.cross_validate(Ridge(), X, FORMULA, data, cv="site")):
-        default = other.permutation_test(19, rng=0)
-        assert default.null_distribution == pytest.approx(within.null_distribution)
+    default = results.permutation_test(19, rng=0)
+    assert default.pvalue == 0.05 and "rows of X were shuffled within folds" in default.method
+    by_column = pc.cross_validate(Ridge(), X, FORMULA, data, cv="site").permutation_test(19, rng=0)
+    assert by_column.null_distribution == pytest.approx(default.null_distribution)
 
 
 def test_a_fold_with_one_class_has_no_partition_of_its_own():

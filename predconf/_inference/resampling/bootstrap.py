@@ -112,16 +112,17 @@ def expansion(resampler: Resampler, level: float) -> float:
 
 
 def interval(
-    estimate: Array, draws: Array, level: float, resampler: Resampler
+    estimate: Array, draws: Array, level: float, resampler: Resampler, smooth: bool = True
 ) -> tuple[Array, Array]:
     """Percentiles of (..., draws), recentred.
 
     Explained shares are biased upwards in a sample, and twice over in a resample of it. So the
-    draws are moved to have their median at the bias-corrected estimate.
+    draws are moved to have their median at the bias-corrected estimate. A measure that is not
+    `smooth`, such as a count above a threshold, has a median too rough to show a bias.
     """
     tail = (1 - level) / 2
     low, middle, high = np.quantile(draws, [tail, 0.5, 1 - tail], axis=-1, method="weibull")
-    centre, stretch = 2 * estimate - middle, expansion(resampler, level)
+    centre, stretch = 2 * estimate - middle if smooth else middle, expansion(resampler, level)
     low, high = centre + stretch * (low - middle), centre + stretch * (high - middle)
     return np.minimum(low, estimate), np.maximum(high, estimate)
 
