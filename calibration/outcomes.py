@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from sklearn.linear_model import Ridge
 
 import predconf as pc
 from calibration.cell import ALPHA, AT_MOST, NOMINAL, Cell, Outcomes
@@ -92,6 +93,31 @@ def imputed(term: str, confound: str, rng: np.random.Generator) -> Outcomes:
     return {"default": pc.pool(fits).test().pvalue <= ALPHA}
 
 
+def follow_ups(family: str, rng: np.random.Generator) -> Outcomes:
+    data, formula = sample(family, rng, n=300)
+    data["half"], data["idle"] = np.arange(300) // 152, rng.normal(size=300)
+    X = data[["pred"]].to_numpy() + rng.normal(size=(300, 5))
+    results = pc.glm(f"{formula} + idle", data, family=family).fit()
+    screened = pc.screen(formula, data, X, family=family, n_resamples=99, rng=rng).to_frame()
+    trained = pc.cross_validate(Ridge(), X, formula, data, family=family, cv=3)
+    return {
+        "anova": results.anova()["pvalue"]["idle"] <= ALPHA,
+        "by": results.by("half").heterogeneity.pvalue <= ALPHA,
+        "screen": (screened["pvalue_fwer"] <= ALPHA).any(),
+        "retraining": trained.permutation_test(19, rng=rng).pvalue <= ALPHA,
+    }
+
+
+def split_follow_up(rng: np.random.Generator) -> Outcomes:
+    """Each person's time is cut into two rows, within three strata. No groups are named."""
+    data = sample("cox", rng, n=300)[0].assign(start=0.0, site=np.arange(300) % 3)
+    first = data.assign(time=data["time"].clip(upper=4), y=data["y"] & (data["time"] <= 4))
+    rows = pd.concat([first, data[data["time"] > 4].assign(start=4.0)], ignore_index=True)
+    results = pc.coxph("Surv(start, time, y) ~ pred + age + sex + strata(site)", rows).fit()
+    permuted = results.permutation_test(99, rng=rng)
+    return {"default": results.test().pvalue <= ALPHA, "permutation": permuted.pvalue <= ALPHA}
+
+
 def cells() -> list[Cell]:
     nominal = {"default": NOMINAL}
     both = nominal | {"permutation": NOMINAL}
@@ -111,6 +137,17 @@ def cells() -> list[Cell]:
         *(
             Cell("outcomes", f"{x}, 60 clusters", partial(clustered, x), 1500, both)
             for x in ("cox", "ordinal")
+        ),
+        Cell("outcomes", "cox, start and stop, strata", split_follow_up, 1500, both),
+        *(
+            Cell(
+                "outcome-questions",
+                x,
+                partial(follow_ups, x),
+                500,
+                dict.fromkeys(("anova", "by", "screen", "retraining"), (0, 0.075)),
+            )
+            for x in LEFT
         ),
         Cell("outcomes", "survey, gaussian", partial(survey, "gaussian", False), 1500, both),
         Cell("outcomes", "survey, binomial", partial(survey, "binomial", False), 1500, both),

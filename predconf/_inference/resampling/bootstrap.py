@@ -118,11 +118,12 @@ def interval(
 
     Explained shares are biased upwards in a sample, and twice over in a resample of it. So the
     draws are moved to have their median at the bias-corrected estimate. A measure that is not
-    `smooth`, such as a count above a threshold, has a median too rough to show a bias.
+    `smooth`, such as a count above a threshold, has a median too rough to show a bias. Its
+    draws are centred on the estimate itself.
     """
     tail = (1 - level) / 2
     low, middle, high = np.quantile(draws, [tail, 0.5, 1 - tail], axis=-1, method="weibull")
-    centre, stretch = 2 * estimate - middle if smooth else middle, expansion(resampler, level)
+    centre, stretch = 2 * estimate - middle if smooth else estimate, expansion(resampler, level)
     low, high = centre + stretch * (low - middle), centre + stretch * (high - middle)
     return np.minimum(low, estimate), np.maximum(high, estimate)
 
