@@ -72,6 +72,7 @@ def missed(setting: str, rng: np.random.Generator) -> Outcomes:
 def correct(family: str, n: int, effect: float, rng: np.random.Generator) -> Outcomes:
     if family in outcomes.LEFT:
         data, formula = outcomes.sample(family, rng, effect=effect, n=n)
+        data["ward"] = rng.choice(list("abcdefgh"), n)
         return {"flagged": pc.glm(formula, data, family=family).fit().diagnose()["flagged"].any()}
     data = pc.simulate.situation("plain", n, family=family, effect=effect, rng=rng)
     data["visit"] = rng.permutation(n) // 3

@@ -120,18 +120,6 @@ def full_product(confounds: Sequence[Confound]) -> Extension:
     )
 
 
-def surface(confounds: Sequence[Confound]) -> Extension:
-    """A smooth function of several numbers."""
-    design, ones = confounds[0].design, np.ones((1, confounds[0].design.nobs))
-    term = f"te({', '.join(confound.spelling for confound in confounds)})"
-    return Extension(
-        term,
-        partial(rewrite, design, term),
-        lambda: reduce(row_products, (np.vstack([ones, x.basis(4)]) for x in confounds))[1:],
-        5 ** len(confounds) - 1,
-    )
-
-
 def _curved_interaction(design: Design, first: Confound, second: Confound) -> str:
     if second.numeric and second.distinct > 2:
         return rewrite(design, f"te({first.spelling}, {second.spelling})")

@@ -73,8 +73,10 @@ class _Comparison:
         self, confounds: Sequence[Confound], pair: tuple[Array, Array] | None = None
     ) -> Leftover:
         near = _neighbourhood(confounds, self.evaluation.options.groups)
-        outcome, prediction = (x.reshape(-1, self.checks.depth).T for x in pair or self.pair)
-        return near.leftover(outcome, prediction, self.checks.df)
+        checks, pair = self.checks, pair or self.pair
+        before = float(pair[0] @ pair[1] / np.sqrt(checks.df))
+        outcome, prediction = (checks.for_pooling(x).reshape(-1, checks.depth).T for x in pair)
+        return near.leftover(outcome, prediction, checks.df, before)
 
     def involved(self, confounds: list[Confound], leftover: Leftover) -> list[Confound]:
         """Without an idle confound, neighbours are closer in the others and no less alike."""
@@ -90,9 +92,9 @@ class _Comparison:
         """The first term that leaves neighbours no more alike than chance."""
         outcome, checks = self.evaluation.outcome, self.checks
         if len(confounds) > 2:
+            # A smooth surface is not advised. It can hide a shape from this check, and leave
+            # enough of it to keep the test significant.
             candidates = [extensions.full_product(confounds)]
-            if all(x.numeric and x.distinct > 4 for x in confounds):
-                candidates.append(extensions.surface(confounds))
         elif len(confounds) == 2:
             candidates = extensions.interactions(confounds)
         else:

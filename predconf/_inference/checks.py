@@ -81,6 +81,13 @@ class Checks:
     def _standardized(self, values: Array) -> Array:
         return values * np.sqrt(self.df / max(float(values @ values), 1e-300))
 
+    def for_pooling(self, residuals: Array) -> Array:
+        """Ready to be summed over rows. Where a row's weight depends on its own time or grade,
+        whitened residuals have a mean of their own, and only the plain scores do not."""
+        if not self.baseline.fit.coupled:
+            return residuals
+        return residuals * self.roots / np.sqrt(np.mean(self.roots**2))
+
     def _variance(self, weights: Array, residuals: Array) -> float:
         """Of their product's sum: the larger of the model's estimate and the robust one."""
         terms = weights * residuals
@@ -146,7 +153,7 @@ class Checks:
     @cached_property
     def _freed(self) -> tuple[Array, Array]:
         """Each without the other, so that sorting or grouping the rows by one does no harm."""
-        outcome, prediction = self.outcome, self.prediction
+        outcome, prediction = map(self.for_pooling, (self.outcome, self.prediction))
         product = outcome @ prediction
         return (
             outcome - prediction * (product / (prediction @ prediction)),

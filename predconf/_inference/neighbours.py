@@ -36,9 +36,8 @@ class Neighbourhood(ABC):
         shared = max(float(np.sum(products * self.sums(products))), 0)
         return float(given[0].sum()), max(x @ x for x in given) + shared / len(outcome)
 
-    def leftover(self, outcome: Array, prediction: Array, df: float) -> Leftover:
-        """From (classes, observations) residuals with `df` as their sum of squares."""
-        before = float(np.sum(outcome * prediction) / np.sqrt(df))
+    def leftover(self, outcome: Array, prediction: Array, df: float, before: float) -> Leftover:
+        """From (classes, observations) residuals of unit variance, whose test has z = `before`."""
         total, variance = self.moments(outcome, prediction)
         shift = total / max(self.pairs, 1) * outcome.shape[1] / np.sqrt(df)
         z = np.sign(before) * total / np.sqrt(variance + 1e-300)

@@ -326,8 +326,6 @@ REFUSED = {
 }
 
 
-# A few right models in a hundred are flagged by chance, and regions warns of its flags.
-@pytest.mark.filterwarnings("ignore:The p-values may be too small")
 @pytest.mark.parametrize("family", LEFT)
 @pytest.mark.parametrize("feature", ALL, ids=lambda feature: feature.__name__)
 def test_every_feature(feature, family):

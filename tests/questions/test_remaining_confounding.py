@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import predconf as pc
-from calibration import remaining
+from calibration import outcomes, remaining
 
 
 def flagged(formula, data):
@@ -25,6 +25,7 @@ def test_leftover_names_the_confounds_and_leaves_out_an_idle_one():
     data["idle"] = np.random.default_rng(1).normal(size=len(data))
     row = flagged(f"{formula} + idle", data).loc["leftover"]
     assert "'a', 'b', 'c'" in row["detail"] and "idle" not in row["detail"]
+    assert row["code"] == "No remedy is known."
 
 
 def test_a_real_increment_is_no_leftover():
@@ -100,3 +101,13 @@ def test_an_impossible_reliability_is_an_error(results, given):
 def test_a_significant_summary_states_its_robustness(results):
     assert f"{100 * results.robustness().value:.0f}" in str(results.summary())
     assert "An unmeasured confound" in str(results.summary())
+
+
+def test_a_real_effect_on_survival_is_no_leftover_and_no_grouping():
+    rng = np.random.default_rng(0)
+    tables = []
+    for _ in range(30):
+        data, formula = outcomes.sample("cox", rng, effect=0.8, n=1500)
+        data["ward"] = rng.choice(list("abcdefgh"), 1500)
+        tables.append(pc.coxph(formula, data).fit().diagnose()["flagged"])
+    assert sum(x["leftover"] or x["dependence"] for x in tables) <= 3
