@@ -35,7 +35,7 @@ def _r(library: str, fit: str, confounds: str = CONFOUNDS, pred: str = "'pred'")
     return f"""
         suppressMessages(library({library}))
         terms <- list('{confounds}', {pred}, c({pred}, '{confounds}'))
-        fits <- sapply(terms, function(x) as.numeric(logLik({fit})))
+        fits <- sapply(terms, function(x) as.numeric(logLik(suppressWarnings({fit}))))
         list(statistic = 2 * (fits[3] - fits[1]))
     """
 

@@ -148,7 +148,7 @@ CASES = [
         logit,
         9999,
         20,
-        [Peer("statsmodels loop", logit_loop, 100, atol=OF_9999)],
+        [Peer("statsmodels loop", logit_loop, atol=OF_9999)],
     ),
     Case(
         "rows",

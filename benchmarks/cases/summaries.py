@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
+from scipy.special import expit
 
 import predconf as pc
 from benchmarks.case import Case, Peer
@@ -72,9 +72,10 @@ def _metrics_loop(data: pd.DataFrame) -> dict[str, Any]:
     ]
 
     def gains(rows: Any) -> Any:
-        risks = [x.fit(z[rows], y[rows]).predict_proba(z[rows])[:, 1] for x, z in models]
+        etas = [x.fit(z[rows], y[rows]).decision_function(z[rows]) for x, z in models]
+        risks = expit(etas)
         scores = [(roc_auc_score(y[rows], x), np.mean((y[rows] - x) ** 2)) for x in risks]
-        known, eta = np.c_[np.ones(len(y)), X[rows, 1:]], logit(np.array(risks[::2]).T)
+        known, eta = np.c_[np.ones(len(y)), X[rows, 1:]], np.transpose(etas[::2])
         left = eta - known @ np.linalg.lstsq(known[y[rows] == 0], eta[y[rows] == 0])[0]
         adjusted = [roc_auc_score(y[rows], x) for x in left.T]
         return np.append(np.subtract(scores[2], scores[1]), adjusted[1] - 0.5)

@@ -15,7 +15,7 @@ from predconf._design.values import Numeric, as_vector
 
 
 def evaluate_basis(spline: Any, x: Array, width: int) -> Array:
-    """A vector-valued scipy spline at x, as (width, n), in pieces that stay in the cache."""
+    """A vector-valued function at x, as (width, n), in pieces that stay in the cache."""
     check_size(width, len(x), "this spline")
     basis = np.empty((width, len(x)))
     for start in range(0, len(x), 8192):
@@ -29,6 +29,26 @@ def straight_beyond(spline: Any, x: Array, bounds: Any, width: int) -> Array:
     basis = evaluate_basis(spline, clipped, width)
     if len(beyond := np.flatnonzero(x != clipped)):
         basis[:, beyond] += spline(clipped[beyond], 1).T * (x - clipped)[beyond]
+    return basis
+
+
+def _b_splines(x: Array, knots: Array, degree: int) -> Array:
+    """De Boor's recursion for all rows at once. The outermost pieces go on beyond the bounds."""
+    inner = knots[degree + 1 : len(knots) - degree - 1]
+    basis = np.empty((len(inner) + 1, len(x)))
+    basis[0], basis[1:] = 1 + 0 * x, x >= inner[:, None]
+    basis[:-1] -= basis[1:].copy()
+    for order in range(1, degree + 1):
+        starts = knots[degree - order + 1 :][: len(basis)]
+        spans = knots[degree + 1 :][: len(basis)] - starts
+        raised = np.empty((len(basis) + 1, len(x)))
+        rising = np.subtract(x, starts[:, None], out=raised[1:])
+        rising /= np.where(spans > 0, spans, 1)[:, None]
+        rising *= basis
+        basis -= rising
+        raised[0] = 0
+        raised[:-1] += basis
+        basis = raised
     return basis
 
 
@@ -81,8 +101,6 @@ def bs(
     lower_bound: float | None = None,
     memory: Memory,
 ) -> Numeric:
-    from scipy.interpolate import BSpline
-
     x = as_vector(x)
     degree = check_count("degree", degree, 0, MAX_DEGREE)
     whole = check_flag("intercept", intercept) or check_flag("include_intercept", include_intercept)
@@ -96,8 +114,11 @@ def bs(
     if bounds[0] == bounds[1]:
         return Numeric(x[None], spline=True)
     vector = memory.once("knots", lambda: _knot_vector(x, count, knots, bounds, degree))
-    mix = np.ascontiguousarray(np.eye(len(vector) - degree - 1)[:, 0 if whole else 1 :])
-    return Numeric(evaluate_basis(BSpline(vector, mix, degree), x, mix.shape[1]), spline=True)
+    first, width = int(not whole), len(vector) - degree - 1
+    basis = evaluate_basis(
+        lambda part: _b_splines(part, vector, degree)[first:].T, x, width - first
+    )
+    return Numeric(basis, spline=True)
 
 
 def ns(

@@ -33,6 +33,8 @@ class Grouping(Storable, kind="grouping"):
 
     @cached_property
     def counts(self) -> Array:
+        if self.size == 1:
+            return np.array([len(self.codes)])
         return np.bincount(self.codes, minlength=self.size)
 
     @cached_property

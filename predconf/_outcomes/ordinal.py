@@ -41,15 +41,15 @@ class _RowTerms(NamedTuple):
     gap: Array
 
 
-def _logit_terms(above: Array, below: Array, width: Array) -> _RowTerms:
-    # The probability is F(above) (1 - F(below)) (1 - exp(-width)), with nothing to cancel.
-    under, over, pull = 1 / (1 + np.exp(-above)), 1 / (1 + np.exp(below)), 1 / np.expm1(width)
+def _logit_terms(above: Array, below: Array, pull: Array) -> _RowTerms:
+    # With pull = 1 / (exp(above - below) - 1), the probability is a product with nothing to cancel.
+    under, over = 1 / (1 + np.exp(-above)), 1 / (1 + np.exp(below))
     value = np.log(under * over / (1 + pull))
     up, down = 1 - under, 1 - over
     return _RowTerms(value, up + pull, down + pull, under * up, over * down, pull * (1 + pull))
 
 
-def _probit_terms(above: Array, below: Array, width: Array) -> _RowTerms:
+def _probit_terms(above: Array, below: Array) -> _RowTerms:
     # From the nearer tail, where the two probabilities do not both round to 1.
     high = special.log_ndtr(np.minimum(above, -below))
     value = high + np.log(-np.expm1(special.log_ndtr(np.minimum(below, -above)) - high))
@@ -187,8 +187,12 @@ class Ordinal(Outcome):
         ends = np.full((*thresholds.shape[:-1], 1), _ENDS)
         padded, expand = np.concatenate([-ends, thresholds, ends], axis=-1), self._by_grade.expand
         above, below = expand(padded[..., 1:]) - eta, expand(padded[..., :-1]) - eta
-        of_link = _logit_terms if self.family.link == "logit" else _probit_terms
-        terms = of_link(above, below, expand(np.diff(padded).clip(max=700)))
+        if self.family.link == "logit":
+            # Ends this far out already have a chance of 1, and a much larger exp is slow.
+            pull = expand(1 / np.expm1(np.diff(padded).clip(max=300)))
+            terms = _logit_terms(above.clip(max=300), below.clip(min=-300), pull)
+        else:
+            terms = _probit_terms(above, below)
         return terms if self.weights is None else _RowTerms(*(x * self.weights for x in terms))
 
     def evaluate(self, eta: Array, near: Information | None = None) -> Slopes:
