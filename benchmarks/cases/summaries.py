@@ -13,6 +13,9 @@ import predconf as pc
 from benchmarks.case import Case, Peer
 from benchmarks.cases.fitting import OUTCOMES, SPLINE, evaluate
 from benchmarks.data import cohort
+from predconf._fit.grouping import Grouping
+from predconf._inference.resampling.bootstrap import Resampler
+from predconf._parallel import resolve_seed
 
 COMPONENTS = [f"pc{place}" for place in range(40)]
 MEASURED = COMPONENTS[:20]
@@ -58,11 +61,7 @@ def _metrics_loop(data: pd.DataFrame) -> dict[str, Any]:
     from sklearn.metrics import roc_auc_score
 
     X = pd.get_dummies(data[["pred", "age", "site"]], drop_first=True).to_numpy(float)
-    X, y, rng = (
-        (X - X.mean(axis=0)) / X.std(axis=0),
-        data["case"].to_numpy(),
-        np.random.default_rng(0),
-    )
+    X, y = (X - X.mean(axis=0)) / X.std(axis=0), data["case"].to_numpy()
     models = [
         (
             LogisticRegression(C=np.inf, solver="lbfgs", warm_start=True),
@@ -80,8 +79,16 @@ def _metrics_loop(data: pd.DataFrame) -> dict[str, Any]:
         adjusted = [roc_auc_score(y[rows], x) for x in left.T]
         return np.append(np.subtract(scores[2], scores[1]), adjusted[1] - 0.5)
 
-    draws = [gains(rng.integers(len(y), size=len(y))) for _ in range(DRAWS)]
-    return {"gains": np.c_[gains(slice(None)), np.quantile(draws, [0.025, 0.975], axis=0).T]}
+    # predconf's own draws, so that the limits agree beyond their Monte Carlo error.
+    resampler = Resampler(Grouping(np.arange(len(y)), len(y)))
+    counts = (
+        x for batch in resampler.batches(DRAWS, resolve_seed(0), 2) for x in resampler.counts(batch)
+    )
+    draws = [gains(np.arange(len(y)).repeat(x.astype(int))) for x in counts]
+    # The percentiles are moved by twice the median bias, as predconf's are.
+    estimate = gains(slice(None))
+    limits = np.quantile(draws, [0.025, 0.975], axis=0, method="weibull") - 2 * (np.median(draws, axis=0) - estimate)
+    return {"gains": np.c_[estimate, limits.T]}
 
 
 def _sensitivity(data: pd.DataFrame) -> dict[str, Any]:
@@ -123,7 +130,7 @@ CASES = [
         _metrics,
         10_000,
         300,
-        [Peer("scikit-learn loop", _metrics_loop, 10, atol=0.002)],
+        [Peer("scikit-learn loop", _metrics_loop, 10, atol=2e-4)],
     ),
     Case(
         "sensitivity",

@@ -104,7 +104,7 @@ class Checks:
     def leftover(self, columns: Array) -> Leftover | None:
         """Both must show the structure, so the p-value is the larger of their two."""
         roots = self.roots
-        sizes = np.sqrt(columns**2 @ roots**2) + 1e-300
+        sizes = np.sqrt(np.einsum("kn,kn,n->k", columns, columns, roots**2)) + 1e-300
         extra = self.baseline.remove_fit(columns)
         extra *= roots
         values, vectors = np.linalg.eigh(extra @ extra.T / np.outer(sizes, sizes))
