@@ -87,7 +87,8 @@ def _metrics_loop(data: pd.DataFrame) -> dict[str, Any]:
     draws = [gains(np.arange(len(y)).repeat(x.astype(int))) for x in counts]
     # The percentiles are moved by twice the median bias, as predconf's are.
     estimate = gains(slice(None))
-    limits = np.quantile(draws, [0.025, 0.975], axis=0, method="weibull") - 2 * (np.median(draws, axis=0) - estimate)
+    limits = np.quantile(draws, [0.025, 0.975], axis=0, method="weibull")
+    limits -= 2 * (np.median(draws, axis=0) - estimate)
     return {"gains": np.c_[estimate, limits.T]}
 
 

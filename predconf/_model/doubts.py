@@ -8,6 +8,7 @@ from predconf._findings import Finding, found
 from predconf._model.evaluation import Evaluation
 
 MIN_EVENTS_PER_PARAMETER = 5
+_WIDE_BLOCK = 50
 _MIN_CLUSTER_DF = 4
 _MIN_PLAIN_CLUSTERS = 40  # for a sandwich with no small-sample correction
 _LARGEST_LIKELY_COUNT = 10  # on average, where a row's weight counts identical people
@@ -32,7 +33,9 @@ def _about_the_test(evaluation: Evaluation) -> list[Finding]:
     options, nested, doubts = evaluation.options, evaluation.nested, []
     if evaluation.full.separated:
         doubts.append(found("separation", terms=evaluation.separating_terms, remedy=_PERMUTE))
-    if (events := evaluation.events_per_parameter) < MIN_EVENTS_PER_PARAMETER:
+    # Each of a block's columns adds its own bias to the statistic, so a wide block needs more.
+    needed = MIN_EVENTS_PER_PARAMETER * max(1, np.sqrt(nested.rank / _WIDE_BLOCK))
+    if (events := evaluation.events_per_parameter) < needed:
         doubts.append(found("few_events", events=events, remedy=_PERMUTE))
     if options.groups is not None and evaluation.covariance.has_own_df:
         df = np.atleast_1d(evaluation.test.df)[-1]

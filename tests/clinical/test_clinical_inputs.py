@@ -149,3 +149,10 @@ def test_many_classes_agree_with_statsmodels_and_the_stacked_fit():
     assert_allclose(nested.directions, stacked.directions, atol=1e-8)
     assert_allclose(nested.fitted_term, stacked.fitted_term, atol=1e-6)
     assert nested.score_statistic == pytest.approx(stacked.score_statistic)
+
+
+def test_a_wide_block_needs_more_events_for_each_parameter():
+    rng, names = np.random.default_rng(4), [f"p{x}" for x in range(14)]
+    data = pd.DataFrame(rng.normal(size=(1800, 14)), columns=names).assign(y=np.arange(1800) % 15)
+    with pytest.warns(pc.PredconfWarning, match=r"only 8\.0 informative events"):
+        pc.mnlogit(f"y ~ {' + '.join(names)}", data, prediction=names).fit()
