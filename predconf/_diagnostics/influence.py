@@ -16,6 +16,7 @@ from predconf._model.evaluation import Evaluation
 _Z_OF_A_TENTH = 1.645
 # A value is far out when it lies this many SDs of the other rows away, and holds this share.
 _FAR, _SHARE = 6.0, 0.1
+_GAP = 4.0  # times the farthest other row, which the tail of a skewed variable seldom is
 _MOST_ROWS = 5
 
 
@@ -38,7 +39,9 @@ def _far_out(values: Array) -> Array:
     others = np.delete(values, rows)
     if len(others) < 10 or not np.ptp(others):
         return np.zeros(0, int)
-    return rows[np.abs(values[rows] - others.mean()) > _FAR * others.std()]
+    centre = others.mean()
+    reach = max(_FAR * others.std(), _GAP * np.abs(others - centre).max())
+    return rows[np.abs(values[rows] - centre) > reach]
 
 
 def _outlying(
