@@ -34,11 +34,11 @@ def _cubic_margin(x: Array, k: int, memory: Memory, key: str = "margin") -> tupl
     spline, low, span, penalty = memory.once(key, lambda: _fit_margin(x, k))
     if spline is None:
         return np.ones((1, len(x))), penalty
-    return straight_beyond(spline, (x - low) / span, (0.0, 1.0), len(penalty)), penalty
+    return _margin_at(spline, low, span, x), penalty
 
 
-def _curves(spline: Any, low: float, span: float, x: Array) -> Array:
-    return straight_beyond(spline, (x - low) / span, (0.0, 1.0), len(spline.x))[1:]
+def _margin_at(spline: Any, low: float, span: float, x: Array, first: int = 0) -> Array:
+    return straight_beyond(spline, (x - low) / span, (0.0, 1.0), len(spline.x))[first:]
 
 
 def _fit_margin(x: Array, k: int) -> tuple[Any, float, float, Array]:
@@ -110,7 +110,7 @@ def s(*variables: Any, k: int | None = None, by: Any = None, bs: str = "cr", mem
     if by is None and len(x) * size > _KEPT_CELLS:
         spline, low, span, penalty = memory.once("margin", lambda: _fit_margin(x, size))
         if penalty.any():
-            make = partial(_curves, spline, low, span, x)
+            make = partial(_margin_at, spline, low, span, x, first=1)
             return Smooth(make, penalty[None, 1:], [(x, len(penalty))])
     basis, penalty = _cubic_margin(x, max(size, 3), memory)
     return _smooth(basis, penalty[None], by, [(x, len(basis))], memory)

@@ -9,12 +9,10 @@ from scipy.linalg.lapack import dtrtri
 
 from predconf._base import Array
 from predconf._fit.likelihood import CoupledInformation, Information
-from predconf._fit.space import Space, product, row_chunks
+from predconf._fit.space import CANCELLATION, Space, product, row_chunks
 
 # Keeps the Cholesky factor real when weights span many orders of magnitude.
 _JITTER = 1e-14
-# A coupled information is a difference of sums, which rounding must not make negative.
-_CANCELLATION = 1e-14
 # From this width, a loop over triangular inverses beats one call for general ones.
 _LOOPED_WIDTH = 12
 
@@ -39,7 +37,7 @@ class Gram:
         self.space, self.information, self.weights = space, information, information.weights
         if isinstance(information, CoupledInformation):
             self.totals, self.means = space.level_moments(self.weights)
-            floor = _CANCELLATION * self.totals.sum(axis=-1)[..., None, None]
+            floor = CANCELLATION * self.totals.sum(axis=-1)[..., None, None]
             self.within = information.cross(space.columns) + floor * np.eye(space.width)
         else:
             self.totals, self.means, self.within = space.moments(self.weights)

@@ -18,6 +18,8 @@ _RANK_TOLERANCE = 1e-9
 ROUNDING = 1e-13
 # The Gram matrix is trusted while its correlation form has no smaller eigenvalue.
 _WELL_CONDITIONED = 1e-5
+# A cross-product that is a difference of sums gets this much more, so that it stays positive.
+CANCELLATION = 1e-14
 _CHUNK_CELLS = 2**17
 _SYMMETRIC_WIDTH = 12  # above it, BLAS's product of a matrix with itself is the faster
 _LITTLE = 0.3  # of a column's mean square, which is 1
@@ -132,13 +134,13 @@ class Space:
     def moments(self, weights: Array | None) -> tuple[Array, Array, Array]:
         """`level_moments`, and the weighted cross-product within levels."""
         totals, means = self.level_moments(weights)
-        within = np.zeros((*means.shape[:-1], self.width))
         between = (means * totals[..., None, :]) @ means.mT
         # Where the levels explain little of any column, their part is taken off with no loss.
         if np.all(between.diagonal(0, -2, -1) < _LITTLE * totals.sum(axis=-1, keepdims=True)):
             whole = cross_product(self.columns, weights)
             if np.all(between.diagonal(0, -2, -1) <= whole.diagonal(0, -2, -1) / 2):
                 return totals, means, whole - between
+        within = np.zeros(between.shape)
         for rows in row_chunks(self.nobs, self.width):
             centred = self.columns[..., rows] - self.levels.expand(means, rows)
             if weights is not None:

@@ -13,10 +13,7 @@ import numpy as np
 
 from predconf._base import MAX_CELLS, Array, PredconfError
 from predconf._fit.grouping import Grouping
-from predconf._fit.space import Space, product, row_chunks
-
-# The cross-product is a difference of sums, which rounding must not make negative.
-_CANCELLATION = 1e-14
+from predconf._fit.space import CANCELLATION, Space, product, row_chunks
 
 
 def stack(columns: Array, contrasts: Array) -> Array:
@@ -110,7 +107,7 @@ class StackedSpace(Space):
         crossed = by_class @ (contrasts[:, None] * contrasts).reshape(-1, self.depth).T
         crossed = crossed.reshape(*batch, count, count, len(contrasts), len(contrasts))
         crossed = crossed.swapaxes(-3, -2).reshape(within.shape)
-        np.einsum("...ii->...i", crossed)[...] *= 1 + _CANCELLATION * self.width
+        np.einsum("...ii->...i", crossed)[...] *= 1 + CANCELLATION * self.width
         within += crossed
         return totals, means, within
 

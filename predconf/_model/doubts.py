@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from predconf._base import Array
 from predconf._findings import Finding, found
+from predconf._fit.grouping import Grouping
 from predconf._model.evaluation import Evaluation
 
 MIN_EVENTS_PER_PARAMETER = 5
@@ -29,6 +31,12 @@ def doubts_about(evaluation: Evaluation) -> list[Finding]:
     return doubts if options.folds else doubts + _about_the_test(evaluation)
 
 
+def _effective_units(shares: Array, clusters: Grouping | None) -> float:
+    """How many equal units would be as informative as these, from each row's share."""
+    shares = shares if clusters is None else clusters.sum(shares)
+    return float(shares.sum() ** 2 / (shares @ shares))
+
+
 def _about_the_test(evaluation: Evaluation) -> list[Finding]:
     options, nested, doubts = evaluation.options, evaluation.nested, []
     if evaluation.full.separated:
@@ -42,14 +50,13 @@ def _about_the_test(evaluation: Evaluation) -> list[Finding]:
         if not df >= _MIN_CLUSTER_DF:
             doubts.append(found("few_groups", groups=options.groups.size, df=df))
     elif options.groups is not None and (clusters := evaluation.clusters):
-        shares = clusters.sum((nested.directions**2).sum(axis=0) * evaluation.full.root_weights**2)
-        effective = shares.sum() ** 2 / (shares @ shares)
+        shares = (nested.directions**2).sum(axis=0) * evaluation.full.root_weights**2
+        effective = _effective_units(shares, clusters)
         if min(clusters.size, 2 * effective) < _MIN_PLAIN_CLUSTERS * nested.rank:
             doubts.append(found("few_clusters", effective=effective))
     if options.cov_type == "survey":
         shares = (nested.leading_direction * evaluation.full.root_weights**2) ** 2
-        shares = evaluation.clusters.sum(shares) if evaluation.clusters else shares
-        if (effective := shares.sum() ** 2 / (shares @ shares)) < _MIN_SURVEY_UNITS:
+        if (effective := _effective_units(shares, evaluation.clusters)) < _MIN_SURVEY_UNITS:
             doubts.append(found("few_survey_units", effective=effective, remedy=_PERMUTE))
     if options.cov_type.startswith("HC") and nested.too_wide_for_hc:
         doubts.append(found("wide_sandwich", cov_type=options.cov_type, columns=nested.rank))

@@ -114,11 +114,7 @@ class Multinomial(Outcome):
 
     def informative_events(self, fit: Fit) -> float:
         mean = self.expected(fit)
-        totals = (
-            (self.y * (1 if self.weights is None else self.weights))
-            .reshape(-1, self.depth)
-            .sum(axis=0)
-        )
+        totals = np.bincount(self.observed, self.observation_weights, self.depth)
         return float(min(totals.min() * (self.depth - 1), self.total(mean * (1 - mean))))
 
     def probability_limits(self, fit: Fit) -> tuple[Array, Array]:
