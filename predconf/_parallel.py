@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from importlib import import_module
 from numbers import Integral
@@ -51,18 +51,22 @@ def run(
     threads: bool = False,
 ) -> Generator[_T, None, None]:
     """function(shared, task) for each task, in order. `threads` suits work that is all numpy."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise PredconfError(f"n_jobs must be None, a count of workers, or -1; got {n_jobs!r}.")
+    with closing(_results(function, shared, tasks, n_jobs, threads)) as results:
+        yield from progress(results, label, len(tasks))
+
+
+def progress(steps: Iterable[_T], label: str, count: int) -> Generator[_T, None, None]:
+    """The steps, with a bar where someone is watching and they take long."""
+    if "ipykernel" not in sys.modules and (sys.stderr is None or not sys.stderr.isatty()):
+        yield from steps
+        return
     # The text bar works in notebooks too, and needs no widgets.
     from tqdm import tqdm
 
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise PredconfError(f"n_jobs must be None, a count of workers, or -1; got {n_jobs!r}.")
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    with closing(_results(function, shared, tasks, n_jobs, threads)) as results:
-        if not watched:
-            yield from results
-            return
-        with tqdm(results, label, len(tasks), leave=False, delay=_QUIET_SECONDS) as bar:
-            yield from bar
+    with tqdm(steps, label, count, leave=False, delay=_QUIET_SECONDS) as bar:
+        yield from bar
 
 
 def _results(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from predconf._base import Array
 from predconf._fit.grouping import Grouping
+from predconf._parallel import progress
 
 # A column is aliased when what is left of it is this small beside its spread,
 _RANK_TOLERANCE = 1e-9
@@ -22,6 +24,8 @@ _WELL_CONDITIONED = 1e-5
 CANCELLATION = 1e-14
 _CHUNK_CELLS = 2**17
 _SYMMETRIC_WIDTH = 12  # above it, BLAS's product of a matrix with itself is the faster
+_PANEL = 32  # vectors that are taken together, so that the earlier ones are read once for all
+_LONG_WIDTH = 200  # a cross-product of more columns may keep the user waiting
 _LITTLE = 0.3  # of a column's mean square, which is 1
 
 
@@ -141,7 +145,7 @@ class Space:
             if np.all(between.diagonal(0, -2, -1) <= whole.diagonal(0, -2, -1) / 2):
                 return totals, means, whole - between
         within = np.zeros(between.shape)
-        for rows in row_chunks(self.nobs, self.width):
+        for rows in _shown(row_chunks(self.nobs, self.width), self.width):
             centred = self.columns[..., rows] - self.levels.expand(means, rows)
             if weights is not None:
                 centred *= np.sqrt(weights[..., None, rows])
@@ -173,7 +177,7 @@ def cross_product(columns: Array, weights: Array | None) -> Array:
         return columns @ columns.mT
     total: Array | float = 0.0
     width = columns.shape[-2]
-    for rows in row_chunks(columns.shape[-1], 2 * width):
+    for rows in _shown(row_chunks(columns.shape[-1], 2 * width), width):
         part = columns[..., rows]
         if width > _SYMMETRIC_WIDTH:
             part = part * np.sqrt(weights[..., None, rows])
@@ -189,6 +193,11 @@ def row_chunks(nobs: int, width: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, nobs, step)]
 
 
+def _shown(parts: list[slice], width: int) -> Iterable[slice]:
+    """Narrow models get no bar, since resampling fits thousands of them."""
+    return progress(parts, "Fitting", len(parts)) if width > _LONG_WIDTH else parts
+
+
 def orthonormalize(vectors: Array, floors: Array) -> tuple[Array, Array]:
     """Gram-Schmidt over (..., q, n), in order: returns (basis, mix), basis = mix @ vectors.
 
@@ -197,17 +206,33 @@ def orthonormalize(vectors: Array, floors: Array) -> tuple[Array, Array]:
     count = vectors.shape[-2]
     basis = vectors.copy()
     mix = np.broadcast_to(np.eye(count), (*vectors.shape[:-1], count)).copy()
-    for index in range(count):
-        this, earlier = np.s_[..., index : index + 1, :], np.s_[..., :index, :]
-        for _ in range(2 if index else 0):  # the second pass removes the first's rounding
-            overlap = basis[this] @ basis[earlier].mT
-            basis[this] -= overlap @ basis[earlier]
-            mix[this] -= overlap @ mix[earlier]
-        length = np.sqrt(np.vecdot(basis[this], basis[this]))
-        kept = length > floors[..., index, None]
-        factor = np.divide(1, length, out=np.zeros_like(length), where=kept)[..., None]
-        basis[this] *= factor
-        mix[this] *= factor
+
+    def remove(these: slice, earlier: slice) -> None:
+        if earlier.stop > earlier.start:
+            overlap = basis[..., these, :] @ basis[..., earlier, :].mT
+            basis[..., these, :] -= overlap @ basis[..., earlier, :]
+            mix[..., these, :] -= overlap @ mix[..., earlier, :]
+
+    def lengths(values: Array, these: slice) -> Array:
+        return np.sqrt(np.vecdot(values[..., these, :], values[..., these, :]))
+
+    panels = [slice(start, min(start + _PANEL, count)) for start in range(0, count, _PANEL)]
+    for panel in _shown(panels, count):
+        start = panel.start
+        remove(panel, slice(0, start))
+        for index in range(start, panel.stop):
+            this = slice(index, index + 1)
+            remove(this, slice(start, index))
+            # A second pass removes the first's rounding. In a short remainder that rounding is
+            # large and would spread, so the earlier panels cannot wait for the panel's end.
+            short = start and np.any(lengths(basis, this) < lengths(vectors, this) / 2)
+            remove(this, slice(0 if short else start, index))
+            length = lengths(basis, this)
+            kept = length > floors[..., index, None]
+            factor = np.divide(1, length, out=np.zeros_like(length), where=kept)[..., None]
+            basis[..., this, :] *= factor
+            mix[..., this, :] *= factor
+        remove(panel, slice(0, start))
     return basis, mix
 
 
