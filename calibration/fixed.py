@@ -203,6 +203,7 @@ def cells() -> list[Cell]:
                 "power",
                 f"{x}, {y}",
                 partial(power, x, y, z),
+                10_000 if x == "skewed" else 2000,  # its flags are too near their bound for fewer
                 targets={"loss": (-1, 0.05), "flagged": FEW_FLAGS},
             )
             for x, y, z in powers

@@ -80,6 +80,11 @@ def correct(family: str, n: int, effect: float, rng: np.random.Generator) -> Out
     return {"flagged": results.diagnose()["flagged"].any()}
 
 
+def correct_but_skewed(n: int, effect: float, rng: np.random.Generator) -> Outcomes:
+    data = pc.simulate.situation("skewed", n, effect=effect, rng=rng)
+    return {"flagged": pc.ols(data.attrs["formula"], data).fit().diagnose()["flagged"].any()}
+
+
 def unreliable(family: str, n: int, rng: np.random.Generator) -> Outcomes:
     true, error, own, noise, age = rng.normal(size=(5, n))
     eta = true + age / 2
@@ -104,6 +109,17 @@ def cells() -> list[Cell]:
                 {"flagged": (0, 0.1)},
             )
             for family in ("gaussian", "binomial")
+            for n in (300, 30_000)
+            for effect in (0, 0.15, 0.5)
+        ),
+        *(
+            Cell(
+                "flags",
+                f"skewed noise, {n:,} rows, effect {effect}",
+                partial(correct_but_skewed, n, effect),
+                2000 if n < 1000 else 300,
+                {"flagged": (0, 0.1)},
+            )
             for n in (300, 30_000)
             for effect in (0, 0.15, 0.5)
         ),
