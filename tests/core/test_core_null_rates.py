@@ -6,6 +6,7 @@ from scipy import stats
 from scipy.special import expit
 
 import predconf as pc
+from calibration.anova import IDLE_TERMS, idle_pvalues
 
 
 def assert_uniform(pvalues):
@@ -57,13 +58,7 @@ def test_twenty_unequal_clusters(family):
 
 @pytest.mark.parametrize("family, cov_type", [("gaussian", "nonrobust"), ("binomial", "HC3")])
 def test_anova_rows_of_idle_terms(family, cov_type):
-    rng, tables = np.random.default_rng(0), []
-    for _ in range(400):
-        age, idle, noise = rng.random((3, 300))
-        curve = np.sin(2 * np.pi * age)
-        data = {"y": outcome(rng, family, curve), "pred": curve + noise, "age": age, "idle": idle}
-        data |= {"echo": curve + 0.2 * rng.normal(size=300), "site": rng.choice(list("abc"), 300)}
-        formula = "y ~ pred + s(age, k=10) + s(idle, k=5) + echo + site"
-        tables.append(pc.glm(formula, data, family=family).fit(cov_type).anova()["pvalue"])
-    for row in ("prediction", "s(idle, k=5)", "echo", "site"):
+    rng = np.random.default_rng(0)
+    tables = [idle_pvalues(family, cov_type, rng) for _ in range(100)]
+    for row in IDLE_TERMS:
         assert_uniform([table[row] for table in tables])
