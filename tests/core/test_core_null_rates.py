@@ -59,6 +59,6 @@ def test_twenty_unequal_clusters(family):
 @pytest.mark.parametrize("family, cov_type", [("gaussian", "nonrobust"), ("binomial", "HC3")])
 def test_anova_rows_of_idle_terms(family, cov_type):
     rng = np.random.default_rng(0)
-    tables = [idle_pvalues(family, cov_type, rng) for _ in range(100)]
+    tables = [idle_pvalues(family, cov_type, rng) for _ in range(400)]
     for row in IDLE_TERMS:
         assert_uniform([table[row] for table in tables])
