@@ -15,6 +15,7 @@ from predconf import PredconfError, PredconfWarning
 ALPHA = 0.05
 NOMINAL, AT_MOST = (0.035, 0.065), (0.0, 0.065)
 NOMINAL_IN_500 = (0.03, 0.075)
+FEW_FLAGS = (0.0, 0.10)
 _CHUNK = 50
 
 Outcomes = Mapping[str, bool | float]

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 import predconf as pc
-from calibration.cell import ALPHA, AT_MOST, NOMINAL, Cell, Outcomes
+from calibration.cell import ALPHA, AT_MOST, FEW_FLAGS, NOMINAL, Cell, Outcomes
 
 PERMUTATIONS = 199
-FEW_FLAGS = (0.0, 0.10)
 
 
 def fit(data: pd.DataFrame, formula: str | None = None, **options: object) -> pc.Results:

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 import predconf as pc
 from calibration import outcomes
-from calibration.cell import ALPHA, AT_MOST, NOMINAL, Cell, Outcomes
+from calibration.cell import ALPHA, AT_MOST, FEW_FLAGS, NOMINAL, Cell, Outcomes
 
 SHAPES = {
     "product of three": lambda a, b, c: 0.6 * a * b * c,
@@ -98,40 +98,26 @@ def unreliable(family: str, n: int, rng: np.random.Generator) -> Outcomes:
 def cells() -> list[Cell]:
     settings = [*SHAPES, "step at 65", "ten-year bands", "site codes", "four scans each"]
     targets = {"and unflagged": AT_MOST, "and no flag left": (0, 0.075)}
+    all_effects = (0, 0.15, 0.5)
+    right_models = [
+        ("gaussian", partial(correct, "gaussian"), {300: 1000, 30_000: 300}, all_effects),
+        ("binomial", partial(correct, "binomial"), {300: 1000, 30_000: 300}, all_effects),
+        ("skewed noise", correct_but_skewed, {300: 2000, 30_000: 300}, all_effects),
+        *((family, partial(correct, family), {300: 500}, (0.5,)) for family in outcomes.LEFT),
+    ]
     return [
         *(Cell("missed", x, partial(missed, x), 400, targets) for x in settings),
         *(
             Cell(
                 "flags",
-                f"{family}, {n:,} rows, effect {effect}",
-                partial(correct, family, n, effect),
-                1000 if n < 1000 else 300,
-                {"flagged": (0, 0.1)},
+                f"{name}, {n:,} rows, effect {effect}",
+                partial(simulate, n, effect),
+                runs,
+                {"flagged": FEW_FLAGS},
             )
-            for family in ("gaussian", "binomial")
-            for n in (300, 30_000)
-            for effect in (0, 0.15, 0.5)
-        ),
-        *(
-            Cell(
-                "flags",
-                f"skewed noise, {n:,} rows, effect {effect}",
-                partial(correct_but_skewed, n, effect),
-                2000 if n < 1000 else 300,
-                {"flagged": (0, 0.1)},
-            )
-            for n in (300, 30_000)
-            for effect in (0, 0.15, 0.5)
-        ),
-        *(
-            Cell(
-                "flags",
-                f"{family}, 300 rows, effect 0.5",
-                partial(correct, family, 300, 0.5),
-                500,
-                {"flagged": (0, 0.1)},
-            )
-            for family in outcomes.LEFT
+            for name, simulate, runs_by_rows, effects in right_models
+            for n, runs in runs_by_rows.items()
+            for effect in effects
         ),
         *(
             Cell(
