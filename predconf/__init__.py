@@ -4,24 +4,24 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 from predconf import _base
+from predconf._analyses.power import power
 from predconf._base import PredconfError, PredconfWarning
+from predconf._core.hypothesis import HypothesisTest
 from predconf._crossval.cross_validation import CrossValidationResults, cross_validate
-from predconf._hypothesis import HypothesisTest
 from predconf._present.document import Summary
-from predconf._questions.attribution import AttributionResults
-from predconf._questions.bias import BiasResults
-from predconf._questions.by_group import GroupResults
-from predconf._questions.calibration import CalibrationResults
-from predconf._questions.comparison import ComparisonResults
-from predconf._questions.measurement_error import MeasurementErrorResults
-from predconf._questions.permutation import PermutationResults
-from predconf._questions.power import power
-from predconf._questions.robustness import RobustnessResults
-from predconf._questions.sensitivity import SensitivityResults, sensitivity
+from predconf._results.attribution import AttributionResults
+from predconf._results.bias import BiasResults
+from predconf._results.by_group import GroupResults
+from predconf._results.calibration import CalibrationResults
 from predconf._results.compare import compare
+from predconf._results.comparison import ComparisonResults
 from predconf._results.fixed import Model, Results
+from predconf._results.measurement_error import MeasurementErrorResults
 from predconf._results.models import clogit, coxph, glm, logit, mnlogit, ols, ordinal
+from predconf._results.permutation import PermutationResults
 from predconf._results.pooling import PooledResults, pool
+from predconf._results.robustness import RobustnessResults
+from predconf._results.sensitivity import SensitivityResults, sensitivity
 from predconf._screening.results import ScreenResults
 from predconf._screening.screen import screen
 

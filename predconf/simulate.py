@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import expit
 
 from predconf._base import PredconfError, check_choice, check_count
-from predconf._parallel import generator
+from predconf._core.parallel import generator
 
 __all__ = ["FAILURES", "SITUATIONS", "classification", "failure", "regression", "situation"]
 

@@ -13,9 +13,9 @@ import predconf as pc
 from benchmarks.case import Case, Peer
 from benchmarks.cases.fitting import OUTCOMES, SPLINE, evaluate
 from benchmarks.data import cohort
+from predconf._core.parallel import resolve_seed
 from predconf._fit.grouping import Grouping
 from predconf._inference.resampling.bootstrap import Resampler
-from predconf._parallel import resolve_seed
 
 COMPONENTS = [f"pc{place}" for place in range(40)]
 MEASURED = COMPONENTS[:20]

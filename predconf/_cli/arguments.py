@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from predconf._base import VERSION, PredconfError
 from predconf._cli.file_flags import add_file_flags, whole_number
-from predconf._inference.covariance import COV_TYPES
+from predconf._inference.dependence.covariance import COV_TYPES
 from predconf._model.specification import WEIGHT_TYPES
 from predconf._outcomes.registry import KINDS
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from predconf._base import Array, PredconfError, quoted, warn
 from predconf._cli.header import fold
-from predconf._design.formula import spell
+from predconf._formula.syntax.nodes import spell
 from predconf._present.markup import printable
 
 TEXT, MERGED = pd.ArrowDtype(pa.string()), "<merged with the cell above>"

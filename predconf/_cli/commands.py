@@ -16,9 +16,9 @@ import pandas as pd
 from predconf._base import VERSION, PredconfError
 from predconf._cli.header import Wanted, fold
 from predconf._cli.reading import read_data
+from predconf._core.calls import CommandLine
 from predconf._model.specification import Specification
-from predconf._present.calls import CommandLine
-from predconf._present.report import check_destination
+from predconf._present.report.writing import check_destination
 from predconf._present.tables import row_label
 from predconf._results.fixed import Model, Results
 from predconf._results.models import ols

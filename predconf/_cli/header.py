@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from predconf._base import PredconfError, quoted
-from predconf._design.formula import mentioned
+from predconf._formula.syntax.formula import mentioned
 
 
 def fold(name: object) -> str:

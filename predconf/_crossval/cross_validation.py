@@ -10,22 +10,23 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from predconf._analyses.checks.diagnosis import STRUCTURAL, Verdicts, diagnose
 from predconf._base import Array
+from predconf._core.calls import Call
+from predconf._core.findings import Finding, found
 from predconf._crossval.estimators import describe_estimator, estimator_name, warn_if_frozen
 from predconf._crossval.learner import Learner
 from predconf._crossval.refitting import permute_refitted
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.splits import Splits
-from predconf._diagnostics.diagnosis import STRUCTURAL, Verdicts, diagnose
-from predconf._findings import Finding, found
 from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
-from predconf._present.calls import Call
-from predconf._present.document import Figure, ReportTable, Section, Summary
-from predconf._present.plots import partition_bars
-from predconf._present.words import say_all
-from predconf._questions.permutation import PermutationResults
+from predconf._present.document import Figure, Section, Summary
+from predconf._present.plots.bars import partition_bars
+from predconf._present.tables import ReportTable
+from predconf._present.text.sentences import say_all
 from predconf._results.evaluated import Evaluated
+from predconf._results.permutation import PermutationResults
 from predconf._results.summary import report_section, summarize
 from predconf._storage import Sealed
 

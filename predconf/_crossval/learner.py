@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from predconf._base import Array, PredconfError
+from predconf._core.parallel import run
 from predconf._crossval.estimators import checked_estimator, steps_of, with_inner_groups
 from predconf._crossval.scoring import FoldScoring
-from predconf._parallel import run
 
 
 class Learner:

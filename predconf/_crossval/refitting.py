@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from predconf._base import Array, PredconfError, check_choice, warn
+from predconf._core.findings import found
+from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._crossval.learner import Learner
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.shortcut import Shortcut, is_linear
-from predconf._findings import found
 from predconf._fit.grouping import Grouping
+from predconf._inference.estimates.pvalues import ALTERNATIVES
 from predconf._inference.folds import Fold
-from predconf._inference.pvalues import ALTERNATIVES
 from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, resample
 from predconf._inference.resampling.shuffling import Shuffler, crossed
 from predconf._model.options import read_grouping, read_groups
-from predconf._parallel import check_resamples, resolve_seed
-from predconf._questions.permutation import PermutationResults, check_shuffler
+from predconf._results.permutation import PermutationResults, check_shuffler
 
 # The increments of this many permutations give their null mean closely enough.
 FOR_NULL_MEAN = 200

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError, warn
+from predconf._core.calls import Call
 from predconf._fit.grouping import Grouping
 from predconf._inference.resampling.shuffling import constant_within
 from predconf._model.options import read_groups
 from predconf._model.setup import Setup
 from predconf._model.specification import Specification, is_plain
-from predconf._present.calls import Call
 
 Split = tuple[Array, Array]
 _FEWEST_FOR_A_NAME = 10  # a smaller fold may be one person, whose label is not to be stored

@@ -1,1 +1,1 @@
-"""Formula and data frame to checked arrays. The only importer of formulaic."""
+"""A formula and a table become checked arrays."""

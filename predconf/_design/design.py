@@ -17,17 +17,17 @@ import pandas as pd
 
 from predconf._base import Array, PredconfError, check_choice, quoted
 from predconf._design import recipe, roles
-from predconf._design.cleaning import as_numbers, clean
-from predconf._design.evaluation import Evaluation, Scope
-from predconf._design.formula import Term
-from predconf._design.levels import level_codes
 from predconf._design.matrix import Matrix, build_matrix
 from predconf._design.new_rows import NewColumns, carry
 from predconf._design.rows import counts, gaps_by_cause, select_rows, some_rows
 from predconf._design.table import Table
-from predconf._design.values import Factor, Numeric, RandomIntercept, Smooth, Strata, Value
 from predconf._design.variables import Variables, parse_for
-from predconf._design.vectors import Column, gaps_of, spread, take, without_gaps
+from predconf._formula.rlang.cleaning import as_numbers, clean
+from predconf._formula.rlang.levels import level_codes
+from predconf._formula.rlang.values import Factor, Numeric, RandomIntercept, Smooth, Strata, Value
+from predconf._formula.rlang.vectors import Column, gaps_of, spread, take, without_gaps
+from predconf._formula.syntax.formula import Term
+from predconf._formula.terms.expression import Expression, Scope
 
 
 class Design:
@@ -100,8 +100,8 @@ class Design:
             self._roots, self._columns.__getitem__, self._context, self.table.nrows, self._saved
         )
 
-    def _evaluate(self, source: str, rows: Array | None) -> Evaluation:
-        return Evaluation(
+    def _evaluate(self, source: str, rows: Array | None) -> Expression:
+        return Expression(
             self.formula.trees[source], self.formula.label((source,)), self._scope, rows
         )
 
@@ -126,13 +126,13 @@ class Design:
         for source in dict.fromkeys(x for term in self.formula.terms for x in term):
             self._refuse_identifier(source)
 
-    def _select_rows(self, evaluations: Mapping[str, Evaluation], missing: str) -> None:
+    def _select_rows(self, evaluations: Mapping[str, Expression], missing: str) -> None:
         start = np.ones(self.table.nrows, bool) if self._keep is None else self._keep
         causes = gaps_by_cause(evaluations, self._names, self._columns)
         self.used, self.dropped = select_rows(causes, self._extras, missing, start)
         self.nobs = int(self.used.sum())
 
-    def _make_terms(self, evaluations: Mapping[str, Evaluation]) -> None:
+    def _make_terms(self, evaluations: Mapping[str, Expression]) -> None:
         numbers = {x: v.values for x, v in self._columns.items() if isinstance(v, Column)}
         for name, values in (*numbers.items(), *self._extras.items()):
             if (infinite := np.isinf(values)).any() and infinite[self.used].any():
@@ -149,7 +149,7 @@ class Design:
         )
         self.strata = roles.all_strata(right)
 
-    def _term(self, evaluation: Evaluation) -> Value:
+    def _term(self, evaluation: Expression) -> Value:
         wrong = evaluation.gaps[self.used] if evaluation.gaps.any() else np.zeros(0, bool)
         if not wrong.any():
             value = evaluation.term(self.used)

@@ -10,9 +10,16 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from predconf._base import Array
-from predconf._design.formula import ParsedFormula, Term
-from predconf._design.limits import check_size
-from predconf._design.values import Factor, Numeric, RandomIntercept, Smooth, Value, row_products
+from predconf._core.limits import check_size
+from predconf._formula.rlang.values import (
+    Factor,
+    Numeric,
+    RandomIntercept,
+    Smooth,
+    Value,
+    row_products,
+)
+from predconf._formula.syntax.formula import ParsedFormula, Term
 
 # Beside a fixed factor, a random intercept with more levels than this is the one absorbed.
 _DENSE_RANDOM_LEVELS = 50

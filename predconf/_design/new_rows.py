@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import PredconfError
-from predconf._design.cleaning import as_numbers, clean
-from predconf._design.evaluation import Evaluation, Fitted, Scope, Waiting
-from predconf._design.nodes import Node
 from predconf._design.table import Table
-from predconf._design.values import Factor
-from predconf._design.vectors import Column, Rows, from_series, labels_of, same
+from predconf._formula.rlang.cleaning import as_numbers, clean
+from predconf._formula.rlang.values import Factor
+from predconf._formula.rlang.vectors import Column, Rows, from_series, labels_of, same
+from predconf._formula.syntax.nodes import Node
+from predconf._formula.terms.expression import Expression, Fitted, Scope, Waiting
 
 
 class NewColumns(dict[str, Rows]):
@@ -44,19 +44,19 @@ def _read_like(values: pd.Series, fitted: Rows, name: str) -> Rows:
     return Column(numbers, fitted.logical)
 
 
-def carry(tree: Node, label: str, fitted: Fitted, old: Scope, new: Scope) -> Evaluation:
+def carry(tree: Node, label: str, fitted: Fitted, old: Scope, new: Scope) -> Expression:
     """Code from outside may look at all its rows, and would then be fitted again unseen.
 
     It works row by row if old and new rows together give what each gives alone.
     """
-    evaluation = Evaluation(tree, label, new, fitted=fitted)
+    evaluation = Expression(tree, label, new, fitted=fitted)
     if not evaluation.unproven:
         return evaluation
     old = replace(old, saved={})
     both = replace(
         new, column=lambda x: _join(new.column(x), old.column(x)), nrows=new.nrows + old.nrows
     )
-    before, together = (Evaluation(tree, label, scope, fitted=fitted) for scope in (old, both))
+    before, together = (Expression(tree, label, scope, fitted=fitted) for scope in (old, both))
     parts = zip(*(_columns_in(x.result) for x in (evaluation, before, together)), strict=True)
     if not all(same(_join(first, second), whole) for first, second, whole in parts):
         raise PredconfError(

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predconf._design.evaluation import Fitted, Unsaved
-from predconf._design.names import prefixes, uses_in
-from predconf._design.nodes import Integer, Node
 from predconf._design.table import Table, is_default
-from predconf._design.values import Factor
-from predconf._design.vectors import Column, Rows, to_series
+from predconf._formula.rlang.values import Factor
+from predconf._formula.rlang.vectors import Column, Rows, to_series
+from predconf._formula.syntax.names import prefixes, uses_in
+from predconf._formula.syntax.nodes import Integer, Node
+from predconf._formula.terms.expression import Fitted, Unsaved
 
 VERSION = 1
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from predconf._base import Array, PredconfError
-from predconf._design.factors import crossed
-from predconf._design.formula import ParsedFormula, Term, spell
-from predconf._design.limits import MAX_LEVEL_SHARE
+from predconf._core.limits import MAX_LEVEL_SHARE
 from predconf._design.rows import counts
-from predconf._design.values import (
+from predconf._formula.rlang.factors import crossed
+from predconf._formula.rlang.values import (
     Factor,
     Numeric,
     Offset,
@@ -18,6 +17,8 @@ from predconf._design.values import (
     Survival,
     Value,
 )
+from predconf._formula.syntax.formula import ParsedFormula, Term
+from predconf._formula.syntax.nodes import spell
 
 
 def sort_terms(

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError
-from predconf._design.evaluation import Evaluation
-from predconf._design.vectors import Rows, gaps_of
+from predconf._formula.rlang.vectors import Rows, gaps_of
+from predconf._formula.terms.expression import Expression
 
 
 def gaps_by_cause(
-    evaluations: Mapping[str, Evaluation],
+    evaluations: Mapping[str, Expression],
     names: Mapping[str, Sequence[str]],
     columns: Mapping[str, Rows],
 ) -> dict[str, Array]:

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError, nearest, quoted
-from predconf._design.cleaning import as_numbers, clean
-from predconf._design.levels import level_codes
-from predconf._design.limits import MAX_ROWS
+from predconf._core.limits import MAX_ROWS
+from predconf._formula.rlang.cleaning import as_numbers, clean
+from predconf._formula.rlang.levels import level_codes
 
 __all__ = ["Table", "as_numbers", "clean", "level_codes"]
 

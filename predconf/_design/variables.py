@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import PredconfError, nearest
-from predconf._design import transforms
-from predconf._design.cleaning import clean, holds_whole_numbers, looks_like_dates
-from predconf._design.evaluation import Unsaved
-from predconf._design.formula import ParsedFormula, parse, spell
-from predconf._design.names import Root, Use, prefixes, uses_in
 from predconf._design.table import Table
-from predconf._design.values import Factor
-from predconf._design.vectors import Column, Rows, from_series
+from predconf._formula.rlang.cleaning import clean, holds_whole_numbers, looks_like_dates
+from predconf._formula.rlang.values import Factor
+from predconf._formula.rlang.vectors import Column, Rows, from_series
+from predconf._formula.syntax.formula import ParsedFormula, parse
+from predconf._formula.syntax.names import Root, Use, prefixes, uses_in
+from predconf._formula.syntax.nodes import spell
+from predconf._formula.terms import transforms
+from predconf._formula.terms.expression import Unsaved
 
 
 def parse_for(text: str, table: Table, supplied: Mapping[str, Any]) -> ParsedFormula:

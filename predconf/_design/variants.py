@@ -10,8 +10,9 @@ import numpy as np
 
 from predconf._base import Array
 from predconf._design.design import Design
-from predconf._design.formula import Term, spell
-from predconf._design.values import Factor, Numeric, Smooth, Survival
+from predconf._formula.rlang.values import Factor, Numeric, Smooth, Survival
+from predconf._formula.syntax.formula import Term
+from predconf._formula.syntax.nodes import spell
 
 _FEWEST_FOR_A_CURVE = 5
 

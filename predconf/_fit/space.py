@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from predconf._base import Array
+from predconf._core.parallel import progress
 from predconf._fit.grouping import Grouping
-from predconf._parallel import progress
 
 # A column is aliased when what is left of it is this small beside its spread,
 _RANK_TOLERANCE = 1e-9

@@ -9,13 +9,13 @@ import numpy as np
 from scipy import special
 
 from predconf._base import Array, PredconfError, check_choice
+from predconf._core.hypothesis import HypothesisTest
 from predconf._fit.baseline import Baseline
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import DRIFT
 from predconf._fit.stacked import StackedSpace, stack
-from predconf._hypothesis import HypothesisTest
-from predconf._inference.covariance import Covariance
-from predconf._inference.pvalues import ALTERNATIVES, t_pvalue
+from predconf._inference.dependence.covariance import Covariance
+from predconf._inference.estimates.pvalues import ALTERNATIVES, t_pvalue
 
 KINDS = ("t", "F", "lr", "wald", "score")
 _NAMES = {"t": "t", "F": "F", "lr": "likelihood-ratio", "wald": "Wald", "score": "score"}

@@ -10,7 +10,7 @@ from scipy import special
 
 from predconf._base import Array
 from predconf._fit.baseline import Baseline, Residuals
-from predconf._inference.pvalues import t_pvalue
+from predconf._inference.estimates.pvalues import t_pvalue
 from predconf._inference.resampling.engine import Batch, each_batch, extremity, tally
 from predconf._inference.resampling.residuals import ResidualPermutation, Studentizer
 from predconf._inference.tfce import Clusters

@@ -11,19 +11,18 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from predconf._base import PredconfError, warn
+from predconf._base import PredconfError
+from predconf._core.calls import Call
+from predconf._core.facts import ModelFacts
+from predconf._core.findings import Finding
+from predconf._core.hypothesis import HypothesisTest
 from predconf._design.variants import on_rows
-from predconf._findings import Finding
-from predconf._hypothesis import HypothesisTest
 from predconf._inference.out_of_fold import mean_pvalue
 from predconf._model.doubts import doubts_about
 from predconf._model.evaluation import Evaluation
 from predconf._model.options import FitOptions
 from predconf._model.remarks import remarks_on
 from predconf._model.setup import Setup
-from predconf._present.calls import Call
-from predconf._present.facts import ModelFacts
-from predconf._present.words import say
 
 _MAX_REPEATS = 1_000
 
@@ -119,10 +118,6 @@ class Analysis:
     def doubts(self) -> list[Finding]:
         every = (doubt for x in reversed(self.evaluations) for doubt in doubts_about(x))
         return list({doubt.code: doubt for doubt in every}.values())
-
-    def warn(self, prefix: str = "") -> None:
-        for doubt in self.doubts:
-            warn(prefix + say(doubt, self.call))
 
     @cached_property
     def facts(self) -> ModelFacts:

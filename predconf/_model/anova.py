@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from predconf._design.formula import Term
-from predconf._hypothesis import HypothesisTest
+from predconf._core.hypothesis import HypothesisTest
+from predconf._formula.syntax.formula import Term
 from predconf._inference.nested import Nested, chi2_test, f_test, no_test
 from predconf._model.evaluation import Evaluation
 

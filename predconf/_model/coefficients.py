@@ -10,8 +10,8 @@ import pandas as pd
 from predconf._base import Array
 from predconf._fit.baseline import batches
 from predconf._fit.irls import DRIFT, Fit
-from predconf._inference.covariance import Covariance
-from predconf._inference.pvalues import t_critical, t_pvalue
+from predconf._inference.dependence.covariance import Covariance
+from predconf._inference.estimates.pvalues import t_critical, t_pvalue
 from predconf._model.setup import Setup
 
 INTERCEPT = "Intercept"

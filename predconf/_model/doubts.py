@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from predconf._base import Array
-from predconf._findings import Finding, found
+from predconf._core.findings import Finding, found
 from predconf._fit.grouping import Grouping
 from predconf._model.evaluation import Evaluation
 

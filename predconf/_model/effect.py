@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array
-from predconf._inference.pvalues import t_critical
+from predconf._inference.estimates.pvalues import t_critical
 from predconf._model.evaluation import Evaluation
 
 _ROWS, _COLUMNS = ["per_sd", "per_unit"], ["estimate", "low", "high"]

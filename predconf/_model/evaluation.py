@@ -9,11 +9,11 @@ import numpy as np
 from scipy import special
 
 from predconf._base import Array, PredconfError
-from predconf._design.values import Numeric
+from predconf._core.hypothesis import HypothesisTest
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
-from predconf._hypothesis import HypothesisTest
-from predconf._inference.covariance import Covariance
+from predconf._formula.rlang.values import Numeric
+from predconf._inference.dependence.covariance import Covariance
 from predconf._inference.nested import Nested, no_test
 from predconf._inference.out_of_fold import FoldTest, centre_in_folds
 from predconf._inference.partition import full_deviance, signed_root, split_deviance

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from predconf._design.limits import check_size
+from predconf._core.limits import check_size
 from predconf._model.evaluation import Evaluation
 
 

@@ -12,11 +12,11 @@ from predconf._design.design import Design
 from predconf._design.table import clean, level_codes
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
-from predconf._inference.covariance import COV_TYPES, Covariance, Sandwich
+from predconf._inference.dependence.covariance import COV_TYPES, Covariance, Sandwich
+from predconf._inference.dependence.score_covariance import ScoreSandwich, Survey, SurveyCovariance
 from predconf._inference.out_of_fold import WIDENING
 from predconf._inference.resampling.bootstrap import Resampler
 from predconf._inference.resampling.shuffling import constant_within, crossed
-from predconf._inference.score_covariance import ScoreSandwich, Survey, SurveyCovariance
 from predconf._model.setup import Setup
 from predconf._outcomes.base import Outcome
 from predconf._storage import Storable

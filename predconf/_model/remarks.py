@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array
+from predconf._core.findings import Finding, found
 from predconf._design.design import Design
-from predconf._design.formula import spell
-from predconf._design.values import Factor, Numeric
-from predconf._findings import Finding, found
+from predconf._formula.rlang.values import Factor, Numeric
+from predconf._formula.syntax.nodes import spell
 from predconf._model.setup import Setup
 from predconf._model.terms import confound_dfs
 

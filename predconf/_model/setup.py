@@ -12,16 +12,16 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from predconf._base import Array, PredconfError, quoted
+from predconf._core.limits import check_size
 from predconf._design.design import Design
-from predconf._design.formula import Term
-from predconf._design.limits import check_size
 from predconf._design.matrix import Matrix
-from predconf._design.values import RandomIntercept
 from predconf._fit.baseline import Adjuster, Baseline
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._fit.space import Space, build_space
 from predconf._fit.stacked import StackedSpace
+from predconf._formula.rlang.values import RandomIntercept
+from predconf._formula.syntax.formula import Term
 from predconf._inference.resampling.shuffling import constant_within
 from predconf._outcomes.base import Family
 from predconf._outcomes.registry import read_outcome

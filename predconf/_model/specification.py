@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from predconf._base import Array, PredconfError, check_choice
+from predconf._core.calls import Call
 from predconf._design.design import Design
-from predconf._design.formula import is_on_right, parse
 from predconf._design.table import Table, as_numbers
+from predconf._formula.syntax.formula import is_on_right, parse
 from predconf._model.setup import Setup
 from predconf._outcomes.base import Family
 from predconf._outcomes.registry import choose_family
-from predconf._present.calls import Call
 
 PRED = "pred"
 WEIGHT_TYPES = ("precision", "frequency", "sampling")

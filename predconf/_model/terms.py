@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from predconf._design.design import Design
-from predconf._design.formula import Term
-from predconf._design.values import Factor, Numeric, RandomIntercept, Smooth
+from predconf._formula.rlang.values import Factor, Numeric, RandomIntercept, Smooth
+from predconf._formula.syntax.formula import Term
 from predconf._model.evaluation import Evaluation
 from predconf._model.setup import Setup
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError
-from predconf._design.formula import Term
-from predconf._design.values import RandomIntercept, Smooth
+from predconf._formula.rlang.values import RandomIntercept, Smooth
+from predconf._formula.syntax.formula import Term
 from predconf._model.evaluation import Evaluation
 from predconf._model.model_matrix import model_matrix
 from predconf._outcomes.glm import GeneralizedLinear

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError
+from predconf._core.findings import Finding
 from predconf._design.design import Design
-from predconf._findings import Finding
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._fit.likelihood import Information, Likelihood

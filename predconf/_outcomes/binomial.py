@@ -10,13 +10,13 @@ import numpy as np
 from scipy import special
 
 from predconf._base import Array, PredconfError
+from predconf._core.findings import Finding, found
 from predconf._design.design import Design
-from predconf._design.formula import spell
-from predconf._design.values import Factor, Numeric, RandomIntercept
 from predconf._design.variants import source_of, with_confounds
-from predconf._findings import Finding, found
 from predconf._fit.irls import Fit
 from predconf._fit.likelihood import Information
+from predconf._formula.rlang.values import Factor, Numeric, RandomIntercept
+from predconf._formula.syntax.nodes import spell
 from predconf._outcomes import reading
 from predconf._outcomes.base import Family
 from predconf._outcomes.counts import excess_variance

@@ -11,8 +11,8 @@ import pandas as pd
 from scipy import special
 
 from predconf._base import Array, PredconfError, quoted
+from predconf._core.findings import Finding, found
 from predconf._design.design import Design
-from predconf._findings import Finding, found
 from predconf._fit.baseline import batches
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit

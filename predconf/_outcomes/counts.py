@@ -10,8 +10,8 @@ import numpy as np
 from scipy import special
 
 from predconf._base import Array
+from predconf._core.findings import Finding, found
 from predconf._design.design import Design
-from predconf._findings import Finding, found
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._fit.likelihood import Information, Slopes

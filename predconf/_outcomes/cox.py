@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError
+from predconf._core.findings import Finding, found
 from predconf._design.design import Design
-from predconf._design.values import Survival
-from predconf._findings import Finding, found
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._fit.likelihood import TINY, CoupledInformation, Information, Slopes
 from predconf._fit.space import cross_product
+from predconf._formula.rlang.values import Survival
 from predconf._inference.concordance import ordered_pairs
 from predconf._outcomes import reading
 from predconf._outcomes.base import Family, LikelihoodShares

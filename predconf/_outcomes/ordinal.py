@@ -13,11 +13,11 @@ from scipy import special
 
 from predconf._base import Array, PredconfError, quoted
 from predconf._design.design import Design
-from predconf._design.values import Factor
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._fit.likelihood import TINY, CoupledInformation, Information, Slopes
 from predconf._fit.space import cross_product
+from predconf._formula.rlang.values import Factor
 from predconf._outcomes import reading
 from predconf._outcomes.base import Family, Outcome, OwnCoefficients
 from predconf._outcomes.links import LINKS

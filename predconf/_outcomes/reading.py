@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError, quoted
+from predconf._core.findings import Finding, found
+from predconf._core.limits import MAX_CLASSES
 from predconf._design.design import Design
-from predconf._design.limits import MAX_CLASSES
 from predconf._design.table import as_numbers
-from predconf._design.values import Factor, Numeric, Survival, as_factor
-from predconf._findings import Finding, found
+from predconf._formula.rlang.values import Factor, Numeric, Survival, as_factor
 
 
 def left_side(design: Design) -> Any:

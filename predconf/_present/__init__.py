@@ -1,1 +1,1 @@
-"""Text, HTML, plots and reports. Takes tables and computes no statistic."""
+"""Words, tables, plots and reports. They show numbers that were computed below."""

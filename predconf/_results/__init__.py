@@ -1,1 +1,1 @@
-"""The model constructors, and the results of one prediction."""
+"""The public objects: the constructors, the results, and what their questions return."""

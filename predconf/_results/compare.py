@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from predconf._base import Array, PredconfError, check_level
+from predconf._core.calls import Call
+from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._design.columns import read_columns
 from predconf._design.table import Table
 from predconf._model.analysis import Analysis
 from predconf._model.options import FitOptions
 from predconf._model.setup import Setup
 from predconf._model.specification import PRED, Specification, with_pred
-from predconf._parallel import check_resamples, resolve_seed
-from predconf._present.calls import Call
-from predconf._questions.bootstrap import check_draws
-from predconf._questions.comparison import ComparisonResults, compare_analyses
+from predconf._present.text.sentences import warn_of
+from predconf._results.bootstrap import check_draws
+from predconf._results.comparison import ComparisonResults, compare_analyses
 from predconf._results.evaluated import Evaluated
 
 _MAX_MODELS = 50
@@ -159,7 +160,7 @@ def _fit_each(
         if first:
             setup.share_confound_model(first)
         analyses[name] = Analysis.of(setup, FitOptions.read(setup, **fit), specification.call)
-        analyses[name].warn(f"With {name!r} as pred: ")
+        warn_of(analyses[name].doubts, specification.call, f"With {name!r} as pred: ")
         first = first or setup
     return analyses
 

@@ -8,25 +8,25 @@ from typing import Any
 
 import pandas as pd
 
-from predconf._diagnostics.diagnosis import Verdicts, diagnose
-from predconf._figures.catalogue import figure_of
-from predconf._hypothesis import HypothesisTest
+from predconf._analyses.checks.diagnosis import Verdicts, diagnose
+from predconf._analyses.measures.raw import raw_performance
+from predconf._core.hypothesis import HypothesisTest
 from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
 from predconf._model.anova import anova_table
 from predconf._model.effect import link_effect, natural
 from predconf._model.evaluation import MODELS
 from predconf._model.terms import term_table
-from predconf._performance.raw import raw_performance
-from predconf._present.presentable import Presentable
-from predconf._present.words import checks_table
-from predconf._questions.attribution import AttributionResults, attribute
-from predconf._questions.bias import BiasResults, bias_test
-from predconf._questions.bootstrap import bootstrap_partition, measure_models
-from predconf._questions.by_group import GroupResults, by_group
-from predconf._questions.calibration import CalibrationResults, calibrate
-from predconf._questions.measurement_error import MeasurementErrorResults, measurement_error
-from predconf._questions.robustness import RobustnessResults, robustness
+from predconf._present.figures.catalogue import figure_of
+from predconf._present.text.sentences import checks_table
+from predconf._results.attribution import AttributionResults, attribute
+from predconf._results.bias import BiasResults, bias_test
+from predconf._results.bootstrap import bootstrap_partition, measure_models
+from predconf._results.by_group import GroupResults, by_group
+from predconf._results.calibration import CalibrationResults, calibrate
+from predconf._results.measurement_error import MeasurementErrorResults, measurement_error
+from predconf._results.presentable import Presentable
+from predconf._results.robustness import RobustnessResults, robustness
 
 
 class Evaluated(Presentable):

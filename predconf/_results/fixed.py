@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import check_level
+from predconf._core.calls import Call
 from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
 from predconf._model.options import FitOptions
@@ -15,10 +16,10 @@ from predconf._model.prediction import predict
 from predconf._model.setup import Setup
 from predconf._model.to_pygam import to_pygam
 from predconf._model.to_statsmodels import to_statsmodels
-from predconf._present.calls import Call
 from predconf._present.document import Section, Summary
-from predconf._questions.permutation import PermutationResults, permute_fixed
+from predconf._present.text.sentences import warn_of
 from predconf._results.evaluated import Evaluated
+from predconf._results.permutation import PermutationResults, permute_fixed
 from predconf._results.summary import headline_row, report_section, summarize
 from predconf._storage import Storable
 
@@ -61,7 +62,7 @@ class Model(Storable, kind="model"):
             "expect": expect,
         }
         results = Results(self, FitOptions.read(self._setup, **given), self._call.given(**given))
-        results._analysis.warn()
+        warn_of(results._analysis.doubts, results._analysis.call)
         return results
 
     def _record(self) -> dict[str, Any]:

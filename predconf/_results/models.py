@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from predconf._core.calls import Call
 from predconf._model.specification import Specification
-from predconf._present.calls import Call
 from predconf._results.fixed import Model
 
 

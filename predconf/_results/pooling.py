@@ -9,22 +9,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from predconf._analyses.checks.diagnosis import Verdicts
 from predconf._base import PredconfError, quoted
-from predconf._diagnostics.diagnosis import Verdicts
-from predconf._hypothesis import HypothesisTest
+from predconf._core.facts import ModelFacts
+from predconf._core.hypothesis import HypothesisTest
+from predconf._inference.estimates.pvalues import t_critical, t_pvalue
+from predconf._inference.estimates.rubin import pool_block, pool_scalars
 from predconf._inference.nested import f_test, no_test
 from predconf._inference.partition import PARTS
-from predconf._inference.pooling import pool_block, pool_scalars
-from predconf._inference.pvalues import t_critical, t_pvalue
 from predconf._model.effect import effect_table, natural, term_sd
 from predconf._model.evaluation import Evaluation
-from predconf._present import wording
-from predconf._present.document import Figure, ReportTable, Section, Summary
-from predconf._present.facts import ModelFacts
-from predconf._present.plots import partition_bars
-from predconf._present.presentable import Presentable
-from predconf._present.words import flags_of
+from predconf._present.document import Figure, Section, Summary
+from predconf._present.plots.bars import partition_bars
+from predconf._present.tables import ReportTable
+from predconf._present.text import phrases
+from predconf._present.text.sentences import flags_of
 from predconf._results.fixed import Results
+from predconf._results.presentable import Presentable
 from predconf._results.summary import effect_name, headline_row
 from predconf._storage import Deferred
 
@@ -187,21 +188,21 @@ class PooledResults(Presentable, kind="pooled"):
             f"Over {count} imputations the increment runs from {deltas.min():.4f} to "
             f"{deltas.max():.4f}. The fraction of missing information is {self.fmi:.2f}."
         )
-        effect = wording.effect_sentence(self._effect, self._effect_name, facts)
-        notes = wording.closing_notes(facts)
+        effect = phrases.effect_sentence(self._effect, self._effect_name, facts)
+        notes = phrases.closing_notes(facts)
         if count < min(100 * self.fmi, 100):
             notes.insert(
                 0,
                 f"With so much missing, {100 * self.fmi:.0f} imputations would give a steadier p.",
             )
         return Summary(
-            f"Pooled {wording.model_name(facts)}: {facts.formula}",
-            f"{wording.partition_sentence(facts, self.partition)} "
-            f"({wording.state_test(self._test)}).",
+            f"Pooled {phrases.model_name(facts)}: {facts.formula}",
+            f"{phrases.partition_sentence(facts, self.partition)} "
+            f"({phrases.state_test(self._test)}).",
             [
-                wording.partition_table(facts, {facts.symbol: self.partition}),
+                phrases.partition_table(facts, {facts.symbol: self.partition}),
                 f"{effect} {spread}".strip(),
-                wording.rows_sentence(facts),
+                phrases.rows_sentence(facts),
             ],
             flags_of(self._verdicts.value, facts),
             notes,
@@ -215,7 +216,7 @@ class PooledResults(Presentable, kind="pooled"):
 
     def _section(self) -> Section:
         methods = (
-            f"{wording.model_methods(self._facts)} It was averaged over {len(self._each)} "
+            f"{phrases.model_methods(self._facts)} It was averaged over {len(self._each)} "
             f"imputations, and the prediction was tested by a {self._test.method}, following "
             "Rubin's rules with small-sample degrees of freedom."
         )

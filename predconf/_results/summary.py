@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from predconf._analyses.checks.diagnosis import FLAGGED_DOUBTS
+from predconf._analyses.measures.remarks import remarks_on_prediction
 from predconf._base import PredconfError
-from predconf._diagnostics.diagnosis import FLAGGED_DOUBTS
-from predconf._figures.catalogue import report_figures
-from predconf._findings import found
-from predconf._hypothesis import HypothesisTest
+from predconf._core.findings import found
+from predconf._core.hypothesis import HypothesisTest
 from predconf._model.analysis import Analysis
-from predconf._performance.remarks import remarks_on_prediction
-from predconf._present import wording, words
-from predconf._present.document import ReportTable, Section, Summary
-from predconf._present.lead import lead_table
-from predconf._questions.bootstrap import bootstrap_partition, measure_models
-from predconf._questions.robustness import robustness_sentence, robustness_values
+from predconf._present.document import Section, Summary
+from predconf._present.figures.catalogue import report_figures
+from predconf._present.tables import ReportTable
+from predconf._present.text import phrases, sentences
+from predconf._present.text.lead import lead_table
+from predconf._results.bootstrap import bootstrap_partition, measure_models
 from predconf._results.evaluated import Evaluated
+from predconf._results.robustness import robustness_sentence, robustness_values
 
 _COVARIANCES = {
     "nonrobust": "",
@@ -89,36 +90,36 @@ def _notes(results: Evaluated) -> list[str]:
     )
     with suppress(PredconfError, np.linalg.LinAlgError):
         findings += remarks_on_prediction(analysis.first)
-    unchecked = words.unchecked_notes(results._verdicts, facts)
-    return [*words.say_all(findings, facts), *unchecked, *wording.closing_notes(facts)]
+    unchecked = sentences.unchecked_notes(results._verdicts, facts)
+    return [*sentences.say_all(findings, facts), *unchecked, *phrases.closing_notes(facts)]
 
 
 def effect_name(analysis: Analysis) -> str:
     outcome = analysis.first.outcome
-    return wording.capitalized(outcome.ratio_name or f"change in {outcome.scale_name}") + " per SD"
+    return phrases.capitalized(outcome.ratio_name or f"change in {outcome.scale_name}") + " per SD"
 
 
 def summarize(results: Evaluated, title: str = "") -> Summary:
     analysis = results._analysis
     facts, test, partition = analysis.facts, analysis.test(), results.partition
-    symbol, direction = facts.symbol, wording.state_direction(analysis.direction, facts)
+    symbol, direction = facts.symbol, phrases.state_direction(analysis.direction, facts)
     sizes = f"Partial {symbol} = {results.partial_r2:.4f} (Δ{symbol} over what the confounds leave)"
     if not np.isnan(results.partial_corr):
         sizes += f"; partial correlation = {results.partial_corr:+.3f}"
-    effect = wording.effect_sentence(results.effect, effect_name(analysis), facts)
+    effect = phrases.effect_sentence(results.effect, effect_name(analysis), facts)
     body: list[ReportTable | str] = [
-        wording.partition_table(facts, {symbol: partition, "adjusted": results.adjusted_partition}),
-        f"{effect} {sizes}.{wording.performance_sentence(results.performance)}".strip(),
+        phrases.partition_table(facts, {symbol: partition, "adjusted": results.adjusted_partition}),
+        f"{effect} {sizes}.{phrases.performance_sentence(results.performance)}".strip(),
         _tests_table(analysis),
     ]
     if test.pvalue <= 0.05 and results.partial_r2 < 1 - 1e-9:
         body.append(robustness_sentence(*robustness_values(analysis)))
     terms = ReportTable("Terms", results.terms, {"df": ".4g"}, most_rows=_MOST_TERMS)
     return Summary(
-        f"{title or wording.capitalized(wording.model_name(facts))}: {facts.formula}",
-        f"{wording.partition_sentence(facts, partition)} ({direction}{wording.state_test(test)}).",
-        [*body, wording.rows_sentence(facts), terms],
-        words.flags_of(results._verdicts, facts),
+        f"{title or phrases.capitalized(phrases.model_name(facts))}: {facts.formula}",
+        f"{phrases.partition_sentence(facts, partition)} ({direction}{phrases.state_test(test)}).",
+        [*body, phrases.rows_sentence(facts), terms],
+        sentences.flags_of(results._verdicts, facts),
         _notes(results),
     )
 
@@ -146,26 +147,26 @@ def report_section(results: Evaluated, origin: str = "") -> Section:
     analysis, verdicts = results._analysis, results._verdicts
     facts, test, label = analysis.facts, analysis.test(), analysis.first.covariance.label
     parts, measures, drawn = _intervals(results)
-    flagged = wording.listing([name for name, verdict in verdicts.items() if verdict.flagged])
+    flagged = phrases.listing([name for name, verdict in verdicts.items() if verdict.flagged])
     covariance = (
         "" if facts.folds is not None else _COVARIANCES.get(label, f" Its covariance was {label}.")
     )
     methods = (
-        f"{origin}{wording.model_methods(facts)} {wording.test_methods(test, facts)}{covariance} "
+        f"{origin}{phrases.model_methods(facts)} {phrases.test_methods(test, facts)}{covariance} "
         f"Checks of its assumptions flagged {flagged or 'nothing'}."
     )
     if drawn:
         methods += f" {(measures if 'bootstrap' in results._follow_ups else parts).methods}"
     permutation: Any = results._follow_ups.get("permutation")
-    tests = {test.method: wording.state_test(test)}
+    tests = {test.method: phrases.state_test(test)}
     if permutation:
-        tests[f"permutation test ({permutation.n_resamples:,} draws)"] = wording.state_p(
+        tests[f"permutation test ({permutation.n_resamples:,} draws)"] = phrases.state_p(
             permutation
         )
     effect = (effect_name(analysis), results.effect)
     intervals = (parts.table, parts.level) if parts else None
     lead = lead_table(facts, results.partition, intervals, effect, measures.table, tests)
-    checks = ReportTable("Checks", words.explained_checks(verdicts, facts))
+    checks = ReportTable("Checks", sentences.explained_checks(verdicts, facts))
     figures = report_figures(analysis, measures.settings.get("horizon"))
     tables = [checks] * bool(len(checks.frame))
     return Section(

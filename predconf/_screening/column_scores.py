@@ -19,7 +19,7 @@ from predconf._inference.screening import can_batch, permute_batch, score_batch
 from predconf._model.options import FitOptions
 from predconf._model.setup import Setup
 from predconf._model.specification import block_for, is_plain
-from predconf._screening.sheet import LEAK, SEPARATION, Request, Sheet
+from predconf._screening.sheet import LEAK, SEPARATION, Sheet, Testing
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Screening:
     options: FitOptions
     columns: Columns
     rows: Array  # of the data, that the setup uses
-    request: Request
+    testing: Testing
     permutation: ResidualPermutation | None
 
     def score(self, part: slice) -> Sheet:
@@ -37,13 +37,13 @@ class Screening:
         sheet = Sheet([self.columns.unreadable.get(x, "") for x in range(part.start, part.stop)])
         sheet.notes[np.isinf(values).any(axis=1)] = "has infinite values"
         residuals: list[tuple[Array, Array]] = []
-        for places, seen in self.request.by_missing_rows(np.isnan(values), sheet.notes):
+        for places, seen in self.testing.by_missing_rows(np.isnan(values), sheet.notes):
             try:
                 residuals += self._score_alike(values, places, seen, sheet)
             except PredconfError as error:
                 sheet.notes[places] = str(error) if seen.any() else "has no values"
         if self.options.folds is None:
-            sheet.numbers[:, -1] = self.request.one_sided(sheet.numbers[:, -1], sheet.numbers[:, 2])
+            sheet.numbers[:, -1] = self.testing.one_sided(sheet.numbers[:, -1], sheet.numbers[:, 2])
         if self.permutation and residuals:
             self._permute(self.permutation, residuals, sheet)
         return sheet
@@ -58,12 +58,12 @@ class Screening:
         usable = np.flatnonzero(sheet.tested[places] & stacked.any(axis=(1, 2)))
         usable = usable[np.argsort(places[usable])]
         if len(usable):
-            sheet.permuted[places[usable]], request = True, self.request
+            sheet.permuted[places[usable]], testing = True, self.testing
             values = stacked if np.array_equal(usable, np.arange(len(stacked))) else stacked[usable]
             values = values if self.setup.outcome.sign > 0 else -values
-            clusters = request.clusters and request.clusters.among(sheet.permuted)
+            clusters = testing.clusters and testing.clusters.among(sheet.permuted)
             sheet.tally = permute_batch(
-                permutation, values, request.count, request.seed, request.alternative, clusters
+                permutation, values, testing.count, testing.seed, testing.alternative, clusters
             )
 
     def _terms(

@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 
 from predconf._base import Array, PredconfError
+from predconf._core.parallel import run
 from predconf._design.columns import Columns
-from predconf._design.formula import parse
 from predconf._design.variants import on_rows
-from predconf._inference.pvalues import t_pvalue
+from predconf._formula.syntax.formula import parse
+from predconf._inference.estimates.pvalues import t_pvalue
 from predconf._inference.resampling.shuffling import Shuffler
 from predconf._model.analysis import Analysis
 from predconf._model.options import FitOptions
 from predconf._model.setup import Setup
 from predconf._model.specification import Specification, is_plain
-from predconf._parallel import run
 from predconf._screening.pairs import Pair, Pairs
-from predconf._screening.sheet import LEAK, SEPARATION, Request, Sheet
+from predconf._screening.sheet import LEAK, SEPARATION, Sheet, Testing
 
 _MOST_STAND_INS = 100
 
@@ -34,7 +34,7 @@ class OutcomeScreening:
     fit: Mapping[str, Any]  # the arguments of `Model.fit`
     predictions: Columns
     outcomes: Columns
-    request: Request
+    testing: Testing
 
     @cached_property
     def _name(self) -> str:
@@ -117,7 +117,7 @@ class OutcomeScreening:
         groups = self.options.clusters(self.setup.outcome)
         pairs = Pairs(size, shuffler, groups) if shuffler else None
         alone, gaps = [], np.isnan(outcomes) | np.isnan(predictions)
-        for places, seen in self.request.by_missing_rows(gaps, sheet.notes):
+        for places, seen in self.testing.by_missing_rows(gaps, sheet.notes):
             sheet.notes[places] = f"{np.sum(~seen):,} rows missing" * (not seen.all())
             if self._is_least_squares:
                 with suppress(PredconfError):  # each outcome's own fit then gives the reason
@@ -136,9 +136,9 @@ class OutcomeScreening:
             if pairs and pair:
                 pairs.put(np.array([place]), rows[used], pair)
         if self.options.folds is None:
-            sheet.numbers[:, -1] = self.request.one_sided(sheet.numbers[:, -1], sheet.numbers[:, 2])
+            sheet.numbers[:, -1] = self.testing.one_sided(sheet.numbers[:, -1], sheet.numbers[:, 2])
         if pairs and sheet.tested.any():
-            sheet.permuted, sheet.tally = sheet.tested, pairs.permute(sheet.tested, self.request)
+            sheet.permuted, sheet.tally = sheet.tested, pairs.permute(sheet.tested, self.testing)
         return sheet
 
     def _score_one(self, place: int) -> str | tuple[list[float], Array, Pair | None, str]:
@@ -150,7 +150,7 @@ class OutcomeScreening:
         first, test, pair = analysis.first, analysis.test(), None
         if test.reason:
             return test.reason
-        if self.request.count:
+        if self.testing.count:
             baseline, direction = first.baseline, first.nested.directions[:1] * first.outcome.sign
             groups = first.options.clusters(first.outcome)
             pair = Pair.of(baseline, direction, baseline.fit.score[None], groups)

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from predconf._base import Array
+from predconf._core.parallel import stream
 from predconf._fit.baseline import Baseline
 from predconf._fit.grouping import Grouping
 from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, each_batch
 from predconf._inference.resampling.shuffling import Shuffler
 from predconf._inference.screening import Tally, tally_maps
-from predconf._parallel import stream
-from predconf._screening.sheet import Request
+from predconf._screening.sheet import Testing
 
 _TINY = 1e-300
 _PROBES = 32
@@ -87,7 +87,7 @@ class Pairs:
         source = np.where(seen, np.cumsum(seen) - 1, (np.cumsum(~seen) - 1) % seen.sum())
         self._predictions[places] = pair.predictions[:, source]
 
-    def permute(self, tested: Array, request: Request) -> Tally:
+    def permute(self, tested: Array, testing: Testing) -> Tally:
         shuffler, groups = self._shuffler, self._groups
         flipping = Shuffler.of_signs(shuffler.nobs, groups)
         terms, predictions, outcomes = (
@@ -112,7 +112,7 @@ class Pairs:
             flipped = flipping.rearrange(np.ones(shuffler.nobs), rng, len(batch)) @ terms
             return flipped if shuffler.flips else shuffle(shuffler.orders(rng, len(batch))), flipped
 
-        batches = batches_of_draws(request.count, batch_size(max(terms.shape), 2**20), request.seed)
-        clusters = request.clusters and request.clusters.among(tested)
+        batches = batches_of_draws(testing.count, batch_size(max(terms.shape), 2**20), testing.seed)
+        clusters = testing.clusters and testing.clusters.among(tested)
         nulls = each_batch(maps, batches)
-        return tally_maps(self._observed[tested], nulls, request.alternative, clusters)
+        return tally_maps(self._observed[tested], nulls, testing.alternative, clusters)

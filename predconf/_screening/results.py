@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from predconf._analyses.checks.diagnosis import Verdicts
 from predconf._base import PredconfError, check_choice
-from predconf._diagnostics.diagnosis import Verdicts
-from predconf._present import maps, plots, wording
-from predconf._present.document import Figure, ReportTable, Section, Summary
-from predconf._present.facts import ModelFacts
-from predconf._present.presentable import Presentable
-from predconf._present.words import flags_of
+from predconf._core.facts import ModelFacts
+from predconf._present.document import Figure, Section, Summary
+from predconf._present.plots import bars, maps
+from predconf._present.tables import ReportTable
+from predconf._present.text import phrases
+from predconf._present.text.sentences import flags_of
+from predconf._results.presentable import Presentable
 from predconf._storage import Deferred
 
 LEVEL = 0.05
@@ -87,7 +89,7 @@ class ScreenResults(Presentable, kind="screen"):
         """With clusters the claim is about them, and not about each of their points."""
         frame, (column, name) = self._frame, self._corrected
         count = f"{self._marked.sum():,} of {frame[column].notna().sum():,} {self._unit}s"
-        claim = f"{verb} {wording.beyond(self._facts)}, at a {name} of {LEVEL:.0%}"
+        claim = f"{verb} {phrases.beyond(self._facts)}, at a {name} of {LEVEL:.0%}"
         if column != "pvalue_tfce":
             return f"{count} {claim}."
         alone = (frame["pvalue_fwer"] <= LEVEL).sum()
@@ -97,7 +99,7 @@ class ScreenResults(Presentable, kind="screen"):
         frame, facts = self._frame, self._facts
         verb = "are explained" if self._unit == "outcome" else f"explain {facts.outcome}"
         finding = self._finding(verb) + self._directions()
-        notes = [*[TFCE_NOTE] * ("pvalue_tfce" in frame), *wording.closing_notes(facts)]
+        notes = [*[TFCE_NOTE] * ("pvalue_tfce" in frame), *phrases.closing_notes(facts)]
         if noted := int((frame["note"] != "").sum()):
             notes.insert(0, f"to_frame() has a note on {noted:,} of its rows.")
         shown = [x for x in frame if x in ("delta", "partial_corr", "pvalue", *_CORRECTIONS)]
@@ -105,12 +107,12 @@ class ScreenResults(Presentable, kind="screen"):
             f"Top {self._unit}s", self._ranked[shown], {"partial_corr": "+.3f"}, most_rows=10
         )
         flags = flags_of(self._verdicts.value, facts, "in the top column")
-        return Summary(self._title, finding, [table, wording.rows_sentence(facts)], flags, notes)
+        return Summary(self._title, finding, [table, phrases.rows_sentence(facts)], flags, notes)
 
     @property
     def _effect(self) -> tuple[pd.Series, str]:
         if self._frame["partial_corr"].isna().all():
-            return self._frame["delta"], f"Δ{self._facts.symbol} {wording.beyond(self._facts)}"
+            return self._frame["delta"], f"Δ{self._facts.symbol} {phrases.beyond(self._facts)}"
         return self._frame["partial_corr"], "Partial correlation"
 
     def _as_matrix(self, values: pd.Series) -> pd.DataFrame:
@@ -149,12 +151,12 @@ class ScreenResults(Presentable, kind="screen"):
     def _plot_ranking(self, label: str, ax: Any) -> Any:
         frame, (effect, name) = self._ranked, self._effect
         if len(frame) > _MOST_BARS:
-            return plots.volcano(effect, self._frame["pvalue"], self._marked, name, label, ax)
+            return bars.volcano(effect, self._frame["pvalue"], self._marked, name, label, ax)
         # An increment has no sign, so a prediction that runs backwards is drawn to the left.
         signed = frame["delta"] * np.where(frame["partial_corr"] < 0, -1, 1)
-        name = f"Δ{self._facts.symbol} {wording.beyond(self._facts)}"
+        name = f"Δ{self._facts.symbol} {phrases.beyond(self._facts)}"
         name += "\n(to the left where the direction is negative)" * bool((signed < 0).any())
-        return plots.ranked_bars(signed, name, ax, frame[self._corrected[0]] <= LEVEL, label)
+        return bars.ranked_bars(signed, name, ax, frame[self._corrected[0]] <= LEVEL, label)
 
     def _section(self) -> Section:
         figure = Figure(f"The {self._unit}s, beyond the confounds.", lambda ax: self.plot(ax=ax))

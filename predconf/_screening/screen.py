@@ -10,26 +10,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from predconf._analyses.checks.diagnosis import STRUCTURAL, diagnose
 from predconf._base import PredconfError, check_choice
+from predconf._core.calls import Call
+from predconf._core.parallel import check_resamples, resolve_seed, run
 from predconf._design.columns import Columns, read_columns
-from predconf._diagnostics.diagnosis import STRUCTURAL, diagnose
 from predconf._fit.baseline import batches
-from predconf._inference.pvalues import ALTERNATIVES, false_discovery, holm
+from predconf._inference.estimates.pvalues import ALTERNATIVES, false_discovery, holm
 from predconf._inference.resampling.residuals import ResidualPermutation
 from predconf._inference.resampling.shuffling import Shuffler
 from predconf._model.analysis import Analysis, average, by_repeat, facts_of
 from predconf._model.options import FitOptions
 from predconf._model.setup import Setup
 from predconf._model.specification import Specification
-from predconf._parallel import check_resamples, resolve_seed, run
-from predconf._present import wording
-from predconf._present.calls import Call
-from predconf._questions.permutation import describe_shuffling, shuffler_of_residuals
+from predconf._present.text import phrases
+from predconf._present.text.sentences import warn_of
+from predconf._results.permutation import describe_shuffling, shuffler_of_residuals
 from predconf._screening.adjacency import read_adjacency
 from predconf._screening.column_scores import Screening
 from predconf._screening.outcome_scores import OutcomeScreening
 from predconf._screening.results import TFCE_METHODS, ScreenResults
-from predconf._screening.sheet import Request, table_of
+from predconf._screening.sheet import Testing, table_of
 from predconf._screening.stacks import flatten
 from predconf._storage import Deferred
 
@@ -113,16 +114,16 @@ def screen(
     targets = None if outcomes is None else _read_outcomes(outcomes, columns, specification)
     names, count = (targets or columns).names, check_resamples(n_resamples, 0)
     out_of_fold = repeats is not None or not (folds is None or folds is False)
-    alternative = _check_request(alternative, count, out_of_fold, blocks, adjacency)
+    alternative = _check_testing(alternative, count, out_of_fold, blocks, adjacency)
     fit["expect"] = "negative" if alternative == "less" else "positive"
     clusters, shape = read_adjacency(adjacency, len(names), shape)
-    request = Request(alternative, count, resolve_seed(rng), clusters, missing)
+    testing = Testing(alternative, count, resolve_seed(rng), clusters, missing)
 
     def analysis_of(place: int) -> Analysis:
         setup = specification.with_values(columns.values[place]).setup()
         return Analysis.of(setup, FitOptions.read(setup, **fit), specification.call)
 
-    job = targets and OutcomeScreening(specification, fit, columns, targets, request)
+    job = targets and OutcomeScreening(specification, fit, columns, targets, testing)
     setup = job.setup if job else specification.with_values().setup()
     options = FitOptions.read(setup, **fit)
     _check_model(setup, options, bool(job and count))
@@ -130,16 +131,16 @@ def screen(
         shuffler_of_residuals(setup, options, blocks, outcome_moves=not job) if count else None
     )
     if job:
-        frame = table_of([job.score(shuffler, n_jobs)], names, request)
+        frame = table_of([job.score(shuffler, n_jobs)], names, testing)
     else:
-        frame = _score_predictions(setup, options, columns, request, shuffler, n_jobs)
+        frame = _score_predictions(setup, options, columns, testing, shuffler, n_jobs)
     frame.insert(5, "pvalue_fdr", false_discovery(frame["pvalue"].to_numpy()))
     if out_of_fold:
         frame.insert(6, "pvalue_holm", holm(frame["pvalue"].to_numpy()))
     frame["nobs"], frame["note"] = frame.pop("nobs").fillna(0).astype(int), frame.pop("note")
     best = _best(frame, job.analysis if job else analysis_of)
     if best and not count:
-        best.warn()
+        warn_of(best.doubts, best.call)
     facts = facts_of(setup, options, specification.call)
     facts = replace(facts, repeats=options.repeats.size if options.repeats else 1)
     if job:  # what was said of the stand-in's values is true of no outcome
@@ -150,14 +151,14 @@ def screen(
         )
     unit = "outcome" if job else "prediction"
     each = f", each in turn as {facts.outcome}, on the rows that it has" * bool(job)
-    methods = f"{len(frame):,} {unit}s were screened{each}. {wording.model_methods(facts)}"
+    methods = f"{len(frame):,} {unit}s were screened{each}. {phrases.model_methods(facts)}"
     return ScreenResults(
-        request.seed if count else None,
+        testing.seed if count else None,
         frame,
         f"Screen: {facts.formula}",
         unit,
         facts,
-        methods + _test_methods(best, request, shuffler),
+        methods + _test_methods(best, testing, shuffler),
         Deferred(lambda: diagnose(best.first, STRUCTURAL if count else None) if best else {}),
         alternative,
         shape,
@@ -179,7 +180,7 @@ def _read_outcomes(outcomes: Any, predictions: Columns, specification: Specifica
     return targets
 
 
-def _check_request(
+def _check_testing(
     alternative: str | None, count: int, out_of_fold: bool, blocks: Any, adjacency: Any
 ) -> str:
     alternative = (
@@ -213,7 +214,7 @@ def _score_predictions(
     setup: Setup,
     options: FitOptions,
     columns: Columns,
-    request: Request,
+    testing: Testing,
     shuffler: Shuffler | None,
     n_jobs: int | None,
 ) -> pd.DataFrame:
@@ -229,17 +230,17 @@ def _score_predictions(
         clusters = fitted.clusters(model.outcome)
         permutation = ResidualPermutation(baseline, shuffler, clusters) if shuffler else None
         job, size = (
-            Screening(model, fitted, columns, rows, request, permutation),
+            Screening(model, fitted, columns, rows, testing, permutation),
             len(columns.names),
         )
         # A cluster can reach any column, so a map is permuted whole.
         parts = (
             [slice(0, size)]
-            if request.clusters
+            if testing.clusters
             else batches(size, model.prediction_block.size, _CELLS)
         )
         sheets = list(run(Screening.score, job, parts, n_jobs, "Columns", True))
-        frames.append(table_of(sheets, pd.RangeIndex(size), request))
+        frames.append(table_of(sheets, pd.RangeIndex(size), testing))
     notes = [next(filter(None, x), "") for x in zip(*(x["note"] for x in frames), strict=True)]
     frame = average(frames).assign(nobs=frames[0]["nobs"], note=np.array(notes, object))
     return frame.set_axis(columns.names)
@@ -252,17 +253,17 @@ def _best(frame: pd.DataFrame, analysis_of: Callable[[int], Analysis]) -> Analys
     return None
 
 
-def _test_methods(best: Analysis | None, request: Request, shuffler: Shuffler | None) -> str:
+def _test_methods(best: Analysis | None, testing: Testing, shuffler: Shuffler | None) -> str:
     sides = (
-        "two-sided" if request.alternative == "two-sided" else f"one-sided ({request.alternative})"
+        "two-sided" if testing.alternative == "two-sided" else f"one-sided ({testing.alternative})"
     )
     text = f" The test was the {sides} {best.test().method}." if best else ""
     text += " False discovery rates follow Benjamini and Hochberg."
     if shuffler:
         text += (
             f" For family-wise p-values the residuals were {describe_shuffling(shuffler)} "
-            f"{request.count:,} times, and the largest studentised statistic was kept."
+            f"{testing.count:,} times, and the largest studentised statistic was kept."
         )
     if shuffler and not shuffler.flips:
         text += " The same was done with sign flips, and the larger of the two p-values is given."
-    return text + TFCE_METHODS * bool(request.clusters)
+    return text + TFCE_METHODS * bool(testing.clusters)

@@ -19,7 +19,7 @@ LEAK, SEPARATION = "reproduces the outcome; did it leak?", "separates the outcom
 
 
 @dataclass(frozen=True)
-class Request:
+class Testing:
     """How the columns are to be tested."""
 
     alternative: str
@@ -69,23 +69,23 @@ class Sheet:
         return ~np.isnan(self.numbers[:, -1])
 
 
-def table_of(sheets: Sequence[Sheet], names: pd.Index, request: Request) -> pd.DataFrame:
+def table_of(sheets: Sequence[Sheet], names: pd.Index, testing: Testing) -> pd.DataFrame:
     frame = pd.DataFrame(np.vstack([x.numbers for x in sheets]), names, NUMBERS)
     frame["note"] = np.concatenate([x.notes for x in sheets])
-    if not request.count:
+    if not testing.count:
         return frame
     rows, tallies = (
         np.concatenate([x.permuted for x in sheets]),
         [x.tally for x in sheets if x.tally],
     )
-    columns = ["pvalue_perm", "pvalue_fwer", *["tfce", "pvalue_tfce"] * bool(request.clusters)]
+    columns = ["pvalue_perm", "pvalue_fwer", *["tfce", "pvalue_tfce"] * bool(testing.clusters)]
     found = np.full((len(columns), len(frame)), np.nan)
     if tallies:
         observed, largest = (
             np.concatenate([x.observed for x in tallies]),
             np.max([x.largest for x in tallies], 0),
         )
-        alone = resampled_pvalue(np.concatenate([x.reached for x in tallies]), request.count)
+        alone = resampled_pvalue(np.concatenate([x.reached for x in tallies]), testing.count)
         found[:2, rows] = (
             alone,
             np.max([alone, *(family_wise(observed, x) for x in largest)], axis=0),
@@ -95,7 +95,7 @@ def table_of(sheets: Sequence[Sheet], names: pd.Index, request: Request) -> pd.D
         ) is not None:
             found[2:, rows] = scores, np.max([family_wise(scores, x) for x in maxima], axis=0)
     frame[columns] = found.T
-    at_odds = (frame["pvalue"] < 1e-4) & (frame["pvalue_perm"] > max(0.01, 5 / request.count))
+    at_odds = (frame["pvalue"] < 1e-4) & (frame["pvalue_perm"] > max(0.01, 5 / testing.count))
     frame.loc[(at_odds & (frame["note"] == "")).to_numpy(), "note"] = (
         "outliers or unequal variance: trust the permutation p-values"
     )

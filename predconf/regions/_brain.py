@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from predconf._base import Array, PredconfError
-from predconf._present import style
+from predconf._present.plots import style
 from predconf.regions._cortex import draw_surface
 from predconf.regions._images import Anatomy, Volume
 

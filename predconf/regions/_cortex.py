@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from predconf._base import Array, PredconfError
-from predconf._present import style
+from predconf._present.plots import style
 from predconf.regions._surfaces import Surface, mesh_of, side_of
 
 

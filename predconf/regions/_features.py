@@ -11,9 +11,9 @@ import pandas as pd
 from scipy import sparse
 
 from predconf._base import Array, PredconfError, nearest, quoted
+from predconf._core.calls import Call
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.splits import Splits
-from predconf._present.calls import Call
 from predconf._storage import Storable
 from predconf.regions._images import Anatomy, are_images
 from predconf.regions._surfaces import Surface

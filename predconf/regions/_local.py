@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from predconf._base import PredconfError, warn
+from predconf._core.calls import Call
+from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._crossval.estimators import warn_if_frozen
 from predconf._crossval.refitting import describe_refits, shuffler_of_features
 from predconf._inference.tfce import Clusters
-from predconf._parallel import check_resamples, resolve_seed
-from predconf._present.calls import Call
 from predconf._screening.results import TFCE_METHODS
 from predconf.regions._features import make_scoring
 from predconf.regions._labels import read_labelled

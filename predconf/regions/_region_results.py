@@ -9,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from predconf._analyses.checks.diagnosis import Verdicts
+from predconf._analyses.measures.raw import main_score
 from predconf._base import Array, PredconfError, check_choice, check_level
 from predconf._crossval.cross_validation import (
     CrossValidationResults,
@@ -17,13 +19,13 @@ from predconf._crossval.cross_validation import (
 )
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.splits import Splits
-from predconf._diagnostics.diagnosis import Verdicts
 from predconf._model.analysis import facts_of
 from predconf._model.options import FitOptions
-from predconf._performance.raw import main_score
-from predconf._present import plots, wording
-from predconf._present.document import Figure, Flag, ReportTable, Section, Summary
-from predconf._present.words import say_all, shared_flags
+from predconf._present.document import Figure, Flag, Section, Summary
+from predconf._present.plots import bars
+from predconf._present.tables import ReportTable
+from predconf._present.text import phrases
+from predconf._present.text.sentences import say_all, shared_flags
 from predconf._screening.results import LEVEL, TFCE_NOTE, ScreenResults
 from predconf._storage import Deferred, Sealed
 from predconf.regions._brain import can_draw, draw_map, require_anatomy
@@ -88,7 +90,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
             f"{title}: {facts.formula}",
             unit,
             facts,
-            wording.model_methods(facts).join(methods),
+            phrases.model_methods(facts).join(methods),
             Deferred.known({}),
             "greater",
             shape,
@@ -179,7 +181,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
 
     def summary(self) -> Summary:
         frame, facts, unit = self._frame, self._facts, self._unit
-        beyond = wording.beyond(facts)
+        beyond = phrases.beyond(facts)
         raw, tested = main_score(self._scoring.outcome), self.seed is not None
         finding = f"{len(frame):,} {unit}s were scored {beyond}. For a test, give n_resamples."
         chance = "delta is above zero even by chance."
@@ -189,7 +191,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         shown = [raw, "delta", "partial_corr", *["pvalue", "pvalue_fwer", "pvalue_tfce"] * tested]
         formats = {"partial_corr": "+.3f", raw: "z.3f"}
         table = ReportTable(f"Top {unit}s", self._ranked.filter(shown), formats, most_rows=10)
-        body: list[ReportTable | str] = [table, chance, wording.rows_sentence(facts)]
+        body: list[ReportTable | str] = [table, chance, phrases.rows_sentence(facts)]
         return Summary(self._title, finding, body, self._flags, self._notes())
 
     def _as_matrix(self, values: pd.Series) -> pd.DataFrame:
@@ -203,10 +205,10 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         """The bars are the statistic, which ranks them. Each has its increment beside it."""
         frame, tested = self._ranked, self.seed is not None
         marked = frame[self._corrected[0]] <= LEVEL if tested else None
-        aside = f"Δ{self._facts.symbol} {wording.beyond(self._facts)}"
+        aside = f"Δ{self._facts.symbol} {phrases.beyond(self._facts)}"
         name = f"Studentised fold sum\n(at the right: {aside})"
         asides = [f"{x:.4f}" if np.isfinite(x) else "" for x in frame["delta"]]
-        return plots.ranked_bars(frame["statistic"], name, ax, marked, label, asides=asides)
+        return bars.ranked_bars(frame["statistic"], name, ax, marked, label, asides=asides)
 
     def _map(self, column: str, level: float | None) -> Array:
         check_choice("column", column, self._frame.columns.drop("note"))

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from predconf._analyses.measures.raw import RAW_SCORES, main_score
 from predconf._base import Array, PredconfError
+from predconf._core.parallel import run
 from predconf._crossval.learner import Learner
 from predconf._crossval.refitting import (
     FOR_NULL_MEAN,
@@ -23,8 +25,8 @@ from predconf._crossval.refitting import (
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.shortcut import Shortcut
 from predconf._fit.baseline import batches
+from predconf._inference.estimates.pvalues import false_discovery
 from predconf._inference.folds import Fold
-from predconf._inference.pvalues import false_discovery
 from predconf._inference.resampling.engine import (
     Batch,
     batches_of_draws,
@@ -34,8 +36,6 @@ from predconf._inference.resampling.engine import (
 )
 from predconf._inference.resampling.shuffling import Shuffler
 from predconf._inference.tfce import Clusters
-from predconf._parallel import run
-from predconf._performance.raw import RAW_SCORES, main_score
 from predconf.regions._features import Features, label_text
 from predconf.regions._flips import Flips, stack_terms
 from predconf.regions._labels import Regions

@@ -12,8 +12,8 @@ from sklearn.model_selection import KFold
 from sklearn.preprocessing import StandardScaler
 
 from predconf._base import Array, PredconfError
+from predconf._core.parallel import run, stream
 from predconf._crossval.learner import Learner
-from predconf._parallel import run, stream
 from predconf.regions._weight_map import filled, weights_of
 
 _PATH = np.geomspace(1, 1e-3, 136).reshape(-1, 8)  # shares of the largest useful penalty, in legs

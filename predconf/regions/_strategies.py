@@ -12,9 +12,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from predconf._base import Array, PredconfError, check_choice, check_count
+from predconf._core.calls import Call
 from predconf._crossval.estimators import steps_of
 from predconf._crossval.learner import Learner
-from predconf._present.calls import Call
 from predconf.regions._features import make_scoring
 from predconf.regions._labels import read_labelled
 from predconf.regions._mkl_estimators import (

@@ -11,12 +11,13 @@ import pandas as pd
 
 from predconf._base import Array, check_choice
 from predconf._crossval.cross_validation import CrossValidationResults, remarks_on_folds
-from predconf._present import wording
-from predconf._present.document import Figure, ReportTable, Section, Summary
-from predconf._present.plots import ranked_bars
-from predconf._present.presentable import Presentable
-from predconf._present.words import flags_of, say_all
-from predconf._questions.permutation import PermutationResults
+from predconf._present.document import Figure, Section, Summary
+from predconf._present.plots.bars import ranked_bars
+from predconf._present.tables import ReportTable
+from predconf._present.text import phrases
+from predconf._present.text.sentences import flags_of, say_all
+from predconf._results.permutation import PermutationResults
+from predconf._results.presentable import Presentable
 from predconf._storage import Storable
 from predconf.regions._brain import can_draw, draw_map, require_anatomy
 from predconf.regions._images import Anatomy, Volume
@@ -123,7 +124,7 @@ class WeightResults(Presentable, kind="regions.weights"):
         if test:
             tested = (
                 f"Test of the whole model, trained again in {test.n_resamples:,} permutations: "
-                f"{wording.state_p(test)}."
+                f"{phrases.state_p(test)}."
             )
         formats = {"mean_rank": ".1f", "rank_sd": ".1f", "weight": ".3g"}
         formats = dict.fromkeys(strategy.shown, ".3f") | formats
@@ -132,19 +133,19 @@ class WeightResults(Presentable, kind="regions.weights"):
         if not np.isnan(self.rank_stability):
             ranking += f" The folds' rankings correlate {self.rank_stability:.2f} (Spearman)."
         body: list[ReportTable | str] = [
-            wording.partition_table(facts, {facts.symbol: self.partition}),
+            phrases.partition_table(facts, {facts.symbol: self.partition}),
             tested,
             ReportTable("Top regions (not adjusted)", shown, formats, most_rows=10),
             ranking,
-            wording.rows_sentence(facts) + wording.performance_sentence(model.performance),
+            phrases.rows_sentence(facts) + phrases.performance_sentence(model.performance),
         ]
         remarks = [
             *remarks_on_folds(model._scoring),
             *facts.remarks,
             *(test._remarks[1:] if test else ()),
         ]
-        shares = wording.partition_sentence(facts, self.partition)
-        finding = f"{shares} ({wording.state_test(model.test())})."
+        shares = phrases.partition_sentence(facts, self.partition)
+        finding = f"{shares} ({phrases.state_test(model.test())})."
         notes = [_NOT_ADJUSTED, *strategy.notes, *say_all(remarks, facts)]
         return Summary(
             f"{strategy.title}: {facts.formula}",
@@ -197,7 +198,7 @@ class WeightResults(Presentable, kind="regions.weights"):
         strategy, splits = self._strategy, self.model._splits
         methods = (
             f"{strategy.methods} It was cross-validated in {len(splits.pairs)} folds by "
-            f"{splits.splitter}. {wording.model_methods(self.model._analysis.facts)} The weights "
+            f"{splits.splitter}. {phrases.model_methods(self.model._analysis.facts)} The weights "
             "describe the model, and were not adjusted for the confounds."
         )
         figures = [

@@ -13,11 +13,11 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 
 from predconf._base import Array, PredconfError
+from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._crossval.cross_validation import train_folds
 from predconf._crossval.estimators import warn_if_frozen
 from predconf._crossval.learner import Learner
 from predconf._crossval.scoring import FoldScoring
-from predconf._parallel import check_resamples, resolve_seed
 from predconf.regions._features import Features
 from predconf.regions._labels import Regions
 from predconf.regions._weight_results import Strategy, WeightResults

@@ -12,9 +12,12 @@ import pytest
 from matplotlib import pyplot
 
 import predconf as pc
-from predconf._present import files, plots, tables
-from predconf._present.document import Figure, Flag, ReportTable, Section, Summary
-from predconf._present.report import write_report
+from predconf._present import tables
+from predconf._present.document import Figure, Flag, Section, Summary
+from predconf._present.plots import bars
+from predconf._present.report import files
+from predconf._present.report.writing import write_report
+from predconf._present.tables import ReportTable
 
 ENDINGS = [".html", ".tex", ".md", ".docx", ".xlsx", ".csv"]
 ODD = ["<b>x</b>", "a_b%", "$x$", "*a*|#1", r"\input{no}", "&amp;", "{{7}}", "a--b", "[l](u)"]
@@ -39,7 +42,7 @@ def section(values=(1.0, 2.0)):
         [Flag("some_check", "A problem.", ADVICE)],
         ["1. A note."],
     )
-    figure = Figure(f"Caption {ODD[0]}", lambda ax: plots.ranked_bars(pd.Series(values), "", ax))
+    figure = Figure(f"Caption {ODD[0]}", lambda ax: bars.ranked_bars(pd.Series(values), "", ax))
     return Section(summary, "The methods.", [figure], [ReportTable("Wide", wide)], SEED)
 
 

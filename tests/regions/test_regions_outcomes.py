@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold
 
 import predconf as pc
 
-DATA = pd.read_csv(Path(__file__).parents[1] / "clinical" / "clinical.csv")
+DATA = pd.read_csv(Path(__file__).parents[1] / "outcomes" / "clinical.csv")
 X = np.random.default_rng(0).normal(size=(len(DATA), 6)) / 4
 X[:, :2] += DATA[["pred"]].to_numpy()
 LABELS = np.repeat(["signal", "noise", "other"], 2)

@@ -16,7 +16,7 @@ from scipy import special
 from predconf._base import Array
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
-from predconf._inference.pvalues import t_critical
+from predconf._inference.estimates.pvalues import t_critical
 from predconf._inference.resampling.engine import (
     Batch,
     batch_size,

@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from predconf._base import Array
-from predconf._parallel import run, stream
+from predconf._core.parallel import run, stream
 
 _T = TypeVar("_T")
 _TIES = 1e-9

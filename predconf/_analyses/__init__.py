@@ -1,0 +1,1 @@
+"""Checks, measures and follow-up questions. They give numbers, and no words."""

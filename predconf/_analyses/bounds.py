@@ -1,0 +1,86 @@
+"""How strong an unmeasured confound would have to be (Cinelli and Hazlett, 2020).
+
+Strengths are partial R²: of the confound with the prediction, and with the outcome.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from predconf._base import Array
+from predconf._core.hypothesis import HypothesisTest
+from predconf._fit.baseline import Adjuster
+from predconf._formula.syntax.formula import Term
+from predconf._model.evaluation import Evaluation
+
+
+def robustness_value(f: float, critical: float = 0.0) -> float:
+    """The least strength, equal on both sides, that takes Cohen's f down to `critical`."""
+    if not f > critical:
+        return 0.0 if f <= critical else np.nan
+    if f * critical > 1:  # the confound then does most harm by explaining less of the outcome
+        return (f**2 - critical**2) / (1 + f**2)
+    return float(2 / (1 + np.sqrt(1 + 4 / (f - critical) ** 2)))
+
+
+def partial_f(evaluation: Evaluation) -> float:
+    """Cohen's f of the prediction in least squares, or else in the working linear model."""
+    nested, fit = evaluation.nested, evaluation.full
+    df = fit.space.nobs - fit.edf
+    if evaluation.outcome.linear:
+        return float(np.sqrt(nested.drop / max(evaluation.deviances[3], 1e-300)))
+    return float(np.sqrt(nested.drop / max(fit.dispersion * df, 1e-300)))
+
+
+def critical_share(test: HypothesisTest, alpha: float) -> float:
+    """The share of its size at which the statistic is just significant, with one more confound."""
+    if test.reason or not np.isfinite(test.statistic) or test.statistic == 0:
+        return np.nan
+    *rank, df = np.atleast_1d(test.df)
+    if test.distribution == "χ²":
+        return float(np.sqrt(special.chdtri(df, alpha) / test.statistic))
+    spent = np.sqrt(df / (df - 1)) if 1 < df < np.inf else 1.0
+    df = df - 1 if df > 1 else df
+    if test.distribution == "F":
+        return float(spent * np.sqrt(special.fdtri(rank[0], df, 1 - alpha) / test.statistic))
+    tail = alpha / 2 if test.alternative == "two-sided" else alpha
+    size = abs(test.statistic) if test.pvalue < 0.5 or tail < alpha else 1e-300
+    return float(
+        -spent * (special.ndtri(tail) if np.isinf(df) else special.stdtrit(df, tail)) / size
+    )
+
+
+def benchmark_strength(evaluation: Evaluation, terms: list[Term]) -> Array:
+    """The partial R² of these confound terms with the prediction, and with the outcome."""
+    setup, fit, nested = evaluation.setup, evaluation.full, evaluation.nested
+    weights = fit.working_weights
+    coef = np.zeros(len(nested.kept))
+    coef[nested.kept] = nested.contrasts @ fit.coef if nested.rank > 1 else 1
+    term = setup.outcome.combine(coef, setup.prediction_matrix.columns)
+    pair = np.array([term, fit.eta + fit.pearson / fit.root_weights])
+    others = [x for x in evaluation.design.confound_terms if x not in terms]
+    squares = []
+    for space in (evaluation.baseline.space, setup.space(setup.matrix(others))):
+        left = Adjuster.least_squares(space, weights).remove_fit(pair) * fit.root_weights
+        gram = left @ left.T
+        squares.append([gram[0, 0], gram[1, 1] - gram[0, 1] ** 2 / gram[0, 0]])
+    return np.clip(1 - np.divide(squares[0], squares[1]), 0, 1)
+
+
+def bounded_strength(strength: Array, multiple: float) -> tuple[float, float]:
+    """Of a confound so many times as strong as a benchmark. NaN where none can be."""
+    prediction, outcome = strength
+    if multiple * prediction / (1 - prediction + 1e-300) >= 1:
+        return np.nan, np.nan
+    tied = multiple * prediction**2 / ((1 - multiple * prediction) * (1 - prediction))
+    factor = (np.sqrt(multiple) + np.sqrt(tied)) ** 2 / (1 - tied)
+    return multiple * prediction / (1 - prediction), min(
+        factor * outcome / (1 - outcome + 1e-300), 1.0
+    )
+
+
+def adjusted_f(f: float, with_prediction: Array, with_outcome: Array) -> tuple[Array, Array]:
+    """What such a confound would leave of f, and the factor on the standard error."""
+    bias = np.sqrt(with_outcome * with_prediction / (1 - with_prediction))
+    return f - bias, np.sqrt((1 - with_outcome) / (1 - with_prediction))

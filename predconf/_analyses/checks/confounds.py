@@ -1,0 +1,115 @@
+"""One column of the data, as the confound terms use it, with the cheap views that checks need."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array
+from predconf._design.design import Design
+from predconf._design.variants import confound_names
+from predconf._fit.grouping import Grouping
+from predconf._formula.rlang.values import Factor, RandomIntercept, as_factor
+from predconf._formula.syntax.nodes import spell
+from predconf._formula.terms.splines import ns
+
+MAX_CODES = 150  # so few whole numbers may be labels
+BINS = 48
+_SAMPLE = 4_096
+_STEPS = 4_096  # of the table from which a row's bin is looked up
+
+
+class Confound:
+    def __init__(self, design: Design, name: str) -> None:
+        self.design, self.name, self.values = design, name, design.variables[name]
+        self.terms = [x for x in design.confound_terms if name in design.variables_of(x)]
+        sources = [x for term in self.terms for x in term if name in design.variables_of((x,))]
+        plain = all(x in design.formula.lookups for x in sources)
+        # A column that is only cut at a threshold is still a number with a curve to miss.
+        as_labels = self.values.dtype.kind == "f" and any(
+            isinstance(value := design.values[x], RandomIntercept)
+            or (isinstance(value, Factor) and len(value.levels) == self.values.nunique())
+            for x in sources
+        )
+        self.numeric = self.values.dtype.kind == "f" and not as_labels
+        labelled = self.numeric or self.values.dtype.kind != "f" or plain
+        self.spelling = spell(name) if labelled else f"C({spell(name)})"
+        self.plain_terms = [x for x in self.terms if len(x) == 1 and x[0] in design.formula.lookups]
+
+    @cached_property
+    def sample(self) -> Array:
+        """Some values, sorted. Their rows step by the golden ratio, which no pattern does."""
+        values = self.values.to_numpy(float)
+        if len(values) > _SAMPLE:
+            values = values[(np.arange(_SAMPLE) * 0.6180339887 % 1 * len(values)).astype(np.intp)]
+        return np.sort(values)
+
+    @cached_property
+    def distinct(self) -> int:
+        """Exact up to several hundred, which is as far as it matters."""
+        if self.numeric and (count := np.count_nonzero(np.diff(self.sample)) + 1) > 2 * MAX_CODES:
+            return int(count)
+        return self.levels.size
+
+    @cached_property
+    def levels(self) -> Grouping:
+        values = self.values
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            factor = Factor(
+                values.cat.codes.to_numpy(np.intp), list(values.cat.categories)
+            ).compact()
+        else:
+            factor = as_factor(values)
+        return Grouping(factor.codes, len(factor.levels))
+
+    @property
+    def is_whole(self) -> bool:
+        return self.numeric and bool(np.all(self.sample == np.round(self.sample)))
+
+    @property
+    def may_be_codes(self) -> bool:
+        return self.is_whole and self.distinct <= min(MAX_CODES, max(self.design.nobs / 4, 25))
+
+    @cached_property
+    def bins(self) -> Grouping:
+        """Of about equal size and in order, or the levels where there are few."""
+        if not self.numeric or self.distinct <= BINS or self.may_be_codes:
+            return self.levels
+        edges = np.unique(self.sample[np.arange(1, BINS) * len(self.sample) // BINS])
+        if len(edges) < 2:
+            return Grouping.of(np.sign(self.values.to_numpy() - edges[0]))
+        scale = _STEPS / (edges[-1] - edges[0])
+        steps = ((self.values.to_numpy() - edges[0]) * scale + 1).clip(0, _STEPS + 1)
+        table = np.searchsorted(edges, edges[0] + (np.arange(_STEPS + 2) - 0.5) / scale)
+        return Grouping(table[steps.astype(np.intp)], len(edges) + 1)
+
+    @cached_property
+    def bin_ranks(self) -> Array:
+        """The share of the rows that lie below the middle of each bin."""
+        counts = self.bins.counts
+        return (np.cumsum(counts) - counts / 2) / counts.sum()
+
+    def dummies(self) -> Array:
+        return 1.0 * (self.levels.codes == np.arange(1, self.levels.size)[:, None])
+
+    def width(self, df: int) -> int:
+        return min(df, self.distinct - 1) if self.numeric else self.distinct - 1
+
+    def basis(self, df: int) -> Array:
+        """Centred, so that a product of two holds little of either's own curve."""
+        if not self.numeric or df >= self.distinct - 1:
+            columns = self.dummies()
+        else:
+            # Knots among the distinct values, as tied ones would put several knots in one place.
+            values = self.values.to_numpy()
+            knots = np.unique(np.quantile(self.sample, np.arange(1, df) / df))
+            knots = knots[(knots > values.min()) & (knots < values.max())]
+            columns = ns(values, knots=knots).columns if len(knots) else values[None]
+        return columns - columns.mean(axis=1, keepdims=True)
+
+
+def confounds_of(design: Design) -> list[Confound]:
+    every = (Confound(design, name) for name in sorted(confound_names(design)))
+    return [confound for confound in every if confound.distinct > 1]

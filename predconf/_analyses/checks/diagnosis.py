@@ -1,0 +1,129 @@
+"""All the checks of a fit. Only what threatens the test is flagged."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from predconf._analyses.checks.confounds import confounds_of
+from predconf._analyses.checks.dependence import dependence
+from predconf._analyses.checks.influence import influence
+from predconf._analyses.checks.leftover import any_shape
+from predconf._analyses.checks.proportionality import proportionality
+from predconf._analyses.checks.structure import missed_curves, missed_interactions
+from predconf._analyses.checks.suspects import Sums
+from predconf._base import PredconfError
+from predconf._core.findings import Verdict, found
+from predconf._inference.checks import CLEAR, Checks, upper_tail
+from predconf._model.doubts import doubts_about
+from predconf._model.evaluation import Evaluation
+
+CHECKS = (
+    "nonlinearity",
+    "interaction",
+    "variance",
+    "overdispersion",
+    "events",
+    "separation",
+    "basis",
+    "influence",
+    "dependence",
+    "leftover",
+    "weights",
+    "matching",
+)
+#: These threaten every test of the prediction, permutation tests too.
+STRUCTURAL = ("nonlinearity", "interaction", "basis", "dependence", "leftover")
+#: The doubts that are flags, each with its check.
+FLAGGED_DOUBTS = {
+    "few_events": "events",
+    "separation": "separation",
+    "survey_weights": "weights",
+    "matched_sets": "matching",
+}
+_LEAST_RATIO = 1.1
+_FAILURES = (ArithmeticError, np.linalg.LinAlgError, ValueError, IndexError, MemoryError)
+
+Verdicts = dict[str, Verdict]
+
+
+def _is_classical(evaluation: Evaluation) -> bool:
+    return evaluation.options.cov_type == "nonrobust" and evaluation.options.folds is None
+
+
+def _variance(evaluation: Evaluation, checks: Checks) -> Verdicts:
+    if checks.categorical:
+        return {}
+    pvalue, ratio = checks.unequal_variance()
+    threat = _is_classical(evaluation) and ratio >= _LEAST_RATIO
+    weights, verdicts = evaluation.design.weights, {"variance": Verdict(pvalue)}
+    if threat and pvalue <= CLEAR / 5:
+        finding = found("unequal_variance", ratio=ratio, remedy={"cov_type": "HC3"})
+        verdicts["variance"] = Verdict(pvalue, True, finding)
+    if weights is not None and evaluation.setup.weight_type is None and np.ptp(weights):
+        pvalue = checks.imprecise_weights(weights)
+        if pvalue <= CLEAR / 5 and not evaluation.outcome.has_trials and _is_classical(evaluation):
+            finding = found("imprecise_weights", remedy={"weight_type": "sampling"})
+            verdicts["weights"] = Verdict(pvalue, True, finding)
+    return verdicts
+
+
+def _overdispersion(evaluation: Evaluation) -> Verdict:
+    if (excess := evaluation.outcome.overdispersion(evaluation.full)) is None:
+        return Verdict()
+    pvalue, dispersion = upper_tail(excess[0]), evaluation.full.dispersion
+    if not _is_classical(evaluation) or pvalue > CLEAR or dispersion < _LEAST_RATIO:
+        return Verdict(pvalue)
+    values = {"dispersion": dispersion, "family": evaluation.setup.family.name}
+    return Verdict(pvalue, True, found("overdispersion", remedy={"family": excess[1]}, **values))
+
+
+def _attempt(name: str, check: Callable[[], Verdict | Verdicts]) -> Verdicts:
+    """A check that fails says so, and never takes the result with it."""
+    try:
+        with np.errstate(all="ignore"):
+            result = check()
+    except _FAILURES as error:
+        reason = str(error) if isinstance(error, PredconfError) else type(error).__name__
+        return {name: Verdict(finding=found("check_failed", error=reason.rstrip(".")))}
+    return {name: result} if isinstance(result, Verdict) else result
+
+
+def diagnose(evaluation: Evaluation, wanted: Sequence[str] | None = None) -> Verdicts:
+    outcome = evaluation.outcome
+    names = wanted or [*CHECKS, *filter(None, [outcome.proportionality])]
+    verdicts = dict.fromkeys(names, Verdict())
+    if evaluation.nested.rank and evaluation.partial_r2 < 1 - 1e-9:
+        checks = Checks(evaluation.nested, evaluation.clusters)
+        sums, confounds = Sums(checks), confounds_of(evaluation.design)
+        each: dict[str, Callable[[], Verdict | Verdicts]] = {
+            "nonlinearity": lambda: missed_curves(sums, outcome, confounds),
+            "interaction": lambda: missed_interactions(sums, outcome, confounds),
+            "variance": lambda: _variance(evaluation, checks),
+            "overdispersion": lambda: _overdispersion(evaluation),
+            "influence": lambda: influence(evaluation, checks, confounds),
+            "dependence": lambda: dependence(evaluation, checks, confounds),
+            "leftover": lambda: any_shape(evaluation, sums, confounds),
+            outcome.proportionality: lambda: proportionality(evaluation),
+        }
+        for name in (x for x in each if x in names):
+            verdicts |= _attempt(name, each[name])
+        _prefer_specific(verdicts)
+    for doubt in doubts_about(evaluation):
+        if FLAGGED_DOUBTS.get(doubt.code) in names:
+            verdicts[FLAGGED_DOUBTS[doubt.code]] = Verdict(np.nan, True, doubt)
+    return verdicts
+
+
+def _prefer_specific(verdicts: Verdicts) -> None:
+    """A missed curve or pair makes neighbours alike too. That is no second flag, unless the
+    neighbours point to another remedy."""
+    flagged = {
+        name: x.finding.values.get("remedy")
+        for name, x in verdicts.items()
+        if x.flagged and x.finding
+    }
+    specific = [flagged[name] for name in ("nonlinearity", "interaction") if name in flagged]
+    if specific and "leftover" in flagged and flagged["leftover"] in ({}, *specific):
+        verdicts["leftover"] = Verdict(verdicts["leftover"].pvalue, False, found("same_cause"))

@@ -1,0 +1,133 @@
+"""Terms that the confound model might lack, each with the formula that would add it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from predconf._analyses.checks.confounds import Confound
+from predconf._base import Array
+from predconf._core.limits import MAX_BASIS
+from predconf._design.design import Design
+from predconf._design.variants import is_curve, source_of, with_confounds
+from predconf._formula.rlang.values import Numeric, Smooth, row_products
+from predconf._formula.syntax.formula import Term
+from predconf._formula.terms.smooths import DEFAULT_K
+from predconf._inference.checks import Checks
+from predconf._model.remarks import LABEL_LIKE
+
+_MAX_WIDTH = 150
+_MAX_CELLS = 60_000_000
+
+
+@dataclass(frozen=True)
+class Extension:
+    subject: str
+    formula: Callable[[], str]
+    columns: Callable[[], Array]
+    width: int
+    outgrows_basis: bool = False
+
+    def is_affordable(self, nobs: int, depth: int) -> bool:
+        cells = self.width * nobs * depth * max(depth - 1, 1)
+        return self.width <= min(_MAX_WIDTH, nobs / 3) and cells <= _MAX_CELLS
+
+
+def rewrite(design: Design, add: str, drop: Sequence[Term] = ()) -> str:
+    kept = [source_of(design, term) for term in design.confound_terms if term not in drop]
+    return with_confounds(design, [*kept, add])
+
+
+def curves(confound: Confound) -> list[Extension]:
+    """From the simplest to the most flexible."""
+    design, name = confound.design, confound.spelling
+    if not confound.numeric or confound.distinct < 3:
+        return []
+    bases = [x for x in confound.terms if len(x) == 1 and is_curve(design, x[0])]
+    own = [x for x in bases if design.variables_of(x) == [confound.name]]
+    values = [design.values[term[0]] for term in own]
+    size = max((x.width for x in values if isinstance(x, Numeric | Smooth)), default=0)
+    k = 2 * (size + 1)
+    if k > min(MAX_BASIS, max(design.nobs / 3, 2 * DEFAULT_K)):  # no larger basis could be advised
+        return []
+    options = dict.fromkeys((4, max(12, k)), f"s({name}, k={k})" if k > 20 else f"s({name})")
+    if confound.may_be_codes:
+        most = 0 if LABEL_LIKE.search(confound.name) else confound.distinct / 2
+        options = {df: term for df, term in options.items() if df < most}
+        options[confound.distinct - 1] = f"C({name})"
+    return [
+        Extension(
+            confound.name,
+            partial(rewrite, design, term, confound.plain_terms + own),
+            partial(confound.basis, df := max(min(wanted, design.nobs // 4), 2)),
+            confound.width(df),
+            bool(bases),
+        )
+        for wanted, term in options.items()
+    ]
+
+
+def step(confound: Confound, checks: Checks) -> Extension:
+    """A jump, where it would best fit the two residuals."""
+    both = (checks.outcome * np.sign(checks.z) + checks.prediction) * checks.roots
+    residuals = both[:: checks.depth]
+    values = confound.values.to_numpy()
+    order = np.argsort(values)
+    ordered, sums = values[order], np.abs(np.cumsum(residuals[order]))[:-1]
+    place = int(np.argmax(sums * (np.diff(ordered) > 0)))
+    low, high = ordered[place : place + 2]
+    # The shortest number that lies between the two rows.
+    rounded = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 18))
+    cut = next((x for x in rounded if low <= x < high), low)
+    term = f"I({confound.spelling} > {repr(float(cut)).removesuffix('.0')})"
+    formula = partial(rewrite, confound.design, term)
+    return Extension(confound.name, formula, lambda: 1.0 * (values > cut)[None], 1)
+
+
+def _product(confounds: Sequence[Confound], df: int) -> Array:
+    return reduce(row_products, (confound.basis(df) for confound in confounds))
+
+
+def interactions(pair: Sequence[Confound]) -> list[Extension]:
+    first, second = sorted(pair, key=lambda confound: not confound.numeric)
+    options = {1: partial(rewrite, first.design, f"{first.spelling}:{second.spelling}")}
+    if first.numeric and first.distinct > 4:
+        options[3] = partial(_curved_interaction, first.design, first, second)
+    return [
+        Extension(
+            f"{first.name} by {second.name}",
+            formula,
+            partial(_product, (first, second), df),
+            first.width(df) * second.width(df),
+        )
+        for df, formula in options.items()
+    ]
+
+
+def full_product(confounds: Sequence[Confound]) -> Extension:
+    """The interaction of three confounds or more, with all that it contains."""
+    term = " * ".join(confound.spelling for confound in confounds)
+    ones = np.ones((1, confounds[0].design.nobs))
+    return Extension(
+        term,
+        partial(rewrite, confounds[0].design, term, [y for x in confounds for y in x.plain_terms]),
+        lambda: reduce(row_products, (np.vstack([ones, x.basis(1)]) for x in confounds))[1:],
+        int(np.prod([confound.width(1) + 1.0 for confound in confounds])) - 1,
+    )
+
+
+def _curved_interaction(design: Design, first: Confound, second: Confound) -> str:
+    if second.numeric and second.distinct > 2:
+        return rewrite(design, f"te({first.spelling}, {second.spelling})")
+    own = [x for x in first.terms if design.variables_of(x) == [first.name]]
+    by = second.spelling if not second.numeric else f"C({second.spelling})"
+    given = re.search(r"\bk=(\d+)", " ".join(x[0] for x in own))
+    wanted = int(given[1]) if given else DEFAULT_K
+    # Each level gets a curve of its own, and all of them must leave room in the rows.
+    k = max(min(wanted, design.nobs // (3 * second.distinct)), 4)
+    size = "" if k == DEFAULT_K else f", k={k}"
+    return rewrite(design, f"s({first.spelling}, by={by}{size})", own)

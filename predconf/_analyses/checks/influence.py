@@ -1,0 +1,76 @@
+"""Single rows that decide the result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from predconf._analyses.checks.confounds import Confound
+from predconf._base import Array
+from predconf._core.findings import Rows, Verdict, found
+from predconf._design.design import Design
+from predconf._inference.checks import CRITICAL_Z, Checks
+from predconf._model.evaluation import Evaluation
+
+_Z_OF_A_TENTH = 1.645
+# A value is far out when it lies this many SDs of the other rows away, and holds this share.
+_FAR, _SHARE = 6.0, 0.1
+_GAP = 4.0  # times the farthest other row, which the tail of a skewed variable seldom is
+_MOST_ROWS = 5
+
+
+def _rows(design: Design, observations: Array) -> Rows:
+    table, places = design.table, np.flatnonzero(design.used)[observations]
+    labels = None if table.index is None else table.index[places]
+    if table.source_rows is not None:
+        places = table.source_rows[places]
+    unique = table.index is not None and (table.source_rows is not None or table.index.is_unique)
+    plain = unique and labels is not None and labels.dtype.kind in "iuOUT"
+    return Rows(np.unique(places).tolist(), labels.unique().tolist() if plain else None)  # type: ignore[union-attr]
+
+
+def _far_out(values: Array) -> Array:
+    """Of values with a mean of about zero."""
+    total, largest = values @ values, max(values.max(), -values.min()) ** 2
+    if largest <= _SHARE * total:
+        return np.zeros(0, int)
+    rows = np.flatnonzero(values**2 > _SHARE * total)
+    others = np.delete(values, rows)
+    if len(others) < 10 or not np.ptp(others):
+        return np.zeros(0, int)
+    centre = others.mean()
+    reach = max(_FAR * others.std(), _GAP * np.abs(others - centre).max())
+    return rows[np.abs(values[rows] - centre) > reach]
+
+
+def _outlying(
+    evaluation: Evaluation, checks: Checks, confounds: Sequence[Confound]
+) -> dict[str, Array]:
+    design, depth = evaluation.design, checks.depth
+    columns = {", ".join(design.prediction): checks.prediction}
+    if not checks.categorical:
+        columns[design.outcome_name] = checks.outcome
+    rows = {name: _far_out(values) // depth for name, values in columns.items()}
+    for confound in (x for x in confounds if x.numeric and x.distinct > 2):
+        values = confound.values.to_numpy()
+        rows[confound.name] = _far_out(values - confound.sample[len(confound.sample) // 2])
+    return {name: far for name, far in rows.items() if len(far)}
+
+
+def influence(evaluation: Evaluation, checks: Checks, confounds: Sequence[Confound]) -> Verdict:
+    design = evaluation.design
+    heavy = checks.heavy_observations() if evaluation.test.pvalue < 0.05 else np.zeros(0, int)
+    zs = checks.z_without(heavy) if len(heavy) else None
+    if zs and abs(zs[1]) < _Z_OF_A_TENTH:
+        remedy = {"drop": _rows(design, heavy)}
+        return Verdict(np.nan, True, found("decisive_rows", count=len(heavy), remedy=remedy))
+    outlying = _outlying(evaluation, checks, confounds)
+    rows = np.unique(np.concatenate([np.zeros(0, int), *outlying.values()]))
+    zs = checks.z_without(rows) if 0 < len(rows) <= _MOST_ROWS else None
+    if not zs or (size := max(map(abs, zs))) < CRITICAL_Z or abs(zs[0] - zs[1]) < max(1, size / 5):
+        return Verdict()
+    values = {"count": len(rows), "names": list(outlying), "before": zs[0], "after": zs[1]}
+    return Verdict(
+        np.nan, True, found("outlying_rows", remedy={"drop": _rows(design, rows)}, **values)
+    )

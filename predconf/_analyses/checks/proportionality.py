@@ -1,0 +1,68 @@
+"""Whether effects are the same at every time or grade, as Cox and ordinal models assume."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from predconf._base import Array
+from predconf._core.findings import Verdict, found
+from predconf._inference.checks import CLEAR, Leftover
+from predconf._model.evaluation import Evaluation
+
+_MOST_VARYING = 12
+
+
+def _given(score: Array, information: Array, tested: Array, known: Array) -> tuple[Array, Array]:
+    """The score and information of some columns, once others are estimated."""
+    slopes = np.linalg.lstsq(
+        information[np.ix_(known, known)], information[np.ix_(known, tested)], rcond=1e-12
+    )[0]
+    left = information[np.ix_(tested, tested)] - information[np.ix_(tested, known)] @ slopes
+    return score[tested] - score[known] @ slopes, left
+
+
+def _pvalue(score: Array, information: Array) -> float:
+    solution, _, rank, _ = np.linalg.lstsq(information, score, rcond=1e-10)
+    return float(special.chdtrc(rank, score @ solution)) if rank else np.nan
+
+
+def proportionality(evaluation: Evaluation) -> Verdict:
+    outcome, nested, fit = evaluation.outcome, evaluation.nested, evaluation.full
+    if fit.separated:
+        return Verdict()
+    count, split = evaluation.baseline.space.width, fit.space.levels.size
+    term = (nested.coef if nested.rank > 1 else np.ones(1)) @ nested.directions
+    free = np.flatnonzero(fit.penalty[split : split + count] == 0)
+    varying = fit.space.columns[free if len(free) <= _MOST_VARYING else free[:0]]
+    if len(varying) < count:
+        varying = np.vstack(
+            [varying, evaluation.baseline.fit.eta - evaluation.baseline.fit.eta.mean()]
+        )
+    score, information = outcome.with_trends(fit, fit.space.columns, np.vstack([varying, term]))
+    steady, trends = (
+        np.arange(fit.space.width),
+        np.arange(fit.space.width, len(score)),
+    )
+    score[steady] -= (fit.penalty * fit.coef)[split:]
+    information[steady, steady] += fit.penalty[split:]
+    # Weights that are no counts overstate the evidence, by as much as in the test itself.
+    contrast = np.eye(1, fit.space.size, fit.space.size - 1)
+    inflation = evaluation.covariance.variances(contrast)[0] / fit.column_covariance[-1, -1]
+    score /= np.sqrt(max(inflation, 1))
+    of_confounds = _pvalue(*_given(score, information, trends[:-1], steady)) if count else 1.0
+    of_prediction = _pvalue(
+        *_given(score, information, trends[-1:], np.append(steady, trends[:-1]))
+    )
+    pvalue, name = min(2 * min(of_confounds, of_prediction), 1.0), outcome.scale_axis
+    if of_confounds < CLEAR and nested.rank == 1:
+        both = np.append(steady, trends[:-1])
+        inverse, last = np.linalg.pinv(information[np.ix_(both, both)]), steady[-1]
+        before = fit.coef[-1] / np.sqrt(fit.column_covariance[-1, -1])
+        after = (fit.coef[-1] + inverse[last] @ score[both]) / np.sqrt(inverse[last, last])
+        if Leftover(of_confounds, before, after, before - after).material:
+            finding = found("confounds_not_proportional", outcome=name, before=before, after=after)
+            return Verdict(pvalue, True, finding)
+    if of_prediction < CLEAR / 4:
+        return Verdict(pvalue, True, found("prediction_not_proportional", outcome=name))
+    return Verdict(pvalue)

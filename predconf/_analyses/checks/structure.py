@@ -1,0 +1,111 @@
+"""Curves and interactions that both the outcome and the prediction follow, and the model misses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+
+from predconf._analyses.checks.confounds import Confound
+from predconf._analyses.checks.extensions import Extension, curves, interactions, step
+from predconf._analyses.checks.suspects import Sums, Suspect, curve_suspects, pair_suspects
+from predconf._core.findings import Verdict, found
+from predconf._inference.checks import Checks, Leftover
+from predconf._outcomes.base import Outcome
+
+# Below this many rows times subjects, every subject gets the exact check.
+_FEW_CELLS, _FEW_SUBJECTS = 20_000, 15
+_MOST_SUSPECTS = 4
+# Looser than a flag, so that whatever the exact check would flag is passed on to it.
+_SUSPECT_PVALUE, _SUSPECT_SHARE = 0.2, 0.5
+
+
+@dataclass
+class Search:
+    """What was tried for one kind of structure. `tests` is how many tests that counts as."""
+
+    tests: float
+    tried: list[tuple[Extension, Leftover]] = field(default_factory=list)
+    too_large: list[str] = field(default_factory=list)
+    least_pvalue: float = 1.0  # of the subjects that got only the quick look
+
+    def attempt(self, checks: Checks, outcome: Outcome, extensions: Sequence[Extension]) -> None:
+        for place, extension in enumerate(extensions):
+            if not extension.is_affordable(len(outcome.observed), outcome.depth):
+                self.too_large += [extension.subject] * (place == 0)
+            elif leftover := checks.leftover(outcome.stack(extension.columns())):
+                self.tried.append((extension, leftover))
+
+    def verdict(self, code: str, only_bases: bool = False) -> Verdict:
+        tried = [pair for pair in self.tried if pair[0].outgrows_basis or not only_bases]
+        skipped = found("too_large", subjects=self.too_large) if self.too_large else None
+        skipped = None if only_bases else skipped
+        if not tried and (only_bases or self.least_pvalue == 1):
+            return Verdict(finding=skipped)
+        pvalue = min(self.tests * min([self.least_pvalue, *(x.pvalue for _, x in tried)]), 1.0)
+        threats = [pair for pair in tried if pair[1].threatens(self.tests)]
+        if not threats:
+            return Verdict(pvalue, finding=skipped)
+        # The simplest remedy that does nearly as well as the best one.
+        largest = max(abs(x.shift) for _, x in threats)
+        worst, leftover = next(pair for pair in threats if abs(pair[1].shift) > 0.9 * largest)
+        subjects = ", ".join(dict.fromkeys([worst.subject, *(x.subject for x, _ in threats)]))
+        change = {"before": leftover.before, "after": leftover.after}
+        remedy = {"formula": worst.formula()}
+        return Verdict(pvalue, True, found(code, subjects=subjects, remedy=remedy, **change))
+
+
+def _search(
+    sums: Sums,
+    outcome: Outcome,
+    subjects: list[tuple[Confound, ...]],
+    extend: Callable[[tuple[Confound, ...]], list[Extension]],
+    suspects: Iterable[Suspect],
+) -> Search:
+    # The bases tried for one subject overlap, so they count as one and a half tests.
+    search, checks = Search(1.5 * len(subjects)), sums.checks
+    if len(subjects) > _FEW_SUBJECTS or len(subjects) * len(outcome.y) > _FEW_CELLS:
+        ranked = sorted(suspects, key=lambda suspect: -abs(suspect.shift))
+        least_shift = _SUSPECT_SHARE * max(0.25, 0.1 * abs(checks.z))
+        level = _SUSPECT_PVALUE / search.tests**0.5
+        chosen = [x for x in ranked if abs(x.shift) > least_shift and x.pvalue < level]
+        chosen = chosen[:_MOST_SUSPECTS]
+        search.least_pvalue = min((x.pvalue for x in ranked if x not in chosen), default=1.0)
+        subjects = [suspect.confounds for suspect in chosen]
+    for subject in subjects:
+        search.attempt(checks, outcome, extend(subject))
+    return search
+
+
+def _offer_steps(
+    search: Search, checks: Checks, outcome: Outcome, confounds: Sequence[Confound]
+) -> None:
+    """No spline is large enough for a jump. Its place is searched for, so it is only a remedy for
+    what was found already, and has that finding's p-value."""
+    threats = {
+        x.subject: y for x, y in search.tried if x.outgrows_basis and y.threatens(search.tests)
+    }
+    for confound in (x for x in confounds if x.name in threats):
+        jump = replace(step(confound, checks), outgrows_basis=True)
+        if leftover := checks.leftover(outcome.stack(jump.columns())):
+            search.tried.insert(0, (jump, replace(leftover, pvalue=threats[confound.name].pvalue)))
+
+
+def missed_curves(
+    sums: Sums, outcome: Outcome, confounds: Sequence[Confound]
+) -> dict[str, Verdict]:
+    subjects: list[tuple[Confound, ...]] = [(x,) for x in confounds if x.numeric and x.distinct > 2]
+    search = _search(
+        sums, outcome, subjects, lambda x: curves(x[0]), curve_suspects(sums, confounds)
+    )
+    _offer_steps(search, sums.checks, outcome, confounds)
+    return {
+        "nonlinearity": search.verdict("missed_curve"),
+        "basis": search.verdict("missed_curve", only_bases=True),
+    }
+
+
+def missed_interactions(sums: Sums, outcome: Outcome, confounds: Sequence[Confound]) -> Verdict:
+    pairs: list[tuple[Confound, ...]] = list(combinations(confounds, 2))
+    search = _search(sums, outcome, pairs, interactions, pair_suspects(sums, confounds))
+    return search.verdict("missed_interaction")

@@ -1,0 +1,143 @@
+"""A quick look at every curve and pair, so that the exact check is made only of a few.
+
+It works on binned confounds, and does not make them orthogonal to the model. The residuals are
+orthogonal already, so little is lost.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from predconf._analyses.checks.confounds import Confound
+from predconf._base import Array
+from predconf._fit.space import row_chunks
+from predconf._inference.checks import Checks
+
+_DENSE_LEVELS = 4  # a factor with more is summed by level, and not expanded into columns
+_MAX_CELLS = 5_000_000  # in the table of two factors
+
+
+class Suspect(NamedTuple):
+    confounds: tuple[Confound, ...]
+    pvalue: float
+    shift: float  # in the prediction's z
+
+
+class Sums:
+    """The residuals of each observation and class, ready to be summed over bins."""
+
+    def __init__(self, checks: Checks) -> None:
+        self.checks, self.depth = checks, checks.depth
+        roots, pair = checks.roots, (checks.outcome, checks.prediction)
+        #: (2 * classes, observations), the outcome's classes first.
+        self.residuals = np.concatenate([(x * roots).reshape(-1, self.depth).T for x in pair])
+        self.weights = (roots**2).reshape(-1, self.depth).T
+        self._uniform = checks.baseline.working_weights is None
+
+    def by_bin(self, confound: Confound) -> tuple[Array, Array]:
+        bins = confound.bins
+        totals = bins.counts[None] * 1.0 if self._uniform else bins.sum(self.weights)
+        return bins.sum(self.residuals), np.tile(np.maximum(totals, 1e-300), (2, 1))
+
+    def judge(self, confounds: tuple[Confound, ...], *projections: Array) -> Suspect:
+        """Each is (2 * classes, ...), on orthonormal directions. The most telling one counts."""
+        checks = self.checks
+        found: list[tuple[float, float]] = []
+        for values in projections:
+            outcome, prediction = values.reshape(2, -1)
+            excess = outcome @ prediction - len(outcome) * checks.z / np.sqrt(checks.df)
+            spread = np.sqrt(np.max([outcome @ outcome, prediction @ prediction, len(outcome) / 2]))
+            found.append((abs(excess) / spread, excess / np.sqrt(checks.df)))
+        z, shift = max(found)
+        return Suspect(confounds, float(2 * special.ndtr(-z)), float(shift))
+
+
+def _orthonormal(columns: Array, totals: Array) -> Array:
+    """(k, bins) values, made orthonormal over the rows and orthogonal to a constant."""
+    roots = np.sqrt(totals / totals.sum())
+    basis, triangle = np.linalg.qr((np.vstack([np.ones(len(roots)), columns]) * roots).T)
+    return (basis.T / np.maximum(roots, 1e-8))[1:] * (np.abs(triangle.diagonal()[1:, None]) > 1e-9)
+
+
+def _waves(confound: Confound, count: int) -> Array:
+    return np.cos(np.pi * np.arange(1, count + 1)[:, None] * confound.bin_ranks)
+
+
+def curve_suspects(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect]:
+    for confound in (x for x in confounds if x.numeric and x.distinct > 2):
+        residuals, totals = sums.by_bin(confound)
+        waves = _orthonormal(_waves(confound, min(16, confound.bins.size - 1)), totals.mean(axis=0))
+        smooth = residuals @ waves.T / np.sqrt(totals.sum(axis=1, keepdims=True))
+        yield sums.judge((confound,), smooth[:, :5], smooth, residuals / np.sqrt(totals))
+
+
+def _bin_basis(confound: Confound) -> Array:
+    """(k, bins): a line and two bends, or a factor's contrasts."""
+    bins = confound.bins
+    if not confound.numeric:
+        return _orthonormal(np.eye(bins.size)[1:], bins.counts)
+    line = bins.sum(confound.values.to_numpy()) / np.maximum(bins.counts, 1)
+    line = (line - line.mean()) / (np.ptp(line) + 1e-300)
+    return _orthonormal(np.vstack([line, _waves(confound, 3)[1:]])[: bins.size - 1], bins.counts)
+
+
+def pair_suspects(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect]:
+    if len(confounds) < 2:
+        return
+    dense = [x for x in confounds if x.numeric or x.distinct <= _DENSE_LEVELS]
+    wide = [x for x in confounds if x not in dense]
+    if len(dense) > 3:
+        yield from _dense_pairs(sums, dense)
+    for pair in combinations(confounds, 2):
+        by_table = len(dense) <= 3 or pair[0] in wide or pair[1] in wide
+        if by_table and pair[0].bins.size * pair[1].bins.size <= _MAX_CELLS:
+            yield _from_table(sums, pair, [x in wide for x in pair])
+
+
+def _from_table(sums: Sums, pair: tuple[Confound, ...], wide: list[bool]) -> Suspect:
+    first, second = (confound.bins for confound in pair)
+    cells = first.codes * second.size + second.codes
+    shape = (-1, first.size, second.size)
+    table = np.reshape(
+        [np.bincount(cells, x, first.size * second.size) for x in sums.residuals], shape
+    )
+    for confound, by_level in zip(pair, wide, strict=True):
+        if by_level:
+            counts = confound.bins.counts
+            table = table / np.sqrt(counts / counts.sum())[:, None]
+        else:
+            table = _bin_basis(confound) @ table
+        table = table.mT
+    table = table / np.sqrt(np.tile(sums.weights.sum(axis=1), 2))[:, None, None]
+    lines = tuple(slice(1 if confound.numeric else None) for confound in pair)
+    return sums.judge(pair, table[:, *lines], table)
+
+
+def _dense_pairs(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect]:
+    """All pairs at once, from one weighted cross-product for each residual."""
+    bases = [_bin_basis(confound).astype(np.float32) for confound in confounds]
+    ends = np.cumsum([0, *map(len, bases)])
+    residuals = sums.residuals.astype(np.float32)
+    products = np.zeros((len(residuals), ends[-1], ends[-1]))
+    for rows in row_chunks(residuals.shape[1], 16):
+        pairs = zip(bases, confounds, strict=True)
+        columns = np.concatenate([x.take(y.bins.codes[rows], axis=1) for x, y in pairs])
+        for product, weights in zip(products, residuals[:, rows], strict=True):
+            product += (columns * weights) @ columns.T
+    products /= np.sqrt(np.tile(sums.weights.sum(axis=1), 2))[:, None, None]
+    # Every pair is judged at once by its lines and by its whole block, and the best are kept.
+    outcome, prediction = products.reshape(2, sums.depth, *products.shape[1:])
+    overlap = (outcome * prediction).sum(axis=0)
+    blocks = np.add.reduceat(np.add.reduceat(overlap, ends[:-1]), ends[:-1], axis=1)
+    sizes = np.triu(np.maximum(np.abs(blocks), np.abs(overlap[np.ix_(ends[:-1], ends[:-1])])), 1)
+    for first, second in zip(
+        *np.unravel_index(np.argsort(-sizes, None)[:40], sizes.shape), strict=True
+    ):
+        if first < second:
+            block = products[:, ends[first] : ends[first + 1], ends[second] : ends[second + 1]]
+            yield sums.judge((confounds[first], confounds[second]), block[:, :1, :1], block)

@@ -1,0 +1,113 @@
+"""What the confound-only model fitted for a confound, with pointwise 95% intervals.
+
+Effects are evaluated at rows of the data, so no basis is rebuilt and nothing is extrapolated.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array
+from predconf._design.design import Design
+from predconf._fit.irls import DRIFT
+from predconf._formula.syntax.formula import Term
+from predconf._inference.dependence.covariance import Covariance
+from predconf._inference.estimates.pvalues import t_critical
+from predconf._model.evaluation import Evaluation
+
+
+def term_groups(design: Design) -> list[list[Term]]:
+    """Terms that share a variable go together: `age` means nothing without `I(age**2)`."""
+    groups: list[list[Term]] = []
+    for term in design.confound_terms:
+        names = set(design.variables_of(term))
+        linked = [x for x in groups if names & set(design.variables_of(sum(x, ())))]
+        groups = [x for x in groups if x not in linked] + [[*chain(*linked), term]]
+    place = design.confound_terms.index
+    return sorted((sorted(group, key=place) for group in groups), key=lambda x: place(x[0]))
+
+
+class Effect:
+    """The sum of some terms on the scale of the link; for classes, `outcome` against the first."""
+
+    def __init__(self, evaluation: Evaluation, terms: list[Term], outcome: int = 1) -> None:
+        self._evaluation, self._fit = evaluation, evaluation.baseline.fit
+        self._setup = setup = evaluation.setup
+        matrix, space = setup.confound_matrix, self._fit.space
+        self._own = np.array([owner in terms for owner in matrix.owners], dtype=bool)
+        self._absorbed = bool(matrix.absorbed and matrix.absorbed.term in terms)
+
+        # The centre is weighted by information, so that a separated level cannot drag it away.
+        weights = self._fit.root_weights**2
+        self._classes = np.ones(1)
+        if (depth := setup.outcome.depth) > 1:
+            self._classes = setup.outcome.against_reference[outcome - 1]
+            weights = 1 / (1 / weights[::depth] + 1 / weights[outcome::depth])
+        self._weights = weights / weights.sum()
+
+        intercept = int(setup.has_intercept_column(matrix))
+        shape = (intercept + len(self._own), len(self._classes), space.to_raw.shape[1])
+        self._by_class = space.to_raw.reshape(shape)[intercept:]
+        self._to_raw = self._classes @ self._by_class[self._own]
+
+    @property
+    def _columns(self) -> Array:
+        return self._setup.confound_columns[self._own]
+
+    def _at_rows(self, coef: Array) -> Array:
+        space = self._fit.space
+        levels, dense = np.split(coef, [space.levels.size])
+        values = (self._to_raw @ dense) @ self._columns
+        if self._absorbed:
+            values += (levels + space.to_levels @ dense)[space.levels.codes]
+        return values - values @ self._weights
+
+    @cached_property
+    def values(self) -> Array:
+        """At every row. NaN where separation sends the effect to infinity."""
+        values = self._at_rows(self._fit.coef)
+        if self._fit.separated:
+            values[np.abs(self._at_rows(self._fit.last_step)) > DRIFT] = np.nan
+        return values
+
+    @property
+    def identified(self) -> bool:
+        """False where a dropped column is a copy that mixes these terms with others."""
+        dropped = ~self._by_class.any(axis=(1, 2))
+        columns = self._setup.confound_columns[dropped]
+        for column, own in zip(columns, self._own[dropped], strict=True):
+            column = column - column.mean()
+            coef = self._fit.regress(self._setup.outcome.stack(column[None])[:1])[0]
+            moved = self._at_rows(coef) - own * self._classes[0] * column
+            if np.ptp(moved) > 1e-4 * np.ptp(column) > 0:
+                return False
+        return True
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        return self._evaluation.covariance_of(self._fit)
+
+    def _contrasts(self, rows: Array) -> Array:
+        space, columns = self._fit.space, self._columns
+        levels = np.zeros((len(rows), space.levels.size))
+        dense = (columns[:, rows].T - columns @ self._weights) @ self._to_raw
+        if self._absorbed:
+            levels[np.arange(len(rows)), space.levels.codes[rows]] = 1
+            levels -= np.bincount(space.levels.codes, self._weights, space.levels.size)
+            dense += levels @ space.to_levels
+        return np.hstack([levels, dense])
+
+    def at(self, rows: Array, band: bool = True) -> pd.DataFrame:
+        """Columns estimate, low and high, under the fit's own covariance type."""
+        estimate, margin = self.values[rows], np.full(len(rows), np.nan)
+        if band:
+            contrasts, covariance = self._contrasts(rows), self._covariance
+            errors = np.sqrt(covariance.variances(contrasts))
+            dfs = np.array([covariance.df(row[None]) for row in contrasts])
+            margin = np.where(errors == 0, 0, errors * t_critical(dfs, 0.95))
+        limits = {"low": estimate - margin, "high": estimate + margin}
+        return pd.DataFrame({"estimate": estimate, **limits})

@@ -1,0 +1,58 @@
+"""Residuals of the full model, and their summaries for the plots that check it."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from predconf._base import Array
+from predconf._model.evaluation import Evaluation
+
+_MOST_QUANTILES = 2_000
+# Not a small number: data simulated with the same seed would be correlated with the jitter.
+_JITTER_SEED = 7_305_918_246
+
+
+def binned_means(x: Array, y: Array, weights: Array | None = None) -> pd.DataFrame:
+    """Means of y in bins of about equal size. Tied values of x stay in one bin."""
+    known = np.isfinite(y)
+    weights = (np.ones(len(x)) if weights is None else weights)[known]
+    x, y = x[known], y[known]
+    count = int(np.clip(np.sqrt(len(x)) / 1.5, 1, 20))
+    edges = np.quantile(x, np.arange(1, count) / count) if len(x) else x
+    codes = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
+    sizes, totals = np.bincount(codes), np.bincount(codes, weights)
+    centres, means = (np.bincount(codes, weights * values) / totals for values in (x, y))
+    squares = np.bincount(codes, (weights * (y - means[codes])) ** 2)
+    errors = np.sqrt(squares * sizes / np.where(sizes > 1, sizes - 1, np.nan)) / totals
+    return pd.DataFrame({"x": centres, "mean": means, "margin": 2 * errors})
+
+
+def standardized(evaluation: Evaluation) -> Array:
+    """Pearson residuals of unit variance. Rows that the model fits exactly have none."""
+    fit = evaluation.full
+    free = 1 - fit.leverage
+    variance = fit.scale * np.where(free > 1e-9, free, np.nan)
+    return evaluation.outcome.sign * fit.pearson / np.sqrt(np.maximum(variance, 1e-300))
+
+
+def normal_quantiles(evaluation: Evaluation) -> tuple[Array, Array, str]:
+    """The expected and observed quantiles of the residuals, and what kind of residual they are."""
+    if (limits := evaluation.outcome.probability_limits(evaluation.full)) is None:
+        values, label = standardized(evaluation), "Standardised residual"
+    else:
+        # Dunn and Smyth's residuals, which are normal under the model even for small counts.
+        below, upto = limits
+        level = below + (upto - below) * np.random.default_rng(_JITTER_SEED).random(len(below))
+        values = special.ndtri(level.clip(1e-15, 1 - 1e-15))
+        discrete = evaluation.outcome.discrete
+        label = "Randomised quantile residual" if discrete else "Quantile residual"
+    values = np.sort(values[np.isfinite(values)])
+    expected = special.ndtri((np.arange(len(values)) + 0.5) / len(values))
+    if len(values) > _MOST_QUANTILES:
+        # Even steps along the axis thin the crowded middle and keep every point of the tails.
+        steps = np.linspace(expected[0], expected[-1], _MOST_QUANTILES)
+        kept = np.unique(np.searchsorted(expected, steps))
+        expected, values = expected[kept], values[kept]
+    return expected, values, label

@@ -1,0 +1,1 @@
+"""The records that every layer shares, with the limits, seeds and workers."""

@@ -1,0 +1,145 @@
+"""How an analysis was asked for, so that advice can repeat the request with one change."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from predconf._core.findings import Code
+from predconf._storage import Storable
+
+NO_REMEDY = "No remedy is known."
+#: What to change: arguments by name, `formula`, `drop` (some `Rows`) or `permute`.
+Remedy = Mapping[str, Any]
+
+_CONSTRUCTORS = ("ols", "logit", "glm", "mnlogit", "coxph", "ordinal", "clogit")
+_OF_FIT = ("cov_type", "groups", "strata", "folds", "repeats", "expect")
+# What stands before the formula, and after the data.
+_POSITIONAL = {
+    "screen": ("", ", predictions"),
+    "compare": ("", ", predictions"),
+    "cross_validate": ("estimator, X, ", ""),
+    "regions.searchlight": ("X, positions, ", ""),
+}
+# A new value of the first makes these others wrong.
+_SUPERSEDED = {"groups": ["cov_type"], "weight_type": ["cov_type"]}
+
+
+def source_text(name: str, value: Any) -> str:
+    """Python for an argument. An array or an object stands as a variable of its name."""
+    if isinstance(value, Code):
+        return value.text
+    if isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, list | tuple) and all(isinstance(x, str) for x in value):
+        short = len(value) <= 60 and name == "prediction"
+        return json.dumps(value, ensure_ascii=False) if short else name
+    return repr(value) if type(value) in (bool, int, float) else name
+
+
+@dataclass(frozen=True)
+class Call(Storable, kind="call"):
+    """A call in Python. Advice assumes the names ``pc`` and ``data``."""
+
+    function: str
+    options: Mapping[str, str] = field(default_factory=dict)  # as source text
+
+    def given(self, **options: Any) -> Call:
+        """With further arguments. Those that were left at their defaults are not repeated."""
+        defaults = {"prediction": "pred", "missing": "drop", "family": "gaussian"}
+        defaults |= {"cov_type": "nonrobust", "expect": "positive"}
+        texts = {
+            name: source_text(name, value)
+            for name, value in options.items()
+            if value is not None and not (isinstance(value, str) and value == defaults.get(name))
+        }
+        return Call(self.function, {**self.options, **texts})
+
+    def option(self, name: str, value: Any) -> str:
+        """How a note refers to an argument."""
+        text = f"{name}={source_text(name, value)}"
+        return f"fit({text})" if self.function in _CONSTRUCTORS and name in _OF_FIT else text
+
+    @property
+    def permutation(self) -> str:
+        return "n_resamples=999" if self.function == "screen" else "permutation_test()"
+
+    def advice(self, formula: str, remedy: Remedy) -> str:
+        """A line that runs as it is."""
+        changes, function = dict(remedy), self.function
+        formula, data = changes.pop("formula", formula), "data"
+        if rows := changes.pop("drop", None):
+            data = drop_rows(rows)
+        constructor, permute = function in _CONSTRUCTORS, changes.pop("permute", False)
+        if permute and function == "screen":
+            changes["n_resamples"] = 999
+        elif permute and not constructor:
+            return "Fit this one prediction by itself, and use its permutation_test()."
+        gone = {x for name in changes for x in _SUPERSEDED.get(name, ())}
+        options = {name: text for name, text in self.options.items() if name not in gone}
+        options |= {name: source_text(name, value) for name, value in changes.items()}
+        if constructor and "family" in changes:
+            function = "glm"
+        of_fit = [f"{x}={options.pop(x)}" for x in _OF_FIT if constructor and x in options]
+        leading = "X, labels, " * function.startswith("regions.")
+        before, after = _POSITIONAL.get(function, (leading, ""))
+        named = "".join(f", {name}={text}" for name, text in options.items())
+        line = f"pc.{function}({before}{source_text('formula', formula)}, {data}{after}{named})"
+        if constructor:
+            line += f".fit({', '.join(of_fit)})" + ".permutation_test()" * permute
+        return line
+
+
+def drop_rows(rows: Any) -> str:
+    if rows.labels is not None:
+        return f"data.drop(index={rows.labels})"
+    return f"pd.DataFrame(data).reset_index(drop=True).drop(index={rows.positions})"
+
+
+def brief_advice(remedy: Remedy) -> str:
+    """The change alone, as the ``advice`` column of `diagnose` gives it."""
+    if "formula" in remedy:
+        return str(remedy["formula"])
+    if "drop" in remedy:
+        return drop_rows(remedy["drop"])
+    if "permute" in remedy:
+        return "results.permutation_test()"
+    text = ", ".join(f"{name}={source_text(name, value)}" for name, value in remedy.items())
+    return f"model.fit({text})" if set(remedy) <= set(_OF_FIT) else text
+
+
+@dataclass(frozen=True)
+class CommandLine(Call, kind="command line"):
+    """`function` is the data file, and `flags` hold the values of each flag that was given."""
+
+    flags: Mapping[str, list[str]] = field(default_factory=dict)
+
+    def given(self, **options: Any) -> Call:
+        return self
+
+    def option(self, name: str, value: Any) -> str:
+        flag = f"--{name.replace('_', '-')}"
+        # After a space, a value that starts with a dash would be read as a flag.
+        joint = "=" if str(value).startswith("-") else " "
+        return flag if value is True else f"{flag}{joint}{shlex.quote(str(value))}"
+
+    @property
+    def permutation(self) -> str:
+        return "--permutations 9999"
+
+    def advice(self, formula: str, remedy: Remedy) -> str:
+        changes = dict(remedy)
+        formula = changes.pop("formula", formula)
+        if rows := changes.pop("drop", None):
+            return f"Correct or remove the file's row(s) {', '.join(map(str, rows.labels))}."
+        if changes.pop("permute", False):
+            changes["permutations"] = 9999
+        gone = {x for name in changes for x in _SUPERSEDED.get(name, ())}
+        flags = {name: values for name, values in self.flags.items() if name not in gone}
+        words = ["predconf fit", shlex.quote(self.function), shlex.quote(formula)]
+        for name, values in (flags | {name: [x] for name, x in changes.items()}).items():
+            words += [self.option(name, value) for value in values or [True]]
+        return " ".join(words)

@@ -1,0 +1,36 @@
+"""What a result needs to know about its model in order to describe itself."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from predconf._core.calls import Call
+from predconf._core.findings import Finding
+from predconf._storage import Storable
+
+
+@dataclass(frozen=True)
+class ModelFacts(Storable, kind="facts"):
+    formula: str
+    call: Call
+    outcome: str
+    prediction: list[str]
+    confounds: list[str]  # the labels of the terms
+    model: str  # such as "logistic"
+    symbol: str  # such as "R²"
+    variation: str  # such as "variance"
+    target: str  # what a positive effect makes higher or more likely
+    reading: str  # a sentence on how the outcome was read
+    smooth: bool
+    offset: bool
+    weight_type: str | None  # None without weights
+    nobs: int
+    nrows: int
+    dropped: Mapping[str, int]
+    remarks: list[Finding]
+    groups: int = 0
+    strata: int = 0
+    folds: int | None = None  # None for fixed predictions, and 0 where they were not kept
+    repeats: int = 1
+    expected_sign: int = 1

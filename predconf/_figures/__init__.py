@@ -1,1 +1,0 @@
-"""What each figure of one prediction shows."""

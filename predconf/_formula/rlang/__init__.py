@@ -1,0 +1,1 @@
+"""R's types, operators and functions, on whole columns."""

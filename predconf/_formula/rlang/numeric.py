@@ -1,0 +1,232 @@
+"""R's functions of numbers: those that work row by row, and those that summarise a column."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from predconf._base import Array, PredconfError, check_choice, check_count
+from predconf._core.limits import check_length
+from predconf._formula.rlang.calls import Memory, check_flag
+from predconf._formula.rlang.values import Factor
+from predconf._formula.rlang.vectors import Column, Rows, gaps_of, items_of, like, numbers, operands
+
+
+def elementwise(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda x: like(function(numbers(x)), [x])
+
+
+def log(x: Any, base: Any = None) -> Any:
+    if base is None:
+        return like(np.log(numbers(x)), [x])
+    values, bases = operands([x, base])
+    exact = {2: np.log2, 10: np.log10}.get(base) if np.ndim(bases) == 0 else None
+    return like(exact(values) if exact else np.log(values) / np.log(bases), [x, base])
+
+
+def round_(x: Any, digits: Any = 0, *, decimals: Any = None) -> Any:
+    """To the nearer of the two candidates as they are stored, and in a tie to the even one."""
+    digits = check_count("digits", digits if decimals is None else decimals, -300, 300)
+    values, scale = numbers(x), 10.0**digits
+    if digits == 0:
+        return like(np.rint(values), [x])
+    floor = np.floor(values * scale)
+    low, high = floor / scale, np.ceil(values * scale) / scale
+    below, above = values - low, high - values
+    return like(np.where((below < above) | ((below == above) & (floor % 2 == 0)), low, high), [x])
+
+
+def parallel(strict: Any, lenient: Any) -> Callable[..., Any]:
+    """pmin or pmax."""
+
+    def extreme(*values: Any, na_rm: Any = False) -> Any:
+        if not values:
+            raise PredconfError("it needs values to compare")
+        return like(
+            reduce(lenient if check_flag("na.rm", na_rm) else strict, operands(values)), values
+        )
+
+    return extreme
+
+
+def qnorm(p: Any, mean: Any = 0, sd: Any = 1, lower_tail: Any = True) -> Any:
+    return _quantile_of(special.ndtri, [p, mean, sd], lower_tail)
+
+
+def qlogis(p: Any, location: Any = 0, scale: Any = 1, lower_tail: Any = True) -> Any:
+    return _quantile_of(special.logit, [p, location, scale], lower_tail)
+
+
+def pnorm(q: Any, mean: Any = 0, sd: Any = 1, lower_tail: Any = True) -> Any:
+    return _probability_of(special.ndtr, [q, mean, sd], lower_tail)
+
+
+def plogis(q: Any, location: Any = 0, scale: Any = 1, lower_tail: Any = True) -> Any:
+    return _probability_of(special.expit, [q, location, scale], lower_tail)
+
+
+def _standard_form(inputs: list[Any], lower_tail: Any) -> tuple[Any, Any, Any]:
+    x, centre, spread = operands(inputs)
+    sign = 1 if check_flag("lower.tail", lower_tail) else -1
+    return x, centre, np.where(spread < 0, np.nan, sign * spread)
+
+
+def _quantile_of(function: Any, inputs: list[Any], lower_tail: Any) -> Any:
+    p, centre, spread = _standard_form(inputs, lower_tail)
+    return like(centre + spread * function(p), inputs)
+
+
+def _probability_of(function: Any, inputs: list[Any], lower_tail: Any) -> Any:
+    q, centre, spread = _standard_form(inputs, lower_tail)
+    return like(function((q - centre) / spread), inputs)
+
+
+def is_na(x: Any) -> Any:
+    return like(gaps_of(x) if isinstance(x, Rows) else np.isnan(numbers(x)), [x], logical=True)
+
+
+def _vector(x: Any) -> Array:
+    if not isinstance(x, Rows) or np.ndim(numbers(x)) != 1:
+        raise PredconfError("it needs one numeric variable")
+    return np.asarray(numbers(x))
+
+
+def scale(
+    x: Any, center: Any = True, scale: Any = True, *, ddof: int = 1, memory: Memory
+) -> Column:
+    """As in R, a number for `center` or `scale` is the value to subtract or to divide by."""
+    values = _vector(x)
+
+    def fit() -> tuple[Any, Any]:
+        seen = values if memory.rows is None else values[memory.rows]
+        seen = seen if (finite := np.isfinite(seen)).all() else seen[finite]
+        mean = seen.sum() / max(len(seen), 1) if center is True else _one_number("center", center)
+        if scale is not True:
+            return mean, 1.0 if scale is False else _one_number("scale", scale)
+        seen = seen - mean
+        return mean, np.sqrt(seen @ seen / max(len(seen) - ddof, 1)) or 1.0
+
+    mean, spread = memory.once("moments", fit)
+    return Column((values - mean) / spread)
+
+
+def _one_number(name: str, value: Any) -> float:
+    if isinstance(value, Rows) or np.ndim(numbers(value)):
+        raise PredconfError(f"{name} must be TRUE, FALSE or one number")
+    return float(numbers(value))
+
+
+def center(x: Any, *, memory: Memory) -> Column:
+    return scale(x, scale=False, memory=memory)
+
+
+def standardize(
+    x: Any, center: Any = True, rescale: Any = True, ddof: int = 0, *, memory: Memory
+) -> Column:
+    flags = check_flag("center", center), check_flag("rescale", rescale)
+    return scale(x, *flags, ddof=ddof, memory=memory)
+
+
+def rank(x: Any, na_last: Any = None, ties_method: str = "average", *, memory: Memory) -> Column:
+    check_choice("ties.method", ties_method, ("average", "first", "min", "max"))
+    values = _vector(x)
+    gaps = np.isnan(values)
+    # R would give the gaps the highest ranks and keep their rows, which is rarely what is meant.
+    if na_last != "keep" and (gaps if memory.rows is None else gaps[memory.rows]).any():
+        raise PredconfError('it has missing values. Add na.last="keep" to drop their rows')
+    from scipy.stats import rankdata
+
+    return Column(
+        rankdata(values, ties_method.replace("first", "ordinal"), nan_policy="omit").astype(float)
+    )
+
+
+def _observed(values: Any, na_rm: Any) -> Array:
+    """Gaps are skipped unless na.rm=FALSE is typed. R's answer would be NA, which fits nothing."""
+    pooled = np.concatenate([np.ravel(numbers(value)) for value in values])
+    gaps = np.isnan(pooled)
+    if gaps.all() or (gaps.any() and not check_flag("na.rm", na_rm)):
+        raise PredconfError("it summarises missing values" + ". Use na.rm=TRUE" * (not gaps.all()))
+    return pooled[~gaps] if gaps.any() else pooled
+
+
+def of_one(function: Callable[[Array], Any]) -> Callable[..., Any]:
+    return lambda x, na_rm=True: float(function(_observed([x], na_rm)))
+
+
+def of_all(function: Callable[[Array], Any]) -> Callable[..., Any]:
+    return lambda *values, na_rm=True: float(function(_observed(values, na_rm)))
+
+
+def mean(x: Any, trim: Any = 0, na_rm: Any = True) -> float:
+    values = _observed([x], na_rm)
+    if isinstance(trim, bool) or not 0 <= _one_number("trim", trim) < 0.5:
+        raise PredconfError("trim must be at least 0 and below 0.5")
+    cut = int(len(values) * trim)
+    return float((np.sort(values)[cut:-cut] if cut else values).mean())
+
+
+def var(x: Any, *, na_rm: Any = True) -> float:
+    values = _observed([x], na_rm)
+    return float(values.var(ddof=1)) if len(values) > 1 else np.nan
+
+
+def quantiles(values: Array, probs: Any) -> Array:
+    """R's default. A cut point that should equal a value of the data does so exactly."""
+    places = 1 + (len(values) - 1) * np.asarray(probs, dtype=float)
+    sides = np.array([np.floor(places), np.ceil(places)], dtype=int) - 1
+    low, high = np.partition(values, np.unique(sides))[sides]
+    return np.where(low == high, low, (1 - places % 1) * low + places % 1 * high)
+
+
+def quantile(
+    x: Any,
+    probs: Any = (0, 0.25, 0.5, 0.75, 1),
+    na_rm: Any = True,
+    names: Any = True,
+    type: Any = 7,
+) -> Any:
+    shares = numbers(items_of(probs))
+    if type != 7 or not np.all((shares >= 0) & (shares <= 1)):
+        raise PredconfError("probs must lie from 0 to 1, and type must be 7, which is R's default")
+    return like(quantiles(_observed([x], na_rm), shares), [probs])
+
+
+def range_(*values: Any, na_rm: Any = True) -> Any:
+    """R's, except that whole numbers alone give Python's, as in list(range(30, 70, 10))."""
+    if all(isinstance(value, int) for value in values):
+        check_length(len(range(*values)))
+        return range(*values)
+    seen = _observed(values, na_rm)
+    return [float(seen.min()), float(seen.max())]
+
+
+def length(x: Any) -> int:
+    if isinstance(x, Rows):
+        return len(x.codes) if isinstance(x, Factor) else x.values.size
+    return len(items_of(x))
+
+
+def seq(start: Any = 1, to: Any = None, by: Any = None, length_out: Any = None) -> Array:
+    if [to, by, length_out].count(None) != 1 and (to is None or by is not None):
+        raise PredconfError("write seq(from, to, by) or seq(from, to, length.out=)")
+    first = _one_number("from", start)
+    if length_out is not None:
+        count = check_length(np.ceil(_one_number("length.out", length_out)))
+        last = first + (count - 1) * _one_number("by", by) if to is None else _one_number("to", to)
+        return np.linspace(first, last, count)
+    last = _one_number("to", to)
+    step = (1 if last >= first else -1) if by is None else _one_number("by", by)
+    if step == 0 or (last - first) / step < 0:
+        raise PredconfError("by must lead from the first value to the last")
+    values = first + step * np.arange(check_length((last - first) / step + 1 + 1e-10))
+    return np.minimum(values, last) if step > 0 else np.maximum(values, last)
+
+
+def combine(*values: Any) -> list[Any]:
+    """R's c(). Text beside numbers is compared as text wherever it is used."""
+    return [item for value in values if value is not None for item in items_of(value)]

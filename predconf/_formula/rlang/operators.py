@@ -1,0 +1,153 @@
+"""R's operators. True and false count as 1 and 0, and a gap spreads unless logic decides."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from predconf._base import PredconfError, quoted
+from predconf._core.limits import check_length
+from predconf._formula.rlang.levels import level_text
+from predconf._formula.rlang.values import Factor
+from predconf._formula.rlang.vectors import (
+    Column,
+    Rows,
+    is_logical,
+    is_missing,
+    items_of,
+    keep_integer,
+    labels_of,
+    like,
+    numbers,
+    operands,
+)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """In R, zero has no sign here, and a negative base needs a whole, finite exponent."""
+    result, whole = (base + 0.0) ** exponent, exponent % 1 == 0
+    return result if whole.all() else np.where((base < 0) & ~whole, np.nan, result)
+
+
+ARITHMETIC: dict[str, Any] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "**": _power,
+    # In R, a remainder or a whole quotient of zero has no sign.
+    **dict.fromkeys(("%%", "%"), lambda x, y: np.mod(x, y) + 0.0),
+    **dict.fromkeys(("%/%", "//"), lambda x, y: np.where(np.isinf(x), x / y, x // y + 0.0)),
+}
+_COMPARISONS = {
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+}
+
+
+def unary(symbol: str, value: Any) -> Any:
+    if symbol == "~" and not is_logical(value):
+        raise PredconfError("~ negates true and false only; for numbers write x == 0")
+    if symbol in "!~":
+        return compare("==", value if is_logical(value) else like(numbers(value), [value]), 0)
+    return keep_integer(
+        like(-numbers(value) if symbol == "-" else numbers(value), [value]), [value]
+    )
+
+
+def binary(symbol: str, left: Any, right: Any) -> Any:
+    if symbol in ARITHMETIC:
+        result = like(ARITHMETIC[symbol](*operands([left, right])), [left, right])
+        return result if symbol in ("/", "**") else keep_integer(result, [left, right])
+    if symbol in _COMPARISONS:
+        return compare(symbol, left, right)
+    if symbol in ("&", "|"):
+        return _logic(symbol == "|", left, right)
+    return _among(left, right) if symbol == "%in%" else _sequence(left, right)
+
+
+def _with_gaps(truth: Any, gaps: Any) -> Any:
+    return np.where(gaps, np.nan, truth) if gaps.any() else truth.astype(float)
+
+
+def _logic(decisive: bool, left: Any, right: Any) -> Any:
+    """One true decides an "or", and one false an "and", even beside a gap."""
+    a, b = operands([left, right])
+    gap_a, gap_b = np.isnan(a), np.isnan(b)
+    decided = ((a != 0) & ~gap_a) | ((b != 0) & ~gap_b) if decisive else (a == 0) | (b == 0)
+    truth = _with_gaps(decided == decisive, (gap_a | gap_b) & ~decided)
+    return like(truth, [left, right], logical=True)
+
+
+def compare(symbol: str, left: Any, right: Any) -> Any:
+    sides = [left, right]
+    if any(isinstance(side, Factor | str) for side in sides):
+        a, b = _places(sides, ranked=symbol not in ("==", "!="))
+    else:
+        a, b = operands(sides)
+    return like(_with_gaps(_COMPARISONS[symbol](a, b), np.isnan(a) | np.isnan(b)), sides, True)
+
+
+def _places(sides: list[Any], ranked: bool) -> list[Any]:
+    """Labels as numbers that compare as the labels do."""
+    places: dict[str, int] = {}
+    if ranked:
+        order = next((x for x in sides if isinstance(x, Factor) and x.ordered), None)
+        if order is None or order.r_order:
+            raise PredconfError(
+                "labels have no order to compare by. Use == or %in%, or give one with "
+                "ordered(x, levels=c(...))"
+            )
+        places = {level_text(level): place for place, level in enumerate(order.levels)}
+        others = [x for x in sides if isinstance(x, Rows) and x is not order]
+        if any(labels_of(x).levels != order.levels for x in others):
+            raise PredconfError("the two sides have different levels")
+
+    def place(level: Any) -> float:
+        if is_missing(level):
+            return np.nan
+        if ranked and level_text(level) not in places:
+            raise PredconfError(f"it has no level {level!r}; its levels are {quoted(places)}")
+        return places.setdefault(level_text(level), len(places))
+
+    found: list[Any] = []
+    for side in sides:
+        if isinstance(side, Rows):
+            factor = labels_of(side)
+            found.append(np.array([*map(place, factor.levels), np.nan])[factor.codes])
+        elif len(items := items_of(side)) == 1:
+            found.append(np.float64(place(items[0])))
+        else:
+            raise PredconfError("== takes one value. For several write x %in% c('a', 'b')")
+    return found
+
+
+def _among(value: Any, options: Any) -> Any:
+    """As in R, the answer is never missing."""
+    if not isinstance(value, Rows):
+        raise PredconfError("%in% needs a column on its left")
+    items = items_of(options)
+    gap_listed = any(map(is_missing, items))
+    if isinstance(value, Column) and not any(isinstance(item, str) for item in items):
+        found = np.isin(value.values, numbers(items)) | (np.isnan(value.values) & gap_listed)
+    else:
+        factor, texts = labels_of(value), {level_text(x) for x in items if not is_missing(x)}
+        found = np.array([*(level_text(x) in texts for x in factor.levels), gap_listed])[
+            factor.codes
+        ]
+    return Column(found.astype(float), logical=True)
+
+
+def _sequence(first: Any, last: Any) -> Any:
+    if isinstance(first, Rows) or isinstance(last, Rows):
+        raise PredconfError(
+            "inside a call, a:b counts from a to b. Write a * b or interaction(a, b)"
+        )
+    start, stop = float(numbers(first)), float(numbers(last))
+    steps = np.arange(check_length(abs(stop - start) + 1 + 1e-10)) * (1 if stop >= start else -1)
+    return (int(start) if start.is_integer() else start) + steps

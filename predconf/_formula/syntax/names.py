@@ -1,0 +1,78 @@
+"""The names in an expression, and what each is used as."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from predconf._formula.syntax.nodes import Node
+
+_FIRST_IS_LABELS = ("C", "factor", "ordered", "as.ordered", "relevel", "droplevels", "addNA")
+_ALL_ARE_LABELS = ("strata", "interaction", "|")
+
+
+class Use(NamedTuple):
+    """`role` is "function", "label", "number", "code" for what as.numeric() is given, or
+    "either" where labels and numbers would both make sense.
+    """
+
+    name: str
+    role: str
+    quoted: bool = False
+
+
+def prefixes(use: Use) -> list[str]:
+    """What a dotted name may start with, longest first: `age.years` is a column or an attribute."""
+    if use.quoted:
+        return [use.name]
+    parts = use.name.split(".")
+    longest = len(parts) - (use.role == "function")
+    return [name for count in range(longest, 0, -1) if (name := ".".join(parts[:count]))]
+
+
+def uses_in(tree: Node) -> Iterator[Use]:
+    waiting = [(tree, "either")]
+    while waiting:
+        node, role = waiting.pop()
+        if node.kind in ("name", "quoted"):
+            yield Use(node.value, role, node.kind == "quoted")
+        waiting += reversed(list(zip(node.children, _roles(node, role), strict=True)))
+
+
+def _roles(node: Node, own: str) -> list[str]:
+    """The role of each child."""
+    if node.is_operator("==", "!=", "%in%", "<", "<=", ">", ">="):
+        if any(_is_text(side) for side in node.children):
+            return ["label"] * 2
+        return ["either" if node.value in ("==", "!=", "%in%") else "number"] * 2
+    if node.kind != "call":
+        return ["number"] * len(node.children)
+    function, arguments = node.function, node.arguments
+    random = any(key == "bs" and value.text == "'re'" for key, value in arguments)
+    roles = ["function"]
+    for place, (key, _) in enumerate(arguments):
+        first = key == "x" or (key is None and not any(x is None for x in node.value[:place]))
+        if function in _ALL_ARE_LABELS or (first and (random or function in _FIRST_IS_LABELS)):
+            roles.append("label")
+        elif function in ("as_numeric", "as.double", "as.integer"):
+            roles.append("code")
+        elif function == "I":
+            roles.append(own)
+        else:
+            roles.append(
+                "either" if key == "by" or function in ("is.na", "as.character") else "number"
+            )
+    return roles
+
+
+def _is_text(node: Node) -> bool:
+    items = node.children if node.function == "c" or node.kind in ("list", "tuple") else (node,)
+    return any(item.kind == "constant" and isinstance(item.value, str) for item in items)
+
+
+class Root(NamedTuple):
+    """What a name starts with: a "column", "context", "constant" or one of our own "function"s."""
+
+    kind: str
+    name: str
+    attributes: tuple[str, ...] = ()

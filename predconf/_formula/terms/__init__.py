@@ -1,0 +1,1 @@
+"""Splines, smooths, contrasts and the other model terms. Only these import formulaic."""

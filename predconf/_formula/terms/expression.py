@@ -1,0 +1,324 @@
+"""Evaluating one expression: first on all rows, then as a term on the rows that are kept."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from predconf._base import Array, PredconfError
+from predconf._formula.rlang import factors, operators, python_calls
+from predconf._formula.rlang.calls import Memory, invoke
+from predconf._formula.rlang.python_calls import Handle, holds_rows
+from predconf._formula.rlang.values import Factor, Numeric, Value
+from predconf._formula.rlang.vectors import Column, Rows, as_text, gaps_of, labels_of, same, take
+from predconf._formula.syntax.names import Root
+from predconf._formula.syntax.nodes import Node
+from predconf._formula.terms import transforms
+
+Arguments = list[tuple[str | None, Any]]
+
+
+@dataclass(frozen=True)
+class Unsaved:
+    """In a design that was saved, an object from `context` that could not be."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A call such as ns(age, 3), whose knots must wait for the rows."""
+
+    node: Node
+    arguments: Arguments
+
+
+@dataclass
+class Fitted:
+    """What an expression learnt from the fitted rows. Each dict is by the text of a node."""
+
+    learnt: dict[str, dict[str, Any]] = field(default_factory=dict)
+    results: dict[str, Any] = field(default_factory=dict)  # of calls to code from outside
+    centred: bool = False  # it depends on which rows are fitted
+
+
+@dataclass(frozen=True)
+class Scope:
+    roots: Mapping[tuple[str, bool, bool], Root]  # by name, and whether called and quoted
+    column: Callable[[str], Rows]
+    context: Mapping[str, Any]
+    nrows: int
+    saved: Mapping[str, Any] = field(default_factory=dict)  # `Fitted.results` of a saved design
+
+
+class Expression:
+    """`rows` are those to learn from. With `fitted`, nothing is learnt, as the rows are new."""
+
+    def __init__(
+        self,
+        tree: Node,
+        label: str,
+        scope: Scope,
+        rows: Array | None = None,
+        fitted: Fitted | None = None,
+    ) -> None:
+        self.label, self._scope, self._rows = label, scope, rows
+        self.fitted, self._new_rows = fitted or Fitted(), fitted is not None
+        self.undefined: Array | None = None  # where numbers gave NaN, as in log(-1)
+        self.unproven: list[str] = []  # calls that may not work row by row
+        self.result = self._guarded(self._evaluate, tree)
+        if not isinstance(self.result, Rows | Waiting):
+            raise PredconfError(
+                f"Cannot evaluate {label}: it does not give one value for each row."
+            )
+        self.gaps = _gaps(self.result, scope.nrows)
+
+    def term(self, used: Array) -> Value:
+        """On these rows, which have no gaps."""
+        rows = None if used.all() else used
+        value: Value = self._guarded(self._term, self.result, rows)
+        return value
+
+    def _guarded(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                return function(*arguments)
+        except Exception as error:
+            reason = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+            raise PredconfError(f"Cannot evaluate {self.label}: {reason}.") from error
+
+    def _memory(self, node: Node) -> Memory:
+        return Memory(self.fitted.learnt.setdefault(node.text, {}), self._rows)
+
+    def _term(self, value: Rows | Waiting, rows: Array | None) -> Value:
+        if isinstance(value, Waiting):
+            arguments = [(key, self._plain(x, rows)) for key, x in value.arguments]
+            function = transforms.WHOLE_TERMS[value.node.function]
+            term: Value = invoke(function, arguments, self._memory(value.node))
+            return term
+        value = value if rows is None else take(value, rows)
+        if isinstance(value, Column) and not value.logical:
+            return Numeric(np.atleast_2d(value.values))
+        factor = Memory(self.fitted.learnt.setdefault("", {})).factor(labels_of(value))
+        if factor.contrast is not None and len(factor.levels) < 100:
+            factor.coding(reduced=True)  # a contrast may not suit the levels that are left
+        return factor
+
+    def _plain(self, value: Any, rows: Array | None) -> Any:
+        if isinstance(value, Waiting):
+            return self._term(value, rows)
+        if isinstance(value, Rows) and rows is not None:
+            value = take(value, rows)
+        if isinstance(value, Column):
+            return value.values == 1 if value.logical else value.values
+        # A constant as long as the data must not pass for a column.
+        return value.tolist() if isinstance(value, np.ndarray) else value
+
+    def _evaluate(self, node: Node) -> Any:
+        kind = node.kind
+        if kind == "constant":
+            return node.value
+        if kind == "binary":
+            return self._chain(node)
+        if kind in ("name", "quoted"):
+            root = self._scope.roots[node.value, False, kind == "quoted"]
+            if root.kind == "column" and not root.attributes:
+                return self._scope.column(root.name)
+        elif kind == "call" and node.function:
+            root = self._scope.roots[node.function, True, False]
+            if root.kind == "function":
+                return self._call(node)
+        elif kind not in ("call", "attribute", "index"):
+            return self._compound(node, [self._evaluate(child) for child in node.children])
+        return self._outside(node)
+
+    def _compound(self, node: Node, items: list[Any]) -> Any:
+        if node.kind == "unary":
+            return operators.unary(node.value, *items)
+        if node.kind == "dict":
+            return dict(zip(items[::2], items[1::2], strict=True))
+        if node.kind == "slice":
+            return slice(*items)
+        return {"list": items, "tuple": tuple(items), "braces": items and items[0]}[node.kind]
+
+    def _chain(self, node: Node) -> Any:
+        # A loop, as a sum of many columns is a deep tree.
+        steps = []
+        while node.kind == "binary":
+            steps.append(node)
+            node = node.children[0]
+        value = self._evaluate(node)
+        for step in reversed(steps):
+            sides = [value, self._evaluate(step.children[1])]
+            if step.value == "@":
+                value = self._python(step, operator.matmul, sides, "@")
+            else:
+                value = operators.binary(step.value, *sides)
+            if step.value in operators.ARITHMETIC:
+                self._note_undefined(value, sides)
+        return value
+
+    def _note_undefined(self, result: Any, inputs: Sequence[Any]) -> None:
+        if isinstance(result, Column) and (made := gaps_of(result)).any():
+            for value in inputs:
+                made &= ~gaps_of(value) if isinstance(value, Rows) else True
+            self.undefined = made if self.undefined is None else self.undefined | made
+
+    def _call(self, node: Node) -> Any:
+        name, memory = node.function, self._memory(node)
+        if "summary" in memory.learnt:
+            return memory.learnt["summary"]
+        if name == "rank" and self._new_rows:
+            raise _cannot_carry(node, "a rank depends on the other rows")
+        arguments = [(key, self._evaluate(child)) for key, child in node.arguments]
+        if name in transforms.WHOLE_TERMS:
+            return Waiting(node, arguments)
+        result = invoke(transforms.FUNCTIONS[name], arguments, memory)
+        if name in transforms.SUMMARIES:
+            memory.learnt["summary"] = result
+        elif name in transforms.MATHEMATICAL or name in transforms.CENTRING:
+            self._note_undefined(result, [value for _, value in arguments])
+            self.fitted.centred |= name in transforms.CENTRING
+        return result
+
+    def _outside(self, node: Node) -> Any:
+        """What Python evaluates. A saved result stands where the code is gone or has changed."""
+        learnt = self._memory(node).learnt
+        if "summary" in learnt:
+            return learnt["summary"]
+        if self._new_rows and "fixed to rows" in learnt:
+            raise _cannot_carry(node, learnt["fixed to rows"])
+        if node.text not in self._scope.saved:
+            return self._python_node(node)
+        saved = self.fitted.results[node.text] = self._scope.saved[node.text]
+        try:
+            agrees = same(self._python_node(node), saved)
+        except Exception:
+            agrees = False
+        if not agrees:
+            learnt.clear()
+            if isinstance(saved, Rows):
+                learnt["fixed to rows"] = "the code behind it was not saved with the model"
+            else:
+                learnt["summary"] = saved
+        self.fitted.results[node.text] = saved
+        return saved
+
+    def _python_node(self, node: Node) -> Any:
+        if node.kind == "index":
+            owner, *places = map(self._argument, node.children)
+            _check_subscript(node, owner, places)
+            return self._python(
+                node, lambda x, *at: x[at if len(at) != 1 else at[0]], [owner, *places], "["
+            )
+        called = node.kind == "call"
+        owner, attributes = self._owner(node.children[0] if called else node, called)
+        values = [self._argument(child) for child in node.children[1:]] if called else []
+        keys = node.value if called else ()
+        if (
+            owner is np
+            and attributes == ("where",)
+            and keys == (None,) * 3
+            and holds_rows(values[0])
+        ):
+            return factors.ifelse(*(as_text(x) if isinstance(x, Factor) else x for x in values))
+
+        def function(target: Any, *given: Any) -> Any:
+            target = reduce(getattr, attributes, target)
+            named = {key: value for key, value in zip(keys, given, strict=True) if key}
+            unnamed = [value for key, value in zip(keys, given, strict=True) if not key]
+            return target(*unnamed, **named) if called else target
+
+        name = attributes[-1] if attributes else ""
+        if name in python_calls.POSITIONAL and self._new_rows:
+            raise _cannot_carry(node, "it depends on the neighbouring rows")
+        plain = owner is np and isinstance(getattr(np, name, None), np.ufunc)
+        result = self._python(node, function, [owner, *values], name, proven=plain)
+        if plain:
+            self._note_undefined(result, values)
+        return result
+
+    def _argument(self, node: Node) -> Any:
+        """An object from `context` reaches Python as it is, even if it has a row for each row."""
+        if node.kind in ("name", "quoted"):
+            owner, attributes = self._owner(node, called=False)
+            if not attributes:
+                return owner
+        return self._evaluate(node)
+
+    def _owner(self, node: Node, called: bool) -> tuple[Any, tuple[str, ...]]:
+        """An object, and the attributes that lead from it to what the node means."""
+        if node.kind == "attribute":
+            return self._argument(node.children[0]), (node.value,)
+        if node.kind not in ("name", "quoted"):
+            return self._evaluate(node), ()
+        root = self._scope.roots[node.value, called, node.kind == "quoted"]
+        if root.kind == "column":
+            return self._scope.column(root.name), root.attributes
+        known = self._scope.context if root.kind == "context" else transforms.CONSTANTS
+        owner = known[root.name] if root.name in known else transforms.PASSED_ON[root.name]
+        if isinstance(owner, Unsaved):
+            raise PredconfError(
+                f"{root.name!r} came from context=, and could not be saved with the model"
+            )
+        return owner, root.attributes
+
+    def _python(
+        self,
+        node: Node,
+        function: Callable[..., Any],
+        inputs: list[Any],
+        name: str,
+        proven: bool = False,
+    ) -> Any:
+        learnt, from_rows = self._memory(node).learnt, holds_rows(inputs)
+        if any(isinstance(value, Waiting) for value in inputs):
+            raise PredconfError("a basis or smooth must be a whole term")
+        if from_rows:
+            result = python_calls.run(function, inputs, name, self._scope.nrows, learnt)
+            if isinstance(result, Rows) and not proven:
+                self.unproven.append(node.text)
+        else:
+            result = function(*inputs)
+            if (column := python_calls.as_rows(result, self._scope.nrows)) is not None:
+                result, learnt["fixed to rows"] = column, "its values belong to the fitted rows"
+        if not isinstance(result, Rows | Handle):
+            learnt["summary"] = result
+        if self._scope.context or "fixed to rows" in learnt:
+            self.fitted.results[node.text] = result
+        return result
+
+
+def _cannot_carry(node: Node, reason: str) -> PredconfError:
+    return PredconfError(
+        f"{node.text} cannot be carried to new rows, as {reason}. Store it as a column of the "
+        "data, and fit again"
+    )
+
+
+def _check_subscript(node: Node, owner: Any, places: list[Any]) -> None:
+    """R counts from 1 and Python from 0, so a position is refused wherever R could mean it."""
+    matrix = isinstance(owner, Column) and owner.values.ndim == 2
+    in_r = (isinstance(owner, Rows) and not matrix) or node.children[
+        0
+    ].function in transforms.FUNCTIONS
+    if in_r and not (len(places) == 1 and isinstance(places[0], Column) and places[0].logical):
+        raise PredconfError(
+            "R counts positions from 1 and Python from 0. Choose rows by a condition, as in "
+            "age[sex == 'F'], or ask for the value itself, as in quantile(age, 0.25)"
+        )
+
+
+def _gaps(value: Any, nrows: int) -> Array:
+    if isinstance(value, Rows):
+        return gaps_of(value)
+    gaps = np.zeros(nrows, dtype=bool)
+    for _, argument in value.arguments:
+        if isinstance(argument, Rows | Waiting):
+            gaps |= _gaps(argument, nrows)
+    return gaps

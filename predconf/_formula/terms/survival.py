@@ -1,0 +1,53 @@
+"""Surv() and strata(), with the meaning that R's survival package gives them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from predconf._base import Array, PredconfError, quoted
+from predconf._formula.rlang.calls import Memory
+from predconf._formula.rlang.factors import crossed
+from predconf._formula.rlang.values import Factor, Strata, Survival, as_factor, as_vector
+
+
+def surv(time: Any, time2: Any = None, event: Any = None, type: str | None = None) -> Survival:
+    times = [as_vector(x) for x in (time, time2) if x is not None and event is not None]
+    if event is None:
+        times, event = [as_vector(time)], time2
+    if type not in (None, "counting" if len(times) == 2 else "right"):
+        raise PredconfError(
+            "only right censoring is supported: Surv(time, event) or Surv(start, stop, event)"
+        )
+    if (lowest := min(x.min() for x in times)) < 0:
+        raise PredconfError(f"it has a negative time, {lowest:g}. Correct or drop those rows")
+    start, stop = times[0] if len(times) == 2 else None, times[-1]
+    if start is not None and (late := start >= stop).any():
+        raise PredconfError(
+            f"stop must be after start, but is not in {late.sum():,} rows (start "
+            f"{start[late][0]:g}, stop {stop[late][0]:g}). Correct or drop those rows"
+        )
+    return Survival(stop, np.ones(len(stop)) if event is None else _events(event), start)
+
+
+def _events(event: Any) -> Array:
+    if isinstance(event, Factor):
+        codes = event.compact().levels
+    else:
+        event = as_vector(event)
+        codes = np.unique(event).tolist()
+        for censored in (0, 1):
+            if set(codes) <= {censored, censored + 1}:
+                return event - censored
+    shown = [f"{code:g}" if isinstance(code, float) else code for code in codes]
+    raise PredconfError(
+        f"the event must be coded 0/1, 1/2 or true/false, but holds {quoted(shown)}. "
+        f"Say which value is the event, as in Surv(time, status == {codes[-1]!r})"
+    )
+
+
+def strata(*variables: Any, memory: Memory) -> Strata:
+    if not variables:
+        raise PredconfError("it needs a variable, as in strata(site)")
+    return Strata(memory.factor(crossed([as_factor(variable) for variable in variables])))

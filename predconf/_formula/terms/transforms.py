@@ -1,0 +1,148 @@
+"""The functions and constants that a formula may use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from predconf._base import PredconfError
+from predconf._formula.rlang import factors, numeric, operators
+from predconf._formula.rlang.values import Numeric, Offset, as_vector
+from predconf._formula.rlang.vectors import as_text, items_of, keep_integer, like, numbers
+from predconf._formula.terms import contrasts, smooths, splines, survival
+
+Functions = dict[str, Callable[..., Any]]
+
+_SAME_IN_NUMPY = "log2 log10 log1p exp expm1 sqrt abs sign sin cos tan sinh cosh tanh floor trunc"
+
+# Row by row on numbers. Where one gives NaN for a number, as log(-1) does, that is an error.
+MATHEMATICAL: Functions = {
+    **{name: numeric.elementwise(getattr(np, name)) for name in _SAME_IN_NUMPY.split()},
+    **{
+        f"a{name}": numeric.elementwise(getattr(np, f"arc{name}"))
+        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+    },
+    "abs": lambda x: keep_integer(like(np.abs(numbers(x)), [x]), [x]),
+    "ceiling": numeric.elementwise(np.ceil),
+    "logit": lambda p: like(special.logit(numbers(p)), [p]),
+    "log": numeric.log,
+    "round": numeric.round_,
+    "qnorm": numeric.qnorm,
+    "pnorm": numeric.pnorm,
+    "qlogis": numeric.qlogis,
+    "plogis": numeric.plogis,
+}
+
+# From a column to a constant, which new rows reuse.
+SUMMARIES: Functions = {
+    "mean": numeric.mean,
+    "median": numeric.of_one(np.median),
+    "sd": lambda x, na_rm=True: numeric.var(x, na_rm=na_rm) ** 0.5,
+    "var": numeric.var,
+    "IQR": numeric.of_one(lambda x: np.ptp(numeric.quantiles(x, [0.25, 0.75]))),
+    "quantile": numeric.quantile,
+    "min": numeric.of_all(np.min),
+    "max": numeric.of_all(np.max),
+    "sum": numeric.of_all(np.sum),
+    "range": numeric.range_,
+    "length": numeric.length,
+    "len": numeric.length,
+}
+
+# These learn from the rows that are fitted, so they run again once those are known.
+CENTRING: Functions = {
+    "scale": numeric.scale,
+    "center": numeric.center,
+    "standardize": numeric.standardize,
+}
+
+
+def _cbind(*columns: Any) -> Numeric:
+    if not columns:
+        raise PredconfError("it needs columns, as in cbind(successes, failures)")
+    return Numeric(np.array([as_vector(column) for column in columns]))
+
+
+# These make a whole term, so they wait until rows with gaps are gone. They get plain arrays.
+WHOLE_TERMS: Functions = {
+    **{name: getattr(splines, name) for name in ("bs", "ns", "cr", "cc", "rcs", "poly")},
+    "s": smooths.s,
+    "te": smooths.te,
+    "|": smooths.random_intercept,
+    "Surv": survival.surv,
+    "strata": survival.strata,
+    "cbind": _cbind,
+    "offset": lambda x: Offset(as_vector(x)),
+}
+
+FUNCTIONS: Functions = {
+    **MATHEMATICAL,
+    **SUMMARIES,
+    **CENTRING,
+    **WHOLE_TERMS,
+    "I": lambda x: x,
+    "c": numeric.combine,
+    "list": lambda x: items_of(x),
+    "seq": numeric.seq,
+    "rank": numeric.rank,
+    "pmin": numeric.parallel(np.minimum, np.fmin),
+    "pmax": numeric.parallel(np.maximum, np.fmax),
+    "is.na": numeric.is_na,
+    "xor": lambda x, y: operators.compare("!=", factors.as_logical(x), factors.as_logical(y)),
+    "ifelse": factors.ifelse,
+    "C": contrasts.categorical,
+    "factor": factors.factor,
+    "ordered": factors.ordered,
+    "as.ordered": lambda x, *, memory: factors.ordered(x, memory=memory),
+    "droplevels": lambda x, *, memory: factors.factor(x, memory=memory),
+    "addNA": factors.add_na,
+    "relevel": factors.relevel,
+    "interaction": factors.interaction,
+    "cut": factors.cut,
+    **dict.fromkeys(("as_numeric", "as.double"), factors.as_numeric),
+    "as.integer": factors.as_integer,
+    "as.logical": factors.as_logical,
+    "as.character": lambda x: as_text(x),
+}
+
+CONSTANTS: dict[str, Any] = {
+    **dict.fromkeys(("TRUE", "True", "T"), True),
+    **dict.fromkeys(("FALSE", "False", "F"), False),
+    **dict.fromkeys(("NULL", "None"), None),
+    **dict.fromkeys(("NA", "NaN", "NA_real_", "NA_integer_", "NA_character_"), np.nan),
+    "Inf": np.inf,
+    "pi": np.pi,
+    "np": np,
+    **{kind.__name__: kind for kind in (int, float, str, bool)},
+    **{name: contrasts.ContrastChoice(name) for name in contrasts.KINDS},
+}
+
+# What a function's name stands for where it is passed on, as in age.apply(sqrt).
+PASSED_ON = {x: getattr(np, x) for x in f"{_SAME_IN_NUMPY} log round mean median min max".split()}
+
+# What to write in place of functions that R users reach for.
+INSTEAD = {
+    "cluster": 'Remove it, and name its column in fit(groups="id").',
+    "Error": 'Write (1 | id), or name the column in fit(groups="id").',
+    "frailty": 'Write strata(id), or name the column in fit(groups="id").',
+    "tt": "Split the follow-up into rows, and write Surv(start, stop, event).",
+    "strat": "Write strata(site).",
+    **dict.fromkeys(("pspline", "lo"), "For a penalised curve write s(x)."),
+    **dict.fromkeys(("ti", "t2"), "For a surface write te(x, z)."),
+    **dict.fromkeys(("pol", "polym"), "Write poly(x, 2), or poly(x, 2) * poly(z, 2)."),
+    "lsp": "Write bs(x, knots=c(40, 60), degree=1).",
+    "lag": "Write x.shift(1) for the row before.",
+    "diff": "Write x.diff() for the change from the row before.",
+    "cumsum": "Write x.cumsum().",
+    "ave": 'Write x.groupby(site).transform("mean").',
+    **dict.fromkeys(("if_else", "case_when"), "Write ifelse(condition, yes, no)."),
+    **dict.fromkeys(("ntile", "cut2"), "Write cut(x, quantile(x, 0:4 / 4), include.lowest=TRUE)."),
+    **dict.fromkeys(("paste", "paste0"), "To cross factors write interaction(a, b)."),
+    **dict.fromkeys(
+        ("reorder", "fct_relevel"), "Write relevel(x, 'a') or factor(x, levels=c(...))."
+    ),
+    "as.Date": "Convert dates to numbers in the data, such as days since the start.",
+}

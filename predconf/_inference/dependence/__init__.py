@@ -1,0 +1,1 @@
+"""How the rows depend on each other, and what follows for errors and resampling."""

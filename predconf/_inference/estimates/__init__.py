@@ -1,0 +1,1 @@
+"""Estimates with their uncertainty, the rules that combine them, and their p-values."""

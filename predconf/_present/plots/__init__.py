@@ -1,0 +1,1 @@
+"""Drawing functions. Each takes numbers and axes, and knows nothing of models."""

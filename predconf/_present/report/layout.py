@@ -1,0 +1,84 @@
+"""Sections laid out as a numbered run of blocks, which every format renders in order."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from importlib import metadata
+from itertools import count
+
+import pandas as pd
+
+from predconf._base import VERSION
+from predconf._present.document import Figure, Section
+from predconf._present.report.images import render
+from predconf._present.tables import Panel, ReportTable, panels
+from predconf._present.templating import Block
+
+_LIBRARIES = ("numpy", "scipy", "pandas", "formulaic", "scikit-learn", "matplotlib")
+
+
+@dataclass(frozen=True)
+class PagedTable:
+    label: str
+    title: str
+    panels: list[Panel]
+
+
+@dataclass(frozen=True)
+class Picture:
+    label: str
+    caption: str
+    image: bytes
+
+
+def _software(sections: Sequence[Section]) -> list[ReportTable]:
+    versions = {"predconf": VERSION, "Python": platform.python_version()}
+    versions |= {name: metadata.version(name) for name in _LIBRARIES}
+    tables = [ReportTable("Versions", pd.Series(versions).to_frame("version"))]
+    if seeded := [section for section in sections if section.seed is not None]:
+        # As text, since a seed is copied and must have no thousands separators.
+        seeds = pd.DataFrame({"seed": [str(x.seed) for x in seeded]})
+        tables.append(ReportTable("Seeds", seeds.set_axis([x.summary.title for x in seeded])))
+    return tables
+
+
+def report_parts(sections: Sequence[Section]) -> Iterator[Block | ReportTable | Figure | str]:
+    """Every number comes before the first figure."""
+    for place, section in enumerate(sections):
+        summary = section.summary
+        if place:
+            yield Block("heading", summary.title)
+        yield Block("finding", summary.finding)
+        # Flags qualify the finding, so they come before anything else is read.
+        if summary.flags:
+            yield Block("flags", summary.flags)
+        lead = [section.lead] if section.lead else []
+        for part in (*lead, *summary.body, *section.tables):
+            yield (
+                part if isinstance(part, str) or part.title else replace(part, title=summary.title)
+            )
+        if summary.notes:
+            yield Block("notes", summary.notes)
+    if figures := [figure for section in sections for figure in section.figures]:
+        yield Block("heading", "Figures")
+        yield from figures
+    yield Block("heading", "Methods")
+    yield from dict.fromkeys(section.methods for section in sections if section.methods)
+    yield Block("heading", "Software")
+    yield from _software(sections)
+
+
+def lay_out(sections: Sequence[Section], image_format: str) -> list[Block]:
+    tables, figures, blocks = count(1), count(1), []
+    for part in report_parts(sections):
+        if isinstance(part, ReportTable):
+            table = PagedTable(f"Table {next(tables)}", part.title, panels(part))
+            blocks.append(Block("paged_table", table))
+        elif isinstance(part, Figure):
+            image = render(part, image_format)
+            blocks.append(Block("figure", Picture(f"Figure {next(figures)}", part.caption, image)))
+        else:
+            blocks.append(Block("paragraph", part) if isinstance(part, str) else part)
+    return blocks

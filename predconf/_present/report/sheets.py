@@ -1,0 +1,118 @@
+"""A report's tables, unrounded and with all their rows, as a workbook or a CSV file."""
+
+from __future__ import annotations
+
+import csv
+import math
+import re
+from collections.abc import Iterator, Sequence
+from io import BytesIO, StringIO
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import PredconfError
+from predconf._present.document import Section
+from predconf._present.markup import printable
+from predconf._present.report.layout import report_parts
+from predconf._present.tables import ReportTable, format_cell, row_label
+
+_MOST_SHEET_ROWS, _LONGEST_SHEET_NAME = 1_048_575, 31  # Excel's limits
+_WIDEST_COLUMN = 90
+
+
+def _tables(sections: Sequence[Section]) -> list[ReportTable]:
+    """Numbered as in a report. A last table holds the words, so that no flag is lost."""
+    words = []
+    for section in sections:
+        summary = section.summary
+        words += [("analysis", summary.title), ("finding", summary.finding)]
+        words += [("flag", f"{x.check}: {x.problem} {x.advice}") for x in summary.flags]
+        words += [("note", x) for x in (*summary.body, *summary.notes) if isinstance(x, str)]
+        words += [("methods", section.methods)] * bool(section.methods)
+    frame = pd.DataFrame(words, columns=["kind", "text"]).set_index("kind")
+    tables = [part for part in report_parts(sections) if isinstance(part, ReportTable)]
+    return [*tables, ReportTable("Findings, flags and notes", frame)]
+
+
+def _value(value: Any) -> float | str | None:
+    """A finite number, text, or None for an empty cell."""
+    value = value.item() if isinstance(value, np.number) else value
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return None if math.isnan(value) else str(value) if math.isinf(value) else value
+    return None if value is pd.NA else printable(format_cell(value)) or None
+
+
+def _lines(table: ReportTable) -> Iterator[list[Any]]:
+    yield list(map(printable, table.headings))
+    for label, *values in table.frame.itertuples(name=None):
+        yield [printable(row_label(label)), *map(_value, values)]
+
+
+def long_csv(sections: Sequence[Section]) -> bytes:
+    """A line for each cell, so that tables of any shape make one regular table."""
+    file = StringIO()
+    writer = csv.writer(file)
+    writer.writerow(["number", "table", "row", "column", "value", "text"])
+    for number, table in enumerate(_tables(sections), 1):
+        (title, *columns), *rows = _lines(table)
+        for label, *values in rows:
+            for column, value in zip(columns, values, strict=True):
+                cell = [None, value] if isinstance(value, str) else [value, None]
+                writer.writerow(map(_defused, [number, title, label, column, *cell]))
+    # Without the byte-order mark, Excel garbles Δ and ².
+    return file.getvalue().encode("utf-8-sig")
+
+
+def _defused(value: Any) -> Any:
+    """CSV cannot mark a cell as text. An apostrophe stops a spreadsheet from computing it."""
+    risky = isinstance(value, str) and re.match(r"\s*[-+=@]|0\d+$", value)
+    return f"'{value}" if risky else value
+
+
+def _number_format(value: Any) -> str:
+    if not isinstance(value, float) or value.is_integer():
+        return "General"
+    return "0.0000" if abs(value) >= 1e-3 else "0.00E+00"
+
+
+def _add_sheet(book: Any, number: int, table: ReportTable) -> None:
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.styles import Alignment, Font
+    from openpyxl.utils import get_column_letter
+
+    # The number keeps names apart, however they are cut.
+    name = re.sub(r"[][:*?/\\'\U00010000-\U0010ffff]", " ", f"{number} {printable(table.title)}")
+    sheet = book.create_sheet(" ".join(name.split())[:_LONGEST_SHEET_NAME].strip())
+    sheet.freeze_panes = "B2"
+    lines = list(_lines(table))
+    for place, column in enumerate(zip(*lines, strict=True), 1):
+        width = max(len(x) if isinstance(x, str) else 10 for x in column) + 3
+        sheet.column_dimensions[get_column_letter(place)].width = min(width, _WIDEST_COLUMN)
+    sides = [Alignment("right" if x else "left", wrap_text=True) for x in table.right_aligned]
+    for line in lines:
+        cells = [WriteOnlyCell(sheet, value) for value in line]
+        for cell, side in zip(cells, sides, strict=True):
+            if isinstance(cell.value, str):
+                # openpyxl takes =x for a formula and #N/A for an error.
+                cell.data_type, cell.quotePrefix, cell.alignment = "s", True, side
+            else:
+                cell.number_format = _number_format(cell.value)
+            if line is lines[0]:
+                cell.font = Font(name="Calibri", size=11, bold=True)
+        sheet.append(cells)
+
+
+def workbook(sections: Sequence[Section]) -> bytes:
+    from openpyxl import Workbook
+
+    tables = _tables(sections)
+    if max(len(table.frame) for table in tables) > _MOST_SHEET_ROWS:
+        raise PredconfError("A table has more rows than a sheet can hold. Write it as .csv.")
+    book, file = Workbook(write_only=True), BytesIO()
+    book.properties.creator = None
+    for number, table in enumerate(tables, 1):
+        _add_sheet(book, number, table)
+    book.save(file)
+    return file.getvalue()

@@ -1,0 +1,188 @@
+"""Phrases that the summaries and methods paragraphs of all results share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._core.facts import ModelFacts
+from predconf._core.findings import found
+from predconf._core.hypothesis import HypothesisTest
+from predconf._present.document import state_pvalue
+from predconf._present.tables import ReportTable
+from predconf._present.text.sentences import say_all
+
+MEASURES = {
+    "r2": "R²",
+    "correlation": "r",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "auc": "AUC",
+    "adjusted_auc": "Covariate-adjusted AUC",
+    "brier": "Brier score",
+    "nagelkerke": "Nagelkerke's R²",
+    "liability_r2": "Liability-scale R²",
+    "new_information": "Fraction of the information",
+}
+_WEIGHTS = {"precision": "prior", "frequency": "frequency", "sampling": "sampling"}
+
+
+def model_name(facts: ModelFacts) -> str:
+    return f"{facts.model} {'additive model' if facts.smooth else 'regression'}"
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def percent(share: float) -> str:
+    return f"{share:z.2%}" if abs(share) < 0.01 else f"{share:.1%}"
+
+
+def listing(items: list[str]) -> str:
+    return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 2 else items)
+
+
+def beyond(facts: ModelFacts) -> str:
+    return "beyond the confounds" if facts.confounds else "with no confounds adjusted for"
+
+
+def state_test(test: HypothesisTest) -> str:
+    if test.reason:
+        return f"no test, as {test.reason}"
+    sides = "" if test.alternative == "two-sided" else "one-sided "
+    return f"{test.symbol} = {test.statistic:.2f}, {sides}{state_pvalue(test.pvalue)}"
+
+
+def state_p(permutation: Any) -> str:
+    if np.isnan(permutation.pvalue):
+        return "no test"
+    return "one-sided " * (permutation.alternative != "two-sided") + state_pvalue(
+        permutation.pvalue
+    )
+
+
+def state_direction(sign: float, facts: ModelFacts) -> str:
+    """In capitals where it is not the one expected."""
+    if not sign:
+        return ""
+    word = "positive" if sign > 0 else "negative"
+    if sign != facts.expected_sign:
+        return f"{word.upper()} direction; "
+    return f"{word} direction{', as expected' * (sign < 0)}; "
+
+
+def rows_sentence(facts: ModelFacts) -> str:
+    text = f"Rows: {facts.nobs:,} used, {facts.nrows - facts.nobs:,} dropped"
+    if facts.dropped:
+        counts = ", ".join(f"{name} {count:,}" for name, count in facts.dropped.items())
+        text += f" ({'missing: ' * (list(facts.dropped) != ['zero weight'])}{counts})"
+    if facts.weight_type == "frequency":
+        text += ", each row counted as often as its weight"
+    elif facts.weight_type:
+        text += ", weighted" if facts.weight_type == "precision" else ", with sampling weights"
+    counted = {"Groups": facts.groups, "Sampling strata": facts.strata, "Folds": facts.folds}
+    counted["Repeats"] = facts.repeats * (facts.repeats > 1)
+    sizes = (f"{name}: {count:,}." for name, count in counted.items() if count)
+    return " ".join(filter(None, [f"{text}.", facts.reading, *sizes]))
+
+
+def assumptions(facts: ModelFacts) -> list[str]:
+    """Where the predictions are taken to come from."""
+    findings = [found("fixed_predictions" if facts.folds is None else "out_of_fold")]
+    return say_all(
+        findings + [found("first_repeat", repeats=facts.repeats)] * (facts.repeats > 1), facts
+    )
+
+
+def closing_notes(facts: ModelFacts) -> list[str]:
+    return [*say_all(facts.remarks, facts), *assumptions(facts)]
+
+
+def model_methods(facts: ModelFacts) -> str:
+    weights = f", with {_WEIGHTS[facts.weight_type]} weights" if facts.weight_type else ""
+    text = (
+        f"The outcome {facts.outcome} was modelled by {model_name(facts)} on "
+        f"{facts.nobs:,} of {facts.nrows:,} rows, adjusting for "
+        f"{listing(facts.confounds) or 'no confounds'}{weights}"
+        f"{', with an offset' * facts.offset}. "
+        f"The increment Δ{facts.symbol} is the share of the outcome's {facts.variation} "
+        "that the prediction explains beyond the confounds (Dinga et al., 2020)."
+    )
+    if facts.smooth:
+        text += (
+            " Smoothness was chosen by REML in the confound-only model and then held fixed, and "
+            "the prediction entered as its residual on the same terms."
+        )
+    if facts.folds is not None:
+        text += " The predictions were out-of-fold, and the increment was computed on all rows"
+        text += ", with their residuals centred in each fold" * (facts.folds > 0)
+        text += f", and averaged over {facts.repeats} repeats" * (facts.repeats > 1) + "."
+    return text
+
+
+def test_methods(test: HypothesisTest, facts: ModelFacts) -> str:
+    if facts.folds is None:
+        return f"The prediction was tested by a two-sided {test.method}."
+    return (
+        "The prediction was tested by the one-sided fold test, which sums the folds' studentised "
+        "scores and doubles the variance of the sum, as folds train on each other's rows."
+    )
+
+
+def partition_table(facts: ModelFacts, columns: dict[str, pd.Series]) -> ReportTable:
+    labels = [
+        "prediction alone",
+        "of which shared with confounds",
+        f"of which beyond confounds (Δ{facts.symbol})",
+        "confounds alone",
+        "prediction and confounds",
+    ]
+    frame = {
+        name: [
+            x.prediction + x.shared,
+            x.shared,
+            x.prediction,
+            x.confounds + x.shared,
+            1 - x.iloc[3],
+        ]
+        for name, x in columns.items()
+    }
+    return ReportTable(f"{facts.variation.capitalize()} explained", pd.DataFrame(frame, labels))
+
+
+def measure_name(name: str) -> str:
+    return MEASURES.get(name, name.replace("_", " "))
+
+
+def performance_sentence(performance: pd.Series) -> str:
+    scores = ", ".join(f"{measure_name(x)} = {value:.3f}" for x, value in performance.items())
+    return f" Raw prediction, not recalibrated or adjusted: {scores}." if scores else ""
+
+
+def effect_sentence(effect: pd.DataFrame, name: str, facts: ModelFacts) -> str:
+    """Empty for a prediction of several columns or classes, which has no one effect."""
+    if effect.index.nlevels > 1 or np.isnan(effect["estimate"].iloc[0]):
+        return ""
+    estimate, low, high = effect.loc["per_sd"]
+    limits = "" if np.isnan(low) else f" (95% interval {low:#.3g} to {high:#.3g})"
+    return (
+        f"{name} of the prediction{', adjusted' * bool(facts.confounds)}: {estimate:#.3g}{limits}."
+    )
+
+
+def partition_sentence(facts: ModelFacts, partition: pd.Series) -> str:
+    added, shared = partition["prediction"], partition["shared"]
+    names = facts.prediction
+    subject = (
+        listing(names) if len(names) <= 4 else f"{names[0]} and {len(names) - 1} other columns"
+    )
+    text = (
+        f"{subject} explain{'s' * (len(names) == 1)} {percent(added + shared)} of the "
+        f"{facts.variation} in {facts.outcome}"
+    )
+    if not facts.confounds:
+        return f"{text}, with no confounds adjusted for"
+    return f"{text}: {percent(shared)} shared with the confounds and {percent(added)} beyond them"

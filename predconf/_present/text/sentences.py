@@ -1,0 +1,293 @@
+"""Each finding in words. The call says whether they are for Python or for the command line."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import quoted, warn
+from predconf._core.calls import NO_REMEDY, Call, brief_advice
+from predconf._core.facts import ModelFacts
+from predconf._core.findings import Finding, Verdict
+from predconf._present.document import Flag
+
+_MOVES_Z = " Adjusting for it would take the prediction's z from {before:.1f} to about {after:.1f}."
+# Lists of names are quoted and joined. {permutation} is the way to ask for that test.
+_SENTENCES: dict[str, str | Callable[..., str]] = {
+    # Doubts, which are known at once and so are warned about.
+    "aliased": (
+        "The prediction {names} is constant or a function of the confounds, so it can add nothing "
+        "to them and has no p-value."
+    ),
+    "leak": "The prediction {names} reproduces the outcome exactly. Did it leak?",
+    "separation": (
+        "The outcome is separated by {terms}: some fitted values are at their limit. The "
+        "likelihood-ratio test stands; the Wald values of the diverging coefficients mean nothing "
+        "and are NaN."
+    ),
+    "few_events": (
+        "There are only {events:.1f} informative events for each parameter, so the parametric "
+        "p-value may be too small. Use {permutation}."
+    ),
+    "few_groups": (
+        "The {groups} groups give the test only {df:.1f} degrees of freedom, too few to trust. "
+        "Adjust for the groups in the formula instead."
+    ),
+    "few_clusters": (
+        "The test rests on about {effective:.0f} groups, and this model's clustered errors are too "
+        "small with under 40. Use {permutation}."
+    ),
+    "few_survey_units": (
+        "With these weights, about {effective:.0f} sampling units decide the test. Design-based "
+        "errors are too small with so few. Use {permutation}."
+    ),
+    "wide_sandwich": (
+        "The {cov_type} test of {columns} columns rejects too often in so few rows. Use "
+        "{permutation}."
+    ),
+    "survey_weights": lambda call, whole, **_: (
+        f"These weights are read as numbers of trials, but are "
+        f"{'as large as survey weights' if whole else 'not whole'}. If they are sampling weights, "
+        f"the p-value is wrong: use {call.option('weight_type', 'sampling')}. If they count rows, "
+        f"say {call.option('weight_type', 'frequency')}."
+    ),
+    "event_order": lambda call, outcome, ours, in_r: (
+        f"The event of {outcome} is {ours!r}, as Python sorts capitals first. R would model "
+        f"{in_r!r}, with the opposite sign. Say which with {call.option('event', in_r)}."
+    ),
+    "matched_sets": (
+        "The levels of {term} look like matched sets. An intercept for each, fixed or random, "
+        "biases the odds ratio and its test. Use conditional logistic regression (clogit)."
+    ),
+    "groups_span_folds": (
+        "Rows of one group lie in several folds, so the model was trained on relatives of the rows "
+        "that it predicts. There is no valid test. Cross-validate with whole groups."
+    ),
+    # Checks.
+    "missed_curve": (
+        "Outcome and prediction both follow a curve in {subjects}, which the model misses."
+        + _MOVES_Z
+    ),
+    "missed_interaction": (
+        "Outcome and prediction both follow the interaction of {subjects}, which the model misses."
+        + _MOVES_Z
+    ),
+    "leftover": (
+        "Rows that are close in {names} are alike in what the model leaves of both outcome and "
+        "prediction, so it misses some shape of these confounds." + _MOVES_Z
+    ),
+    "unequal_variance": (
+        "Outcome and prediction are both noisier in the same rows, so the classical standard "
+        "error is too small by a factor of {ratio:.2f}."
+    ),
+    "imprecise_weights": (
+        "Rows with larger weights are no more precise, as with survey weights. They are read as "
+        "inverse variances, so the classical standard error may be too small."
+    ),
+    "overdispersion": (
+        "The counts vary {dispersion:.1f} times as much as the {family} family allows."
+    ),
+    "decisive_rows": "Without {count} of the rows, p would exceed 0.1. Check their values.",
+    "outlying_rows": (
+        "{count} row(s) lie far from the rest in {names}. Without them, the prediction's z would "
+        "be {after:.1f}, not {before:.1f}. Check their values."
+    ),
+    "grouped_by": (
+        "Rows with the same {name} are alike in both outcome and prediction, so they are not "
+        "independent, and the variance of the test is too small by a factor of about "
+        "{inflation:.1f}."
+    ),
+    "serial_dependence": (
+        "Neighbouring rows are alike in both outcome and prediction, as in a time series, or with "
+        "relatives or repeated visits. No column of the data was found to group them. If you know "
+        "their groups, add that column and name it as the groups."
+    ),
+    "confounds_not_proportional": (
+        "The confounds' effects are not the same all along {outcome}, as the model assumes."
+        + _MOVES_Z
+    ),
+    "prediction_not_proportional": (
+        "The prediction's effect is not the same all along {outcome}. The estimate is an average, "
+        "and the test can miss an effect that changes sign."
+    ),
+    "same_cause": "The missed curve or interaction accounts for this.",
+    "too_large": "Not checked, as too large for these rows: {subjects}.",
+    "check_failed": "Not checked, as the check itself failed on these data ({error}).",
+    # Remarks on the data.
+    "near_twins": "{name} has levels that differ only in case or spaces: {levels}.",
+    "missing_code": (
+        "{name} is {code:.0f} in {count:,} rows, apart from its other values. If that is a code "
+        "for missing, replace it with NaN."
+    ),
+    "codes_as_line": (
+        "{name} takes {count} whole values and is adjusted as a straight line. If they are labels, "
+        "write C({spelling})."
+    ),
+    "digits_as_labels": (
+        "{name} is text of whole numbers, so it is a factor with {count:,} levels, as in R. If it "
+        "is a quantity, write as.numeric({spelling})."
+    ),
+    "dates_as_labels": (
+        "{name} looks like dates, and is a factor with {count:,} levels. For a trend, turn it into "
+        "a number of days."
+    ),
+    "bands": (
+        "{term} cuts a number into bands, which leaves its effect within each band to the "
+        "prediction. Adjust for the number itself, as in s({spelling})."
+    ),
+    "unadjusted_variable": (
+        "The prediction's terms use {name}, but no confound uses {name}, so the prediction may be "
+        "credited with its effect. Add {spelling} as a term."
+    ),
+    "outcome_in_prediction": (
+        "The prediction's terms use the outcome, {name}, so they explain it by construction. Use "
+        "{spelling} by itself, or make another variable the outcome and adjust for {name}."
+    ),
+    "many_dropped": (
+        "{share:.0%} of the rows were dropped, most of them for {cause}. The rest may not stand "
+        "for all; consider multiple imputation and pool()."
+    ),
+    "idle_term": "{term} adjusts for nothing: it is constant, or a function of other confounds.",
+    "kept_intercept": "Every model keeps an intercept, although the formula removes it.",
+    # Remarks on the outcome.
+    "grouped_rows": (
+        "Each row is a group of trials, so the partition is of the deviance between the groups, "
+        "and is larger than that of the single trials."
+    ),
+    "likelihood_r2": "R² is Cox and Snell's, from the likelihood ratio; each model has its own θ.",
+    "explained_randomness": (
+        "ρ² is explained randomness, 1 − exp(−LR / events) (O'Quigley, Xu and Stare, 2005). It is "
+        "no share of variance, and heavy censoring can raise it."
+    ),
+    "within_sets": "The partition is of the deviance within the matched sets.",
+    "broken_sets": (
+        "{count:,} sets lost their cases or controls with the dropped rows, and say nothing."
+    ),
+    # Remarks on the result.
+    "logit_fits_better": (
+        "The prediction is a probability and enters as a straight line. As logit({spelling}) its "
+        "increment is {better:.4f}, not {given:.4f}."
+    ),
+    "miscalibrated": (
+        "The raw prediction has a calibration slope of {slope:.2f} (95% interval {low:.2f} to "
+        "{high:.2f}), where 1 is right. The partition recalibrates it; see calibration()."
+    ),
+    "negative_shared": "The shared part is negative: the prediction explains more once adjusted.",
+    "negative_confounds": (
+        "The confounds' own part is below zero, as penalised models are not quite nested."
+    ),
+    "wrong_direction": lambda call, target, sign: (
+        f"The direction is {'positive' if sign > 0 else 'negative'}: given the confounds, a higher "
+        f"prediction goes with a {'higher' if sign > 0 else 'lower'} {target}. The increment is "
+        "unsigned, so it is no evidence of a good prediction."
+        + f" If that is what you expect, say {call.option('expect', 'negative')}."
+        * (sign < 0)
+    ),
+    "fixed_predictions": lambda call: (
+        "These p-values assume predictions made on independent test data. For out-of-fold "
+        f"predictions they are too small: use {call.option('folds', 'fold')}."
+    ),
+    "out_of_fold": (
+        "The fold test is one-sided, and assumes that nothing in a row's model, tuning and "
+        "preprocessing included, saw the outcomes of that row's fold."
+    ),
+    "first_repeat": (
+        "Numbers are means over the {repeats} repeats. Checks and plots are of the first."
+    ),
+    # Remarks on a resampling.
+    "curves_remain": (
+        "Permutation does not repair a missed curve or interaction; diagnose() looks for those."
+    ),
+    "far_tail": lambda call: (
+        "The variances are unequal. The test holds near 0.05, but p-values far below that are too "
+        f"small. Pass what the variance differs by, as in {call.option('blocks', 'site')}."
+    ),
+    "not_studentized": (
+        "The mean fold increment is not studentised: where outcome and prediction are noisier in "
+        "the same rows, this p-value is far too small. The default statistic is safe."
+    ),
+    "untested_term": (
+        "{term} is not tested: the blocks or groups keep its effect in every permutation."
+    ),
+    "fold_is_group": (
+        "Each fold is one group, such as a site. Rows are compared within it, and are taken to be "
+        "independent there."
+    ),
+    "pooled_folds": "The folds are too small to be scored apart, so their rows are pooled.",
+}
+
+
+def say(finding: Finding, call: Call) -> str:
+    sentence = _SENTENCES[finding.code]
+    if callable(sentence):
+        return sentence(call, **finding.values)
+    values = {x: quoted(v) if isinstance(v, list) else v for x, v in finding.values.items()}
+    return sentence.format(permutation=call.permutation, **values)
+
+
+def say_all(findings: Iterable[Finding], facts: ModelFacts) -> list[str]:
+    return [say(finding, facts.call) for finding in findings]
+
+
+def _advice(finding: Finding, facts: ModelFacts) -> str:
+    remedy = finding.values.get("remedy")
+    return facts.call.advice(facts.formula, remedy) if remedy else NO_REMEDY
+
+
+def checks_table(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> pd.DataFrame:
+    rows = []
+    for verdict in verdicts.values():
+        finding, advice, code = verdict.finding, "", ""
+        if finding and verdict.flagged:
+            remedy = finding.values.get("remedy")
+            advice, code = brief_advice(remedy) if remedy else NO_REMEDY, _advice(finding, facts)
+        detail = say(finding, facts.call) if finding else ""
+        rows.append((verdict.pvalue, verdict.flagged, advice, detail, code))
+    return pd.DataFrame(rows, list(verdicts), ["pvalue", "flagged", "advice", "detail", "code"])
+
+
+def explained_checks(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> pd.DataFrame:
+    """For a report, where a small p-value with no flag needs its reason."""
+    table = checks_table(verdicts, facts)[["pvalue", "flagged", "detail"]]
+    harmless = (table["pvalue"] < 0.05) & (table["detail"] == "")
+    table.loc[harmless, "detail"] = "Too weak or too small to move the test."
+    return table[~np.isnan(table["pvalue"]) | (table["detail"] != "")]
+
+
+def flags_of(verdicts: Mapping[str, Verdict], facts: ModelFacts, where: str = "") -> list[Flag]:
+    """Two checks that find the same thing give one flag, under the later and narrower name."""
+    found = {
+        (say(x.finding, facts.call), _advice(x.finding, facts)): check
+        for check, x in verdicts.items()
+        if x.flagged and x.finding
+    }
+    return [Flag(check + f" ({where})" * bool(where), *text) for text, check in found.items()]
+
+
+def shared_flags(verdicts: Mapping[Any, Mapping[str, Verdict]], facts: ModelFacts) -> list[Flag]:
+    """The flags of several fits. Those with the same advice are shown once."""
+    alike = defaultdict(list)
+    for name, own in verdicts.items():
+        for flag in flags_of(own, facts):
+            alike[flag.check, flag.advice].append((name, flag.problem))
+    return [
+        Flag(f"{check} (in {quoted([name for name, _ in hits], 3)})", hits[0][1], advice)
+        for (check, advice), hits in alike.items()
+    ]
+
+
+def unchecked_notes(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> list[str]:
+    return [
+        f"{check}: {say(x.finding, facts.call)}"
+        for check, x in verdicts.items()
+        if x.finding and x.finding.code in ("too_large", "check_failed")
+    ]
+
+
+def warn_of(doubts: Iterable[Finding], call: Call, prefix: str = "") -> None:
+    for doubt in doubts:
+        warn(prefix + say(doubt, call))

@@ -1,1 +1,0 @@
-"""Follow-up analyses of fitted predictions."""

@@ -1,0 +1,223 @@
+"""The permutation test of a fixed prediction, and what every permutation test returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array, PredconfError, check_choice, warn
+from predconf._core.calls import Call
+from predconf._core.findings import Finding, found
+from predconf._core.parallel import check_resamples, resolve_seed
+from predconf._inference.checks import Checks
+from predconf._inference.estimates.pvalues import ALTERNATIVES, binomial_interval
+from predconf._inference.nested import require_one_column
+from predconf._inference.resampling.engine import count_reaching, resampled_pvalue
+from predconf._inference.resampling.residuals import ResidualPermutation
+from predconf._inference.resampling.shuffling import Shuffler, constant_within, crossed
+from predconf._model.analysis import Analysis
+from predconf._model.evaluation import Evaluation
+from predconf._model.options import FitOptions, read_grouping
+from predconf._model.setup import Setup
+from predconf._present.document import Figure, Section, Summary, state_pvalue
+from predconf._present.plots.bars import null_histogram
+from predconf._present.tables import ReportTable
+from predconf._present.text.sentences import say, warn_of
+from predconf._results.presentable import Presentable
+
+_FEWEST_ARRANGEMENTS = 100
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PermutationResults(Presentable, kind="permutation"):
+    """A permutation test. The p-value counts the observed data as one of the permutations."""
+
+    statistic: float
+    null_distribution: Array
+    alternative: str
+    seed: int
+    method: str
+    _statistic_name: str
+    _remarks: list[Finding]
+    _call: Call
+    #: After cross-validation: the mean fold increment, and its mean over the permutations.
+    delta: float = np.nan
+    null_mean_delta: float = np.nan
+
+    @property
+    def n_resamples(self) -> int:
+        return len(self.null_distribution)
+
+    @property
+    def _reaching(self) -> int:
+        return int(count_reaching(self.null_distribution, self.statistic, self.alternative))
+
+    @property
+    def pvalue(self) -> float:
+        if np.isnan(self.statistic):
+            return np.nan
+        return float(resampled_pvalue(np.array(self._reaching), self.n_resamples))
+
+    @property
+    def pvalue_interval(self) -> tuple[float, float]:
+        """A 95% interval for the p-value that endless permutations would give."""
+        if np.isnan(self.statistic):
+            return np.nan, np.nan
+        return binomial_interval(self._reaching, self.n_resamples)
+
+    def to_frame(self) -> pd.DataFrame:
+        low, high = self.pvalue_interval
+        row = {"statistic": self.statistic, "pvalue": self.pvalue}
+        row |= {"pvalue_low": low, "pvalue_high": high, "n_resamples": self.n_resamples}
+        if not np.isnan(self.delta):
+            row |= {"delta": self.delta, "null_mean_delta": self.null_mean_delta}
+        return pd.DataFrame([row], [self._statistic_name])
+
+    def summary(self) -> Summary:
+        sides = "two-sided" if self.alternative == "two-sided" else f"one-sided, {self.alternative}"
+        finding = (
+            f"{self._statistic_name} = {self.statistic:.3f}, {state_pvalue(self.pvalue)} "
+            f"({sides}; {self.n_resamples:,} permutations)."
+        )
+        if np.isnan(self.statistic):
+            finding = "There is no test, as the prediction is a function of the confounds."
+        frame = self.to_frame()
+        body: list[ReportTable | str] = [
+            ReportTable("", frame.iloc[:, :5], {"statistic": ".3f", "pvalue_low": ".2g"})
+        ]
+        if not np.isnan(self.delta):
+            body.append(
+                f"The mean fold increment is {self.delta:.4f}. By chance alone it would be "
+                f"{self.null_mean_delta:.4f} (its mean over the permutations)."
+            )
+        notes = [self.method, "pvalue_low and pvalue_high bound the Monte Carlo error (95%)."]
+        return Summary(
+            "Permutation test",
+            finding,
+            body,
+            notes=notes + [say(x, self._call) for x in self._remarks],
+        )
+
+    def plot(self, *, ax: Any = None) -> Any:
+        return null_histogram(self.null_distribution, self.statistic, self._statistic_name, ax)
+
+    def _section(self) -> Section:
+        methods = (
+            f"{self.method} The p-value counts the observed data among {self.n_resamples:,} "
+            "random permutations."
+        )
+        caption = "The statistic under permutation, and its observed value."
+        figures = [] if np.isnan(self.statistic) else [Figure(caption, lambda ax: self.plot(ax=ax))]
+        return Section(self.summary(), methods, figures, seed=self.seed)
+
+
+def describe_shuffling(shuffler: Shuffler) -> str:
+    """Completes "The residuals were ..."."""
+    if shuffler.groups is not None and shuffler.flips:
+        return f"flipped in sign as {shuffler.groups.size:,} whole groups"
+    text = "shuffled"
+    if shuffler.groups is not None:
+        text += f" as {shuffler.groups.size:,} whole groups"
+    return text if shuffler.blocks is None else f"{text} within {shuffler.blocks.size:,} blocks"
+
+
+def check_shuffler(shuffler: Shuffler, sides: dict[str, Array]) -> Shuffler:
+    """`sides` are the (..., observations) values whose pairing the shuffle should break."""
+    if shuffler.log_arrangements == 0:
+        unit = "row" if shuffler.groups is None else "group of its size"
+        raise PredconfError(
+            f"No block holds more than one {unit}, so there is nothing to shuffle. Rows move "
+            "within blocks= (such as sites); for subjects or families use groups=."
+        )
+    for name, values in sides.items():
+        if shuffler.blocks and not shuffler.flips and constant_within(values, shuffler.blocks):
+            raise PredconfError(
+                f"The {name} takes one value in each block, so shuffling within blocks changes "
+                "nothing. Use larger blocks, or groups= to move them whole."
+            )
+    if shuffler.log_arrangements < np.log(_FEWEST_ARRANGEMENTS):
+        count = round(np.exp(shuffler.log_arrangements))
+        warn(f"These blocks and groups allow {count} arrangements, so p cannot go below 1/{count}.")
+    return shuffler
+
+
+def shuffler_of_residuals(
+    setup: Setup,
+    options: FitOptions,
+    blocks: Any,
+    prediction: Array | None = None,
+    outcome_moves: bool = True,
+) -> Shuffler:
+    outcome, nobs = setup.outcome, setup.design.nobs
+    blocks, groups = read_grouping(setup.design, blocks, "blocks"), options.groups
+    if options.strata is not None:
+        # Rows with unlike sampling weights are not exchangeable, but their signs are.
+        shuffler = Shuffler.of_signs(nobs, groups or outcome.matched_sets)
+    elif outcome.matched_sets and groups is not None:
+        shuffler = Shuffler.of_signs(nobs, groups)
+    else:
+        strata = outcome.levels if setup.design.strata is not None else None
+        shuffler = Shuffler(nobs, crossed(blocks, strata), groups)
+    sides = {"outcome": outcome.for_regressor} if outcome_moves else {}
+    return check_shuffler(
+        shuffler, sides if prediction is None else sides | {"prediction": prediction}
+    )
+
+
+def _variances_differ(evaluation: Evaluation) -> bool:
+    if not evaluation.nested.rank or evaluation.partial_r2 > 1 - 1e-9:
+        return False
+    checks = Checks(evaluation.nested, None)
+    return not checks.categorical and checks.unequal_variance()[0] < 0.001
+
+
+def permute_fixed(
+    analysis: Analysis,
+    n_resamples: int,
+    blocks: Any,
+    groups: Any,
+    alternative: str,
+    rng: Any,
+    n_jobs: int | None,
+) -> PermutationResults:
+    analysis.require_fixed("This permutation test", "Use test(), or retrain with cross_validate.")
+    evaluation = analysis.first
+    setup, nested, outcome = evaluation.setup, evaluation.nested, evaluation.outcome
+    count, seed = check_resamples(n_resamples), resolve_seed(rng)
+    check_choice("alternative", alternative, ALTERNATIVES)
+    if alternative != "two-sided":
+        require_one_column(nested.rank)
+    options = evaluation.options.regrouped(setup, groups)
+    if (groups := options.groups) is not None and groups.size <= nested.rank + 1:
+        raise PredconfError(f"{groups.size} groups are too few to test this prediction.")
+    columns = setup.prediction_matrix.columns if nested.rank else None
+    shuffler = shuffler_of_residuals(setup, options, blocks, columns)
+    permutation = ResidualPermutation(setup.baseline, shuffler, options.clusters(outcome))
+    if nested.rank:
+        values = nested.directions[None] * outcome.sign
+        studentizer = permutation.studentizer(values)
+        statistic = float(permutation.observed(permutation.observer(values, studentizer))[0])
+        null = permutation.null(studentizer, count, seed, n_jobs)
+        if count > 20 and np.ptp(null) <= 1e-9 * np.abs(null).max():
+            raise PredconfError(
+                "Every permutation gives the same statistic: the prediction has the same pattern "
+                "in every group. Use the cluster-robust test, fit(groups=...).test()."
+            )
+    else:
+        warn_of(analysis.doubts, analysis.call)
+        statistic, null = np.nan, np.full(count, np.nan)
+    kind = ("t" if nested.rank <= 1 else "Wald") if outcome.linear else "score"
+    variance = "cluster" if groups else "HC2" if permutation.discrete else "HC3"
+    name = f"{variance}-studentised {kind}"
+    method = (
+        f"The confound model's residuals were {describe_shuffling(permutation.shuffler)} "
+        f"(Freedman–Lane), and the {name} statistic of the prediction was recomputed."
+    )
+    remarks = [found("far_tail")] * (blocks is None and _variances_differ(evaluation))
+    remarks += [found("curves_remain"), found("fixed_predictions")]
+    return PermutationResults(
+        statistic, null, alternative, seed, method, name, remarks, analysis.call
+    )
