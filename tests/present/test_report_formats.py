@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from dataclasses import replace
 from html import unescape
 
@@ -169,6 +170,12 @@ def test_a_failed_write_changes_nothing(tmp_path, monkeypatch, ending, exists):
     with pytest.raises(pc.PredconfError, match="No space left"):
         write_report(path, [small((3.0, 1.0))])
     assert snapshot(tmp_path) == before
+
+
+def test_a_workbook_needs_no_room_for_temporary_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    write_report(tmp_path / "r.xlsx", [small()])
+    assert "Versions" in " ".join(pd.read_excel(tmp_path / "r.xlsx", sheet_name=None))
 
 
 def test_rewriting_replaces_only_the_reports_own_figures(tmp_path):

@@ -80,7 +80,8 @@ def _add_panel(document: Any, panel: Panel) -> None:
             paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT if right else None
             if place == 0 or (len(lines) <= _KEPT_ROWS and not last):
                 paragraph.paragraph_format.keep_with_next = True
-            if sides := ["top", "bottom"] if place == 0 else ["bottom"] * last:
+            if place == 0 or last:
+                sides = ["top", "bottom"] if place == 0 else ["bottom"]
                 borders = _element("tcBorders")
                 borders.extend(_element(side, val="single", sz="6") for side in sides)
                 cell._tc.get_or_add_tcPr().append(borders)
@@ -88,7 +89,7 @@ def _add_panel(document: Any, panel: Panel) -> None:
 
 def _add_table(document: Any, table: PagedTable) -> None:
     for place, panel in enumerate(table.panels):
-        label = f"{table.label}{', continued' * bool(place)}."
+        label = f"{table.label}, continued." if place else f"{table.label}."
         caption = _labelled(document, label, table.title, "Caption").paragraph_format
         caption.keep_with_next, caption.space_before = True, Pt(12)
         _add_panel(document, panel)

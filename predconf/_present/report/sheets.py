@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from io import BytesIO, StringIO
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,8 @@ def _tables(sections: Sequence[Section]) -> list[ReportTable]:
         words += [("analysis", summary.title), ("finding", summary.finding)]
         words += [("flag", f"{x.check}: {x.problem} {x.advice}") for x in summary.flags]
         words += [("note", x) for x in (*summary.body, *summary.notes) if isinstance(x, str)]
-        words += [("methods", section.methods)] * bool(section.methods)
+        if section.methods:
+            words.append(("methods", section.methods))
     frame = pd.DataFrame(words, columns=["kind", "text"]).set_index("kind")
     tables = [part for part in report_parts(sections) if isinstance(part, ReportTable)]
     return [*tables, ReportTable("Findings, flags and notes", frame)]
@@ -78,7 +80,7 @@ def _number_format(value: Any) -> str:
 
 
 def _add_sheet(book: Any, number: int, table: ReportTable) -> None:
-    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.cell import Cell
     from openpyxl.styles import Alignment, Font
     from openpyxl.utils import get_column_letter
 
@@ -92,7 +94,7 @@ def _add_sheet(book: Any, number: int, table: ReportTable) -> None:
         sheet.column_dimensions[get_column_letter(place)].width = min(width, _WIDEST_COLUMN)
     sides = [Alignment("right" if x else "left", wrap_text=True) for x in table.right_aligned]
     for line in lines:
-        cells = [WriteOnlyCell(sheet, value) for value in line]
+        cells = [Cell(sheet, value=value) for value in line]
         for cell, side in zip(cells, sides, strict=True):
             if isinstance(cell.value, str):
                 # openpyxl takes =x for a formula and #N/A for an error.
@@ -106,13 +108,25 @@ def _add_sheet(book: Any, number: int, table: ReportTable) -> None:
 
 def workbook(sections: Sequence[Section]) -> bytes:
     from openpyxl import Workbook
+    from openpyxl.worksheet._writer import WorksheetWriter
+    from openpyxl.writer.excel import ExcelWriter
+
+    class InMemory(ExcelWriter):
+        """openpyxl would use temporary files, where a full disk ends in lxml's tracebacks."""
+
+        def write_worksheet(self, sheet: Any) -> None:
+            writer = WorksheetWriter(sheet, BytesIO())
+            writer.write()
+            self._archive.writestr(sheet.path[1:], writer.read())
+            self.manifest.append(sheet)
 
     tables = _tables(sections)
     if max(len(table.frame) for table in tables) > _MOST_SHEET_ROWS:
         raise PredconfError("A table has more rows than a sheet can hold. Write it as .csv.")
-    book, file = Workbook(write_only=True), BytesIO()
+    book, file = Workbook(), BytesIO()
+    book.remove(book.active)
     book.properties.creator = None
     for number, table in enumerate(tables, 1):
         _add_sheet(book, number, table)
-    book.save(file)
+    InMemory(book, ZipFile(file, "w", ZIP_DEFLATED)).save()
     return file.getvalue()
