@@ -10,6 +10,7 @@ MAX_TERMS = 1_000
 MAX_FORMULA = 50_000  # characters
 MAX_SEQUENCE = 100_000  # values that 1:n or seq() makes
 MAX_CLASSES = 50
+MAX_UNPACKED = 2_000_000_000  # bytes in a compressed file
 MAX_LEVEL_SHARE = 0.9  # a factor with more levels than this share of the rows is an identifier
 
 

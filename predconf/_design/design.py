@@ -17,7 +17,7 @@ import pandas as pd
 
 from predconf._base import Array, PredconfError, check_choice, quoted
 from predconf._design import recipe, roles
-from predconf._design.matrix import Matrix, build_matrix
+from predconf._design.matrix import Matrix, build_matrix, check_bases
 from predconf._design.new_rows import NewColumns, carry
 from predconf._design.rows import counts, gaps_by_cause, select_rows, some_rows
 from predconf._design.table import Table
@@ -75,7 +75,7 @@ class Design:
         self._offset_name = offset if isinstance(offset, str) else None
         self._keep, self._saved = keep, saved or {}
         self._check_prediction()
-        self._fit(missing)
+        self._fit(missing, first=saved is None)
 
     def _check_prediction(self) -> None:
         used = {name for term in self.formula.terms for name in self.variables_of(term)}
@@ -105,8 +105,11 @@ class Design:
             self.formula.trees[source], self.formula.label((source,)), self._scope, rows
         )
 
-    def _fit(self, missing: str) -> None:
+    def _fit(self, missing: str, first: bool = False) -> None:
         evaluations = {source: self._evaluate(source, self._keep) for source in self.formula.trees}
+        if first:  # a subgroup may lack a label, and a saved design must open
+            for evaluation in evaluations.values():
+                evaluation.check_can_match()
         self._select_rows(evaluations, missing)
         if self.nobs < 3:
             cause = f" Values are missing in {counts(self.dropped)}." if self.dropped else ""
@@ -114,6 +117,7 @@ class Design:
         for source, evaluation in evaluations.items():
             if evaluation.fitted.centred and self.dropped:
                 evaluations[source] = self._evaluate(source, self.used)
+        check_bases(evaluations.values(), self.used)
         self._make_terms(evaluations)
         self._fitted = {source: evaluation.fitted for source, evaluation in evaluations.items()}
         outcome = self.values[self.formula.outcome]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -20,9 +21,11 @@ from predconf._formula.rlang.values import (
     row_products,
 )
 from predconf._formula.syntax.formula import ParsedFormula, Term
+from predconf._formula.terms.expression import Expression
 
 # Beside a fixed factor, a random intercept with more levels than this is the one absorbed.
 _DENSE_RANDOM_LEVELS = 50
+_SAMPLE_ROWS = 1_000
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,15 @@ class Matrix:
     intercepts: tuple[int, ...] = ()  # the penalties that belong to random intercepts
 
 
+def check_bases(evaluations: Iterable[Expression], used: Array) -> None:
+    """Bases that each fit may be too large together. A sample shows that before one is made."""
+    rows, width = np.flatnonzero(used), 0
+    if len(rows) > 10 * _SAMPLE_ROWS:
+        for evaluation in evaluations:
+            width += evaluation.basis_width(rows[:: len(rows) // _SAMPLE_ROWS])
+            check_size(width, len(rows), evaluation.label)
+
+
 def build_matrix(
     formula: ParsedFormula,
     values: Mapping[str, Value],
@@ -57,15 +69,16 @@ def build_matrix(
     """Code `terms` for a model that also holds the terms `beside`."""
     absorbed = _choose_absorbed(values, terms) if absorb else None
     present = {frozenset(term) for term in (*terms, *beside, ())}
+    coded, width = {}, 0
+    for term in terms:
+        if not absorbed or term != absorbed.term:
+            coded[term] = [(values[x], _is_reduced(x, term, formula, present)) for x in term]
+            width += math.prod(_width(*part) for part in coded[term])
+            check_size(width, nobs, formula.label(term))
     penalties: list[Array] = []
     names: list[str] = []
     blocks, owners, intercepts = [], [], []
-    for term in terms:
-        if absorbed and term == absorbed.term:
-            continue
-        parts = [(values[x], _is_reduced(x, term, formula, present)) for x in term]
-        width = int(np.prod([_width(*part) for part in parts], dtype=float))
-        check_size(len(names) + width, nobs, formula.label(term))
+    for term, parts in coded.items():
         block, labels = _columns(formula.label(term[:1]), *parts[0])
         for expression, part in zip(term[1:], parts[1:], strict=True):
             more, more_labels = _columns(formula.label((expression,)), *part)

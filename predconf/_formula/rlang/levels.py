@@ -17,6 +17,9 @@ def level_codes(values: Any) -> tuple[Array, list[Any]]:
     """Codes and the levels that occur, in order. Whole floats are shown as integers."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
         codes, levels = pd.factorize(values, sort=True)
+        if values.dtype.kind == "f" and np.isclose(levels[1:], levels[:-1], 1e-14, 0).any():
+            merged = pd.factorize(np.array([level_text(x) for x in levels.tolist()]))[0]
+            codes, levels = np.append(merged, -1)[codes], levels[np.diff(merged, prepend=-1) > 0]
         return codes, shown_levels(levels)
     labels = pd.Categorical(values)
     codes, used = occurring(labels.codes.astype(np.intp), len(labels.categories))
@@ -37,6 +40,8 @@ def level_text(level: Any) -> str:
     """Levels are the same where their texts are, as in R: 1, 1.0 and "1" are one level."""
     if isinstance(level, bool | np.bool_):
         return "TRUE" if level else "FALSE"
+    if isinstance(level, float) and not level.is_integer():
+        level = float(f"{level:.15g}")  # R's digits, in which 3 * 0.1 is 0.3
     return str(int(level) if isinstance(level, float) and level.is_integer() else level)
 
 

@@ -150,7 +150,8 @@ def _observed(values: Any, na_rm: Any) -> Array:
     pooled = np.concatenate([np.ravel(numbers(value)) for value in values])
     gaps = np.isnan(pooled)
     if gaps.all() or (gaps.any() and not check_flag("na.rm", na_rm)):
-        raise PredconfError("it summarises missing values" + ". Use na.rm=TRUE" * (not gaps.all()))
+        advice = "" if gaps.all() else ". Use na.rm=TRUE"
+        raise PredconfError(f"it summarises missing values{advice}")
     return pooled[~gaps] if gaps.any() else pooled
 
 

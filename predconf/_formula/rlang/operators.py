@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -91,6 +92,20 @@ def compare(symbol: str, left: Any, right: Any) -> Any:
     else:
         a, b = operands(sides)
     return like(_with_gaps(_COMPARISONS[symbol](a, b), np.isnan(a) | np.isnan(b)), sides, True)
+
+
+def mismatch(sides: Sequence[Any]) -> str:
+    """What the two sides hold, if they compare labels and have none in common."""
+    fixed = [x for side in sides if not isinstance(side, Rows) for x in items_of(side)]
+    labelled = any(isinstance(x, Factor | str) for x in (*sides, *fixed))
+    if not labelled or any(map(is_missing, fixed)) or not any(isinstance(x, Rows) for x in sides):
+        return ""
+    left, right = (
+        list(map(level_text, labels_of(x).levels if isinstance(x, Rows) else items_of(x)))
+        for x in sides
+    )
+    apart = left and set(left).isdisjoint(right)
+    return f"one side holds {quoted(left)} and the other {quoted(right)}" if apart else ""
 
 
 def _places(sides: list[Any], ranked: bool) -> list[Any]:

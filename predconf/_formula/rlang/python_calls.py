@@ -32,6 +32,7 @@ POSITIONAL = {
     *("shift", "roll", "diff", "pct_change"),
     *("ffill", "bfill", "interpolate", "rolling", "expanding", "ewm"),
 }
+MATCHING = {"isin", "eq", "ne", "equal", "not_equal"}
 _MEANT_FOR_GAPS = {
     *POSITIONAL,
     *("isna", "isnull", "notna", "notnull", "isnan", "isfinite"),

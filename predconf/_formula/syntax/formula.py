@@ -10,7 +10,7 @@ from typing import NoReturn
 from predconf._base import PredconfError
 from predconf._core.limits import MAX_FORMULA, MAX_TERMS
 from predconf._formula.syntax import nodes
-from predconf._formula.syntax.names import Use, prefixes, uses_in
+from predconf._formula.syntax.names import Use, codes_in, prefixes, uses_in
 from predconf._formula.syntax.nodes import Node, spell
 from predconf._formula.syntax.parser import read_formula
 
@@ -67,14 +67,15 @@ def parse(formula: str, columns: Sequence[str] = ()) -> ParsedFormula:
     return _parse(formula, tuple(columns)) if parsed.has_dot else parsed
 
 
-def mentioned(formula: str) -> tuple[list[str], set[str], bool]:
-    """Without data: the names that could be columns, those used as labels, and if `.` occurs."""
+def mentioned(formula: str) -> tuple[list[str], set[str], set[str], bool]:
+    """Without data: the possible columns, those used as labels and as codes, and if `.` occurs."""
     parsed = parse(formula)
     uses = [use for found in parsed.uses.values() for use in found]
     uses += [use for tree in parsed.removed for use in uses_in(tree)]
     names = [name for use in uses for name in prefixes(use)]
     labels = {use.name for use in uses if use.role == "label"}
-    return list(dict.fromkeys(names)), labels, parsed.has_dot
+    coded = {name for tree in parsed.trees.values() for name in codes_in(tree)}
+    return list(dict.fromkeys(names)), labels, coded, parsed.has_dot
 
 
 def is_on_right(formula: str, name: str) -> bool:

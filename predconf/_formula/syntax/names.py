@@ -9,6 +9,8 @@ from predconf._formula.syntax.nodes import Node
 
 _FIRST_IS_LABELS = ("C", "factor", "ordered", "as.ordered", "relevel", "droplevels", "addNA")
 _ALL_ARE_LABELS = ("strata", "interaction", "|")
+MATCHING = ("==", "!=", "%in%")
+_COMPARING = (*MATCHING, "<", "<=", ">", ">=")
 
 
 class Use(NamedTuple):
@@ -39,12 +41,20 @@ def uses_in(tree: Node) -> Iterator[Use]:
         waiting += reversed(list(zip(node.children, _roles(node, role), strict=True)))
 
 
+def codes_in(tree: Node) -> Iterator[str]:
+    """The names that are compared with numbers, as in dx == 1, or given to as.numeric()."""
+    for node in tree.walk():
+        roles = _roles(node, "either")
+        if "code" in roles or (node.is_operator(*_COMPARING) and "label" not in roles):
+            yield from (x.value for x in node.children if x.kind in ("name", "quoted"))
+
+
 def _roles(node: Node, own: str) -> list[str]:
     """The role of each child."""
-    if node.is_operator("==", "!=", "%in%", "<", "<=", ">", ">="):
+    if node.is_operator(*_COMPARING):
         if any(_is_text(side) for side in node.children):
             return ["label"] * 2
-        return ["either" if node.value in ("==", "!=", "%in%") else "number"] * 2
+        return ["either" if node.value in MATCHING else "number"] * 2
     if node.kind != "call":
         return ["number"] * len(node.children)
     function, arguments = node.function, node.arguments

@@ -64,8 +64,8 @@ def spell(name: str) -> str:
 
 
 def constant(value: Any) -> Node:
-    text = "1e999" if value == float("inf") else repr(value) + "L" * isinstance(value, Integer)
-    return Node("constant", value, (), text)
+    text = f"{value}L" if isinstance(value, Integer) else repr(value)
+    return Node("constant", value, (), "1e999" if value == float("inf") else text)
 
 
 def _operand(node: Node, binding: int) -> str:
@@ -119,7 +119,7 @@ def collection(kind: str, items: Sequence[Node]) -> Node:
     texts = [_beside_colon(x) if kind in ("dict", "braces") else x.text for x in items]
     if kind == "dict":
         texts = [f"{key}: {value}" for key, value in zip(texts[::2], texts[1::2], strict=True)]
-    inside = ", ".join(texts) + "," * (kind == "tuple" and len(items) == 1)
+    inside = f"{texts[0]}," if kind == "tuple" and len(items) == 1 else ", ".join(texts)
     pattern = {"list": "[%s]", "tuple": "(%s)"}.get(kind, "{%s}")
     return Node(kind, None, tuple(items), pattern % inside)
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -16,7 +18,7 @@ from predconf._formula.rlang.calls import Memory, invoke
 from predconf._formula.rlang.python_calls import Handle, holds_rows
 from predconf._formula.rlang.values import Factor, Numeric, Value
 from predconf._formula.rlang.vectors import Column, Rows, as_text, gaps_of, labels_of, same, take
-from predconf._formula.syntax.names import Root
+from predconf._formula.syntax.names import MATCHING, Root
 from predconf._formula.syntax.nodes import Node
 from predconf._formula.terms import transforms
 
@@ -71,6 +73,7 @@ class Expression:
         self.fitted, self._new_rows = fitted or Fitted(), fitted is not None
         self.undefined: Array | None = None  # where numbers gave NaN, as in log(-1)
         self.unproven: list[str] = []  # calls that may not work row by row
+        self.mismatch = ""  # of a comparison that no value could meet
         self.result = self._guarded(self._evaluate, tree)
         if not isinstance(self.result, Rows | Waiting):
             raise PredconfError(
@@ -83,6 +86,23 @@ class Expression:
         rows = None if used.all() else used
         value: Value = self._guarded(self._term, self.result, rows)
         return value
+
+    def check_can_match(self) -> None:
+        """Such a comparison makes its term constant, and the confound would drop out unseen."""
+        if self.mismatch:
+            raise PredconfError(
+                f"In {self.label} no value can match, as {self.mismatch}. Compare with a value "
+                "that the column has."
+            )
+
+    def basis_width(self, sample: Array) -> int:
+        """The columns that a spline or smooth has on these few rows. Nothing is learnt."""
+        trial = copy(self)
+        trial.fitted = Fitted()
+        if isinstance(self.result, Waiting):
+            with suppress(PredconfError):  # the rows that are fitted decide what is an error
+                return getattr(trial._guarded(trial._term, self.result, sample), "width", 0)
+        return 0
 
     def _guarded(self, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -161,6 +181,8 @@ class Expression:
                 value = operators.binary(step.value, *sides)
             if step.value in operators.ARITHMETIC:
                 self._note_undefined(value, sides)
+            elif step.value in MATCHING:
+                self.mismatch = self.mismatch or operators.mismatch(sides)
         return value
 
     def _note_undefined(self, result: Any, inputs: Sequence[Any]) -> None:
@@ -237,6 +259,9 @@ class Expression:
         name = attributes[-1] if attributes else ""
         if name in python_calls.POSITIONAL and self._new_rows:
             raise _cannot_carry(node, "it depends on the neighbouring rows")
+        sides = values if owner is np else [owner, *values]
+        if name in python_calls.MATCHING and len(sides) == 2:
+            self.mismatch = self.mismatch or operators.mismatch(sides)
         plain = owner is np and isinstance(getattr(np, name, None), np.ufunc)
         result = self._python(node, function, [owner, *values], name, proven=plain)
         if plain:
