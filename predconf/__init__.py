@@ -3,6 +3,9 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
+from predconf import _interrupt  # noqa: F401
+
+# isort: split
 from predconf import _base
 from predconf._analyses.power import power
 from predconf._base import PredconfError, PredconfWarning

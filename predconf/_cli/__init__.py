@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from predconf._base import PredconfError, PredconfWarning
 from predconf._cli import commands
 from predconf._cli.arguments import parse_arguments
+from predconf._interrupt import finish_loading
 
 # The library's messages name Python's arguments.
 _NAMED = "prediction|weights|groups|blocks|offset|event|strata|folds|horizon|prevalence|threshold"
@@ -49,11 +50,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every encoding has Δ
     try:
+        finish_loading()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", PredconfWarning)
             options = parse_arguments(argv)
             output = commands.demo() if options.command == "demo" else commands.fit(options)
-        for message in dict.fromkeys(str(warning.message) for warning in caught):
+        # Other libraries' warnings are about code, which the user of a command cannot change.
+        ours = (str(x.message) for x in caught if issubclass(x.category, PredconfWarning))
+        for message in dict.fromkeys(ours):
             _tell("warning", message)
         print(output, flush=True)
     except PredconfError as error:

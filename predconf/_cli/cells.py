@@ -15,11 +15,12 @@ import pandas as pd
 import pyarrow as pa
 
 from predconf._base import Array, PredconfError, quoted, warn
-from predconf._cli.header import fold
+from predconf._cli.header import Wanted, fold
 from predconf._formula.syntax.nodes import spell
 from predconf._present.markup import printable
 
-TEXT, MERGED = pd.ArrowDtype(pa.string()), "<merged with the cell above>"
+TEXT = pd.ArrowDtype(pa.string())
+MERGED, UNSTORED = "<merged with the cell above>", "<a formula with no stored value>"
 # What R, MATLAB, pandas and Excel write for a missing value.
 _MISSING = {"", "NA", "NaN", "nan", "<NA>", "#N/A", "<missing>", "<undefined>"}
 # Among numbers these too can only mean missing; among labels they may be real.
@@ -65,40 +66,52 @@ class CellReader:
         if self._decimal and self._decimal == options.thousands:
             raise PredconfError("--decimal and --thousands must be different marks.")
 
-    def read(self, name: str, cells: pd.Series, as_labels: bool) -> pd.Series:
+    def read(self, name: str, cells: pd.Series, wanted: Wanted) -> pd.Series:
         value_labels, cells = (self._value_labels or {}).get(cells.name), cells.rename(name)
+        as_labels = name in wanted.labels
         if isinstance(cells.dtype, pd.CategoricalDtype):
             coded = [x for x in cells.cat.categories if _tidy(str(x)) in self._codes]
             return cells.cat.remove_categories(coded)
         if cells.dtype.kind in "fiu":
             cells = cells.mask(cells.isin(self._numeric_codes))
-            return self._apply_value_labels(cells, value_labels) if value_labels else cells
-        if cells.dtype.kind not in "OU":
+        if value_labels:
+            cells = self._apply_value_labels(cells, value_labels, name in wanted.coded)
+        if cells.dtype.kind not in "OU" or cells.dtype == "category":
             return cells
         if cells.dtype == TEXT and not as_labels:
             with suppress(pa.ArrowInvalid):  # plain numbers need no look at each value
                 return self._numbers(cells)
         try:
-            codes, values = pd.factorize(cells.fillna(""))
+            codes, values = pd.factorize(cells, use_na_sentinel=False)
         except TypeError:
             raise PredconfError(f"Column {name!r} must hold single values, not lists.") from None
         # Each distinct value is looked at once, under the number of its first row.
         rows = cells.index[~pd.Series(codes).duplicated()]
         distinct = pd.Series(list(map(_tidy, values.tolist())), rows, object, name)
+        distinct[distinct.isna()] = ""
         return self._read_distinct(distinct, codes, as_labels).iloc[codes].set_axis(cells.index)
 
-    def _apply_value_labels(self, cells: pd.Series, labels: dict[Any, str]) -> pd.Series:
-        cells = cells.mask(cells.isin([x for x in labels if _tidy(labels[x]) in self._codes]))
-        labelled, flag = cells[cells.isin(list(labels))], "add --ignore-value-labels"
+    def _apply_value_labels(self, cells: pd.Series, labels: Any, coded: bool) -> pd.Series:
+        cells = cells.mask(cells.isin([x for x in labels if {x, _tidy(labels[x])} & self._codes]))
+        labelled, flag = cells[cells.isin(list(labels))].dropna(), "add --ignore-value-labels"
         if labelled.empty or self._options.ignore_value_labels:
             return cells
         code, factor = labelled.iloc[0], cells.astype("category")
-        if len(labelled) < cells.count():
+        if len(labelled) < cells.count() and not isinstance(code, str):
             advice = f"If that means missing, add --na={code:.15g}; if it is a number, {flag}."
             _refuse(labelled, f", labelled {labels[code]!r}, among unlabelled numbers. {advice}")
-        warn(f"Column {cells.name!r} is read as its value labels. For its numbers, {flag}.")
+        if coded:
+            warn(f"Column {cells.name!r} is read as its codes, which the formula uses as numbers.")
+            return cells
+        warn(f"Column {cells.name!r} is read as its value labels. For its codes, {flag}.")
+        if isinstance(code, str):
+            return cells.replace(labels)
         names = [labels[x] for x in factor.cat.categories]
-        return factor.cat.rename_categories(names) if len(set(names)) == len(names) else factor
+        if len(set(names)) < len(names):
+            return factor
+        # Of two labels the later is the event, as in text. More keep the order of their codes.
+        order = sorted(names, key=_sort_key) if len(names) == 2 else names
+        return factor.cat.rename_categories(names).cat.reorder_categories(order)
 
     def _numbers(self, cells: pd.Series) -> pd.Series:
         """Raises ArrowInvalid unless every cell is a number or missing."""
@@ -136,13 +149,15 @@ class CellReader:
     def _read_distinct(self, cells: pd.Series, codes: Array, as_labels: bool) -> pd.Series:
         texts, counts = cells.map(str).astype(object), np.bincount(codes)
         _refuse(texts[texts == MERGED], ", which leaves it empty. Unmerge and fill the cells.")
+        _refuse(texts[texts == UNSTORED], ". Save the workbook from Excel, or clear the cell.")
         missing = texts.isin(self._missing)
         if self._numeric_codes:
             missing |= texts.map(_sort_key).isin([_sort_key(code) for code in self._codes])
         doubtful = texts.str.fullmatch(_PERHAPS_MISSING) & ~texts.isin(self._real) & ~missing
         with suppress(pa.ArrowInvalid):
             numbers = self._numbers(cells.mask(missing | doubtful, ""))
-            if self._value_labels is not None and (numbers.dropna() % 1 == 0).all():
+            typed_as_text = self._value_labels is not None and (cells == texts).all()
+            if typed_as_text and (numbers.dropna() % 1 == 0).all():
                 # Codes stored as text stay text, as they would in a data frame.
                 return texts.mask(numbers.isna())
             # As labels, 1.1 and 1.10, or long identifiers, would not survive being numbers.

@@ -29,7 +29,7 @@ def add_file_flags(parser: argparse.ArgumentParser) -> None:
     add("--sep", type=_separator, metavar="CHAR", help="default: what separates the header's names")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
     add("--thousands", choices=(".", ",", "'", " "), metavar="MARK", help="the mark in 1,234")
-    add("--encoding", default="utf-8", metavar="NAME", help="default: utf-8")
+    add("--encoding", metavar="NAME", help="default: what the file states, or else utf-8")
     add(
         "--skip-rows", type=whole_number(0), metavar="N", help="the number of rows above the header"
     )

@@ -26,14 +26,15 @@ def header_rows(skip_rows: int | None, count: int = 10**9) -> range:
 class Wanted:
     names: list[str]  # with any that may prove to be no column, such as TRUE
     labels: frozenset[str]  # those that are used as labels
-    everything: bool = False  # the formula has a dot, which stands for all other columns
+    coded: frozenset[str]  # those that are compared with numbers, or turned into numbers
+    everything: bool  # the formula has a dot, which stands for all other columns
 
     @classmethod
     def of(cls, text: str, numbers: Iterable[str | None], labels: Iterable[str | None]) -> Wanted:
-        names, in_formula, everything = mentioned(text)
+        names, in_formula, coded, everything = mentioned(text)
         as_labels = [*in_formula, *(name for name in labels if name is not None)]
         names += [name for name in (*numbers, *as_labels) if name is not None]
-        return cls(list(dict.fromkeys(names)), frozenset(as_labels), everything)
+        return cls(list(dict.fromkeys(names)), frozenset(as_labels), frozenset(coded), everything)
 
     def score(self, cells: Iterable[object]) -> int:
         return len(set(map(fold, self.names)).intersection(map(fold, cells)))

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import bz2
 import csv
+import gzip
 import io
+import lzma
 import re
 import sys
 import warnings
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pandas as pd
@@ -18,11 +23,20 @@ import pyarrow.csv
 from pandas.io.common import get_handle
 
 from predconf._base import PredconfError
-from predconf._cli.cells import TEXT, CellReader, refuse_summary_rows
-from predconf._cli.formats import READERS, read_workbook
+from predconf._cli.cells import CellReader, refuse_summary_rows
+from predconf._cli.formats import READERS, read_r, read_statistical, read_workbook
 from predconf._cli.header import Wanted, header_rows
+from predconf._core.limits import MAX_UNPACKED
 
 _CONTEXT_COLUMNS = 50  # read even if unused, as they show empty rows and the decimal mark
+# What the libraries' errors mean for the user.
+_CAUSES = {
+    "unknown encoding": "--encoding names no known encoding",
+    "codec|BOM|encoding": "it is in another encoding. Give --encoding, such as cp1252 or utf-16",
+    "Multiple files": "it holds several files, perhaps hidden ones from macOS. Unpack it first",
+    "Not a.* Arrow": "it is not in Arrow's file format. If it is an Arrow stream, name it .arrows",
+    "RObjectType": "it is damaged, or has a column of raw bytes or functions. Save it without that",
+}
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -55,7 +69,7 @@ def _refuse_stray_quotes(text: str, separator: str, width: int, first: int) -> N
 def _read_text(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFrame:
     source = sys.stdin.buffer if options.file == "-" else path
     with get_handle(source, "rb", compression="infer", is_text=False) as file:
-        text = io.TextIOWrapper(io.BytesIO(file.handle.read()), options.encoding).read()
+        text = io.TextIOWrapper(io.BytesIO(file.handle.read()), options.encoding or "utf-8").read()
     if not text or text.isspace():
         raise PredconfError(f"{options.file!r} is empty.")
     lines = text.removeprefix("\ufeff").split("\n", header_rows(options.skip_rows).stop + 1)
@@ -99,6 +113,16 @@ def _read_text(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFrame:
     return body.set_axis([header[place] for place in places], axis=1)
 
 
+def _unpacked_size(path: Path) -> int:
+    """Up to just past the limit, and without keeping it. Workbooks and R's files are packed too."""
+    for unpack in (gzip.open, bz2.open, lzma.open):
+        with suppress(OSError, EOFError, lzma.LZMAError), unpack(path) as file:
+            return file.seek(MAX_UNPACKED + 1)
+    with suppress(BadZipFile), ZipFile(path) as archive:
+        return sum(member.file_size for member in archive.infolist())
+    return 0
+
+
 def _load(options: Namespace, wanted: Wanted) -> pd.DataFrame:
     path = Path(options.file).expanduser().absolute()
     ending = path.suffix.lower()
@@ -107,25 +131,30 @@ def _load(options: Namespace, wanted: Wanted) -> pd.DataFrame:
         raise PredconfError(f"{ending} files are not read. Save it as .csv, .xlsx or .parquet.")
     if ending in (".gz", ".bz2", ".xz", ".zip") and Path(path.stem.lower()).suffix in READERS:
         raise PredconfError(f"Only text is read from a {ending} file. Unpack it first.")
-    takers = {"sheet": [read_workbook], "sep": [_read_text]}
-    for flag, readers in (takers | {"skip_rows": [_read_text, read_workbook]}).items():
+    takers: dict[str, list[Any]] = {
+        "sheet": [read_workbook],
+        "sep": [_read_text],
+        "skip_rows": [_read_text, read_workbook],
+    }
+    if options.encoding != "utf-8":  # which the other formats always are
+        takers["encoding"] = [_read_text, read_statistical, read_r]
+    for flag, readers in takers.items():
         if getattr(options, flag) is not None and read not in readers:
             raise PredconfError(f"--{flag.replace('_', '-')} does not apply to {path.name!r}.")
     try:
-        with warnings.catch_warnings(action="ignore"):  # of styles and R classes that are dropped
-            return read(path, options, wanted)
+        if not path.is_file() or _unpacked_size(path) <= MAX_UNPACKED:
+            with warnings.catch_warnings(action="ignore"):  # of dropped styles and R classes
+                return read(path, options, wanted)
+        reason = f"it unpacks to over {MAX_UNPACKED / 1e9:g} GB, the limit. Save fewer columns"
     except (PredconfError, MemoryError):
         raise
-    except UnicodeError:
-        reason = "it is in another encoding. Give --encoding, such as cp1252 (Excel) or utf-16"
     except ImportError as error:
         reason = f'it needs {error.name}: pip install "predconf[formats]"'
     except Exception as error:  # each library has its own errors, with no common base
         reason = getattr(error, "strerror", None) or str(error)[:120].rstrip(".")
-        if isinstance(error, LookupError) and "encoding" in reason:
-            reason += ". Check --encoding"
-        elif not isinstance(error, OSError):
-            reason = f"it is damaged, or not a {ending or 'text'} file ({reason})"
+        if not isinstance(error, OSError):
+            causes = (cause for words, cause in _CAUSES.items() if re.search(words, reason))
+            reason = next(causes, f"it is damaged, or not a {ending or 'text'} file ({reason})")
     raise PredconfError(f"Cannot read {options.file!r}: {reason}.")
 
 
@@ -133,7 +162,7 @@ def _without_empty_rows(body: pd.DataFrame) -> pd.DataFrame:
     empty = body.index
     for _, column in body.items():
         cells = column if len(empty) == len(body) else column.loc[empty]
-        if (empty := empty[cells.astype(TEXT).fillna("").str.strip() == ""]).empty:
+        if (empty := empty[cells.astype("string").fillna("").str.strip() == ""]).empty:
             return body
     return body.drop(empty)
 
@@ -148,13 +177,10 @@ def read_data(options: Namespace, wanted: Wanted) -> pd.DataFrame:
         raise PredconfError(f"{options.file!r} has a header but no rows.")
     header, reader = list(map(str, body.columns)), CellReader(options, body, value_labels)
     places = wanted.places(header)
-    columns = {x: reader.read(x, body.iloc[:, i], x in wanted.labels) for x, i in places.items()}
+    columns = {x: reader.read(x, body.iloc[:, i], wanted) for x, i in places.items()}
     refuse_summary_rows([column for x, column in columns.items() if x not in wanted.labels])
     # The others stay as they are, for a misspelling's suggestion and for the check of dependence.
     unused = (i for i, x in enumerate(header) if i not in places.values() and x.strip())
-    columns = (
-        {header[i].strip(): body.iloc[:, i] for i in unused} | columns
-        if not wanted.everything
-        else columns
-    )
+    if not wanted.everything:
+        columns = {header[i].strip(): body.iloc[:, i] for i in unused} | columns
     return pd.DataFrame(columns, copy=False)

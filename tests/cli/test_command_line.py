@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -251,3 +252,24 @@ def test_the_demo_runs_as_a_module_on_a_plain_terminal(tmp_path):
     results = pc.ols("progression ~ pred + age + sex + bmi", pc.datasets.load_diabetes()).fit()
     assert (done.returncode, done.stderr) == (0, b"")
     assert results.summary().finding in " ".join(done.stdout.decode().split())
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+@pytest.mark.parametrize("program", [["-m", "predconf"], ["predconf"], ["analysis.py"]])
+def test_ctrl_c_during_the_imports_is_quiet_in_the_command_alone(tmp_path, program):
+    (tmp_path / "numpy.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    if len(program) == 1:
+        (tmp_path / program[0]).write_text("from predconf._cli import main")
+    folders = os.pathsep.join([str(tmp_path), os.path.dirname(os.path.dirname(pc.__file__))])
+    done = subprocess.run(
+        [sys.executable, *program, "demo"],
+        capture_output=True,
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": folders},
+        # A run in the background starts with the signal ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    if program == ["analysis.py"]:
+        assert b"KeyboardInterrupt" in done.stderr
+    else:
+        assert (done.returncode, done.stderr) == (130, b"")
