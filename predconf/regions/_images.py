@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
 
@@ -54,6 +54,17 @@ def _voxels(image: Any, name: str) -> Array:
     return values.reshape(values.shape[:3])
 
 
+def _space_of(header: Any) -> dict[str, Any]:
+    """The codes that tell a viewer whether the coordinates are MNI's, say, and their unit."""
+    if not hasattr(header, "get_sform"):
+        return {}
+    return {
+        "sform": header.get_sform(coded=True),
+        "qform": header.get_qform(coded=True),
+        "unit": header.get_xyzt_units()[0],
+    }
+
+
 @dataclass(frozen=True)
 class Volume(Storable, kind="regions.volume"):
     """The voxels that are features, in C order as in nilearn's maskers."""
@@ -61,6 +72,7 @@ class Volume(Storable, kind="regions.volume"):
     mask: Array
     affine: Array
     name: str
+    space: dict[str, Any] = field(default_factory=dict)  # what a NIfTI header says of it
 
     points = "voxels"
 
@@ -70,7 +82,7 @@ class Volume(Storable, kind="regions.volume"):
         mask = np.nan_to_num(_voxels(image, name)) != 0
         if not mask.any():
             raise PredconfError(f"Every voxel of {name} is zero.")
-        return cls(mask, image.affine.copy(), name)
+        return cls(mask, image.affine.copy(), name, _space_of(image.header))
 
     @property
     def coordinates(self) -> Array:
@@ -119,7 +131,12 @@ class Volume(Storable, kind="regions.volume"):
 
         volume = np.full(self.mask.shape, outside)
         volume[self.mask] = values
-        return Nifti1Image(volume, self.affine)
+        image = Nifti1Image(volume, self.affine)
+        if self.space and (self.space["sform"][1] or self.space["qform"][1]):
+            image.set_qform(*self.space["qform"])
+            image.set_sform(*self.space["sform"])
+        image.header.set_xyzt_units(self.space.get("unit"))
+        return image
 
 
 #: Where the features lie.

@@ -11,11 +11,10 @@ import pandas as pd
 
 from predconf._base import Array, PredconfError, nearest, quoted
 from predconf._crossval.splits import Splits
-from predconf._design.table import is_default
 from predconf._storage import Storable
+from predconf.regions._atlas import Atlas
 from predconf.regions._features import Features, label_text
-from predconf.regions._images import Anatomy, is_image, read_anatomy
-from predconf.regions._surfaces import Surface
+from predconf.regions._images import is_image
 
 
 @dataclass(frozen=True)
@@ -82,17 +81,9 @@ def read_labelled(
     X: Any, labels: Any, splits: Splits, names: Any, mask: Any
 ) -> tuple[Features, Regions]:
     if is_image(labels):
-        atlas = read_anatomy(labels, "the atlas")
-        volume = atlas if mask is None else read_anatomy(mask, "the mask")
-        features = Features.read(X, splits, volume)
-        named = _atlas_names(np.unique(_atlas_codes(atlas, labels)), names)
-        if names is None and isinstance(atlas, Surface):
-            named = {code: atlas.region_names.get(code, code) for code in named}
-        codes = _atlas_codes(features.anatomy or volume, labels)
-        present = [code for code in np.unique(codes).tolist() if code]
-        # Codes that share a name, such as the two hemispheres, make one region.
-        order = list(dict.fromkeys(named[code] for code in present))
-        table = pd.DataFrame({"region": pd.Categorical(pd.Series(codes).map(named), order)})
+        atlas = Atlas.read(labels, names)
+        features = Features.read(X, splits, atlas.anatomy if mask is None else atlas.masked(mask))
+        table = pd.DataFrame({"region": atlas.labels_of(features.anatomy or atlas.anatomy)})
     elif names is not None or mask is not None:
         raise PredconfError("names= and mask= go with an atlas image as labels.")
     else:
@@ -101,49 +92,6 @@ def read_labelled(
             return _connections(features, *nodes)
         table = _label_table(labels, features)
     return features, _group(table)
-
-
-def _atlas_codes(volume: Anatomy, atlas: Any) -> Array:
-    values = np.nan_to_num(volume.read_map(atlas, "the atlas"))
-    codes = np.round(values)
-    if not np.allclose(values, codes, rtol=0, atol=0.01):
-        raise PredconfError(
-            "The atlas must hold whole numbers, one for each region. If it was resampled, use "
-            'interpolation="nearest".'
-        )
-    return codes.astype(np.int64)
-
-
-def _is_background(name: Any) -> bool:
-    return str(name).casefold() in ("background", "unknown", "???", "none", "medial_wall", "")
-
-
-def _atlas_names(found: Array, names: Any) -> dict[int, Any]:
-    codes = [code for code in found.tolist() if code]
-    if names is None:
-        return {code: code for code in codes}
-    # A column of a table has the index 0, 1, 2, ..., which are codes only if 0 is no region.
-    in_order = isinstance(names, pd.Series) and is_default(names.index)
-    if isinstance(names, Mapping | pd.Series) and not (
-        in_order and not _is_background(next(iter(names)))
-    ):
-        known = {str(code).removesuffix(".0"): name for code, name in names.items()}
-        if unnamed := [code for code in codes if str(code) not in known]:
-            raise PredconfError(f"names lacks the atlas's code(s) {quoted(unnamed)}.")
-        return {code: known[str(code)] for code in codes}
-    listed = list(names) if np.ndim(names) == 1 else []
-    if (
-        listed
-        and _is_background(listed[0])
-        and (len(listed) != len(codes) or str(listed[0]).casefold() == "background")
-    ):
-        listed = listed[1:]
-    if len(listed) != len(codes):
-        raise PredconfError(
-            f"The atlas has {len(codes):,} regions, but names lists {len(listed):,}. Give a dict "
-            "from code to name."
-        )
-    return dict(zip(codes, listed, strict=True))
 
 
 def _node_labels(labels: Any, features: Features) -> tuple[Any, list[str]] | None:

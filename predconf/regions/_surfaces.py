@@ -17,6 +17,7 @@ from predconf._storage import Sealed, Storable
 _ENDINGS = (".gii", ".gii.gz", *(f".d{x}.nii" for x in ("label", "scalar", "tseries")))
 _CORTEX = {"CIFTI_STRUCTURE_CORTEX_LEFT": "left", "CIFTI_STRUCTURE_CORTEX_RIGHT": "right"}
 _GIFTI_CORTEX = {"CortexLeft": "left", "CortexRight": "right"}
+_STRUCTURE = "AnatomicalStructurePrimary"
 _POINTS, _TRIANGLES = 1008, 1009  # GIFTI's codes for the two arrays of a mesh
 
 #: Each part's coordinates and triangles. A lone mesh that does not say its side is the part "".
@@ -44,7 +45,10 @@ def _load(value: Any, name: str) -> Any:
             f"{name} must be a surface image, GIFTI or CIFTI; got {type(value).__name__}."
         )
     if isinstance(value, Mapping):
-        return {side: _load(value[side], name) for side in sorted(value)}
+        parts = {side: _load(value[side], name) for side in sorted(value)}
+        for side, part in parts.items():
+            _check_sides(_sides(part), (side,), f"the {side} part of {name}", "its key")
+        return parts
     if not isinstance(value, str | PathLike):
         return value
     try:
@@ -57,6 +61,27 @@ def _load(value: Any, name: str) -> Any:
         raise PredconfError(f"Cannot read {name}: {error}") from error
 
 
+def _sides(image: Any) -> tuple[str, ...]:
+    """The hemispheres that an image says it holds. Many say nothing."""
+    if isinstance(image, Mapping):
+        found = set(image)
+    elif hasattr(image, "nifti_header"):
+        found = {_CORTEX.get(x) for x in getattr(image.header.get_axis(1), "nvertices", ())}
+    elif hasattr(image, "darrays"):
+        found = {_GIFTI_CORTEX.get(x.meta.get(_STRUCTURE)) for x in (image, *image.darrays)}
+    else:
+        found = set(getattr(getattr(image, "mesh", image), "parts", ()))
+    return tuple(side for side in ("left", "right") if side in found)
+
+
+def _check_sides(theirs: tuple[str, ...], ours: tuple[str, ...], name: str, other: str) -> None:
+    if theirs and ours and theirs != ours:
+        raise PredconfError(
+            f"The hemispheres differ: {name} is {' and '.join(theirs)}, but {other} is "
+            f"{' and '.join(ours)}."
+        )
+
+
 def mesh_of(value: Any, name: str) -> Mesh:
     """Empty for an image that holds values alone."""
     value = _load(value, name)
@@ -66,7 +91,7 @@ def mesh_of(value: Any, name: str) -> Mesh:
         arrays = {x.intent: x for x in value.darrays}
         if not {_POINTS, _TRIANGLES} <= set(arrays):
             return {}
-        side = _GIFTI_CORTEX.get(arrays[_POINTS].meta.get("AnatomicalStructurePrimary"), "")
+        side = next(iter(_sides(value)), "")
         return {side: (arrays[_POINTS].data, arrays[_TRIANGLES].data)}
     mesh = getattr(value, "mesh", value)
     parts = getattr(mesh, "parts", {"": mesh} if hasattr(mesh, "faces") else {})
@@ -100,7 +125,7 @@ def _values(image: Any, mesh: Mesh, name: str) -> Array:
     return np.hstack([parts[side] for side in sides]) if parts else np.zeros((0, 0))
 
 
-def _check_sides(theirs: dict[str, int], mesh: Mesh, name: str, other: str) -> None:
+def _check_sizes(theirs: dict[str, int], mesh: Mesh, name: str, other: str) -> None:
     ours = {side: len(points) for side, (points, _) in mesh.items()}
     if ours and theirs and "" not in (*ours, *theirs) and ours != theirs:
         raise PredconfError(
@@ -118,6 +143,7 @@ class Surface(Storable, kind="regions.surface"):
     format: str  # "nilearn", "gifti" or "cifti"
     axis: Sealed | None = None  # CIFTI's brain models
     region_names: dict[int, str] = field(default_factory=dict)
+    sides: tuple[str, ...] = ()  # the hemispheres, where the image names them
 
     points = "vertices"
 
@@ -138,14 +164,15 @@ class Surface(Storable, kind="regions.surface"):
         )
         if not mask.any():
             raise PredconfError(f"Every vertex of {name} is zero.")
+        sides = _sides(image)
         if hasattr(image, "nifti_header"):
             table = getattr(image.header.get_axis(0), "label", [{}])[0]
             names = {int(code): label[0] for code, label in table.items()}
-            return cls(mask, name, {}, "cifti", Sealed(image.header.get_axis(1)), names)
+            return cls(mask, name, {}, "cifti", Sealed(image.header.get_axis(1)), names, sides)
         if hasattr(image, "darrays"):
             names = {x.key: x.label for x in image.labeltable.labels if getattr(x, "label", "")}
-            return cls(mask, name, mesh, "gifti", None, names)
-        return cls(mask, name, mesh, "nilearn")
+            return cls(mask, name, mesh, "gifti", None, names, sides)
+        return cls(mask, name, mesh, "nilearn", sides=sides)
 
     def within(self, X: Any) -> Surface:
         """Without the vertices that a CIFTI image leaves out, which are the medial wall."""
@@ -211,7 +238,13 @@ class Surface(Storable, kind="regions.surface"):
             raise PredconfError(f"{name} and {self.name} have other brain structures or vertices.")
         if not hasattr(image, "nifti_header"):
             sizes = {side: x.shape[1] for side, x in _parts(image).items()}
-            _check_sides(sizes, self.mesh, name, self.name)
+            _check_sizes(sizes, self.mesh, name, self.name)
+        # A mesh takes its own hemispheres out of a CIFTI image.
+        is_among = (
+            hasattr(image, "nifti_header") and self.mesh and {*self.sides} <= {*_sides(image)}
+        )
+        if not is_among:
+            _check_sides(_sides(image), self.sides, name, self.name)
         return maps[:, self.mask]
 
     def read_map(self, value: Any, name: str) -> Array:
@@ -236,7 +269,9 @@ class Surface(Storable, kind="regions.surface"):
                 f"The mesh has {count:,} vertices, but {self.name} has {len(every):,}."
             )
         sizes = {side: len(points) for side, (points, _) in mesh.items()}
-        _check_sides(sizes, self.mesh, "the mesh", self.name)
+        _check_sizes(sizes, self.mesh, "the mesh", self.name)
+        if not self.axis:
+            _check_sides(tuple(sorted(filter(None, mesh))), self.sides, "the mesh", self.name)
         sides = self.mesh if set(self.mesh) == set(mesh) else mesh
         return dict(zip(sides, np.split(every, np.cumsum([sizes[x] for x in sides])), strict=False))
 
@@ -252,7 +287,13 @@ class Surface(Storable, kind="regions.surface"):
         every = np.full(len(self.mask), np.nan, np.float32)
         every[self.mask] = values
         if self.axis is None:
-            return nibabel.GiftiImage(darrays=[nibabel.gifti.GiftiDataArray(every)])
-        return nibabel.Cifti2Image(
-            every[None], (nibabel.cifti2.ScalarAxis(["predconf"]), self.axis.value)
-        )
+            names = [name for name, side in _GIFTI_CORTEX.items() if (side,) == self.sides]
+            structure = {_STRUCTURE: names[0]} if names else {}
+            return nibabel.GiftiImage(
+                meta=nibabel.gifti.GiftiMetaData(structure),
+                darrays=[nibabel.gifti.GiftiDataArray(every)],
+            )
+        axes = nibabel.cifti2.ScalarAxis(["predconf"]), self.axis.value
+        image = nibabel.Cifti2Image(every[None], axes)
+        image.nifti_header.set_intent("ConnDenseScalar", name="ConnDenseScalar")
+        return image

@@ -130,6 +130,21 @@ def test_a_map_holds_each_regions_value_and_nan_elsewhere(found):
     np.testing.assert_array_equal(np.isfinite(found.to_image(level=0.05).get_fdata()), CODES == 2)
 
 
+@pytest.mark.parametrize("mask", [None, MASK])
+def test_a_map_stays_in_the_space_of_the_atlas(mask):
+    atlas = image(CODES)
+    atlas.set_sform(AFFINE, "mni")
+    atlas.set_qform(AFFINE, "scanner")
+    atlas.header.set_xyzt_units("mm")
+    header = regions.roi(IMAGES, atlas, FORMULA, DATA, mask=mask, n_resamples=0).to_image().header
+    assert (header["sform_code"], header["qform_code"], header.get_xyzt_units()[0]) == (4, 1, "mm")
+
+
+def test_a_name_for_a_volumes_zero_is_not_dropped_in_silence():
+    with pytest.warns(pc.PredconfWarning, match="'pole' is left out"):
+        regions.roi(IMAGES, ATLAS, FORMULA, DATA, names={0: "pole"} | NAMES, n_resamples=0)
+
+
 def test_a_weight_image_reproduces_the_prediction():
     X = VALUES[CODES > 0].T
     model = Ridge().fit(X, DATA["y"])

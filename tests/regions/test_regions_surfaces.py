@@ -218,3 +218,57 @@ def test_connectivity_mistakes_are_named():
         regions.roi(connectivity(), NETWORKS[:6], FORMULA, DATA)
     with pytest.raises(pc.PredconfError, match="needs symmetric matrices"):
         regions.roi(np.triu(connectivity()), NETWORKS, FORMULA, DATA)
+
+
+def sizes(images, atlas, **options):
+    results = regions.roi(images, atlas, FORMULA, DATA, n_resamples=0, cv=2, **options)
+    return results.to_frame()["n_features"].to_dict()
+
+
+def test_a_code_indexes_freesurfers_names():
+    codes = np.repeat([-1, 1, 2, 4], [3, 5, 7, 9])
+    names = [b"unknown", b"bankssts", b"cuneus", b"corpuscallosum", b"fusiform"]
+    expected = {"bankssts": 5, "cuneus": 7, "fusiform": 9}
+    for given in (names, pd.Series(names), dict(enumerate(names))):
+        assert sizes(surface(X), surface(codes), names=given) == expected
+    assert sizes(surface(X), surface(codes.clip(0)), names=[*names, b"insula"]) == expected
+    assert sizes(surface(X), surface(codes)) == {1: 5, 2: 7, 4: 9}
+
+
+@pytest.mark.parametrize("image", [as_gifti, as_cifti])
+def test_key_zero_is_a_region_unless_it_is_named_as_the_background(image):
+    rest = {"front": 4, "middle": 6, "back": 10}
+    assert sizes(image(X), image(CODES, {0: "pole"} | NAMES)) == {"pole": 4} | rest
+    for name in ("???", "Background+FreeSurfer_Defined_Medial_Wall"):
+        assert sizes(image(X), image(CODES, {0: name} | NAMES)) == rest
+
+
+def sided(image, side):
+    image.meta["AnatomicalStructurePrimary"] = f"Cortex{side}"
+    return image
+
+
+def test_a_left_atlas_is_refused_on_right_data():
+    half, left = X[:, :SIDE], sided(as_gifti(CODES[:SIDE]), "Left")
+    right = sided(as_gifti(half), "Right")
+    for images, atlas in (
+        (right, left),
+        ({"right": as_gifti(half)}, left),
+        ({"left": right}, left),
+        (as_cifti(half, axis=CORTEX[SIDE:]), left),
+        (surface(half, {"right": MESH["right"]}), left),
+        (right, surface(CODES[:SIDE], {"left": MESH["left"]})),
+    ):
+        with pytest.raises(pc.PredconfError, match="hemispheres differ"):
+            sizes(images, atlas)
+    results = regions.roi(as_gifti(half), left, FORMULA, DATA, n_resamples=0)
+    assert dict(results.to_image().meta) == dict(left.meta)
+    with pytest.raises(pc.PredconfError, match="hemispheres differ"):
+        results.plot_brain(
+            level=None, background=sided(gifti_mesh(), "Right"), ax=Figure().subplots()
+        )
+
+
+def test_a_cifti_map_says_that_it_is_dense_scalars():
+    results = regions.roi(as_cifti(X), as_cifti(CODES), FORMULA, DATA, n_resamples=0)
+    assert results.to_image().nifti_header.get_intent()[0] == "ConnDenseScalar"
