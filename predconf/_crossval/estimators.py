@@ -20,6 +20,32 @@ def steps_of(model: Any, searched: bool = True) -> list[Any]:
     return [] if model is None or isinstance(model, str) else [model]
 
 
+def predictor_of(model: Any) -> Any:
+    """The part that makes the prediction: the last step, out of any searches and wrappers."""
+    last = steps_of(model)[-1]
+    for name in ("estimator_", "estimator"):
+        if hasattr(inner := getattr(last, name, None), "predict"):
+            return predictor_of(inner)
+    return last
+
+
+def _searched_values(search: Any) -> list[tuple[str, Any]]:
+    """Each parameter of a search, with its values or their distribution."""
+    grid = getattr(search, "param_grid", None) or getattr(search, "param_distributions", {})
+    return [item for part in (grid if isinstance(grid, list) else [grid]) for item in part.items()]
+
+
+def parts_of(estimator: Any) -> list[Any]:
+    """It, its parameters at every depth, and the values that its searches try."""
+    is_estimator = hasattr(estimator, "get_params") and not isinstance(estimator, type)
+    parts = [estimator, *(estimator.get_params().values() if is_estimator else ())]
+    lists = [
+        values for part in parts for _, values in _searched_values(part) if np.iterable(values)
+    ]
+    tried = [part for values in lists for value in values for part in parts_of(value)]
+    return [part for part in parts + tried if not isinstance(part, type)]
+
+
 def estimator_name(estimator: Any) -> str:
     return " + ".join(type(step).__name__ for step in steps_of(estimator, False))
 
@@ -29,13 +55,11 @@ def _distribution_name(values: Any) -> str:
 
 
 def _grid_of(search: Any) -> str:
-    grid = getattr(search, "param_grid", None) or search.param_distributions
-    items = [item for part in (grid if isinstance(grid, list) else [grid]) for item in part.items()]
     lists = (
         f"{name} in {{{', '.join(f'{x:g}' if isinstance(x, float) else str(x) for x in values)}}}"
         if np.iterable(values)
         else f"{name} drawn from {_distribution_name(values)}"
-        for name, values in items
+        for name, values in _searched_values(search)
     )
     return "; ".join(lists)
 
@@ -90,18 +114,35 @@ def warn_if_frozen(estimator: Any) -> None:
         )
 
 
-def with_inner_groups(estimator: Any, target: Array, groups: Array | None) -> Any:
-    """An unfitted copy, whose inner splitters that need groups have those of the training rows."""
+def _splits_groups(value: Any) -> bool:
+    is_splitter = hasattr(value, "split") and hasattr(value, "get_metadata_routing")
+    return is_splitter and bool(value.get_metadata_routing().consumes("split", ["groups"]))
+
+
+def fit_copy(estimator: Any, X: Any, target: Array, groups: Array | None) -> Any:
+    """A fitted copy, whose inner splitters that need groups have those of their own rows."""
+    from sklearn import config_context
     from sklearn.base import clone
 
     fresh = clone(estimator)
     if groups is None:
-        return fresh
-    inner = {
-        name: list(value.split(np.zeros(len(groups)), target, groups))
-        for name, value in fresh.get_params().items()
-        if name.rpartition("__")[2] == "cv"
-        and hasattr(value, "get_metadata_routing")
-        and value.get_metadata_routing().consumes("split", ["groups"])
-    }
-    return fresh.set_params(**inner)
+        return fresh.fit(X, target)
+    # The outermost splitters see all these rows, so a list of splits can stand in for each. That
+    # also serves estimators which cannot pass groups on.
+    options = fresh.get_params()
+    owners = [name.removesuffix("cv") for name in options if name.rpartition("__")[2] == "cv"]
+    for owner in owners:
+        is_outermost = not any(owner.startswith(other) for other in owners if other != owner)
+        if is_outermost and _splits_groups(splitter := options[f"{owner}cv"]):
+            splits = list(splitter.split(np.zeros(len(groups)), target, groups))
+            fresh.set_params(**{f"{owner}cv": splits})
+    if not any(map(_splits_groups, parts_of(fresh))):
+        return fresh.fit(X, target)
+    try:
+        with config_context(enable_metadata_routing=True):
+            return fresh.fit(X, target, groups=groups)
+    except (TypeError, NotImplementedError) as error:
+        raise PredconfError(
+            "scikit-learn cannot pass the groups through this estimator to its inner splitter. "
+            f"Give that one a number of folds. ({error})"
+        ) from error

@@ -13,8 +13,14 @@ import numpy as np
 
 from predconf._base import Array, PredconfError
 from predconf._core.parallel import run
-from predconf._crossval.estimators import checked_estimator, steps_of, with_inner_groups
+from predconf._crossval.estimators import checked_estimator, fit_copy, predictor_of, steps_of
 from predconf._crossval.scoring import FoldScoring
+from predconf._crossval.survival_learners import (
+    on_linear_scale,
+    predicts_time,
+    survival_target,
+    takes_records,
+)
 
 
 class Learner:
@@ -26,7 +32,7 @@ class Learner:
 
         self.estimator, self.X, self.scoring = checked_estimator(estimator), X, scoring
         self.splits, self.outcome = scoring.splits, scoring.outcome
-        self.classifier = is_classifier(estimator)
+        self.classifier = is_classifier(estimator) and not takes_records(predictor_of(estimator))
         self.pairwise = get_tags(estimator).input_tags.pairwise
         if self.pairwise and np.shape(X)[1] > np.shape(X)[0]:
             self.X = np.asarray(X)[:, scoring.setup.design.used]
@@ -36,6 +42,7 @@ class Learner:
             raise PredconfError(
                 "A survival outcome needs a regressor, or an estimator of risk scores."
             )
+        self.censored_times = survival_target(self.estimator, self.outcome)
 
     @cached_property
     def _codes(self) -> tuple[list[Any], Array]:
@@ -61,6 +68,8 @@ class Learner:
 
         if self.classes:
             return np.asarray(self.classes)[self._codes[1]]
+        if self.censored_times is not None:
+            return self.censored_times
         return (
             self.outcome.for_regressor
             if is_regressor(self.estimator)
@@ -73,21 +82,39 @@ class Learner:
         X = _safe_indexing(self.X, rows)
         return _safe_indexing(X, train, axis=1) if self.pairwise else X
 
+    def fit_rows(self, train: Array, seen: Array) -> Any:
+        """A copy that has learned the outcome of the rows `train` from the rows `seen` of X."""
+        groups = self.splits.groups or self.outcome.matched_sets
+        X, codes = self.rows(seen, seen), groups.codes[train] if groups else None
+        try:
+            return fit_copy(self.estimator, X, self.target[train], codes)
+        except ValueError:
+            if not self.classes:
+                raise
+            # Some classifiers, such as XGBoost's, take no labels but 0, 1, 2 and so on.
+            numbers = np.unique(self._codes[1][train], return_inverse=True)[1]
+            if set(numbers) == set(self.target[train]):
+                raise
+            return fit_copy(self.estimator, X, numbers, codes)
+
+    def places_of_classes(self, fitted: Any, train: Array | slice) -> list[int]:
+        """Where each class of a model that was `fitted` to these rows stands in `classes`."""
+        present = np.unique(self._codes[1][train]).tolist()
+        if set(fitted.classes_) == {self.classes[place] for place in present}:
+            return [self.classes.index(label) for label in fitted.classes_]
+        return present
+
     def fit_fold(
         self, number: int, order: Array | None = None, paired: bool = False
     ) -> tuple[Any, Array]:
         """The fitted estimator and its (columns, rows) prediction. X[order] replaces X."""
         train, test = self.splits.pairs[number][0], self.splits.rows_to_predict(number, paired)[1]
         seen, unseen = (train, test) if order is None else (order[train], order[test])
-        groups, target = self.splits.groups or self.outcome.matched_sets, self.target[train]
         try:
-            fresh = with_inner_groups(
-                self.estimator, target, groups.codes[train] if groups else None
-            )
-            fitted = fresh.fit(self.rows(seen, seen), target)
-            prediction = self._output(fitted, self.rows(unseen, seen))
-        except (ValueError, TypeError, AttributeError) as error:
-            reason = str(error).strip().splitlines()[0]
+            fitted = self.fit_rows(train, seen)
+            prediction = self._output(fitted, self.rows(unseen, seen), train)
+        except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError) as error:
+            reason = str(error).strip().partition("\n")[0]
             raise PredconfError(f"The estimator failed in fold {number}: {reason}") from error
         if prediction.shape != (self.outcome.depth, len(test)) or not np.isfinite(prediction).all():
             raise PredconfError(
@@ -95,10 +122,11 @@ class Learner:
             )
         return fitted, prediction
 
-    def _output(self, fitted: Any, X: Any) -> Array:
+    def _output(self, fitted: Any, X: Any, train: Array) -> Array:
         if not self.classes:
-            return np.asarray(fitted.predict(X), dtype=float).T.reshape(-1, _length(X))
-        known, lowest = list(fitted.classes_), 0.0
+            values = on_linear_scale(fitted, np.asarray(fitted.predict(X), dtype=float))
+            return (-values if predicts_time(fitted) else values).T.reshape(-1, _length(X))
+        lowest = 0.0
         graded = self.outcome.depth == 1 and len(self.classes) > 2
         if hasattr(fitted, "predict_proba"):
             scores = fitted.predict_proba(X).T
@@ -110,10 +138,10 @@ class Learner:
             scores = np.array([-scores, scores]) if scores.ndim == 1 else scores
             lowest = scores.min()
         else:
-            scores = fitted.predict(X) == np.array(known)[:, None]
+            scores = fitted.predict(X) == np.array(fitted.classes_)[:, None]
         # A class that the training rows lack is never predicted.
         columns = np.full((len(self.classes), scores.shape[1]), lowest)
-        columns[[self.classes.index(label) for label in known]] = scores
+        columns[self.places_of_classes(fitted, train)] = scores
         if graded:  # the expected grade
             return np.arange(len(columns))[None] @ columns
         return columns if self.outcome.depth > 1 else columns[1:]
@@ -130,7 +158,9 @@ class Learner:
         """The paired predictions of the folds' `fitted` estimators, as a batch of one."""
         pieces = [
             self._output(
-                fitted[number], self.rows(self.splits.rows_to_predict(number, True)[1], train)
+                fitted[number],
+                self.rows(self.splits.rows_to_predict(number, True)[1], train),
+                train,
             )
             for number, (train, _) in enumerate(self.splits.pairs)
         ]

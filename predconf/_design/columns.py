@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError
-from predconf._design.table import Table, as_numbers
+from predconf._design.table import Table
+from predconf._formula.rlang.cleaning import as_numbers
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ import numpy as np
 
 from predconf._base import Array, PredconfError, check_choice, quoted
 from predconf._design.design import Design
-from predconf._design.table import clean, level_codes
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
+from predconf._formula.rlang.cleaning import clean
+from predconf._formula.rlang.levels import level_codes
 from predconf._inference.dependence.covariance import COV_TYPES, Covariance, Sandwich
 from predconf._inference.dependence.score_covariance import ScoreSandwich, Survey, SurveyCovariance
 from predconf._inference.out_of_fold import WIDENING

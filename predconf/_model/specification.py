@@ -11,7 +11,8 @@ import numpy as np
 from predconf._base import Array, PredconfError, check_choice
 from predconf._core.calls import Call
 from predconf._design.design import Design
-from predconf._design.table import Table, as_numbers
+from predconf._design.table import Table
+from predconf._formula.rlang.cleaning import as_numbers
 from predconf._formula.syntax.formula import is_on_right, parse
 from predconf._model.setup import Setup
 from predconf._outcomes.base import Family

@@ -11,7 +11,7 @@ from predconf._base import Array, PredconfError, quoted
 from predconf._core.findings import Finding, found
 from predconf._core.limits import MAX_CLASSES
 from predconf._design.design import Design
-from predconf._design.table import as_numbers
+from predconf._formula.rlang.cleaning import as_numbers
 from predconf._formula.rlang.values import Factor, Numeric, Survival, as_factor
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import ElasticNetCV, MultiTaskElasticNetCV, enet_path
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import StandardScaler
@@ -100,7 +100,7 @@ class Stability:
             y = _indicators(y) if learner.classifier else y
             return first_to_enter(X, y, self.l1_ratio, self.count)
         try:
-            fitted = clone(learner.estimator).fit(X, y)
+            fitted = learner.fit_rows(rows, rows)
         except ValueError as error:
             raise PredconfError(f"The estimator failed on half of the rows: {error}") from error
         return np.asarray(weights_of(fitted, filled(np.asarray(X))).any(axis=0))

@@ -70,7 +70,12 @@ def select(
     features.require_finite()
     varying = features.count_varying()
     if estimator is not None:
-        Learner(estimator, features.values, scoring)  # refuses what is no estimator
+        learner = Learner(estimator, features.values, scoring)
+        if learner.censored_times is not None:
+            raise PredconfError(
+                "These selectors cannot read the censored times that this estimator needs. Use the "
+                "default estimator, or give yours to sparse() or summarize_weights()."
+            )
 
     def build(count: Any) -> Any:
         count = check_count("k", count, 1, varying)

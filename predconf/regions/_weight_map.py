@@ -17,11 +17,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from predconf._base import Array, PredconfError
 from predconf._crossval.estimators import steps_of
+from predconf._crossval.shortcut import sklearn_name
+from predconf._crossval.survival_learners import on_linear_scale, takes_records
 from predconf._fit.baseline import batches
 from predconf.regions._features import as_floats
 
 _DIVIDERS = (preprocessing.StandardScaler, preprocessing.RobustScaler, preprocessing.MaxAbsScaler)
 _LINEAR = 1e-4  # of the output's spread; some models compute in single precision
+_ROUNDING = 1e-13  # a smaller change in the output is none, so that a weight of zero stays zero
 _TRIAL_POINTS = 8
 
 
@@ -29,7 +32,8 @@ def weight_map(model: Any, X: Any) -> Array:
     """The weights w for which a fitted model's score is ``X @ w.T`` plus a constant.
 
     They are in the units of X, through any scaling, selection or projection in a pipeline, and
-    are not adjusted for confounds. A model that is not linear is refused.
+    are not adjusted for confounds. A predicted time or hazard ratio is taken on the log scale. A
+    model that is not linear is refused.
 
     :param model: a fitted estimator, pipeline or parameter search. Dual coefficients serve too.
     :param X: rows by features. For an SVM or kernel ridge on a precomputed linear kernel, these
@@ -51,7 +55,9 @@ def is_fitted(model: Any) -> bool:
         check_is_fitted(model)
     except (NotFittedError, TypeError):
         return False
-    return True
+    # Some estimators create their fitted attributes at once, as None.
+    learned = [value for name, value in vars(steps_of(model)[-1]).items() if name.endswith("_")]
+    return not learned or any(value is not None for value in learned)
 
 
 def filled(X: Array) -> Array:
@@ -95,8 +101,33 @@ def _call(step: Any, method: str, X: Array) -> Array:
     return _dense(getattr(step, method)(given)).reshape(len(X), -1)
 
 
+def _score(model: Any, X: Array) -> Array:
+    """(rows, scores): the model's output, on the scale where a linear model is linear."""
+    if hasattr(model, "decision_function") and not takes_records(model):
+        return _call(model, "decision_function", X)
+    if hasattr(model, "predict_proba"):
+        logs = np.log(np.maximum(_call(model, "predict_proba", X), np.finfo(float).tiny))
+        return np.diff(logs) if logs.shape[1] == 2 else logs - logs.mean(axis=1, keepdims=True)
+    if not hasattr(model, "predict"):
+        raise PredconfError(f"{type(model).__name__} makes no prediction, so it has no weights.")
+    return on_linear_scale(model, _call(model, "predict", X))
+
+
+def _are_weights(coefficients: Array, model: Any, X: Array) -> bool:
+    """Outside scikit-learn, coef_ may hold a path, an intercept, dual values or the other sign."""
+    if coefficients.shape[1:] != X.shape[1:]:
+        return False
+    if sklearn_name(model):
+        return True
+    scores, sums = _score(model, X), X @ coefficients.T
+    if scores.shape != sums.shape:
+        return False
+    # A link may lie between the two, so only their order must agree.
+    steps = np.diff(np.take_along_axis(scores, sums.argsort(axis=0), axis=0), axis=0)
+    return bool(steps.min() >= -_LINEAR * np.ptp(scores))
+
+
 def _final(model: Any, X: Array) -> Array:
-    method = "decision_function" if hasattr(model, "decision_function") else "predict"
     kernel = getattr(model, "kernel", None)
     if kernel == "precomputed":
         return _from_precomputed(model, X)
@@ -110,7 +141,9 @@ def _final(model: Any, X: Array) -> Array:
         classes = np.eye(len(model.classes_))
         return (classes[first] - classes[second]).T @ _dense(model.coef_)
     if hasattr(model, "coef_"):
-        return np.atleast_2d(_dense(model.coef_)).copy()
+        coefficients = np.atleast_2d(_dense(model.coef_))
+        if _are_weights(coefficients, model, X):
+            return coefficients.copy()
     if kernel == "linear" and hasattr(model, "X_fit_"):
         return np.atleast_2d(model.dual_coef_.T @ _dense(model.X_fit_))
     if hasattr(model, "get_support") and hasattr(model, "estimator_"):
@@ -118,9 +151,7 @@ def _final(model: Any, X: Array) -> Array:
     rescaled = isinstance(model, TransformedTargetRegressor)
     if rescaled and type(model.transformer_) is preprocessing.StandardScaler:
         return weights_of(model.regressor_, X) * _scale(model.transformer_)
-    if not hasattr(model, method):
-        raise PredconfError(f"{type(model).__name__} makes no prediction, so it has no weights.")
-    return _probe(model, lambda rows: _call(model, method, rows), X)
+    return _probe(model, lambda rows: _score(model, rows), X)
 
 
 def _from_precomputed(model: Any, X: Array) -> Array:
@@ -128,8 +159,8 @@ def _from_precomputed(model: Any, X: Array) -> Array:
         raise PredconfError(
             f"The kernel was made from {model.n_features_in_:,} rows, so X must be those rows."
         )
-    if len(getattr(model, "classes_", ())) > 2:
-        raise PredconfError('For several classes, fit the SVM with kernel="linear".')
+    if len(getattr(model, "classes_", ())) > 2 or not hasattr(model, "dual_coef_"):
+        raise PredconfError('For the weights of this model, fit it with kernel="linear".')
     if hasattr(model, "support_"):
         return np.asarray(model.dual_coef_ @ X[model.support_])
     return np.atleast_2d(model.dual_coef_.T @ X)
@@ -167,7 +198,9 @@ def _probe(step: Any, function: Callable[[Array], Array], X: Array) -> Array:
     base, slopes = function(centre[None]), []
     for part in batches(len(centre), len(centre)):
         moves = np.eye(part.stop - part.start, len(centre), part.start) * spread
-        slopes.append((function(centre + moves) - base) / spread[part, None])
+        changes = function(centre + moves) - base
+        changes[np.abs(changes) < _ROUNDING * np.abs(base)] = 0
+        slopes.append(changes / spread[part, None])
     weights = np.vstack(slopes).T
     # Points off the data too: with more features than rows, the data alone prove too little.
     away = np.random.default_rng(0).uniform(-1, 1, (_TRIAL_POINTS, len(centre))) * spread

@@ -11,6 +11,7 @@ from scipy.stats import rankdata
 
 from predconf._base import Array
 from predconf._crossval.learner import Learner
+from predconf._crossval.survival_learners import predicts_time
 from predconf.regions._labels import Regions
 from predconf.regions._weight_map import activation_pattern, filled, weights_of
 
@@ -25,13 +26,12 @@ class Maps:
     @classmethod
     def of(cls, learner: Learner, fitted: list[tuple[Any, Any]], per_sd: bool) -> Maps:
         """`fitted` pairs each model with its training rows."""
-        pairs = np.array(
-            [_maps(learner, x, filled(np.asarray(learner.X)[rows]), per_sd) for x, rows in fitted]
-        )
+        pairs = np.array([_maps(learner, model, rows, per_sd) for model, rows in fitted])
         return cls(pairs[:, 0], pairs[:, 1])
 
 
-def _maps(learner: Learner, model: Any, X: Array, per_sd: bool) -> Array:
+def _maps(learner: Learner, model: Any, rows: Any, per_sd: bool) -> Array:
+    X = filled(np.asarray(learner.X)[rows])
     weights = weights_of(model, X)
     # The SD of the training rows: an outlier among the test rows would blow a weight up.
     spread = X.std(axis=0) if per_sd else 1.0
@@ -39,7 +39,9 @@ def _maps(learner: Learner, model: Any, X: Array, per_sd: bool) -> Array:
     both = np.array([weights * spread, pattern])
     if len(weights) > 1 or len(learner.classes) > 2:
         return np.abs(both).mean(axis=1)
-    backwards = learner.classes and model.classes_[0] == learner.classes[1]
+    backwards = (
+        learner.places_of_classes(model, rows)[0] if learner.classes else predicts_time(model)
+    )
     return -both[:, 0] if backwards else both[:, 0]
 
 

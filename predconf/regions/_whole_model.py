@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline
 from predconf._base import Array, PredconfError
 from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._crossval.cross_validation import train_folds
-from predconf._crossval.estimators import warn_if_frozen
+from predconf._crossval.estimators import parts_of, warn_if_frozen
 from predconf._crossval.learner import Learner
 from predconf._crossval.scoring import FoldScoring
 from predconf.regions._features import Features
@@ -24,15 +24,6 @@ from predconf.regions._weight_results import Strategy, WeightResults
 from predconf.regions._weight_tables import Maps, rank_columns, rank_stability, weight_columns
 
 _UNLIKE_UNITS = 10  # the ratio of two features' SDs
-
-
-def selects_by_name(estimator: Any) -> bool:
-    parts = (
-        [estimator, *estimator.get_params().values()]
-        if hasattr(estimator, "get_params") and not isinstance(estimator, type)
-        else []
-    )
-    return any(isinstance(part, ColumnTransformer) for part in parts)
 
 
 def tuned(
@@ -77,7 +68,8 @@ class WholeModel:
             raise PredconfError("blocks= is for permutations. Give n_resamples too.")
 
     def fit(self, estimator: Any, per_sd: bool) -> None:
-        X = self.features.for_estimator if selects_by_name(estimator) else self.features.values
+        selects_by_name = any(isinstance(x, ColumnTransformer) for x in parts_of(estimator))
+        X = self.features.for_estimator if selects_by_name else self.features.values
         self.learner, self._per_sd = Learner(estimator, X, self.scoring), per_sd
         warn_if_frozen(estimator)
         if self.learner.pairwise:

@@ -10,7 +10,7 @@ import pandas as pd
 from predconf._analyses.confound_effects import Effect, term_groups
 from predconf._base import Array, PredconfError, nearest, quoted
 from predconf._design.design import Design
-from predconf._design.table import level_codes
+from predconf._formula.rlang.levels import level_codes
 from predconf._formula.rlang.values import Factor, RandomIntercept
 from predconf._formula.syntax.formula import Term
 from predconf._model.evaluation import Evaluation
