@@ -171,12 +171,16 @@ class Learner:
         fitted, pieces = zip(*run(Learner.fit_fold, self, folds, n_jobs, "Folds"), strict=True)
         return list(fitted), self.assemble(list(pieces))
 
+    def fit_in_order(
+        self, order: Array | None = None, paired: bool = False
+    ) -> tuple[list[Any], Array]:
+        """As `fit_folds`, in this process and with no progress bar. X[order] replaces X."""
+        folds = [self.fit_fold(number, order, paired) for number in range(len(self.splits.pairs))]
+        return [fitted for fitted, _ in folds], self.assemble([piece for _, piece in folds], paired)
+
     def predict(self, orders: Array, paired: bool) -> Array:
         """One refit of every fold for each of the (batch, observations) orders."""
-        folds = range(len(self.splits.pairs))
-        return np.concatenate(
-            [self.assemble([self.fit_fold(x, y, paired)[1] for x in folds], paired) for y in orders]
-        )
+        return np.concatenate([self.fit_in_order(order, paired)[1] for order in orders])
 
 
 def _length(X: Any) -> int:

@@ -99,9 +99,9 @@ def predictor(learner: Learner, count: int, quick: bool, paired: bool) -> Callab
 
 
 def describe_refits(scoring: FoldScoring, shuffler: Shuffler, blocks: Any) -> str:
-    places = ["folds"] * scoring.keeps_splits + ["strata"] * (
-        scoring.setup.design.strata is not None
-    )
+    places = ["folds"] if scoring.keeps_splits else []
+    if scoring.setup.design.strata is not None:
+        places.append("strata")
     if blocks is not None:
         places.append(f"blocks of {blocks}" if isinstance(blocks, str) else "blocks")
     return (
@@ -175,6 +175,9 @@ def permute_refitted(
     null, deltas = resample(refits, batches, n_jobs, threads=quick)
 
     name = "studentised fold sum" if studentized else "mean fold increment"
+    remarks = [found("curves_remain")]
+    if not studentized:
+        remarks.append(found("not_studentized"))
     return PermutationResults(
         observed,
         null,
@@ -182,7 +185,7 @@ def permute_refitted(
         seed,
         f"{describe_refits(scoring, shuffler, blocks)} The statistic is the {name}.",
         name,
-        [found("curves_remain"), *[found("not_studentized")] * (not studentized)],
+        remarks,
         scoring.splits.call,
         delta,
         delta if np.isnan(delta) else float(np.nanmean(deltas)),

@@ -8,6 +8,7 @@ import numpy as np
 
 from predconf._base import Array, PredconfError
 from predconf._present.plots import style
+from predconf.regions._colours import colour_scale, finish
 from predconf.regions._cortex import draw_surface
 from predconf.regions._images import Anatomy, Volume
 
@@ -60,8 +61,8 @@ def _draw_slices(volume: Volume, values: Array, label: str, background: Any, ax:
     peak = points[size == size.max()]
     # The middle of the top region, moved to a voxel of it in case the region is hollow.
     middle = peak[np.linalg.norm(peak - peak.mean(axis=0), axis=1).argmin()]
-    signed, top = values.min() < 0, size.max() or 1.0
-    colours = {"cmap": "RdBu_r" if signed else "viridis", "vmin": -top * signed, "vmax": top}
+    scale = colour_scale(values)
+    colours = {"cmap": scale.cmap, "norm": scale.norm}
     overlay = np.asarray(volume.to_image(np.where(size > 0, values, np.nan)).dataobj)
     behind, affine, _ = backdrop = _backdrop(volume, background)
     shown = np.vstack([points, np.argwhere(behind > 0) @ affine[:3, :3].T + affine[:3, 3]])
@@ -76,7 +77,7 @@ def _draw_slices(volume: Volume, values: Array, label: str, background: Any, ax:
         right, half = left + len(columns) * step, len(rows) * step / 2
         look = {"extent": (left, right, -half, half), "origin": "lower", "interpolation": "none"}
         for voxels, placement, shades in (backdrop, (overlay, volume.affine, colours)):
-            image = ax.imshow(_slice(voxels, placement, plane), **look, **shades)
+            ax.imshow(_slice(voxels, placement, plane), **look, **shades)
         caption = f"{'xyz'[cut]} = {middle[cut]:z.0f}"
         ax.text((left + right) / 2, -height / 2, caption, ha="center", va="top")
         if across == 0:
@@ -84,9 +85,4 @@ def _draw_slices(volume: Volume, values: Array, label: str, background: Any, ax:
             ax.text(right, height / 2, "R", ha="right", va="top")
         left = right + 0.05 * _PIXELS * step
     ax.set(xlim=(0, right), ylim=(-height / 2 - 0.05 * right, height / 2))
-    ax.set_axis_off()
-    if size.any():
-        bar = ax.inset_axes((0.25, -0.08, 0.5, 0.05))
-        ax.figure.colorbar(image, cax=bar, orientation="horizontal")
-    ax.set_title(style.plain(label if size.any() else f"{label}: none"), fontsize="medium")
-    return ax
+    return finish(ax, values, label, (0.25, -0.08, 0.5, 0.05))

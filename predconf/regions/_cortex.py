@@ -8,14 +8,13 @@ import numpy as np
 
 from predconf._base import Array, PredconfError
 from predconf._present.plots import style
+from predconf.regions._colours import colour_scale, finish
 from predconf.regions._surfaces import Surface, mesh_of, side_of
 
 
 def draw_surface(surface: Surface, values: Array, label: str, background: Any, ax: Any) -> Any:
     """NaN and zero are left grey. `background` is another mesh, such as an inflated one."""
-    from matplotlib.cm import ScalarMappable
     from matplotlib.collections import PolyCollection
-    from matplotlib.colors import Normalize
 
     mesh = surface.mesh if background is None else mesh_of(background, "background")
     if not mesh:
@@ -23,8 +22,7 @@ def draw_surface(surface: Surface, values: Array, label: str, background: Any, a
             "GIFTI and CIFTI data hold no mesh to draw on. Give one as background=."
         )
     values, ax = np.nan_to_num(values), style.axes(ax)
-    signed, top = values.min() < 0, np.abs(values).max() or 1.0
-    scale = ScalarMappable(Normalize(-top * signed, top), "RdBu_r" if signed else "viridis")
+    scale = colour_scale(values)
     left, parts = 0.0, surface.by_part(values, mesh)
     for side, (points, faces) in mesh.items():
         corners, heights = points[faces].astype(float), np.nan_to_num(parts[side])[faces]
@@ -55,10 +53,4 @@ def draw_surface(surface: Surface, values: Array, label: str, background: Any, a
             left = right + 0.04 * (right - left)
     ax.autoscale_view()
     ax.set_aspect("equal")
-    ax.set_axis_off()
-    if values.any():
-        ax.figure.colorbar(
-            scale, cax=ax.inset_axes((0.25, -0.45, 0.5, 0.1)), orientation="horizontal"
-        )
-    ax.set_title(style.plain(label if values.any() else f"{label}: none"), fontsize="medium")
-    return ax
+    return finish(ax, values, label, (0.25, -0.45, 0.5, 0.1))

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from predconf._base import Array, PredconfError, nearest, quoted
 from predconf._core.calls import Call
+from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.splits import Splits
 from predconf._storage import Storable
@@ -46,6 +47,14 @@ def make_scoring(
         ]
         raise PredconfError(f"{call.function} has no argument {name!r}. {nearest(name, known)}")
     return FoldScoring(Splits.draw(call, formula, data, cv, groups, family=family, **options))
+
+
+def read_permutations(n_resamples: int, rng: Any, blocks: Any) -> tuple[int, int]:
+    """Their number and their seed."""
+    count, seed = check_resamples(n_resamples, 0), resolve_seed(rng)
+    if blocks is not None and not count:
+        raise PredconfError("blocks= is for permutations. Give n_resamples too.")
+    return count, seed
 
 
 def as_floats(X: Any, name: str = "X") -> Array:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from predconf._base import PredconfError, warn
+from predconf._base import warn
 from predconf._core.calls import Call
-from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._crossval.estimators import warn_if_frozen
 from predconf._crossval.refitting import describe_refits, shuffler_of_features
 from predconf._inference.tfce import Clusters
 from predconf._screening.results import TFCE_METHODS
-from predconf.regions._features import make_scoring
+from predconf.regions._features import make_scoring, read_permutations
 from predconf.regions._labels import read_labelled
 from predconf.regions._region_results import RegionResults
 from predconf.regions._ridge import describe_model
@@ -75,7 +74,7 @@ def roi(
     models = Models(
         estimator, features, found if regions is None else found.choose(regions), scoring
     )
-    shape = (len(models.regions.names),) * 2 * found.symmetric
+    shape = (len(models.regions.names),) * 2 if found.symmetric else ()
     return _test_each(
         models, "region", "Regions of interest", None, shape, n_resamples, rng, blocks, n_jobs
     )
@@ -132,9 +131,7 @@ def _test_each(
     blocks: Any,
     n_jobs: int | None,
 ) -> RegionResults:
-    scoring, count, seed = models.scoring, check_resamples(n_resamples, 0), resolve_seed(rng)
-    if blocks is not None and not count:
-        raise PredconfError("blocks= is for permutations. Give n_resamples too.")
+    scoring, (count, seed) = models.scoring, read_permutations(n_resamples, rng, blocks)
     shuffler = shuffler_of_features(scoring, blocks, None) if count else None
     found = scan(models, shuffler, clusters, count, seed, n_jobs)
     if models.estimator is not None:
@@ -151,7 +148,9 @@ def _test_each(
             f"{'one' if scoring.is_signed else 'two'}-sided; family-wise p-values compare it with "
             "each permutation's largest, and false discovery rates follow Benjamini and Hochberg."
         )
-        test += _FLIPS + TFCE_METHODS * bool(clusters)
+        test += _FLIPS
+        if clusters:
+            test += TFCE_METHODS
     results = RegionResults.of(
         models, found, unit, title, (origin, test), shape, seed if count else None
     )

@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from predconf._base import Array, PredconfError, check_count, warn
+from predconf.regions._indicators import best_class, indicators
 from predconf.regions._labels import Regions
 from predconf.regions._simple_mkl import Kernels, Problem
 
@@ -112,11 +113,10 @@ class SimpleMKLClassifier(ClassifierMixin, _SimpleMKL):
         """Learn the kernel weights and the SVM together."""
         X, y = validate_data(self, X, y, dtype=float)
         check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
+        self.classes_ = np.unique(y)
         if len(self.classes_) < 2:
             raise PredconfError("y holds only one class.")
-        positives = np.arange(len(self.classes_))[int(len(self.classes_) == 2) :]
-        self._fit(X, np.where(codes == positives[:, None], 1.0, -1.0), SVC())
+        self._fit(X, indicators(y), SVC())
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -125,8 +125,8 @@ class SimpleMKLClassifier(ClassifierMixin, _SimpleMKL):
 
     def predict(self, X: Any) -> Array:
         """The class with the highest score."""
-        scores = self._decide(X)
-        return self.classes_[1 * (scores > 0) if scores.ndim == 1 else scores.argmax(axis=1)]
+        scores = self._decide(X)  # refuses a model that is not fitted
+        return best_class(self.classes_, scores)
 
 
 class SimpleMKLRegressor(RegressorMixin, _SimpleMKL):

@@ -161,19 +161,21 @@ class RegionResults(ScreenResults, kind="regions.tests"):
 
     def _notes(self) -> list[str]:
         frame, unit, checked = self._frame, self._unit, len(self._checked.value)
-        others = f" and {checked - 1} other significant one(s)" * (checked > 1)
-        where = f"was checked in the top {unit}{others}" if checked else "could not be checked"
+        where = f"was checked in the top {unit}" if checked else "could not be checked"
+        if checked > 1:
+            where += f" and {checked - 1} other significant one(s)"
         raw = main_score(self._scoring.outcome)
-        constant = int((frame["note"] == "constant").sum())
+        notes = say_all(remarks_on_folds(self._scoring), self._facts)
+        if constant := int((frame["note"] == "constant").sum()):
+            notes.append(f"{constant:,} {unit}(s) hold only constant features, and have no test.")
+        if "pvalue_tfce" in frame:
+            notes.append(TFCE_NOTE)
         return [
-            *say_all(remarks_on_folds(self._scoring), self._facts),
-            *[f"{constant:,} {unit}(s) hold only constant features, and have no test."]
-            * bool(constant),
+            *notes,
             f"delta is Δ{self._facts.symbol} on all rows; it has no sign, so read it with "
             f"partial_corr. {raw} is the raw score, which is not adjusted.",
             f"Each {unit} is judged alone: two may carry the same information, and one that is "
             "not significant may still help a model of the whole brain.",
-            *[TFCE_NOTE] * ("pvalue_tfce" in frame),
             f"A missed curve or interaction makes a {unit} that carries only a confound "
             f"significant. This {where}; for any {unit}, use cross_validation(name).diagnose().",
             *say_all(self._facts.remarks, self._facts),
@@ -185,10 +187,11 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         raw, tested = main_score(self._scoring.outcome), self.seed is not None
         finding = f"{len(frame):,} {unit}s were scored {beyond}. For a test, give n_resamples."
         chance = "delta is above zero even by chance."
+        shown = [raw, "delta", "partial_corr"]
         if tested:
+            shown += ["pvalue", "pvalue_fwer", "pvalue_tfce"]
             finding = self._finding(f"predict {facts.outcome}")
             chance = f"By chance alone, delta would be about {self.null_mean_delta:.4f}."
-        shown = [raw, "delta", "partial_corr", *["pvalue", "pvalue_fwer", "pvalue_tfce"] * tested]
         formats = {"partial_corr": "+.3f", raw: "z.3f"}
         table = ReportTable(f"Top {unit}s", self._ranked.filter(shown), formats, most_rows=10)
         body: list[ReportTable | str] = [table, chance, phrases.rows_sentence(facts)]
@@ -248,7 +251,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         if column.startswith("pvalue"):
             values, label = -np.log10(values), f"−log₁₀ {column}"
         if level is not None:
-            label += f", where family-wise p ≤ {level}" + " (TFCE)" * ("tfce" in column)
+            label += f", where family-wise p ≤ {level}{' (TFCE)' if 'tfce' in column else ''}"
         return draw_map(anatomy, values, label, background, ax)
 
     def _section(self) -> Section:
@@ -259,6 +262,8 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         brain = Figure(
             "The increments in the brain.", lambda ax: self.plot_brain(level=level, ax=ax)
         )
-        clusters = Figure("The significant clusters.", lambda ax: self.plot_brain("tfce", ax=ax))
-        figures = [*section.figures, brain, *[clusters] * ("tfce" in self._frame)]
+        figures = [*section.figures, brain]
+        if "tfce" in self._frame:
+            caption = "The significant clusters."
+            figures.append(Figure(caption, lambda ax: self.plot_brain("tfce", ax=ax)))
         return replace(section, figures=figures)

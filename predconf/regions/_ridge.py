@@ -15,6 +15,7 @@ from predconf._base import Array
 from predconf._crossval.estimators import describe_estimator
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.shortcut import as_linear_regressor, predict_shuffles, predict_targets
+from predconf.regions._indicators import indicators
 
 # Past this condition number the normal equations lose digits, and scikit-learn changes solver.
 _WORST_CONDITION = 1e9
@@ -66,7 +67,7 @@ class BatchRidge:
             count, y = len(outcome.classes), outcome.observed
             if any(len(np.unique(y[train])) != count for train, _ in scoring.splits.pairs):
                 return None
-            targets = np.where(y == np.arange(count)[-outcome.depth :, None], 1.0, -1.0)
+            targets = indicators(y)
         return cls(scoring, targets, bool(before), None if estimator is None else alpha)
 
     def predict(self, X: Array, orders: Array) -> Array:

@@ -66,10 +66,9 @@ class Models:
         """The region's learner, its fitted estimators, and its predictions as a batch of one."""
         learner = self.learner(place)
         try:
-            folds = [learner.fit_fold(number) for number in range(len(self.scoring.splits.pairs))]
+            return learner, *learner.fit_in_order()
         except PredconfError as error:
             raise PredconfError(f"In {label_text(self.regions.names[place])!r}: {error}") from error
-        return learner, [x for x, _ in folds], learner.assemble([x for _, x in folds])
 
 
 class Scan(NamedTuple):

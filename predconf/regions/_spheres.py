@@ -45,8 +45,9 @@ def read_spheres(X: Any, positions: Any, splits: Splits, radius: Any, centers: A
     elif anatomy is None or isinstance(anatomy, Volume):
         points = anatomy.coordinates if anatomy else _coordinates(positions, features)
         graph, tree = None, KDTree(points)
-        unit *= points.shape[1] > 1  # a single axis may as well be time
-        shape = (len(chosen),) * bool(points.shape[1] == 1 and np.all(np.diff(points[:, 0]) > 0))
+        if points.shape[1] == 1:  # a single axis may as well be time
+            unit = ""
+            shape = (len(chosen),) if np.all(np.diff(points[:, 0]) > 0) else ()
     else:
         graph = anatomy.graph
     members = []

@@ -14,17 +14,11 @@ from sklearn.preprocessing import StandardScaler
 from predconf._base import Array, PredconfError
 from predconf._core.parallel import run, stream
 from predconf._crossval.learner import Learner
+from predconf.regions._indicators import best_class, indicators
 from predconf.regions._weight_map import filled, weights_of
 
 _PATH = np.geomspace(1, 1e-3, 136).reshape(-1, 8)  # shares of the largest useful penalty, in legs
 _MAX_ITER = 10_000
-
-
-def _indicators(y: Array) -> Array:
-    """±1 for the second of two classes, or a column for each of several."""
-    classes = np.unique(y)
-    columns = np.where(y[:, None] == classes, 1.0, -1.0)
-    return columns[:, -1] if len(classes) <= 2 else columns
 
 
 def elastic_net(l1_ratio: float, several: bool = False) -> Any:
@@ -42,7 +36,9 @@ class ElasticNetClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Array, y: Array) -> Self:
         self.classes_ = np.unique(y)
-        fitted = elastic_net(self.l1_ratio, len(self.classes_) > 2).fit(X, _indicators(y))
+        fitted = elastic_net(self.l1_ratio, len(self.classes_) > 2).fit(
+            X, indicators(y).T.squeeze()
+        )
         self.coef_, self.intercept_, self.alpha_ = fitted.coef_, fitted.intercept_, fitted.alpha_
         return self
 
@@ -50,8 +46,7 @@ class ElasticNetClassifier(ClassifierMixin, BaseEstimator):
         return np.asarray(X @ self.coef_.T + self.intercept_)
 
     def predict(self, X: Array) -> Array:
-        scores = self.decision_function(X)
-        return self.classes_[1 * (scores > 0) if scores.ndim == 1 else scores.argmax(axis=1)]
+        return best_class(self.classes_, self.decision_function(X))
 
 
 def first_to_enter(X: Array, y: Array, l1_ratio: float, count: int) -> Array:
@@ -97,7 +92,7 @@ class Stability:
         learner, rows = self.learner, self.half(number)
         X, y = learner.rows(rows, rows), learner.target[rows]
         if self.count is not None:
-            y = _indicators(y) if learner.classifier else y
+            y = indicators(y).T.squeeze() if learner.classifier else y
             return first_to_enter(X, y, self.l1_ratio, self.count)
         try:
             fitted = learner.fit_rows(rows, rows)

@@ -13,12 +13,11 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 
 from predconf._base import Array, PredconfError
-from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._crossval.cross_validation import train_folds
 from predconf._crossval.estimators import parts_of, warn_if_frozen
 from predconf._crossval.learner import Learner
 from predconf._crossval.scoring import FoldScoring
-from predconf.regions._features import Features
+from predconf.regions._features import Features, read_permutations
 from predconf.regions._labels import Regions
 from predconf.regions._weight_results import Strategy, WeightResults
 from predconf.regions._weight_tables import Maps, rank_columns, rank_stability, weight_columns
@@ -62,10 +61,8 @@ class WholeModel:
         n_jobs: int | None,
     ) -> None:
         self.scoring, self.features, self.regions = scoring, features, regions
-        self._count, self.seed = check_resamples(n_resamples, 0), resolve_seed(rng)
+        self._count, self.seed = read_permutations(n_resamples, rng, blocks)
         self._blocks, self._n_jobs = blocks, n_jobs
-        if blocks is not None and not self._count:
-            raise PredconfError("blocks= is for permutations. Give n_resamples too.")
 
     def fit(self, estimator: Any, per_sd: bool) -> None:
         selects_by_name = any(isinstance(x, ColumnTransformer) for x in parts_of(estimator))
