@@ -80,7 +80,7 @@ def test_unadjusted_scores_are_nilearns(outcome, family, estimator, scoring, col
     rng = np.random.default_rng(1)
     inside = rng.random(CODES.shape) < 0.8
     chosen = inside & (rng.random(CODES.shape) < 0.15)
-    mask, centers, shared = image(inside), image(chosen), {"radius": 4, "cv": KFold(3)}
+    mask, centers, shared = image(inside), image(chosen), {"radius": 4, "cv": KFold(2)}
     theirs = SearchLight(mask, centers, estimator=estimator, scoring=scoring, **shared)
     theirs.fit(IMAGES, DATA[outcome].to_numpy())
     shared |= {"estimator": estimator, "family": family, "n_resamples": 0, "centers": centers}

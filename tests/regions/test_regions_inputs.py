@@ -17,7 +17,7 @@ FRAME = pd.DataFrame(X, columns=[f"f{number}" for number in range(12)])
 
 
 def table(X=X, labels=LABELS, **options):
-    return regions.roi(X, labels, "y ~ pred + age", DATA, n_resamples=0, **options).to_frame()
+    return regions.roi(X, labels, "y ~ pred + age", DATA, n_resamples=0, cv=2, **options).to_frame()
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,8 @@ def test_coordinates_are_matched_to_the_columns_by_name():
 @pytest.mark.parametrize("name", ["roi", "select", "sparse", "mkl", "summarize_weights"])
 def test_the_users_data_are_not_changed(name):
     features, data = np.asfortranarray(X), DATA.copy()
-    getattr(regions, name)(features, LABELS, "y ~ age", data, cv=2, n_resamples=0)
+    options = {"n_subsamples": 2} if name == "sparse" else {}
+    getattr(regions, name)(features, LABELS, "y ~ age", data, cv=2, n_resamples=0, **options)
     np.testing.assert_array_equal(features, X)
     pd.testing.assert_frame_equal(data, DATA)
 

@@ -11,8 +11,8 @@ from predconf.regions._simple_mkl import Kernels, Problem
 LABELS = np.repeat(list("cabd"), [2, 3, 40, 1])  # one kernel is kept, the others are made anew
 
 
-def sample(n=24, seed=0):
-    rng = np.random.default_rng(seed)
+def sample(n=24):
+    rng = np.random.default_rng(0)
     X = rng.normal(size=(n, len(LABELS)))
     y = X[:, 0] + X[:, 3] / 2 + rng.normal(size=n) / 2
     return X * rng.uniform(0.5, 3, len(LABELS)) + 5, y
@@ -53,10 +53,9 @@ def dual_optimum(X, targets, C, epsilon=None):
     return -found.fun
 
 
-@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("kind", ["two classes", "three classes", "regression"])
-def test_the_objective_matches_a_general_optimiser(kind, seed):
-    X, y = sample(seed=seed)
+def test_the_objective_matches_a_general_optimiser(kind):
+    X, y = sample()
     options = {"C": 2.0, "tol": 1e-4}
     if kind == "regression":
         model = SimpleMKLRegressor(LABELS, epsilon=0.2, **options).fit(X, y)

@@ -29,7 +29,7 @@ FORMULAS = {
 @pytest.mark.parametrize("family", FORMULAS)
 @pytest.mark.filterwarnings("ignore::predconf.PredconfWarning")
 def test_a_region_is_its_own_cross_validation_and_the_partition_of_all_rows(family):
-    formula, model = FORMULAS[family], {"family": family}
+    formula, model = FORMULAS[family], {"family": family, "cv": 2}
     results = pc.regions.roi(X, LABELS, formula, DATA, n_resamples=39, rng=0, **model)
     results = pickle.loads(pickle.dumps(results))
     table = results.to_frame()

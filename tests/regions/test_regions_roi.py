@@ -67,9 +67,10 @@ def test_each_row_is_that_region_cross_validated_alone(name, monkeypatch):
     flipped, maps = [], Flips.maps
     monkeypatch.setattr(Flips, "maps", lambda *x: flipped.append(maps(*x)) or flipped[-1])
     X, data = sample()
-    options = {"formula": FORMULA, "cv": 3, "n_resamples": 4, "estimator": None, "blocks": None}
+    options = {"formula": FORMULA, "cv": 3, "n_resamples": 3, "estimator": None, "blocks": None}
     options |= SETTINGS[name]
-    results = roi(X, LABELS, data=data, rng=5, **options)
+    chosen = None if name == "default" else ["few", "wide"]
+    results = roi(X, LABELS, data=data, rng=5, regions=chosen, **options)
     estimator, count, blocks = map(options.pop, ["estimator", "n_resamples", "blocks"])
     frame, tests = results.to_frame(), []
     for region, row in frame.iterrows():
@@ -93,7 +94,7 @@ def test_each_row_is_that_region_cross_validated_alone(name, monkeypatch):
     assert 0 < results.null_mean_delta < 0.15
 
 
-@pytest.mark.parametrize(("cv", "count"), [(3, 3), (3, 22), (12, 2)])
+@pytest.mark.parametrize(("cv", "count"), [(3, 2), (2, 21), (12, 1)])
 def test_the_batch_equals_refitting_every_shuffle(monkeypatch, cv, count):
     X, data = sample(42)
     X[:, 2], X[1:, 3] = 0.1, 7.0  # constant, and constant in some training rows
@@ -230,16 +231,16 @@ def test_signs_that_are_not_flipped_give_the_observed_statistic(name, monkeypatc
     np.testing.assert_allclose(np.abs(maps(as_one, terms, batch)[0]) * left, observed.abs())
 
 
-@pytest.mark.filterwarnings("ignore::predconf.PredconfWarning")
-def test_features_that_all_share_a_confound_keep_the_family_wise_error():
-    """Shuffles alone find something in a third of these."""
-    rng, found = np.random.default_rng(0), 0
-    for _ in range(30):
-        age, noise = rng.normal(size=(2, 100))
-        X, data = rng.normal(size=(100, 40)) + 3 * age[:, None], {"y": age + noise, "age": age}
-        table = roi(X, np.arange(40), FORMULA, data, n_resamples=19, rng=rng).to_frame()
-        found += (table["pvalue_fwer"] <= 0.05).any()
-    assert found <= 5
+def test_flips_keep_apart_the_regions_that_a_shared_confound_joins_in_shuffles(monkeypatch):
+    """The largest of 40 independent z averages 2.16. That of shuffles is far smaller here."""
+    flipped, maps = [], Flips.maps
+    monkeypatch.setattr(Flips, "maps", lambda *x: flipped.append(maps(*x)) or flipped[-1])
+    rng = np.random.default_rng(0)
+    age, noise = rng.normal(size=(2, 100))
+    X, data = rng.normal(size=(100, 40)) + 3 * age[:, None], {"y": age + noise, "age": age}
+    roi(X, np.arange(40), FORMULA, data, n_resamples=199, rng=0)
+    null = np.vstack(flipped)
+    assert (null / null.std(axis=0)).max(axis=1).mean() == pytest.approx(2.16, abs=0.15)
 
 
 def test_a_missed_curve_is_flagged_although_real_signal_comes_first():

@@ -17,7 +17,7 @@ import predconf as pc
 from predconf import regions
 
 FORMULA, ROWS, SIDE = "y ~ pred + age", 60, 12
-OPTIONS = {"n_resamples": 39, "rng": 0}
+OPTIONS = {"n_resamples": 39, "rng": 0, "cv": 3}
 NAMES = {1: "front", 2: "middle", 3: "back"}
 CODES = np.array([0, 0] + [1] * 4 + [2] * 6 + [3] * 10 + [0, 0], np.int32)
 _rng = np.random.default_rng(0)

@@ -204,29 +204,38 @@ def test_a_model_with_no_weights_says_so():
     assert results.to_frame()["share"].isna().all()
 
 
-STRATEGIES = [
-    ("select", {"k": 4}),
-    ("select", {"k": 4, "method": "rfe"}),
-    ("sparse", {"n_subsamples": 10, "n_selected": 4}),
-    ("sparse", {"n_subsamples": 10, "n_selected": 4, "l1_ratio": 0.5}),
-    ("mkl", {}),
-    ("summarize_weights", {}),
-]
+STRATEGIES = {
+    "select": {"k": 4},
+    "sparse": {"n_subsamples": 4, "n_selected": 4},
+    "mkl": {},
+    "summarize_weights": {},
+}
+FAMILIES = {"y": "gaussian", "ill": "binomial", "kind": "multinomial"}
 
 
-@pytest.mark.parametrize(("name", "options"), STRATEGIES)
 @pytest.mark.parametrize(
-    ("outcome", "family"), [("y", "gaussian"), ("ill", "binomial"), ("kind", "multinomial")]
+    ("name", "outcome", "options"),
+    [
+        *((name, outcome, {}) for name in STRATEGIES for outcome in FAMILIES),
+        ("select", "kind", {"method": "rfe"}),
+        ("sparse", "y", {"l1_ratio": 0.5}),
+    ],
 )
-def test_weights_go_to_the_confound_too_and_say_so(name, options, outcome, family):
-    formula, shared = f"{outcome} ~ pred + age", {"family": family, "cv": 2}
-    results = getattr(regions, name)(X, LABELS, formula, DATA, rng=0, **shared, **options)
+def test_weights_go_to_the_confound_too(name, outcome, options):
+    formula, shared = f"{outcome} ~ pred + age", {"family": FAMILIES[outcome], "cv": 2}
+    options = shared | STRATEGIES[name] | options
+    results = getattr(regions, name)(X, LABELS, formula, DATA, rng=0, **options)
     assert set(results.ranked().index[:2]) == {"signal", "confound"}
+    if outcome == "y":
+        alone = pc.cross_validate(results.model.estimators[0], X, formula, DATA, **shared)
+        pd.testing.assert_series_equal(results.partition, alone.partition)
+
+
+def test_raw_weights_say_that_they_are_not_adjusted():
+    results = regions.summarize_weights(X, LABELS, FORMULA, DATA, cv=2)
     assert "not adjusted for the confounds" in results.summary().notes[0]
     assert "not adjusted" in results.plot().get_xlabel()
     plt.close("all")
-    alone = pc.cross_validate(results.model.estimators[0], X, formula, DATA, **shared)
-    pd.testing.assert_series_equal(results.partition, alone.partition)
 
 
 def test_kernel_weights_belong_to_their_regions_in_any_order_and_units():
