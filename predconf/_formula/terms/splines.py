@@ -32,24 +32,11 @@ def straight_beyond(spline: Any, x: Array, bounds: Any, width: int) -> Array:
     return basis
 
 
-def _b_splines(x: Array, knots: Array, degree: int) -> Array:
-    """De Boor's recursion for all rows at once. The outermost pieces go on beyond the bounds."""
-    inner = knots[degree + 1 : len(knots) - degree - 1]
-    basis = np.empty((len(inner) + 1, len(x)))
-    basis[0], basis[1:] = 1 + 0 * x, x >= inner[:, None]
-    basis[:-1] -= basis[1:].copy()
-    for order in range(1, degree + 1):
-        starts = knots[degree - order + 1 :][: len(basis)]
-        spans = knots[degree + 1 :][: len(basis)] - starts
-        raised = np.empty((len(basis) + 1, len(x)))
-        rising = np.subtract(x, starts[:, None], out=raised[1:])
-        rising /= np.where(spans > 0, spans, 1)[:, None]
-        rising *= basis
-        basis -= rising
-        raised[0] = 0
-        raised[:-1] += basis
-        basis = raised
-    return basis
+def _b_splines(knots: Array, degree: int, whole: bool) -> Any:
+    """Unless the basis is whole, the first is left out, as the intercept stands for it."""
+    from scipy.interpolate import BSpline
+
+    return BSpline(knots, np.eye(len(knots) - degree - 1)[:, 0 if whole else 1 :], degree)
 
 
 def _points(name: str, values: Any) -> Array:
@@ -114,11 +101,8 @@ def bs(
     if bounds[0] == bounds[1]:
         return Numeric(x[None], spline=True)
     vector = memory.once("knots", lambda: _knot_vector(x, count, knots, bounds, degree))
-    first, width = int(not whole), len(vector) - degree - 1
-    basis = evaluate_basis(
-        lambda part: _b_splines(part, vector, degree)[first:].T, x, width - first
-    )
-    return Numeric(basis, spline=True)
+    spline = _b_splines(vector, degree, whole)
+    return Numeric(evaluate_basis(spline, x, spline.c.shape[1]), spline=True)
 
 
 def ns(
@@ -131,18 +115,16 @@ def ns(
     memory: Memory | None = None,
 ) -> Numeric:
     """Natural cubic splines, with the knots and the columns that R gives."""
-    from scipy.interpolate import BSpline
-
     x, memory, whole = as_vector(x), memory or Memory(), check_flag("intercept", intercept)
     count = 0 if df is None else check_count("df", df, 1 + whole, MAX_BASIS) - 1 - whole
     bounds = memory.once("bounds", lambda: _bounds(x, boundary_knots, None, None))
     if bounds[0] == bounds[1]:
         return Numeric(x[None], spline=True)
     vector = memory.once("knots", lambda: _knot_vector(x, count, knots, bounds, 3))
-    kept = np.eye(len(vector) - 4)[:, 0 if whole else 1 :]
-    straight_ends = np.linalg.qr(BSpline(vector, kept, 3)(bounds, 2).T, mode="complete")[0][:, 2:]
-    mix = kept @ straight_ends
-    return Numeric(straight_beyond(BSpline(vector, mix, 3), x, bounds, mix.shape[1]), spline=True)
+    spline = _b_splines(vector, 3, whole)
+    straight_ends = np.linalg.qr(spline(bounds, 2).T, mode="complete")[0][:, 2:]
+    spline = type(spline)(vector, spline.c @ straight_ends, 3)
+    return Numeric(straight_beyond(spline, x, bounds, spline.c.shape[1]), spline=True)
 
 
 def _regression_spline(name: str) -> Callable[..., Numeric]:
@@ -188,12 +170,7 @@ cr, cc = _regression_spline("cr"), _regression_spline("cc")
 def rcs(x: Any, parms: Any = 5, *, memory: Memory) -> Numeric:
     """Harrell's restricted cubic spline, as in R's rms. `parms` is the knots or their number."""
     x = as_vector(x)
-    knots = memory.once(
-        "knots",
-        lambda: np.unique(
-            _points("knots", parms) if np.size(parms) > 1 else _harrell_knots(x, parms)
-        ),
-    )
+    knots = memory.once("knots", lambda: np.unique(_harrell_knots(x, parms)))
     if len(knots) < 3:
         raise PredconfError("it has fewer than 3 distinct knots. Give them, or use a factor")
     check_size(len(knots), len(x), "this spline")
@@ -205,8 +182,10 @@ def rcs(x: Any, parms: Any = 5, *, memory: Memory) -> Numeric:
     )
 
 
-def _harrell_knots(x: Array, count: Any) -> Array:
-    count = check_count("the number of knots", count, 3, MAX_BASIS)
+def _harrell_knots(x: Array, parms: Any) -> Array:
+    if np.size(parms) > 1:
+        return _points("knots", parms)
+    count = check_count("the number of knots", parms, 3, MAX_BASIS)
     distinct, counts = np.unique(x, return_counts=True)
     if len(distinct) <= count + 2:
         return distinct[1:-1]
