@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from predconf._base import PredconfError, quoted
-from predconf._formula.syntax.formula import mentioned
+from predconf._formula.syntax.formula import parse
+from predconf._formula.syntax.names import codes_in, prefixes, uses_in
 
 
 def fold(name: object) -> str:
@@ -31,10 +32,12 @@ class Wanted:
 
     @classmethod
     def of(cls, text: str, numbers: Iterable[str | None], labels: Iterable[str | None]) -> Wanted:
-        names, in_formula, coded, everything = mentioned(text)
-        as_labels = [*in_formula, *(name for name in labels if name is not None)]
-        names += [name for name in (*numbers, *as_labels) if name is not None]
-        return cls(list(dict.fromkeys(names)), frozenset(as_labels), frozenset(coded), everything)
+        formula = parse(text)
+        uses = [x for tree in (*formula.trees.values(), *formula.removed) for x in uses_in(tree)]
+        as_labels = [*(x.name for x in uses if x.role == "label"), *filter(None, labels)]
+        names = [*(x for use in uses for x in prefixes(use)), *filter(None, numbers), *as_labels]
+        coded = frozenset(name for tree in formula.trees.values() for name in codes_in(tree))
+        return cls(list(dict.fromkeys(names)), frozenset(as_labels), coded, formula.has_dot)
 
     def score(self, cells: Iterable[object]) -> int:
         return len(set(map(fold, self.names)).intersection(map(fold, cells)))

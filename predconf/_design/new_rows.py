@@ -14,7 +14,7 @@ from predconf._formula.rlang.cleaning import as_numbers, clean
 from predconf._formula.rlang.values import Factor
 from predconf._formula.rlang.vectors import Column, Rows, from_series, labels_of, same
 from predconf._formula.syntax.nodes import Node
-from predconf._formula.terms.expression import Expression, Fitted, Scope, Waiting
+from predconf._formula.terms.expression import Expression, Fitted, Scope, columns_in
 
 
 class NewColumns(dict[str, Rows]):
@@ -57,19 +57,13 @@ def carry(tree: Node, label: str, fitted: Fitted, old: Scope, new: Scope) -> Exp
         new, column=lambda x: _join(new.column(x), old.column(x)), nrows=new.nrows + old.nrows
     )
     before, together = (Expression(tree, label, scope, fitted=fitted) for scope in (old, both))
-    parts = zip(*(_columns_in(x.result) for x in (evaluation, before, together)), strict=True)
+    parts = zip(*(columns_in(x.result) for x in (evaluation, before, together)), strict=True)
     if not all(same(_join(first, second), whole) for first, second, whole in parts):
         raise PredconfError(
             f"{label} cannot be carried to new rows, as {evaluation.unproven[-1]} depends on the "
             "other rows. Store it as a column of the data, and fit again."
         )
     return evaluation
-
-
-def _columns_in(value: object) -> list[Rows]:
-    if isinstance(value, Waiting):
-        return [column for _, argument in value.arguments for column in _columns_in(argument)]
-    return [value] if isinstance(value, Rows) else []
 
 
 def _join(first: Rows, second: Rows) -> Rows:

@@ -16,7 +16,7 @@ import pandas as pd
 
 from predconf._design.table import Table, is_default
 from predconf._formula.rlang.values import Factor
-from predconf._formula.rlang.vectors import Column, Rows, to_series
+from predconf._formula.rlang.vectors import Column, Rows, stored_factor, to_series
 from predconf._formula.syntax.names import prefixes, uses_in
 from predconf._formula.syntax.nodes import Integer, Node
 from predconf._formula.terms.expression import Fitted, Unsaved
@@ -41,13 +41,9 @@ def encode(value: Any) -> Any:
     if isinstance(value, tuple):
         return {"form": "tuple", "items": encode(list(value))}
     if isinstance(value, Mapping | pd.Series):
-        pairs = list(value.items())
         form = "series" if isinstance(value, pd.Series) else "dict"
-        return {
-            "form": form,
-            "keys": [encode(x) for x, _ in pairs],
-            "items": [encode(x) for _, x in pairs],
-        }
+        items = [item for _, item in value.items()]
+        return {"form": form, "keys": encode(list(value.keys())), "items": encode(items)}
     if isinstance(value, Column):
         form = "logical" if value.logical else "integers" if value.integer else "numbers"
         return {"form": form, "values": value.values.copy()}
@@ -77,14 +73,8 @@ def decode(stored: Any) -> Any:
         values = np.asarray(stored["values"], dtype=float)
         return Column(values, form == "logical", form == "integers")
     if form in ("text", "factor"):
-        codes, text = np.asarray(stored["codes"], dtype=np.intp), form == "text"
-        return Factor(
-            codes,
-            list(stored["levels"]),
-            ordered=stored["ordered"],
-            text=text,
-            sorted_from=0 if text else None,
-        )
+        codes = np.asarray(stored["codes"], dtype=np.intp)
+        return stored_factor(codes, list(stored["levels"]), stored["ordered"], form == "text")
     if form == "code":
         return _imported(stored["name"], stored["path"])
     if form == "tuple":

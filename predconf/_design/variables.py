@@ -166,15 +166,11 @@ class Variables:
             column = columns[name] = from_series(clean(values, name, as_labels), text)
             if values.dtype.kind in "iu" and isinstance(column, Column):
                 columns[name] = Column(column.values, integer=True)
-            if (
-                text
-                and not as_labels
-                and isinstance(column, Factor)
-                and looks_like_dates(column.levels)
-            ):
-                self.date_like.append(name)
-            if "code" in roles and isinstance(column, Factor) and not text:
-                _check_codes(name, column)
+            if isinstance(column, Factor):
+                if text and not as_labels and looks_like_dates(column.levels):
+                    self.date_like.append(name)
+                if not text and "code" in roles:
+                    _check_codes(name, column)
         return columns
 
     def _raw(self, name: str) -> pd.Series:

@@ -136,17 +136,16 @@ def relevel(x: Any, ref: Any, *, memory: Memory) -> Factor:
     return given.with_first(position)
 
 
-def crossed(factors: Sequence[Factor], separator: str = ", ") -> Factor:
-    """A level for each combination that occurs. The last factor varies fastest."""
+def crossed(factors: Sequence[Factor], separator: str = ", ", lexical: bool = True) -> Factor:
+    """A level for each combination that occurs. In lexical order the last factor varies fastest."""
     result = factors[0]
     for other in factors[1:]:
-        count = len(other.levels)
-        joint = np.where(
-            (result.codes < 0) | (other.codes < 0), np.nan, result.codes * count + other.codes
-        )
+        slow, fast = (result, other) if lexical else (other, result)
+        count, gaps = len(fast.levels), (slow.codes < 0) | (fast.codes < 0)
+        joint = np.where(gaps, np.nan, slow.codes * count + fast.codes)
         codes, found = pd.factorize(joint, sort=True)
-        pairs = [(result.levels[x // count], other.levels[x % count]) for x in found.astype(int)]
-        names = [separator.join(map(level_text, pair)) for pair in pairs]
+        pairs = [(slow.levels[x // count], fast.levels[x % count]) for x in found.astype(int)]
+        names = [separator.join(map(level_text, x if lexical else x[::-1])) for x in pairs]
         if len(set(names)) < len(names):
             raise PredconfError(f"different combinations get one name when joined by {separator!r}")
         result = Factor(codes, names)
@@ -158,20 +157,7 @@ def interaction(
 ) -> Factor:
     if not variables:
         raise PredconfError("it needs variables, as in interaction(site, sex)")
-    factors = [labels_of(variable) for variable in variables]
-    result = crossed(factors, sep)
-    if check_flag("lex.order", lex_order):
-        return result
-    # In R the first factor varies fastest.
-    present = np.flatnonzero(result.codes >= 0)
-    examples = np.empty(len(result.levels), dtype=np.intp)
-    examples[result.codes[present]] = present
-    order = (
-        np.lexsort([x.codes[examples] for x in factors])
-        if len(factors) > 1
-        else range(len(examples))
-    )
-    return with_levels(result, [result.levels[place] for place in order])
+    return crossed(list(map(labels_of, variables)), sep, check_flag("lex.order", lex_order))
 
 
 def cut(
@@ -231,7 +217,7 @@ def _interval_names(points: Array, fewest_digits: int, right: bool, closed: bool
 def ifelse(test: Any, yes: Any, no: Any) -> Any:
     branches = [yes, no]
     # With one condition for all rows, R would repeat the first row's value.
-    if not isinstance(test, Rows) and any(isinstance(branch, Rows) for branch in branches):
+    if not isinstance(test, Column) and any(isinstance(x, Rows | str) for x in branches):
         raise PredconfError("its condition must be true or false for each row")
     if not any(isinstance(branch, Factor | str) for branch in branches):
         condition, *options = operands([test, yes, no])
@@ -243,8 +229,6 @@ def ifelse(test: Any, yes: Any, no: Any) -> Any:
         raise PredconfError(
             "R would put a factor's codes in place of its labels. Write as.character(x)"
         )
-    if not isinstance(test, Column):
-        raise PredconfError("its condition must be true or false for each row")
     texts: list[str] = []
     codes: list[Any] = []
     for branch in branches:
@@ -265,15 +249,10 @@ def as_numeric(x: Any, *, memory: Memory) -> Any:
     """Of a factor, its codes from 1, as in R. Of text, the numbers that it spells."""
     if not isinstance(x, Factor):
         return like(numbers(x), [x])
-    spelt = pd.to_numeric(
-        pd.Series(map(level_text, x.levels), dtype=object), errors="coerce"
-    ).to_numpy(float)
     if x.text:
-        if len(
-            words := [
-                level for level, number in zip(x.levels, spelt, strict=True) if np.isnan(number)
-            ]
-        ):
+        texts = pd.Series(map(level_text, x.levels), dtype=object)
+        spelt = pd.to_numeric(texts, errors="coerce").to_numpy(float)
+        if len(words := texts[np.isnan(spelt)]):
             raise PredconfError(
                 f"{quoted(words, 3)} is no number. For codes write as.numeric(factor(x))"
             )

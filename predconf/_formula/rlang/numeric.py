@@ -54,35 +54,26 @@ def parallel(strict: Any, lenient: Any) -> Callable[..., Any]:
 
 
 def qnorm(p: Any, mean: Any = 0, sd: Any = 1, lower_tail: Any = True) -> Any:
-    return _quantile_of(special.ndtri, [p, mean, sd], lower_tail)
+    return _located(lambda x, m, s: m + s * special.ndtri(x), [p, mean, sd], lower_tail)
 
 
 def qlogis(p: Any, location: Any = 0, scale: Any = 1, lower_tail: Any = True) -> Any:
-    return _quantile_of(special.logit, [p, location, scale], lower_tail)
+    return _located(lambda x, m, s: m + s * special.logit(x), [p, location, scale], lower_tail)
 
 
 def pnorm(q: Any, mean: Any = 0, sd: Any = 1, lower_tail: Any = True) -> Any:
-    return _probability_of(special.ndtr, [q, mean, sd], lower_tail)
+    return _located(lambda x, m, s: special.ndtr((x - m) / s), [q, mean, sd], lower_tail)
 
 
 def plogis(q: Any, location: Any = 0, scale: Any = 1, lower_tail: Any = True) -> Any:
-    return _probability_of(special.expit, [q, location, scale], lower_tail)
+    return _located(lambda x, m, s: special.expit((x - m) / s), [q, location, scale], lower_tail)
 
 
-def _standard_form(inputs: list[Any], lower_tail: Any) -> tuple[Any, Any, Any]:
+def _located(function: Any, inputs: list[Any], lower_tail: Any) -> Any:
+    """For a symmetric distribution, whose upper tail is its lower one mirrored."""
     x, centre, spread = operands(inputs)
     sign = 1 if check_flag("lower.tail", lower_tail) else -1
-    return x, centre, np.where(spread < 0, np.nan, sign * spread)
-
-
-def _quantile_of(function: Any, inputs: list[Any], lower_tail: Any) -> Any:
-    p, centre, spread = _standard_form(inputs, lower_tail)
-    return like(centre + spread * function(p), inputs)
-
-
-def _probability_of(function: Any, inputs: list[Any], lower_tail: Any) -> Any:
-    q, centre, spread = _standard_form(inputs, lower_tail)
-    return like(function((q - centre) / spread), inputs)
+    return like(function(x, centre, np.where(spread < 0, np.nan, sign * spread)), inputs)
 
 
 def is_na(x: Any) -> Any:
@@ -118,10 +109,6 @@ def _one_number(name: str, value: Any) -> float:
     if isinstance(value, Rows) or np.ndim(numbers(value)):
         raise PredconfError(f"{name} must be TRUE, FALSE or one number")
     return float(numbers(value))
-
-
-def center(x: Any, *, memory: Memory) -> Column:
-    return scale(x, scale=False, memory=memory)
 
 
 def standardize(

@@ -50,19 +50,15 @@ class Handle:
     gaps: Array | None
 
 
-def holds_rows(value: Any) -> bool:
+def rows_in(value: Any) -> list[Rows | Handle]:
+    """Whatever stands for a column, at any depth of lists."""
     if isinstance(value, list | tuple):
-        return any(map(holds_rows, value))
-    return isinstance(value, Rows | Handle)
+        return [found for item in value for found in rows_in(item)]
+    return [value] if isinstance(value, Rows | Handle) else []
 
 
 def _gaps(values: Sequence[Any]) -> Array | None:
-    found = []
-    for value in values:
-        if isinstance(value, list | tuple):
-            found.append(_gaps(value))
-        elif isinstance(value, Rows | Handle):
-            found.append(value.gaps if isinstance(value, Handle) else gaps_of(value))
+    found = (x.gaps if isinstance(x, Handle) else gaps_of(x) for x in rows_in(values))
     masks = [mask for mask in found if mask is not None and mask.any()]
     return reduce(np.logical_or, masks) if masks else None
 

@@ -157,13 +157,15 @@ def as_text(value: Any) -> Factor:
     return text_factor(factor.codes, [level_text(level) for level in factor.levels])
 
 
+def stored_factor(codes: Array, levels: list[Any], ordered: bool, text: bool) -> Factor:
+    return Factor(codes, levels, ordered=ordered, text=text, sorted_from=0 if text else None)
+
+
 def from_series(values: pd.Series, text: bool = False) -> Rows:
     """From floats, booleans or a categorical. `text` says that the categorical was plain text."""
     if isinstance(dtype := values.dtype, pd.CategoricalDtype):
         codes, levels = values.array.codes.astype(np.intp), shown_levels(dtype.categories)
-        return Factor(
-            codes, levels, ordered=bool(dtype.ordered), text=text, sorted_from=0 if text else None
-        )
+        return stored_factor(codes, levels, bool(dtype.ordered), text)
     if dtype == np.float64:
         return Column(values.to_numpy())
     return Column(values.to_numpy(dtype=float, na_value=np.nan), dtype.kind == "b")

@@ -10,11 +10,9 @@ from typing import NoReturn
 from predconf._base import PredconfError
 from predconf._core.limits import MAX_FORMULA, MAX_TERMS
 from predconf._formula.syntax import nodes
-from predconf._formula.syntax.names import Use, codes_in, prefixes, uses_in
+from predconf._formula.syntax.names import Use, prefixes, uses_in
 from predconf._formula.syntax.nodes import Node, spell
 from predconf._formula.syntax.parser import read_formula
-
-__all__ = ["ParsedFormula", "Term", "is_on_right", "mentioned", "parse", "spell"]
 
 Term = tuple[str, ...]  # the sources of its factors; a source is the text of an expression
 _Terms = dict[frozenset[str], Term]  # in order; a:b and b:a are one term
@@ -65,17 +63,6 @@ def parse(formula: str, columns: Sequence[str] = ()) -> ParsedFormula:
         raise PredconfError(f"The formula is longer than {MAX_FORMULA:,} characters, the limit.")
     parsed = _parse(formula, ())
     return _parse(formula, tuple(columns)) if parsed.has_dot else parsed
-
-
-def mentioned(formula: str) -> tuple[list[str], set[str], set[str], bool]:
-    """Without data: the possible columns, those used as labels and as codes, and if `.` occurs."""
-    parsed = parse(formula)
-    uses = [use for found in parsed.uses.values() for use in found]
-    uses += [use for tree in parsed.removed for use in uses_in(tree)]
-    names = [name for use in uses for name in prefixes(use)]
-    labels = {use.name for use in uses if use.role == "label"}
-    coded = {name for tree in parsed.trees.values() for name in codes_in(tree)}
-    return list(dict.fromkeys(names)), labels, coded, parsed.has_dot
 
 
 def is_on_right(formula: str, name: str) -> bool:

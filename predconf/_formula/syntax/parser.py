@@ -50,21 +50,15 @@ class _Token(NamedTuple):
 def read_formula(text: str) -> tuple[Node, Node]:
     """The two sides."""
     reader = _Reader(text)
-    if not any(token.text == "~" for token in reader.tokens[1:]):
-        _refuse_shape(text)
-    left = reader.expression()
-    if reader.next.kind == "end":
-        _refuse_shape(text)
-    reader.expect("~")
-    right = reader.expression()
-    if reader.next.text == "~":
-        _refuse_shape(text)
-    if reader.next.kind != "end":
-        reader.refuse()
-    return left, right
-
-
-def _refuse_shape(text: str) -> NoReturn:
+    if any(token.text == "~" for token in reader.tokens[1:]):
+        left = reader.expression()
+        if reader.next.kind != "end":
+            reader.expect("~")
+            right = reader.expression()
+            if reader.next.kind == "end":
+                return left, right
+            if reader.next.text != "~":
+                reader.refuse()
     raise PredconfError(
         'A formula has the outcome, one ~, then the prediction and the confounds: "y ~ pred + '
         f'age". Got {text!r}.'

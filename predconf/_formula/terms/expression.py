@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field
 from functools import reduce
@@ -15,7 +15,7 @@ import numpy as np
 from predconf._base import Array, PredconfError
 from predconf._formula.rlang import factors, operators, python_calls
 from predconf._formula.rlang.calls import Memory, invoke
-from predconf._formula.rlang.python_calls import Handle, holds_rows
+from predconf._formula.rlang.python_calls import Handle, rows_in
 from predconf._formula.rlang.values import Factor, Numeric, Value
 from predconf._formula.rlang.vectors import Column, Rows, as_text, gaps_of, labels_of, same, take
 from predconf._formula.syntax.names import MATCHING, Root
@@ -74,18 +74,19 @@ class Expression:
         self.undefined: Array | None = None  # where numbers gave NaN, as in log(-1)
         self.unproven: list[str] = []  # calls that may not work row by row
         self.mismatch = ""  # of a comparison that no value could meet
-        self.result = self._guarded(self._evaluate, tree)
+        with self._explaining_errors():
+            self.result = self._evaluate(tree)
         if not isinstance(self.result, Rows | Waiting):
             raise PredconfError(
                 f"Cannot evaluate {label}: it does not give one value for each row."
             )
-        self.gaps = _gaps(self.result, scope.nrows)
+        gaps = [gaps_of(column) for column in columns_in(self.result)]
+        self.gaps: Array = reduce(np.logical_or, gaps) if gaps else np.zeros(scope.nrows, bool)
 
     def term(self, used: Array) -> Value:
         """On these rows, which have no gaps."""
-        rows = None if used.all() else used
-        value: Value = self._guarded(self._term, self.result, rows)
-        return value
+        with self._explaining_errors():
+            return self._term(self.result, None if used.all() else used)
 
     def check_can_match(self) -> None:
         """Such a comparison makes its term constant, and the confound would drop out unseen."""
@@ -100,14 +101,15 @@ class Expression:
         trial = copy(self)
         trial.fitted = Fitted()
         if isinstance(self.result, Waiting):
-            with suppress(PredconfError):  # the rows that are fitted decide what is an error
-                return getattr(trial._guarded(trial._term, self.result, sample), "width", 0)
+            with suppress(PredconfError), self._explaining_errors():  # all rows will decide
+                return getattr(trial._term(self.result, sample), "width", 0)
         return 0
 
-    def _guarded(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             with np.errstate(all="ignore"):
-                return function(*arguments)
+                yield
         except Exception as error:
             reason = " ".join(str(error).split()).rstrip(".") or type(error).__name__
             raise PredconfError(f"Cannot evaluate {self.label}: {reason}.") from error
@@ -217,7 +219,7 @@ class Expression:
             raise _cannot_carry(node, learnt["fixed to rows"])
         if node.text not in self._scope.saved:
             return self._python_node(node)
-        saved = self.fitted.results[node.text] = self._scope.saved[node.text]
+        saved = self._scope.saved[node.text]
         try:
             agrees = same(self._python_node(node), saved)
         except Exception:
@@ -242,12 +244,8 @@ class Expression:
         owner, attributes = self._owner(node.children[0] if called else node, called)
         values = [self._argument(child) for child in node.children[1:]] if called else []
         keys = node.value if called else ()
-        if (
-            owner is np
-            and attributes == ("where",)
-            and keys == (None,) * 3
-            and holds_rows(values[0])
-        ):
+        numpys_where = owner is np and attributes == ("where",) and keys == (None,) * 3
+        if numpys_where and rows_in(values[0]):
             return factors.ifelse(*(as_text(x) if isinstance(x, Factor) else x for x in values))
 
         def function(target: Any, *given: Any) -> Any:
@@ -262,11 +260,7 @@ class Expression:
         sides = values if owner is np else [owner, *values]
         if name in python_calls.MATCHING and len(sides) == 2:
             self.mismatch = self.mismatch or operators.mismatch(sides)
-        plain = owner is np and isinstance(getattr(np, name, None), np.ufunc)
-        result = self._python(node, function, [owner, *values], name, proven=plain)
-        if plain:
-            self._note_undefined(result, values)
-        return result
+        return self._python(node, function, [owner, *values], name)
 
     def _argument(self, node: Node) -> Any:
         """An object from `context` reaches Python as it is, even if it has a row for each row."""
@@ -294,19 +288,17 @@ class Expression:
         return owner, root.attributes
 
     def _python(
-        self,
-        node: Node,
-        function: Callable[..., Any],
-        inputs: list[Any],
-        name: str,
-        proven: bool = False,
+        self, node: Node, function: Callable[..., Any], inputs: list[Any], name: str
     ) -> Any:
-        learnt, from_rows = self._memory(node).learnt, holds_rows(inputs)
+        learnt = self._memory(node).learnt
+        elementwise = inputs[0] is np and isinstance(getattr(np, name, None), np.ufunc)
         if any(isinstance(value, Waiting) for value in inputs):
             raise PredconfError("a basis or smooth must be a whole term")
-        if from_rows:
+        if rows_in(inputs):
             result = python_calls.run(function, inputs, name, self._scope.nrows, learnt)
-            if isinstance(result, Rows) and not proven:
+            if elementwise:
+                self._note_undefined(result, inputs)
+            elif isinstance(result, Rows):
                 self.unproven.append(node.text)
         else:
             result = function(*inputs)
@@ -329,9 +321,8 @@ def _cannot_carry(node: Node, reason: str) -> PredconfError:
 def _check_subscript(node: Node, owner: Any, places: list[Any]) -> None:
     """R counts from 1 and Python from 0, so a position is refused wherever R could mean it."""
     matrix = isinstance(owner, Column) and owner.values.ndim == 2
-    in_r = (isinstance(owner, Rows) and not matrix) or node.children[
-        0
-    ].function in transforms.FUNCTIONS
+    from_function = node.children[0].function in transforms.FUNCTIONS
+    in_r = (isinstance(owner, Rows) and not matrix) or from_function
     if in_r and not (len(places) == 1 and isinstance(places[0], Column) and places[0].logical):
         raise PredconfError(
             "R counts positions from 1 and Python from 0. Choose rows by a condition, as in "
@@ -339,11 +330,7 @@ def _check_subscript(node: Node, owner: Any, places: list[Any]) -> None:
         )
 
 
-def _gaps(value: Any, nrows: int) -> Array:
-    if isinstance(value, Rows):
-        return gaps_of(value)
-    gaps = np.zeros(nrows, dtype=bool)
-    for _, argument in value.arguments:
-        if isinstance(argument, Rows | Waiting):
-            gaps |= _gaps(argument, nrows)
-    return gaps
+def columns_in(value: Any) -> list[Rows]:
+    if isinstance(value, Waiting):
+        return [column for _, argument in value.arguments for column in columns_in(argument)]
+    return [value] if isinstance(value, Rows) else []

@@ -17,14 +17,11 @@ from predconf._formula.terms import contrasts, smooths, splines, survival
 Functions = dict[str, Callable[..., Any]]
 
 _SAME_IN_NUMPY = "log2 log10 log1p exp expm1 sqrt abs sign sin cos tan sinh cosh tanh floor trunc"
+_SAME_IN_NUMPY += " asin acos atan asinh acosh atanh"
 
 # Row by row on numbers. Where one gives NaN for a number, as log(-1) does, that is an error.
 MATHEMATICAL: Functions = {
     **{name: numeric.elementwise(getattr(np, name)) for name in _SAME_IN_NUMPY.split()},
-    **{
-        f"a{name}": numeric.elementwise(getattr(np, f"arc{name}"))
-        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
-    },
     "abs": lambda x: keep_integer(like(np.abs(numbers(x)), [x]), [x]),
     "ceiling": numeric.elementwise(np.ceil),
     "logit": lambda p: like(special.logit(numbers(p)), [p]),
@@ -55,7 +52,7 @@ SUMMARIES: Functions = {
 # These learn from the rows that are fitted, so they run again once those are known.
 CENTRING: Functions = {
     "scale": numeric.scale,
-    "center": numeric.center,
+    "center": lambda x, *, memory: numeric.scale(x, scale=False, memory=memory),
     "standardize": numeric.standardize,
 }
 

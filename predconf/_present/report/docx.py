@@ -14,7 +14,6 @@ from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
 from docx.shared import Emu, Mm, Pt, RGBColor
 
-from predconf._present.document import Flag
 from predconf._present.markup import printable
 from predconf._present.report.layout import PagedTable, Picture
 from predconf._present.tables import PAGE_WIDTH, Panel
@@ -106,14 +105,6 @@ def _add_figure(document: Any, picture: Picture) -> None:
     _labelled(document, f"{picture.label}.", picture.caption, "Caption")
 
 
-def _add_flags(document: Any, flags: Sequence[Flag]) -> None:
-    document.add_heading("Flags", 2)
-    for flag in flags:
-        _labelled(document, f"{flag.check}:", flag.problem, "List Bullet")
-        if flag.advice:
-            document.add_paragraph(printable(flag.advice), "Advice")
-
-
 def word_document(title: str, blocks: Sequence[Block]) -> bytes:
     document = _blank_document(title)
     document.add_heading(printable(title), 0)
@@ -129,7 +120,11 @@ def word_document(title: str, blocks: Sequence[Block]) -> bytes:
             for note in content:
                 document.add_paragraph(printable(note), "List Bullet")
         elif kind == "flags":
-            _add_flags(document, content)
+            document.add_heading("Flags", 2)
+            for flag in content:
+                _labelled(document, f"{flag.check}:", flag.problem, "List Bullet")
+                if flag.advice:
+                    document.add_paragraph(printable(flag.advice), "Advice")
         elif kind == "paged_table":
             _add_table(document, content)
         else:
