@@ -1,8 +1,11 @@
+import io
 import json
 import os
+import runpy
 import signal
 import subprocess
 import sys
+from contextlib import redirect_stdout
 
 import numpy as np
 import pandas as pd
@@ -22,6 +25,11 @@ def data():
     data["age"] = rng.integers(20, 80, 80)
     data["site"] = np.resize(["Oslo", "Zürich", "New York", "None"], 80)
     return data
+
+
+@pytest.fixture(scope="module")
+def expected(data):
+    return pc.ols(FORMULA, data).fit()
 
 
 @pytest.fixture
@@ -85,8 +93,8 @@ SAVED = {
 
 
 @pytest.mark.parametrize("how", SAVED)
-def test_a_file_as_people_save_it_gives_the_librarys_result(cli, data, how):
-    assert_same(cli(SAVED[how](data), "--json"), pc.ols(FORMULA, data).fit())
+def test_a_file_as_people_save_it_gives_the_librarys_result(cli, data, expected, how):
+    assert_same(cli(SAVED[how](data), "--json"), expected)
 
 
 @pytest.mark.parametrize(
@@ -126,10 +134,10 @@ def test_a_file_as_people_save_it_gives_the_librarys_result(cli, data, how):
         (lambda x: None, ["Cannot read", "data.csv"], None),
     ],
 )
-def test_a_doubtful_file_names_the_cause_and_the_flag(cli, data, change, phrases, flags):
+def test_a_doubtful_file_names_the_cause_and_the_flag(cli, data, expected, change, phrases, flags):
     assert_refused(cli(change(data)), *phrases)
     if flags:
-        assert_same(cli(change(data), "--json", *flags), pc.ols(FORMULA, data).fit())
+        assert_same(cli(change(data), "--json", *flags), expected)
 
 
 @pytest.mark.parametrize(
@@ -155,8 +163,7 @@ def test_labels_that_are_equal_as_numbers_can_be_kept_apart(cli, data):
     assert_same(outcome, pc.ols(FORMULA, data).fit(groups=np.arange(80) // 4))
 
 
-def test_parquet_and_workbooks(cli, data, tmp_path):
-    expected = pc.ols(FORMULA, data).fit()
+def test_parquet_and_workbooks(cli, data, expected, tmp_path):
     data.set_index("site").to_parquet(tmp_path / "d.parquet")
     assert_same(cli(None, "--json", name="d.parquet"), expected)
     with pd.ExcelWriter(tmp_path / "d.xlsx") as book:
@@ -208,10 +215,10 @@ def test_json_has_null_for_a_missing_pvalue_and_warnings_stay_out_of_it(cli, dat
 
 
 def test_the_report_is_written_but_never_over_the_data(cli, data, tmp_path):
-    status, out, _ = cli(data, "--report", tmp_path / "r.md", formula="y ~ pred")
+    status, out, _ = cli(data, "--report", tmp_path / "r.csv", formula="y ~ pred")
     summary = str(pc.ols("y ~ pred", data).fit().summary())
     assert (status, out) == (0, summary.replace('fit(folds="fold")', "--folds fold") + "\n")
-    assert "pred explains" in (tmp_path / "r.md").read_text("utf-8")
+    assert "pred explains" in (tmp_path / "r.csv").read_text("utf-8")
     os.link(tmp_path / "data.csv", tmp_path / "same.html")
     assert_refused(cli(None, "--report", tmp_path / "same.html"), "overwrite")
 
@@ -245,13 +252,14 @@ def test_a_files_contents_are_never_run(cli, data, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_the_demo_runs_as_a_module_on_a_plain_terminal(tmp_path):
-    command, env = [sys.executable, "-m", "predconf", "demo"], {"PYTHONIOENCODING": "ascii"}
-    env["PYTHONPATH"] = os.path.dirname(os.path.dirname(pc.__file__))
-    done = subprocess.run(command, capture_output=True, cwd=tmp_path, env=os.environ | env)
+def test_the_demo_runs_as_a_module_on_a_plain_terminal(monkeypatch, capsys):
+    terminal = io.TextIOWrapper(io.BytesIO(), "ascii")
+    monkeypatch.setattr(sys, "argv", ["predconf", "demo"])
+    with redirect_stdout(terminal), pytest.raises(SystemExit) as done:
+        runpy.run_module("predconf", run_name="__main__")
     results = pc.ols("progression ~ pred + age + sex + bmi", pc.datasets.load_diabetes()).fit()
-    assert (done.returncode, done.stderr) == (0, b"")
-    assert results.summary().finding in " ".join(done.stdout.decode().split())
+    assert (done.value.code, capsys.readouterr().err) == (0, "")
+    assert results.summary().finding in " ".join(terminal.buffer.getvalue().decode().split())
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")

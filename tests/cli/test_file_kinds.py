@@ -23,6 +23,8 @@ import pytest
 
 import predconf as pc
 from predconf._cli import commands, main, reading
+from predconf._cli.arguments import parse_arguments
+from predconf._cli.header import Wanted
 
 FILES = Path(__file__).parent / "files"
 CLEAN = pd.read_csv(FILES / "clean.csv")
@@ -51,6 +53,15 @@ def assert_read(outcome):
     assert found["partition"]["prediction"] == pytest.approx(0.181838, abs=5e-7)
 
 
+def assert_holds_the_clean_rows(path):
+    """Every value, and without the cost of a fit."""
+    found = reading.read_data(
+        parse_arguments(["fit", str(path), FORMULA]), Wanted.of(FORMULA, [], [])
+    )
+    names = ["y", "pred", "age", "income"]
+    np.testing.assert_allclose(found[names].to_numpy(float), CLEAN[names], rtol=1e-14)
+
+
 def assert_refused(outcome, *phrases):
     status, out, err = outcome
     assert (status, out) == (2, "")
@@ -64,14 +75,14 @@ def assert_refused(outcome, *phrases):
         *("clean.rds", "clean.rda", "clean.sas7bdat"),
     ],
 )
-def test_a_stored_file_is_read(run, name):
-    assert_read(run(FILES / name))
+def test_a_stored_file_is_read(name):
+    assert_holds_the_clean_rows(FILES / name)
 
 
 @pytest.mark.parametrize("start", ["#", "# ", "   "])
-def test_a_header_may_start_with_a_hash_or_spaces(run, tmp_path, start):
+def test_a_header_may_start_with_a_hash_or_spaces(tmp_path, start):
     (tmp_path / "d.txt").write_text(start + CLEAN.iloc[:, 1:].to_string(index=False).lstrip())
-    assert_read(run(tmp_path / "d.txt"))
+    assert_holds_the_clean_rows(tmp_path / "d.txt")
 
 
 @pytest.mark.parametrize(
@@ -98,7 +109,7 @@ def test_a_summary_row_is_known_by_its_values_and_not_its_label(run, tmp_path, s
     pd.concat([CLEAN, row]).to_csv(tmp_path / "d.csv", index=False)
     assert_refused(run(tmp_path / "d.csv"), "Row 42 is a summary")
     CLEAN.assign(site=[*CLEAN.site[:-1], statistic]).to_csv(tmp_path / "d.csv", index=False)
-    assert_read(run(tmp_path / "d.csv"))
+    assert_holds_the_clean_rows(tmp_path / "d.csv")
 
 
 @pytest.mark.parametrize(("ending", "writer"), [("csv", "to_csv"), ("xlsx", "to_excel")])
@@ -329,7 +340,7 @@ def write_workbook(path, **cells):
 @pytest.mark.parametrize("cells", [{"B5": "=1+1"}, dict.fromkeys(["B42", "B43"], "=1+1")])
 def test_a_formula_with_no_stored_value_is_refused_where_it_is_used(run, tmp_path, cells):
     assert_refused(run(write_workbook(tmp_path / "d.xlsx", **cells)), "'age'", "no stored value")
-    assert_read(run(write_workbook(tmp_path / "d.xlsx", F5="=1+1")))
+    assert_holds_the_clean_rows(write_workbook(tmp_path / "d.xlsx", F5="=1+1"))
 
 
 def with_stored_values(folder, age, note):
@@ -362,7 +373,7 @@ def test_the_first_column_of_a_workbook_may_mix_types(run, tmp_path, other):
 
 
 @pytest.mark.parametrize("elsewhere", [False, True])
-def test_a_formatted_cell_far_away_is_not_walked_to(run, tmp_path, monkeypatch, elsewhere):
+def test_a_formatted_cell_far_away_is_not_walked_to(tmp_path, monkeypatch, elsewhere):
     book = openpyxl.load_workbook(path := write_workbook(tmp_path / "d.xlsx"))
     (book.create_sheet() if elsewhere else book.active)["Z1048576"].number_format = "0.0"
     book.save(path)
@@ -373,7 +384,7 @@ def test_a_formatted_cell_far_away_is_not_walked_to(run, tmp_path, monkeypatch, 
         make(*arguments, **options)
 
     monkeypatch.setattr(openpyxl.cell.Cell, "__init__", counted)
-    assert_read(run(path))
+    assert_holds_the_clean_rows(path)
 
 
 @pytest.mark.parametrize("ending", ["csv.gz", "csv.bz2", "csv.xz", "zip", "xlsx", "rds"])

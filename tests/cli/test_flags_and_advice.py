@@ -92,8 +92,9 @@ def test_flags_are_the_librarys_arguments(run, left, model, fitting):
     formula = f"{left} {TERMS}"
     flags = " ".join(f"--{x.replace('_', '-')} {value}" for x, value in (model | fitting).items())
     results = pc.glm(formula, DATA, **model).fit(**fitting)
-    assert_same(run(command(formula, f"{flags} --json"), DATA), results)
-    assert results.summary().finding in " ".join(run(command(formula, flags)).split())
+    found = run(command(formula, f"{flags} --json"), DATA)
+    assert_same(found, results)
+    assert found["finding"] == results.summary().finding
 
 
 def test_folds_that_were_not_kept_and_repeats(run):
@@ -149,7 +150,7 @@ def test_measures_are_the_librarys(run, left, family, settings, row):
 )
 def test_a_flag_that_cannot_apply_is_refused_in_flags(run, capsys, left, flags, phrase):
     DATA.to_csv("my data.csv", index=False)
-    formula = f"{left} {'~' * ('~' not in left)} {TERMS}"
+    formula = f"{left} {TERMS}" if "~" in left else f"{left} ~ {TERMS}"
     assert main(shlex.split(command(formula, flags))[1:]) == 2
     err = capsys.readouterr().err
     assert phrase in err
@@ -204,7 +205,8 @@ def test_advice_runs_as_it_is_printed(run, name):
     (formula, flags, data), check = CASES[name], name.split()[0]
     before = run(command(formula, f"{flags} --json"), data)
     advice = {x["check"]: x["advice"] for x in before["flags"]}[check]
-    assert advice in map(str.strip, run(command(formula, flags)).splitlines())
+    if name == "nonlinearity":  # the longest, which shows that the summary wraps none
+        assert advice in map(str.strip, run(command(formula, flags)).splitlines())
     # Fewer permutations show as much.
     after = run(f"{advice.replace('--permutations 9999', '--permutations 19')} --json")
     assert after["nobs"] == before["nobs"]

@@ -407,6 +407,16 @@ def test_negated_prediction(data):
     assert negated.test(alternative="greater").pvalue == pytest.approx(1 - tail)
 
 
+@pytest.fixture(scope="module")
+def large():
+    rows = np.arange(12_000)
+    x = np.random.default_rng(0).random(len(rows))
+    data = {"y": x**2, "pred": np.sin(rows), "x": x, "a": rows % 4000, "b": rows // 3}
+    data["id"] = np.char.add("s", rows.astype(str))
+    pc.ols("y ~ pred + s(x)", data)  # so that imports are not counted
+    return data
+
+
 @pytest.mark.parametrize(
     "terms, match",
     [
@@ -428,15 +438,10 @@ def test_negated_prediction(data):
         (f"({'+'.join(f'I(x + {i})' for i in range(40))})^9", "1,000 terms"),
     ],
 )
-def test_oversized_designs_are_refused_before_they_are_built(terms, match):
-    rows = np.arange(12_000)
-    x = np.random.default_rng(0).random(len(rows))
-    data = {"y": x**2, "pred": np.sin(rows), "x": x, "a": rows % 4000, "b": rows // 3}
-    data["id"] = np.char.add("s", rows.astype(str))
-    pc.ols("y ~ pred + s(x)", data)  # so that imports are not counted
+def test_oversized_designs_are_refused_before_they_are_built(large, terms, match):
     tracemalloc.start()
     try:
-        refused(match, f"y ~ pred + {terms}", data)
+        refused(match, f"y ~ pred + {terms}", large)
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:
         tracemalloc.stop()

@@ -1,4 +1,4 @@
-"""Whatever the formula or the data, nothing but a PredconfError is raised.
+"""Whatever the formula or the data, the result is right or the error is a PredconfError.
 
 For a longer run, set the environment variable PREDCONF_FUZZ to a multiple of the quick one.
 """
@@ -15,11 +15,13 @@ import pandas as pd
 import pytest
 
 import predconf as pc
+from predconf._design.design import Design
 
 HERE = Path(__file__).parent
 ROUNDS = range(int(os.environ.get("PREDCONF_FUZZ", 1)))
 DATA = pd.read_csv(HERE / "corpus.csv").astype({"site": "category"})
 TOKEN = re.compile(r'`[^`]*`|"[^"]*"|%\w*/?%|[\w.]+|[<>=!]=|\S')
+CALLS_PYTHON = re.compile(r"\bnp\.|(?<!\bas)(?<!\bis)\.[a-z_]+ [(\[]|\[")
 FORMULAS = [
     TOKEN.findall(re.split(" => | !! ", line)[0])
     for line in (HERE / "corpus.txt").read_text().splitlines()
@@ -48,6 +50,23 @@ def mutated(rng):
     return " ".join(tokens)
 
 
+def assert_least_squares(results, formula, data):
+    """The share that the prediction explains is numpy's, wherever the model is plain."""
+    design = Design(formula, data)
+    terms = design.confound_terms
+    if any(map(design.is_penalized, terms)) or not np.isfinite(results.test().pvalue):
+        return
+    y = np.ravel(getattr(design.values[design.formula.outcome], "columns", []))
+    if len(y) == design.nobs:
+        y = y - (0 if design.offset is None else design.offset)
+        left = []
+        for part in (terms, [*terms, *design.prediction_terms]):
+            x = np.vstack([np.ones(len(y)), design.matrix(part, absorb=False).columns]).T
+            x /= np.maximum(np.linalg.norm(x, axis=0), 1e-300)
+            left.append(np.sum((y - x @ np.linalg.lstsq(x, y, rcond=1e-10)[0]) ** 2))
+        assert results.partial_r2 == pytest.approx(1 - left[1] / left[0], abs=1e-6), formula
+
+
 def summarised(constructor, formula, data, options=None, fitting=None):
     """Whether it gave a summary. numpy's warnings would reach the user, so they count too."""
     try:
@@ -55,7 +74,12 @@ def summarised(constructor, formula, data, options=None, fitting=None):
             warnings.simplefilter("ignore", pc.PredconfWarning)
             results = constructor(formula, data, **options or {}).fit(**fitting or {})
             text, pvalue = str(results.summary()), results.test().pvalue
-    except pc.PredconfError:
+            if constructor is pc.ols and not options and not fitting:
+                assert_least_squares(results, formula, data)
+    except pc.PredconfError as error:
+        # A formula's errors are all reworded, which would also hide a slip in predconf's code.
+        if not isinstance(error.__cause__, pc.PredconfError | None):
+            assert CALLS_PYTHON.search(formula), f"{formula}: {error.__cause__!r}"
         return False
     except Exception as error:
         error.add_note(f"{constructor.__name__}({formula!r}, {options}).fit({fitting})")
@@ -65,14 +89,14 @@ def summarised(constructor, formula, data, options=None, fitting=None):
     return True
 
 
-@pytest.mark.parametrize("seed", range(5 * len(ROUNDS)))
+@pytest.mark.parametrize("seed", ROUNDS)
 def test_mutated_formulas(seed):
     rng, fitted = random.Random(seed), 0
-    for _ in range(40):
+    for _ in range(200):
         formula = mutated(rng)
         constructors = {"Surv": pc.coxph, "cbind": pc.logit, "dx": pc.logit, "stage": pc.ordinal}
         fitted += summarised(constructors.get(formula.split(" ")[0], pc.ols), formula, DATA)
-    assert fitted
+    assert fitted >= 30  # a quarter are valid, so this is three standard deviations below
 
 
 def awkward_column(rng, n):
@@ -142,7 +166,7 @@ def test_summaries_of_tied_discrete_and_tiny_data(outcome, seed):
         formula, data = f"{left} {rng.choice(TERMS)}", awkward_data(rng)
         weights = {"weights": "w"} if rng.random() < 0.15 else {}
         fitted += summarised(constructor, formula, data, options | weights, rng.choice(FITTING))
-    assert fitted
+    assert fitted >= 3  # two in three can be fitted
 
 
 def test_matched_pairs_that_a_far_value_separates():

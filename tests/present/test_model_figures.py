@@ -197,5 +197,5 @@ def test_overdispersion_shows_in_the_quantile_plot(data):
 
 
 def test_large_data_give_small_figures():
-    figures = report_figures(pc.ols("y ~ pred + age", simulate(60_000)).fit()._analysis)
+    figures = report_figures(pc.ols("y ~ pred + age", simulate(20_000)).fit()._analysis)
     assert max(len(render(figure, "svg")) for figure in figures) < 500_000

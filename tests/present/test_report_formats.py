@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import tempfile
 from dataclasses import replace
+from functools import cache
 from html import unescape
 
 import docx
@@ -16,7 +17,7 @@ import predconf as pc
 from predconf._present import tables
 from predconf._present.document import Figure, Flag, Section, Summary
 from predconf._present.plots import bars
-from predconf._present.report import files
+from predconf._present.report import files, layout
 from predconf._present.report.writing import write_report
 from predconf._present.tables import ReportTable
 
@@ -29,6 +30,16 @@ BROWSER = next(
 )
 
 
+render_once = cache(layout.render)
+
+
+@pytest.fixture(autouse=True)
+def shared_images(monkeypatch):
+    """Drawing is the slow part of a report, and most of these hold the same figure."""
+    monkeypatch.setattr(layout, "render", render_once)
+
+
+@cache
 def section(values=(1.0, 2.0)):
     odd = pd.DataFrame({ODD[0]: -np.arange(1.0, 10), "text": ODD}, ODD)
     wide = pd.DataFrame(
@@ -102,7 +113,8 @@ def test_a_browser_shows_the_page_without_sideways_scrolling(tmp_path):
     outer.write_text(f'<meta charset="utf-8"><script>{script}</script><body>{frames}', "utf-8")
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
     flags += " --disable-background-networking --disable-component-update"
-    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags += " --no-sandbox"
     shown = run(BROWSER, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", outer.as_uri())
     assert shown.count("overflow=false images=1 bold=0") == 2
     assert_complete(html_text(shown))
