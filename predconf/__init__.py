@@ -12,17 +12,19 @@ from predconf._base import PredconfError, PredconfWarning
 from predconf._core.hypothesis import HypothesisTest
 from predconf._crossval.cross_validation import CrossValidationResults, cross_validate
 from predconf._present.document import Summary
+from predconf._results import pooled_tables as _pooled_tables  # noqa: F401 (stored files name it)
 from predconf._results.attribution import AttributionResults
 from predconf._results.bias import BiasResults
 from predconf._results.by_group import GroupResults
 from predconf._results.calibration import CalibrationResults
 from predconf._results.compare import compare
 from predconf._results.comparison import ComparisonResults
-from predconf._results.fixed import Model, Results
+from predconf._results.constructors import clogit, coxph, glm, logit, mnlogit, ols, ordinal
 from predconf._results.measurement_error import MeasurementErrorResults
-from predconf._results.models import clogit, coxph, glm, logit, mnlogit, ols, ordinal
+from predconf._results.model import Model
 from predconf._results.permutation import PermutationResults
 from predconf._results.pooling import PooledResults, pool
+from predconf._results.results import Results
 from predconf._results.robustness import RobustnessResults
 from predconf._results.sensitivity import SensitivityResults, sensitivity
 from predconf._screening.results import ScreenResults

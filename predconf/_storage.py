@@ -19,7 +19,7 @@ import pandas as pd
 
 from predconf._base import PredconfError
 
-FORMAT = 1
+FORMAT = 2
 _T = TypeVar("_T")
 _KINDS: dict[str, type[Storable]] = {}
 

@@ -5,14 +5,26 @@ Strengths are partial R²: of the confound with the prediction, and with the out
 
 from __future__ import annotations
 
+from functools import partial
+from typing import Any
+
 import numpy as np
+import pandas as pd
 from scipy import special
 
-from predconf._base import Array
+from predconf._analyses.confound_effects import term_groups
+from predconf._base import Array, PredconfError, nearest
 from predconf._core.hypothesis import HypothesisTest
 from predconf._fit.baseline import Adjuster
 from predconf._formula.syntax.formula import Term
+from predconf._inference.estimates.estimates import Estimates
+from predconf._model.analysis import Analysis
+from predconf._model.effect import slope
 from predconf._model.evaluation import Evaluation
+
+MULTIPLES = (1, 2, 3)
+_MOST_BENCHMARKS = 30
+_COLUMNS = ["r2_prediction", "r2_outcome", "estimate", "std_error", "statistic", "low", "high"]
 
 
 def robustness_value(f: float, critical: float = 0.0) -> float:
@@ -84,3 +96,57 @@ def adjusted_f(f: float, with_prediction: Array, with_outcome: Array) -> tuple[A
     """What such a confound would leave of f, and the factor on the standard error."""
     bias = np.sqrt(with_outcome * with_prediction / (1 - with_prediction))
     return f - bias, np.sqrt((1 - with_outcome) / (1 - with_prediction))
+
+
+def robustness_values(analysis: Analysis, alpha: float = 0.05) -> tuple[float, float]:
+    """The strength that explains the increment away, and that which removes its significance."""
+    f = analysis.mean(partial_f)
+    critical = f * critical_share(analysis.test(), alpha)
+    return robustness_value(f), robustness_value(f, critical)
+
+
+def _benchmarks(evaluation: Evaluation, benchmark: Any) -> dict[str, list[Term]]:
+    """A confound stands with all the terms that use it."""
+    design = evaluation.design
+    if benchmark is None:
+        groups = term_groups(design)[:_MOST_BENCHMARKS]
+        return {", ".join(design.variables_of(sum(x, ()))): x for x in groups}
+    known = {design.formula.label(term): [term] for term in design.confound_terms}
+    for name in {x for term in design.confound_terms for x in design.variables_of(term)}:
+        known[name] = [x for x in design.confound_terms if name in design.variables_of(x)]
+    names = list(benchmark) if isinstance(benchmark, list | tuple) else [benchmark]
+    for name in names:
+        if not isinstance(name, str) or name not in known:
+            raise PredconfError(f"{name!r} is not a confound. {nearest(str(name), known)}")
+    return {name: known[name] for name in names}
+
+
+def adjusted_statistic(
+    test: HypothesisTest, f: float, with_prediction: Array, with_outcome: Array
+) -> Array:
+    """On the scale of a t or z, positive in the direction that was seen."""
+    left, factor = adjusted_f(f, with_prediction, with_outcome)
+    size = abs(test.statistic) if test.distribution == "t" else np.sqrt(test.statistic)
+    df = np.atleast_1d(test.df)[-1] if test.distribution != "χ²" else np.inf
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return size * left / f / factor * np.sqrt(1 - 1 / max(df, 2))
+
+
+def benchmark_table(analysis: Analysis, benchmark: Any, alpha: float) -> pd.DataFrame:
+    """The prediction's coefficient and test, after confounds as strong as each benchmark."""
+    test, f, rows = analysis.test(), analysis.mean(partial_f), {}
+    seen = analysis.estimates(slope)
+    seen = seen if len(seen.values) == 1 else Estimates.unknown()
+    for name, terms in _benchmarks(analysis.first, benchmark).items():
+        strength = analysis.mean(partial(benchmark_strength, terms=terms))
+        for multiple in MULTIPLES:
+            pair = np.array(bounded_strength(strength, multiple))
+            left, factor = adjusted_f(f, *pair)
+            errors = seen.errors * factor / np.sqrt(1 - 1 / np.maximum(seen.df, 2))
+            estimate, *limits = Estimates(seen.values * left / f, errors, seen.df).limits(
+                1 - alpha
+            )[0]
+            statistic = adjusted_statistic(test, f, *pair)
+            rows[name, multiple] = [*pair, estimate, errors[0], statistic, *limits]
+    index = pd.MultiIndex.from_tuples(list(rows), names=["benchmark", "multiple"])
+    return pd.DataFrame(list(rows.values()), index, _COLUMNS, dtype=float)

@@ -5,6 +5,7 @@ Effects are evaluated at rows of the data, so no basis is rebuilt and nothing is
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 
@@ -16,7 +17,7 @@ from predconf._design.design import Design
 from predconf._fit.irls import DRIFT
 from predconf._formula.syntax.formula import Term
 from predconf._inference.dependence.covariance import Covariance
-from predconf._inference.estimates.pvalues import t_critical
+from predconf._inference.estimates.estimates import LIMITS, Estimates
 from predconf._model.evaluation import Evaluation
 
 
@@ -89,7 +90,7 @@ class Effect:
 
     @cached_property
     def _covariance(self) -> Covariance:
-        return self._evaluation.covariance_of(self._fit)
+        return self._evaluation.dependence.covariance(self._fit)
 
     def _contrasts(self, rows: Array) -> Array:
         space, columns = self._fit.space, self._columns
@@ -103,11 +104,7 @@ class Effect:
 
     def at(self, rows: Array, band: bool = True) -> pd.DataFrame:
         """Columns estimate, low and high, under the fit's own covariance type."""
-        estimate, margin = self.values[rows], np.full(len(rows), np.nan)
+        estimates = Estimates.unknown(len(rows))
         if band:
-            contrasts, covariance = self._contrasts(rows), self._covariance
-            errors = np.sqrt(covariance.variances(contrasts))
-            dfs = np.array([covariance.df(row[None]) for row in contrasts])
-            margin = np.where(errors == 0, 0, errors * t_critical(dfs, 0.95))
-        limits = {"low": estimate - margin, "high": estimate + margin}
-        return pd.DataFrame({"estimate": estimate, **limits})
+            estimates = Estimates.of_contrasts(self._covariance, self._contrasts(rows), 1.0)
+        return pd.DataFrame(replace(estimates, values=self.values[rows]).limits(), columns=LIMITS)

@@ -7,13 +7,22 @@ regression calibration for a logistic model.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from predconf._base import Array, PredconfError, nearest
 from predconf._fit.baseline import Adjuster
+from predconf._inference.dependence.kinds import Clustered
+from predconf._inference.estimates.estimates import Estimates
+from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
+
+_ALPHA = 0.05
+COLUMNS = ["estimate", "low", "high", "statistic", "pvalue"]
 
 
 class Correction:
@@ -66,23 +75,72 @@ class Correction:
                 "correction does not hold for a curve, a factor or an interaction."
             )
 
-    def at(self, reliabilities: Array) -> tuple[Array, Array] | None:
-        """The prediction's coefficients and their covariance; None for impossible reliabilities."""
+    def at(self, reliabilities: Array) -> Estimates:
+        """The prediction's coefficient, which is unknown for impossible reliabilities."""
         errors = np.zeros_like(self._left)
         errors[: self.count] = self._squares * (1 - reliabilities[:, None])
         true = self._gram - np.diag(errors.sum(axis=1))
         scales = np.sqrt(np.diag(self._gram))
         if np.linalg.eigvalsh(true / np.outer(scales, scales))[0] <= 1e-10:
-            return None
+            return Estimates.unknown()
         evaluation, corrected = self.evaluation, np.linalg.solve(true, self._gram @ self._naive)
         gained = (corrected - self._naive) @ self._gram @ self._naive
         if evaluation.outcome.linear and gained > evaluation.full.deviance:
-            return None  # the true confounds would explain more than all of the outcome
+            return (
+                Estimates.unknown()
+            )  # the true confounds would explain more than all of the outcome
         moved = (self._naive - corrected) @ self._left * self._weights
         terms = self._gram @ self._influence + self._left * moved + errors * corrected[:, None]
         influence = np.linalg.solve(true, terms)[self.count :]
-        if survey := evaluation.options.survey(evaluation.outcome):
-            influence = survey.deviations(influence)
-        elif clusters := evaluation.clusters:
-            influence = clusters.sum(influence) * np.sqrt(clusters.size / (clusters.size - 1))
-        return corrected[self.count :], influence @ influence.T * evaluation.options.widening**2
+        variances = evaluation.dependence.variances(influence)
+        if isinstance(evaluation.dependence, Clustered):
+            variances /= 1 - 1 / evaluation.dependence.units.size
+        errors = np.sqrt(variances) * evaluation.options.widening
+        return Estimates(corrected[self.count :], errors, np.full(1, self.df))
+
+
+def read_reliabilities(reliabilities: Any) -> dict[str, float]:
+    if not isinstance(reliabilities, Mapping) or not reliabilities:
+        raise PredconfError('Give the reliability of each noisy confound, as in {"ses": 0.8}.')
+    for name, value in reliabilities.items():
+        if not isinstance(value, Real) or not 0 < float(value) <= 1:
+            raise PredconfError(
+                f"The reliability of {name} must be above 0 and at most 1; got {value!r}."
+            )
+    return {name: float(value) for name, value in reliabilities.items()}
+
+
+class Corrected:
+    """The correction of a whole analysis, at any reliabilities."""
+
+    def __init__(self, analysis: Analysis, names: list[str]) -> None:
+        self._corrections = [Correction(x, names) for x in analysis.evaluations]
+        self._combiner = analysis.combiner
+        self._side, self._count = analysis.test().alternative, len(names)
+
+    def row(self, reliabilities: Array | float) -> list[float]:
+        """In the order of `COLUMNS`, and NaN where the reliabilities are impossible."""
+        each = [x.at(np.broadcast_to(reliabilities, self._count)) for x in self._corrections]
+        slope = self._combiner.estimates(each)
+        return [*slope.limits()[0], slope.statistics[0], slope.pvalues(self._side)[0]]
+
+    def curve(self) -> pd.DataFrame:
+        """With one reliability for all the named confounds, from 1 down to the least possible."""
+        levels = np.arange(100, 0, -1) / 100
+        frame = pd.DataFrame(
+            [self.row(x) for x in levels], pd.Index(levels, name="reliability"), COLUMNS
+        )
+        return frame[frame["estimate"].notna().cummin()]
+
+    def tipping_point(self, curve: pd.DataFrame) -> float:
+        def holds(row: Any) -> bool:
+            return bool(row[-1] <= _ALPHA and row[0] * curve["estimate"].iloc[0] > 0)
+
+        failing = [level for level, *row in curve.itertuples() if not holds(row)]
+        if not failing or failing[0] == 1:
+            return failing[0] if failing else np.nan
+        low, high = failing[0], failing[0] + 0.01
+        for _ in range(20):
+            middle = (low + high) / 2
+            low, high = (low, middle) if holds(self.row(middle)) else (middle, high)
+        return high

@@ -9,7 +9,7 @@ from typing import NoReturn
 from predconf._base import VERSION, PredconfError
 from predconf._cli.file_flags import add_file_flags, whole_number
 from predconf._inference.dependence.covariance import COV_TYPES
-from predconf._model.specification import WEIGHT_TYPES
+from predconf._model.request import WEIGHT_TYPES
 from predconf._outcomes.registry import KINDS
 
 
@@ -45,6 +45,7 @@ def _add_model_flags(fit: argparse.ArgumentParser) -> None:
         help="for out-of-fold predictions: each row's fold, if it was kept",
     )
     add("--repeats", metavar="COLUMN", help="stacked repeats or seeds of those")
+    add("--imputations", metavar="COLUMN", help="stacked imputations, pooled by Rubin's rules")
     add("--expect", choices=("positive", "negative"), default="positive", help="the direction")
     add = fit.add_argument_group("measures").add_argument
     add(

@@ -17,14 +17,16 @@ from predconf._base import VERSION, PredconfError
 from predconf._cli.header import Wanted, fold
 from predconf._cli.reading import read_data
 from predconf._core.calls import CommandLine
-from predconf._model.specification import Specification
+from predconf._model.request import Request
 from predconf._present.report.writing import check_destination
 from predconf._present.tables import row_label
-from predconf._results.fixed import Model, Results
-from predconf._results.models import ols
+from predconf._results.constructors import ols
+from predconf._results.model import Model
+from predconf._results.results import Results
 from predconf.datasets import load_diabetes
 
-_DEFAULTS = {"family": "gaussian", "encoding": "utf-8", "expect": "positive"}
+_DEFAULTS = {"family": "gaussian", "expect": "positive"}
+_LABEL_COLUMNS = ("groups", "blocks", "strata", "folds", "repeats", "imputations")
 _MEASURES = ("prevalence", "horizon", "threshold")
 _DEMO_FORMULA = "progression ~ pred + age + sex + bmi"
 _DEMO_CONTEXT = f"""\
@@ -62,27 +64,17 @@ def _as_typed(options: Namespace) -> CommandLine:
 
 
 def _fit(options: Namespace) -> Results:
-    labels = [options.groups, options.blocks, options.strata, options.folds, options.repeats]
-    numbers = [options.weights, options.offset]
-    wanted = Wanted.of(options.formula, numbers, [x for x in labels if x is not True])
+    arguments = vars(options)
+    labels = [arguments[name] for name in _LABEL_COLUMNS if arguments[name] is not True]
+    wanted = Wanted.of(options.formula, [options.weights, options.offset], labels)
     data, call = read_data(options, wanted), _as_typed(options)
-    named = {name: getattr(options, name) for name in ("weights", "weight_type", "offset")}
-    specification = Specification.of(
-        call,
-        options.formula,
-        data,
-        options.family,
-        options.link,
-        prediction=options.prediction or "pred",
-        **named,
-    )
+    request = Request.read(call, arguments | {"data": data})
     if (event := options.event) is not None:
         labelled = (x.astype(str).unique() for _, x in data.items() if x.dtype == "category")
         alike = {str(x) for levels in labelled for x in levels if fold(x) == fold(event)}
         event = alike.pop() if len(alike) == 1 else event
-        specification = replace(specification, family=replace(specification.family, event=event))
-    fitted = {name: getattr(options, name) for name in ("strata", "folds", "repeats", "expect")}
-    return Model(specification.setup(), call).fit(options.cov_type, options.groups, **fitted)
+        request = replace(request, family=replace(request.family, event=event))
+    return Model(request.setup(), call).fit(**request.fit)
 
 
 def _strict(value: Any) -> Any:
@@ -100,7 +92,7 @@ def _by_label(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def _record(results: Results) -> dict[str, Any]:
-    setup, summary, test = results.model._setup, results.summary(), results.test()
+    setup, summary, test = results._analysis.first.setup, results.summary(), results.test()
     design, classes = setup.design, setup.outcome.classes
     df, df_denom = np.append(test.df, np.nan)[:2]
     return {
@@ -159,5 +151,6 @@ def fit(options: Namespace) -> str:
     if options.json:
         return json.dumps(_strict(_record(results) | resampled), indent=2, allow_nan=False)
     parts = [results.summary(), *(x._section().summary for x in results._follow_ups.values())]
-    repeat = [] if resampled["seed"] is None else [f"To repeat this run, add --seed {seed}."]
-    return "\n\n".join([*map(str, parts), *repeat * (options.seed is None)])
+    drawn = resampled["seed"] is not None and options.seed is None
+    repeat = [f"To repeat this run, add --seed {seed}."] if drawn else []
+    return "\n\n".join([*map(str, parts), *repeat])

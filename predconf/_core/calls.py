@@ -16,7 +16,7 @@ NO_REMEDY = "No remedy is known."
 Remedy = Mapping[str, Any]
 
 _CONSTRUCTORS = ("ols", "logit", "glm", "mnlogit", "coxph", "ordinal", "clogit")
-_OF_FIT = ("cov_type", "groups", "strata", "folds", "repeats", "expect")
+OF_FIT = ("cov_type", "groups", "strata", "folds", "repeats", "imputations", "expect")
 # What stands before the formula, and after the data.
 _POSITIONAL = {
     "screen": ("", ", predictions"),
@@ -61,7 +61,7 @@ class Call(Storable, kind="call"):
     def option(self, name: str, value: Any) -> str:
         """How a note refers to an argument."""
         text = f"{name}={source_text(name, value)}"
-        return f"fit({text})" if self.function in _CONSTRUCTORS and name in _OF_FIT else text
+        return f"fit({text})" if self.function in _CONSTRUCTORS and name in OF_FIT else text
 
     @property
     def permutation(self) -> str:
@@ -83,13 +83,13 @@ class Call(Storable, kind="call"):
         options |= {name: source_text(name, value) for name, value in changes.items()}
         if constructor and "family" in changes:
             function = "glm"
-        of_fit = [f"{x}={options.pop(x)}" for x in _OF_FIT if constructor and x in options]
-        leading = "X, labels, " * function.startswith("regions.")
+        of_fit = [f"{x}={options.pop(x)}" for x in OF_FIT if constructor and x in options]
+        leading = "X, labels, " if function.startswith("regions.") else ""
         before, after = _POSITIONAL.get(function, (leading, ""))
         named = "".join(f", {name}={text}" for name, text in options.items())
         line = f"pc.{function}({before}{source_text('formula', formula)}, {data}{after}{named})"
         if constructor:
-            line += f".fit({', '.join(of_fit)})" + ".permutation_test()" * permute
+            line += f".fit({', '.join(of_fit)})" + (".permutation_test()" if permute else "")
         return line
 
 
@@ -108,7 +108,7 @@ def brief_advice(remedy: Remedy) -> str:
     if "permute" in remedy:
         return "results.permutation_test()"
     text = ", ".join(f"{name}={source_text(name, value)}" for name, value in remedy.items())
-    return f"model.fit({text})" if set(remedy) <= set(_OF_FIT) else text
+    return f"model.fit({text})" if set(remedy) <= set(OF_FIT) else text
 
 
 @dataclass(frozen=True)

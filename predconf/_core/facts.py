@@ -34,3 +34,4 @@ class ModelFacts(Storable, kind="facts"):
     folds: int | None = None  # None for fixed predictions, and 0 where they were not kept
     repeats: int = 1
     expected_sign: int = 1
+    imputations: int = 1

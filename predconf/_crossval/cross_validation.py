@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from predconf._analyses.checks.diagnosis import STRUCTURAL, Verdicts, diagnose
 from predconf._base import Array
-from predconf._core.calls import Call
+from predconf._core.arguments import Expect
+from predconf._core.calls import OF_FIT, Call
 from predconf._core.findings import Finding, found
 from predconf._crossval.estimators import describe_estimator, estimator_name, warn_if_frozen
 from predconf._crossval.learner import Learner
@@ -21,12 +21,14 @@ from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.splits import Splits
 from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
+from predconf._model.request import OF_MODEL
 from predconf._present.document import Figure, Section, Summary
 from predconf._present.plots.bars import partition_bars
 from predconf._present.tables import ReportTable
 from predconf._present.text.sentences import say_all
-from predconf._results.evaluated import Evaluated
+from predconf._results.model import Model
 from predconf._results.permutation import PermutationResults
+from predconf._results.results import Results
 from predconf._results.summary import report_section, summarize
 from predconf._storage import Sealed
 
@@ -45,10 +47,18 @@ def cross_validate(
     event: Any = None,
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
+    weights: Any = None,
+    weight_type: str | None = None,
+    offset: Any = None,
+    cov_type: str | None = None,
+    strata: Any = None,
+    expect: Expect = "positive",
 ) -> CrossValidationResults:
     """Cross-validate an estimator, and split what its out-of-fold predictions explain.
 
-    Rows that lack the outcome or a confound are dropped before the split.
+    Rows that lack the outcome or a confound are dropped before the split. The arguments of the
+    model and of its fit are as in `glm` and `Model.fit`. For imputed data, `pool` one
+    cross-validation of each imputation.
 
     :param estimator: a scikit-learn estimator or pipeline. It is cloned, never changed.
     :param X: the features, with a row for each row of `data`.
@@ -61,8 +71,8 @@ def cross_validate(
         (train, test) row numbers.
     :param groups: a column name or array of dependent rows, such as families.
     """
-    model = {"family": family, "link": link, "event": event, "missing": missing, "context": context}
-    splits = Splits.draw(Call("cross_validate"), formula, data, cv, groups, **model)
+    options = {name: value for name, value in locals().items() if name in (*OF_MODEL, *OF_FIT)}
+    splits = Splits.draw(Call("cross_validate"), formula, data, cv, **options)
     learner = Learner(estimator, splits.select_rows(X), FoldScoring(splits))
     warn_if_frozen(estimator)
     return train_folds(learner, n_jobs)
@@ -76,12 +86,11 @@ def train_folds(learner: Learner, n_jobs: int | None) -> CrossValidationResults:
 
 
 def remarks_on_folds(scoring: FoldScoring) -> list[Finding]:
-    return [found("fold_is_group")] * scoring.within_groups + [found("pooled_folds")] * bool(
-        scoring.pooled
-    )
+    applies = {"fold_is_group": scoring.within_groups, "pooled_folds": scoring.pooled}
+    return [found(code) for code in applies if applies[code]]
 
 
-class CrossValidationResults(Evaluated, kind="cross-validation"):
+class CrossValidationResults(Results, kind="cross-validation"):
     """Made by `cross_validate`: stored out-of-fold predictions, with the means to train again."""
 
     def __init__(
@@ -95,25 +104,24 @@ class CrossValidationResults(Evaluated, kind="cross-validation"):
         self._scoring, self._splits, self._predictions = scoring, scoring.splits, predictions
         self._training, self._names, self._n_jobs = training, names, n_jobs
 
-    def _record(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, Any]:
         record = {"splits": self._splits.to_record(), "predictions": self._predictions}
-        record |= {"training": self._training, "names": self._names}
-        return record | {"verdicts": self._verdicts, "follow_ups": self._follow_ups}
+        return record | {"training": self._training, "names": self._names}
 
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
-        scoring = FoldScoring(Splits.from_record(record["splits"]))
-        results = cls(scoring, record["predictions"], record["training"], record["names"], None)
-        vars(results).update(_verdicts=record["verdicts"], _follow_ups=record["follow_ups"])
-        return results
+        scoring = FoldScoring(Splits.from_record(record.pop("splits")))
+        return super()._from_record({"scoring": scoring, "n_jobs": None, **record})
 
     @cached_property
     def _analysis(self) -> Analysis:
-        return Analysis(self._scoring.evaluations(self._predictions), self._splits.call)
+        return self._scoring.analysis(self._predictions)
 
-    @cached_property
-    def _verdicts(self) -> Verdicts:
-        return diagnose(self._analysis.first, STRUCTURAL)
+    @property
+    def model(self) -> Model:
+        """The formula, with the out-of-fold predictions of the first repeat as ``pred``."""
+        options = {x: text for x, text in self._splits.call.options.items() if x in OF_MODEL}
+        return Model(self._scoring.setups(self._predictions)[0][0], Call("glm", options))
 
     @property
     def _learner(self) -> Learner:
@@ -155,7 +163,7 @@ class CrossValidationResults(Evaluated, kind="cross-validation"):
         statistic: str = "studentized",
         blocks: Any = None,
         groups: Any = None,
-        alternative: str = "greater",
+        alternative: str | None = None,
         rng: Any = None,
         n_jobs: int | None = None,
     ) -> PermutationResults:
@@ -167,7 +175,7 @@ class CrossValidationResults(Evaluated, kind="cross-validation"):
         :param groups: rows that move as one. The default is the cross-validation's, unless
             `blocks` lie inside those or each fold is one group.
         :param alternative: a trained model should predict in the right direction, so the
-            default is one-sided. A prediction of several columns has no direction.
+            default is the expected side. A prediction of several columns has no direction.
         :param rng: fixes the shuffles. A random estimator needs its own ``random_state``.
         """
         result = permute_refitted(
@@ -178,14 +186,14 @@ class CrossValidationResults(Evaluated, kind="cross-validation"):
             statistic,
             blocks,
             groups,
-            alternative,
+            alternative or self._splits.options.side,
             rng,
             self._n_jobs if n_jobs is None else n_jobs,
         )
         return self._kept("permutation", result)
 
     def to_frame(self) -> pd.DataFrame:
-        """The same as `folds`."""
+        """The same as `folds`. For the result of all rows, use `headline`."""
         return self.folds
 
     def summary(self) -> Summary:
@@ -207,7 +215,7 @@ class CrossValidationResults(Evaluated, kind="cross-validation"):
             return super().plot(kind, term, ax=ax, horizon=horizon)
         frame = self._folds[list(PARTS)].dropna().iloc[:20].rename(index=lambda x: f"fold {x}")
         frame.loc["all rows"] = self.partition
-        return partition_bars(frame, f"Share of {self._scoring.outcome.variation}", ax)
+        return partition_bars(frame, f"Share of {self._scoring.outcome.words.variation}", ax)
 
     @property
     def _origin(self) -> str:

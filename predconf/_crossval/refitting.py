@@ -21,7 +21,8 @@ from predconf._inference.folds import Fold
 from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, resample
 from predconf._inference.resampling.shuffling import Shuffler, crossed
 from predconf._model.options import read_grouping, read_groups
-from predconf._results.permutation import PermutationResults, check_shuffler
+from predconf._model.shufflers import check_shuffler
+from predconf._results.permutation import PermutationResults
 
 # The increments of this many permutations give their null mean closely enough.
 FOR_NULL_MEAN = 200

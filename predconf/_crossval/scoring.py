@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,10 +16,11 @@ from predconf._fit.grouping import Grouping
 from predconf._inference.folds import Fold, instabilities, variance_ratios
 from predconf._inference.out_of_fold import centre_in_folds
 from predconf._inference.partition import PARTS, signed_root
+from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
 from predconf._model.options import FitOptions
 from predconf._model.setup import Setup
-from predconf._model.specification import PRED, block_for, block_formula, is_plain
+from predconf._model.stand_in import PRED, block_for, block_formula, is_plain
 
 
 class FoldScoring:
@@ -137,20 +139,21 @@ class FoldScoring:
     @cached_property
     def _rounds(self) -> list[tuple[Array, Setup, FitOptions]]:
         """Each round as stored predictions: its rows, its model, and its folds."""
-        rounds, groups = [], self.groups
+        rounds, given = [], self.splits.options
+        if self.within_groups and given.strata is None:
+            given = replace(given, cov_type="nonrobust", groups=None)
         for number in range(self.splits.round_count):
             folds = self.splits.folds_in(number)
             rows, setup = folds >= 0, self.setup
             if not rows.all():
                 setup = setup.with_design(on_rows(setup.design, rows))
             codes = Grouping(folds, len(self.splits.pairs))
-            cov_type = "nonrobust" if groups is None else "cluster"
-            options = FitOptions(cov_type, groups, folds=codes, fold_names=self.splits.names)
+            options = replace(given, folds=codes, fold_names=self.splits.names)
             rounds.append((rows, setup, options.take(rows)))
         return rounds
 
     def increments(self, predictions: Array) -> tuple[Array, Array]:
-        """Each one's increment and partial correlation on all rows, as `evaluations` gives them."""
+        """Each one's increment and partial correlation on all rows, as `analysis` gives them."""
         columns, scores = self._columns(predictions), []
         for number, (rows, setup, options) in enumerate(self._rounds):
             values, baseline, outcome = columns[:, number][..., rows], setup.baseline, setup.outcome
@@ -164,14 +167,19 @@ class FoldScoring:
         delta, correlation = np.mean(scores, axis=0)
         return delta, correlation
 
-    def evaluations(self, predictions: Array) -> list[Evaluation]:
-        """One for each round of a batch of one."""
-        evaluations, design = [], self.setup.design
+    def setups(self, predictions: Array) -> list[tuple[Setup, FitOptions]]:
+        """Each round of a batch of one, as if its predictions had been stored with their folds."""
+        setups, design = [], self.setup.design
         for values, (rows, setup, options) in zip(predictions[0], self._rounds, strict=True):
             formula, names = design.formula.expanded, [PRED]
             if len(values) > 1:
                 formula, names = block_formula(self.setup, self.outcome.classes)
             given = design.rebuilt(formula, dict(zip(names, values, strict=True)), rows)
             shared = setup.with_prediction_of(given) if rows.all() else setup.with_design(given)
-            evaluations.append(Evaluation(shared, options))
-        return evaluations
+            setups.append((shared, options))
+        return setups
+
+    def analysis(self, predictions: Array) -> Analysis:
+        evaluations = [Evaluation(*pair) for pair in self.setups(predictions)]
+        places = [np.flatnonzero(rows) for rows, _, _ in self._rounds]
+        return Analysis(evaluations, self.splits.call, places, self.setup.design.index)

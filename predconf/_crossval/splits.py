@@ -16,9 +16,10 @@ from predconf._base import Array, PredconfError, warn
 from predconf._core.calls import Call
 from predconf._fit.grouping import Grouping
 from predconf._inference.resampling.shuffling import constant_within
-from predconf._model.options import read_groups
+from predconf._model.options import FitOptions
+from predconf._model.request import Request
 from predconf._model.setup import Setup
-from predconf._model.specification import Specification, is_plain
+from predconf._model.stand_in import is_plain
 
 Split = tuple[Array, Array]
 _FEWEST_FOR_A_NAME = 10  # a smaller fold may be one person, whose label is not to be stored
@@ -38,7 +39,8 @@ def _draw(setup: Setup, cv: Any, groups: Grouping | None) -> tuple[list[Split], 
         cv = list(cv.split())
     try:
         if cv is None or isinstance(cv, Integral):
-            kind = f"{'Stratified' * (balanced is not None)}{'Group' * (groups is not None)}KFold"
+            kind = "KFold" if groups is None else "GroupKFold"
+            kind = kind if balanced is None else f"Stratified{kind}"
             cv = getattr(model_selection, kind)(5 if cv is None else cv)
         if hasattr(cv, "split"):
             y = setup.outcome.observed if balanced is None else balanced
@@ -46,11 +48,10 @@ def _draw(setup: Setup, cv: Any, groups: Grouping | None) -> tuple[list[Split], 
             named = type(cv).__repr__ is not object.__repr__
             return list(pairs), " ".join(repr(cv).split()) if named else type(cv).__name__
         # Listed splits count the rows of the data, those that were dropped included.
-        places = np.where(design.used, np.cumsum(design.used) - 1, -1)
-        pairs = [(places[np.asarray(train)], places[np.asarray(test)]) for train, test in cv]
+        pairs = [(design.places_of(train), design.places_of(test)) for train, test in cv]
     except (ValueError, TypeError, IndexError) as error:
         raise PredconfError(f"Cannot split the rows with this cv: {error}") from error
-    return [(train[train >= 0], test[test >= 0]) for train, test in pairs], "the given splits"
+    return pairs, "the given splits"
 
 
 def _check(setup: Setup, pairs: list[Split], groups: Grouping | None) -> None:
@@ -88,21 +89,20 @@ class Splits:
     call: Call
     pairs: Sequence[Split]
     names: list[Any]  # of the folds
-    groups: Grouping | None
+    options: FitOptions  # those of the fit, before the folds are added
     splitter: str
 
     @classmethod
     def draw(cls, call: Call, formula: str, data: Any, cv: Any, groups: Any, **model: Any) -> Self:
-        specification = Specification.of(
-            call.given(cv=None if isinstance(cv, int) and cv == 5 else cv, groups=groups),
-            formula,
-            data,
-            **model,
+        arguments = {"formula": formula, "data": data, "groups": groups, **model}
+        request = Request.read(
+            call.given(cv=None if isinstance(cv, int) and cv == 5 else cv), arguments
         )
-        setup = specification.with_values().setup()
+        setup = request.with_values().setup()
         if setup.outcome.depth > 1 and not is_plain(setup):
             raise PredconfError("With several classes, write the prediction as plain pred.")
-        grouping, names = read_groups(setup, groups), None
+        options = FitOptions.read(setup, **request.fit)
+        grouping, names = options.groups, None
         if _is_fold_column(cv):
             factor = setup.design.labels(cv, "cv")
             members = (factor.codes == code for code in range(len(factor.levels)))
@@ -116,7 +116,7 @@ class Splits:
             pairs = [pair for pair in pairs if len(pair[1])]
         _check(setup, pairs, grouping)
         splits = cls(
-            setup, specification.call, pairs, names or list(range(len(pairs))), grouping, splitter
+            setup, request.call, pairs, names or list(range(len(pairs))), options, splitter
         )
         if names is None and splits.leaves_one_group_out:
             factor = setup.design.labels(groups, "groups")
@@ -132,7 +132,7 @@ class Splits:
         ]
         record = {"setup": self.setup.to_record(), "call": self.call, "pairs": pairs}
         record["names"] = self.names if few else list(range(len(pairs)))
-        return record | {"groups": self.groups, "splitter": self.splitter}
+        return record | {"options": self.options, "splitter": self.splitter}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
@@ -142,9 +142,13 @@ class Splits:
             (np.delete(every, test) if train is None else train, test)
             for train, test in record["pairs"]
         ]
-        return cls(
-            setup, record["call"], pairs, record["names"], record["groups"], record["splitter"]
-        )
+        groups = record.get("groups")  # format 1 had these, and no other options
+        options = record.get("options") or FitOptions("cluster" if groups else "nonrobust", groups)
+        return cls(setup, record["call"], pairs, record["names"], options, record["splitter"])
+
+    @property
+    def groups(self) -> Grouping | None:
+        return self.options.groups
 
     def _others(self, rows: Array) -> Array:
         return np.delete(np.arange(self.nobs), rows)
@@ -205,14 +209,15 @@ class Splits:
 
         design = self.setup.design
         count = X.shape[0] if getattr(X, "shape", ()) else len(X) if isinstance(X, list) else None
-        if count != design.table.nrows:
+        if count != design.table.given_rows:
             raise PredconfError(
-                f"X must have one row for each of the {design.table.nrows:,} rows of the data; it "
-                f"{'is a ' + type(X).__name__ if count is None else f'has {count:,}'}."
+                f"X must have one row for each of the {design.table.given_rows:,} rows of the "
+                f"data; it {'is a ' + type(X).__name__ if count is None else f'has {count:,}'}."
             )
         design.table.check_order(X, "X")
         X = indexable(X)[0]
         if isinstance(X, pd.DataFrame | pd.Series):  # its labels may say who the rows are
             X = X.reset_index(drop=True)
         # A copy, as permutations come later and must see the same features.
-        return copy(X) if design.used.all() else _safe_indexing(X, np.flatnonzero(design.used))
+        rows = design.given_rows
+        return copy(X) if np.array_equal(rows, np.arange(count)) else _safe_indexing(X, rows)

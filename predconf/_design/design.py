@@ -201,6 +201,19 @@ class Design:
         return index if self.nobs == len(index) else index[self.used]
 
     @property
+    def given_rows(self) -> Array:
+        """The position of each used row in the data as they were given."""
+        rows, source = np.flatnonzero(self.used), self.table.source_rows
+        return rows if source is None else source[rows]
+
+    def places_of(self, given_rows: Any) -> Array:
+        """Where these rows of the data as given are among the used rows, in the order named."""
+        wanted, own = np.arange(self.table.given_rows)[np.asarray(given_rows)], self.given_rows
+        starts, ends = np.searchsorted(own, wanted), np.searchsorted(own, wanted, "right")
+        counts = ends - starts  # none for a dropped row, and several under frequency weights
+        return np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
+
+    @property
     def outcome_name(self) -> str:
         return self.formula.label((self.formula.outcome,))
 
@@ -228,6 +241,22 @@ class Design:
                 "Fill it, or drop those rows."
             )
         return Factor(codes, levels)
+
+    def labels_of_all_rows(self, value: Any, name: str) -> tuple[Array, list[Any]]:
+        """Its codes and levels on the whole table. A row that is not used may have a gap, -1."""
+        self.labels(value, name)
+        return level_codes(clean(self.table.argument(value, name), name, as_labels=True))
+
+    def described(self, text: str, dropped: Mapping[str, int]) -> Design:
+        """With the formula and the causes of dropped rows that a summary should give."""
+        other = copy(self)
+        other.text, other.dropped = text, dict(dropped)
+        return other
+
+    def with_weights(self, weights: Array) -> Design:
+        other = copy(self)
+        other.weights = weights
+        return other
 
     def _copy(self) -> Design:
         other = copy(self)
@@ -259,8 +288,7 @@ class Design:
             weights=self._extras.get("weights"),
             offset=self._extras.get("offset"),
         )
-        other.text = self.text
-        return other
+        return other.described(self.text, other.dropped)
 
     def with_prediction(self, columns: Mapping[str, Array]) -> Design:
         """The same design with other values, for the rows used, in the prediction's columns."""
@@ -279,22 +307,24 @@ class Design:
         other._fitted = self._fitted | {source: x.fitted for source, x in evaluations.items()}
         return other
 
+    def of_table_rows(self, places: Array, missing: str = "drop") -> Design:
+        """The design that the same call would give on these rows of the table alone."""
+        other = self._copy()
+        other._columns = {name: take(column, places) for name, column in self._columns.items()}
+        other._extras = {name: values[places] for name, values in self._extras.items()}
+        other.table, other._saved = self.table.take(places), {}
+        other._keep = None if self._keep is None or self._keep[places].all() else self._keep[places]
+        other._fit(missing)
+        return other
+
     def restricted(self, rows: Array) -> Design:
         """Fitted again to some of the rows used, as if the data had no others.
 
         Where a term needs the others, as `age.shift(1)` does, its expression still sees them.
         """
         places = np.flatnonzero(self.used)[rows]
-        other = self._copy()
-        other._columns = {name: take(column, places) for name, column in self._columns.items()}
-        other._extras = {name: values[places] for name, values in self._extras.items()}
-        other.table = Table(
-            {name: recipe.as_given(column) for name, column in other._columns.items()}
-        )
-        other._keep, other._saved = None, {}
         with suppress(PredconfError):
-            other._fit("raise")
-            return other
+            return self.of_table_rows(places, "raise")
         other = self._copy()
         other._keep = np.zeros(self.table.nrows, bool)
         other._keep[places] = True

@@ -68,4 +68,4 @@ def counts(dropped: Mapping[str, int]) -> str:
 
 def some_rows(mask: Array, index: pd.Index) -> str:
     count = int(mask.sum())
-    return f"{count:,} {'rows' if count > 1 else 'row'} (first at index {index[mask.argmax()]})"
+    return f"{count:,} row{'s' if count > 1 else ''} (first at index {index[mask.argmax()]})"

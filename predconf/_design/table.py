@@ -11,10 +11,6 @@ import pandas as pd
 
 from predconf._base import Array, PredconfError, nearest, quoted
 from predconf._core.limits import MAX_ROWS
-from predconf._formula.rlang.cleaning import as_numbers, clean
-from predconf._formula.rlang.levels import level_codes
-
-__all__ = ["Table", "as_numbers", "clean", "level_codes"]
 
 
 class Table:
@@ -48,7 +44,7 @@ class Table:
             raise PredconfError("data has no rows.")
         self._data = data
         self.given_rows = self.nrows
-        self.source_rows: Array | None = None  # after `repeated`, the given row behind each row
+        self.source_rows: Array | None = None  # after `take`, the given row behind each row
         self._labels = _RowLabels(self.index)
         self.names = [str(key) for key in keys]
         self._keys = dict(zip(self.names, keys, strict=True))
@@ -81,7 +77,10 @@ class Table:
                 f"Frequency weights must add up to between 1 and {MAX_ROWS:,}; they add up to "
                 f"{counts.sum():,.0f}."
             )
-        rows = np.repeat(np.arange(self.nrows), counts.astype(np.intp))
+        return self.take(np.repeat(np.arange(self.nrows), counts.astype(np.intp)))
+
+    def take(self, rows: Array) -> Table:
+        """A view of these rows. Arguments with a value for each row as given still fit it."""
         other = copy(self)
         other.nrows, other.index = len(rows), None if self.index is None else self.index[rows]
         other.source_rows = rows if self.source_rows is None else self.source_rows[rows]
@@ -94,7 +93,7 @@ class Table:
         return np.ndim(values[0]) == 0 if isinstance(values, list | tuple) else np.ndim(values) == 1
 
     def aligned(self, values: Any, label: str, repeated: bool = False) -> pd.Series:
-        """A value for each row. After `repeated`, values for the rows as given are repeated too.
+        """A value for each row. After `take`, those for the rows as given are taken too.
 
         Where both have the same length, `repeated` says that the values already are.
         """

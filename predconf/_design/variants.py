@@ -31,8 +31,7 @@ def on_rows(design: Design, rows: Array) -> Design:
     elif isinstance(outcome, Survival):
         start = None if outcome.start is None else outcome.start[rows]
         outcome = Survival(outcome.stop[rows], outcome.event[rows], start)
-    subset.values[design.formula.outcome] = outcome
-    return subset
+    return subset.with_values({design.formula.outcome: outcome})
 
 
 def source_of(design: Design, term: Term) -> str:

@@ -103,6 +103,10 @@ class Likelihood(ABC):
         """Whether these rows leave nothing to explain."""
         return bool(np.ptp(self.y) == 0)
 
+    def parameters(self, edf: float) -> float:
+        """How many a fit with these effective degrees of freedom has, as the AIC counts them."""
+        return edf
+
     def starting_level(self) -> float:
         """A constant eta that is valid in every row."""
         return 0.0

@@ -6,33 +6,25 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from predconf._base import Array, PredconfError, check_choice
 from predconf._core.hypothesis import HypothesisTest
 from predconf._fit.baseline import Baseline
-from predconf._fit.grouping import Grouping
 from predconf._fit.irls import DRIFT
 from predconf._fit.stacked import StackedSpace, stack
 from predconf._inference.dependence.covariance import Covariance
-from predconf._inference.estimates.pvalues import ALTERNATIVES, t_pvalue
+from predconf._inference.dependence.kinds import Dependence
+from predconf._inference.estimates.pvalues import (
+    ALTERNATIVES,
+    chi2_test,
+    f_test,
+    no_test,
+    one_sided,
+    t_test,
+)
 
 KINDS = ("t", "F", "lr", "wald", "score")
 _NAMES = {"t": "t", "F": "F", "lr": "likelihood-ratio", "wald": "Wald", "score": "score"}
-
-
-def f_test(statistic: float, rank: float, df: float, method: str) -> HypothesisTest:
-    pvalue = float(special.fdtrc(rank, df, statistic))
-    return HypothesisTest(float(statistic), (rank, df), pvalue, method, "F")
-
-
-def chi2_test(statistic: float, rank: float, method: str) -> HypothesisTest:
-    pvalue = float(special.chdtrc(rank, statistic))
-    return HypothesisTest(float(statistic), rank, pvalue, method, "χ²")
-
-
-def no_test(method: str, rank: float, reason: str) -> HypothesisTest:
-    return HypothesisTest(np.nan, rank, np.nan, method, "", reason=reason)
 
 
 def require_one_column(rank: int) -> None:
@@ -60,8 +52,7 @@ def wald_test(
             return no_test(method, rank, "there are too few clusters or rows for so many columns")
         square = standardized @ np.linalg.solve(correlation, standardized)
     if kind == "t":
-        statistic = float(standardized[0])
-        return HypothesisTest(statistic, df, float(t_pvalue(statistic, df)), method, "t")
+        return t_test(standardized[0], df, method)
     if covariance.has_own_df:  # the chi-square form has no small-sample correction
         joint = covariance.joint_df(df, rank)
         return f_test(square * joint / (df * rank), rank, joint, method)
@@ -152,24 +143,22 @@ class Nested:
         """A sandwich of so many columns is so noisy that its Wald test rejects too often."""
         return self.rank > 2 and self.full.space.nobs < 4 * self.rank**2
 
-    def robust_score_test(self, units: Grouping | None) -> HypothesisTest:
+    def robust_score_test(self, dependence: Dependence) -> HypothesisTest:
         """Its variance comes from the baseline's residuals, so it holds for a wide block."""
         fit, method = self.baseline.fit, "robust score test"
         if self.rank == 0:
             return no_test(method, 0, "it is aliased")
         terms = fit.contributions(self.directions)
         score = terms.sum(axis=1)
-        if units is None:
+        if dependence.clusters is None:
             terms /= np.sqrt(np.maximum(1 - fit.leverage, 1e-9))
-        else:
-            terms = units.sum(terms)
-        solution, _, rank, _ = np.linalg.lstsq(terms @ terms.T, score, rcond=1e-12)
+        solution, _, rank, _ = np.linalg.lstsq(dependence.matrix(terms), score, rcond=1e-12)
         return chi2_test(score @ solution, int(rank), method)
 
     def default_kind(self, covariance: Covariance) -> str:
         if covariance.has_own_df or not self.baseline.outcome.known_scale:
             return "t" if self.rank <= 1 else "F"
-        return "lr" if covariance.name == "nonrobust" else "wald"
+        return "wald" if covariance.robust else "lr"
 
     def test(
         self, covariance: Covariance, kind: str | None = None, alternative: str = "two-sided"
@@ -179,16 +168,18 @@ class Nested:
         check_choice("alternative", alternative, ALTERNATIVES)
         if kind == "t" or alternative != "two-sided":
             require_one_column(self.rank)
-        result = self._two_sided(covariance, kind)
-        if alternative == "two-sided" or result.reason:
-            return result
-        tail = result.pvalue / 2
-        rises = self.coef[0] * self.baseline.outcome.sign > 0
-        expected = rises == (alternative == "greater")
-        return replace(result, pvalue=tail if expected else 1 - tail, alternative=alternative)
+        return self.sided(self._two_sided(covariance, kind), alternative)
+
+    def sided(self, test: HypothesisTest, alternative: str) -> HypothesisTest:
+        """A two-sided test of this block, under the alternative that was asked for."""
+        if test.reason:
+            return test
+        signed = test.statistic if test.distribution == "t" else self.coef[0]
+        pvalue = one_sided(test.pvalue, signed * self.baseline.outcome.sign, alternative)
+        return replace(test, pvalue=float(pvalue), alternative=alternative)
 
     def _two_sided(self, covariance: Covariance, kind: str) -> HypothesisTest:
-        robust = covariance.name != "nonrobust"
+        robust = covariance.robust
         known = self.baseline.outcome.known_scale
         normal = kind == "t" and known and not covariance.has_own_df
         method = f"{'z' if normal else _NAMES[kind]} test"

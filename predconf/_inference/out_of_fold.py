@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from predconf._base import Array
 from predconf._fit.baseline import Adjuster, Baseline
 from predconf._fit.grouping import Grouping
+from predconf._inference.dependence.kinds import Dependence
 
 #: Folds correlate, which at most doubles the variance of their sum for a linear learner.
 WIDENING = float(np.sqrt(2))
@@ -35,7 +35,7 @@ class FoldTest:
 
     baseline: Baseline
     folds: Grouping  # of the fitted rows
-    clusters: Grouping | None
+    dependence: Dependence
 
     @cached_property
     def _units(self) -> list[tuple[Array, Adjuster]]:
@@ -70,15 +70,8 @@ class FoldTest:
         total, size = np.zeros((2, len(candidates)))
         for rows, _ in self._units:
             terms = products[:, rows]
-            terms = terms if self.clusters is None else self.clusters.take(rows).sum(terms)
+            variances = self.dependence.take(rows).variances(terms)
             weight = len(rows) * residuals[:, rows].any(axis=1)
-            total += terms.sum(axis=1) * np.sqrt(weight / (np.vecdot(terms, terms) + 1e-300))
+            total += terms.sum(axis=1) * np.sqrt(weight / (variances + 1e-300))
             size += weight
         return total / np.sqrt(np.where(size > 0, size, np.nan)) / WIDENING
-
-
-def mean_pvalue(pvalues: Array) -> Array:
-    """Over repeats, on the first axis. A mean of standard normals varies no more than one."""
-    if len(pvalues) == 1:
-        return pvalues[0]
-    return special.ndtr(special.ndtri(np.clip(pvalues, 1e-300, 1 - 1e-16)).mean(axis=0))

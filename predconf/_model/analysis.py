@@ -1,25 +1,28 @@
-"""One prediction as the user fitted it: an evaluation for each repeat, which is usually one."""
+"""One prediction as the user fitted it: an evaluation for each imputation and repeat."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from predconf._base import PredconfError
+from predconf._base import Array, PredconfError
 from predconf._core.calls import Call
 from predconf._core.facts import ModelFacts
 from predconf._core.findings import Finding
 from predconf._core.hypothesis import HypothesisTest
 from predconf._design.variants import on_rows
-from predconf._inference.out_of_fold import mean_pvalue
+from predconf._inference.estimates.combiner import Combiner
+from predconf._inference.estimates.estimates import FISHER, PLAIN, Estimates, Scale
+from predconf._inference.estimates.rubin import Rubin
+from predconf._inference.nested import Nested
 from predconf._model.doubts import doubts_about
 from predconf._model.evaluation import Evaluation
+from predconf._model.imputations import check_alike, check_order, pooled_test
 from predconf._model.options import FitOptions
 from predconf._model.remarks import remarks_on
 from predconf._model.setup import Setup
@@ -27,8 +30,8 @@ from predconf._model.setup import Setup
 _MAX_REPEATS = 1_000
 
 
-def average(values: Sequence[Any]) -> Any:
-    """Of numbers, arrays, series or frames, one for each repeat. Text is that of the first."""
+def average(values: Sequence[Any], combiner: Combiner) -> Any:
+    """Of numbers, arrays, series or frames, one for each fit. Text is that of the first."""
     first = values[0]
     if len(values) == 1:
         return first
@@ -37,19 +40,9 @@ def average(values: Sequence[Any]) -> Any:
     mean = first.copy()
     for name in first.select_dtypes("float"):
         stacked = np.array([frame[name].reindex(first.index) for frame in values], dtype=float)
-        mean[name] = (
-            mean_pvalue(stacked) if str(name).startswith("pvalue") else stacked.mean(axis=0)
-        )
+        is_pvalue = str(name).startswith("pvalue")
+        mean[name] = combiner.pvalues(stacked) if is_pvalue else combiner.mean(stacked)
     return mean
-
-
-def average_tests(tests: Sequence[HypothesisTest]) -> HypothesisTest:
-    """Only fold tests are repeated, and the mean of their z's is referred to the normal."""
-    if len(tests) == 1 or any(test.reason for test in tests):
-        return max(tests, key=lambda test: bool(test.reason))
-    z = float(np.mean([test.statistic for test in tests]))
-    pvalue = float(special.ndtr(-z if tests[0].alternative == "greater" else z))
-    return replace(tests[0], statistic=z, pvalue=pvalue)
 
 
 def facts_of(setup: Setup, options: FitOptions, call: Call, fit: Any = None) -> ModelFacts:
@@ -61,10 +54,10 @@ def facts_of(setup: Setup, options: FitOptions, call: Call, fit: Any = None) -> 
         outcome=design.outcome_name,
         prediction=design.prediction,
         confounds=[design.formula.label(term) for term in design.confound_terms],
-        model=outcome.model_name,
-        symbol=outcome.symbol,
-        variation=outcome.variation,
-        target=outcome.target,
+        model=outcome.words.model,
+        symbol=outcome.words.symbol,
+        variation=outcome.words.variation,
+        target=outcome.words.target,
         reading=outcome.describe(fit),
         smooth=any(map(design.is_penalized, design.confound_terms)),
         offset=design.offset is not None,
@@ -95,20 +88,109 @@ def by_repeat(setup: Setup, options: FitOptions) -> list[tuple[Setup, FitOptions
 
 
 class Analysis:
-    def __init__(self, evaluations: Sequence[Evaluation], call: Call) -> None:
+    """It combines the numbers of its evaluations, which are usually just one.
+
+    `places` give each evaluation's rows their positions in `index`, the result's own rows.
+    """
+
+    def __init__(
+        self,
+        evaluations: Sequence[Evaluation],
+        call: Call,
+        places: Sequence[Array] = (),
+        index: pd.Index | None = None,
+        imputations: int = 1,
+    ) -> None:
         self.evaluations, self.first, self.call = evaluations, evaluations[0], call
+        self.places, self._index, self.imputations = places, index, imputations
+        self.combiner = Combiner()
+        if imputations > 1:
+            dfs = [x.outcome.complete_data_df(x.full) for x in evaluations]
+            self.combiner = Rubin(imputations, float(np.mean(dfs)))
 
     @classmethod
     def of(cls, setup: Setup, options: FitOptions, call: Call) -> Analysis:
-        return cls([Evaluation(*pair) for pair in by_repeat(setup, options)], call)
+        evaluations = [Evaluation(*pair) for pair in by_repeat(setup, options)]
+        if (repeats := options.repeats) is None:
+            return cls(evaluations, call)
+        places = [np.flatnonzero(repeats.codes == code) for code in range(repeats.size)]
+        return cls(evaluations, call, places, setup.design.index)
+
+    @classmethod
+    def pooled(cls, each: Sequence[Analysis], call: Call) -> Analysis:
+        """From one analysis for each imputation."""
+        check_alike([x.evaluations for x in each])
+        evaluations = [evaluation for x in each for evaluation in x.evaluations]
+        places = [rows for x in each for rows in x.places]
+        return cls(evaluations, call, places, each[0]._index, len(each))
+
+    @property
+    def checked(self) -> Sequence[Evaluation]:
+        """The first evaluation of each imputation."""
+        return self.evaluations[:: len(self.evaluations) // self.imputations]
+
+    @property
+    def pools_coefficients(self) -> bool:
+        """Whether its tests are of pooled coefficients. Fold tests are pooled as they stand."""
+        return self.imputations > 1 and self.first.options.folds is None
 
     def mean(self, number: Callable[[Evaluation], Any]) -> Any:
-        return average([number(evaluation) for evaluation in self.evaluations])
+        return average([number(evaluation) for evaluation in self.evaluations], self.combiner)
+
+    def estimates(self, estimate: Callable[[Evaluation], Estimates]) -> Estimates:
+        return self.combiner.estimates([estimate(x) for x in self.evaluations])
+
+    def intervals(
+        self, tables: Sequence[pd.DataFrame], level: float, scales: Mapping[Any, Scale]
+    ) -> pd.DataFrame:
+        """From each evaluation's estimates, lower and upper limits. `scales` are by row."""
+        index, columns = tables[0].index, tables[0].columns
+        limits = np.array([table.reindex(index) for table in tables], dtype=float)
+        rows = [
+            self.combiner.intervals(limits[:, [place]], level, scales.get(name, PLAIN))[0]
+            for place, name in enumerate(index)
+        ]
+        return pd.DataFrame(rows, index, columns)
+
+    def by_row(self, values: Callable[[Evaluation], Any]) -> Any:
+        """A series or frame with each of the result's rows, averaged over the fits that have it."""
+        pieces = [values(x) for x in self.evaluations]
+        if len(pieces) == 1:
+            return pieces[0]
+        if self.imputations > 1:
+            check_order(self.checked)
+        places = self.places or [np.arange(len(x)) for x in pieces]
+        means = pd.concat(pieces).groupby(np.concatenate(places)).mean()
+        return means.set_axis(
+            (pieces[0].index if self._index is None else self._index)[means.index]
+        )
+
+    @property
+    def partial_corr(self) -> float:
+        each = np.array([x.partial_corr for x in self.evaluations])
+        return float(self.combiner.mean(each, FISHER))
 
     def test(self, kind: str | None = None, alternative: str | None = None) -> HypothesisTest:
         if kind is None and alternative is None:
-            return average_tests([x.test for x in self.evaluations])
-        return average_tests([x.test_of(x.nested, kind, alternative) for x in self.evaluations])
+            return self.default_test[0]
+        return self.test_of([x.nested for x in self.evaluations], kind, alternative)[0]
+
+    @cached_property
+    def default_test(self) -> tuple[HypothesisTest, float]:
+        return self.test_of([x.nested for x in self.evaluations])
+
+    def test_of(
+        self, blocks: Sequence[Nested], kind: str | None = None, alternative: str | None = None
+    ) -> tuple[HypothesisTest, float]:
+        """Of one block of columns in each evaluation, with the fraction of missing information."""
+        if self.pools_coefficients:
+            assert isinstance(self.combiner, Rubin)
+            return pooled_test(self.combiner, self.evaluations, blocks, kind, alternative)
+        pairs = zip(self.evaluations, blocks, strict=True)
+        tests = [x.test_of(nested, kind, alternative) for x, nested in pairs]
+        scores = [Estimates(np.array([x.statistic]), np.ones(1), np.full(1, np.inf)) for x in tests]
+        missing = self.combiner.estimates(scores).missing_information
+        return self.combiner.test(tests), np.nan if missing is None else float(missing[0])
 
     @property
     def direction(self) -> int:
@@ -121,11 +203,16 @@ class Analysis:
 
     @cached_property
     def facts(self) -> ModelFacts:
-        first, repeats = self.first, len(self.evaluations)
+        first, repeats = self.first, len(self.evaluations) // self.imputations
         facts = facts_of(first.setup, first.options, self.call, first.full)
-        return replace(facts, repeats=repeats)
+        return replace(facts, repeats=repeats, imputations=self.imputations)
 
-    def require_fixed(self, what: str, instead: str) -> None:
+    def require_one_fit(self, what: str, instead: str) -> None:
+        """For what holds only of fixed predictions in one complete data set."""
+        if self.imputations > 1:
+            raise PredconfError(
+                f"{what} has no pooled form, as Rubin's rules combine estimates. {instead}"
+            )
         if self.first.options.folds is not None:
             raise PredconfError(
                 f"{what} treats the predictions as fixed, but out-of-fold predictions depend on "

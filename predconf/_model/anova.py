@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from predconf._core.hypothesis import HypothesisTest
 from predconf._formula.syntax.formula import Term
-from predconf._inference.nested import Nested, chi2_test, f_test, no_test
+from predconf._inference.estimates.pvalues import chi2_test, f_test, no_test
+from predconf._inference.nested import Nested
+from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
 
 # Beyond this, a factor is never expanded into dummy columns to be tested.
@@ -27,18 +30,26 @@ def _classical(evaluation: Evaluation, drop: float, rank: float) -> HypothesisTe
     return f_test(ratio, rank, full.space.nobs - full.edf, "F test")
 
 
+class _Row(NamedTuple):
+    rank: float
+    drop: float
+    test: HypothesisTest
+    #: The columns that were tested, where they mean the same in every imputation.
+    block: Nested | None = None
+
+
 def _block_test(evaluation: Evaluation, nested: Nested, smooth: bool) -> HypothesisTest:
-    known, cov_type = evaluation.outcome.known_scale, evaluation.options.cov_type
+    known, dependence = evaluation.outcome.known_scale, evaluation.dependence
     if nested is evaluation.nested and evaluation.options.folds:
         return evaluation.test
     # A penalty can hide a term's separation, which shrinks its sandwich to nothing.
     fragile = smooth or nested.too_wide_for_hc or (known and nested.baseline.space.penalized)
-    if fragile and cov_type.startswith("HC") and nested is not evaluation.nested:
-        return nested.robust_score_test(evaluation.outcome.units)
+    if fragile and dependence.robust_by_row and nested is not evaluation.nested:
+        return nested.robust_score_test(dependence)
     if not np.all(nested.full.converged & nested.baseline.fit.converged):
         return no_test("did not converge", nested.rank, "the model did not converge")
-    if cov_type != "nonrobust":
-        covariance = evaluation.covariance_of(nested.full)
+    if not dependence.classical:
+        covariance = dependence.covariance(nested.full)
         return nested.test(covariance, "wald" if known and not covariance.has_own_df else "F")
     if smooth and known and nested.rank:
         # The likelihood ratio of a whole unpenalised basis is too liberal.
@@ -47,55 +58,60 @@ def _block_test(evaluation: Evaluation, nested: Nested, smooth: bool) -> Hypothe
 
 
 def _drop_terms(
-    evaluation: Evaluation, terms: Sequence[Term], others: Sequence[Term]
-) -> tuple[float, float, HypothesisTest]:
+    evaluation: Evaluation, terms: Sequence[Term], others: Sequence[Term], as_block: bool
+) -> _Row:
     setup, design = evaluation.setup, evaluation.design
     without, matrix = setup.fit_terms(others), setup.matrix([*others, *terms])
     smooth = any(map(design.is_penalized, terms))
-    robust = evaluation.options.cov_type != "nonrobust"
+    robust = not evaluation.dependence.classical
     absorbed = matrix.absorbed
     wide = absorbed and absorbed.term in terms and len(absorbed.factor.levels) > _MAX_DENSE_LEVELS
-    if not wide and (smooth or robust or without.space.penalized):
+    if not wide and (as_block or smooth or robust or without.space.penalized):
         # Fits with different penalties are not nested, so the terms enter unpenalised.
         nested = Nested(without, setup.block(terms, others))
-        return nested.rank, nested.drop, _block_test(evaluation, nested, smooth)
+        test = _block_test(evaluation, nested, smooth)
+        return _Row(nested.rank, nested.drop, test, None if smooth else nested)
     both = setup.fit_terms([*others, *terms]).fit
     rank, drop = both.edf - without.fit.edf, max(float(without.fit.deviance - both.deviance), 0)
     if not np.all(both.converged & without.fit.converged):
-        return rank, np.nan, no_test("did not converge", rank, "the model did not converge")
+        return _Row(rank, np.nan, no_test("did not converge", rank, "the model did not converge"))
     if robust or both.space.penalized:
-        return rank, drop, no_test("too many levels to test", rank, "it has too many levels")
-    return rank, drop, _classical(evaluation, drop, rank)
+        return _Row(rank, drop, no_test("too many levels to test", rank, "it has too many levels"))
+    return _Row(rank, drop, _classical(evaluation, drop, rank))
 
 
-def _cells(test: HypothesisTest) -> tuple[float, float, str]:
-    return test.statistic, test.pvalue, test.method
-
-
-def anova_table(evaluation: Evaluation) -> pd.DataFrame:
-    """A term is tested without the interactions that contain it (type II)."""
+def _rows(evaluation: Evaluation, as_blocks: bool) -> list[tuple[str, _Row]]:
     design, nested = evaluation.design, evaluation.nested
     confounds, prediction = design.confound_terms, design.prediction_terms
-    labels = ["prediction"]
-    rows = [(float(nested.rank), nested.drop, _block_test(evaluation, nested, False))]
+    test = _block_test(evaluation, nested, False)
+    rows = [("prediction", _Row(nested.rank, nested.drop, test, nested))]
     if confounds:
-        labels.append("confounds")
-        rows.append(_drop_terms(evaluation, confounds, prediction))
+        rows.append(("confounds", _drop_terms(evaluation, confounds, prediction, as_blocks)))
     for term in confounds:
         others = [other for other in (*confounds, *prediction) if not set(term) <= set(other)]
-        labels.append(design.formula.label(term))
-        rows.append(_drop_terms(evaluation, [term], others))
+        row = _drop_terms(evaluation, [term], others, as_blocks)
+        rows.append((design.formula.label(term), row))
+    return rows
+
+
+def _sizes(evaluation: Evaluation, row: _Row) -> list[float]:
     null, full = evaluation.deviances[[0, -1]]
-    return pd.DataFrame(
-        [
-            (
-                df,
-                drop,
-                evaluation.outcome.increment(np.asarray(drop), full + drop, null),
-                *_cells(test),
-            )
-            for df, drop, test in rows
-        ],
-        labels,
-        ["df", "deviance", "delta", "statistic", "pvalue", "method"],
-    )
+    share = evaluation.outcome.increment(np.asarray(row.drop), full + row.drop, null)
+    return [row.rank, row.drop, float(share)]
+
+
+def anova_table(analysis: Analysis) -> pd.DataFrame:
+    """A term is tested without the interactions that contain it (type II)."""
+    evaluations, table = analysis.evaluations, []
+    each = [_rows(x, analysis.pools_coefficients) for x in evaluations]
+    for labelled in zip(*each, strict=True):
+        rows = [row for _, row in labelled]
+        blocks = [row.block for row in rows if row.block]
+        if analysis.pools_coefficients and len(blocks) == len(rows):
+            test = analysis.test_of(blocks)[0]
+        else:
+            test = analysis.combiner.test([row.test for row in rows])
+        sizes = np.mean(list(map(_sizes, evaluations, rows)), axis=0)
+        table.append([*sizes, test.statistic, test.pvalue, test.method])
+    columns = ["df", "deviance", "delta", "statistic", "pvalue", "method"]
+    return pd.DataFrame(table, [label for label, _ in each[0]], columns)

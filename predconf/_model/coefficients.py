@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +12,7 @@ from predconf._base import Array
 from predconf._fit.baseline import batches
 from predconf._fit.irls import DRIFT, Fit
 from predconf._inference.dependence.covariance import Covariance
-from predconf._inference.estimates.pvalues import t_critical, t_pvalue
+from predconf._inference.estimates.estimates import Estimates
 from predconf._model.setup import Setup
 
 INTERCEPT = "Intercept"
@@ -20,7 +21,7 @@ INTERCEPT = "Intercept"
 class Coefficients:
     """Each coefficient is a contrast: a linear combination of those that were fitted.
 
-    `widening` multiplies the errors of the prediction's, which then have no p-value.
+    `widening` multiplies the errors of the prediction's.
     """
 
     def __init__(self, setup: Setup, fit: Fit, covariance: Covariance, widening: float) -> None:
@@ -80,7 +81,7 @@ class Coefficients:
         return values + self._dense @ coef[self.fit.space.levels.size :]
 
     @cached_property
-    def estimates(self) -> Array:
+    def values(self) -> Array:
         return np.where(self.aliased, np.nan, self._combine(self.fit.coef))
 
     @cached_property
@@ -98,74 +99,51 @@ class Coefficients:
         terms = list(dict.fromkeys(np.array(self.terms)[diverging].tolist()))
         return [term for term in terms if term != INTERCEPT] or terms
 
-    def errors_at(self, places: Array) -> Array:
-        parts = (self.contrasts(places[x]) for x in batches(len(places), self.fit.space.size))
-        errors = np.sqrt(np.concatenate([self.covariance.variances(part) for part in parts]))
+    def at(self, places: Array) -> Estimates:
+        """Those that are aliased or diverge have no error."""
+        errors, dfs = np.full((2, len(places)), np.nan)
+        for part in batches(len(places), self.fit.space.size):
+            contrasts = self.contrasts(places[part])
+            errors[part] = np.sqrt(self.covariance.variances(contrasts))
+            dfs[part] = self.covariance.each_df(contrasts)
         errors[places >= self.of_prediction[0]] *= self._widening
-        return np.where((self.aliased | self.diverging)[places], np.nan, errors)
-
-    def dfs_at(self, places: Array) -> Array:
-        if self.covariance.name != "cluster":
-            return np.full(len(places), self.covariance.df(self.contrasts(self.order[:1])))
-        lacking = self.aliased | self.diverging
-        return np.array(
-            [np.nan if lacking[x] else self.covariance.df(self.contrasts(x[None])) for x in places]
-        )
+        errors[(self.aliased | self.diverging)[places]] = np.nan
+        return Estimates(self.values[places], errors, dfs)
 
     @cached_property
-    def _errors(self) -> Array:
-        return self.errors_at(np.arange(len(self._dense)))
-
-    @cached_property
-    def _dfs(self) -> Array:
-        return self.dfs_at(np.arange(len(self._dense)))
-
-    @cached_property
-    def of_likelihood(self) -> pd.DataFrame:
+    def of_likelihood(self) -> Estimates:
         """Thresholds, moved to where the user's columns are zero."""
         fit, space = self.fit, self.fit.space
         if (own := self.outcome.own_coefficients(fit)) is None:
-            return pd.DataFrame({"estimate": [], "error": [], "df": []})
+            return replace(Estimates.unknown(0), names=[])
         origin = np.append(1.0, space.to_levels[0])
         contrasts = space.project(own.slopes) - origin
         variances = self.covariance.variances_with(contrasts, own.variances, own.contributions)
-        columns = {"estimate": own.estimates - origin @ fit.coef, "error": np.sqrt(variances)}
-        return pd.DataFrame(columns | {"df": self.covariance.df(contrasts[:1])}, own.names)
+        values, dfs = own.estimates - origin @ fit.coef, self.covariance.each_df(contrasts)
+        return Estimates(values, np.sqrt(variances), dfs, own.names)
 
-    def _labelled(self, values: Array, column: str) -> pd.Series | pd.DataFrame:
-        """In the formula's order; for several classes, a column for each but the first."""
-        index = pd.Index(self.names)[self.order]
+    @cached_property
+    def _listed(self) -> tuple[Array, pd.Index]:
+        """Places and labels in the formula's order. Several classes follow one another."""
+        names, classes = [self.names[x] for x in self.order], len(self.outcome.class_contrasts)
+        places = (self.order * classes + np.arange(classes)[:, None]).ravel()
         if self.outcome.depth > 1:
-            by_class = values.reshape(len(index), -1)[self.order]
-            return pd.DataFrame(by_class, index, self.outcome.classes[1:])
-        own = self.of_likelihood[column]
-        return pd.Series(np.append(values[self.order], own), [*index, *own.index])
+            return places, pd.MultiIndex.from_product([self.outcome.classes[1:], names])
+        return places, pd.Index([*names, *self.of_likelihood.names])
+
+    @cached_property
+    def all(self) -> Estimates:
+        places, labels = self._listed
+        return Estimates.joined([self.at(places), self.of_likelihood], labels)
 
     @property
-    def params(self) -> pd.Series | pd.DataFrame:
-        return self._labelled(self.estimates, "estimate")
+    def params(self) -> pd.Series:
+        """The values alone, which cost no covariance."""
+        places, labels = self._listed
+        return pd.Series(np.append(self.values[places], self.of_likelihood.values), labels)
 
     @property
-    def bse(self) -> pd.Series | pd.DataFrame:
-        return self._labelled(self._errors, "error")
-
-    @property
-    def dfs(self) -> pd.Series | pd.DataFrame:
-        return self._labelled(self._dfs, "df")
-
-    @property
-    def pvalues(self) -> pd.Series | pd.DataFrame:
-        untested = np.zeros(len(self._dense))
-        untested[self.of_prediction] = self._widening != 1
-        with np.errstate(divide="ignore", invalid="ignore"):
-            ratios = self.params / self.bse
-        pvalues = 0 * self.params + t_pvalue(ratios.to_numpy(), self.dfs.to_numpy())
-        return pvalues.mask(self._labelled(untested, "df") == 1)
-
-    def table(self, level: float) -> pd.DataFrame:
-        """A row for each coefficient, and for several classes for each class."""
-        margin = t_critical(self.dfs.to_numpy(), level) * self.bse
-        columns = {"estimate": self.params, "std_error": self.bse}
-        columns |= {"statistic": self.params / self.bse, "df": self.dfs, "pvalue": self.pvalues}
-        columns |= {"low": self.params - margin, "high": self.params + margin}
-        return pd.DataFrame({name: x.unstack() if x.ndim > 1 else x for name, x in columns.items()})
+    def is_of_prediction(self) -> Array:
+        """For each of `all`."""
+        own = self._listed[0] >= self.of_prediction[0]
+        return np.pad(own, (0, len(self.of_likelihood.values)))

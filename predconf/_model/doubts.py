@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from predconf._base import Array
 from predconf._core.findings import Finding, found
-from predconf._fit.grouping import Grouping
+from predconf._inference.dependence.kinds import Survey
 from predconf._model.evaluation import Evaluation
 
 MIN_EVENTS_PER_PARAMETER = 5
@@ -31,14 +30,9 @@ def doubts_about(evaluation: Evaluation) -> list[Finding]:
     return doubts if options.folds else doubts + _about_the_test(evaluation)
 
 
-def _effective_units(shares: Array, clusters: Grouping | None) -> float:
-    """How many equal units would be as informative as these, from each row's share."""
-    shares = shares if clusters is None else clusters.sum(shares)
-    return float(shares.sum() ** 2 / (shares @ shares))
-
-
 def _about_the_test(evaluation: Evaluation) -> list[Finding]:
-    options, nested, doubts = evaluation.options, evaluation.nested, []
+    options, nested, dependence = evaluation.options, evaluation.nested, evaluation.dependence
+    doubts = []
     if evaluation.full.separated:
         doubts.append(found("separation", terms=evaluation.separating_terms, remedy=_PERMUTE))
     # Each of a block's columns adds its own bias to the statistic, so a wide block needs more.
@@ -51,14 +45,14 @@ def _about_the_test(evaluation: Evaluation) -> list[Finding]:
             doubts.append(found("few_groups", groups=options.groups.size, df=df))
     elif options.groups is not None and (clusters := evaluation.clusters):
         shares = (nested.directions**2).sum(axis=0) * evaluation.full.root_weights**2
-        effective = _effective_units(shares, clusters)
+        effective = dependence.effective_units(shares)
         if min(clusters.size, 2 * effective) < _MIN_PLAIN_CLUSTERS * nested.rank:
             doubts.append(found("few_clusters", effective=effective))
-    if options.cov_type == "survey":
+    if isinstance(dependence, Survey):
         shares = (nested.leading_direction * evaluation.full.root_weights**2) ** 2
-        if (effective := _effective_units(shares, evaluation.clusters)) < _MIN_SURVEY_UNITS:
+        if (effective := dependence.effective_units(shares)) < _MIN_SURVEY_UNITS:
             doubts.append(found("few_survey_units", effective=effective, remedy=_PERMUTE))
-    if options.cov_type.startswith("HC") and nested.too_wide_for_hc:
+    if dependence.robust_by_row and nested.too_wide_for_hc:
         doubts.append(found("wide_sandwich", cov_type=options.cov_type, columns=nested.rank))
     return doubts + _about_weights(evaluation)
 
@@ -66,7 +60,7 @@ def _about_the_test(evaluation: Evaluation) -> list[Finding]:
 def _about_weights(evaluation: Evaluation) -> list[Finding]:
     """With a known scale, weights multiply the evidence, so survey weights make any p tiny."""
     weights, outcome = evaluation.design.weights, evaluation.outcome
-    unsaid = evaluation.setup.weight_type is None and evaluation.options.cov_type == "nonrobust"
+    unsaid = evaluation.setup.weight_type is None and evaluation.dependence.classical
     if weights is None or not unsaid or not outcome.known_scale:
         return []
     whole = bool(np.allclose(weights, np.round(weights)))

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array
-from predconf._inference.estimates.pvalues import t_critical
+from predconf._inference.estimates.estimates import LIMITS, Estimates
+from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
+from predconf._outcomes.base import Outcome
 
-_ROWS, _COLUMNS = ["per_sd", "per_unit"], ["estimate", "low", "high"]
+_ROWS = ["per_sd", "per_unit"]
 
 
 def term_sd(evaluation: Evaluation) -> float:
@@ -23,24 +25,23 @@ def term_sd(evaluation: Evaluation) -> float:
     return float(np.sqrt(variance * weights.sum() / (weights.sum() - 1)))
 
 
-def effect_table(limits: Array, sd: float, classes: list[object]) -> pd.DataFrame:
-    """From (3, contrasts) estimates and limits for one unit, on the scale of the link."""
-    index = pd.MultiIndex.from_product([_ROWS, classes]) if classes else pd.Index(_ROWS)
-    return pd.DataFrame(np.vstack([limits.T * sd, limits.T]), index, _COLUMNS)
-
-
-def link_effect(evaluation: Evaluation) -> pd.DataFrame:
-    """NaN for a prediction of several columns, which has no one effect."""
-    coefficients, outcome = evaluation.coefficients, evaluation.outcome
+def slope(evaluation: Evaluation) -> Estimates:
+    """The prediction's coefficient, for each class. A prediction of several columns has none."""
     if len(evaluation.setup.prediction_matrix.columns) != 1:
-        return pd.DataFrame(np.nan, _ROWS, _COLUMNS)
-    places = coefficients.of_prediction
-    estimates = coefficients.estimates[places]
-    margins = coefficients.errors_at(places) * t_critical(coefficients.dfs_at(places), 0.95)
-    limits = np.array([estimates, estimates - margins, estimates + margins])
-    return effect_table(limits, term_sd(evaluation), outcome.classes[1:] * (outcome.depth > 1))
+        return Estimates.unknown()
+    return evaluation.coefficients.at(evaluation.coefficients.of_prediction)
 
 
-def natural(effect: pd.DataFrame, ratio_name: str) -> pd.DataFrame:
+def effect_table(analysis: Analysis) -> pd.DataFrame:
+    limits, outcome = analysis.estimates(slope).limits(), analysis.first.outcome
+    index = pd.Index(_ROWS)
+    if outcome.depth > 1 and len(analysis.first.setup.prediction_matrix.columns) == 1:
+        index = pd.MultiIndex.from_product([_ROWS, outcome.classes[1:]])
+    table = np.vstack([limits * analysis.mean(term_sd), limits])
+    return pd.DataFrame(natural(table, outcome), index, LIMITS)
+
+
+def natural(effects: Array, outcome: Outcome) -> Array:
+    """Effects on the scale of the link, as ratios where the link gives them."""
     with np.errstate(over="ignore"):
-        return np.exp(effect) if ratio_name else effect
+        return np.exp(effects) if outcome.words.ratio else effects

@@ -6,17 +6,19 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from predconf._base import Array, PredconfError
 from predconf._core.hypothesis import HypothesisTest
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._formula.rlang.values import Numeric
-from predconf._inference.dependence.covariance import Covariance
-from predconf._inference.nested import Nested, no_test
+from predconf._inference.dependence.kinds import Survey
+from predconf._inference.estimates.estimates import Estimates
+from predconf._inference.estimates.pvalues import no_test, t_test
+from predconf._inference.nested import Nested
 from predconf._inference.out_of_fold import FoldTest, centre_in_folds
 from predconf._inference.partition import full_deviance, signed_root, split_deviance
+from predconf._inference.resampling.bootstrap import Resampler
 from predconf._model.coefficients import Coefficients
 from predconf._model.options import FitOptions
 from predconf._model.raw import class_columns, single_column
@@ -51,18 +53,30 @@ class Evaluation:
         self.full = self.nested.full
         setup.check_residual_df(self.full.space.size)
         setup.check_converged(self.full, "full")
-        self.covariance = self.covariance_of(self.full)
+        self.dependence = options.dependence(self.outcome)
+        self.covariance = self.dependence.covariance(self.full)
         self.alone = self.nested
         if terms := self.design.confound_terms and self.design.prediction_terms:
             self.alone = Nested(setup.null_baseline, setup.block(terms, ()))
             setup.check_converged(self.alone.full, "prediction")
 
-    def covariance_of(self, fit: Fit, cov_type: str | None = None) -> Covariance:
-        return self.options.covariance(fit, self.outcome, cov_type)
-
     @property
     def clusters(self) -> Grouping | None:
-        return self.options.clusters(self.outcome)
+        return self.dependence.clusters
+
+    @property
+    def is_classical(self) -> bool:
+        """Whether its test rests on the model's own variance."""
+        return self.dependence.classical and self.options.folds is None
+
+    @property
+    def resampler(self) -> Resampler:
+        return self.dependence.resampler(self.options.widening)
+
+    def estimates(self, fit: Fit, contrasts: Array) -> Estimates:
+        """Of effects of the prediction, in a model of these rows."""
+        covariance = self.dependence.covariance(fit)
+        return Estimates.of_contrasts(covariance, contrasts, self.options.widening)
 
     @property
     def fits(self) -> dict[str, Fit]:
@@ -153,12 +167,14 @@ class Evaluation:
         """Of the prediction, added to the baseline of `nested`."""
         if self.options.folds is None:
             covariance = (
-                self.covariance if nested is self.nested else self.covariance_of(nested.full)
+                self.covariance
+                if nested is self.nested
+                else self.dependence.covariance(nested.full)
             )
             return nested.test(
                 covariance, kind, "two-sided" if alternative is None else alternative
             )
-        side = "greater" if self.options.expected_sign > 0 else "less"
+        side = self.options.side
         if kind is not None or alternative not in (None, side):
             raise PredconfError(
                 "Out-of-fold predictions have only the one-sided fold test: they run against the "
@@ -176,23 +192,35 @@ class Evaluation:
             return no_test(FOLD_TEST, np.inf, "the prediction's columns have no one direction")
         rows = Grouping(outcome.per_row(folds.codes), folds.size)
         z = (
-            FoldTest(nested.baseline, rows, self.clusters).statistics(column[None])[0]
+            FoldTest(nested.baseline, rows, self.dependence).statistics(column[None])[0]
             * outcome.sign
         )
         if np.isnan(z) or nested.rank == 0:
             return no_test(FOLD_TEST, np.inf, "the prediction is a function of the confounds")
-        pvalue = float(special.ndtr(-z * self.options.expected_sign))
-        return HypothesisTest(float(z), np.inf, pvalue, FOLD_TEST, "t", side)
+        return t_test(z, np.inf, FOLD_TEST, side)
 
     @cached_property
     def test(self) -> HypothesisTest:
         """The default test."""
         return self.test_of(self.nested)
 
+    @property
+    def log_likelihood(self) -> float:
+        """Of the full model. Sampling weights give none."""
+        survey = isinstance(self.dependence, Survey)
+        return np.nan if survey else self.outcome.log_likelihood(self.full)
+
+    @property
+    def parameters(self) -> float:
+        """Of the full model. As in R, an estimated scale counts as one."""
+        return self.outcome.parameters(self.full.edf) + (not self.outcome.known_scale)
+
     @cached_property
     def events_per_parameter(self) -> float:
         outcome = self.outcome
-        return outcome.informative_events(self.baseline.fit) / max(outcome.parameters(self.full), 1)
+        return outcome.informative_events(self.baseline.fit) / max(
+            outcome.parameters(self.full.edf), 1
+        )
 
     @cached_property
     def separating_terms(self) -> list[str]:

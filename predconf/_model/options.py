@@ -10,13 +10,9 @@ import numpy as np
 from predconf._base import Array, PredconfError, check_choice, quoted
 from predconf._design.design import Design
 from predconf._fit.grouping import Grouping
-from predconf._fit.irls import Fit
-from predconf._formula.rlang.cleaning import clean
-from predconf._formula.rlang.levels import level_codes
-from predconf._inference.dependence.covariance import COV_TYPES, Covariance, Sandwich
-from predconf._inference.dependence.score_covariance import ScoreSandwich, Survey, SurveyCovariance
+from predconf._inference.dependence.covariance import COV_TYPES
+from predconf._inference.dependence.kinds import Clustered, Dependence, Survey
 from predconf._inference.out_of_fold import WIDENING
-from predconf._inference.resampling.bootstrap import Resampler
 from predconf._inference.resampling.shuffling import constant_within, crossed
 from predconf._model.setup import Setup
 from predconf._outcomes.base import Outcome
@@ -116,9 +112,8 @@ class FitOptions(Storable, kind="options"):
             sizes = sizes[np.unique(self.strata.codes[rows])]
         if self.folds and names:
             names = [names[code] for code in np.unique(self.folds.codes[rows])]
-        return FitOptions(
-            self.cov_type, groups, strata, sizes, folds, names, None, self.expected_sign
-        )
+        subset = replace(self, groups=groups, strata=strata, stratum_sizes=sizes)
+        return replace(subset, folds=folds, fold_names=names, repeats=None)
 
     @property
     def widening(self) -> float:
@@ -131,39 +126,27 @@ class FitOptions(Storable, kind="options"):
             self.groups and self.folds and not constant_within(self.folds.codes, self.groups)
         )
 
+    def dependence(self, outcome: Outcome) -> Dependence:
+        """How the rows that this outcome is fitted on depend on each other."""
+        rows, clusters = len(outcome.y), outcome.units
+        if self.groups is not None:
+            clusters = Grouping(outcome.per_row(self.groups.codes), self.groups.size)
+        if self.strata is None or self.stratum_sizes is None:
+            kind = Dependence if self.groups is None else Clustered
+            return kind(rows, self.cov_type, clusters)
+        codes = np.zeros(clusters.size if clusters else rows, np.intp)
+        codes[clusters.codes if clusters else slice(None)] = outcome.per_row(self.strata.codes)
+        strata = Grouping(codes, self.strata.size)
+        return Survey(rows, self.cov_type, clusters, strata=strata, sizes=self.stratum_sizes)
+
     def clusters(self, outcome: Outcome) -> Grouping | None:
         """The independent units among the fitted rows; None where each row is one."""
-        if self.groups is None:
-            return outcome.units
-        return Grouping(outcome.per_row(self.groups.codes), self.groups.size)
+        return self.dependence(outcome).clusters
 
-    def _units(self, outcome: Outcome) -> Grouping:
-        return self.clusters(outcome) or Grouping(np.arange(len(outcome.y)), len(outcome.y))
-
-    def survey(self, outcome: Outcome) -> Survey | None:
-        if self.strata is None or self.stratum_sizes is None:
-            return None
-        units = self._units(outcome)
-        strata = np.zeros(units.size, np.intp)
-        strata[units.codes] = outcome.per_row(self.strata.codes)
-        return Survey(units, Grouping(strata, self.strata.size), self.stratum_sizes)
-
-    def covariance(self, fit: Fit, outcome: Outcome, cov_type: str | None = None) -> Covariance:
-        """With a `cov_type`, the groups and the survey's design are ignored."""
-        if cov_type is not None:
-            return FitOptions(cov_type).covariance(fit, outcome)
-        if survey := self.survey(outcome):
-            count = outcome.parameters(fit) if outcome.levels else fit.edf
-            return SurveyCovariance(fit, survey, count)
-        if self.cov_type == "nonrobust":
-            return Covariance(fit)
-        kind = ScoreSandwich if fit.coupled else Sandwich
-        return kind(fit, self.cov_type, self.clusters(outcome))
-
-    def resampler(self, outcome: Outcome) -> Resampler:
-        if survey := self.survey(outcome):
-            return Resampler(survey.units, survey.strata, survey.sizes, self.widening)
-        return Resampler(self._units(outcome), widening=self.widening)
+    @property
+    def side(self) -> str:
+        """The one-sided alternative that the expected direction stands for."""
+        return "greater" if self.expected_sign > 0 else "less"
 
     def regrouped(self, setup: Setup, groups: Any) -> FitOptions:
         """For a resampling that was given groups of its own."""
@@ -185,11 +168,6 @@ def _covariance_type(setup: Setup, cov_type: str | None, groups: Any) -> str:
     return "cluster" if groups is not None else cov_type or setup.outcome.default_covariance
 
 
-def _on_all_rows(design: Design, value: Any, name: str) -> tuple[Array, list[Any]]:
-    design.labels(value, name)  # refuses a gap in the rows used
-    return level_codes(clean(design.table.argument(value, name), name, as_labels=True))
-
-
 def _read_survey(setup: Setup, cov_type: str | None, groups: Any, strata: Any) -> FitOptions:
     """Dropped rows still count as units of their strata, as in a survey's domain analysis."""
     design, nrows = setup.design, setup.design.table.nrows
@@ -197,10 +175,10 @@ def _read_survey(setup: Setup, cov_type: str | None, groups: Any, strata: Any) -
         raise PredconfError("Sampling weights get design-based errors, so drop cov_type=.")
     layers, labels = np.zeros(nrows, np.intp), ["all rows"]
     if strata is not None:
-        layers, labels = _on_all_rows(design, strata, "strata")
+        layers, labels = design.labels_of_all_rows(strata, "strata")
     units = np.arange(nrows)
     if groups is not None:
-        units = _on_all_rows(design, groups, "groups")[0]
+        units = design.labels_of_all_rows(groups, "groups")[0]
     elif sets := setup.outcome.matched_sets:
         units = np.full(nrows, -1)
         units[design.used] = sets.codes

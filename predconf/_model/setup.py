@@ -49,7 +49,7 @@ class Setup:
     def __init__(self, design: Design, family: Family, weight_type: str | None = None) -> None:
         if weight_type == "sampling" and design.weights is not None:
             # Their scale means nothing, and at a mean of 1 the deviance is that of the sample.
-            design.weights = design.weights / design.weights.mean()
+            design = design.with_weights(design.weights / design.weights.mean())
         self.design, self.family, self.weight_type = design, family, weight_type
         self.outcome = read_outcome(design, family)
 

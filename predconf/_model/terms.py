@@ -30,7 +30,7 @@ def term_kind(design: Design, term: Term) -> str:
 def _column_owners(setup: Setup) -> list[Term]:
     """The term of each column of the confound model's space; () is the intercept."""
     matrix, space = setup.confound_matrix, setup.baseline.space
-    owners = [()] * setup.has_intercept_column(matrix) + matrix.owners
+    owners = [(), *matrix.owners] if setup.has_intercept_column(matrix) else matrix.owners
     owners = [term for term in owners for _ in setup.outcome.class_contrasts]
     # Columns are orthonormalised in order, so each belongs to the last raw column that it uses.
     last = len(owners) - 1 - (space.to_raw[::-1] != 0).argmax(axis=0) if owners else []

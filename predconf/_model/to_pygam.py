@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predconf._base import Array, PredconfError
+from predconf._base import Array, PredconfError, warn
 from predconf._formula.rlang.values import RandomIntercept, Smooth
 from predconf._formula.syntax.formula import Term
 from predconf._model.evaluation import Evaluation
@@ -34,6 +34,11 @@ def to_pygam(evaluation: Evaluation) -> Any:
         raise PredconfError(f"pygam has no {link} link. Use to_statsmodels().")
     if design.offset is not None:
         raise PredconfError("pygam takes no offset. Use to_statsmodels().")
+    if evaluation.covariance.robust:
+        warn(
+            f"pygam has only classical standard errors, and this fit's are "
+            f"{evaluation.covariance.label}. Take tests and intervals from predconf, not from it."
+        )
     exog, about = model_matrix(evaluation)
     smooths = {design.formula.label(x): x for x in design.confound_terms if design.is_penalized(x)}
     plain = ~about["term"].isin([*smooths, "Intercept"]).to_numpy()

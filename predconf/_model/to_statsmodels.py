@@ -10,7 +10,11 @@ import pandas as pd
 from predconf._base import Array, PredconfError, warn
 from predconf._model.evaluation import Evaluation
 from predconf._model.model_matrix import model_matrix
+from predconf._outcomes.base import Outcome
+from predconf._outcomes.conditional import Conditional
+from predconf._outcomes.cox import Cox
 from predconf._outcomes.glm import GeneralizedLinear
+from predconf._outcomes.ordinal import Ordinal
 
 _LINKS = {"inverse": "InversePower", "cloglog": "CLogLog"}
 _AGREEMENT = 1e-2  # in standard errors
@@ -30,7 +34,7 @@ def to_statsmodels(evaluation: Evaluation) -> Any:
         results = _fit_glm(evaluation, exog, about, ours)
     else:
         results = _fit_other(evaluation, exog, ours)
-    if covariance.name != "nonrobust":
+    if covariance.robust:
         _use_covariance(getattr(results, "_results", results), evaluation, contrasts)
     errors = np.sqrt(covariance.variances(contrasts))
     theirs = [np.ravel(x, order="F")[: len(ours)] for x in (results.params, results.bse)]
@@ -45,13 +49,13 @@ def to_statsmodels(evaluation: Evaluation) -> Any:
 
 def _refuse_what_it_lacks(evaluation: Evaluation) -> None:
     outcome, coupled = evaluation.outcome, evaluation.full.coupled
-    robust = coupled and evaluation.covariance.name != "nonrobust"
+    robust = coupled and evaluation.covariance.robust
     if outcome.levels and (
         outcome.weights is not None or evaluation.baseline.space.penalized or robust
     ):
         raise PredconfError(
-            f"statsmodels' {outcome.model_name} model takes neither weights nor s() and te() terms"
-            f"{' nor robust errors' * coupled}. Use params, bse and predict()."
+            f"statsmodels' {outcome.words.model} model takes neither weights nor s() and te() terms"
+            f"{' nor robust errors' if coupled else ''}. Use params, bse and predict()."
         )
 
 
@@ -63,14 +67,37 @@ def _use_covariance(results: Any, evaluation: Evaluation, contrasts: Array) -> N
     results.cov_kwds = {"description": f"Standard errors are {covariance.label}, from predconf."}
     if covariance.has_own_df:
         results.use_t = True
-        results.df_resid_inference = evaluation.coefficients.dfs_at(places[:1])[0]
+        results.df_resid_inference = evaluation.coefficients.at(places[:1]).df[0]
     getattr(results, "_cache", {}).pop("bse", None)
+
+
+def _other_model(outcome: Outcome, exog: pd.DataFrame) -> Any:
+    from statsmodels.discrete.conditional_models import ConditionalLogit
+    from statsmodels.discrete.discrete_model import MNLogit
+    from statsmodels.duration.hazard_regression import PHReg
+    from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+    y, offset = outcome.y, outcome.offset
+    if isinstance(outcome, Cox):
+        # statsmodels counts a row as at risk at its own start, and R only after it.
+        entry = None if outcome.start is None else np.nextafter(outcome.start, np.inf)
+        return PHReg(outcome.stop, exog, y, entry, outcome.strata, offset, ties="efron")
+    if isinstance(outcome, Ordinal):
+        grades = pd.Categorical.from_codes(y.astype(int), outcome.grades, ordered=True)
+        endog = pd.Series(grades, exog.index, name=outcome.name)
+        return OrderedModel(endog, exog, offset, outcome.family.link)
+    if isinstance(outcome, Conditional):
+        rows = outcome.informative
+        given = {} if offset is None else {"offset": offset[rows]}
+        return ConditionalLogit(y[rows], exog[rows], groups=outcome.sets[rows], **given)
+    names = np.array([str(label) for label in outcome.classes])
+    return MNLogit(pd.DataFrame(y.reshape(-1, len(names)), exog.index, names), exog)
 
 
 def _fit_other(evaluation: Evaluation, exog: pd.DataFrame, start: Array) -> Any:
     outcome = evaluation.outcome
-    model = outcome.statsmodels_model(exog)
-    thresholds = evaluation.coefficients.of_likelihood["estimate"].to_numpy()
+    model = _other_model(outcome, exog)
+    thresholds = evaluation.coefficients.of_likelihood.values
     if len(thresholds):  # statsmodels holds the first, and the logs of the steps between them
         start = np.concatenate([start, thresholds[:1], np.log(np.diff(thresholds))])
     return model.fit(start_params=start, method="newton", disp=False)
@@ -99,11 +126,17 @@ def _fit_glm(evaluation: Evaluation, exog: pd.DataFrame, about: pd.DataFrame, st
         return (
             OLS(endog, exog) if design.weights is None else WLS(endog, exog, design.weights)
         ).fit()
+    extras = outcome.extras(evaluation.full)
     family = getattr(families, outcome.peer_names[0])(
         getattr(families.links, _LINKS.get(link, link.capitalize()))(),
-        **outcome.statsmodels_options(evaluation.full),
+        **({"alpha": 1 / extras["theta"]} if extras else {}),
     )
     setting = {"family": family, "offset": design.offset, "var_weights": outcome.weights}
+    if outcome.has_trials and outcome.known_scale and not shrunk.any():
+        # Given as shares with weights, the likelihood would lack its binomial coefficients.
+        trials = outcome.prior_weights
+        endog = pd.DataFrame({"successes": endog * trials, "failures": (1 - endog) * trials})
+        del setting["var_weights"]
     known = outcome.known_scale
     options = {"scale": None if known else "X2", "use_t": not known, "start_params": start}
     if not shrunk.any():

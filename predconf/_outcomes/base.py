@@ -17,6 +17,7 @@ from predconf._fit.irls import Fit
 from predconf._fit.likelihood import Information, Likelihood
 from predconf._inference.concordance import ordered_pairs
 from predconf._outcomes.links import LINKS
+from predconf._outcomes.words import Words
 from predconf._storage import Storable
 
 #: The features that only some outcomes have, each with what to do without it.
@@ -58,7 +59,7 @@ class OwnCoefficients(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Outcome(Likelihood):
-    """One class for each kind: it reads the left side, and owns its likelihood and its words."""
+    """One class for each kind: it reads the left side, and owns its likelihood."""
 
     family: Family
     name: str
@@ -72,7 +73,6 @@ class Outcome(Likelihood):
     measured_as: ClassVar[str] = "continuous"
     #: The name of any check that an effect is the same all along the outcome's scale.
     proportionality: ClassVar[str] = ""
-    scale_axis: ClassVar[str] = ""  # that scale, in words
 
     @classmethod
     @abstractmethod
@@ -84,7 +84,7 @@ class Outcome(Likelihood):
 
     def require(self, feature: str) -> None:
         if not self.has(feature):
-            message = f"The {self.model_name} model has no {feature}. {OPTIONAL_FEATURES[feature]}"
+            message = f"The {self.words.model} model has no {feature}. {OPTIONAL_FEATURES[feature]}"
             raise PredconfError(message.strip())
 
     @property
@@ -213,7 +213,7 @@ class Outcome(Likelihood):
         """What the fit expects `y` to be, in each fitted row."""
 
     def position(self, fit: Fit) -> Array:
-        """What residuals are drawn against. `expected_name` labels it."""
+        """What residuals are drawn against."""
         return self.expected(fit)
 
     @abstractmethod
@@ -227,9 +227,8 @@ class Outcome(Likelihood):
         """Parameters that are no coefficients, such as θ."""
         return {}
 
-    def parameters(self, fit: Fit) -> float:
-        """How many the model has, as the AIC counts them."""
-        return fit.edf - (0 if self.levels is None else self.levels.size)
+    def parameters(self, edf: float) -> float:
+        return edf - (0 if self.levels is None else self.levels.size)
 
     def concordance(self, scores: Array) -> Array:
         """The share of comparable pairs that (batch, n) scores order rightly."""
@@ -264,11 +263,7 @@ class Outcome(Likelihood):
 
     def complete_data_df(self, fit: Fit) -> float:
         """For Barnard and Rubin's degrees of freedom, as R's mice takes them."""
-        return len(self.observed) - self.parameters(fit)
-
-    def statsmodels_model(self, exog: pd.DataFrame) -> Any:
-        """The unfitted model. statsmodels loads on first use, as it is slow to import."""
-        raise NotImplementedError
+        return len(self.observed) - self.parameters(fit.edf)
 
     def own_coefficients(self, fit: Fit) -> OwnCoefficients | None:
         return None
@@ -300,45 +295,9 @@ class Outcome(Likelihood):
         """What a reader of the partition should know about this outcome."""
         return []
 
-    # Its words.
-
     @property
-    def model_name(self) -> str:
-        return f"{self.family.name} ({self.family.link} link)"
-
-    @property
-    def symbol(self) -> str:
-        return "D²"
-
-    @property
-    def variation(self) -> str:
-        """What the partition splits."""
-        return "deviance"
-
-    @property
-    def target(self) -> str:
-        """What a positive effect makes higher or more likely."""
-        return self.name
-
-    @property
-    def scale_name(self) -> str:
-        """What eta is."""
-        link = self.family.link
-        return self.target if link == "identity" else f"{link} of mean {self.target}"
-
-    @property
-    def ratio_name(self) -> str:
-        """What the exponential of a coefficient is, where it has a name."""
-        return ""
-
-    @property
-    def residual_name(self) -> str:
-        """Of `y` less `expected`, where plots show that rather than standardised residuals."""
-        return ""
-
-    @property
-    def expected_name(self) -> str:
-        return "Fitted value"
+    @abstractmethod
+    def words(self) -> Words: ...
 
     def describe(self, fit: Fit | None) -> str:
         """A sentence for the summary, on how the outcome was read."""
@@ -365,7 +324,3 @@ class LikelihoodShares(Outcome):
 
     def adjusted(self, deviances: Array, residual_dfs: Array) -> Array:
         return deviances - residual_dfs
-
-    @property
-    def variation(self) -> str:
-        return "randomness"

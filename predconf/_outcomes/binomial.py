@@ -22,6 +22,7 @@ from predconf._outcomes.base import Family
 from predconf._outcomes.counts import excess_variance
 from predconf._outcomes.glm import GLM_FEATURES, GeneralizedLinear
 from predconf._outcomes.links import RowTerms, binary_logit_terms, binomial_terms
+from predconf._outcomes.words import Words, of_probabilities
 
 _FEATURES = GLM_FEATURES | {"event=", "prevalence=", "threshold="}
 _MOST_IN_A_SET = 20  # on average; larger levels bear an intercept each without much bias
@@ -151,37 +152,22 @@ class Binomial(GeneralizedLinear):
         return bool(mixed[sizes > 1].mean() > 0.9 and np.sum(mixed - chance) > 3 * error)
 
     def remarks(self, design: Design) -> list[Finding]:
-        return [found("grouped_rows")] * self.has_trials
+        return [found("grouped_rows")] if self.has_trials else []
 
     @property
-    def model_name(self) -> str:
-        return (
-            "logistic" if self.known_scale and self.family.link == "logit" else super().model_name
-        )
-
-    @property
-    def target(self) -> str:
-        return f"{self.name} = {self.classes[1]}" if self.classes else self.name
-
-    @property
-    def scale_name(self) -> str:
-        return f"log odds of {self.target}" if self.family.link == "logit" else super().scale_name
-
-    @property
-    def ratio_name(self) -> str:
-        return "odds ratio" if self.family.link == "logit" else ""
-
-    @property
-    def residual_name(self) -> str:
-        # Pearson residuals of a rare class are so large that they would hide the means.
-        return "Outcome less fitted probability" if self.classes else ""
-
-    @property
-    def expected_name(self) -> str:
-        return "Fitted probability" if self.classes else "Fitted value"
+    def words(self) -> Words:
+        words, link = super().words, self.family.link
+        target = f"{self.name} = {self.classes[1]}" if self.classes else self.name
+        words = replace(words, target=target, scale=f"{link} of mean {target}")
+        if link == "logit":
+            model = "logistic" if self.known_scale else words.model
+            words = replace(words, model=model, scale=f"log odds of {target}", ratio="odds ratio")
+        if self.classes:
+            return of_probabilities(words.model, target, words.scale, words.ratio)
+        return words
 
     def describe(self, fit: Fit | None) -> str:
-        return f"Event: {self.target} ({int(self.y.sum()):,} rows)." if self.classes else ""
+        return f"Event: {self.words.target} ({int(self.y.sum()):,} rows)." if self.classes else ""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

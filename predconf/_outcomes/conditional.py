@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from predconf._base import Array, PredconfError, quoted
@@ -19,6 +18,7 @@ from predconf._fit.irls import Fit
 from predconf._fit.likelihood import TINY, CoupledInformation, Information, Slopes
 from predconf._outcomes import reading
 from predconf._outcomes.base import Family, Outcome
+from predconf._outcomes.words import Words, of_probabilities
 
 MAX_SET_CELLS = 5_000_000  # rows times cases, summed over the sets
 _IMAGINARY_STEP = 1e-30
@@ -122,7 +122,7 @@ class Conditional(Outcome):
             raise PredconfError(
                 f"{lacking.sum():,} of the {len(sizes):,} matched sets have no {what}: "
                 f"{quoted(labels[x] for x in np.flatnonzero(lacking)[:7])}. The event is "
-                f"{self.target}. Check the sets and the event, or drop those sets."
+                f"{self.words.target}. Check the sets and the event, or drop those sets."
             )
         self.check_complete()
         if sizes @ cases > MAX_SET_CELLS:
@@ -213,43 +213,20 @@ class Conditional(Outcome):
     def informative_events(self, fit: Fit) -> float:
         return float(np.minimum(self._cases, self.levels.counts - self._cases).sum())
 
-    def statsmodels_model(self, exog: pd.DataFrame) -> Any:
-        from statsmodels.discrete.conditional_models import ConditionalLogit
-
-        rows = self.informative
-        offset = {} if self.offset is None else {"offset": self.offset[rows]}
-        return ConditionalLogit(self.y[rows], exog[rows], groups=self.sets[rows], **offset)
-
     def doubts(self, design: Design) -> list[Finding]:
         return reading.event_order_doubts(design, self.family.event, self.classes)
 
     def remarks(self, design: Design) -> list[Finding]:
         broken = len(np.unique(self.sets[~self.informative]))
-        return [found("within_sets"), *[found("broken_sets", count=broken)] * (broken > 0)]
+        return [found("within_sets"), *([found("broken_sets", count=broken)] if broken else [])]
 
     @property
-    def model_name(self) -> str:
-        return "conditional logistic"
-
-    @property
-    def target(self) -> str:
-        return f"{self.name} = {self.classes[1]}"
-
-    @property
-    def scale_name(self) -> str:
-        return f"log odds of {self.target}"
-
-    @property
-    def ratio_name(self) -> str:
-        return "odds ratio"
-
-    @property
-    def residual_name(self) -> str:
-        return "Outcome less fitted probability"
-
-    @property
-    def expected_name(self) -> str:
-        return "Fitted probability, within the set"
+    def words(self) -> Words:
+        target = f"{self.name} = {self.classes[1]}"
+        words = of_probabilities("conditional logistic", target, f"log odds of {target}")
+        return replace(words, expected="Fitted probability, within the set")
 
     def describe(self, fit: Fit | None) -> str:
-        return f"Event: {self.target} ({int(self.y.sum()):,} rows) in {self.levels.size:,} sets."
+        return (
+            f"Event: {self.words.target} ({int(self.y.sum()):,} rows) in {self.levels.size:,} sets."
+        )

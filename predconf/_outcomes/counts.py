@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -19,6 +19,7 @@ from predconf._outcomes import reading
 from predconf._outcomes.base import Family, LikelihoodShares
 from predconf._outcomes.glm import GLM_FEATURES, GeneralizedLinear
 from predconf._outcomes.links import RowTerms
+from predconf._outcomes.words import Words
 
 # Beyond this, the negative binomial is the Poisson to within rounding.
 _MAX_THETA = 1e8
@@ -64,8 +65,8 @@ class Poisson(GeneralizedLinear):
         return (below, special.pdtr(count, mean)) if self.known_scale else None
 
     @property
-    def ratio_name(self) -> str:
-        return "rate ratio" if self.family.link == "log" else ""
+    def words(self) -> Words:
+        return replace(super().words, ratio="rate ratio" if self.family.link == "log" else "")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -175,14 +176,11 @@ class NegativeBinomial(LikelihoodShares, Poisson):
         spread = (y + theta) * np.log1p((y - mean) / (mean + theta))
         return float(2 * self.total(special.xlogy(y, y / mean) - spread))
 
-    def parameters(self, fit: Fit) -> float:
-        return fit.edf + (self.family.theta is None)
+    def parameters(self, edf: float) -> float:
+        return edf + (self.family.theta is None)
 
     def extras(self, fit: Fit) -> dict[str, float]:
         return {"theta": float(theta_of(fit.information)[0])}
-
-    def statsmodels_options(self, fit: Fit) -> dict[str, float]:
-        return {"alpha": 1 / self.extras(fit)["theta"]}
 
     def overdispersion(self, fit: Fit) -> tuple[float, str] | None:
         if self.family.theta is None:
@@ -200,13 +198,10 @@ class NegativeBinomial(LikelihoodShares, Poisson):
         return [found("likelihood_r2")]
 
     @property
-    def model_name(self) -> str:
-        link = self.family.link
-        return "negative binomial" + f" ({link} link)" * (link != "log")
-
-    @property
-    def symbol(self) -> str:
-        return "R²"
+    def words(self) -> Words:
+        link = "" if self.family.link == "log" else f" ({self.family.link} link)"
+        model = f"negative binomial{link}"
+        return replace(super().words, model=model, symbol="R²", variation="randomness")
 
     def describe(self, fit: Fit | None) -> str:
         if self.family.theta is not None:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from predconf._base import Array, PredconfError
 from predconf._core.findings import Finding, found
@@ -21,6 +20,7 @@ from predconf._inference.concordance import ordered_pairs
 from predconf._outcomes import reading
 from predconf._outcomes.base import Family, LikelihoodShares
 from predconf._outcomes.risk_sets import RiskSets
+from predconf._outcomes.words import Words
 
 
 class _Hazards(CoupledInformation):
@@ -84,7 +84,7 @@ class Cox(LikelihoodShares):
     links = ("log",)
     supports = frozenset({"offset", "horizon=", "strata()", "to_statsmodels()"})
     measured_as = "survival"
-    proportionality, scale_axis = "proportional_hazards", "the follow-up"
+    proportionality = "proportional_hazards"
 
     @classmethod
     def read(cls, design: Design, family: Family) -> Self:
@@ -151,7 +151,7 @@ class Cox(LikelihoodShares):
         return "nonrobust" if whole else "HC0"
 
     def complete_data_df(self, fit: Fit) -> float:
-        return max(self.y.sum() - self.parameters(fit), 1)
+        return max(self.y.sum() - self.parameters(fit.edf), 1)
 
     @cached_property
     def event_weights(self) -> Array:
@@ -303,48 +303,27 @@ class Cox(LikelihoodShares):
         information = np.block([[hazards.cross(steady), mixed.T], [mixed, twice.cross(varying)]])
         return np.append(steady @ fit.score, score), information
 
-    def statsmodels_model(self, exog: pd.DataFrame) -> Any:
-        from statsmodels.duration.hazard_regression import PHReg
-
-        # statsmodels counts a row as at risk at its own start, and R only after it.
-        entry = None if self.start is None else np.nextafter(self.start, np.inf)
-        return PHReg(self.stop, exog, self.y, entry, self.strata, self.offset, ties="efron")
-
     def remarks(self, design: Design) -> list[Finding]:
         return [found("explained_randomness")]
 
     @property
-    def model_name(self) -> str:
-        return "Cox"
-
-    @property
-    def symbol(self) -> str:
-        return "ρ²"
-
-    @property
-    def target(self) -> str:
-        return "hazard"
-
-    @property
-    def scale_name(self) -> str:
-        return "log hazard"
-
-    @property
-    def ratio_name(self) -> str:
-        return "hazard ratio"
-
-    @property
-    def residual_name(self) -> str:
-        return "Martingale residual"
-
-    @property
-    def expected_name(self) -> str:
-        return "Log hazard ratio"
+    def words(self) -> Words:
+        return Words(
+            "Cox",
+            "hazard",
+            "log hazard",
+            symbol="ρ²",
+            variation="randomness",
+            ratio="hazard ratio",
+            residual="Martingale residual",
+            expected="Log hazard ratio",
+            axis="the follow-up",
+        )
 
     def position(self, fit: Fit) -> Array:
         # The expected events grow with a row's own time, so residuals always fall along them.
         return fit.eta - fit.eta.mean()
 
     def describe(self, fit: Fit | None) -> str:
-        strata = f" Strata: {self.levels.size:,}." * (self.levels.size > 1)
+        strata = f" Strata: {self.levels.size:,}." if self.levels.size > 1 else ""
         return f"Events: {int(self.y.sum()):,}, with ties by Efron's rule.{strata}"

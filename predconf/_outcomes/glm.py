@@ -16,6 +16,7 @@ from predconf._fit.likelihood import Information, Slopes
 from predconf._outcomes import reading
 from predconf._outcomes.base import Family, Outcome
 from predconf._outcomes.links import LINKS, Link, RowTerms
+from predconf._outcomes.words import Words
 
 _CACHED_ROWS = 8192  # so that the temporary arrays stay in the processor's cache
 GLM_FEATURES = frozenset({"offset", "to_statsmodels()", 'plot("scale")', 'plot("qq")'})
@@ -109,13 +110,12 @@ class GeneralizedLinear(Outcome):
     def prior_weights(self) -> Array:
         return np.ones(len(self.y)) if self.weights is None else self.weights
 
-    def statsmodels_options(self, fit: Fit) -> dict[str, float]:
-        """What its family object needs beside the link."""
-        return {}
-
     @property
-    def ratio_name(self) -> str:
-        return "ratio of means" if self.family.link == "log" else ""
+    def words(self) -> Words:
+        link = self.family.link
+        scale = self.name if link == "identity" else f"{link} of mean {self.name}"
+        ratio = "ratio of means" if link == "log" else ""
+        return Words(f"{self.family.name} ({link} link)", self.name, scale, ratio=ratio)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -159,16 +159,9 @@ class Gaussian(GeneralizedLinear):
         return float(np.log(self.prior_weights).sum() - nobs * (spread + 1)) / 2
 
     @property
-    def model_name(self) -> str:
-        return "linear" if self.linear else super().model_name
-
-    @property
-    def symbol(self) -> str:
-        return "R²" if self.linear else "D²"
-
-    @property
-    def variation(self) -> str:
-        return "variance" if self.linear else "deviance"
+    def words(self) -> Words:
+        linear = Words("linear", self.name, self.name, "R²", "variance")
+        return linear if self.linear else super().words
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

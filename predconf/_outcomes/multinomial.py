@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy import special
 from scipy.linalg import helmert
 
@@ -21,6 +20,7 @@ from predconf._outcomes import reading
 from predconf._outcomes.base import Family, Outcome
 from predconf._outcomes.binomial import Binomial
 from predconf._outcomes.glm import GLM_FEATURES
+from predconf._outcomes.words import Words, of_probabilities
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -122,31 +122,10 @@ class Multinomial(Outcome):
         upper = mean.reshape(-1, self.depth).cumsum(axis=1).ravel()[chosen]
         return upper - mean[chosen], upper
 
-    def statsmodels_model(self, exog: pd.DataFrame) -> Any:
-        from statsmodels.discrete.discrete_model import MNLogit
-
-        names = np.array([str(label) for label in self.classes])
-        return MNLogit(pd.DataFrame(self.y.reshape(-1, self.depth), exog.index, names), exog)
-
     @property
-    def model_name(self) -> str:
-        return "multinomial logistic"
-
-    @property
-    def scale_name(self) -> str:
-        return f"log odds against {self.name} = {self.classes[0]}"
-
-    @property
-    def ratio_name(self) -> str:
-        return "odds ratio"
-
-    @property
-    def residual_name(self) -> str:
-        return "Outcome less fitted probability"
-
-    @property
-    def expected_name(self) -> str:
-        return "Fitted probability"
+    def words(self) -> Words:
+        scale = f"log odds against {self.name} = {self.classes[0]}"
+        return of_probabilities("multinomial logistic", self.name, scale)
 
     def describe(self, fit: Fit | None) -> str:
         return f"{self.name} has {self.depth} classes; the reference is {self.classes[0]}."

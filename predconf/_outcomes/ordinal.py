@@ -8,7 +8,6 @@ from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from predconf._base import Array, PredconfError, quoted
@@ -21,6 +20,7 @@ from predconf._formula.rlang.values import Factor
 from predconf._outcomes import reading
 from predconf._outcomes.base import Family, Outcome, OwnCoefficients
 from predconf._outcomes.links import LINKS
+from predconf._outcomes.words import Words
 
 _ENDS = 1e6  # stands for the infinite thresholds below the first grade and above the last
 _SETTLED = 1e-8  # a gain in deviance so small that the quadratic approximation of it is exact
@@ -122,7 +122,7 @@ class Ordinal(Outcome):
     links = ("logit", "probit")
     supports = frozenset({"offset", "to_statsmodels()", 'plot("qq")'})
     measured_as = "ordinal"
-    proportionality, scale_axis = "proportional_odds", "the grades"
+    proportionality = "proportional_odds"
 
     @classmethod
     def read(cls, design: Design, family: Family) -> Self:
@@ -244,8 +244,8 @@ class Ordinal(Outcome):
     def log_likelihood(self, fit: Fit) -> float:
         return float(-fit.deviance / 2)
 
-    def parameters(self, fit: Fit) -> float:
-        return fit.edf + len(self.grades) - 2
+    def parameters(self, edf: float) -> float:
+        return edf + len(self.grades) - 2
 
     def own_coefficients(self, fit: Fit) -> OwnCoefficients:
         fitted = _thresholds_of(fit.information)
@@ -259,7 +259,7 @@ class Ordinal(Outcome):
 
     def informative_events(self, fit: Fit) -> float:
         """The rows outside the commonest grade. Further thresholds cost none of them."""
-        return float(self._totals.sum() - self._totals.max()) * self.parameters(fit) / fit.edf
+        return float(self._totals.sum() - self._totals.max()) * self.parameters(fit.edf) / fit.edf
 
     def probability_limits(self, fit: Fit) -> tuple[Array, Array]:
         cumulative = self._cumulative(self.with_offset(fit.eta), fit.information)
@@ -283,38 +283,24 @@ class Ordinal(Outcome):
         )
 
     def residual_df(self, fit: Fit) -> float:
-        return len(self.y) - self.parameters(fit)
+        return len(self.y) - self.parameters(fit.edf)
 
     @property
     def balanced_on(self) -> Array:
         return self._by_grade.codes
 
-    def statsmodels_model(self, exog: pd.DataFrame) -> Any:
-        from statsmodels.miscmodels.ordinal_model import OrderedModel
-
-        grades = pd.Categorical.from_codes(self._by_grade.codes, self.grades, ordered=True)
-        endog = pd.Series(grades, exog.index, name=self.name)
-        return OrderedModel(endog, exog, self.offset, self.family.link)
-
     @property
-    def model_name(self) -> str:
-        return "ordinal logistic" if self.family.link == "logit" else "ordinal probit"
-
-    @property
-    def scale_name(self) -> str:
-        return f"{'log odds' if self.family.link == 'logit' else 'probit'} of a higher {self.name}"
-
-    @property
-    def ratio_name(self) -> str:
-        return "odds ratio" if self.family.link == "logit" else ""
-
-    @property
-    def residual_name(self) -> str:
-        return "Grade less its expected value"
-
-    @property
-    def expected_name(self) -> str:
-        return "Expected grade, counted from 0"
+    def words(self) -> Words:
+        logistic = self.family.link == "logit"
+        return Words(
+            "ordinal logistic" if logistic else "ordinal probit",
+            self.name,
+            f"{'log odds' if logistic else 'probit'} of a higher {self.name}",
+            ratio="odds ratio" if logistic else "",
+            residual="Grade less its expected value",
+            expected="Expected grade, counted from 0",
+            axis="the grades",
+        )
 
     def describe(self, fit: Fit | None) -> str:
         shown = [str(x) for x in self.grades]

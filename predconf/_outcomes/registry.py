@@ -39,10 +39,8 @@ _SYNONYMS = {
 }
 
 
-def choose_family(family: Any, link: str | None = None, event: Any = None) -> Family:
+def choose_family(family: Any = "gaussian", link: str | None = None, event: Any = None) -> Family:
     """From a name, or from a statsmodels family object or class."""
-    if isinstance(family, Family):
-        return family
     alpha = None
     if not isinstance(family, str | type):
         if link is None and hasattr(family, "link"):

@@ -8,41 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predconf._analyses.measures.calibration import COLUMNS, Recalibration, recalibrations
+from predconf._analyses.measures.calibration import (
+    COLUMNS,
+    calibration_table,
+)
 from predconf._analyses.measures.metrics import read_settings
 from predconf._core.facts import ModelFacts
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import Evaluation
 from predconf._present.document import Section, Summary
 from predconf._present.figures.performance import calibration_figure
 from predconf._present.tables import ReportTable
-from predconf._results.by_group import read_levels
 from predconf._results.presentable import Presentable
-
-_ALL = "all rows"
-
-
-def _subsets(evaluation: Evaluation, by: Any, horizon: float | None) -> dict[str, Recalibration]:
-    subsets = {}
-    for label, overall in recalibrations(evaluation, horizon).items():
-        subsets[_ALL if label is None else f"{label}: {_ALL}"] = overall
-        if by is not None:
-            name, factor = read_levels(evaluation.design, by)
-            for code, level in enumerate(factor.levels):
-                key = f"{name} = {level}" if label is None else f"{label}: {name} = {level}"
-                subsets[key] = overall.take(np.flatnonzero(factor.codes == code))
-    return subsets
 
 
 def calibrate(analysis: Analysis, by: Any, horizon: float | None) -> CalibrationResults:
     horizon = read_settings(analysis.first.outcome, None, horizon, None).horizon
-
-    def table(evaluation: Evaluation) -> pd.DataFrame:
-        subsets = _subsets(evaluation, by, horizon)
-        return pd.DataFrame([x.row() for x in subsets.values()], list(subsets), COLUMNS)
-
-    curves = {name: x.curve() for name, x in _subsets(analysis.first, by, horizon).items()}
-    return CalibrationResults(analysis.mean(table), curves, analysis.facts, horizon)
+    return CalibrationResults(*calibration_table(analysis, by, horizon), analysis.facts, horizon)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -7,19 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from predconf._analyses.bootstrap import check_draws
 from predconf._base import Array, PredconfError, check_level
-from predconf._core.calls import Call
+from predconf._core.arguments import Expect
+from predconf._core.calls import OF_FIT, Call
 from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._design.columns import read_columns
 from predconf._design.table import Table
 from predconf._model.analysis import Analysis
-from predconf._model.options import FitOptions
+from predconf._model.evaluation import Evaluation
+from predconf._model.request import OF_MODEL, Request
 from predconf._model.setup import Setup
-from predconf._model.specification import PRED, Specification, with_pred
+from predconf._model.stand_in import PRED, with_pred
+from predconf._outcomes.registry import choose_family
 from predconf._present.text.sentences import warn_of
-from predconf._results.bootstrap import check_draws
 from predconf._results.comparison import ComparisonResults, compare_analyses
-from predconf._results.evaluated import Evaluated
+from predconf._results.results import Results
 
 _MAX_MODELS = 50
 
@@ -29,7 +32,7 @@ def compare(
     data: Any = None,
     predictions: Any = None,
     *,
-    family: Any = "gaussian",
+    family: Any = None,
     n_resamples: int = 1999,
     confidence_level: float = 0.95,
     groups: Any = None,
@@ -40,17 +43,18 @@ def compare(
     event: Any = None,
     weights: Any = None,
     offset: Any = None,
-    missing: str = "drop",
+    missing: str | None = None,
     context: Mapping[str, Any] | None = None,
     weight_type: str | None = None,
     strata: Any = None,
     folds: Any = None,
     repeats: Any = None,
-    expect: str = "positive",
+    expect: Expect | None = None,
+    imputations: Any = None,
 ) -> ComparisonResults:
     """Compare predictions by what they add to the confounds, on the rows that all of them have.
 
-    Cross-validations of one formula on the same rows are compared as they stand:
+    Results of one formula on the same rows are compared as they stand:
     ``compare({"svm": first, "forest": second})``. The arguments of the model and of its fit are as
     in `glm` and `Model.fit`.
 
@@ -61,33 +65,33 @@ def compare(
     :param n_resamples: bootstrap draws, shared by all predictions.
     :param groups: dependent rows. They are resampled whole, and make the tests cluster-robust.
     """
+    arguments = dict(locals())
     count, seed = check_resamples(n_resamples), resolve_seed(rng)
     level = check_level("confidence_level", confidence_level)
     check_draws(count, level)
-    model = {
-        "link": link,
-        "event": event,
-        "weights": weights,
-        "weight_type": weight_type,
-        "offset": offset,
-        "context": context,
-    }
-    fit = {
-        "cov_type": cov_type,
-        "groups": groups,
-        "strata": strata,
-        "folds": folds,
-        "repeats": repeats,
-    }
     if isinstance(formula, str):
-        call = Call("compare").given(**fit, expect=expect)
-        specification = Specification.of(call, formula, data, family, missing=missing, **model)
-        analyses = _fit_each(specification, predictions, fit | {"expect": expect})
-    elif any(x is not None for x in (data, predictions, *model.values(), *fit.values())):
-        raise PredconfError("Results bring their own data and model, so give compare those alone.")
+        analyses = _fit_each(Request.read(Call("compare"), arguments), predictions)
     else:
         analyses = _of_results(formula)
+        _check_agreement(next(iter(analyses.values())).first, arguments)
     return compare_analyses(analyses, count, level, seed, n_jobs)
+
+
+def _check_agreement(fitted: Evaluation, arguments: Mapping[str, Any]) -> None:
+    """Results were fitted already, so an argument of the model may only repeat their own."""
+    family = arguments["family"]
+    agrees = {
+        "family": family is not None and choose_family(family).name == fitted.setup.family.name,
+        "expect": arguments["expect"]
+        == ("positive" if fitted.options.expected_sign > 0 else "negative"),
+        "missing": arguments["missing"] == "drop",
+    }
+    for name in ("data", "predictions", *OF_MODEL, *OF_FIT):
+        if arguments.get(name) is not None and not agrees.get(name):
+            raise PredconfError(
+                f"Results bring their own data and model, so compare cannot use {name}=. Give "
+                "compare those alone, or fit them again with it."
+            )
 
 
 def _check_number(models: Mapping[Any, Any]) -> None:
@@ -101,11 +105,9 @@ def _of_results(results: Any) -> dict[Any, Analysis]:
     if isinstance(results, list | tuple):
         results = {f"model {place + 1}": x for place, x in enumerate(results)}
     if not isinstance(results, Mapping) or not all(
-        isinstance(x, Evaluated) for x in results.values()
+        isinstance(x, Results) for x in results.values()
     ):
-        raise PredconfError(
-            "compare takes a formula, data and predictions, or a dict of cross-validation results."
-        )
+        raise PredconfError("compare takes a formula, data and predictions, or a dict of results.")
     _check_number(results)
     analyses = {name: x._analysis for name, x in results.items()}
     first, *others = analyses.values()
@@ -113,8 +115,8 @@ def _of_results(results: Any) -> dict[Any, Analysis]:
         pairs = list(zip(first.evaluations, other.evaluations, strict=False))
         if len(first.evaluations) != len(other.evaluations) or not all(_alike(*x) for x in pairs):
             raise PredconfError(
-                "These results differ in their rows, outcome, confounds, groups or repeats, so "
-                "they cannot be paired. Cross-validate each on the same data and formula."
+                "These results differ in their rows, outcome, confounds, groups, repeats or "
+                "imputations, so they cannot be paired. Fit each on the same data and formula."
             )
     return analyses
 
@@ -122,7 +124,12 @@ def _of_results(results: Any) -> dict[Any, Analysis]:
 def _alike(first: Any, second: Any) -> bool:
     def traits(x: Any) -> list[Any]:
         groups = x.options.groups
-        labels = [x.outcome.model_name, x.options.folds is None, x.options.cov_type]
+        labels = [
+            x.outcome.words.model,
+            x.options.folds is None,
+            x.options.cov_type,
+            x.options.side,
+        ]
         return [labels, x.outcome.y, groups and groups.codes, x.design.used]
 
     if not all(map(np.array_equal, traits(first), traits(second))):
@@ -130,37 +137,30 @@ def _alike(first: Any, second: Any) -> bool:
     return bool(np.allclose(first.baseline.fit.eta, second.baseline.fit.eta, rtol=1e-6, atol=1e-9))
 
 
-def _fit_each(
-    specification: Specification, predictions: Any, fit: dict[str, Any]
-) -> dict[Any, Analysis]:
-    models = _read_models(predictions, specification.table)
+def _fit_each(request: Request, predictions: Any) -> dict[Any, Analysis]:
+    models = _read_models(predictions, request.table)
     gaps = {name: np.isnan(values).any(axis=0) for name, values in models.items()}
-    for name in (x for x in models if gaps[x].any() and specification.missing == "raise"):
+    for name in (x for x in models if gaps[x].any() and request.missing == "raise"):
         raise PredconfError(f'Missing values in {name!r}. Fill them, or use missing="drop".')
     complete = ~np.any(list(gaps.values()), axis=0)
     analyses: dict[Any, Analysis] = {}
     first: Setup | None = None
     for name, values in models.items():
         try:
-            setup = specification.with_columns(values, range(1, len(values) + 1)).setup(
+            setup = request.with_columns(values, range(1, len(values) + 1)).setup(
                 None if complete.all() else complete
             )
         except PredconfError as error:
-            specification.with_values().setup()  # a fault of the formula is not this prediction's
+            request.with_values().setup()  # a fault of the formula is not this prediction's
             raise PredconfError(f"With {name!r} as pred: {error}") from error
-        others = {
-            x: n
-            for x, n in setup.design.dropped.items()
-            if x not in (PRED, *setup.design.prediction)
-        }
-        setup.design.dropped = others | {
-            str(x): int(rows.sum()) for x, rows in gaps.items() if rows.any()
-        }
-        setup.design.text = with_pred(specification.formula)
+        design = setup.design
+        dropped = {x: n for x, n in design.dropped.items() if x not in (PRED, *design.prediction)}
+        dropped |= {str(x): int(rows.sum()) for x, rows in gaps.items() if rows.any()}
+        setup = setup.with_prediction_of(design.described(with_pred(request.formula), dropped))
         if first:
             setup.share_confound_model(first)
-        analyses[name] = Analysis.of(setup, FitOptions.read(setup, **fit), specification.call)
-        warn_of(analyses[name].doubts, specification.call, f"With {name!r} as pred: ")
+        analyses[name] = request.analysis(setup)
+        warn_of(analyses[name].doubts, request.call, f"With {name!r} as pred: ")
         first = first or setup
     return analyses
 
@@ -172,7 +172,7 @@ def _read_models(predictions: Any, table: Table) -> dict[Any, Array]:
         )
 
     if isinstance(predictions, Mapping) and any(
-        isinstance(x, Evaluated) for x in predictions.values()
+        isinstance(x, Results) for x in predictions.values()
     ):
         raise PredconfError("Results bring their own data and model, so give compare those alone.")
     if isinstance(predictions, Mapping) and all(map(names_columns, predictions.values())):

@@ -8,27 +8,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predconf._base import Array, PredconfError, check_choice, warn
+from predconf._base import Array, PredconfError, check_choice
 from predconf._core.calls import Call
 from predconf._core.findings import Finding, found
 from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._inference.checks import Checks
-from predconf._inference.estimates.pvalues import ALTERNATIVES, binomial_interval
+from predconf._inference.estimates.pvalues import ALTERNATIVES
 from predconf._inference.nested import require_one_column
 from predconf._inference.resampling.engine import count_reaching, resampled_pvalue
 from predconf._inference.resampling.residuals import ResidualPermutation
-from predconf._inference.resampling.shuffling import Shuffler, constant_within, crossed
+from predconf._inference.resampling.shuffling import Shuffler
 from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
-from predconf._model.options import FitOptions, read_grouping
-from predconf._model.setup import Setup
-from predconf._present.document import Figure, Section, Summary, state_pvalue
+from predconf._model.shufflers import shuffler_of_residuals
+from predconf._present.document import Section, Summary, state_pvalue
 from predconf._present.plots.bars import null_histogram
 from predconf._present.tables import ReportTable
 from predconf._present.text.sentences import say, warn_of
 from predconf._results.presentable import Presentable
-
-_FEWEST_ARRANGEMENTS = 100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -66,7 +63,10 @@ class PermutationResults(Presentable, kind="permutation"):
         """A 95% interval for the p-value that endless permutations would give."""
         if np.isnan(self.statistic):
             return np.nan, np.nan
-        return binomial_interval(self._reaching, self.n_resamples)
+        from scipy.stats import binomtest  # which is slow to import
+
+        low, high = binomtest(self._reaching, self.n_resamples).proportion_ci()
+        return float(low), float(high)
 
     def to_frame(self) -> pd.DataFrame:
         low, high = self.pvalue_interval
@@ -110,7 +110,7 @@ class PermutationResults(Presentable, kind="permutation"):
             "random permutations."
         )
         caption = "The statistic under permutation, and its observed value."
-        figures = [] if np.isnan(self.statistic) else [Figure(caption, lambda ax: self.plot(ax=ax))]
+        figures = [] if np.isnan(self.statistic) else [self._figure(caption)]
         return Section(self.summary(), methods, figures, seed=self.seed)
 
 
@@ -122,49 +122,6 @@ def describe_shuffling(shuffler: Shuffler) -> str:
     if shuffler.groups is not None:
         text += f" as {shuffler.groups.size:,} whole groups"
     return text if shuffler.blocks is None else f"{text} within {shuffler.blocks.size:,} blocks"
-
-
-def check_shuffler(shuffler: Shuffler, sides: dict[str, Array]) -> Shuffler:
-    """`sides` are the (..., observations) values whose pairing the shuffle should break."""
-    if shuffler.log_arrangements == 0:
-        unit = "row" if shuffler.groups is None else "group of its size"
-        raise PredconfError(
-            f"No block holds more than one {unit}, so there is nothing to shuffle. Rows move "
-            "within blocks= (such as sites); for subjects or families use groups=."
-        )
-    for name, values in sides.items():
-        if shuffler.blocks and not shuffler.flips and constant_within(values, shuffler.blocks):
-            raise PredconfError(
-                f"The {name} takes one value in each block, so shuffling within blocks changes "
-                "nothing. Use larger blocks, or groups= to move them whole."
-            )
-    if shuffler.log_arrangements < np.log(_FEWEST_ARRANGEMENTS):
-        count = round(np.exp(shuffler.log_arrangements))
-        warn(f"These blocks and groups allow {count} arrangements, so p cannot go below 1/{count}.")
-    return shuffler
-
-
-def shuffler_of_residuals(
-    setup: Setup,
-    options: FitOptions,
-    blocks: Any,
-    prediction: Array | None = None,
-    outcome_moves: bool = True,
-) -> Shuffler:
-    outcome, nobs = setup.outcome, setup.design.nobs
-    blocks, groups = read_grouping(setup.design, blocks, "blocks"), options.groups
-    if options.strata is not None:
-        # Rows with unlike sampling weights are not exchangeable, but their signs are.
-        shuffler = Shuffler.of_signs(nobs, groups or outcome.matched_sets)
-    elif outcome.matched_sets and groups is not None:
-        shuffler = Shuffler.of_signs(nobs, groups)
-    else:
-        strata = outcome.levels if setup.design.strata is not None else None
-        shuffler = Shuffler(nobs, crossed(blocks, strata), groups)
-    sides = {"outcome": outcome.for_regressor} if outcome_moves else {}
-    return check_shuffler(
-        shuffler, sides if prediction is None else sides | {"prediction": prediction}
-    )
 
 
 def _variances_differ(evaluation: Evaluation) -> bool:
@@ -183,7 +140,10 @@ def permute_fixed(
     rng: Any,
     n_jobs: int | None,
 ) -> PermutationResults:
-    analysis.require_fixed("This permutation test", "Use test(), or retrain with cross_validate.")
+    instead = "Use test()" + (
+        "." if analysis.imputations > 1 else ", or retrain with cross_validate."
+    )
+    analysis.require_one_fit("This permutation_test()", instead)
     evaluation = analysis.first
     setup, nested, outcome = evaluation.setup, evaluation.nested, evaluation.outcome
     count, seed = check_resamples(n_resamples), resolve_seed(rng)
@@ -216,7 +176,7 @@ def permute_fixed(
         f"The confound model's residuals were {describe_shuffling(permutation.shuffler)} "
         f"(Freedman–Lane), and the {name} statistic of the prediction was recomputed."
     )
-    remarks = [found("far_tail")] * (blocks is None and _variances_differ(evaluation))
+    remarks = [found("far_tail")] if blocks is None and _variances_differ(evaluation) else []
     remarks += [found("curves_remain"), found("fixed_predictions")]
     return PermutationResults(
         statistic, null, alternative, seed, method, name, remarks, analysis.call

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import pandas as pd
 
-from predconf._present.document import Section, Summary
+from predconf._present.document import Figure, Section, Summary
 from predconf._present.report.writing import check_destination, write_report
 from predconf._storage import Storable
 
@@ -48,6 +48,10 @@ class Presentable(Storable, ABC):
         """
         check_destination(path)
         write_report(path, self._sections())
+
+    def _figure(self, caption: str) -> Figure:
+        """Its default plot, for a report."""
+        return Figure(caption, lambda ax: self.plot(ax=ax))
 
     def _sections(self) -> list[Section]:
         return [self._section(), *(x._section() for x in self._follow_ups.values())]

@@ -8,20 +8,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from predconf._analyses.bounds import robustness_values
 from predconf._analyses.checks.diagnosis import FLAGGED_DOUBTS
 from predconf._analyses.measures.remarks import remarks_on_prediction
 from predconf._base import PredconfError
 from predconf._core.findings import found
-from predconf._core.hypothesis import HypothesisTest
+from predconf._inference.dependence.kinds import Survey
 from predconf._model.analysis import Analysis
+from predconf._model.options import FitOptions
 from predconf._present.document import Section, Summary
 from predconf._present.figures.catalogue import report_figures
 from predconf._present.tables import ReportTable
 from predconf._present.text import phrases, sentences
 from predconf._present.text.lead import lead_table
-from predconf._results.bootstrap import bootstrap_partition, measure_models
-from predconf._results.evaluated import Evaluated
-from predconf._results.robustness import robustness_sentence, robustness_values
+from predconf._results.bootstrap import bootstrap_partition
+from predconf._results.metrics import measure_models
+from predconf._results.quantities import Quantities
+from predconf._results.robustness import robustness_sentence
 
 _COVARIANCES = {
     "nonrobust": "",
@@ -33,61 +36,40 @@ _MOST_CELLS_FOR_INTERVALS = 100_000
 _REPORT_DRAWS, _REPORT_SEED = 999, 0
 
 
-def headline_row(
-    nobs: int,
-    partition: pd.Series,
-    partial_corr: float,
-    partial_r2: float,
-    test: HypothesisTest,
-    effect: pd.DataFrame,
-) -> dict[str, Any]:
-    df, df_denom = np.append(test.df, np.nan)[:2]
-    per_sd = effect.iloc[0] * (np.nan if effect.index.nlevels > 1 else 1)
-    return {
-        "nobs": nobs,
-        "delta": partition["prediction"],
-        **partition.iloc[1:],
-        "partial_corr": partial_corr,
-        "partial_r2": partial_r2,
-        "statistic": test.statistic,
-        "df": df,
-        "df_denom": df_denom,
-        "pvalue": test.pvalue,
-        "method": test.method,
-        **dict(zip(["effect", "effect_low", "effect_high"], per_sd, strict=True)),
-    }
-
-
 def _tests_table(analysis: Analysis) -> ReportTable:
     """Beside the test, the one that shows what its covariance changes."""
     first, test = analysis.first, analysis.test()
-    tests, cov_type = {test.method: test}, first.options.cov_type
+    tests, dependence = {test.method: test}, first.dependence
     # Beside the classical test, a robust one that is too noisy to trust would only mislead.
-    untrusted = cov_type == "nonrobust" and first.nested.too_wide_for_hc
-    if first.options.folds is None and cov_type != "survey" and not untrusted:
-        other = first.nested.test(
-            first.covariance_of(first.full, "HC3" if cov_type == "nonrobust" else "nonrobust")
+    untrusted = dependence.classical and first.nested.too_wide_for_hc
+    alone = first.options.folds or analysis.imputations > 1 or isinstance(dependence, Survey)
+    if not alone and not untrusted:
+        plain = FitOptions("HC3" if dependence.classical else "nonrobust").dependence(first.outcome)
+        other, robust = (
+            first.nested.test(plain.covariance(first.full)),
+            " (robust to unequal variance)",
         )
-        robust = " (robust to unequal variance)"
-        asides = {"nonrobust": ("", robust), "cluster": ("", " (ignores groups)")}.get(
-            cov_type, (robust, "")
-        )
-        tests = {x.method + aside: x for x, aside in zip((test, other), asides, strict=True)}
+        if dependence.classical:
+            tests[other.method + robust] = other
+        elif dependence.robust_by_row:
+            tests = {test.method + robust: test, other.method: other}
+        else:
+            tests[other.method + " (ignores groups)"] = other
     rows = [("" if x.reason else x.symbol, x.statistic, x.pvalue) for x in tests.values()]
     frame = pd.DataFrame(rows, list(tests), ["", "statistic", "pvalue"])
     return ReportTable("Test of the prediction", frame, {"statistic": ".3f"})
 
 
-def _notes(results: Evaluated) -> list[str]:
+def _notes(results: Quantities) -> list[str]:
     analysis, partition = results._analysis, results.partition
     facts = analysis.facts
     findings = [x for x in analysis.doubts if FLAGGED_DOUBTS.get(x.code) not in results._verdicts]
     if analysis.direction == -facts.expected_sign:
         findings.append(found("wrong_direction", target=facts.target, sign=analysis.direction))
-    findings += [found("negative_shared")] * bool(partition["shared"] < -5e-4)
-    findings += [found("negative_confounds")] * bool(
-        partition["confounds"] < -5e-4 and facts.smooth
-    )
+    if partition["shared"] < -5e-4:
+        findings.append(found("negative_shared"))
+    if partition["confounds"] < -5e-4 and facts.smooth:
+        findings.append(found("negative_confounds"))
     with suppress(PredconfError, np.linalg.LinAlgError):
         findings += remarks_on_prediction(analysis.first)
     unchecked = sentences.unchecked_notes(results._verdicts, facts)
@@ -96,10 +78,12 @@ def _notes(results: Evaluated) -> list[str]:
 
 def effect_name(analysis: Analysis) -> str:
     outcome = analysis.first.outcome
-    return phrases.capitalized(outcome.ratio_name or f"change in {outcome.scale_name}") + " per SD"
+    return (
+        phrases.capitalized(outcome.words.ratio or f"change in {outcome.words.scale}") + " per SD"
+    )
 
 
-def summarize(results: Evaluated, title: str = "") -> Summary:
+def summarize(results: Quantities, title: str = "") -> Summary:
     analysis = results._analysis
     facts, test, partition = analysis.facts, analysis.test(), results.partition
     symbol, direction = facts.symbol, phrases.state_direction(analysis.direction, facts)
@@ -124,14 +108,14 @@ def summarize(results: Evaluated, title: str = "") -> Summary:
     )
 
 
-def _intervals(results: Evaluated) -> tuple[Any, Any, bool]:
+def _intervals(results: Quantities) -> tuple[Any, Any, bool]:
     """The user's latest bootstrap and measures, or the report's own, and whether it drew any."""
     analysis, known = results._analysis, results._follow_ups
     first = analysis.first
-    cells = len(analysis.evaluations) * first.full.space.nobs * (first.full.space.width + 4)
-    units = first.options.resampler(first.outcome).independent_units
+    cells = analysis.facts.repeats * first.full.space.nobs * (first.full.space.width + 4)
+    units = first.resampler.independent_units
     enough = min(units, 2 * first.outcome.informative_events(first.setup.null)) >= 20
-    count = _REPORT_DRAWS * (cells <= _MOST_CELLS_FOR_INTERVALS and enough)
+    count = _REPORT_DRAWS if cells <= _MOST_CELLS_FOR_INTERVALS and enough else 0
     parts, measures = known.get("bootstrap"), known.get("metrics")
     if parts is None and count:
         parts = bootstrap_partition(analysis, count, 0.95, None, _REPORT_SEED, None)
@@ -142,7 +126,13 @@ def _intervals(results: Evaluated) -> tuple[Any, Any, bool]:
     return parts, measures, bool(count) and not {"bootstrap", "metrics"} <= set(known)
 
 
-def report_section(results: Evaluated, origin: str = "") -> Section:
+def coefficient_table(results: Quantities) -> ReportTable:
+    formats = dict.fromkeys(["estimate", "std_error", "low", "high"], "#.3g")
+    formats |= {"statistic": ".2f", "df": ".1f", "fmi": ".2f"}
+    return ReportTable("Pooled coefficients", results.coefficients, formats, most_rows=60)
+
+
+def report_section(results: Quantities, origin: str = "") -> Section:
     """`origin` says where the predictions came from."""
     analysis, verdicts = results._analysis, results._verdicts
     facts, test, label = analysis.facts, analysis.test(), analysis.first.covariance.label
@@ -168,7 +158,9 @@ def report_section(results: Evaluated, origin: str = "") -> Section:
     lead = lead_table(facts, results.partition, intervals, effect, measures.table, tests)
     checks = ReportTable("Checks", sentences.explained_checks(verdicts, facts))
     figures = report_figures(analysis, measures.settings.get("horizon"))
-    tables = [checks] * bool(len(checks.frame))
+    tables = [checks] if len(checks.frame) else []
+    if analysis.imputations > 1:
+        tables.append(coefficient_table(results))
     return Section(
         results.summary(), methods, figures, tables, _REPORT_SEED if drawn else None, lead
     )

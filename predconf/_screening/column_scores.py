@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from predconf._base import Array, PredconfError
 from predconf._design.columns import Columns
 from predconf._design.variants import on_rows
 from predconf._fit.grouping import Grouping
+from predconf._inference.estimates.pvalues import t_pvalue
 from predconf._inference.nested import Nested
 from predconf._inference.out_of_fold import FoldTest, centre_in_folds
 from predconf._inference.partition import signed_root
@@ -18,7 +18,7 @@ from predconf._inference.resampling.residuals import ResidualPermutation
 from predconf._inference.screening import can_batch, permute_batch, score_batch
 from predconf._model.options import FitOptions
 from predconf._model.setup import Setup
-from predconf._model.specification import block_for, is_plain
+from predconf._model.stand_in import block_for, is_plain
 from predconf._screening.sheet import LEAK, SEPARATION, Sheet, Testing
 
 
@@ -42,8 +42,7 @@ class Screening:
                 residuals += self._score_alike(values, places, seen, sheet)
             except PredconfError as error:
                 sheet.notes[places] = str(error) if seen.any() else "has no values"
-        if self.options.folds is None:
-            sheet.numbers[:, -1] = self.testing.one_sided(sheet.numbers[:, -1], sheet.numbers[:, 2])
+        sheet.sided(self.testing, self.options)
         if self.permutation and residuals:
             self._permute(self.permutation, residuals, sheet)
         return sheet
@@ -108,10 +107,10 @@ class Screening:
         statistic, pvalue = scores.statistic, scores.pvalue
         if options.folds is not None:
             statistic, pvalue = _fold_tests(setup, options, values, terms)
-        elif options.cov_type != "nonrobust" or not can_batch(baseline):
+        elif not (dependence := options.dependence(outcome)).classical or not can_batch(baseline):
             for place in np.flatnonzero(~np.isnan(pvalue)).tolist():
                 nested = Nested(baseline, blocks[place])
-                test = nested.test(options.covariance(nested.full, outcome))
+                test = nested.test(dependence.covariance(nested.full))
                 statistic[place], pvalue[place] = test.statistic, test.pvalue
                 notes[places[place]] = test.reason or notes[places[place]]
         left = baseline.fit.deviance
@@ -149,10 +148,10 @@ def _fold_tests(
         columns = terms[:, 0] * np.where(agreement < 0, -1, 1)[:, None]
     assert isinstance(options.folds, Grouping)
     z = (
-        FoldTest(baseline, options.folds, options.clusters(outcome)).statistics(columns)
+        FoldTest(baseline, options.folds, options.dependence(outcome)).statistics(columns)
         * outcome.sign
     )
-    return z, special.ndtr(-z * options.expected_sign)
+    return z, t_pvalue(z, np.inf, options.side)
 
 
 def _stack(blocks: list[Array]) -> Array:

@@ -11,7 +11,7 @@ import pandas as pd
 from predconf._analyses.checks.diagnosis import Verdicts
 from predconf._base import PredconfError, check_choice
 from predconf._core.facts import ModelFacts
-from predconf._present.document import Figure, Section, Summary
+from predconf._present.document import Section, Summary
 from predconf._present.plots import bars, maps
 from predconf._present.tables import ReportTable
 from predconf._present.text import phrases
@@ -81,9 +81,13 @@ class ScreenResults(Presentable, kind="screen"):
             return f" The test is one-sided, for a {side} direction."
         signs = np.sign(self._frame["partial_corr"][self._marked.to_numpy()])
         rising, falling = int((signs > 0).sum()), int((signs < 0).sum())
-        if not falling:
-            return " The direction is positive in all." * bool(rising)
-        return f" The direction is positive in {rising:,} and NEGATIVE in {falling:,}."
+        # The direction that was not expected is in capitals.
+        up, down = (
+            ("positive", "NEGATIVE") if self._facts.expected_sign > 0 else ("POSITIVE", "negative")
+        )
+        if rising and falling:
+            return f" The direction is {up} in {rising:,} and {down} in {falling:,}."
+        return f" The direction is {up if rising else down} in all." if rising or falling else ""
 
     def _finding(self, verb: str) -> str:
         """With clusters the claim is about them, and not about each of their points."""
@@ -99,7 +103,9 @@ class ScreenResults(Presentable, kind="screen"):
         frame, facts = self._frame, self._facts
         verb = "are explained" if self._unit == "outcome" else f"explain {facts.outcome}"
         finding = self._finding(verb) + self._directions()
-        notes = [*[TFCE_NOTE] * ("pvalue_tfce" in frame), *phrases.closing_notes(facts)]
+        notes = phrases.closing_notes(facts)
+        if "pvalue_tfce" in frame:
+            notes.insert(0, TFCE_NOTE)
         if noted := int((frame["note"] != "").sum()):
             notes.insert(0, f"to_frame() has a note on {noted:,} of its rows.")
         shown = [x for x in frame if x in ("delta", "partial_corr", "pvalue", *_CORRECTIONS)]
@@ -137,8 +143,8 @@ class ScreenResults(Presentable, kind="screen"):
         check_choice("kind", kind, ("ranking", "course", "map"))
         (effect, name), frame = self._effect, self._frame
         column, correction = self._corrected
-        label = f"{'in a cluster (TFCE), ' * (column == 'pvalue_tfce')}{correction} ≤ {LEVEL:.0%}"
-        label *= bool(frame[column].notna().any())
+        where = "in a cluster (TFCE), " if column == "pvalue_tfce" else ""
+        label = f"{where}{correction} ≤ {LEVEL:.0%}" if frame[column].notna().any() else ""
         if kind == "map":
             return maps.matrix(
                 self._as_matrix(effect), self._as_matrix(1.0 * self._marked), name, label, ax
@@ -155,14 +161,19 @@ class ScreenResults(Presentable, kind="screen"):
         # An increment has no sign, so a prediction that runs backwards is drawn to the left.
         signed = frame["delta"] * np.where(frame["partial_corr"] < 0, -1, 1)
         name = f"Δ{self._facts.symbol} {phrases.beyond(self._facts)}"
-        name += "\n(to the left where the direction is negative)" * bool((signed < 0).any())
+        if (signed < 0).any():
+            name += "\n(to the left where the direction is negative)"
         return bars.ranked_bars(signed, name, ax, frame[self._corrected[0]] <= LEVEL, label)
 
     def _section(self) -> Section:
-        figure = Figure(f"The {self._unit}s, beyond the confounds.", lambda ax: self.plot(ax=ax))
+        figure = self._figure(f"The {self._unit}s, beyond the confounds.")
         more = ReportTable(
             f"All {self._unit}s", self._ranked, {"statistic": ".2f", "tfce": ".1f"}, most_rows=100
         )
         return Section(
-            self.summary(), self._methods, [figure], [more] * (len(self._frame) > 10), self.seed
+            self.summary(),
+            self._methods,
+            [figure],
+            [more] if len(self._frame) > 10 else [],
+            self.seed,
         )

@@ -10,31 +10,39 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predconf._analyses.checks.diagnosis import STRUCTURAL, diagnose
+from predconf._analyses.checks.diagnosis import STRUCTURAL, verdicts_of
 from predconf._base import PredconfError, check_choice
+from predconf._core.arguments import Expect
 from predconf._core.calls import Call
 from predconf._core.parallel import check_resamples, resolve_seed, run
 from predconf._design.columns import Columns, read_columns
 from predconf._fit.baseline import batches
+from predconf._inference.estimates.combiner import Combiner
 from predconf._inference.estimates.pvalues import ALTERNATIVES, false_discovery, holm
 from predconf._inference.resampling.residuals import ResidualPermutation
 from predconf._inference.resampling.shuffling import Shuffler
 from predconf._model.analysis import Analysis, average, by_repeat, facts_of
 from predconf._model.options import FitOptions
+from predconf._model.request import Request
 from predconf._model.setup import Setup
-from predconf._model.specification import Specification
+from predconf._model.shufflers import shuffler_of_residuals
 from predconf._present.text import phrases
 from predconf._present.text.sentences import warn_of
-from predconf._results.permutation import describe_shuffling, shuffler_of_residuals
+from predconf._results.permutation import describe_shuffling
 from predconf._screening.adjacency import read_adjacency
 from predconf._screening.column_scores import Screening
+from predconf._screening.one_by_one import score_each
 from predconf._screening.outcome_scores import OutcomeScreening
 from predconf._screening.results import TFCE_METHODS, ScreenResults
-from predconf._screening.sheet import Testing, table_of
+from predconf._screening.sheet import Sheet, Testing, table_of
 from predconf._screening.stacks import flatten
 from predconf._storage import Deferred
 
 _CELLS = 2**21
+_ONLY_THE_FOLD_TEST = (
+    "Out-of-fold predictions have only the one-sided fold test, with pvalue_holm for family-wise "
+    "error. Permutations need retraining: see regions.roi and searchlight."
+)
 
 
 def screen(
@@ -62,6 +70,8 @@ def screen(
     strata: Any = None,
     folds: Any = None,
     repeats: Any = None,
+    expect: Expect | None = None,
+    imputations: Any = None,
 ) -> ScreenResults:
     """Test each of many predictions beyond the confounds, and correct for their number.
 
@@ -80,58 +90,38 @@ def screen(
     :param adjacency: which columns are neighbours, for ``pvalue_tfce``: ``"sequence"``, the shape
         of a grid in C order, or a sparse matrix.
     :param alternative: ``"two-sided"``, ``"greater"`` or ``"less"``. The default is two-sided,
-        and ``"greater"`` with `folds`.
+        and the expected side with `folds`.
     """
-    fit = {
-        "cov_type": cov_type,
-        "groups": groups,
-        "strata": strata,
-        "folds": folds,
-        "repeats": repeats,
-    }
-    extras = {
-        "outcomes": outcomes,
-        "adjacency": adjacency,
-        "alternative": alternative,
-        "blocks": blocks,
-    }
-    call = Call("screen").given(**fit, **extras, n_resamples=n_resamples or None)
-    specification = Specification.of(
-        call,
-        formula,
-        data,
-        family,
-        link,
-        event,
-        missing=missing,
-        weights=weights,
-        weight_type=weight_type,
-        offset=offset,
-        context=context,
-    )
+    arguments = dict(locals())
+    own = {x: arguments[x] for x in ("outcomes", "adjacency", "alternative", "blocks")}
+    request = Request.read(Call("screen").given(**own, n_resamples=n_resamples or None), arguments)
     predictions, outcomes, shape = flatten(predictions, outcomes)
-    columns = read_columns(predictions, specification.table)
-    targets = None if outcomes is None else _read_outcomes(outcomes, columns, specification)
+    columns = read_columns(predictions, request.table)
+    targets = None if outcomes is None else _read_outcomes(outcomes, columns, request)
     names, count = (targets or columns).names, check_resamples(n_resamples, 0)
     out_of_fold = repeats is not None or not (folds is None or folds is False)
-    alternative = _check_testing(alternative, count, out_of_fold, blocks, adjacency)
-    fit["expect"] = "negative" if alternative == "less" else "positive"
+    alternative = _read_alternative(alternative, expect, out_of_fold)
+    _check_permutations(count, arguments, out_of_fold)
+    if alternative == "less":
+        request = replace(request, fit={**request.fit, "expect": "negative"})
     clusters, shape = read_adjacency(adjacency, len(names), shape)
     testing = Testing(alternative, count, resolve_seed(rng), clusters, missing)
 
     def analysis_of(place: int) -> Analysis:
-        setup = specification.with_values(columns.values[place]).setup()
-        return Analysis.of(setup, FitOptions.read(setup, **fit), specification.call)
+        return request.analysis(request.with_values(columns.values[place]).setup())
 
-    job = targets and OutcomeScreening(specification, fit, columns, targets, testing)
-    setup = job.setup if job else specification.with_values().setup()
-    options = FitOptions.read(setup, **fit)
+    job = targets and OutcomeScreening(request, columns, targets, testing)
+    parts = request.imputed(job.setup if job else request.with_values().setup())
+    (setup, options), shuffler = parts[0], None
     _check_model(setup, options, bool(job and count))
-    shuffler = (
-        shuffler_of_residuals(setup, options, blocks, outcome_moves=not job) if count else None
-    )
+    if count:
+        shuffler = shuffler_of_residuals(setup, options, blocks, outcome_moves=not job)
     if job:
-        frame = table_of([job.score(shuffler, n_jobs)], names, testing)
+        frame = table_of([job.score(options, shuffler, n_jobs)], names, testing)
+    elif len(parts) > 1:
+        sheet = Sheet([columns.unreadable.get(x, "") for x in range(len(names))])
+        score_each(sheet, analysis_of, np.flatnonzero(sheet.notes == "").tolist(), False, n_jobs)
+        frame = table_of([sheet.sided(testing, options)], names, testing)
     else:
         frame = _score_predictions(setup, options, columns, testing, shuffler, n_jobs)
     frame.insert(5, "pvalue_fdr", false_discovery(frame["pvalue"].to_numpy()))
@@ -141,8 +131,10 @@ def screen(
     best = _best(frame, job.analysis if job else analysis_of)
     if best and not count:
         warn_of(best.doubts, best.call)
-    facts = facts_of(setup, options, specification.call)
-    facts = replace(facts, repeats=options.repeats.size if options.repeats else 1)
+    facts = facts_of(setup, options, request.call)
+    facts = replace(
+        facts, repeats=options.repeats.size if options.repeats else 1, imputations=len(parts)
+    )
     if job:  # what was said of the stand-in's values is true of no outcome
         facts = replace(
             facts,
@@ -150,7 +142,7 @@ def screen(
             remarks=[x for x in facts.remarks if x.values.get("name") != facts.outcome],
         )
     unit = "outcome" if job else "prediction"
-    each = f", each in turn as {facts.outcome}, on the rows that it has" * bool(job)
+    each = f", each in turn as {facts.outcome}, on the rows that it has" if job else ""
     methods = f"{len(frame):,} {unit}s were screened{each}. {phrases.model_methods(facts)}"
     return ScreenResults(
         testing.seed if count else None,
@@ -159,14 +151,14 @@ def screen(
         unit,
         facts,
         methods + _test_methods(best, testing, shuffler),
-        Deferred(lambda: diagnose(best.first, STRUCTURAL if count else None) if best else {}),
+        Deferred(lambda: verdicts_of(best, STRUCTURAL if count else None) if best else {}),
         alternative,
         shape,
     )
 
 
-def _read_outcomes(outcomes: Any, predictions: Columns, specification: Specification) -> Columns:
-    targets = read_columns(outcomes, specification.table, "outcomes")
+def _read_outcomes(outcomes: Any, predictions: Columns, request: Request) -> Columns:
+    targets = read_columns(outcomes, request.table, "outcomes")
     if len(predictions.names) not in (1, len(targets.names)):
         raise PredconfError(
             f"There are {len(predictions.names):,} predictions and {len(targets.names):,} "
@@ -180,22 +172,28 @@ def _read_outcomes(outcomes: Any, predictions: Columns, specification: Specifica
     return targets
 
 
-def _check_testing(
-    alternative: str | None, count: int, out_of_fold: bool, blocks: Any, adjacency: Any
-) -> str:
-    alternative = (
-        ("greater" if out_of_fold else "two-sided") if alternative is None else alternative
-    )
+def _read_alternative(alternative: str | None, expect: str | None, out_of_fold: bool) -> str:
+    expected = "less" if expect == "negative" else "greater"
+    alternative = (expected if out_of_fold else "two-sided") if alternative is None else alternative
     check_choice("alternative", alternative, ALTERNATIVES)
-    if out_of_fold and (count or adjacency is not None or alternative == "two-sided"):
-        raise PredconfError(
-            "Out-of-fold predictions have only the one-sided fold test, with pvalue_holm for "
-            "family-wise error. Permutations need retraining: see regions.roi and searchlight."
-        )
-    for name, value in (("blocks", blocks), ("adjacency", adjacency)):
-        if value is not None and not count:
-            raise PredconfError(f"{name}= is for permutations. Give n_resamples too.")
+    if expect is not None and alternative not in ("two-sided", expected):
+        raise PredconfError(f"alternative={alternative!r} contradicts expect={expect!r}.")
+    if out_of_fold and alternative == "two-sided":
+        raise PredconfError(_ONLY_THE_FOLD_TEST)
     return alternative
+
+
+def _check_permutations(count: int, arguments: Mapping[str, Any], out_of_fold: bool) -> None:
+    if out_of_fold and (count or arguments["adjacency"] is not None):
+        raise PredconfError(_ONLY_THE_FOLD_TEST)
+    if count and arguments["imputations"] is not None:
+        raise PredconfError(
+            "Permutations have no pooled form. With imputations=, drop n_resamples and read "
+            "pvalue_fdr."
+        )
+    for name in ("blocks", "adjacency"):
+        if arguments[name] is not None and not count:
+            raise PredconfError(f"{name}= is for permutations. Give n_resamples too.")
 
 
 def _check_model(setup: Setup, options: FitOptions, permutes_outcomes: bool) -> None:
@@ -242,7 +240,7 @@ def _score_predictions(
         sheets = list(run(Screening.score, job, parts, n_jobs, "Columns", True))
         frames.append(table_of(sheets, pd.RangeIndex(size), testing))
     notes = [next(filter(None, x), "") for x in zip(*(x["note"] for x in frames), strict=True)]
-    frame = average(frames).assign(nobs=frames[0]["nobs"], note=np.array(notes, object))
+    frame = average(frames, Combiner()).assign(nobs=frames[0]["nobs"], note=np.array(notes, object))
     return frame.set_axis(columns.names)
 
 
@@ -266,4 +264,4 @@ def _test_methods(best: Analysis | None, testing: Testing, shuffler: Shuffler | 
         )
     if shuffler and not shuffler.flips:
         text += " The same was done with sign flips, and the larger of the two p-values is given."
-    return text + TFCE_METHODS * bool(testing.clusters)
+    return text + TFCE_METHODS if testing.clusters else text

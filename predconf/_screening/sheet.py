@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError
+from predconf._inference.estimates.pvalues import one_sided
 from predconf._inference.resampling.engine import family_wise, resampled_pvalue
 from predconf._inference.screening import Tally
 from predconf._inference.tfce import Clusters
+from predconf._model.options import FitOptions
 
 NUMBERS = ["nobs", "delta", "partial_corr", "statistic", "pvalue"]
 LEAK, SEPARATION = "reproduces the outcome; did it leak?", "separates the outcome"
@@ -28,25 +30,13 @@ class Testing:
     clusters: Clusters | None
     missing: str
 
-    def one_sided(self, pvalues: Array, signs: Array) -> Array:
-        """From two-sided p-values."""
-        if self.alternative == "two-sided":
-            return pvalues
-        if np.any(np.isnan(signs) & ~np.isnan(pvalues)):
-            raise PredconfError(
-                "A prediction of several columns has no sign, so drop alternative=."
-            )
-        return np.where(
-            (signs > 0) == (self.alternative == "greater"), pvalues / 2, 1 - pvalues / 2
-        )
-
     def by_missing_rows(self, gaps: Array, notes: Array) -> Iterator[tuple[Array, Array]]:
         """The places of the columns that have the same rows, and those rows."""
         if gaps.any() and self.missing == "raise":
             raise PredconfError('Some columns have missing values. Use missing="drop".')
         if not gaps.any():
             places = np.flatnonzero(notes == "")
-            return iter([(places, ~gaps[0])] * bool(len(places)))
+            return iter([(places, ~gaps[0])] if len(places) else [])
         alike = defaultdict(list)
         for place in np.flatnonzero(notes == ""):
             alike[np.packbits(gaps[place]).tobytes()].append(place)
@@ -68,6 +58,17 @@ class Sheet:
     def tested(self) -> Array:
         return ~np.isnan(self.numbers[:, -1])
 
+    def sided(self, testing: Testing, options: FitOptions) -> Sheet:
+        """Turn its two-sided p-values to the alternative. Those of the fold test are already."""
+        if options.folds is None and testing.alternative != "two-sided":
+            signs = self.numbers[:, NUMBERS.index("partial_corr")]
+            if np.isnan(signs[self.tested]).any():
+                raise PredconfError(
+                    "A prediction of several columns has no sign, so drop alternative=."
+                )
+            self.numbers[:, -1] = one_sided(self.numbers[:, -1], signs, testing.alternative)
+        return self
+
 
 def table_of(sheets: Sequence[Sheet], names: pd.Index, testing: Testing) -> pd.DataFrame:
     frame = pd.DataFrame(np.vstack([x.numbers for x in sheets]), names, NUMBERS)
@@ -78,7 +79,7 @@ def table_of(sheets: Sequence[Sheet], names: pd.Index, testing: Testing) -> pd.D
         np.concatenate([x.permuted for x in sheets]),
         [x.tally for x in sheets if x.tally],
     )
-    columns = ["pvalue_perm", "pvalue_fwer", *["tfce", "pvalue_tfce"] * bool(testing.clusters)]
+    columns = ["pvalue_perm", "pvalue_fwer", *(["tfce", "pvalue_tfce"] if testing.clusters else [])]
     found = np.full((len(columns), len(frame)), np.nan)
     if tallies:
         observed, largest = (

@@ -7,8 +7,8 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 import predconf as pc
+from predconf._analyses import attribution
 from predconf._core.parallel import stream
-from predconf._results import attribution
 
 FORMULA = "y ~ pred + age + sex + site"
 

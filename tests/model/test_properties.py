@@ -1,5 +1,7 @@
 """What must hold for every model, on seeded random data."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -69,7 +71,7 @@ def fit(family, terms, data, **options):
 
 def answer(res):
     first = res._analysis.first
-    robust = first.nested.test(first.covariance_of(first.full, "HC3"))
+    robust = first.nested.test(replace(first.dependence, cov_type="HC3").covariance(first.full))
     return [*res.adjusted_partition, res.partial_corr, res.test().statistic, robust.statistic]
 
 

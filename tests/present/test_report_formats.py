@@ -88,6 +88,7 @@ def snapshot(folder):
 
 
 def test_html_is_one_file_whose_text_stays_text(tmp_path):
+    pyplot.close("all")
     write_report(tmp_path / "r.html", [section()])
     page = (tmp_path / "r.html").read_text("utf-8")
     assert_complete(html_text(page))

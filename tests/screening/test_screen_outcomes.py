@@ -165,7 +165,7 @@ def test_five_reversed_predictions_are_not_five_successes():
         side: pc.screen(FORMULA, data, backwards, alternative=side, n_resamples=99, rng=0)
         for side in ("two-sided", "greater", "less")
     }
-    assert "NEGATIVE in 5" in str(found["two-sided"].summary()).replace("\n", " ")
+    assert "NEGATIVE in all" in str(found["two-sided"].summary()).replace("\n", " ")
     assert "0 of 5" in str(found["greater"].summary())
     both, greater, less = (x.to_frame() for x in found.values())
     assert (greater.filter(like="pvalue") > 0.99).all(axis=None)

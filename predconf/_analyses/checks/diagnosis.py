@@ -16,6 +16,7 @@ from predconf._analyses.checks.suspects import Sums
 from predconf._base import PredconfError
 from predconf._core.findings import Verdict, found
 from predconf._inference.checks import CLEAR, Checks, upper_tail
+from predconf._model.analysis import Analysis
 from predconf._model.doubts import doubts_about
 from predconf._model.evaluation import Evaluation
 
@@ -48,22 +49,18 @@ _FAILURES = (ArithmeticError, np.linalg.LinAlgError, ValueError, IndexError, Mem
 Verdicts = dict[str, Verdict]
 
 
-def _is_classical(evaluation: Evaluation) -> bool:
-    return evaluation.options.cov_type == "nonrobust" and evaluation.options.folds is None
-
-
 def _variance(evaluation: Evaluation, checks: Checks) -> Verdicts:
     if checks.categorical:
         return {}
     pvalue, ratio = checks.unequal_variance()
-    threat = _is_classical(evaluation) and ratio >= _LEAST_RATIO
+    threat = evaluation.is_classical and ratio >= _LEAST_RATIO
     weights, verdicts = evaluation.design.weights, {"variance": Verdict(pvalue)}
     if threat and pvalue <= CLEAR / 5:
         finding = found("unequal_variance", ratio=ratio, remedy={"cov_type": "HC3"})
         verdicts["variance"] = Verdict(pvalue, True, finding)
     if weights is not None and evaluation.setup.weight_type is None and np.ptp(weights):
         pvalue = checks.imprecise_weights(weights)
-        if pvalue <= CLEAR / 5 and not evaluation.outcome.has_trials and _is_classical(evaluation):
+        if pvalue <= CLEAR / 5 and not evaluation.outcome.has_trials and evaluation.is_classical:
             finding = found("imprecise_weights", remedy={"weight_type": "sampling"})
             verdicts["weights"] = Verdict(pvalue, True, finding)
     return verdicts
@@ -73,7 +70,7 @@ def _overdispersion(evaluation: Evaluation) -> Verdict:
     if (excess := evaluation.outcome.overdispersion(evaluation.full)) is None:
         return Verdict()
     pvalue, dispersion = upper_tail(excess[0]), evaluation.full.dispersion
-    if not _is_classical(evaluation) or pvalue > CLEAR or dispersion < _LEAST_RATIO:
+    if not evaluation.is_classical or pvalue > CLEAR or dispersion < _LEAST_RATIO:
         return Verdict(pvalue)
     values = {"dispersion": dispersion, "family": evaluation.setup.family.name}
     return Verdict(pvalue, True, found("overdispersion", remedy={"family": excess[1]}, **values))
@@ -114,6 +111,18 @@ def diagnose(evaluation: Evaluation, wanted: Sequence[str] | None = None) -> Ver
         if FLAGGED_DOUBTS.get(doubt.code) in names:
             verdicts[FLAGGED_DOUBTS[doubt.code]] = Verdict(np.nan, True, doubt)
     return verdicts
+
+
+def verdicts_of(analysis: Analysis, wanted: Sequence[str] | None = None) -> Verdicts:
+    return usual_verdicts([diagnose(x, wanted) for x in analysis.checked])
+
+
+def usual_verdicts(each: Sequence[Verdicts]) -> Verdicts:
+    """Over imputations, a check is flagged where it is in half of them."""
+    return {
+        name: sorted((x[name] for x in each), key=lambda x: x.flagged)[len(each) // 2]
+        for name in each[0]
+    }
 
 
 def _prefer_specific(verdicts: Verdicts) -> None:

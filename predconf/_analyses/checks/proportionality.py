@@ -54,7 +54,7 @@ def proportionality(evaluation: Evaluation) -> Verdict:
     of_prediction = _pvalue(
         *_given(score, information, trends[-1:], np.append(steady, trends[:-1]))
     )
-    pvalue, name = min(2 * min(of_confounds, of_prediction), 1.0), outcome.scale_axis
+    pvalue, name = min(2 * min(of_confounds, of_prediction), 1.0), outcome.words.axis
     if of_confounds < CLEAR and nested.rank == 1:
         both = np.append(steady, trends[:-1])
         inverse, last = np.linalg.pinv(information[np.ix_(both, both)]), steady[-1]

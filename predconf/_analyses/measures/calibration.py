@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from predconf._analyses.measures.raw import is_probability, like_the_outcome, mean_of
+from predconf._analyses.subsets import read_levels
 from predconf._base import Array, PredconfError
 from predconf._fit.baseline import Baseline
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._fit.space import build_space
 from predconf._formula.terms.splines import ns
-from predconf._inference.estimates.pvalues import t_critical
+from predconf._inference.estimates.estimates import LOG, Estimates
 from predconf._inference.nested import Nested
+from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
 from predconf._model.options import FitOptions
 from predconf._model.raw import class_columns, single_column
@@ -50,31 +53,28 @@ class Recalibration:
         levels = self.outcome.levels or Grouping.single(len(self.column))
         return Nested(Baseline(build_space(columns[:0], levels), self.outcome), columns)
 
-    def _limits(self, fit: Fit, contrast: Array) -> list[float]:
-        covariance = self.options.covariance(fit, self.outcome)
-        error = np.sqrt(covariance.variances(contrast[None])[0]) * self.options.widening
-        margin, estimate = (
-            error * t_critical(covariance.df(contrast[None]), 0.95),
-            contrast @ fit.coef,
-        )
-        return [float(estimate + side * margin) if side else float(estimate) for side in (0, -1, 1)]
+    def _estimates(self, fit: Fit, contrasts: Array) -> Estimates:
+        covariance = self.options.dependence(self.outcome).covariance(fit)
+        return Estimates.of_contrasts(covariance, contrasts, self.options.widening)
 
-    def row(self) -> list[float]:
-        """In the order of `COLUMNS`."""
-        outcome, intercept, slope, ratio = self.outcome, [np.nan] * 3, [np.nan] * 3, np.nan
-        if self.predicted is not None:
-            observed = outcome.y
-            if self.horizon is not None:
-                cases, controls = outcome.cases_and_controls(self.horizon)
-                observed = np.full(len(cases), cases.sum() / (cases + controls).sum())
-            if observed.min() >= 0 and self.predicted.min() >= 0:
-                ratio = float(mean_of(outcome, observed) / mean_of(outcome, self.predicted))
+    def line(self) -> Estimates:
+        """The intercept and the slope."""
+        outcome, intercept, slope = self.outcome, Estimates.unknown(), Estimates.unknown()
         nested = None if outcome.constant else self._added(self.column[None])
         if nested and nested.rank and not nested.full.separated and len(self.column) > 2:
-            fit, slope = nested.full, self._limits(nested.full, nested.contrasts[0])
+            fit, slope = nested.full, self._estimates(nested.full, nested.contrasts)
             if outcome.levels is None:
-                intercept = self._limits(fit, np.append(1.0, fit.space.to_levels[0]))
-        return [len(self.column), *intercept, *slope, ratio]
+                intercept = self._estimates(fit, np.append(1.0, fit.space.to_levels[0])[None])
+        return Estimates.joined([intercept, slope])
+
+    def observed_expected(self) -> float:
+        outcome, observed = self.outcome, self.outcome.y
+        if self.horizon is not None:
+            cases, controls = outcome.cases_and_controls(self.horizon)
+            observed = np.full(len(cases), cases.sum() / (cases + controls).sum())
+        if self.predicted is None or observed.min() < 0 or self.predicted.min() < 0:
+            return np.nan
+        return float(mean_of(outcome, observed) / mean_of(outcome, self.predicted))
 
     def curve(self) -> pd.DataFrame:
         """A spline of the outcome on the prediction, at evenly spaced ranks of the prediction."""
@@ -96,9 +96,8 @@ class Recalibration:
             limits = [observed, margin, margin]
         else:
             contrasts = np.column_stack([np.ones(len(rows)), fit.space.columns[:, rows].T])
-            variances = self.options.covariance(fit, outcome).variances(contrasts)
-            margin = 1.96 * self.options.widening * np.sqrt(variances) * outcome.sign
-            limits = [outcome.predicted(eta + x, fit.information) for x in (0, -margin, margin)]
+            ends = self._estimates(fit, contrasts).limits().T[[0, outcome.sign, -outcome.sign]]
+            limits = [outcome.predicted(x, fit.information) for x in ends]
         return pd.DataFrame(dict(zip(curve.columns, [self.predicted[rows], *limits], strict=True)))
 
 
@@ -159,3 +158,43 @@ def looks_calibrated_in_scale(evaluation: Evaluation) -> bool:
     # Standardised scores beside a standardised outcome are alike by accident.
     gap, spread = abs(values.mean() - outcome.y.mean()), outcome.y.std()
     return outcome.linear and bool(gap < spread / 2 < abs(outcome.y.mean()) / 2)
+
+
+def _subsets(evaluation: Evaluation, by: Any, horizon: float | None) -> dict[str, Recalibration]:
+    subsets = {}
+    for label, overall in recalibrations(evaluation, horizon).items():
+        prefix = "" if label is None else f"{label}: "
+        subsets[f"{prefix}all rows"] = overall
+        if by is not None:
+            name, factor = read_levels(evaluation.design, by)
+            for code, level in enumerate(factor.levels):
+                rows = np.flatnonzero(factor.codes == code)
+                subsets[f"{prefix}{name} = {level}"] = overall.take(rows)
+    return subsets
+
+
+def calibration_table(
+    analysis: Analysis, by: Any, horizon: float | None
+) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+    """A row and a curve for all rows, and for each level of `by`."""
+    each, rows, curves = [_subsets(x, by, horizon) for x in analysis.evaluations], {}, {}
+    for name in (x for x in each[0] if all(x in subsets for subsets in each)):
+        models = [subsets[name] for subsets in each]
+        line = analysis.combiner.estimates([x.line() for x in models])
+        with np.errstate(divide="ignore"):
+            ratio = analysis.combiner.mean(np.array([x.observed_expected() for x in models]), LOG)
+        rows[name] = [len(models[0].column), *line.limits().ravel(), ratio]
+        curves[name] = _combined_curve(analysis, [x.curve() for x in models])
+    return pd.DataFrame(list(rows.values()), list(rows), COLUMNS), curves
+
+
+def _combined_curve(analysis: Analysis, curves: list[pd.DataFrame]) -> pd.DataFrame:
+    """At the predicted values of the first."""
+    first = curves[0]
+    if len(curves) == 1 or not all(map(len, curves)):
+        return first
+    at = first["predicted"].to_numpy()
+    ordered = [curve.sort_values("predicted").to_numpy().T for curve in curves]
+    limits = np.array([[np.interp(at, x, y) for y in ys] for x, *ys in ordered]).mT
+    combined = analysis.combiner.intervals(limits, 0.95)
+    return pd.DataFrame(np.column_stack([at, combined]), columns=first.columns)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -18,13 +19,16 @@ from predconf._analyses.measures.measures import (
 from predconf._analyses.measures.raw import RAW_SCORES, raw_scores
 from predconf._base import Array, PredconfError, check_level
 from predconf._fit.irls import Fit
+from predconf._inference.estimates.estimates import LOGIT, Scale
 from predconf._inference.resampling.bootstrap import Resampler, interval
 from predconf._inference.resampling.engine import Batch, resample
+from predconf._model.analysis import Analysis
 from predconf._model.evaluation import MODELS, Evaluation
 from predconf._model.prediction import check_horizon
 from predconf._outcomes.base import Outcome
 
 LEVEL = 0.95
+_SCALES = dict.fromkeys(["auc", "adjusted_auc", "concordance", "raw_auc", "raw_concordance"], LOGIT)
 _UNBOUNDED = {"r2", "mae", "rmse", "log_loss", "net_benefit", "raw_r2", "raw_correlation"}
 
 
@@ -85,8 +89,8 @@ def _limits(name: str, estimate: float, draws: Array, resampler: Resampler) -> t
     return interval(np.asarray(estimate), draws, LEVEL, resampler, name not in AT_THRESHOLD)
 
 
-def metrics_table(
-    evaluation: Evaluation, settings: Settings, count: int, seed: int, n_jobs: int | None = None
+def _table(
+    evaluation: Evaluation, settings: Settings, count: int, seed: int, n_jobs: int | None
 ) -> pd.DataFrame:
     outcome = evaluation.outcome
     names = [*measures_for(outcome, settings)]
@@ -95,7 +99,7 @@ def metrics_table(
     table["gain"] = table["full"] - table["confounds"]
     limits = np.full((len(names), 4), np.nan)
     if count:
-        resampler = evaluation.options.resampler(outcome)
+        resampler = evaluation.resampler
         batches = resampler.batches(count, seed, evaluation.full.space.width)
         draws = resample(
             partial(_draws, evaluation, settings, resampler), batches, n_jobs, "Bootstrap"
@@ -107,3 +111,21 @@ def metrics_table(
         limits[names.index("new_information")] = limits[names.index("new_information")].clip(0, 1)
     table[["low", "high", "prediction_low", "prediction_high"]] = limits
     return table
+
+
+def metrics_table(
+    analysis: Analysis, settings: Settings, count: int, seed: int, n_jobs: int | None = None
+) -> pd.DataFrame:
+    tables = [_table(x, settings, count, seed, n_jobs) for x in analysis.evaluations]
+    if len(tables) == 1:
+        return tables[0]
+
+    def combined(columns: list[str], scales: Mapping[str, Scale]) -> pd.DataFrame:
+        return analysis.intervals([x.reindex(columns=columns) for x in tables], LEVEL, scales)
+
+    table = combined(["prediction", "prediction_low", "prediction_high"], _SCALES)
+    for model in ("confounds", "full"):
+        table[model] = combined([model, "no low", "no high"], _SCALES)[model]
+    gains = combined(["gain", "low", "high"], {})
+    table[gains.columns] = gains.add(table["full"] - table["confounds"] - gains["gain"], axis=0)
+    return table[tables[0].columns]

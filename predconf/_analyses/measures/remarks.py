@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from predconf._analyses.measures.calibration import (
-    COLUMNS,
     looks_calibrated_in_scale,
     recalibrations,
 )
@@ -23,8 +22,7 @@ _CLEARLY_BETTER = 6.0  # in deviance
 def remarks_on_prediction(evaluation: Evaluation) -> Iterator[Finding]:
     if not evaluation.nested.rank or not looks_calibrated_in_scale(evaluation):
         return
-    row = dict(zip(COLUMNS, recalibrations(evaluation, None)[None].row(), strict=True))
-    slope, low, high = row["slope"], row["slope_low"], row["slope_high"]
+    slope, low, high = recalibrations(evaluation, None)[None].line().limits()[1]
     if abs(slope - 1) > _SLOPE_TOLERANCE and (low > 1 or high < 1):
         yield found("miscalibrated", slope=slope, low=low, high=high)
     design, baseline = evaluation.design, evaluation.baseline

@@ -26,6 +26,8 @@ class Covariance:
     """The model-based covariance. Under a penalty it is the Bayesian one, as in mgcv."""
 
     name = "nonrobust"
+    #: Whether it is a sandwich, which only a Wald test can use.
+    robust = False
     #: Whether it has its own degrees of freedom, so that even a known scale gets t and F tests.
     has_own_df = False
 
@@ -51,6 +53,12 @@ class Covariance:
         known = self.fit.outcome.known_scale
         return np.inf if known else self.fit.space.nobs - self.fit.edf
 
+    def each_df(self, contrasts: Array) -> Array:
+        """The same for each contrast by itself."""
+        if self.has_own_df:
+            return np.array([self.df(contrast[None]) for contrast in contrasts])
+        return np.full(len(contrasts), self.df(contrasts[:1]))
+
     def joint_df(self, df: float, rank: int) -> float:
         """The denominator degrees of freedom of an F test of `rank` contrasts."""
         return df
@@ -58,6 +66,8 @@ class Covariance:
 
 class Sandwich(Covariance):
     """`clusters` are the independent units where these are not the rows."""
+
+    robust = True
 
     def __init__(self, fit: Fit, name: str, clusters: Grouping | None = None) -> None:
         super().__init__(fit)
@@ -144,7 +154,7 @@ class Sandwich(Covariance):
         return np.concatenate([(self._contributions(contrasts[x]) ** 2).sum(axis=1) for x in parts])
 
     def df(self, contrasts: Array) -> float:
-        if self.name != "cluster":
+        if not self.has_own_df:
             return super().df(contrasts)
         assert self.clusters is not None
         influence, lost = self._influence(contrasts)

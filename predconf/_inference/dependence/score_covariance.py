@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from predconf._base import Array
 from predconf._fit.baseline import batches
-from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._inference.dependence.covariance import LEVERAGE_POWERS, Covariance
+
+if TYPE_CHECKING:
+    from predconf._inference.dependence.kinds import Dependence
 
 
 class ScoreSandwich(Covariance):
     """Where rows share risk sets or thresholds. HC0 and the clustered form are those of R."""
 
-    def __init__(self, fit: Fit, name: str, clusters: Grouping | None) -> None:
+    robust = True
+
+    def __init__(self, fit: Fit, dependence: Dependence) -> None:
         super().__init__(fit)
-        self.name, self.clusters = name, clusters
+        self.name, self.dependence = dependence.cov_type, dependence
 
     @property
     def label(self) -> str:
@@ -26,14 +30,13 @@ class ScoreSandwich(Covariance):
 
     def _totals(self, influence: Array) -> Array:
         """(k, rows) to vectors whose cross-product is the covariance."""
-        fit, clusters = self.fit, self.clusters
-        totals = influence if clusters is None else clusters.sum(influence)
+        fit, totals = self.fit, self.dependence.totals(influence)
         if self.name == "HC1":
             count = totals.shape[1]
             return totals * np.sqrt(count / max(count - fit.space.width, 1))
         if self.name in ("HC2", "HC3"):
             leverage = (fit.hat_factors()[0] ** 2).sum(axis=0)
-            leverage = leverage if clusters is None else clusters.sum(leverage)
+            leverage = self.dependence.totals(leverage)
             return totals / (1 - leverage.clip(max=0.75)) ** LEVERAGE_POWERS[self.name]
         return totals
 
@@ -51,42 +54,17 @@ class ScoreSandwich(Covariance):
         return np.vecdot(totals, totals)
 
 
-@dataclass(frozen=True)
-class Survey:
-    """Sampling units, drawn with replacement within strata."""
-
-    units: Grouping  # of the fitted rows
-    strata: Grouping  # of the units
-    #: How many units each stratum has in the whole sample. Those with no row left count as zeros.
-    sizes: Array
-
-    @property
-    def df(self) -> int:
-        return self.units.size - self.strata.size
-
-    def deviations(self, influence: Array) -> Array:
-        """(k, rows) to vectors whose cross-product is the design-based covariance."""
-        totals, factors = self.units.sum(influence), self.sizes / (self.sizes - 1)
-        means = self.strata.sum(totals) / self.sizes
-        present = (totals - self.strata.expand(means)) * self.strata.expand(np.sqrt(factors))
-        return np.hstack([present, means * np.sqrt((self.sizes - self.strata.counts) * factors)])
-
-
 class SurveyCovariance(ScoreSandwich):
     """Taylor linearisation, with the degrees of freedom of R's svyglm."""
 
     has_own_df = True
 
-    def __init__(self, fit: Fit, survey: Survey, coefficients: float) -> None:
-        super().__init__(fit, "survey", survey.units)
-        self._survey, self._coefficients = survey, coefficients
-
     @property
     def label(self) -> str:
         return "design-based"
 
-    def _totals(self, influence: Array) -> Array:
-        return self._survey.deviations(influence)
-
     def df(self, contrasts: Array) -> float:
-        return self._survey.df + 1 - self._coefficients
+        fit, outcome = self.fit, self.fit.outcome
+        # Strata, matched sets and the rows of several classes have intercepts that do not count.
+        coefficients = outcome.parameters(fit.edf) if fit.coupled or outcome.depth > 1 else fit.edf
+        return self.dependence.resampler().independent_units - coefficients

@@ -1,20 +1,23 @@
 """Whether independent estimates share one true value."""
 
+from __future__ import annotations
+
 import numpy as np
 from scipy import special
 
-from predconf._base import Array
 from predconf._core.hypothesis import HypothesisTest
-from predconf._inference.nested import chi2_test, no_test
+from predconf._inference.estimates.estimates import Estimates
+from predconf._inference.estimates.pvalues import chi2_test, no_test
 
 _METHOD = "Cochran's Q test of equal slopes"
 
 
-def heterogeneity(estimates: Array, errors: Array, dfs: Array) -> HypothesisTest:
+def heterogeneity(slopes: Estimates) -> HypothesisTest:
     """Cochran's Q, with each Student deviation turned into the normal one of equal tail.
 
     Plain Q treats the standard errors as known, and so is too liberal with small groups.
     """
+    estimates, errors, dfs = slopes.as_array()[:, slopes.errors > 0]
     if len(estimates) < 2:
         return no_test(_METHOD, 0, "fewer than two groups have an estimate")
     deviations = (estimates - np.average(estimates, weights=errors**-2.0)) / errors

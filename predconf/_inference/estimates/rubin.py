@@ -1,48 +1,102 @@
-"""Rubin's rules. Imputations run along the first axis."""
+"""Rubin's rules, which combine the fits of multiply imputed data."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
+from scipy import special
 
 from predconf._base import Array
+from predconf._core.hypothesis import HypothesisTest
+from predconf._inference.estimates.combiner import Combiner
+from predconf._inference.estimates.estimates import PLAIN, Estimates, Scale
+from predconf._inference.estimates.pvalues import f_test, t_critical, t_test
+
+_T = TypeVar("_T")
+_LEAST_SHARE = 1e-4  # of the variance that lies between imputations, as in R's mice
 
 
-class Pooled(NamedTuple):
-    estimate: Array
-    error: Array
-    df: Array
-    missing_information: Array
+@dataclass(frozen=True)
+class Rubin(Combiner):
+    """The fits come one imputation after another. Repeats within each are averaged first."""
 
+    imputations: int
+    #: The most degrees of freedom that an estimate would have if nothing were missing.
+    complete_df: float
 
-def pool_scalars(estimates: Array, variances: Array, complete_df: float) -> Pooled:
-    """With Barnard and Rubin's (1999) degrees of freedom, as in R's mice."""
-    count = len(estimates)
-    within, between = variances.mean(axis=0), (1 + 1 / count) * estimates.var(axis=0, ddof=1)
-    share = np.maximum(between / (within + between), 1e-4)
-    df = (count - 1) / share**2
-    if np.isfinite(complete_df):
-        observed = (complete_df + 1) / (complete_df + 3) * complete_df * (1 - share)
-        df = df * observed / (df + observed)
-    increase = between / within
-    missing = (increase + 2 / (df + 3)) / (increase + 1)
-    return Pooled(estimates.mean(axis=0), np.sqrt(within + between), df, missing)
+    def by_imputation(self, each: Sequence[_T]) -> list[Sequence[_T]]:
+        size = len(each) // self.imputations
+        return [each[start : start + size] for start in range(0, len(each), size)]
 
+    def _over_repeats(self, values: Array) -> Array:
+        return np.reshape(values, (self.imputations, -1, *np.shape(values)[1:])).mean(axis=1)
 
-def pool_block(
-    estimates: Array, covariances: Array, complete_df: float
-) -> tuple[float, float, float]:
-    """The D1 statistic, its denominator df, and the relative increase in variance."""
-    count, rank = estimates.shape
-    within, mean = covariances.mean(axis=0), estimates.mean(axis=0)
-    increase = (1 + 1 / count) * np.trace(np.linalg.solve(within, np.cov(estimates.T))) / rank
-    statistic = mean @ np.linalg.solve(within, mean) / (rank * (1 + increase))
-    return (
-        float(statistic),
-        _block_df(max(increase, 1e-12), rank, count, complete_df),
-        float(increase),
-    )
+    def _pool(self, values: Array, errors: Array, df: Array | float) -> Estimates:
+        """With Barnard and Rubin's (1999) degrees of freedom, as in R's mice."""
+        count, df = self.imputations, np.minimum(df, self.complete_df)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            within, between = (errors**2).mean(axis=0), (1 + 1 / count) * values.var(axis=0, ddof=1)
+            share = np.fmax(between / (within + between), _LEAST_SHARE)
+            observed = (1 - 2 / (df + 3)) * df * (1 - share)
+            df = 1 / (share**2 / (count - 1) + 1 / observed)
+            missing = (between + 2 * within / (df + 3)) / (between + within)
+        return Estimates(values.mean(axis=0), np.sqrt(within + between), df, None, missing)
+
+    def mean(self, values: Array, scale: Scale = PLAIN) -> Array:
+        return scale.inverse(scale.forward(self._over_repeats(values)).mean(axis=0))
+
+    def estimates(self, each: Sequence[Estimates]) -> Estimates:
+        names = each[0].names
+        stacked = self._over_repeats(np.array([x.matched(names).as_array() for x in each]))
+        values, errors, df = stacked.swapaxes(0, 1)
+        return replace(self._pool(values, errors, df.mean(axis=0)), names=names)
+
+    def intervals(self, limits: Array, level: float, scale: Scale = PLAIN) -> Array:
+        """Each side of an interval implies a standard error, and is pooled by itself."""
+        values, low, high = np.moveaxis(scale.forward(self._over_repeats(limits)), -1, 0)
+        critical = t_critical(self.complete_df, level)
+        below, above = (
+            self._pool(values, reach / critical, np.inf).limits(level)
+            for reach in (values - low, high - values)
+        )
+        return scale.inverse(np.column_stack([below[:, :2], above[:, 2]]))
+
+    def _mean_statistic(self, statistics: Array, df: float) -> tuple[Array, Array | float]:
+        statistics = self._over_repeats(statistics)
+        pooled = self._pool(statistics, np.ones(statistics.shape), df)
+        return pooled.statistics, pooled.df
+
+    def _unsigned_test(self, each: Sequence[HypothesisTest]) -> HypothesisTest:
+        """D2 (Li, Meng, Raghunathan and Rubin, 1991), which needs no common coefficients."""
+        count, rank = self.imputations, float(np.mean([np.ravel(x.df)[0] for x in each]))
+        pvalues = np.maximum([test.pvalue for test in each], 1e-300)
+        squares = self._over_repeats(special.chdtri(rank, pvalues))
+        increase = max((1 + 1 / count) * np.sqrt(squares).var(ddof=1), 1e-12)
+        statistic = (squares.mean() / rank - (count + 1) / (count - 1) * increase) / (1 + increase)
+        df = rank ** (-3 / count) * (count - 1) * (1 + 1 / increase) ** 2
+        return f_test(max(statistic, 0), rank, df, f"{self._name(each[0].method)} (D2)")
+
+    def _name(self, method: str) -> str:
+        return f"pooled {method}"
+
+    def wald_test(
+        self, estimates: Array, covariances: Array, df: float
+    ) -> tuple[HypothesisTest, float]:
+        """Of the same coefficients in each fit, with the fraction of missing information."""
+        count, rank = estimates.shape
+        if rank == 1:
+            pooled = self._pool(estimates[:, 0], np.sqrt(covariances[:, 0, 0]), df)
+            test = t_test(float(pooled.statistics), float(pooled.df), "pooled t test")
+            return test, float(np.asarray(pooled.missing_information))
+        within, mean = covariances.mean(axis=0), estimates.mean(axis=0)
+        increase = (1 + 1 / count) * np.trace(np.linalg.solve(within, np.cov(estimates.T))) / rank
+        statistic = mean @ np.linalg.solve(within, mean) / (rank * (1 + increase))
+        df = _block_df(max(increase, 1e-12), rank, count, min(df, self.complete_df))
+        missing = (increase + 2 / (df + 3)) / (increase + 1)
+        return f_test(statistic, rank, df, "pooled Wald test (D1)"), float(missing)
 
 
 def _block_df(increase: float, rank: int, count: int, complete_df: float) -> float:

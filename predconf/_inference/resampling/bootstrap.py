@@ -16,6 +16,7 @@ from scipy import special
 from predconf._base import Array
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
+from predconf._inference.estimates.estimates import Estimates
 from predconf._inference.estimates.pvalues import t_critical
 from predconf._inference.resampling.engine import (
     Batch,
@@ -149,21 +150,21 @@ def share_interval(
     return 0.0 if low <= 0 <= high else near, min(far, 1.0)
 
 
-def simultaneous(
-    estimate: Array, draws: Array, level: float, resampler: Resampler
-) -> tuple[Array, Array, Array]:
-    """Margins that hold for all (k,) estimates at once, and p-values alone and corrected."""
+def standardize(values: Array, draws: Array, resampler: Resampler) -> tuple[Estimates, Array]:
+    """(k,) values with their bootstrap errors, and the (k, draws) sizes of their deviations."""
     deviations = draws - draws.mean(axis=1, keepdims=True)
     errors = np.maximum(deviations.std(axis=1), 1e-12)
-    sizes = np.abs(deviations) / errors[:, None]
-    largest, inflation, units = sizes.max(axis=0), resampler.inflation, resampler.independent_units
+    df = np.full(len(values), resampler.independent_units - 1.0)
+    return Estimates(values, errors * resampler.inflation, df), np.abs(deviations) / errors[:, None]
+
+
+def simultaneous(estimates: Estimates, sizes: Array, level: float) -> Array:
+    """(k, 5): the estimates, limits that hold for all at once, and p-values alone and corrected."""
+    largest = sizes.max(axis=0)
     # The bootstrap's scale is a normal's. With few units, the estimate's is Student's.
-    tails = special.stdtr(units - 1, -np.abs(estimate) / errors / inflation)
-    observed = -special.ndtri(tails)[:, None] - 1e-3
-    alone, corrected = (
+    observed = -special.ndtri(estimates.pvalues() / 2)[:, None] - 1e-3
+    pvalues = [
         resampled_pvalue((x >= observed).sum(axis=1), len(largest)) for x in (sizes, largest)
-    )
-    critical = -special.stdtrit(
-        units - 1, special.ndtr(-np.quantile(largest, level, method="weibull"))
-    )
-    return critical * inflation * errors, alone, corrected
+    ]
+    each_level = 1 - 2 * special.ndtr(-np.quantile(largest, level, method="weibull"))
+    return np.column_stack([estimates.limits(each_level), *pvalues])

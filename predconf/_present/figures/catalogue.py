@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
@@ -21,20 +23,16 @@ from predconf._present.figures.confounds import confound_figure, find_group, gro
 from predconf._present.plots import bars
 from predconf._present.text import phrases
 
-_CHECKS = {
+_OF_ONE_FIT = {
     "added_variable": checks.added_variable,
     "residuals": checks.residuals,
     "scale": checks.scale,
     "qq": checks.qq,
-}
-_PERFORMANCE = {
     "observed": performance.observed,
-    "quantiles": performance.quantiles,
-    "roc": performance.roc,
-    "calibration": performance.calibration,
-    "risk": performance.risk,
-    "decision": performance.decision,
 }
+_OF_RISKS = {"roc": performance.roc, "risk": performance.risk, "decision": performance.decision}
+_KINDS = ("partition", "confound", "quantiles", "calibration", *_OF_ONE_FIT, *_OF_RISKS)
+_MOST_IMPUTATIONS = 20
 _MOST_CONFOUNDS = 12
 
 
@@ -43,7 +41,11 @@ def _partition(analysis: Analysis) -> Figure:
     frame = pd.DataFrame(
         [analysis.mean(lambda x: x.parts)], [", ".join(first.design.prediction)], PARTS
     )
-    share = f"{first.outcome.variation} in {first.design.outcome_name}"
+    if analysis.imputations > 1:
+        frame.index = pd.Index(["pooled"])
+        for number, evaluation in enumerate(analysis.checked[:_MOST_IMPUTATIONS], 1):
+            frame.loc[f"imputation {number}"] = evaluation.parts
+    share = f"{first.outcome.words.variation} in {first.design.outcome_name}"
     return Figure(
         f"The {share}: explained only by the prediction, by both, only by the confounds, and by "
         "neither.",
@@ -51,31 +53,51 @@ def _partition(analysis: Analysis) -> Figure:
     )
 
 
-def figure_of(analysis: Analysis, kind: str, term: str | None, horizon: float | None) -> Figure:
-    check_choice("kind", kind, ("partition", "confound", *_CHECKS, *_PERFORMANCE))
+def figure_of(
+    analysis: Analysis, kind: str, term: str | None = None, horizon: float | None = None
+) -> Figure:
+    check_choice("kind", kind, _KINDS)
     if term is not None and kind != "confound":
         raise PredconfError('term= goes with kind="confound".')
-    if horizon is not None and kind not in ("roc", "calibration", "risk", "decision"):
+    if horizon is not None and kind not in ("calibration", *_OF_RISKS):
         raise PredconfError('horizon= goes with "roc", "calibration", "risk" and "decision".')
+    first = analysis.first
     if kind == "partition":
         return _partition(analysis)
+    if kind == "quantiles":
+        return performance.quantiles(analysis)
+    if kind == "calibration":
+        return performance.calibration(analysis, horizon)
     if kind == "confound":
-        return confound_figure(analysis.first, find_group(analysis.first.design, term))
-    return (
-        _CHECKS[kind](analysis.first)
-        if kind in _CHECKS
-        else _PERFORMANCE[kind](analysis.first, horizon)
-    )
+        return _of_first(analysis, confound_figure(first, find_group(first.design, term)))
+    figure = _OF_RISKS[kind](first, horizon) if kind in _OF_RISKS else _OF_ONE_FIT[kind](first)
+    return _of_first(analysis, figure)
 
 
-def _performance_figures(analysis: Analysis, horizon: float | None) -> list[Figure]:
-    evaluation, figures = analysis.first, []
-    kinds = ["observed"] * (evaluation.outcome.measured_as == "continuous") + ["quantiles", "roc"]
-    kinds += ["calibration"] * (horizon is not None or looks_calibrated_in_scale(evaluation))
-    for kind in (*kinds, "risk", "decision"):
+def _of_first(analysis: Analysis, figure: Figure) -> Figure:
+    """A figure of single rows shows one imputation, and says so."""
+    if analysis.imputations == 1:
+        return figure
+    title = f"First of {analysis.imputations} imputations"
+
+    def draw(ax: Any) -> Any:
+        ax = figure.draw(ax)
+        ax.set_title(title, loc="right", fontsize="small")
+        return ax
+
+    return Figure(figure.caption, draw)
+
+
+def _performance_figures(analysis: Analysis, horizon: float | None) -> Iterator[Figure]:
+    kinds = ["quantiles", "roc", "calibration", "risk", "decision"]
+    if analysis.first.outcome.measured_as == "continuous":
+        kinds.insert(0, "observed")
+    if horizon is None and not looks_calibrated_in_scale(analysis.first):
+        kinds.remove("calibration")
+    for kind in kinds:
         with suppress(PredconfError):  # each refuses an outcome or a prediction that it cannot show
-            figures.append(_PERFORMANCE[kind](evaluation, horizon))
-    return figures
+            timed = kind in ("calibration", *_OF_RISKS)
+            yield figure_of(analysis, kind, horizon=horizon if timed else None)
 
 
 def report_figures(analysis: Analysis, horizon: float | None = None) -> list[Figure]:
@@ -83,20 +105,20 @@ def report_figures(analysis: Analysis, horizon: float | None = None) -> list[Fig
     design, outcome = evaluation.design, evaluation.outcome
     figures, omitted = [_partition(analysis)], []
     if evaluation.nested.rank:
-        figures += [checks.added_variable(evaluation), *_performance_figures(analysis, horizon)]
+        figures += [figure_of(analysis, "added_variable"), *_performance_figures(analysis, horizon)]
     groups = term_groups(design)
     for terms in groups[:_MOST_CONFOUNDS]:
         try:
-            figures.append(confound_figure(evaluation, terms))
+            figures.append(_of_first(analysis, confound_figure(evaluation, terms)))
         except PredconfError as error:
             omitted.append(str(error))
     if rest := [group_label(design, terms) for terms in groups[_MOST_CONFOUNDS:]]:
         omitted.append(f"Not drawn, for space: {phrases.listing(rest)}.")
     figures[-1] = replace(figures[-1], caption=" ".join([figures[-1].caption, *omitted]))
-    figures.append(checks.residuals(evaluation))
+    figures.append(figure_of(analysis, "residuals"))
     # The mean of a class fixes its variance and shape, and a quasi family assumes no shape.
-    if not outcome.residual_name:
-        figures.append(checks.scale(evaluation))
+    if not outcome.words.residual:
+        figures.append(figure_of(analysis, "scale"))
         if not math.isnan(outcome.log_likelihood(evaluation.full)):
-            figures.append(checks.qq(evaluation))
+            figures.append(figure_of(analysis, "qq"))
     return figures

@@ -95,13 +95,13 @@ class _Confound:
         if outcome.depth > 1:
             others = list(enumerate(outcome.classes))[1:]
             self.effects = [(str(name), Effect(evaluation, terms, k)) for k, name in others]
-        scale = outcome.scale_name
+        scale = outcome.words.scale
         self.axis = f"Effect on {style.shorten(scale, 34)}\n(confound-only model)"
         self.caption = (
             f"The effect of {self.label} on {scale} in the confound-only model, centred at zero"
         )
         self.intervals = "pointwise 95% intervals"
-        if evaluation.options.cov_type != "nonrobust":
+        if evaluation.covariance.robust:
             self.intervals += f" ({evaluation.options.cov_type} covariance)"
 
     def refuse(self, reason: str) -> PredconfError:
@@ -175,5 +175,5 @@ def confound_figure(evaluation: Evaluation, terms: list[Term]) -> Figure:
     if len(names) == 2 and len(confound.effects) == 1:
         return confound.surface(numbers)
     shown = phrases.listing([quoted([name]) for name in names])
-    several = " for each class" * (len(confound.effects) > 1)
+    several = " for each class" if len(confound.effects) > 1 else ""
     raise confound.refuse(f"it varies with {shown} at once{several}, too many for one plot")

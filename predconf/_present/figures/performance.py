@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from predconf._analyses.measures.calibration import recalibrations
+from predconf._analyses.measures.calibration import calibration_table
 from predconf._analyses.measures.measures import Scored, measures_for, net_benefit
 from predconf._analyses.measures.metrics import models_of, read_settings
 from predconf._analyses.measures.raw import like_the_outcome
+from predconf._analyses.quantiles import quantile_effects
 from predconf._analyses.residuals import binned_means
 from predconf._base import Array, PredconfError
-from predconf._inference.estimates.pvalues import t_critical
-from predconf._inference.nested import Nested
+from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
 from predconf._present.document import Figure
 from predconf._present.plots import graphs, style
@@ -94,28 +94,25 @@ def risk(evaluation: Evaluation, horizon: float | None) -> Figure:
     )
 
 
-def observed(evaluation: Evaluation, horizon: float | None) -> Figure:
+def observed(evaluation: Evaluation) -> Figure:
     outcome, design = evaluation.outcome, evaluation.design
     values = like_the_outcome(design) if outcome.levels is None else None
     if values is None:
         raise PredconfError(
             'plot("observed") needs an outcome and a prediction that are one number each. Use '
-            'plot("quantiles") or plot("calibration").'
+            'plot("added_variable").'
         )
-    labels = style.shorten(design.prediction[0]), style.shorten(outcome.target, 34)
+    labels = style.shorten(design.prediction[0]), style.shorten(outcome.words.target, 34)
     bins = binned_means(values, outcome.y, outcome.weights)
     draw = partial(graphs.binned_scatter, values, outcome.y, bins, *labels, reference=None)
     return Figure("The outcome against the raw prediction, not adjusted.", draw)
 
 
-def calibration(evaluation: Evaluation, horizon: float | None) -> Figure:
-    if horizon is not None:
-        read_settings(evaluation.outcome, None, horizon, None)
-    curves = [
-        (str(x or "smooth curve"), y.curve())
-        for x, y in recalibrations(evaluation, horizon).items()
-    ]
-    return calibration_figure(curves, horizon)
+def calibration(analysis: Analysis, horizon: float | None) -> Figure:
+    read_settings(analysis.first.outcome, None, horizon, None)
+    curves = calibration_table(analysis, None, horizon)[1]
+    names = [x.removesuffix("all rows").removesuffix(": ") or "smooth curve" for x in curves]
+    return calibration_figure(list(zip(names, curves.values(), strict=True)), horizon)
 
 
 def calibration_figure(curves: list[tuple[str, pd.DataFrame]], horizon: float | None) -> Figure:
@@ -131,34 +128,14 @@ def calibration_figure(curves: list[tuple[str, pd.DataFrame]], horizon: float | 
     )
 
 
-def quantiles(evaluation: Evaluation, horizon: float | None) -> Figure:
-    """Each fifth or tenth of the prediction against the lowest, adjusted for the confounds."""
-    outcome, values = evaluation.outcome, evaluation.raw_prediction
-    if values is None or not evaluation.nested.rank:
-        raise PredconfError(
-            'plot("quantiles") needs a prediction of one number, which the confounds do not '
-            "determine, for an outcome with one linear predictor."
-        )
-    count = 10 if min(len(values), 5 * outcome.informative_events(evaluation.full)) >= 1_000 else 5
-    edges = np.quantile(values, np.arange(1, count) / count)
-    present, codes = np.unique(np.searchsorted(edges, values), return_inverse=True)
-    nested = Nested(evaluation.baseline, 1.0 * (codes == np.arange(1, len(present))[:, None]))
-    covariance, contrasts = evaluation.covariance_of(nested.full), nested.contrasts
-    limits = np.full((len(present), 3), np.nan)
-    limits[0, 0] = 0
-    if nested.rank and not nested.diverges:
-        critical = t_critical([covariance.df(row[None]) for row in contrasts], 0.95)
-        margins = critical * np.sqrt(covariance.variances(contrasts)) * evaluation.options.widening
-        estimates = contrasts @ nested.full.coef
-        limits[1:][nested.kept] = estimates[:, None] + np.outer(margins, [0, -1, 1])
-    ratio = outcome.ratio_name
-    frame = pd.DataFrame(
-        np.exp(limits) if ratio else limits, present + 1, ["estimate", "low", "high"]
-    )
-    part = "tenth" if count == 10 else "fifth"
-    name = ratio.capitalize() or f"Difference in {style.shorten(outcome.scale_name, 28)}"
+def quantiles(analysis: Analysis) -> Figure:
+    first = analysis.first
+    outcome, nobs = first.outcome, first.design.nobs
+    count = 10 if min(nobs, 5 * outcome.informative_events(first.full)) >= 1_000 else 5
+    part, ratio = "tenth" if count == 10 else "fifth", outcome.words.ratio
+    name = ratio.capitalize() or f"Difference in {style.shorten(outcome.words.scale, 28)}"
     labels = f"{part.capitalize()} of the prediction", f"{name}\nagainst the lowest {part}"
     return Figure(
         f"The adjusted effect of each {part} of the prediction, with 95% intervals.",
-        partial(graphs.steps, frame, labels, bool(ratio)),
+        partial(graphs.steps, quantile_effects(analysis, count), labels, bool(ratio)),
     )

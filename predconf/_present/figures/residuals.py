@@ -14,7 +14,7 @@ from predconf._present.plots import graphs, style
 
 
 def _stacking(evaluation: Evaluation) -> str:
-    return " Each row has a point for each class." * (evaluation.outcome.depth > 1)
+    return " Each row has a point for each class." if evaluation.outcome.depth > 1 else ""
 
 
 def added_variable(evaluation: Evaluation) -> Figure:
@@ -39,7 +39,10 @@ def added_variable(evaluation: Evaluation) -> Figure:
         gain = binned_means(x, outcome.expected(evaluation.full) - before, outcome.weights)
         line = gain["x"].to_numpy(), gain["mean"].to_numpy()
     left = "beyond the confounds" if design.confound_terms else "centred"
-    labels = f"{style.shorten(name)} ({left})", f"{style.shorten(outcome.target, 34)}\n({left})"
+    labels = (
+        f"{style.shorten(name)} ({left})",
+        f"{style.shorten(outcome.words.target, 34)}\n({left})",
+    )
     return Figure(
         "Added-variable plot: what the confounds leave of the outcome, against what they leave "
         f"of the prediction.{aside}{_stacking(evaluation)}",
@@ -52,7 +55,7 @@ def added_variable(evaluation: Evaluation) -> Figure:
 def _against_fitted(
     evaluation: Evaluation, y: Array, ylabel: str, reference: float | None, caption: str
 ) -> Figure:
-    x, xlabel = evaluation.outcome.position(evaluation.full), evaluation.outcome.expected_name
+    x, xlabel = evaluation.outcome.position(evaluation.full), evaluation.outcome.words.expected
     draw = partial(
         graphs.binned_scatter, x, y, binned_means(x, y), xlabel, ylabel, reference=reference
     )
@@ -61,7 +64,7 @@ def _against_fitted(
 
 def residuals(evaluation: Evaluation) -> Figure:
     outcome = evaluation.outcome
-    if label := outcome.residual_name:
+    if label := outcome.words.residual:
         y = outcome.y - outcome.expected(evaluation.full)
     else:
         y, label = standardized(evaluation), "Standardised residual"

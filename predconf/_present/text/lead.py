@@ -27,7 +27,7 @@ def lead_table(
 ) -> ReportTable:
     """`intervals` are those of the partition, with their level."""
     limits, level = intervals or (pd.DataFrame(np.nan, partition.index, ["low", "high"]), 0.95)
-    other_level = f", {level:.0%} interval" * (level != 0.95)
+    other_level = f", {level:.0%} interval" if level != 0.95 else ""
     parts = {
         "prediction": f"Δ{facts.symbol}, beyond the confounds",
         "shared": f"{facts.symbol} shared with the confounds",
@@ -43,11 +43,8 @@ def lead_table(
     }
     name, table = effect
     for label, (value, low, high) in table.iloc[: len(table) // 2].dropna(how="all").iterrows():
-        rows[name + f", {label[-1]}" * (table.index.nlevels > 1)] = [
-            "",
-            "",
-            _estimate(value, low, high, "#.3g"),
-        ]
+        heading = f"{name}, {label[-1]}" if table.index.nlevels > 1 else name
+        rows[heading] = ["", "", _estimate(value, low, high, "#.3g")]
     for measure, x in measures.iterrows():
         label = phrases.capitalized(phrases.measure_name(measure.removeprefix("raw_")))
         if np.isnan(x.confounds):

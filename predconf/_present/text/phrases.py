@@ -59,9 +59,8 @@ def state_test(test: HypothesisTest) -> str:
 def state_p(permutation: Any) -> str:
     if np.isnan(permutation.pvalue):
         return "no test"
-    return "one-sided " * (permutation.alternative != "two-sided") + state_pvalue(
-        permutation.pvalue
-    )
+    sides = "" if permutation.alternative == "two-sided" else "one-sided "
+    return sides + state_pvalue(permutation.pvalue)
 
 
 def state_direction(sign: float, facts: ModelFacts) -> str:
@@ -71,20 +70,23 @@ def state_direction(sign: float, facts: ModelFacts) -> str:
     word = "positive" if sign > 0 else "negative"
     if sign != facts.expected_sign:
         return f"{word.upper()} direction; "
-    return f"{word} direction{', as expected' * (sign < 0)}; "
+    return f"{word} direction{', as expected' if sign < 0 else ''}; "
 
 
 def rows_sentence(facts: ModelFacts) -> str:
     text = f"Rows: {facts.nobs:,} used, {facts.nrows - facts.nobs:,} dropped"
     if facts.dropped:
         counts = ", ".join(f"{name} {count:,}" for name, count in facts.dropped.items())
-        text += f" ({'missing: ' * (list(facts.dropped) != ['zero weight'])}{counts})"
+        text += (
+            f" ({counts})" if list(facts.dropped) == ["zero weight"] else f" (missing: {counts})"
+        )
     if facts.weight_type == "frequency":
         text += ", each row counted as often as its weight"
     elif facts.weight_type:
         text += ", weighted" if facts.weight_type == "precision" else ", with sampling weights"
     counted = {"Groups": facts.groups, "Sampling strata": facts.strata, "Folds": facts.folds}
-    counted["Repeats"] = facts.repeats * (facts.repeats > 1)
+    several = {"Repeats": facts.repeats, "Imputations": facts.imputations}
+    counted |= {name: count for name, count in several.items() if count > 1}
     sizes = (f"{name}: {count:,}." for name, count in counted.items() if count)
     return " ".join(filter(None, [f"{text}.", facts.reading, *sizes]))
 
@@ -92,9 +94,9 @@ def rows_sentence(facts: ModelFacts) -> str:
 def assumptions(facts: ModelFacts) -> list[str]:
     """Where the predictions are taken to come from."""
     findings = [found("fixed_predictions" if facts.folds is None else "out_of_fold")]
-    return say_all(
-        findings + [found("first_repeat", repeats=facts.repeats)] * (facts.repeats > 1), facts
-    )
+    if facts.repeats > 1:
+        findings.append(found("first_repeat", repeats=facts.repeats))
+    return say_all(findings, facts)
 
 
 def closing_notes(facts: ModelFacts) -> list[str]:
@@ -107,7 +109,7 @@ def model_methods(facts: ModelFacts) -> str:
         f"The outcome {facts.outcome} was modelled by {model_name(facts)} on "
         f"{facts.nobs:,} of {facts.nrows:,} rows, adjusting for "
         f"{listing(facts.confounds) or 'no confounds'}{weights}"
-        f"{', with an offset' * facts.offset}. "
+        f"{', with an offset' if facts.offset else ''}. "
         f"The increment Δ{facts.symbol} is the share of the outcome's {facts.variation} "
         "that the prediction explains beyond the confounds (Dinga et al., 2020)."
     )
@@ -118,8 +120,13 @@ def model_methods(facts: ModelFacts) -> str:
         )
     if facts.folds is not None:
         text += " The predictions were out-of-fold, and the increment was computed on all rows"
-        text += ", with their residuals centred in each fold" * (facts.folds > 0)
-        text += f", and averaged over {facts.repeats} repeats" * (facts.repeats > 1) + "."
+        text += ", with their residuals centred in each fold" if facts.folds else ""
+        text += f", and averaged over {facts.repeats} repeats." if facts.repeats > 1 else "."
+    if facts.imputations > 1:
+        text += (
+            f" The results of {facts.imputations} imputations were combined by Rubin's rules, with "
+            "Barnard and Rubin's small-sample degrees of freedom."
+        )
     return text
 
 
@@ -168,9 +175,8 @@ def effect_sentence(effect: pd.DataFrame, name: str, facts: ModelFacts) -> str:
         return ""
     estimate, low, high = effect.loc["per_sd"]
     limits = "" if np.isnan(low) else f" (95% interval {low:#.3g} to {high:#.3g})"
-    return (
-        f"{name} of the prediction{', adjusted' * bool(facts.confounds)}: {estimate:#.3g}{limits}."
-    )
+    adjusted = ", adjusted" if facts.confounds else ""
+    return f"{name} of the prediction{adjusted}: {estimate:#.3g}{limits}."
 
 
 def partition_sentence(facts: ModelFacts, partition: pd.Series) -> str:
@@ -180,7 +186,7 @@ def partition_sentence(facts: ModelFacts, partition: pd.Series) -> str:
         listing(names) if len(names) <= 4 else f"{names[0]} and {len(names) - 1} other columns"
     )
     text = (
-        f"{subject} explain{'s' * (len(names) == 1)} {percent(added + shared)} of the "
+        f"{subject} explain{'s' if len(names) == 1 else ''} {percent(added + shared)} of the "
         f"{facts.variation} in {facts.outcome}"
     )
     if not facts.confounds:

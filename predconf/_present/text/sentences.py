@@ -184,8 +184,11 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         f"The direction is {'positive' if sign > 0 else 'negative'}: given the confounds, a higher "
         f"prediction goes with a {'higher' if sign > 0 else 'lower'} {target}. The increment is "
         "unsigned, so it is no evidence of a good prediction."
-        + f" If that is what you expect, say {call.option('expect', 'negative')}."
-        * (sign < 0)
+        + (
+            f" If that is what you expect, say {call.option('expect', 'negative')}."
+            if sign < 0
+            else ""
+        )
     ),
     "fixed_predictions": lambda call: (
         "These p-values assume predictions made on independent test data. For out-of-fold "
@@ -265,7 +268,7 @@ def flags_of(verdicts: Mapping[str, Verdict], facts: ModelFacts, where: str = ""
         for check, x in verdicts.items()
         if x.flagged and x.finding
     }
-    return [Flag(check + f" ({where})" * bool(where), *text) for text, check in found.items()]
+    return [Flag(f"{check} ({where})" if where else check, *text) for text, check in found.items()]
 
 
 def shared_flags(verdicts: Mapping[Any, Mapping[str, Verdict]], facts: ModelFacts) -> list[Flag]:

@@ -1,4 +1,4 @@
-"""What the user asked for, from which a setup is made for any prediction or rows."""
+"""The arguments of a call, read and checked once for every entry point."""
 
 from __future__ import annotations
 
@@ -9,51 +9,34 @@ from typing import Any
 import numpy as np
 
 from predconf._base import Array, PredconfError, check_choice
-from predconf._core.calls import Call
+from predconf._core.calls import OF_FIT, Call
 from predconf._design.design import Design
 from predconf._design.table import Table
 from predconf._formula.rlang.cleaning import as_numbers
-from predconf._formula.syntax.formula import is_on_right, parse
+from predconf._model.analysis import Analysis
+from predconf._model.imputations import split_imputations
+from predconf._model.options import FitOptions
 from predconf._model.setup import Setup
+from predconf._model.stand_in import PRED, block_formula, with_pred
 from predconf._outcomes.base import Family
 from predconf._outcomes.registry import choose_family
 
-PRED = "pred"
+_OF_FAMILY = ("family", "link", "event")
+_OF_DESIGN = ("prediction", "missing", "weights", "weight_type", "offset", "context")
+OF_MODEL = (*_OF_FAMILY, *_OF_DESIGN)
 WEIGHT_TYPES = ("precision", "frequency", "sampling")
 
 
-def with_pred(formula: str) -> str:
-    """A formula that names only the confounds gets the prediction as a plain term."""
-    named = is_on_right(formula, PRED) or parse(formula).has_dot
-    return formula if named else f"{formula} + {PRED}"
-
-
-def is_plain(setup: Setup) -> bool:
-    return setup.design.prediction_terms == [(PRED,)]
-
-
-def block_for(setup: Setup, values: Array, alone: bool = False) -> Array:
-    """The prediction's columns for each observation, with these values for `pred`."""
-    design = setup.design.with_prediction({PRED: values})
-    beside = () if alone else design.confound_terms
-    return design.matrix(design.prediction_terms, beside, absorb=False).columns
-
-
-def block_formula(setup: Setup, labels: Sequence[Any]) -> tuple[str, list[str]]:
-    """The formula with a column for each label in place of `pred`, and their names."""
-    if not is_plain(setup):
-        raise PredconfError("For a prediction of several columns, write plain pred.")
-    design, stem = setup.design, f"{PRED}_"
-    endings = [str(label).replace("`", "'") for label in labels]
-    while any(stem + x in design.table or stem + x in design.variables for x in endings):
-        stem += "_"
-    names = [stem + ending for ending in endings]
-    terms = " + ".join(f"`{name}`" for name in names)
-    return f"{design.formula.expanded} - {PRED} + {terms}", names
+def read_fit(setup: Setup, imputations: Any = None, **fit: Any) -> list[tuple[Setup, FitOptions]]:
+    """The arguments of `Model.fit`, for each imputation or for the one data set."""
+    setups = [setup] if imputations is None else split_imputations(setup, imputations)
+    return [(x, FitOptions.read(x, **fit)) for x in setups]
 
 
 @dataclass(frozen=True)
-class Specification:
+class Request:
+    """A setup can be made from it for any prediction or rows."""
+
     formula: str
     table: Table
     family: Family
@@ -66,28 +49,26 @@ class Specification:
     context: Mapping[str, Any] | None = None
     supplied: Mapping[str, Any] = field(default_factory=dict)
 
+    #: The arguments of `Model.fit`.
+    fit: Mapping[str, Any] = field(default_factory=dict)
+
     @classmethod
-    def of(
-        cls,
-        call: Call,
-        formula: str,
-        data: Any,
-        family: Any = "gaussian",
-        link: str | None = None,
-        event: Any = None,
-        **options: Any,
-    ) -> Specification:
-        """The options are the fields from `prediction` to `context`."""
-        typed = {} if isinstance(family, Family) else {"family": family}
-        call = call.given(**typed, link=link, event=event, **options)
-        chosen = cls(formula, Table(data), choose_family(family, link, event), call, **options)
+    def read(cls, call: Call, arguments: Mapping[str, Any]) -> Request:
+        """`arguments` are an entry point's own, by name. The others keep their defaults."""
+
+        def given(names: Sequence[str]) -> dict[str, Any]:
+            return {x: arguments[x] for x in names if arguments.get(x) is not None}
+
+        family, design, fit = given(_OF_FAMILY), given(_OF_DESIGN), given(OF_FIT)
+        table, call = Table(arguments["data"]), call.given(**family, **design, **fit)
+        chosen = cls(arguments["formula"], table, choose_family(**family), call, **design, fit=fit)
         if chosen.weight_type is not None:
             check_choice("weight_type", chosen.weight_type, WEIGHT_TYPES)
             if chosen.weights is None and chosen.weight_type != "precision":
                 raise PredconfError(f"weight_type={chosen.weight_type!r} needs weights=.")
         return chosen._expanded() if chosen.weight_type == "frequency" else chosen
 
-    def _expanded(self) -> Specification:
+    def _expanded(self) -> Request:
         """With each row repeated, so that every result is that of one row for each person."""
         counts = as_numbers(self.table.argument(self.weights, "weights"), "weights")
         if self.missing == "raise" and np.isnan(counts).any():
@@ -109,13 +90,21 @@ class Specification:
         )
         return Setup(design, self.family, self.weight_type)
 
-    def with_values(self, values: Array | None = None) -> Specification:
+    def imputed(self, setup: Setup) -> list[tuple[Setup, FitOptions]]:
+        """The setup with its options, or one such pair for each imputation."""
+        return read_fit(setup, **self.fit)
+
+    def analysis(self, setup: Setup) -> Analysis:
+        each = [Analysis.of(*pair, self.call) for pair in self.imputed(setup)]
+        return each[0] if len(each) == 1 else Analysis.pooled(each, self.call)
+
+    def with_values(self, values: Array | None = None) -> Request:
         """With these for `pred`. By default it holds numbers that any usual transform accepts."""
         values = np.linspace(0.25, 0.75, self.table.nrows) if values is None else values
         supplied = {**self.supplied, PRED: values}
         return replace(self, formula=with_pred(self.formula), supplied=supplied)
 
-    def with_columns(self, values: Array, labels: Sequence[Any]) -> Specification:
+    def with_columns(self, values: Array, labels: Sequence[Any]) -> Request:
         """With (k, rows) columns in place of a plain `pred`, each named after its label."""
         if len(values) == 1:
             return self.with_values(values[0])

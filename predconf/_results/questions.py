@@ -1,111 +1,34 @@
-"""What can be asked of any evaluated prediction, whether it was given or cross-validated."""
+"""The follow-up questions that every result answers."""
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
-from predconf._analyses.checks.diagnosis import Verdicts, diagnose
-from predconf._analyses.measures.raw import raw_performance
-from predconf._core.hypothesis import HypothesisTest
-from predconf._inference.partition import PARTS
-from predconf._model.analysis import Analysis
-from predconf._model.anova import anova_table
-from predconf._model.effect import link_effect, natural
-from predconf._model.evaluation import MODELS
-from predconf._model.terms import term_table
+from predconf._analyses.attribution import attribute
 from predconf._present.figures.catalogue import figure_of
 from predconf._present.text.sentences import checks_table
-from predconf._results.attribution import AttributionResults, attribute
+from predconf._results.attribution import AttributionResults
 from predconf._results.bias import BiasResults, bias_test
-from predconf._results.bootstrap import bootstrap_partition, measure_models
+from predconf._results.bootstrap import bootstrap_partition
 from predconf._results.by_group import GroupResults, by_group
 from predconf._results.calibration import CalibrationResults, calibrate
 from predconf._results.measurement_error import MeasurementErrorResults, measurement_error
-from predconf._results.presentable import Presentable
+from predconf._results.metrics import measure_models
+from predconf._results.presentable import Reportable
+from predconf._results.quantities import Quantities
 from predconf._results.robustness import RobustnessResults, robustness
 
+_Kept = TypeVar("_Kept", bound=Reportable)
 
-class Evaluated(Presentable):
-    """With repeats, each number is the mean over them."""
 
-    @property
-    @abstractmethod
-    def _analysis(self) -> Analysis: ...
+class Questions(Quantities):
+    """The follow-up analyses. The latest of each kind is kept for the report."""
 
-    @cached_property
-    def _verdicts(self) -> Verdicts:
-        return diagnose(self._analysis.first)
-
-    def _kept(self, name: str, result: Any) -> Any:
+    def _kept(self, name: str, result: _Kept) -> _Kept:
         self._follow_ups[name] = result
         return result
-
-    @property
-    def partition(self) -> pd.Series:
-        """``prediction``, ``shared``, ``confounds`` and ``unexplained``. They sum to 1."""
-        return pd.Series(self._analysis.mean(lambda x: x.parts), PARTS)
-
-    @property
-    def adjusted_partition(self) -> pd.Series:
-        """The partition from R² or D² adjusted for degrees of freedom."""
-        return pd.Series(self._analysis.mean(lambda x: x.adjusted_parts), PARTS)
-
-    @property
-    def explained(self) -> pd.Series:
-        """R² or D² of the ``prediction``, ``confounds`` and ``full`` models."""
-        left = self._analysis.mean(
-            lambda x: x.outcome.share_left(x.deviances[[2, 1, 3]], x.deviances[0])
-        )
-        return pd.Series(1 - left, MODELS)
-
-    @property
-    def partial_corr(self) -> float:
-        """The signed root of `partial_r2`; NaN for a prediction of several columns, or none."""
-        return float(self._analysis.mean(lambda x: x.partial_corr))
-
-    @property
-    def partial_r2(self) -> float:
-        """The increment as a share of what the confounds leave unexplained."""
-        return float(self._analysis.mean(lambda x: x.partial_r2))
-
-    @property
-    def effect(self) -> pd.DataFrame:
-        """The adjusted effect ``per_sd`` and ``per_unit`` of the prediction, with 95% limits.
-
-        It is an odds, hazard or rate ratio where the link gives one. Several classes have a row
-        each, and a prediction of several columns has NaN.
-        """
-        return natural(self._analysis.mean(link_effect), self._analysis.first.outcome.ratio_name)
-
-    @property
-    def performance(self) -> pd.Series:
-        """Scores of the prediction as it was given: not recalibrated, and not adjusted."""
-        return self._analysis.mean(lambda x: raw_performance(x.design, x.outcome))
-
-    @property
-    def terms(self) -> pd.DataFrame:
-        """Each term's role, type and (effective) degrees of freedom."""
-        return self._analysis.mean(term_table)
-
-    def test(self, kind: str | None = None, alternative: str | None = None) -> HypothesisTest:
-        """Test that the prediction adds nothing to the confounds.
-
-        Out-of-fold predictions have the one-sided fold test, which takes no arguments.
-
-        :param kind: ``"t"``, ``"F"``, ``"lr"``, ``"wald"`` or ``"score"``. The default is t or F
-            where the scale is estimated and LR otherwise, or a robust test under `cov_type`.
-        :param alternative: ``"two-sided"`` (the default), ``"greater"`` (the outcome rises with
-            the prediction's term) or ``"less"``.
-        """
-        return self._analysis.test(kind, alternative)
-
-    def anova(self) -> pd.DataFrame:
-        """Drop in turn the prediction, all confounds, and each confound term."""
-        return self._analysis.mean(anova_table)
 
     def bootstrap(
         self,
@@ -184,7 +107,8 @@ class Evaluated(Presentable):
 
         :param n_resamples: the orders of terms to sample, where there are more than 12 terms.
         """
-        return attribute(self._analysis, n_resamples, rng)
+        frame, orders, seed = attribute(self._analysis, n_resamples, rng)
+        return AttributionResults(frame, self._analysis.facts, orders, seed)
 
     def by(self, group: Any, *, confidence_level: float = 0.95) -> GroupResults:
         """The prediction's effect within each group, and a test that all are equal."""

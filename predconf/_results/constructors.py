@@ -7,21 +7,19 @@ from dataclasses import replace
 from typing import Any
 
 from predconf._core.calls import Call
-from predconf._model.specification import Specification
-from predconf._results.fixed import Model
+from predconf._model.request import Request
+from predconf._results.model import Model
 
 
 def _model(function: str, family: Any, arguments: Mapping[str, Any]) -> Model:
     """`arguments` are the constructor's own. Only `glm` names its family in a call."""
-    specification = Specification.of(Call(function), **{**arguments, "family": family})
-    call = specification.call
+    request = Request.read(Call(function), {**arguments, "family": family})
+    call = request.call
     if function != "glm":
         call = Call(function, {x: text for x, text in call.options.items() if x != "family"})
     if function == "logit":  # shares of trials need glm, so that no score is read as one
-        specification = replace(
-            specification, family=replace(specification.family, proportions=False)
-        )
-    return Model(specification.setup(), call)
+        request = replace(request, family=replace(request.family, proportions=False))
+    return Model(request.setup(), call)
 
 
 def ols(
@@ -32,6 +30,7 @@ def ols(
     missing: str = "drop",
     weights: Any = None,
     weight_type: str | None = None,
+    offset: Any = None,
     context: Mapping[str, Any] | None = None,
 ) -> Model:
     """A linear or additive model of a continuous outcome.
@@ -44,6 +43,7 @@ def ols(
     :param weights: a column name or array.
     :param weight_type: ``"precision"`` (the default: inverse variances, as in R's ``lm``),
         ``"frequency"`` (each row stands for so many people) or ``"sampling"`` (a survey's).
+    :param offset: a column name or array, on the scale of the link.
     :param context: outside objects that the formula may use, by name.
     """
     return _model("ols", "gaussian", locals())
@@ -71,7 +71,6 @@ def glm(
     :param link: such as ``"probit"``, ``"cloglog"`` or ``"log"``. The default is R's.
     :param event: as in `logit`.
     :param weights: prior weights; for a binomial proportion, the number of trials.
-    :param offset: a column name or array, on the scale of the link.
     """
     return _model("glm", family, locals())
 
@@ -85,6 +84,7 @@ def logit(
     missing: str = "drop",
     weights: Any = None,
     weight_type: str | None = None,
+    offset: Any = None,
     context: Mapping[str, Any] | None = None,
 ) -> Model:
     """A logistic model of an outcome with two values. See `ols` for the other arguments.

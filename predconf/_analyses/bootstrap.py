@@ -1,0 +1,91 @@
+"""Bootstrap intervals for the partition."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array, PredconfError, warn
+from predconf._fit.irls import Fit
+from predconf._inference.estimates.estimates import FISHER, ROOT
+from predconf._inference.partition import PARTS, signed_root, split_shares
+from predconf._inference.resampling.bootstrap import (
+    Refits,
+    Resampler,
+    interval,
+    refit_on_draws,
+    share_interval,
+)
+from predconf._model.analysis import Analysis, average
+from predconf._model.evaluation import Evaluation
+
+_SCALES = {"prediction": ROOT, "partial_r2": ROOT, "partial_corr": FISHER}
+
+
+def check_draws(count: int, level: float) -> None:
+    if count < (fewest := max(round(1 / (1 - level)) - 1, 19)):
+        raise PredconfError(f"A {100 * level:g}% interval needs n_resamples of {fewest:,} or more.")
+
+
+def usable_refits(
+    fits: list[Fit], resampler: Resampler, count: int, seed: int, n_jobs: int | None
+) -> Refits:
+    """A draw with a constant outcome has nothing to explain."""
+    refits = refit_on_draws(fits, resampler, count, seed, n_jobs)
+    usable = refits.deviance[0] > 1e-5 * fits[0].deviance
+    if usable.mean() < 0.5:
+        raise PredconfError("The outcome is constant in most resamples, so there is no interval.")
+    if not usable.all():
+        warn(f"The outcome was constant in {np.sum(~usable):,} resamples, which were left out.")
+    return refits.take(usable)
+
+
+def signs_of(evaluation: Evaluation, draws: Array) -> tuple[float, Array] | None:
+    """The prediction's coefficient and its draws, where it has just one."""
+    return (evaluation.nested.coef[0], draws) if evaluation.nested.rank == 1 else None
+
+
+def _partition_table(
+    evaluation: Evaluation, groups: Any, count: int, level: float, seed: int, n_jobs: int | None
+) -> pd.DataFrame:
+    options = evaluation.options.regrouped(evaluation.setup, groups)
+    resampler = options.dependence(evaluation.outcome).resampler(options.widening)
+    fits = [evaluation.setup.null, evaluation.baseline.fit, evaluation.alone.full, evaluation.full]
+    refits = usable_refits(fits, resampler, count, seed, n_jobs)
+    (_, confounds, alone, _), partial = refits.left, refits.removed[3]
+    draws = split_shares(confounds, np.minimum(alone, 1), confounds * (1 - partial))
+
+    parts, signs = evaluation.parts, signs_of(evaluation, refits.last_coef[3])
+    limits = np.transpose(interval(parts, draws, level, resampler))
+    limits[2:] = limits[2:].clip(np.minimum(parts[2:, None], 0), 1)
+    limits[0] = share_interval(parts[0], draws[0], signs, level, resampler)
+    corr = evaluation.partial_corr
+    corr_limits = np.full(2, corr)
+    if signs is not None:
+        roots = signed_root(partial, evaluation.outcome.sign * signs[1])
+        corr_limits = np.clip(interval(np.asarray(corr), roots, level, resampler), -1, 1)
+    partial_limits = share_interval(evaluation.partial_r2, partial, signs, level, resampler)
+    table = pd.DataFrame(
+        np.vstack([limits, corr_limits, partial_limits]),
+        [*PARTS, "partial_corr", "partial_r2"],
+        ["low", "high"],
+    )
+    table.insert(0, "estimate", [*parts, corr, evaluation.partial_r2])
+    return table
+
+
+def partition_intervals(
+    analysis: Analysis, groups: Any, count: int, level: float, seed: int, n_jobs: int | None
+) -> pd.DataFrame:
+    tables = [_partition_table(x, groups, count, level, seed, n_jobs) for x in analysis.evaluations]
+    means = average(tables, analysis.combiner)["estimate"]
+    means["partial_corr"] = analysis.partial_corr
+    return around(analysis.intervals(tables, level, _SCALES), means)
+
+
+def around(limits: pd.DataFrame, estimates: pd.Series) -> pd.DataFrame:
+    """With the plain means as estimates, where the limits were combined on another scale."""
+    low, high = np.minimum(limits["low"], estimates), np.maximum(limits["high"], estimates)
+    return pd.DataFrame({"estimate": estimates, "low": low, "high": high})

@@ -1,0 +1,76 @@
+"""The prediction's slope within each group, and whether the slopes differ."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._analyses.subsets import Subset, read_levels, subsets
+from predconf._base import Array
+from predconf._core.hypothesis import HypothesisTest
+from predconf._design.variants import prediction_columns
+from predconf._inference.estimates.estimates import LIMITS, Estimates
+from predconf._inference.estimates.heterogeneity import heterogeneity
+from predconf._inference.estimates.pvalues import no_test
+from predconf._inference.nested import Nested
+from predconf._inference.resampling.shuffling import constant_within
+from predconf._model.analysis import Analysis
+from predconf._model.doubts import MIN_EVENTS_PER_PARAMETER
+from predconf._model.evaluation import Evaluation
+
+
+def compared_column(evaluation: Evaluation) -> tuple[Array, bool]:
+    """The column whose slope is compared, and whether it is a score fitted to several.
+
+    Interactions are left out: with them the score would already hold each group's own slope.
+    """
+    design = evaluation.design
+    terms = [
+        x for x in design.prediction_terms if set(design.variables_of(x)) <= set(design.prediction)
+    ]
+    columns = evaluation.setup.block(terms, ()) if terms else prediction_columns(design)
+    block = evaluation.outcome.stack(columns)
+    if len(block) == 1:
+        return block[0], False
+    nested = Nested(evaluation.baseline, block)
+    return nested.coef @ nested.mix[nested.kept] @ block, True
+
+
+def slope_in(subset: Subset, columns: Sequence[Array]) -> tuple[Estimates, str]:
+    """Of each evaluation's compared column, with a note on it."""
+    if (analysis := subset.analysis) is None:
+        return Estimates.unknown(), subset.reason
+    each = []
+    for fit, members, column in zip(analysis.evaluations, subset.members, columns, strict=True):
+        nested = Nested(fit.baseline, column[None, fit.outcome.per_row(members)])
+        if reason := nested.test(fit.dependence.covariance(nested.full), "t").reason:
+            return Estimates.unknown(), reason
+        each.append(fit.estimates(nested.full, nested.contrasts))
+    few = analysis.first.events_per_parameter < MIN_EVENTS_PER_PARAMETER
+    return analysis.combiner.estimates(each), "few events, so p may be too small" if few else ""
+
+
+def group_table(
+    analysis: Analysis, group: Any, level: float
+) -> tuple[pd.DataFrame, HypothesisTest, Array]:
+    """A row for each group, the test of equal slopes, and each group's direction."""
+    columns = [compared_column(x)[0] for x in analysis.evaluations]
+    rows, slopes, directions = [], [], []
+    for subset in subsets(analysis, group):
+        (slope, note), own, sizes = slope_in(subset, columns), subset.analysis, [np.nan] * 3
+        if own:
+            sizes = [own.mean(lambda x: x.parts[0]), own.partial_corr, own.test().pvalue]
+        rows.append([subset.nobs, *sizes, *slope.limits(level)[0], note])
+        slopes.append(slope)
+        directions.append(own.direction if own else 0)
+    name, factor = read_levels(analysis.first.design, group)
+    headings = ["nobs", "delta", "partial_corr", "pvalue", *LIMITS, "note"]
+    frame = pd.DataFrame(rows, pd.Index(factor.levels, name=name), headings)
+    test, groups = heterogeneity(Estimates.joined(slopes)), analysis.first.options.groups
+    if groups and not constant_within(factor.codes, groups):
+        reason = f"the fit's groups span levels of {name}, so the estimates are not independent"
+        test = no_test(test.method, len(frame) - 1, reason)
+    return frame, test, np.array(directions)

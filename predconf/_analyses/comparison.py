@@ -1,0 +1,82 @@
+"""The increments of several predictions on the same rows, and their paired differences."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._analyses.bootstrap import around, signs_of, usable_refits
+from predconf._base import Array
+from predconf._fit.baseline import Baseline
+from predconf._inference.estimates.estimates import LIMITS, ROOT, Estimates
+from predconf._inference.estimates.pvalues import holm
+from predconf._inference.nested import Nested
+from predconf._inference.resampling.bootstrap import share_interval, simultaneous, standardize
+from predconf._model.analysis import Analysis, average
+from predconf._model.evaluation import Evaluation
+
+
+def _with_rivals(evaluation: Evaluation, rivals: Sequence[Evaluation]) -> Nested:
+    """Its prediction, added to the confounds and the other predictions."""
+    setup, baseline = evaluation.setup, evaluation.baseline
+    space = Nested(baseline, np.vstack([x.setup.prediction_block for x in rivals])).full.space
+    nested = Nested(Baseline(space, setup.outcome, baseline.log_lambda), setup.prediction_block)
+    setup.check_residual_df(nested.full.space.size)
+    setup.check_converged(nested.full, "joint")
+    return nested
+
+
+def _unique(analysis: Analysis, rivals: Sequence[Analysis]) -> list[float]:
+    """Its increment beyond the other predictions too, and the p-value of that."""
+    fits = analysis.evaluations
+    blocks = [_with_rivals(x, [y.evaluations[i] for y in rivals]) for i, x in enumerate(fits)]
+    shares = [
+        x.outcome.increment(np.asarray(block.drop), block.baseline.fit.deviance, x.deviances[0])
+        for x, block in zip(fits, blocks, strict=True)
+    ]
+    return [float(np.mean(shares)), analysis.test_of(blocks)[0].pvalue]
+
+
+def _resampled(
+    fitted: Sequence[Evaluation], count: int, level: float, seed: int, n_jobs: int | None
+) -> tuple[pd.DataFrame, Estimates, Array]:
+    """From shared draws: the increments with their limits, and `standardize` of each pair's."""
+    first, resampler = fitted[0], fitted[0].resampler
+    fits = [first.setup.null, first.baseline.fit, *(x.full for x in fitted)]
+    refits = usable_refits(fits, resampler, count, seed, n_jobs)
+    draws, deltas = refits.left[1] * refits.removed[2:], np.array([x.parts[0] for x in fitted])
+    rows = [
+        [delta, *share_interval(delta, drawn, signs_of(x, coef), level, resampler)]
+        for x, delta, drawn, coef in zip(fitted, deltas, draws, refits.last_coef[2:], strict=True)
+    ]
+    left, right = np.triu_indices(len(fitted), 1)
+    pairs = standardize(deltas[left] - deltas[right], draws[left] - draws[right], resampler)
+    return pd.DataFrame(rows, columns=LIMITS), *pairs
+
+
+def comparison_tables(
+    analyses: Mapping[Any, Analysis], count: int, level: float, seed: int, n_jobs: int | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A row for each prediction, and one for each pair."""
+    each = list(analyses.values())
+    main, fits = each[0], zip(*(analysis.evaluations for analysis in each), strict=True)
+    tables, pairs, sizes = zip(
+        *(_resampled(x, count, level, seed, n_jobs) for x in fits), strict=True
+    )
+    limits = main.intervals(tables, level, dict.fromkeys(range(len(each)), ROOT))
+    models = around(limits, average(tables, main.combiner)["estimate"])
+    models = models.rename(columns={"estimate": "delta"}).set_axis(pd.Index(list(analyses)))
+    models["partial_corr"] = [x.partial_corr for x in each]
+    models["pvalue"] = [x.test().pvalue for x in each]
+    models["pvalue_holm"] = holm(models["pvalue"].to_numpy())
+    models[["unique", "pvalue_unique"]] = [
+        _unique(x, each[:place] + each[place + 1 :]) for place, x in enumerate(each)
+    ]
+    models["pvalue_unique_holm"] = holm(models["pvalue_unique"].to_numpy())
+    index = pd.MultiIndex.from_tuples(list(combinations(analyses, 2)), names=["first", "second"])
+    differences = simultaneous(main.combiner.estimates(pairs), sizes[0], level)
+    return models, pd.DataFrame(differences, index, [*LIMITS, "pvalue", "pvalue_fwer"])

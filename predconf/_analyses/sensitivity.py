@@ -1,0 +1,94 @@
+"""One prediction fitted beside other sets of confounds, all on the same rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._analyses.checks.diagnosis import Verdicts, verdicts_of
+from predconf._base import PredconfError
+from predconf._design import variants
+from predconf._design.design import Design
+from predconf._formula.syntax.formula import parse
+from predconf._formula.syntax.nodes import spell
+from predconf._inference.partition import PARTS
+from predconf._model.analysis import Analysis
+from predconf._model.request import Request
+
+_MOST_CHECKED = 8  # with more rows, those that only leave a confound out are not checked
+MAIN, UNADJUSTED = "as specified", "unadjusted"
+
+
+def fit_alternatives(request: Request, confound_sets: Any) -> tuple[dict[str, Analysis], list[str]]:
+    """The analysis under each set of confounds, and the names of those that are to be checked."""
+    main = request.setup().design
+    if not main.confound_terms and not confound_sets:
+        raise PredconfError("Give confounds to vary: in the formula, or as confound_sets.")
+    named = _named_formulas(main, confound_sets)
+    designs = [
+        main,
+        *(replace(request, formula=text).setup().design for text in named.values()),
+    ]
+    keep = np.all([design.used for design in designs], axis=0)
+
+    formulas = {UNADJUSTED: variants.with_confounds(main, []), **named, MAIN: request.formula}
+    if len(names := variants.confound_names(main)) > 1:
+        formulas |= {
+            f"without {x}": variants.with_confounds(main, variants.without(main, x)) for x in names
+        }
+    if (linear := variants.straightened(main)) != (smooth := variants.smoothed(main)):
+        formulas["linear"] = variants.with_confounds(main, linear)
+        formulas["smooth"] = variants.with_confounds(main, smooth)
+    if len(formulas) < len(named) + 2 or any(formulas[x] != text for x, text in named.items()):
+        raise PredconfError(
+            f"A confound set has the name of a built-in row, such as {MAIN!r}. Rename it."
+        )
+    dropped = {cause: count for design in designs for cause, count in design.dropped.items()}
+    analyses = {}
+    for name, text in formulas.items():
+        setup = replace(request, formula=text).setup(None if keep.all() else keep)
+        setup = setup.with_prediction_of(setup.design.described(text, dropped))
+        analyses[name] = request.analysis(setup)
+    principal = [*named, MAIN, UNADJUSTED, "linear", "smooth"]
+    return analyses, [x for x in analyses if x in principal or len(analyses) <= _MOST_CHECKED]
+
+
+def sensitivity_table(analyses: dict[str, Analysis]) -> pd.DataFrame:
+    rows = [
+        [
+            *x.mean(lambda x: x.parts),
+            x.partial_corr,
+            x.test().pvalue,
+            x.first.design.nobs,
+            x.first.design.text,
+        ]
+        for x in analyses.values()
+    ]
+    columns = ["delta", *PARTS[1:], "partial_corr", "pvalue", "nobs", "formula"]
+    return pd.DataFrame(rows, list(analyses), columns)
+
+
+def checks_of(analyses: dict[str, Analysis]) -> dict[str, Verdicts]:
+    """Rows with the same terms, as "linear" and the formula itself often are, share them."""
+    terms = {name: frozenset(x.first.design.confound_terms) for name, x in analyses.items()}
+    distinct = {terms[name]: x for name, x in reversed(analyses.items())}
+    verdicts = {key: verdicts_of(x) for key, x in distinct.items()}
+    return {name: verdicts[key] for name, key in terms.items()}
+
+
+def _named_formulas(main: Design, sets: Any) -> dict[str, str]:
+    if not isinstance(sets, Mapping | None):
+        raise PredconfError('confound_sets must be a dict, such as {"age only": "s(age)"}.')
+    formulas = {}
+    for name, terms in (sets or {}).items():
+        listed = [terms] if isinstance(terms, str) else terms
+        if not isinstance(listed, Sequence) or not all(isinstance(x, str) for x in listed):
+            raise PredconfError(f'The confound set {name!r} must be terms, such as "age + sex".')
+        spelled = [spell(x) if x in main.table else x for x in listed if x.strip()]
+        formulas[str(name)] = text = variants.with_confounds(main, spelled)
+        parse(text)
+    return formulas

@@ -1,0 +1,62 @@
+"""An analysis fitted anew within each level of a column, such as each site."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from predconf._base import Array, PredconfError
+from predconf._design.design import Design
+from predconf._design.variants import on_rows
+from predconf._formula.rlang.values import Factor
+from predconf._model.analysis import Analysis
+from predconf._model.evaluation import Evaluation
+
+_MAX_GROUPS = 1_000
+
+
+def read_levels(design: Design, group: Any) -> tuple[str, Factor]:
+    name = group if isinstance(group, str) else "group"
+    factor = design.labels(group, name)
+    if not 2 <= len(factor.levels) <= _MAX_GROUPS:
+        raise PredconfError(
+            f"{name} must have 2 to {_MAX_GROUPS:,} levels; it has {len(factor.levels):,}."
+        )
+    return name, factor
+
+
+class Subset(NamedTuple):
+    """One level. It has an analysis, or else the reason why it cannot be fitted."""
+
+    level: Any
+    members: list[Array]  # for each evaluation, whether each of its observations belongs
+    analysis: Analysis | None
+    reason: str = ""
+
+    @property
+    def nobs(self) -> int:
+        return round(float(np.mean([rows.sum() for rows in self.members])))
+
+
+def _on_members(evaluation: Evaluation, members: Array) -> Evaluation:
+    outcome = evaluation.outcome
+    outcome.take(np.flatnonzero(outcome.per_row(members))).check_complete()
+    setup = evaluation.setup.with_design(on_rows(evaluation.design, members))
+    return Evaluation(setup, evaluation.options.take(members))
+
+
+def subsets(analysis: Analysis, group: Any) -> Iterator[Subset]:
+    """A column that was itself imputed gives each imputation its own members."""
+    factors = [read_levels(x.design, group)[1] for x in analysis.evaluations]
+    for level in factors[0].levels:
+        members = [x.codes == (x.levels.index(level) if level in x.levels else -1) for x in factors]
+        try:
+            fits = list(map(_on_members, analysis.evaluations, members))
+        except PredconfError as error:
+            yield Subset(level, members, None, str(error).split(". ")[0].rstrip("."))
+        else:
+            yield Subset(
+                level, members, Analysis(fits, analysis.call, imputations=analysis.imputations)
+            )

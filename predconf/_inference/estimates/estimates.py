@@ -1,0 +1,89 @@
+"""Named values with their uncertainty. Every Wald limit and p-value is made here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from predconf._base import Array
+from predconf._inference.dependence.covariance import Covariance
+from predconf._inference.estimates.pvalues import t_critical, t_pvalue
+
+
+class Scale(NamedTuple):
+    """A transform under which an estimate is near normal, so that it is combined there."""
+
+    forward: Callable[[Array], Array]
+    inverse: Callable[[Array], Array]
+
+
+# The ends of a bounded scale are moved in by this much, so that they stay finite.
+_INSET = 1e-6
+PLAIN = Scale(np.positive, np.positive)
+LOG = Scale(np.log, np.exp)
+LOGIT = Scale(
+    lambda x: special.logit(_INSET + x * (1 - 2 * _INSET)),
+    lambda x: (special.expit(x) - _INSET) / (1 - 2 * _INSET),
+)
+FISHER = Scale(lambda x: np.arctanh(x * (1 - _INSET)), lambda x: np.tanh(x) / (1 - _INSET))
+ROOT = Scale(lambda x: np.sqrt(np.maximum(x, 0)), lambda x: np.maximum(x, 0) ** 2)
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Each value has a standard error, and that error's degrees of freedom."""
+
+    values: Array
+    errors: Array
+    df: Array
+    #: Labels, by which the estimates of several fits are matched. Without them, places match.
+    names: Any = None
+    #: After Rubin's rules, the fraction of the information about each value that is missing.
+    missing_information: Array | None = None
+
+    @classmethod
+    def of_contrasts(cls, covariance: Covariance, contrasts: Array, widening: float) -> Estimates:
+        """Of linear combinations of a fit's coefficients. `widening` multiplies the errors."""
+        errors = np.sqrt(covariance.variances(contrasts)) * widening
+        return cls(contrasts @ covariance.fit.coef, errors, covariance.each_df(contrasts))
+
+    @classmethod
+    def unknown(cls, count: int = 1) -> Estimates:
+        return cls(*np.full((3, count), np.nan))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Estimates], names: Any = None) -> Estimates:
+        values, errors, df = np.hstack([x.as_array() for x in parts])
+        return cls(values, errors, df, names)
+
+    def as_array(self) -> Array:
+        return np.array([self.values, self.errors, self.df])
+
+    def matched(self, names: Any) -> Estimates:
+        """In the order of these names, with NaN for those that it lacks."""
+        if names is None or list(names) == list(self.names):
+            return self
+        places = {name: place for place, name in enumerate(self.names)}
+        padded = np.hstack([self.as_array(), self.unknown().as_array()])
+        values, errors, df = padded[:, [places.get(name, -1) for name in names]]
+        return Estimates(values, errors, df, names)
+
+    @property
+    def statistics(self) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.values / self.errors
+
+    def pvalues(self, alternative: str = "two-sided") -> Array:
+        return t_pvalue(self.statistics, self.df, alternative)
+
+    def limits(self, level: float = 0.95) -> Array:
+        """(values, 3): each estimate, with its lower and its upper limit."""
+        margins = np.where(self.errors == 0, 0, self.errors * t_critical(self.df, level))
+        return np.column_stack([self.values, self.values - margins, self.values + margins])
+
+
+LIMITS = ["estimate", "low", "high"]

@@ -1,0 +1,53 @@
+"""The rearrangements that a model's rows allow, checked to be worth drawing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from predconf._base import Array, PredconfError, warn
+from predconf._inference.resampling.shuffling import Shuffler, constant_within, crossed
+from predconf._model.options import FitOptions, read_grouping
+from predconf._model.setup import Setup
+
+_FEWEST_ARRANGEMENTS = 100
+
+
+def check_shuffler(shuffler: Shuffler, sides: dict[str, Array]) -> Shuffler:
+    """`sides` are the (..., observations) values whose pairing the shuffle should break."""
+    if shuffler.log_arrangements == 0:
+        unit = "row" if shuffler.groups is None else "group of its size"
+        raise PredconfError(
+            f"No block holds more than one {unit}, so there is nothing to shuffle. Rows move "
+            "within blocks= (such as sites); for subjects or families use groups=."
+        )
+    for name, values in sides.items():
+        if shuffler.blocks and not shuffler.flips and constant_within(values, shuffler.blocks):
+            raise PredconfError(
+                f"The {name} takes one value in each block, so shuffling within blocks changes "
+                "nothing. Use larger blocks, or groups= to move them whole."
+            )
+    if shuffler.log_arrangements < np.log(_FEWEST_ARRANGEMENTS):
+        count = round(np.exp(shuffler.log_arrangements))
+        warn(f"These blocks and groups allow {count} arrangements, so p cannot go below 1/{count}.")
+    return shuffler
+
+
+def shuffler_of_residuals(
+    setup: Setup,
+    options: FitOptions,
+    blocks: Any,
+    prediction: Array | None = None,
+    outcome_moves: bool = True,
+) -> Shuffler:
+    outcome, design = setup.outcome, setup.design
+    strata = outcome.levels if design.strata is not None else None
+    blocks = crossed(read_grouping(design, blocks, "blocks"), strata)
+    shuffler = options.dependence(outcome).shuffler(
+        outcome.depth, blocks, bool(outcome.matched_sets)
+    )
+    sides = {"outcome": outcome.for_regressor} if outcome_moves else {}
+    return check_shuffler(
+        shuffler, sides if prediction is None else sides | {"prediction": prediction}
+    )

@@ -1,0 +1,42 @@
+"""The name ``pred``, which stands in a formula for predictions that are supplied later."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from predconf._base import Array, PredconfError
+from predconf._formula.syntax.formula import is_on_right, parse
+from predconf._model.setup import Setup
+
+PRED = "pred"
+
+
+def with_pred(formula: str) -> str:
+    """A formula that names only the confounds gets the prediction as a plain term."""
+    named = is_on_right(formula, PRED) or parse(formula).has_dot
+    return formula if named else f"{formula} + {PRED}"
+
+
+def is_plain(setup: Setup) -> bool:
+    return setup.design.prediction_terms == [(PRED,)]
+
+
+def block_for(setup: Setup, values: Array, alone: bool = False) -> Array:
+    """The prediction's columns for each observation, with these values for `pred`."""
+    design = setup.design.with_prediction({PRED: values})
+    beside = () if alone else design.confound_terms
+    return design.matrix(design.prediction_terms, beside, absorb=False).columns
+
+
+def block_formula(setup: Setup, labels: Sequence[Any]) -> tuple[str, list[str]]:
+    """The formula with a column for each label in place of `pred`, and their names."""
+    if not is_plain(setup):
+        raise PredconfError("For a prediction of several columns, write plain pred.")
+    design, stem = setup.design, f"{PRED}_"
+    endings = [str(label).replace("`", "'") for label in labels]
+    while any(stem + x in design.table or stem + x in design.variables for x in endings):
+        stem += "_"
+    names = [stem + ending for ending in endings]
+    terms = " + ".join(f"`{name}`" for name in names)
+    return f"{design.formula.expanded} - {PRED} + {terms}", names

@@ -1,0 +1,82 @@
+"""Pooled results as format 1 stored them: their tables, without the fits."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from predconf._core.hypothesis import HypothesisTest
+from predconf._inference.partition import PARTS
+from predconf._present.document import Section, Summary
+from predconf._present.plots import bars
+from predconf._present.text import phrases
+from predconf._present.text.sentences import flags_of
+from predconf._results.pooling import PooledResults, with_imputations
+from predconf._results.quantities import NoPooledForm
+from predconf._results.summary import coefficient_table
+
+
+class PooledTables(PooledResults, kind="pooled"):
+    """It has the members that were stored. The others need the fits, and say so."""
+
+    def __init__(self, record: dict[str, Any]) -> None:
+        self._stored = record
+        vars(self)["_verdicts"] = record["_verdicts"].value
+
+    def _record(self) -> dict[str, Any]:
+        return self._stored
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        return cls(record)
+
+    def __getattr__(self, name: str) -> Any:
+        raise NoPooledForm(
+            f"This result was stored by an earlier release without its fits, so it has no {name}. "
+            "Pool the fits again."
+        )
+
+    _analysis = property(lambda self: self.__getattr__("answer to this question"))
+    _facts = property(lambda self: self._stored["_facts"])
+    fmi = property(lambda self: self._stored["fmi"])
+    effect = property(lambda self: self._stored["_effect"].copy())
+    coefficients = property(lambda self: self._stored["_coefficients"].copy())
+    partition = property(lambda self: self._stored["_each"][list(PARTS)].mean())
+    partial_r2 = property(lambda self: float(self._stored["_each"]["partial_r2"].mean()))
+    partial_corr = property(
+        lambda self: float(np.tanh(np.arctanh(self._stored["_each"]["partial_corr"]).mean()))
+    )
+
+    def test(self, kind: str | None = None, alternative: str | None = None) -> HypothesisTest:
+        return super().test(kind, alternative) if kind or alternative else self._stored["_test"]
+
+    def plot(self, kind: str = "partition", term: str | None = None, **options: Any) -> Any:
+        if kind != "partition" or term or set(options) - {"ax"}:
+            return super().plot(kind, term, **options)
+        each = self._stored["_each"][list(PARTS)].iloc[:20].rename(lambda x: f"imputation {x + 1}")
+        frame = pd.concat([self.partition.to_frame("pooled").T, each])
+        return bars.partition_bars(frame, f"Share of {self._facts.variation}", **options)
+
+    def summary(self) -> Summary:
+        facts, partition = self._facts, self.partition
+        summary = Summary(
+            f"Pooled {phrases.model_name(facts)}: {facts.formula}",
+            f"{phrases.partition_sentence(facts, partition)} ({phrases.state_test(self.test())}).",
+            [
+                phrases.partition_table(facts, {facts.symbol: partition}),
+                phrases.effect_sentence(self.effect, self._stored["_effect_name"], facts),
+                phrases.rows_sentence(facts),
+            ],
+            flags_of(self._verdicts, facts),
+            phrases.closing_notes(facts),
+        )
+        return with_imputations(summary, list(self._stored["_each"]["prediction"]), self.fmi)
+
+    def _section(self) -> Section:
+        facts = replace(self._facts, imputations=len(self._stored["_each"]))
+        methods = f"{phrases.model_methods(facts)} {phrases.test_methods(self.test(), facts)}"
+        figure = self._figure("The partition in each imputation.")
+        return Section(self.summary(), methods, [figure], [coefficient_table(self)])

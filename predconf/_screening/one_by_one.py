@@ -1,0 +1,53 @@
+"""Scoring the columns that cannot share a fit, each by its own analysis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from predconf._base import Array, PredconfError
+from predconf._core.parallel import run
+from predconf._model.analysis import Analysis
+from predconf._screening.pairs import Pair
+from predconf._screening.sheet import LEAK, SEPARATION, Sheet
+
+_Scored = tuple[list[float], str, Array, Pair | None]
+
+
+def _score(task: tuple[Callable[[int], Analysis], bool], place: int) -> _Scored | str:
+    """Its numbers, note, rows and residuals; or else why it has no test."""
+    analysis_of, permuted = task
+    try:
+        analysis = analysis_of(place)
+    except PredconfError as error:
+        return str(error)
+    first, test, pair = analysis.first, analysis.test(), None
+    if test.reason:
+        return test.reason
+    if permuted:
+        baseline, direction = first.baseline, first.nested.directions[:1] * first.outcome.sign
+        pair = Pair.of(baseline, direction, baseline.fit.score[None], first.clusters)
+    note = LEAK if first.partial_r2 > 1 - 1e-12 else ""
+    if first.full.separated and not first.baseline.fit.separated:
+        note = SEPARATION
+    sizes = [first.design.nobs, analysis.mean(lambda x: x.parts[0]), analysis.partial_corr]
+    return [*sizes, test.statistic, test.pvalue], note, first.design.used, pair
+
+
+def score_each(
+    sheet: Sheet,
+    analysis_of: Callable[[int], Analysis],
+    places: list[int],
+    permuted: bool,
+    n_jobs: int | None,
+) -> list[tuple[int, Array, Pair]]:
+    """Fill in these places. If they are to be `permuted`, give each one's rows and residuals."""
+    pairs, scores = [], run(_score, (analysis_of, permuted), places, n_jobs, "Columns", True)
+    for place, scored in zip(places, scores, strict=True):
+        if isinstance(scored, str):
+            sheet.notes[place] = scored
+            continue
+        sheet.numbers[place], note, rows, pair = scored
+        sheet.notes[place] = note or sheet.notes[place]
+        if pair:
+            pairs.append((place, rows, pair))
+    return pairs
