@@ -13,6 +13,7 @@ from predconf._design.design import Design
 from predconf._fit.irls import Fit
 from predconf._model.evaluation import MODELS, Evaluation
 from predconf._outcomes.base import Outcome
+from predconf._outcomes.risk_sets import reached
 
 
 def _new_eta(evaluation: Evaluation, model: str, data: Any) -> tuple[Design, Array, Array]:
@@ -31,13 +32,25 @@ def _new_eta(evaluation: Evaluation, model: str, data: Any) -> tuple[Design, Arr
     return new, eta + (levels + space.to_levels @ dense)[codes], codes
 
 
+def _just_before(last: float, times: Array) -> float:
+    """A round horizon that lies before the last time, and after every other."""
+    gap = min(last - times[~reached(last, times)].max(initial=0), last / 1000)
+    return last - 10 ** np.floor(np.log10(gap))
+
+
 def check_horizon(outcome: Outcome, horizon: Any) -> float:
     outcome.require("horizon=")
     last = outcome.observed.max()
-    if not isinstance(horizon, Real) or not 0 < float(horizon) < last:
+    if not isinstance(horizon, Real) or not float(horizon) > 0:
         raise PredconfError(
             f"horizon must be a time above 0 and below the longest follow-up, {last:g}; got "
             f"{horizon!r}."
+        )
+    if reached(last, float(horizon)):
+        raise PredconfError(
+            f"horizon must be below the longest follow-up, {last:g}, because some rows must "
+            f"outlast it; got {horizon!r}. The end of follow-up is "
+            f"horizon={_just_before(last, outcome.observed):.10g}."
         )
     return float(horizon)
 

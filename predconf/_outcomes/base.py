@@ -241,8 +241,20 @@ class Outcome(Likelihood):
             *ordered_pairs(scores, ranks, weights, lower, sets.codes if sets else None)
         )
 
-    def cases_and_controls(self, horizon: float | None = None) -> tuple[Array, Array]:
-        """Each row's weight as one who has the event, and as one who does not."""
+    @property
+    def censored(self) -> Array:
+        """Of times: the rows whose follow-up ended with no event of any kind."""
+        raise NotImplementedError
+
+    def cases_and_controls(
+        self, horizon: float | None = None, uncensored: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Each row's weight as one who has the event, and as one who does not.
+
+        Of times, a row that is censored by `horizon` is neither. The others count more for it, by
+        `uncensored`: each row's chance of staying uncensored until its event or the horizon. The
+        default is Kaplan and Meier's.
+        """
         weights = 1.0 if self.weights is None else self.weights
         return weights * self.y, weights * (1 - self.y)
 

@@ -19,7 +19,7 @@ from predconf._formula.rlang.values import Survival
 from predconf._inference.concordance import ordered_pairs
 from predconf._outcomes import reading
 from predconf._outcomes.base import Family, LikelihoodShares
-from predconf._outcomes.risk_sets import RiskSets
+from predconf._outcomes.risk_sets import RiskSets, reached, time_ranks
 from predconf._outcomes.words import Words
 
 
@@ -217,7 +217,7 @@ class Cox(LikelihoodShares):
         """
         hazards, sets = self.evaluate(eta).information, self.risk_sets
         assert isinstance(hazards, _Hazards)
-        steps = hazards.hazards[0] * (sets.times <= horizon)
+        steps = hazards.hazards[0] * reached(sets.times, horizon)
         scale = np.exp(-self.with_offset(eta).max(axis=-1, keepdims=True))
         return sets.strata.sum(steps[..., None, :])[..., 0, :] * scale
 
@@ -244,24 +244,35 @@ class Cox(LikelihoodShares):
             pairs -= ordered_pairs(scores, ranks, upper, lower, strata)
         return pairs[0] / pairs[1]
 
-    def cases_and_controls(self, horizon: float | None = None) -> tuple[Array, Array]:
-        """Weighted by the inverse chance of being uncensored, from Kaplan and Meier's curve."""
+    @property
+    def censored(self) -> Array:
+        return self.y == 0
+
+    def _uncensored(self, horizon: float) -> Array:
+        """Kaplan and Meier's curve of censoring, just before each row's time or at the horizon."""
+        weights = np.ones(len(self.y)) if self.weights is None else self.weights
+        codes, times = time_ranks(self.stop)
+        both = np.stack([weights, weights * self.censored], axis=-2)
+        leaving, censored = np.moveaxis(Grouping(codes, len(times)).sum(both), -2, 0)
+        later = leaving.sum(axis=-1, keepdims=True) - np.cumsum(leaving, axis=-1)
+        curve = np.cumprod(np.maximum(later, TINY) / np.maximum(later + censored, TINY), axis=-1)
+        return curve[..., np.minimum(codes, reached(times, horizon).sum()) - 1]
+
+    def cases_and_controls(
+        self, horizon: float | None = None, uncensored: Array | None = None
+    ) -> tuple[Array, Array]:
         if self.start is not None:
             raise PredconfError("horizon= needs one row for each person, as in Surv(time, event).")
         assert horizon is not None
-        weights = np.ones(len(self.y)) if self.weights is None else self.weights
-        times, codes = np.unique(self.stop, return_inverse=True)
-        both = np.stack([weights, weights * (1 - self.y)], axis=-2)
-        leaving, censored = np.moveaxis(Grouping(codes, len(times)).sum(both), -2, 0)
-        later = leaving.sum(axis=-1, keepdims=True) - np.cumsum(leaving, axis=-1)
-        stays = np.maximum(later, TINY) / np.maximum(later + censored, TINY)
-        before = np.cumprod(stays, axis=-1) / stays
-        at_horizon = np.prod(stays[..., times <= horizon], axis=-1, keepdims=True)
-        cases = weights * self.y * (self.stop <= horizon) / np.maximum(before[..., codes], TINY)
-        return cases, weights * (self.stop > horizon) / np.maximum(at_horizon, TINY)
+        if uncensored is None:
+            uncensored = self._uncensored(horizon)
+        weights, ended = 1.0 if self.weights is None else self.weights, reached(self.stop, horizon)
+        known = weights * ~(ended & self.censored) / np.maximum(uncensored, TINY)
+        cases = known * (self.y * ended)
+        return cases, known - cases
 
     def until(self, horizon: float) -> Self:
-        events = self.y * (self.stop <= horizon)
+        events = self.y * reached(self.stop, horizon)
         return replace(self, y=events, strata=0 * self.strata, sorted_times=[])
 
     def origins(self, fit: Fit, levels: Array) -> Array:

@@ -13,11 +13,16 @@ from predconf._fit.grouping import Grouping
 _SAME_TIME = 1.5e-8
 
 
-def _ranks(times: Array) -> tuple[Array, Array]:
+def time_ranks(times: Array) -> tuple[Array, Array]:
     """Each time's place among the distinct ones, counted from 1, and those times."""
     distinct, places = np.unique(times, return_inverse=True)
     new = np.diff(distinct, prepend=-np.inf) > _SAME_TIME * np.abs(distinct).mean()
     return np.cumsum(new)[places], np.append(-np.inf, distinct[new])
+
+
+def reached(times: Array, horizon: Array | float) -> Array:
+    """Which times are at or before the horizon. One that only rounding puts after it is at it."""
+    return times <= horizon * (1 + _SAME_TIME)
 
 
 class RiskSets:
@@ -27,7 +32,7 @@ class RiskSets:
     """
 
     def __init__(self, start: Array | None, stop: Array, event: Array, strata: Grouping) -> None:
-        ranks, times = _ranks(stop if start is None else np.append(stop, start))
+        ranks, times = time_ranks(stop if start is None else np.append(stop, start))
         keys = ranks.reshape(-1, len(stop)) + strata.codes.astype(np.int64) * len(times)
         died = event > 0
         slots = np.union1d(keys[0, died], np.arange(strata.size) * len(times))
