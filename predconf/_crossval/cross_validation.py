@@ -28,8 +28,9 @@ from predconf._present.tables import ReportTable
 from predconf._present.text.sentences import say_all
 from predconf._results.model import Model
 from predconf._results.permutation import PermutationResults
+from predconf._results.report import report_section
 from predconf._results.results import Results
-from predconf._results.summary import report_section, summarize
+from predconf._results.summary import summarize
 from predconf._storage import Sealed
 
 

@@ -14,7 +14,8 @@ from predconf._model.to_statsmodels import to_statsmodels
 from predconf._present.document import Section, Summary
 from predconf._results.permutation import PermutationResults, permute_fixed
 from predconf._results.questions import Questions
-from predconf._results.summary import report_section, summarize
+from predconf._results.report import report_section
+from predconf._results.summary import summarize
 
 if TYPE_CHECKING:
     from predconf._results.model import Model

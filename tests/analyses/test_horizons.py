@@ -18,7 +18,9 @@ def years():
     death = np.ceil(rng.exponential(8 * np.exp(-(age + own) / 2)))
     end = rng.integers(2, 11, 200)
     risk = -np.expm1(-5 / 8 * np.exp((age + own) / 2))
-    return pd.DataFrame({"time": np.minimum(death, end), "event": death <= end, "age": age, "pred": risk})
+    return pd.DataFrame(
+        {"time": np.minimum(death, end), "event": death <= end, "age": age, "pred": risk}
+    )
 
 
 def test_a_time_that_rounding_puts_after_the_horizon_is_at_it(years):
