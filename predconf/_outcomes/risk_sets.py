@@ -20,9 +20,9 @@ def time_ranks(times: Array) -> tuple[Array, Array]:
     return np.cumsum(new)[places], np.append(-np.inf, distinct[new])
 
 
-def reached(times: Array, horizon: Array | float) -> Array:
+def reached(times: Array | float, horizon: Array | float) -> Array:
     """Which times are at or before the horizon. One that only rounding puts after it is at it."""
-    return times <= horizon * (1 + _SAME_TIME)
+    return np.asarray(times) <= horizon * (1 + _SAME_TIME)
 
 
 class RiskSets:

@@ -28,7 +28,7 @@ def test_a_time_that_rounding_puts_after_the_horizon_is_at_it(years):
     assert (blurred.time > 5).sum() > (years.time > 5).sum()
     exact, rounded = (pc.coxph(FORMULA, x).fit() for x in (years, blurred))
     for ask in (
-        lambda x: x.metrics(horizon=5, n_resamples=0).to_frame(),
+        lambda x: x.metrics(horizon=5, n_resamples=0),
         lambda x: x.calibration(horizon=5).to_frame(),
         lambda x: x.predict(horizon=5).to_frame(),
     ):
@@ -41,4 +41,4 @@ def test_a_horizon_at_the_end_of_follow_up_names_one_that_works(years):
         results.metrics(horizon=10)
     advised = float(re.search(r"horizon=([\d.]+)\.$", str(error.value))[1])
     assert advised == 9.99
-    assert results.metrics(horizon=advised, n_resamples=0).to_frame().loc["auc", "full"] > 0.5
+    assert results.metrics(horizon=advised, n_resamples=0).loc["auc", "full"] > 0.5
