@@ -9,7 +9,7 @@ import numpy as np
 
 from predconf._base import Array
 from predconf._fit.factorised import Factorised
-from predconf._fit.likelihood import CoupledInformation, Information, Likelihood
+from predconf._fit.likelihood import TINY, CoupledInformation, Information, Likelihood
 from predconf._fit.solver import Gram, Solver
 from predconf._fit.space import Space
 
@@ -17,6 +17,9 @@ from predconf._fit.space import Space
 EXACT = 1e-15
 DEVIANCE_ONLY = 1e-10
 _RESAMPLED = 1e-7
+# Steps with a borrowed curvature give way to Newton's when more than this share of a gain is left.
+_SLOW = 0.25
+_LAST_GAIN = 100  # tolerances; no larger step is taken on trust
 _FLAT = 1e-9
 # Keeps a coefficient defined in a resample that lacks its rows.
 _RIDGE = 1e-9
@@ -81,10 +84,68 @@ class Fit(Factorised):
         ridge = _RIDGE * self.solver.gram.totals.mean() * (self.penalty == 0)
         if not space.random:
             ridge[: space.levels.size] = 0
-        # A start at a diverged estimate would be far from this draw's.
-        start = space.constant(self.outcome.starting_level()) if self.separated else self.coef
-        outcome = self.outcome.repeated(counts)
-        return fit_glm(space, outcome, self.penalty + ridge, start, _RESAMPLED)
+        outcome, penalty = self.outcome.repeated(counts), self.penalty + ridge
+        if self.separated:  # a start at a diverged estimate would be far from this draw's
+            start = space.constant(self.outcome.starting_level())
+            return fit_glm(space, outcome, penalty, start, _RESAMPLED)
+        if outcome.linear:
+            return fit_glm(space, outcome, penalty, self.coef, _RESAMPLED)
+        near = _follow(self, outcome, penalty)
+        if np.all(near.converged):
+            return near
+        return fit_glm(space, outcome, penalty, near.coef, _RESAMPLED, at_start=near)
+
+
+def _follow(fit: Fit, outcome: Likelihood, penalty: Array) -> Fit:
+    """Steps from `fit` to the optimum of a batch of like outcomes, for as long as they gain fast.
+
+    They take their curvature from the fit, corrected by the steps so far as in BFGS, so no draw
+    needs a Gram matrix. The last step is so small that the likelihood is not evaluated after it.
+    """
+    space, coef, eta = fit.space, fit.coef, fit.eta
+    deviance, score, information = outcome.evaluate(eta, fit.information)
+    gradient = space.project(score[..., None, :])[..., 0, :] - penalty * coef
+    secants: list[tuple[Array, Array]] = []
+    last_gain = None
+    while True:
+        step = _secant_step(fit.solver, gradient, secants)
+        gain = np.vecdot(step, gradient)
+        move = space.predict(step[..., None, :])[..., 0, :]
+        allowed = _RESAMPLED * (outcome.mean_weight if outcome.discrete else deviance / space.nobs)
+        # The gain falls by a steady factor, which says how much this step will leave.
+        left = gain if last_gain is None else gain * gain / np.maximum(last_gain, TINY)
+        converged = np.minimum(gain, np.maximum(left, gain / _LAST_GAIN)) <= allowed
+        if np.all(converged):
+            deviance = deviance - gain - np.vecdot(step * (2 * coef + step), penalty)
+            coef, eta = coef + step, eta + move
+            break
+        if last_gain is not None and np.any(~converged & ~(gain < _SLOW * last_gain)):
+            break
+        new_coef, new_eta = coef + step, eta + move
+        slopes = outcome.evaluate(new_eta, information)
+        rise = slopes.deviance - deviance + np.vecdot(new_coef**2 - coef**2, penalty)
+        if not np.all(rise <= allowed):
+            break
+        coef, eta, (deviance, score, information), last_gain = new_coef, new_eta, slopes, gain
+        new_gradient = space.project(score[..., None, :])[..., 0, :] - penalty * coef
+        secants.append((step, gradient - new_gradient))
+        gradient = new_gradient
+    coef, eta = np.broadcast_to(coef, step.shape), np.broadcast_to(eta, move.shape)
+    solver, separated = Solver(Gram(space, information), penalty), np.zeros_like(converged)
+    converged = np.full_like(converged, converged.all())
+    return Fit(outcome, solver, coef, eta, deviance, score, converged, separated, step)
+
+
+def _secant_step(solver: Solver, gradient: Array, secants: list[tuple[Array, Array]]) -> Array:
+    """The step of BFGS, from each earlier step and the fall in the gradient along it."""
+    if not secants:
+        return solver.solve(gradient[..., None, :])[..., 0, :]
+    step, fall = secants[-1]
+    curvature = np.vecdot(step, fall)[..., None]
+    along = np.divide(step, curvature, out=np.zeros_like(step), where=curvature > 0)
+    share = np.vecdot(along, gradient)[..., None]
+    rest = _secant_step(solver, gradient - share * fall, secants[:-1])
+    return rest + share * step - np.vecdot(fall, rest)[..., None] * along
 
 
 def _largest(values: Array) -> Array:

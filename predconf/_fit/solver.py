@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
@@ -31,16 +32,41 @@ class Gram:
 
     A coupled information says nothing about the levels. They get that of its working weights,
     which makes the matrix invertible and changes no other coefficient.
+
+    Nothing is computed until it is asked for. Before Python 3.12, `cached_property` would make
+    all threads wait for each other while it is.
     """
 
     def __init__(self, space: Space, information: Information) -> None:
         self.space, self.information, self.weights = space, information, information.weights
-        if isinstance(information, CoupledInformation):
-            self.totals, self.means = space.level_moments(self.weights)
-            floor = CANCELLATION * self.totals.sum(axis=-1)[..., None, None]
-            self.within = information.cross(space.columns) + floor * np.eye(space.width)
-        else:
-            self.totals, self.means, self.within = space.moments(self.weights)
+        self._levels: tuple[Array, Array] | None = None
+        self._within: Array | None = None
+
+    def _level_moments(self) -> tuple[Array, Array]:
+        if self._levels is None:
+            if isinstance(self.information, CoupledInformation):
+                self._levels = self.space.level_moments(self.weights)
+            else:
+                totals, means, self._within = self.space.moments(self.weights)
+                self._levels = totals, means
+        return self._levels
+
+    @property
+    def totals(self) -> Array:
+        return self._level_moments()[0]
+
+    @property
+    def means(self) -> Array:
+        return self._level_moments()[1]
+
+    @property
+    def within(self) -> Array:
+        space, totals = self.space, self.totals
+        if self._within is None:
+            assert isinstance(self.information, CoupledInformation)
+            floor = CANCELLATION * totals.sum(axis=-1)[..., None, None]
+            self._within = self.information.cross(space.columns) + floor * np.eye(space.width)
+        return self._within
 
     def weigh(self, values: Array) -> Array:
         """W applied to (..., k, n)."""
@@ -57,26 +83,53 @@ class Gram:
         return np.ones(self.space.nobs) if self.weights is None else np.sqrt(self.weights)
 
 
+class _Factors(NamedTuple):
+    pivots: Array
+    means: Array
+    diagonal: Array  # of the Schur complement's Cholesky factor
+    root: Array  # that factor's inverse
+
+
 class Solver:
     """H = X'WX + diag(penalty), with the absorbed levels eliminated by a Schur complement."""
 
     def __init__(self, gram: Gram, penalty: Array | None = None) -> None:
         self.gram, self.space = gram, gram.space
         self.penalty = np.zeros(self.space.size) if penalty is None else penalty
-        split = self.space.levels.size
+        self._known: _Factors | None = None
+
+    @property
+    def _factors(self) -> _Factors:
+        if self._known is None:
+            self._known = self._factorise()
+        return self._known
+
+    def _factorise(self) -> _Factors:
+        gram, split = self.gram, self.space.levels.size
         ridge = self.penalty[..., :split]
-        self.pivots = gram.totals + ridge
-        self.means, schur = gram.means, gram.within
+        pivots, means, schur = gram.totals + ridge, gram.means, gram.within
         if ridge.any():
-            self.means = gram.means * (gram.totals / self.pivots)[..., None, :]
-            schur = schur + (self.means * ridge[..., None, :]) @ gram.means.mT
+            means = gram.means * (gram.totals / pivots)[..., None, :]
+            schur = schur + (means * ridge[..., None, :]) @ gram.means.mT
         width = schur.shape[-1]
         extra = self.penalty[..., split:] + _JITTER * width * schur.diagonal(0, -2, -1) + 1e-300
         schur = schur + extra[..., None] * np.eye(width)
-        self._scales = np.sqrt(schur.diagonal(0, -2, -1))
-        scaled = schur / self._scales[..., None] / self._scales[..., None, :]
-        self._factor = np.linalg.cholesky(scaled)
-        self.root = _triangular_inverse(self._factor) / self._scales[..., None, :]
+        scales = np.sqrt(schur.diagonal(0, -2, -1))
+        factor = np.linalg.cholesky(schur / scales[..., None] / scales[..., None, :])
+        root = _triangular_inverse(factor) / scales[..., None, :]
+        return _Factors(pivots, means, factor.diagonal(0, -2, -1) * scales, root)
+
+    @property
+    def pivots(self) -> Array:
+        return self._factors.pivots
+
+    @property
+    def means(self) -> Array:
+        return self._factors.means
+
+    @property
+    def root(self) -> Array:
+        return self._factors.root
 
     @cached_property
     def inverse(self) -> Array:
@@ -101,8 +154,7 @@ class Solver:
 
     @cached_property
     def log_determinant(self) -> Array:
-        diagonal = self._factor.diagonal(0, -2, -1) * self._scales
-        return 2 * np.log(diagonal).sum(axis=-1) + np.log(self.pivots).sum(axis=-1)
+        return 2 * np.log(self._factors.diagonal).sum(axis=-1) + np.log(self.pivots).sum(axis=-1)
 
     @cached_property
     def inverse_diagonal(self) -> Array:

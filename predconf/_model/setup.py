@@ -23,6 +23,7 @@ from predconf._fit.stacked import StackedSpace
 from predconf._formula.rlang.values import RandomIntercept
 from predconf._formula.syntax.formula import Term
 from predconf._inference.resampling.shuffling import constant_within
+from predconf._model.intercepts import refuse_large_crossing
 from predconf._outcomes.base import Family
 from predconf._outcomes.registry import read_outcome
 
@@ -80,6 +81,7 @@ class Setup:
         vars(self).update({x: vars(other)[x] for x in _WITHOUT_PREDICTION if x in vars(other)})
 
     def matrix(self, terms: Sequence[Term]) -> Matrix:
+        refuse_large_crossing(self.design, terms)
         return self.design.matrix(terms, absorb=self.outcome.levels is None)
 
     def has_intercept_column(self, matrix: Matrix) -> bool:
