@@ -19,7 +19,16 @@ from predconf._results.by_group import GroupResults
 from predconf._results.calibration import CalibrationResults
 from predconf._results.compare import compare
 from predconf._results.comparison import ComparisonResults
-from predconf._results.constructors import clogit, coxph, glm, logit, mnlogit, ols, ordinal
+from predconf._results.constructors import (
+    clogit,
+    coxph,
+    finegray,
+    glm,
+    logit,
+    mnlogit,
+    ols,
+    ordinal,
+)
 from predconf._results.measurement_error import MeasurementErrorResults
 from predconf._results.model import Model
 from predconf._results.permutation import PermutationResults
@@ -58,6 +67,7 @@ __all__ = [
     "coxph",
     "cross_validate",
     "datasets",
+    "finegray",
     "glm",
     "logit",
     "mnlogit",

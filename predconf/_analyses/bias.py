@@ -46,7 +46,8 @@ def _outcome_model(outcome: Outcome) -> tuple[Array, Grouping]:
     curve = ns(y, max(df // 2, 2)).columns
     close = crossed(neighbours(y), Grouping.of(kinds))
     assert close is not None
-    return np.vstack([curve, kinds, curve * kinds]), close
+    endings = [kinds == code for code in np.unique(kinds)[1:]]
+    return np.vstack([curve, *endings, *(curve * x for x in endings)]), close
 
 
 def _with_terms(design: Design, given: Array, terms: Sequence[Term]) -> Adjuster:

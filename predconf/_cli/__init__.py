@@ -15,7 +15,8 @@ from predconf._cli.arguments import parse_arguments
 from predconf._interrupt import finish_loading
 
 # The library's messages name Python's arguments.
-_NAMED = "prediction|weights|groups|blocks|offset|event|strata|folds|horizon|prevalence|threshold"
+_NAMED = "prediction|weights|groups|blocks|offset|event|cause|strata|folds|horizon"
+_NAMED += "|prevalence|threshold"
 _AS_FLAGS = {
     r" Outside objects come in through context=\.": "",
     r", or pass a Python function in context=| Pass a function in context=\.": "",
@@ -25,7 +26,8 @@ _AS_FLAGS = {
     r'\b(family|groups)="(\w+)"': r"--\1 \2",
     r"""\bweight_type=["'](\w+)["']""": r"--weight-type \1",
     rf"\b({_NAMED})=(?=[\s.,;])": r"--\1",
-    r"\bevent=(?=')": "--event ",
+    r"\b(event|cause)=(?=['\d])": r"--\1 ",
+    r"\bcov_type=(?=\.)": "--cov-type",
     r"\bpermutation_test\(\)": "--permutations",
     r"\(first at index ": "(first at row ",
     r"^n_resamples ": "The number of resamples ",

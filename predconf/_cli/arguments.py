@@ -31,6 +31,7 @@ def _add_model_flags(fit: argparse.ArgumentParser) -> None:
         help="the prediction's column (default: pred); repeat the flag for several",
     )
     add("--event", metavar="VALUE", help="the value of a binary outcome that is modelled")
+    add("--cause", metavar="VALUE", help="among competing events, the status that is modelled")
     add("--weights", metavar="COLUMN", help="prior weights, as in R")
     add("--weight-type", choices=WEIGHT_TYPES, help="what the weights are (default: precision)")
     add("--offset", metavar="COLUMN", help="an offset, on the scale of the link")

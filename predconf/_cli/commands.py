@@ -7,7 +7,7 @@ import math
 import os
 import secrets
 from argparse import Namespace
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -63,17 +63,22 @@ def _as_typed(options: Namespace) -> CommandLine:
     return CommandLine(options.file, flags=flags)
 
 
+def _as_labelled(value: str | None, data: pd.DataFrame) -> str | None:
+    """A flag's value as the file spells it, where only case or spaces differ."""
+    if value is None:
+        return None
+    labelled = (x.astype(str).unique() for _, x in data.items() if x.dtype == "category")
+    alike = {str(x) for levels in labelled for x in levels if fold(x) == fold(value)}
+    return alike.pop() if len(alike) == 1 else value
+
+
 def _fit(options: Namespace) -> Results:
     arguments = vars(options)
     labels = [arguments[name] for name in _LABEL_COLUMNS if arguments[name] is not True]
     wanted = Wanted.of(options.formula, [options.weights, options.offset], labels)
     data, call = read_data(options, wanted), _as_typed(options)
-    request = Request.read(call, arguments | {"data": data})
-    if (event := options.event) is not None:
-        labelled = (x.astype(str).unique() for _, x in data.items() if x.dtype == "category")
-        alike = {str(x) for levels in labelled for x in levels if fold(x) == fold(event)}
-        event = alike.pop() if len(alike) == 1 else event
-        request = replace(request, family=replace(request.family, event=event))
+    values = {name: _as_labelled(arguments[name], data) for name in ("event", "cause")}
+    request = Request.read(call, arguments | values | {"data": data})
     return Model(request.setup(), call).fit(**request.fit)
 
 

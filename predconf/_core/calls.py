@@ -15,7 +15,7 @@ NO_REMEDY = "No remedy is known."
 #: What to change: arguments by name, `formula`, `drop` (some `Rows`) or `permute`.
 Remedy = Mapping[str, Any]
 
-_CONSTRUCTORS = ("ols", "logit", "glm", "mnlogit", "coxph", "ordinal", "clogit")
+_CONSTRUCTORS = ("ols", "logit", "glm", "mnlogit", "coxph", "finegray", "ordinal", "clogit")
 OF_FIT = ("cov_type", "groups", "strata", "folds", "repeats", "imputations", "expect")
 # What stands before the formula, and after the data.
 _POSITIONAL = {

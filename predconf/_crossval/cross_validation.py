@@ -46,6 +46,7 @@ def cross_validate(
     n_jobs: int | None = None,
     link: str | None = None,
     event: Any = None,
+    cause: Any = None,
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
     weights: Any = None,

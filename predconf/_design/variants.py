@@ -29,8 +29,7 @@ def on_rows(design: Design, rows: Array) -> Design:
     elif isinstance(outcome, Numeric):
         outcome = Numeric(outcome.columns[:, rows])
     elif isinstance(outcome, Survival):
-        start = None if outcome.start is None else outcome.start[rows]
-        outcome = Survival(outcome.stop[rows], outcome.event[rows], start)
+        outcome = outcome.take(rows)
     return subset.with_values({design.formula.outcome: outcome})
 
 

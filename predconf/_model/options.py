@@ -133,7 +133,8 @@ class FitOptions(Storable, kind="options"):
             clusters = Grouping(outcome.per_row(self.groups.codes), self.groups.size)
         if self.strata is None or self.stratum_sizes is None:
             kind = Dependence if self.groups is None else Clustered
-            return kind(rows, self.cov_type, clusters)
+            lacking = self.cov_type == "nonrobust" and not outcome.true_likelihood
+            return kind(rows, "HC0" if lacking else self.cov_type, clusters)
         codes = np.zeros(clusters.size if clusters else rows, np.intp)
         codes[clusters.codes if clusters else slice(None)] = outcome.per_row(self.strata.codes)
         strata = Grouping(codes, self.strata.size)
@@ -160,6 +161,11 @@ class FitOptions(Storable, kind="options"):
 def _covariance_type(setup: Setup, cov_type: str | None, groups: Any) -> str:
     if groups is None and cov_type == "cluster":
         raise PredconfError('cov_type="cluster" needs groups=, such as groups="family".')
+    if groups is None and cov_type == "nonrobust" and not setup.outcome.true_likelihood:
+        raise PredconfError(
+            f"The {setup.outcome.words.model} model has no true likelihood, so it has only robust "
+            "errors. Leave out cov_type=."
+        )
     if groups is not None and (cov_type or "").startswith("HC"):
         raise PredconfError(
             f"{cov_type} treats rows as independent and would ignore groups. "

@@ -12,24 +12,28 @@ from predconf._base import Array, PredconfError, check_choice
 from predconf._design.design import Design
 from predconf._fit.irls import Fit
 from predconf._model.evaluation import MODELS, Evaluation
-from predconf._outcomes.base import Outcome
+from predconf._outcomes.base import NewRows, Outcome
 from predconf._outcomes.risk_sets import reached
 
 
-def _new_eta(evaluation: Evaluation, model: str, data: Any) -> tuple[Design, Array, Array]:
-    """The design of the new rows, their eta without the offset, and their levels."""
-    design, setup, fit = evaluation.design, evaluation.setup, evaluation.fits[model]
+def _new_rows(evaluation: Evaluation, model: str, data: Any) -> tuple[Design, NewRows]:
+    design, setup = evaluation.design, evaluation.setup
     confounds = [] if model == "prediction" else design.confound_terms
     predicting = [] if model == "confounds" else design.prediction_terms
     new = design.on_new_rows(data, [*confounds, *predicting])
     matrix = new.matrix(confounds, absorb=setup.outcome.levels is None)
     block = new.matrix(predicting, confounds, absorb=False).columns
-    space = fit.space
-    levels, dense = np.split(fit.coef, [space.levels.size])
-    eta = setup.outcome.combine(space.to_raw @ dense, np.vstack([setup.raw_columns(matrix), block]))
+    columns = np.vstack([setup.raw_columns(matrix), block])
     factor = matrix.absorbed.factor if matrix.absorbed else new.strata
-    codes = np.zeros(len(eta), np.intp) if factor is None else factor.codes
-    return new, eta + (levels + space.to_levels @ dense)[codes], codes
+    codes = np.zeros(new.nobs * setup.outcome.depth, np.intp) if factor is None else factor.codes
+
+    def eta_of(fit: Fit) -> Array:
+        space = fit.space
+        levels, dense = np.split(fit.coef, [space.levels.size])
+        eta = setup.outcome.combine(space.to_raw @ dense, columns)
+        return eta + (levels + space.to_levels @ dense)[codes]
+
+    return new, NewRows(eta_of, 0.0 if new.offset is None else new.offset, codes)
 
 
 def _just_before(last: float, times: Array) -> float:
@@ -56,10 +60,13 @@ def check_horizon(outcome: Outcome, horizon: Any) -> float:
 
 
 def _on_outcome_scale(
-    outcome: Outcome, fit: Fit, eta: Array, levels: Array, horizon: float | None
+    outcome: Outcome, fit: Fit, horizon: float | None, new: NewRows | None = None
 ) -> Array:
     if horizon is not None:
-        return outcome.risk_by(fit.eta, check_horizon(outcome, horizon), eta, levels)
+        return outcome.risk_by(fit, check_horizon(outcome, horizon), new)
+    eta, levels = outcome.with_offset(fit.eta), fit.space.levels.codes
+    if new is not None:
+        eta, levels = new.eta_of(fit) + new.offset, new.levels
     return outcome.predicted(eta - outcome.origins(fit, levels), fit.information)
 
 
@@ -70,12 +77,9 @@ def predict(
     check_choice("model", model, MODELS)
     outcome, fit = evaluation.outcome, evaluation.fits[model]
     if data is None:
-        eta, levels = outcome.with_offset(fit.eta), fit.space.levels.codes
-        values = _on_outcome_scale(outcome, fit, eta, levels, horizon)
-        return outcome.labelled(values, evaluation.design.index)
-    new, eta, levels = _new_eta(evaluation, model, data)
-    eta = eta if new.offset is None else eta + new.offset
-    known = _on_outcome_scale(outcome, fit, eta, levels, horizon)
+        return outcome.labelled(_on_outcome_scale(outcome, fit, horizon), evaluation.design.index)
+    new, rows = _new_rows(evaluation, model, data)
+    known = _on_outcome_scale(outcome, fit, horizon, rows)
     values = np.full((new.table.nrows, *known.shape[1:]), np.nan)
     values[new.used] = known
     index = pd.RangeIndex(len(values)) if new.table.index is None else new.table.index

@@ -21,7 +21,7 @@ from predconf._model.stand_in import PRED, block_formula, with_pred
 from predconf._outcomes.base import Family
 from predconf._outcomes.registry import choose_family
 
-_OF_FAMILY = ("family", "link", "event")
+_OF_FAMILY = ("family", "link", "event", "cause")
 _OF_DESIGN = ("prediction", "missing", "weights", "weight_type", "offset", "context")
 OF_MODEL = (*_OF_FAMILY, *_OF_DESIGN)
 WEIGHT_TYPES = ("precision", "frequency", "sampling")

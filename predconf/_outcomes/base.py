@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -24,6 +25,7 @@ from predconf._storage import Storable
 OPTIONAL_FEATURES = {
     "offset": "",
     "event=": "It is for binary outcomes.",
+    "cause=": 'It is for competing events, with family="cox" or family="finegray".',
     "horizon=": "It is for survival outcomes.",
     "prevalence=": "It is for binary outcomes.",
     "threshold=": "It is for binary outcomes, and for survival outcomes with a horizon.",
@@ -45,6 +47,15 @@ class Family(Storable, kind="family"):
     event: Any = None
     theta: float | None = None  # of a negative binomial, where it is not estimated
     proportions: bool = True  # whether a binomial outcome may be a share of trials
+    cause: Any = None  # among competing events
+
+
+class NewRows(NamedTuple):
+    """Rows to predict for, other than those that were fitted."""
+
+    eta_of: Callable[[Fit], Array]  # under any fit of the model's columns, without the offset
+    offset: Array | float
+    levels: Array
 
 
 class OwnCoefficients(NamedTuple):
@@ -73,6 +84,8 @@ class Outcome(Likelihood):
     measured_as: ClassVar[str] = "continuous"
     #: The name of any check that an effect is the same all along the outcome's scale.
     proportionality: ClassVar[str] = ""
+    #: False where the fit only solves an estimating equation, so that just a sandwich is valid.
+    true_likelihood: ClassVar[bool] = True
 
     @classmethod
     @abstractmethod
@@ -182,12 +195,16 @@ class Outcome(Likelihood):
         """The eta that `predicted` is relative to, for rows in these levels of the fit."""
         return 0.0
 
-    def risk_by(self, fitted: Array, horizon: float, eta: Array, levels: Array) -> Array:
-        """The probability of an event by `horizon`, for rows with this eta in these levels.
+    def risk_by(self, fit: Fit, horizon: float, new: NewRows | None = None) -> Array:
+        """The probability of the event by `horizon`, for the fitted rows or for new ones.
 
-        `fitted` is the eta of a fit to the outcome's own rows. Both may be a batch.
+        `fit` is to this outcome's rows and weights, and may be a batch.
         """
         raise NotImplementedError
+
+    def doubts_about_risks(self, design: Design) -> list[Finding]:
+        """Reasons to doubt what is given at a horizon, although the effects and tests stand."""
+        return []
 
     def adjusted(self, deviances: Array, residual_dfs: Array) -> Array:
         """Deviances that allow for the coefficients which were fitted."""

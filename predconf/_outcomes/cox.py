@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -18,27 +18,29 @@ from predconf._fit.space import cross_product
 from predconf._formula.rlang.values import Survival
 from predconf._inference.concordance import ordered_pairs
 from predconf._outcomes import reading
-from predconf._outcomes.base import Family, LikelihoodShares
+from predconf._outcomes.base import Family, LikelihoodShares, NewRows
+from predconf._outcomes.causes import censored_competitors, single_event
 from predconf._outcomes.risk_sets import RiskSets, reached, time_ranks
 from predconf._outcomes.words import Words
 
 
-class _Hazards(CoupledInformation):
+class Hazards(CoupledInformation):
     """Each event is compared with its risk set, less a fraction of the events that it ties with.
 
     `shares` are the events' weights and `totals` the risk that each is compared with.
     """
 
     def __init__(self, outcome: Cox, risk: Array, shares: Array, totals: Array) -> None:
-        self._outcome, self._sets = outcome, outcome.risk_sets
+        self._outcome, self.sets = outcome, outcome.risk_sets
         self.risk, self.shares, self.totals = risk, shares, totals
         self.hazards = self._by_slot(shares / totals, 2)
-        self.expected = risk * self._sets.spread(*self.hazards)
+        self.steps = self.hazards[0]  # of the baseline, in each slot
+        self.expected = risk * self.sets.spread(*(x[..., None, :] for x in self.hazards))[..., 0, :]
         super().__init__(np.maximum(self.expected, TINY))
 
     def _by_slot(self, values: Array, powers: int) -> list[Array]:
         """Each slot's sums of the events' values, times rising powers of their fractions."""
-        events, fractions = self._sets.events, self._outcome.ties[1]
+        events, fractions = self.sets.events, self._outcome.ties[1]
         return [events.sum((values * fractions**k)[..., None, :])[..., 0, :] for k in range(powers)]
 
     @cached_property
@@ -51,19 +53,21 @@ class _Hazards(CoupledInformation):
         return plain * at_risk - once * at_event, once * at_risk - twice * at_event
 
     def apply(self, values: Array) -> Array:
-        means = self._sets.spread(*self._pulls(*self._sets.sums(values, self.risk)))
+        means = self.sets.spread(*self._pulls(*self.sets.sums(values, self.risk)))
         return self.expected[..., None, :] * values - self.risk[..., None, :] * means
 
     def cross(self, columns: Array) -> Array:
-        at_risk, at_event = self._sets.sums(columns, self.risk)
+        at_risk, at_event = self.sets.sums(columns, self.risk)
         first, second = self._pulls(at_risk, at_event)
         whole = cross_product(columns, self.weights)
         return whole - first @ at_risk.mT + second @ at_event.mT
 
     def contributions(self, values: Array, score: Array) -> Array:
         """The score residuals of Lin and Wei."""
-        sets, died = self._sets, self._outcome.event_weights
-        at_risk, at_event = sets.sums(values, self.risk)
+        return self._residuals(values, score, *self.sets.sums(values, self.risk))
+
+    def _residuals(self, values: Array, score: Array, at_risk: Array, at_event: Array) -> Array:
+        sets, died = self.sets, self._outcome.event_weights
         means = self.hazards[0] * at_risk - self.hazards[1] * at_event
         means /= np.maximum(sets.of_events(died), TINY)
         spread = self.risk * sets.spread(*self._pulls(at_risk, at_event))
@@ -80,21 +84,23 @@ class Cox(LikelihoodShares):
     # Sorting the times is slow, so resamples of the same rows share it.
     sorted_times: list[RiskSets] = field(default_factory=list)
 
-    row_fields = ("y", "weights", "offset", "stop", "start", "strata")
+    row_fields: ClassVar[tuple[str, ...]] = ("y", "weights", "offset", "stop", "start", "strata")
     links = ("log",)
     supports = frozenset({"offset", "horizon=", "strata()", "to_statsmodels()"})
     measured_as = "survival"
     proportionality = "proportional_hazards"
+    hazards_type: ClassVar[type[Hazards]] = Hazards
+    tie_rule: ClassVar[Literal["Efron", "Breslow"]] = "Efron"
 
     @classmethod
     def read(cls, design: Design, family: Family) -> Self:
         value, name = reading.left_side(design), design.outcome_name
         if not isinstance(value, Survival):
             raise PredconfError(
-                f"A Cox model needs Surv(time, event) to the left of ~, and has {name}."
+                f"A survival model needs Surv(time, event) to the left of ~, and has {name}."
             )
         outcome = cls(
-            y=value.event,
+            **cls._read_status(design, value, family),
             stop=value.stop,
             start=value.start,
             strata=np.zeros(design.nobs, np.intp) if design.strata is None else design.strata.codes,
@@ -105,6 +111,10 @@ class Cox(LikelihoodShares):
         )
         outcome.check_complete()
         return outcome
+
+    @classmethod
+    def _read_status(cls, design: Design, times: Survival, family: Family) -> dict[str, Any]:
+        return {"y": single_event(design, times)}
 
     def take(self, rows: Array) -> Self:
         return replace(super().take(rows), sorted_times=[])
@@ -148,7 +158,7 @@ class Cox(LikelihoodShares):
     def default_covariance(self) -> str:
         """As in R, weights that cannot be counts of rows make the errors robust."""
         whole = self.weights is None or np.all(self.weights == np.round(self.weights))
-        return "nonrobust" if whole else "HC0"
+        return "nonrobust" if whole and self.true_likelihood else "HC0"
 
     def complete_data_df(self, fit: Fit) -> float:
         return max(self.y.sum() - self.parameters(fit.edf), 1)
@@ -191,6 +201,8 @@ class Cox(LikelihoodShares):
         total = sets.events.expand(sets.of_events(self.event_weights))
         present, count = sets.tie_ranks < count, np.maximum(count, 1)
         shares, fractions = present * total / count, present * sets.tie_ranks / count
+        if self.tie_rule == "Breslow":
+            fractions = np.zeros(fractions.shape)
         best = -np.vecdot(shares, np.log(np.maximum((1 - fractions) * total, TINY)))
         return shares, fractions, best
 
@@ -207,27 +219,33 @@ class Cox(LikelihoodShares):
             # A risk set that underflows makes the deviance NaN, so the step is shortened.
             totals = np.where(totals > TINY, totals, np.nan)
             likelihood = np.vecdot(self.event_weights, eta) - np.vecdot(shares, np.log(totals))
-            hazards = _Hazards(self, risk, shares, totals)
+            hazards = self.hazards_type(self, risk, shares, totals)
         return Slopes(2 * (best - likelihood), self.event_weights - hazards.expected, hazards)
 
-    def cumulative_hazards(self, eta: Array, horizon: float) -> Array:
-        """(..., strata): each baseline's hazard up to `horizon`, for a row whose eta is 0.
+    def hazard_parts(self, fit: Fit, new: NewRows | None) -> tuple[Array, Array]:
+        """The steps of the baseline hazards, in each slot, and each row's hazard beside them."""
+        hazards, eta = self.evaluate(fit.eta).information, self.with_offset(fit.eta)
+        assert isinstance(hazards, Hazards)
+        origin = eta.max(axis=-1, keepdims=True)
+        if new is not None:
+            eta = new.eta_of(fit) + (0 if self.offset is None else new.offset)
+        return hazards.steps, np.exp(np.minimum(eta - origin, -np.log(TINY)))
 
-        eta is that of a fit to these rows, without the offset. It and the weights may be a batch.
-        """
-        hazards, sets = self.evaluate(eta).information, self.risk_sets
-        assert isinstance(hazards, _Hazards)
-        steps = hazards.hazards[0] * reached(sets.times, horizon)
-        scale = np.exp(-self.with_offset(eta).max(axis=-1, keepdims=True))
-        return sets.strata.sum(steps[..., None, :])[..., 0, :] * scale
+    def risk_by(self, fit: Fit, horizon: float, new: NewRows | None = None) -> Array:
+        (steps, relative), sets = self.hazard_parts(fit, new), self.risk_sets
+        baselines = sets.strata.sum((steps * reached(sets.times, horizon))[..., None, :])[..., 0, :]
+        levels = self.levels.codes if new is None else new.levels
+        return -np.expm1(-baselines[..., levels] * relative)
 
-    def risk_by(self, fitted: Array, horizon: float, eta: Array, levels: Array) -> Array:
-        baselines = self.cumulative_hazards(fitted, horizon)
-        with np.errstate(over="ignore"):
-            return -np.expm1(-baselines[..., levels] * np.exp(eta))
+    def doubts_about_risks(self, design: Design) -> list[Finding]:
+        return censored_competitors(design, reading.left_side(design))
 
     def concordance(self, scores: Array) -> Array:
         """Harrell's: an event is compared with each row that is at risk and outlives it."""
+        right, compared = self._pairs(scores)
+        return right / compared
+
+    def _pairs(self, scores: Array) -> Array:
         sets, count = self.risk_sets, len(self.y)
         weights = np.ones(count) if self.weights is None else self.weights
         strata = self.levels.codes if self.levels.size > 1 else None
@@ -242,7 +260,7 @@ class Cox(LikelihoodShares):
             )
             strata = None if strata is None else np.tile(strata, 2)
             pairs -= ordered_pairs(scores, ranks, upper, lower, strata)
-        return pairs[0] / pairs[1]
+        return pairs
 
     @property
     def censored(self) -> Array:
@@ -271,7 +289,7 @@ class Cox(LikelihoodShares):
         cases = known * (self.y * ended)
         return cases, known - cases
 
-    def until(self, horizon: float) -> Self:
+    def until(self, horizon: float) -> Cox:
         events = self.y * reached(self.stop, horizon)
         return replace(self, y=events, strata=0 * self.strata, sorted_times=[])
 
@@ -299,12 +317,12 @@ class Cox(LikelihoodShares):
     def with_trends(self, fit: Fit, steady: Array, varying: Array) -> tuple[Array, Array]:
         """The trend is in the rank of the event's time, as in Grambsch and Therneau's test."""
         hazards, sets = fit.information, self.risk_sets
-        assert isinstance(hazards, _Hazards)
+        assert isinstance(hazards, Hazards)
         times = np.sort(self.stop[self.y > 0])
         middle = np.searchsorted(times, sets.times) + np.searchsorted(times, sets.times, "right")
         trend = middle / len(times) - 1
         once, twice = (
-            _Hazards(
+            Hazards(
                 self, hazards.risk, hazards.shares * trend[sets.events.codes] ** k, hazards.totals
             )
             for k in (1, 2)
@@ -335,6 +353,11 @@ class Cox(LikelihoodShares):
         # The expected events grow with a row's own time, so residuals always fall along them.
         return fit.eta - fit.eta.mean()
 
+    @property
+    def _other_endings(self) -> str:
+        return ""
+
     def describe(self, fit: Fit | None) -> str:
+        events = f"Events: {int(self.y.sum()):,}, with ties by {self.tie_rule}'s rule."
         strata = f" Strata: {self.levels.size:,}." if self.levels.size > 1 else ""
-        return f"Events: {int(self.y.sum()):,}, with ties by Efron's rule.{strata}"
+        return events + self._other_endings + strata

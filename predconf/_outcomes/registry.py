@@ -9,9 +9,11 @@ from predconf._base import PredconfError, check_choice
 from predconf._design.design import Design
 from predconf._outcomes.base import Family, Outcome
 from predconf._outcomes.binomial import Binomial, QuasiBinomial
+from predconf._outcomes.cause_specific import CauseSpecific
 from predconf._outcomes.conditional import Conditional
 from predconf._outcomes.counts import NegativeBinomial, Poisson, QuasiPoisson
 from predconf._outcomes.cox import Cox
+from predconf._outcomes.finegray import FineGray
 from predconf._outcomes.glm import Gamma, Gaussian
 from predconf._outcomes.multinomial import Multinomial
 from predconf._outcomes.ordinal import Ordinal
@@ -27,6 +29,7 @@ KINDS: dict[str, type[Outcome]] = {
     "multinomial": Multinomial,
     "ordinal": Ordinal,
     "cox": Cox,
+    "finegray": FineGray,
     "clogit": Conditional,
 }
 _SYNONYMS = {
@@ -39,7 +42,9 @@ _SYNONYMS = {
 }
 
 
-def choose_family(family: Any = "gaussian", link: str | None = None, event: Any = None) -> Family:
+def choose_family(
+    family: Any = "gaussian", link: str | None = None, event: Any = None, cause: Any = None
+) -> Family:
     """From a name, or from a statsmodels family object or class."""
     alpha = None
     if not isinstance(family, str | type):
@@ -54,13 +59,17 @@ def choose_family(family: Any = "gaussian", link: str | None = None, event: Any 
     check_choice(f"The link of the {name} family", link, KINDS[name].links)
     if alpha is not None and not alpha > 0:
         raise PredconfError(f"The family's alpha must be positive; got {alpha!r}.")
-    chosen = Family(name, link, event)
+    chosen = Family(name, link, event, cause=cause)
     return chosen if alpha is None else replace(chosen, theta=1 / float(alpha))
 
 
 def read_outcome(design: Design, family: Family) -> Outcome:
-    outcome = KINDS[family.name].read(design, family)
+    kind = KINDS[family.name]
+    if kind is Cox and family.cause is not None:
+        kind = CauseSpecific
+    outcome = kind.read(design, family)
     given = {"offset": design.offset, "strata()": design.strata, "event=": family.event}
+    given["cause="] = family.cause
     for feature in (name for name, value in given.items() if value is not None):
         outcome.require(feature)
     return outcome

@@ -46,6 +46,7 @@ class RiskSets:
             Grouping(slots // len(times), strata.size),
         )
         self.exits, self.entries = exits, Grouping(entries[0], self.size) if entries else None
+        self.exits_at_slot = slots[exits] == keys[0]  # and not between it and the next
         self._cells = Grouping(2 * exits + died, 2 * self.size)
         #: One entry for each event, in the order of the slots, and its rank among its ties.
         self.events = Grouping(np.sort(exits[died]), self.size)

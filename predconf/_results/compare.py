@@ -41,6 +41,7 @@ def compare(
     n_jobs: int | None = None,
     link: str | None = None,
     event: Any = None,
+    cause: Any = None,
     weights: Any = None,
     offset: Any = None,
     missing: str | None = None,

@@ -56,6 +56,7 @@ def glm(
     family: Any = "gaussian",
     link: str | None = None,
     event: Any = None,
+    cause: Any = None,
     prediction: str | Sequence[str] = "pred",
     missing: str = "drop",
     weights: Any = None,
@@ -67,9 +68,10 @@ def glm(
 
     :param family: ``"gaussian"``, ``"binomial"``, ``"quasibinomial"``, ``"poisson"``,
         ``"quasipoisson"``, ``"negbin"``, ``"gamma"``, ``"multinomial"``, ``"ordinal"``, ``"cox"``,
-        ``"clogit"``, or a statsmodels family object.
+        ``"finegray"``, ``"clogit"``, or a statsmodels family object.
     :param link: such as ``"probit"``, ``"cloglog"`` or ``"log"``. The default is R's.
     :param event: as in `logit`.
+    :param cause: as in `coxph`.
     :param weights: prior weights; for a binomial proportion, the number of trials.
     """
     return _model("glm", family, locals())
@@ -137,6 +139,7 @@ def coxph(
     formula: str,
     data: Any,
     *,
+    cause: Any = None,
     prediction: str | Sequence[str] = "pred",
     missing: str = "drop",
     weights: Any = None,
@@ -148,8 +151,44 @@ def coxph(
 
     :param formula: such as ``"Surv(time, event) ~ pred + s(age) + strata(site)"``, or with
         ``Surv(start, stop, event)``. A positive effect means an earlier event.
+    :param cause: where events compete, the value of the status whose hazard is modelled. A censored
+        time has the status 0, or a factor's first level. Risks at a horizon then allow for the
+        other causes, each of which gets a model with the same terms.
     """
     return _model("coxph", "cox", locals())
+
+
+def finegray(
+    formula: str,
+    data: Any,
+    *,
+    cause: Any = None,
+    prediction: str | Sequence[str] = "pred",
+    missing: str = "drop",
+    weights: Any = None,
+    weight_type: str | None = None,
+    offset: Any = None,
+    context: Mapping[str, Any] | None = None,
+) -> Model:
+    """Fine and Gray's model of who will have an event, where other events can rule it out.
+
+    Its coefficients and robust errors are those of R's ``cmprsk::crr``, and its test is Wald's.
+    See `glm` for the other arguments.
+
+    :param formula: such as ``"Surv(time, status) ~ pred + s(age) + strata(site)"``. A positive
+        effect means a higher cumulative incidence.
+    :param cause: the value of the status that is the event of interest; it must be given. A
+        censored time has the status 0, or a factor's first level. All other values compete.
+    :returns: a `Model`, whose ``fit()`` gives the results.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> data["time"], data["status"] = 400 - data["progression"], data.index % 3
+    >>> results = pc.finegray("Surv(time, status) ~ pred + age", data, cause=1).fit()
+    >>> results.test().method
+    'HC0 Wald test'
+    """
+    return _model("finegray", "finegray", locals())
 
 
 def clogit(

@@ -42,6 +42,7 @@ def sensitivity(
     groups: Any = None,
     link: str | None = None,
     event: Any = None,
+    cause: Any = None,
     weights: Any = None,
     offset: Any = None,
     missing: str = "drop",

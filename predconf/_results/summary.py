@@ -39,9 +39,9 @@ def _tests_table(analysis: Analysis) -> ReportTable:
         )
         if dependence.classical:
             tests[other.method + robust] = other
-        elif dependence.robust_by_row:
+        elif dependence.robust_by_row and first.outcome.true_likelihood:
             tests = {test.method + robust: test, other.method: other}
-        else:
+        elif not dependence.robust_by_row:
             tests[other.method + " (ignores groups)"] = other
     rows = [("" if x.reason else x.symbol, x.statistic, x.pvalue) for x in tests.values()]
     frame = pd.DataFrame(rows, list(tests), ["", "statistic", "pvalue"])

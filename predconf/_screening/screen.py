@@ -59,6 +59,7 @@ def screen(
     n_jobs: int | None = None,
     link: str | None = None,
     event: Any = None,
+    cause: Any = None,
     weights: Any = None,
     offset: Any = None,
     missing: str = "drop",

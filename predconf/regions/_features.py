@@ -19,7 +19,7 @@ from predconf._storage import Storable
 from predconf.regions._images import Anatomy, are_images
 from predconf.regions._surfaces import Surface
 
-_MODEL_OPTIONS = ("link", "event", "missing", "context")
+_MODEL_OPTIONS = ("link", "event", "cause", "missing", "context")
 
 
 def make_scoring(

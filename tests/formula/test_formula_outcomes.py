@@ -39,8 +39,6 @@ def test_other_forms_of_surv():
     [
         ("Surv(time - 5, died) ~ pred", "negative time"),
         ("Surv(time, time, died) ~ pred", "stop must be after start"),
-        ("Surv(time, pair) ~ pred", "coded 0/1"),
-        ("Surv(time, site) ~ pred", "status == 'c'"),
         ("Surv(time, died, type='left') ~ pred", "right censoring"),
         ("age ~ pred + Surv(time, died)", "left of ~"),
         ("age ~ pred + cluster(pair)", "groups="),

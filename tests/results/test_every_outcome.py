@@ -19,6 +19,7 @@ DATA = pd.read_csv(FILE).assign(
     fold=lambda x: x["set"] % 4,
     half=lambda x: x["set"] % 2,
     other=lambda x: x["pred"] + np.sin(x.index),
+    status=lambda x: np.where(x["event"] == 1, 1, 2 * (x["k"] > 1)),
     cost=lambda x: np.exp(x["y"] / 2),
 )
 FEATURES = np.column_stack([DATA["pred"], np.random.default_rng(0).normal(size=(len(DATA), 3))])
@@ -31,8 +32,11 @@ LEFT = {
     "multinomial": "grade",
     "ordinal": "grade",
     "cox": "Surv(time, event)",
+    "cause-specific": "Surv(time, status)",
+    "finegray": "Surv(time, status)",
     "clogit": "several",
 }
+TIMED = {"cox", "cause-specific", "finegray"}
 
 
 def formula(family, terms="age + site"):
@@ -40,13 +44,12 @@ def formula(family, terms="age + site"):
 
 
 def fit(family, terms="age + site", data=DATA, model=None, **options):
-    link = "log" if family == "gamma" else None
-    return pc.glm(formula(family, terms), data, family=family, link=link, **model or {}).fit(
-        **options
-    )
+    return pc.glm(formula(family, terms), data, **shared(family), **model or {}).fit(**options)
 
 
 def shared(family):
+    if family in ("cause-specific", "finegray"):
+        return {"family": "finegray" if family == "finegray" else "cox", "cause": 1}
     return {"family": family, "link": "log" if family == "gamma" else None}
 
 
@@ -267,7 +270,7 @@ def pygam(family):
 
 def plotter(kind):
     def plot(family):
-        horizon = 8 if family == "cox" and kind in ("roc", "risk", "decision") else None
+        horizon = 8 if family in TIMED and kind in ("roc", "risk", "decision") else None
         assert fit(family).plot(kind, ax=Figure().add_subplot(), horizon=horizon).has_data()
 
     plot.__name__ = f"plot {kind}"
@@ -313,14 +316,15 @@ ALL += [
     pickling,
 ]
 ALL += [measurement_error, calibration, statsmodels, pygam, *map(plotter, PLOTS)]
-WITHOUT_RISKS = set(LEFT) - {"binomial", "cox"}
+WITHOUT_RISKS = set(LEFT) - {"binomial", *TIMED}
 # The manual lists these.
 REFUSED = {
     "measurement_error": set(LEFT) - {"gaussian", "binomial"},
+    "statsmodels": {"finegray"},
     "pygam": set(LEFT) - {"gaussian", "gamma", "binomial"},
-    "plot scale": {"ordinal", "cox", "clogit"},
-    "plot qq": {"cox", "clogit"},
-    "plot observed": {"multinomial", "ordinal", "cox", "clogit"},
+    "plot scale": {"ordinal", "clogit", *TIMED},
+    "plot qq": {"clogit", *TIMED},
+    "plot observed": {"multinomial", "ordinal", "clogit", *TIMED},
     "plot quantiles": {"multinomial"},
     **{f"plot {kind}": WITHOUT_RISKS for kind in ("roc", "risk", "decision")},
 }

@@ -90,9 +90,9 @@ class Recalibration:
         fit = self._added(ns(self.column, df).columns if df > 1 else self.column[None]).full
         ranks = np.linspace(0.01, 0.99, _CURVE_POINTS) * (len(self.column) - 1)
         rows = np.argsort(self.column)[np.unique(ranks.round().astype(np.intp))]
-        eta, margin = fit.eta[rows], np.full(len(rows), np.nan)
+        margin = np.full(len(rows), np.nan)
         if self.horizon is not None:
-            observed = outcome.risk_by(fit.eta, self.horizon, eta, np.zeros(len(rows), np.intp))
+            observed = outcome.risk_by(fit, self.horizon)[rows]
             limits = [observed, margin, margin]
         else:
             contrasts = np.column_stack([np.ones(len(rows)), fit.space.columns[:, rows].T])

@@ -66,7 +66,7 @@ class Scored:
         outcome, horizon = self.outcome, self.sample.settings.horizon
         if horizon is None:
             return outcome.predicted(self.score * outcome.sign, self.fit.information)
-        return outcome.risk_by(self.fit.eta, horizon, self.score, self.fit.space.levels.codes)
+        return np.atleast_2d(outcome.risk_by(self.fit, horizon))
 
     @cached_property
     def rates(self) -> tuple[Array, Array]:

@@ -134,8 +134,16 @@ class Strata:
 @dataclass(frozen=True)
 class Survival:
     stop: Array
-    event: Array  # 1.0 for an event, 0.0 for a censored time
+    #: 1.0 for an event, 0.0 for a censored time. None where the status is not coded as these two.
+    event: Array | None
+    status: Factor  # as it was given
     start: Array | None = None
+
+    def take(self, rows: Array) -> Survival:
+        """The status keeps all its levels, so that each means the same in every subset."""
+        event, start = (None if x is None else x[rows] for x in (self.event, self.start))
+        status = replace(self.status, codes=self.status.codes[rows])
+        return Survival(self.stop[rows], event, status, start)
 
 
 Value = Numeric | Factor | Smooth | RandomIntercept | Offset | Strata | Survival

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from predconf._base import Array, PredconfError, quoted
+from predconf._base import PredconfError
 from predconf._formula.rlang.calls import Memory
 from predconf._formula.rlang.factors import crossed
 from predconf._formula.rlang.values import Factor, Strata, Survival, as_factor, as_vector
@@ -28,23 +28,14 @@ def surv(time: Any, time2: Any = None, event: Any = None, type: str | None = Non
             f"stop must be after start, but is not in {late.sum():,} rows (start "
             f"{start[late][0]:g}, stop {stop[late][0]:g}). Correct or drop those rows"
         )
-    return Survival(stop, np.ones(len(stop)) if event is None else _events(event), start)
-
-
-def _events(event: Any) -> Array:
     if isinstance(event, Factor):
-        codes = event.compact().levels
-    else:
-        event = as_vector(event)
-        codes = np.unique(event).tolist()
-        for censored in (0, 1):
-            if set(codes) <= {censored, censored + 1}:
-                return event - censored
-    shown = [f"{code:g}" if isinstance(code, float) else code for code in codes]
-    raise PredconfError(
-        f"the event must be coded 0/1, 1/2 or true/false, but holds {quoted(shown)}. "
-        f"Say which value is the event, as in Surv(time, status == {codes[-1]!r})"
-    )
+        return Survival(stop, None, event, start)
+    codes = np.ones(len(stop)) if event is None else as_vector(event)
+    status = as_factor(codes)
+    for censored in (0, 1):
+        if set(status.levels) <= {censored, censored + 1}:
+            return Survival(stop, codes - censored, status, start)
+    return Survival(stop, None, status, start)
 
 
 def strata(*variables: Any, memory: Memory) -> Strata:

@@ -163,6 +163,14 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "ρ² is explained randomness, 1 − exp(−LR / events) (O'Quigley, Xu and Stare, 2005). It is "
         "no share of variance, and heavy censoring can raise it."
     ),
+    "cause_specific": (
+        "The hazard is among those who are still free of every event. A prediction can raise it "
+        "and still lower the event's risk, if it raises a competing hazard more."
+    ),
+    "subdistribution": (
+        "The effect is on the cumulative incidence, so a prediction of the competing events has "
+        "one too. The LR in ρ² is of a weighted partial likelihood, and is no test."
+    ),
     "within_sets": "The partition is of the deviance within the matched sets.",
     "broken_sets": (
         "{count:,} sets lost their cases or controls with the dropped rows, and say nothing."

@@ -1,0 +1,53 @@
+"""What the two models of competing events share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from predconf._base import Array, quoted
+from predconf._core.findings import Finding
+from predconf._design.design import Design
+from predconf._formula.rlang.values import Survival
+from predconf._outcomes.base import Family
+from predconf._outcomes.causes import Causes, several_events
+from predconf._outcomes.cox import Cox
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Competing(Cox):
+    """y is 1 where the row ends in the cause of interest. Any other cause rules that one out."""
+
+    competing: Array  # the place of a row's cause in `causes.competing`, from 1; otherwise 0
+    causes: Causes
+
+    row_fields = (*Cox.row_fields, "competing")
+    supports = Cox.supports | {"cause="}
+
+    @classmethod
+    def _read_status(cls, design: Design, times: Survival, family: Family) -> dict[str, Any]:
+        y, competing, causes = several_events(design, times, family.cause)
+        return {"y": y, "competing": competing, "causes": causes}
+
+    @property
+    def censored(self) -> Array:
+        return (self.y == 0) & (self.competing == 0)
+
+    @property
+    def balanced_on(self) -> Array:
+        return self.y.astype(int) + 2 * (self.competing > 0)
+
+    def doubts_about_risks(self, design: Design) -> list[Finding]:
+        return []
+
+    @property
+    def _other_endings(self) -> str:
+        causes, count = self.causes, np.count_nonzero(self.competing)
+        present = [causes.competing[x - 1] for x in np.unique(self.competing) if x]
+        competing = f"{count:,} rows have a competing one ({quoted(present)})"
+        return (
+            f" The event is {causes.event!r}; {competing if count else 'none competes with it'}, "
+            f"and {self.censored.sum():,} are censored ({causes.censored!r})."
+        )

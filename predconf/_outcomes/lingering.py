@@ -1,0 +1,104 @@
+"""Fine and Gray's risk sets, in which a row lingers after a competing event.
+
+At time t such a row weighs G(t) / G(its own time), where G is the chance of being uncensored just
+before a time. That weight is a product of one factor for the time and one for the row, so running
+sums give every risk set in one pass (Kawaguchi and others, 2021).
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._fit.grouping import Grouping
+from predconf._fit.likelihood import TINY
+from predconf._outcomes.risk_sets import RiskSets
+
+
+def _next_slots(sets: RiskSets, rows: Array) -> tuple[Grouping, Array]:
+    """The slot after each of these rows' exits, and whether its stratum has one."""
+    exits, strata = sets.exits[rows], sets.strata.codes
+    after = np.minimum(exits + 1, sets.size - 1)
+    return Grouping(after, sets.size), (after > exits) & (strata[after] == strata[exits])
+
+
+class Schedule:
+    """The order of the events, the competing events and the censored times. It needs no weights."""
+
+    def __init__(
+        self, sets: RiskSets, stop: Array, y: Array, competing: Array, strata: Grouping
+    ) -> None:
+        self.censored = (y == 0) & ~competing
+        #: Its slots are the times at which rows are censored.
+        self.censoring = censoring = RiskSets(None, stop, self.censored, strata)
+        self.rows = np.flatnonzero(competing)
+        self.returns, self.has_return = _next_slots(sets, self.rows)
+        # For the slots of events and the competing rows: the last censoring up to, and before it.
+        died, earlier = np.flatnonzero(y), censoring.exits - censoring.exits_at_slot
+        upto, self.before_slots = np.zeros((2, sets.size), np.intp)
+        upto[sets.exits[died]] = censoring.exits[died]
+        self.before_slots[sets.exits[died]] = earlier[died]
+        self.upto_slots, self.before_rows = Grouping(upto, censoring.size), earlier[self.rows]
+
+    @cached_property
+    def next_censoring(self) -> tuple[Grouping, Array]:
+        return _next_slots(self.censoring, self.rows)
+
+
+class LingeringSets(RiskSets):
+    """G is Kaplan and Meier's curve in each stratum, under weights that may be a batch.
+
+    As in R's cmprsk, a row whose event ties with a censored time was at risk of that censoring.
+    """
+
+    def __init__(self, sets: RiskSets, schedule: Schedule, weights: Array | None) -> None:
+        vars(self).update(vars(sets))
+        self._schedule, self._weights, censoring = schedule, weights, schedule.censoring
+        counts = np.ones(len(sets.exits)) if weights is None else weights
+        at_risk, censored = (x[..., 0, :] for x in censoring.sums(counts[..., None, :]))
+        self._exposed = np.maximum(at_risk, TINY)
+        self._censoring_hazards = censored / self._exposed
+        logs = censoring.accumulate(np.log(np.maximum(1 - self._censoring_hazards, TINY)))
+        curve = np.maximum(np.exp(logs), TINY)
+        self.of_slots = curve[..., schedule.before_slots]
+        self._inverses = 1 / curve[..., schedule.before_rows]
+        self.of_rows = self._inverses * schedule.has_return
+
+    def sums(self, values: Array, weights: Array | None = None) -> tuple[Array, Array]:
+        at_risk, at_event = super().sums(values, weights)
+        rows = self._schedule.rows
+        factors = self.of_rows if weights is None else self.of_rows * weights[..., rows]
+        returning = self._schedule.returns.sum(values.take(rows, axis=-1), factors)
+        return at_risk + self.accumulate(returning) * self.of_slots[..., None, :], at_event
+
+    def spread(self, at_risk: Array, at_event: Array) -> Array:
+        values, schedule = super().spread(at_risk, at_event), self._schedule
+        later = self.accumulate(at_risk * self.of_slots[..., None, :], -1)
+        values[..., schedule.rows] += schedule.returns.expand(later) * self.of_rows[..., None, :]
+        return values
+
+    def through_censoring(self, values: Array, risk: Array, hazards: Array, pulls: Array) -> Array:
+        """Each row's part of the score along (..., k, n) values that comes from its effect on G.
+
+        It is Fine and Gray's psi. `hazards` are the slots' steps, and `pulls` are those steps times
+        the values' means in the risk sets.
+        """
+        schedule, censoring = self._schedule, self._schedule.censoring
+        returns, has_return = schedule.next_censoring
+        factors = risk[schedule.rows] * self._inverses * has_return
+
+        def before(terms: Array) -> Array:
+            return censoring.accumulate(returns.sum(terms, factors))
+
+        def after(steps: Array) -> Array:
+            return censoring.accumulate(schedule.upto_slots.sum(steps, self.of_slots), -1)
+
+        # How the score moves with the hazard of censoring at each time, for each row at risk.
+        slopes = before(values.take(schedule.rows, axis=-1)) * after(hazards[None])
+        slopes -= before(np.ones((1, len(factors)))) * after(pulls)
+        slopes /= self._exposed
+        expected = censoring.accumulate(slopes * self._censoring_hazards)
+        parts = slopes[..., censoring.exits] * schedule.censored - expected[..., censoring.exits]
+        return parts if self._weights is None else parts * self._weights
