@@ -73,7 +73,7 @@ def benchmark_strength(evaluation: Evaluation, terms: list[Term]) -> Array:
     pair = np.array([term, fit.eta + fit.pearson / fit.root_weights])
     others = [x for x in evaluation.design.confound_terms if x not in terms]
     squares = []
-    for space in (evaluation.baseline.space, setup.space(setup.matrix(others))):
+    for space in (evaluation.baseline.space, setup.model_of(others)[1]):
         left = Adjuster.least_squares(space, weights).remove_fit(pair) * fit.root_weights
         gram = left @ left.T
         squares.append([gram[0, 0], gram[1, 1] - gram[0, 1] ** 2 / gram[0, 0]])

@@ -67,7 +67,7 @@ def build_matrix(
     absorb: bool = True,
 ) -> Matrix:
     """Code `terms` for a model that also holds the terms `beside`."""
-    absorbed = _choose_absorbed(values, terms) if absorb else None
+    absorbed = choose_absorbed(values, terms) if absorb else None
     present = {frozenset(term) for term in (*terms, *beside, ())}
     coded, width = {}, 0
     for term in terms:
@@ -108,7 +108,7 @@ def _is_reduced(
     return any(rest <= other and other in present for other in earlier)
 
 
-def _choose_absorbed(values: Mapping[str, Value], terms: Sequence[Term]) -> Absorbed | None:
+def choose_absorbed(values: Mapping[str, Value], terms: Sequence[Term]) -> Absorbed | None:
     candidates = []
     for term in terms:
         value = values[term[0]]

@@ -191,7 +191,7 @@ class Baseline(Adjuster):
         added = full.size - self.space.size
         solver = Solver(Gram(full, self.fit.information), np.pad(self.penalty, (0, added)))
         score = full.project(self.fit.score[None])[0, -added:]
-        return float(score @ solver.inverse[-added:, -added:] @ score)
+        return float(score @ solver.last_covariance(added) @ score)
 
     def gains(self, residuals: Residuals) -> Gains:
         values = residuals.values
@@ -215,7 +215,7 @@ class Baseline(Adjuster):
             piece = (
                 np.maximum(self.fit.penalized_deviance - fit.penalized_deviance, 0),
                 np.broadcast_to(fit.coef[..., -width:], (size, width)),
-                fit.solver.inverse[..., -width:, -width:],
+                fit.solver.last_covariance(width),
                 np.vecdot(fit.pearson, fit.pearson),
                 fit.converged,
                 fit.separated,

@@ -20,12 +20,16 @@ _RESAMPLED = 1e-7
 # Steps with a borrowed curvature give way to Newton's when more than this share of a gain is left.
 _SLOW = 0.25
 _LAST_GAIN = 100  # tolerances; no larger step is taken on trust
+_STEP_ERROR = 1e-4  # relative; the next step mends it
 _FLAT = 1e-9
 # Keeps a coefficient defined in a resample that lacks its rows.
 _RIDGE = 1e-9
 # A step that gains nothing and still moves eta this far is heading for infinity.
 DRIFT = 1e-3
 _DECAY = 0.1
+# A step may double eta, or move it this far. Past that, a small site's hazard can overshoot to
+# where its curvature is lost in rounding.
+_FIRST_REACH = 6.0
 _MAX_STEPS = 200
 _MAX_HALVINGS = 40
 
@@ -139,7 +143,7 @@ def _follow(fit: Fit, outcome: Likelihood, penalty: Array) -> Fit:
 def _secant_step(solver: Solver, gradient: Array, secants: list[tuple[Array, Array]]) -> Array:
     """The step of BFGS, from each earlier step and the fall in the gradient along it."""
     if not secants:
-        return solver.solve(gradient[..., None, :])[..., 0, :]
+        return solver.solve_factorised(gradient[..., None, :])[..., 0, :]
     step, fall = secants[-1]
     curvature = np.vecdot(step, fall)[..., None]
     along = np.divide(step, curvature, out=np.zeros_like(step), where=curvature > 0)
@@ -177,7 +181,7 @@ def fit_glm(
     last_gain = np.array(np.inf)
     for steps in range(_MAX_STEPS + 1):
         gradient = space.project(score[..., None, :]) - (penalty * coef)[..., None, :]
-        step = solver.solve(gradient)[..., 0, :]
+        step = solver.solve(gradient, _STEP_ERROR)[..., 0, :]
         unit = outcome.mean_weight if outcome.discrete else deviance / space.nobs
         gain = np.vecdot(step, gradient[..., 0, :])
         # The second term is what rounding leaves when the fit is all but perfect.
@@ -198,6 +202,9 @@ def fit_glm(
             break
         ceiling = (deviance + np.vecdot(coef**2, penalty)) * (1 + 1e-11) + 1e-13 * unit
         length = np.where(converged, 0.0, 1.0)[..., None]
+        if solver.gram.coupled:
+            reach = np.maximum(_largest(eta), _FIRST_REACH)
+            length *= (reach / np.maximum(_largest(move), reach))[..., None]
         for halvings in range(_MAX_HALVINGS + 1):
             new_coef = coef + length * step
             new_eta = eta + (move if length.min() == 1 else length * move)

@@ -50,7 +50,7 @@ class Criterion:
 
     def _solve(self, log_lambda: Array) -> tuple[Solver, Array, Array]:
         solver = Solver(self.gram, np.exp(log_lambda) @ self.gram.space.penalties)
-        coef = solver.solve(self.rhs)
+        coef = solver.solve_factorised(self.rhs)
         squares = self.total - np.vecdot(coef, self.rhs) @ self.signs
         return solver, coef, np.maximum(squares, 1e-14 * np.abs(self.total) + 1e-300)
 
@@ -66,7 +66,7 @@ class Criterion:
         parts = np.exp(log_lambda)[..., None] * self.gram.space.penalties  # (batch, m, size)
         identity = np.eye(parts.shape[1])
         pulled = parts[:, :, None] * coef[:, None]  # (batch, m, k, size)
-        solved = solver.solve(pulled.reshape(len(parts), -1, parts.shape[-1]))
+        solved = solver.solve_factorised(pulled.reshape(len(parts), -1, parts.shape[-1]))
         slope = np.vecdot(pulled, coef[:, None]) @ self.signs
         cross = np.einsum("bikp,bjkp,k->bij", pulled, solved.reshape(pulled.shape), self.signs)
         curve = slope[..., None] * identity - 2 * cross

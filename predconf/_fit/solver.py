@@ -9,6 +9,8 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from predconf._base import Array
+from predconf._fit.coded import CodedSpace
+from predconf._fit.conjugate import conjugate_gradients
 from predconf._fit.likelihood import CoupledInformation, Information
 from predconf._fit.space import CANCELLATION, Space, product, row_chunks
 
@@ -16,6 +18,9 @@ from predconf._fit.space import CANCELLATION, Space, product, row_chunks
 _JITTER = 1e-14
 # From this width, a loop over triangular inverses beats one call for general ones.
 _LOOPED_WIDTH = 12
+_SOLVED = 1e-13  # the relative error of an iterative solution
+_USUAL_STEPS = 12  # that one takes; each costs as much as a column of the Gram matrix
+_HELD_AT_ZERO = 1e100  # a penalty
 
 
 def _triangular_inverse(factors: Array) -> Array:
@@ -25,6 +30,12 @@ def _triangular_inverse(factors: Array) -> Array:
     for index in np.ndindex(factors.shape[:-2]):
         inverses[index] = dtrtri(factors[index].T)[0].T
     return inverses
+
+
+def _scaled_cholesky(matrices: Array) -> tuple[Array, Array]:
+    """The roots of the diagonal, and the factor of the matrix that has been divided by them."""
+    scales = np.sqrt(np.abs(matrices.diagonal(0, -2, -1)))
+    return scales, np.linalg.cholesky(matrices / scales[..., None] / scales[..., None, :])
 
 
 class Gram:
@@ -42,9 +53,13 @@ class Gram:
         self._levels: tuple[Array, Array] | None = None
         self._within: Array | None = None
 
+    @property
+    def coupled(self) -> bool:
+        return isinstance(self.information, CoupledInformation)
+
     def _level_moments(self) -> tuple[Array, Array]:
         if self._levels is None:
-            if isinstance(self.information, CoupledInformation):
+            if self.coupled or isinstance(self.space, CodedSpace):
                 self._levels = self.space.level_moments(self.weights)
             else:
                 totals, means, self._within = self.space.moments(self.weights)
@@ -61,12 +76,19 @@ class Gram:
 
     @property
     def within(self) -> Array:
-        space, totals = self.space, self.totals
         if self._within is None:
-            assert isinstance(self.information, CoupledInformation)
-            floor = CANCELLATION * totals.sum(axis=-1)[..., None, None]
-            self._within = self.information.cross(space.columns) + floor * np.eye(space.width)
+            if isinstance(self.information, CoupledInformation):
+                floor = self.floor[..., None, self.space.levels.size :] * np.eye(self.space.width)
+                self._within = self.space.coupled_cross(self.information) + floor
+            else:
+                totals, means, self._within = self.space.moments(self.weights)
+                self._levels = self._levels or (totals, means)
         return self._within
+
+    @property
+    def floor(self) -> Array:
+        """What the diagonal of a coupled information gets, so that it stays positive."""
+        return CANCELLATION * self.totals.sum(axis=-1, keepdims=True) * self.space.mean_squares
 
     def weigh(self, values: Array) -> Array:
         """W applied to (..., k, n)."""
@@ -97,6 +119,7 @@ class Solver:
         self.gram, self.space = gram, gram.space
         self.penalty = np.zeros(self.space.size) if penalty is None else penalty
         self._known: _Factors | None = None
+        self._absorbing: Solver | None = None
 
     @property
     def _factors(self) -> _Factors:
@@ -114,8 +137,16 @@ class Solver:
         width = schur.shape[-1]
         extra = self.penalty[..., split:] + _JITTER * width * schur.diagonal(0, -2, -1) + 1e-300
         schur = schur + extra[..., None] * np.eye(width)
-        scales = np.sqrt(schur.diagonal(0, -2, -1))
-        factor = np.linalg.cholesky(schur / scales[..., None] / scales[..., None, :])
+        try:
+            scales, factor = _scaled_cholesky(schur)
+        except np.linalg.LinAlgError:
+            if not gram.coupled:
+                raise
+            # Risk sets with late entry are differences of sums. As hazards diverge, rounding
+            # outweighs their curvature, and is taken as a bound on it.
+            lowest = np.linalg.eigvalsh(schur)[..., :1, None]
+            shift = 2 * np.maximum(-lowest, 0) + gram.floor[..., -1:, None]
+            scales, factor = _scaled_cholesky(schur + shift * np.eye(width))
         root = _triangular_inverse(factor) / scales[..., None, :]
         return _Factors(pivots, means, factor.diagonal(0, -2, -1) * scales, root)
 
@@ -136,8 +167,48 @@ class Solver:
         """The block of H's inverse that belongs to the columns."""
         return self.root.mT @ self.root
 
-    def solve(self, rhs: Array) -> Array:
-        """H's inverse applied to (..., k, size)."""
+    def last_covariance(self, count: int) -> Array:
+        """The block of H's inverse that belongs to the last columns."""
+        size = self.space.size
+        if isinstance(self.space, CodedSpace):
+            batch = self.gram.totals.shape[:-1]
+            units = np.broadcast_to(np.eye(count, size, size - count), (*batch, count, size))
+            return self.solve(units)[..., -count:]
+        corner = self.root[..., -count:, -count:]  # the root is triangular
+        return corner.mT @ corner
+
+    def solve(self, rhs: Array, tolerance: float = _SOLVED) -> Array:
+        """H's inverse applied to (..., k, size).
+
+        A coded factor spares the factorisation. With independent rows it is absorbed. With coupled
+        rows, that model of the working weights guides conjugate gradients to the `tolerance`.
+        """
+        if not isinstance(self.space, CodedSpace):
+            return self.solve_factorised(rhs)
+        if not self.gram.coupled:
+            return self._solve_working(rhs)
+        for_each_gram = rhs[..., 0].size / self.gram.totals[..., 0].size
+        if for_each_gram * _USUAL_STEPS < self.space.width:
+            solution = conjugate_gradients(self._times, self._solve_working, rhs, tolerance)
+            if solution is not None:
+                return solution
+        return self.solve_factorised(rhs)
+
+    def _times(self, coef: Array) -> Array:
+        diagonal = (self.penalty + self.gram.floor)[..., None, :]
+        return self.space.project(self.gram.weigh(self.space.predict(coef))) + diagonal * coef
+
+    def _solve_working(self, rhs: Array) -> Array:
+        space = self.space
+        assert isinstance(space, CodedSpace)
+        if self._absorbing is None:
+            gram = Gram(space.absorbing, Information(self.gram.weights))
+            penalty = self.penalty + self.gram.floor if self.gram.coupled else self.penalty
+            self._absorbing = Solver(gram, space.to_absorbing(penalty, _HELD_AT_ZERO))
+        return space.from_absorbing(self._absorbing.solve(space.to_absorbing(rhs)))
+
+    def solve_factorised(self, rhs: Array) -> Array:
+        """The same for a caller that needs the factors anyway, or solves very often."""
         split = self.space.levels.size
         reduced = rhs[..., split:] - product(rhs[..., :split], self.means.mT)
         dense = product(product(reduced, self.root.mT), self.root)

@@ -13,6 +13,7 @@ import numpy as np
 from predconf._base import Array
 from predconf._core.parallel import progress
 from predconf._fit.grouping import Grouping
+from predconf._fit.likelihood import CoupledInformation
 
 # A column is aliased when what is left of it is this small beside its spread,
 _RANK_TOLERANCE = 1e-9
@@ -129,7 +130,7 @@ class Space:
     def level_moments(self, weights: Array | None) -> tuple[Array, Array]:
         """Each level's total weight, and the columns' weighted means in it."""
         if weights is None and not self.random:
-            totals = self.levels.counts.astype(float)
+            totals = np.maximum(self.levels.counts, 1e-300)
         else:
             row_weights = np.ones(self.nobs) if weights is None else weights
             totals = np.maximum(self.levels.sum(row_weights[..., None, :])[..., 0, :], 1e-300)
@@ -145,12 +146,16 @@ class Space:
             if np.all(between.diagonal(0, -2, -1) <= whole.diagonal(0, -2, -1) / 2):
                 return totals, means, whole - between
         within = np.zeros(between.shape)
-        for rows in _shown(row_chunks(self.nobs, self.width), self.width):
+        for rows in shown(row_chunks(self.nobs, self.width), self.width):
             centred = self.columns[..., rows] - self.levels.expand(means, rows)
             if weights is not None:
                 centred *= np.sqrt(weights[..., None, rows])
             within += centred @ centred.mT
         return totals, means, within
+
+    def coupled_cross(self, information: CoupledInformation) -> Array:
+        """X'IX of the columns."""
+        return information.cross(self.columns)
 
     def take(self, rows: Array) -> Space:
         """The same space on some rows, with its rank found afresh and its penalties kept."""
@@ -177,7 +182,7 @@ def cross_product(columns: Array, weights: Array | None) -> Array:
         return columns @ columns.mT
     total: Array | float = 0.0
     width = columns.shape[-2]
-    for rows in _shown(row_chunks(columns.shape[-1], 2 * width), width):
+    for rows in shown(row_chunks(columns.shape[-1], 2 * width), width):
         part = columns[..., rows]
         if width > _SYMMETRIC_WIDTH:
             part = part * np.sqrt(weights[..., None, rows])
@@ -193,7 +198,7 @@ def row_chunks(nobs: int, width: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, nobs, step)]
 
 
-def _shown(parts: list[slice], width: int) -> Iterable[slice]:
+def shown(parts: list[slice], width: int) -> Iterable[slice]:
     """Narrow models get no bar, since resampling fits thousands of them."""
     return progress(parts, "Fitting", len(parts)) if width > _LONG_WIDTH else parts
 
@@ -217,7 +222,7 @@ def orthonormalize(vectors: Array, floors: Array) -> tuple[Array, Array]:
         return np.sqrt(np.vecdot(values[..., these, :], values[..., these, :]))
 
     panels = [slice(start, min(start + _PANEL, count)) for start in range(0, count, _PANEL)]
-    for panel in _shown(panels, count):
+    for panel in shown(panels, count):
         start = panel.start
         remove(panel, slice(0, start))
         for index in range(start, panel.stop):

@@ -29,7 +29,7 @@ def minimize_single(
     roots, dense = np.sqrt(penalty[shrunk]), shrunk[space.levels.size :]
     shares, axes = np.linalg.eigh(solver.inverse[np.ix_(dense, dense)] * np.outer(roots, roots))
     shares = shares.clip(0, 1)
-    coef = solver.solve(rhs)
+    coef = solver.solve_factorised(rhs)
     pulls = ((coef[..., shrunk] * roots @ axes) ** 2).sum(axis=1)
     at_centre = total - np.vecdot(coef, rhs).sum(axis=1)
     floor, dof = 1e-14 * total + 1e-300, space.nobs - np.sum(~shrunk)

@@ -23,6 +23,7 @@ from predconf._fit.stacked import StackedSpace
 from predconf._formula.rlang.values import RandomIntercept
 from predconf._formula.syntax.formula import Term
 from predconf._inference.resampling.shuffling import constant_within
+from predconf._model.coded_factor import coded_model
 from predconf._model.intercepts import refuse_large_crossing
 from predconf._outcomes.base import Family
 from predconf._outcomes.registry import read_outcome
@@ -81,7 +82,6 @@ class Setup:
         vars(self).update({x: vars(other)[x] for x in _WITHOUT_PREDICTION if x in vars(other)})
 
     def matrix(self, terms: Sequence[Term]) -> Matrix:
-        refuse_large_crossing(self.design, terms)
         return self.design.matrix(terms, absorb=self.outcome.levels is None)
 
     def has_intercept_column(self, matrix: Matrix) -> bool:
@@ -101,6 +101,15 @@ class Setup:
             return StackedSpace.of(observations, self.outcome.class_contrasts)
         levels = self.outcome.levels or Grouping.single(self.design.nobs)
         return _space(matrix, self.raw_columns(matrix), levels)
+
+    def model_of(self, terms: Sequence[Term]) -> tuple[Matrix, Space]:
+        """Their matrix without its rows, which would be a second copy of their space."""
+        refuse_large_crossing(self.design, terms)
+        levels = self.outcome.levels if self.outcome.depth == 1 else None
+        if levels and (coded := coded_model(self.design, terms, levels)):
+            return coded
+        matrix = self.matrix(terms)
+        return replace(matrix, columns=np.zeros((len(matrix.columns), 0))), self.space(matrix)
 
     def check_width(self, columns: int) -> None:
         if (depth := self.outcome.depth) > 1:
@@ -136,7 +145,7 @@ class Setup:
         return self.outcome.stack(self.prediction_matrix.columns)
 
     def fit_terms(self, terms: Sequence[Term]) -> Baseline:
-        return Baseline(self.space(self.matrix(terms)), self.outcome)
+        return Baseline(self.model_of(terms)[1], self.outcome)
 
     @cached_property
     def null_baseline(self) -> Baseline:
@@ -148,12 +157,11 @@ class Setup:
 
     @cached_property
     def _confound_model(self) -> tuple[Matrix, Space]:
-        matrix = self.matrix(self.design.confound_terms)
-        return replace(matrix, columns=np.zeros((len(matrix.columns), 0))), self.space(matrix)
+        return self.model_of(self.design.confound_terms)
 
     @property
     def confound_matrix(self) -> Matrix:
-        """Its names and penalties. It has no rows, which would be a second copy of the space."""
+        """Its names and penalties, with no rows."""
         return self._confound_model[0]
 
     @cached_property

@@ -1,0 +1,55 @@
+"""A large factor in a model whose outcome absorbs levels of its own, as Cox's does its strata."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from predconf._core.limits import check_size
+from predconf._design.design import Design
+from predconf._design.matrix import Matrix, choose_absorbed
+from predconf._fit.coded import coded_space
+from predconf._fit.grouping import Grouping
+from predconf._fit.space import Space
+from predconf._formula.syntax.formula import Term
+
+# Codes pay from this many more levels than twice the outcome's own, which then take columns.
+_FEWEST_LEVELS = 24
+
+
+def coded_model(
+    design: Design, terms: Sequence[Term], levels: Grouping
+) -> tuple[Matrix, Space] | None:
+    """The matrix of the terms without its rows, and their space. None where codes do not pay."""
+    absorbed = choose_absorbed(design.values, terms)
+    if absorbed is None or len(absorbed.factor.levels) < _FEWEST_LEVELS + 2 * levels.size:
+        return None
+    dense, factor = design.matrix(terms), absorbed.factor
+    earlier = terms[: terms.index(absorbed.term)]
+    place = sum(owner in earlier for owner in dense.owners)
+    matrix = _with_dummies(dense, design.formula.label(absorbed.term), place)
+    check_size(len(matrix.names), design.nobs, design.formula.label(absorbed.term))
+    codes, count = factor.codes, len(matrix.names) - len(dense.names)
+    if not absorbed.random:  # the reference level goes last
+        codes = np.insert(np.arange(count), factor.reference, count)[codes]
+    penalties = np.pad(matrix.penalties, ((0, 0), (levels.size, 0)))
+    space = coded_space(dense.columns, levels, Grouping(codes, count + 1), place, penalties)
+    return None if space is None else (matrix, replace(space, intercepts=matrix.intercepts))
+
+
+def _with_dummies(dense: Matrix, label: str, place: int) -> Matrix:
+    """As if the absorbed factor had been given columns at `place`."""
+    assert dense.absorbed
+    term, factor, random = dense.absorbed.term, dense.absorbed.factor, dense.absorbed.random
+    suffixes = [f"[{x}]" for x in factor.levels] if random else factor.treatment_suffixes()
+    names = [*dense.names[:place], *(label + x for x in suffixes), *dense.names[place:]]
+    owners = [*dense.owners[:place], *[term] * len(suffixes), *dense.owners[place:]]
+    penalties = np.insert(dense.penalties, [place] * len(suffixes), 0, axis=1)
+    intercepts = dense.intercepts
+    if random:
+        row = int(dense.penalties[:, :place].any(axis=1).sum())
+        penalties = np.insert(penalties, row, [owner == term for owner in owners], axis=0)
+        intercepts = tuple(sorted([row, *(x + (x >= row) for x in intercepts)]))
+    return Matrix(np.zeros((len(names), 0)), names, owners, penalties, None, intercepts)
