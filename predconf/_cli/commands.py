@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 import secrets
 from argparse import Namespace
-from dataclasses import asdict
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from predconf._base import VERSION, PredconfError
+from predconf._base import PredconfError
 from predconf._cli.header import Wanted, fold
 from predconf._cli.reading import read_data
 from predconf._core.calls import CommandLine
 from predconf._model.request import Request
 from predconf._present.report.writing import check_destination
-from predconf._present.tables import row_label
 from predconf._results.constructors import ols
 from predconf._results.model import Model
 from predconf._results.results import Results
@@ -82,80 +77,23 @@ def _fit(options: Namespace) -> Results:
     return Model(request.setup(), call).fit(**request.fit)
 
 
-def _strict(value: Any) -> Any:
-    """JSON has neither NaN nor infinity; they become null."""
-    if isinstance(value, dict):
-        return {str(key): _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _by_label(table: pd.DataFrame) -> dict[str, Any]:
-    return {row_label(label): row.to_dict() for label, row in table.iterrows()}
-
-
-def _record(results: Results) -> dict[str, Any]:
-    setup, summary, test = results._analysis.first.setup, results.summary(), results.test()
-    design, classes = setup.design, setup.outcome.classes
-    df, df_denom = np.append(test.df, np.nan)[:2]
-    return {
-        "version": VERSION,
-        "formula": design.text,
-        "family": setup.family.name,
-        "link": setup.family.link,
-        "prediction": design.prediction,
-        "event": classes[1] if classes and setup.outcome.has("event=") else None,
-        "nobs": results.nobs,
-        "dropped": design.table.nrows - design.nobs,
-        "finding": summary.finding,
-        "partition": results.partition.to_dict(),
-        "adjusted_partition": results.adjusted_partition.to_dict(),
-        "explained": results.explained.to_dict(),
-        "partial_corr": results.partial_corr,
-        "partial_r2": results.partial_r2,
-        "performance": results.performance.to_dict(),
-        "effect": _by_label(results.effect),
-        "coefficients": _by_label(results.coefficients) if len(results.params) <= 1_000 else None,
-        "test": {
-            "alternative": test.alternative,
-            "method": test.method,
-            "statistic": test.statistic,
-            "df": df,
-            "df_denom": df_denom,
-            "pvalue": test.pvalue,
-        },
-        "terms": results.terms.rename_axis("term").reset_index().to_dict("records"),
-        "flags": [asdict(flag) for flag in summary.flags],
-        "notes": list(summary.notes),
-    }
-
-
 def fit(options: Namespace) -> str:
     _check_flags(options)
     results = _fit(options)
     # One seed for every kind of resampling, so that --seed repeats the whole run.
     seed = secrets.randbelow(2**31) if options.seed is None else options.seed
-    resampled: dict[str, Any] = dict.fromkeys(["permutation", "bootstrap", "metrics", "seed"])
     if options.permutations:
-        test = results.permutation_test(options.permutations, blocks=options.blocks, rng=seed)
-        names = ("statistic", "pvalue", "pvalue_interval", "n_resamples")
-        resampled |= {"permutation": {x: getattr(test, x) for x in names}, "seed": seed}
+        results.permutation_test(options.permutations, blocks=options.blocks, rng=seed)
     if options.bootstrap:
-        intervals = results.bootstrap(options.bootstrap, rng=seed)
-        resampled |= {"bootstrap": intervals.to_dict("index"), "seed": seed}
+        results.bootstrap(options.bootstrap, rng=seed)
     settings = {name: getattr(options, name) for name in _MEASURES}
     if options.metrics is not None or any(x is not None for x in settings.values()):
-        table = results.metrics(
-            999 if options.metrics is None else options.metrics, rng=seed, **settings
-        )
-        resampled |= {"metrics": table.to_dict("index"), "seed": seed}
+        results.metrics(999 if options.metrics is None else options.metrics, rng=seed, **settings)
     if options.report is not None:
         results.report(options.report)
     if options.json:
-        return json.dumps(_strict(_record(results) | resampled), indent=2, allow_nan=False)
+        return json.dumps(results.to_dict(), indent=2, allow_nan=False)
     parts = [results.summary(), *(x._section().summary for x in results._follow_ups.values())]
-    drawn = resampled["seed"] is not None and options.seed is None
+    drawn = bool(results._follow_ups) and options.seed is None
     repeat = [f"To repeat this run, add --seed {seed}."] if drawn else []
     return "\n\n".join([*map(str, parts), *repeat])

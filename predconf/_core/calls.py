@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from predconf._core.findings import Code
+from predconf._core.findings import Code, Rows
 from predconf._storage import Storable
 
 NO_REMEDY = "No remedy is known."
-#: What to change: arguments by name, `formula`, `drop` (some `Rows`) or `permute`.
+#: What to change: arguments by name, `formula`, `drop` (some `Rows`), `permute`, or
+#: `instead` (a sentence, where no call would help).
 Remedy = Mapping[str, Any]
 
 _CONSTRUCTORS = ("ols", "logit", "glm", "mnlogit", "coxph", "finegray", "ordinal", "clogit")
@@ -69,10 +70,12 @@ class Call(Storable, kind="call"):
 
     def advice(self, formula: str, remedy: Remedy) -> str:
         """A line that runs as it is."""
+        if "instead" in remedy:
+            return str(remedy["instead"])
         changes, function = dict(remedy), self.function
         formula, data = changes.pop("formula", formula), "data"
         if rows := changes.pop("drop", None):
-            data = drop_rows(rows)
+            data = self._without(rows)
         constructor, permute = function in _CONSTRUCTORS, changes.pop("permute", False)
         if permute and function == "screen":
             changes["n_resamples"] = 999
@@ -81,6 +84,8 @@ class Call(Storable, kind="call"):
         gone = {x for name in changes for x in _SUPERSEDED.get(name, ())}
         options = {name: text for name, text in self.options.items() if name not in gone}
         options |= {name: source_text(name, value) for name, value in changes.items()}
+        if rows and self._blanks(rows):
+            options.pop("missing", None)
         if constructor and "family" in changes:
             function = "glm"
         of_fit = [f"{x}={options.pop(x)}" for x in OF_FIT if constructor and x in options]
@@ -92,23 +97,32 @@ class Call(Storable, kind="call"):
             line += f".fit({', '.join(of_fit)})" + (".permutation_test()" if permute else "")
         return line
 
+    def _blanks(self, rows: Rows) -> bool:
+        """Whether other arguments have a value for each row, so that the data must keep theirs."""
+        arrays = any(name == text for name, text in self.options.items())
+        tables = self.function in _POSITIONAL or self.function.startswith("regions.")
+        return rows.outcome is not None and (arrays or tables)
 
-def drop_rows(rows: Any) -> str:
-    if rows.labels is not None:
-        return f"data.drop(index={rows.labels})"
-    return f"pd.DataFrame(data).reset_index(drop=True).drop(index={rows.positions})"
+    def _without(self, rows: Rows) -> str:
+        """The data without these rows, or without their outcome, which drops them everywhere."""
+        data, index = "data", rows.labels
+        if index is None:
+            data, index = "pd.DataFrame(data).reset_index(drop=True)", rows.positions
+        if not self._blanks(rows):
+            return f"{data}.drop(index={index})"
+        name = source_text("outcome", rows.outcome)
+        return f"{data}.assign(**{{{name}: lambda x: x[{name}].drop(index={index})}})"
 
-
-def brief_advice(remedy: Remedy) -> str:
-    """The change alone, as the ``advice`` column of `diagnose` gives it."""
-    if "formula" in remedy:
-        return str(remedy["formula"])
-    if "drop" in remedy:
-        return drop_rows(remedy["drop"])
-    if "permute" in remedy:
-        return "results.permutation_test()"
-    text = ", ".join(f"{name}={source_text(name, value)}" for name, value in remedy.items())
-    return f"model.fit({text})" if set(remedy) <= set(OF_FIT) else text
+    def brief_advice(self, remedy: Remedy) -> str:
+        """The change alone, as the ``advice`` column of `diagnose` gives it."""
+        for name in (x for x in ("formula", "instead") if x in remedy):
+            return str(remedy[name])
+        if "drop" in remedy:
+            return self._without(remedy["drop"])
+        if "permute" in remedy:
+            return "results.permutation_test()"
+        text = ", ".join(f"{name}={source_text(name, value)}" for name, value in remedy.items())
+        return f"model.fit({text})" if set(remedy) <= set(OF_FIT) else text
 
 
 @dataclass(frozen=True)
@@ -131,6 +145,8 @@ class CommandLine(Call, kind="command line"):
         return "--permutations 9999"
 
     def advice(self, formula: str, remedy: Remedy) -> str:
+        if "instead" in remedy:
+            return str(remedy["instead"])
         changes = dict(remedy)
         formula = changes.pop("formula", formula)
         if rows := changes.pop("drop", None):

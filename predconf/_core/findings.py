@@ -29,10 +29,11 @@ class Rows(Storable, kind="rows"):
 
     positions: list[int]
     labels: list[Any] | None = None  # their index, where it is unique
+    outcome: str | None = None  # a column of the outcome, whose gaps would drop them
 
     def _record(self) -> dict[str, Any]:
         # Labels may be patients' identifiers, which a shared result must not carry.
-        return {"positions": self.positions}
+        return {"positions": self.positions, "outcome": self.outcome}
 
 
 @dataclass(frozen=True)

@@ -198,6 +198,10 @@ class CrossValidationResults(Results, kind="cross-validation"):
         """The same as `folds`. For the result of all rows, use `headline`."""
         return self.folds
 
+    def _numbers(self) -> dict[str, Any]:
+        origin = {"estimator": self._names[1], "splitter": self._splits.splitter}
+        return super()._numbers() | origin | {"folds": self._folds}
+
     def summary(self) -> Summary:
         """The finding with its tables, flags and notes. It runs `diagnose`."""
         summary = summarize(self, f"Cross-validated {self._names[0]}")

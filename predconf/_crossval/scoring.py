@@ -14,10 +14,10 @@ from predconf._crossval.splits import Splits
 from predconf._design.variants import on_rows
 from predconf._fit.grouping import Grouping
 from predconf._inference.folds import Fold, instabilities, variance_ratios
-from predconf._inference.out_of_fold import centre_in_folds
 from predconf._inference.partition import PARTS, signed_root
 from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
+from predconf._model.fold_predictions import FoldPredictions
 from predconf._model.options import FitOptions
 from predconf._model.setup import Setup
 from predconf._model.stand_in import PRED, block_for, block_formula, is_plain
@@ -75,7 +75,7 @@ class FoldScoring:
         return padded.reshape(*predictions.shape[:2], *padded.shape[1:])
 
     def _blocks(self, predictions: Array, alone: bool = False) -> Array:
-        return self.outcome.stack(self._columns(predictions, alone))
+        return self.outcome.stack(self._unless_idle(self._columns(predictions, alone), predictions))
 
     def _by_fold(self, blocks: Array, folds: list[Fold]) -> Iterator[tuple[Fold, Array]]:
         for (number, _), fold in zip(self.units, folds, strict=True):
@@ -152,13 +152,27 @@ class FoldScoring:
             rounds.append((rows, setup, options.take(rows)))
         return rounds
 
+    @cached_property
+    def _folded(self) -> list[FoldPredictions]:
+        return [FoldPredictions(setup, options) for _, setup, options in self._rounds]
+
+    def _unless_idle(self, blocks: Array, predictions: Array) -> Array:
+        """Pooled folds would credit the mean of the other rows with the outcome that it mirrors."""
+        if not self.pooled:
+            return blocks
+        idleness = [
+            folded.idleness(predictions[:, number][..., self._rounds[number][0]])
+            for number, folded in enumerate(self._folded)
+        ]
+        return np.where((np.transpose(idleness) == "")[..., None, None], blocks, 0.0)
+
     def increments(self, predictions: Array) -> tuple[Array, Array]:
         """Each one's increment and partial correlation on all rows, as `analysis` gives them."""
         columns, scores = self._columns(predictions), []
-        for number, (rows, setup, options) in enumerate(self._rounds):
-            values, baseline, outcome = columns[:, number][..., rows], setup.baseline, setup.outcome
-            if options.folds is not None and options.folds.size > 1:
-                values = centre_in_folds(values, setup.by_observation, options.folds)
+        for number, (rows, setup, _) in enumerate(self._rounds):
+            baseline, outcome, folded = setup.baseline, setup.outcome, self._folded[number]
+            idleness = folded.idleness(predictions[:, number][..., rows])
+            values = folded.terms(columns[:, number][..., rows], idleness)
             residuals, left = baseline.residualize(outcome.stack(values)), baseline.fit.deviance
             gains = baseline.gains(residuals)
             sign = gains.coef[:, 0] * outcome.sign if gains.coef.shape[1] == 1 else np.nan

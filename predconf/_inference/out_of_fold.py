@@ -1,4 +1,4 @@
-"""Predictions whose folds trained on each other's rows: their test, and their centring."""
+"""The test of predictions whose folds trained on each other's rows."""
 
 from __future__ import annotations
 
@@ -11,22 +11,10 @@ from predconf._base import Array
 from predconf._fit.baseline import Adjuster, Baseline
 from predconf._fit.grouping import Grouping
 from predconf._inference.dependence.kinds import Dependence
+from predconf._inference.fold_offsets import FEWEST_ROWS, centre_in_folds
 
 #: Folds correlate, which at most doubles the variance of their sum for a linear learner.
 WIDENING = float(np.sqrt(2))
-# A smaller fold would lose too much of its prediction by having a mean of its own.
-_FEWEST_ROWS = 10
-
-
-def centre_in_folds(values: Array, confounds: Adjuster, folds: Grouping) -> Array:
-    """(..., k, observations) less the mean of their residuals in each fold.
-
-    A fold's model has the mean of the other folds, which runs against the fold's own.
-    """
-    weights = confounds.working_weights
-    totals = folds.counts if weights is None else folds.sum(weights)
-    means = folds.sum(confounds.remove_fit(values), weights) / totals
-    return values - folds.expand(means * (folds.counts >= _FEWEST_ROWS))
 
 
 @dataclass(frozen=True)
@@ -42,7 +30,7 @@ class FoldTest:
         """Each fold that has room for the confounds, and then all the others as one."""
         baseline, depth = self.baseline, self.baseline.outcome.depth
         units, small = [], np.ones(baseline.space.nobs, bool)
-        for fold in np.flatnonzero(self.folds.counts >= _FEWEST_ROWS * depth):
+        for fold in np.flatnonzero(self.folds.counts >= FEWEST_ROWS * depth):
             rows = np.flatnonzero(self.folds.codes == fold)
             adjuster = baseline.on_rows(rows)
             # Refitting the confounds in a fold must leave it most of its information.

@@ -15,19 +15,25 @@ _MIN_PLAIN_CLUSTERS = 40  # for a sandwich with no small-sample correction
 _LARGEST_LIKELY_COUNT = 10  # on average, where a row's weight counts identical people
 _MIN_SURVEY_UNITS = 6  # by their shares of the variance; with fewer, a null is rejected in 10%
 _PERMUTE = {"permute": True}
+_REPORT_THE_TEST = {"instead": "Report the fold test and the increment, and not these effects."}
 
 
 def doubts_about(evaluation: Evaluation) -> list[Finding]:
     design, outcome, options = evaluation.design, evaluation.outcome, evaluation.options
     doubts = outcome.doubts(design)
     if evaluation.nested.rank == 0:
-        return [*doubts, found("aliased", names=design.prediction)]
+        return [*doubts, found(evaluation.idleness or "aliased", names=design.prediction)]
     if not outcome.discrete and evaluation.partial_r2 > 1 - 1e-12:
         doubts.append(found("leak", names=design.prediction))
     if options.groups_span_folds:
         doubts.append(found("groups_span_folds"))
+    if options.folds is None:
+        return doubts + _about_the_test(evaluation)
     # The fold test is a studentised score test, which none of the others threaten.
-    return doubts if options.folds else doubts + _about_the_test(evaluation)
+    if evaluation.separated:
+        terms = evaluation.separating_terms
+        doubts.append(found("separation_in_folds", terms=terms, remedy=_REPORT_THE_TEST))
+    return doubts
 
 
 def _about_the_test(evaluation: Evaluation) -> list[Finding]:

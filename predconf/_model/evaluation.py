@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,41 +10,31 @@ from predconf._base import Array, PredconfError
 from predconf._core.hypothesis import HypothesisTest
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
-from predconf._formula.rlang.values import Numeric
 from predconf._inference.dependence.kinds import Survey
 from predconf._inference.estimates.estimates import Estimates
 from predconf._inference.estimates.pvalues import no_test, t_test
 from predconf._inference.nested import Nested
-from predconf._inference.out_of_fold import FoldTest, centre_in_folds
+from predconf._inference.out_of_fold import FoldTest
 from predconf._inference.partition import full_deviance, signed_root, split_deviance
 from predconf._inference.resampling.bootstrap import Resampler
 from predconf._model.coefficients import Coefficients
+from predconf._model.fold_predictions import IDLE, FoldPredictions
 from predconf._model.options import FitOptions
 from predconf._model.raw import class_columns, single_column
 from predconf._model.setup import Setup
 
 FOLD_TEST = "fold test"
+_MAY_SEPARATE = 0.25  # the share of the deviance that a blurred separation still removes
 MODELS = ("prediction", "confounds", "full")
-
-
-def _centred(setup: Setup, folds: Grouping) -> Setup:
-    """With the prediction's own terms centred. Its raw values stay as they were given."""
-    design = setup.design
-    changed = {
-        source: replace(value, columns=centre_in_folds(value.columns, setup.by_observation, folds))
-        for source, value in design.values.items()
-        if isinstance(value, Numeric)
-        and source != design.formula.outcome
-        and set(design.variables_of((source,))) & set(design.prediction)
-    }
-    return setup.with_prediction_of(design.with_values(changed))
 
 
 class Evaluation:
     def __init__(self, setup: Setup, options: FitOptions) -> None:
-        self.baseline = setup.baseline
-        if options.folds is not None and options.folds.size > 1:
-            setup = _centred(setup, options.folds)
+        self.baseline, self._as_given = setup.baseline, setup
+        #: A key of `IDLE`, where an out-of-fold prediction shows that its model learned nothing.
+        self.idleness = ""
+        if options.folds is not None:
+            setup, self.idleness = FoldPredictions(setup, options).prepared()
         self.setup, self.options = setup, options
         self.design, self.outcome = setup.design, setup.outcome
         setup.check_width(len(setup.prediction_matrix.columns) + len(setup.confound_matrix.columns))
@@ -188,6 +177,8 @@ class Evaluation:
         assert folds is not None
         if self.options.groups_span_folds:
             return no_test(FOLD_TEST, np.inf, "rows of one group lie in several folds")
+        if self.idleness:
+            return no_test(FOLD_TEST, np.inf, f"the prediction is {IDLE[self.idleness]}")
         if column is None:
             return no_test(FOLD_TEST, np.inf, "the prediction's columns have no one direction")
         rows = Grouping(outcome.per_row(folds.codes), folds.size)
@@ -223,8 +214,16 @@ class Evaluation:
         )
 
     @cached_property
+    def separated(self) -> bool:
+        """Centring in folds can blur a separation, and leave a finite effect that means nothing."""
+        if self.full.separated or self.setup is self._as_given or not self.outcome.discrete:
+            return bool(self.full.separated)
+        given = self._as_given.prediction_matrix.columns
+        return self.partial_r2 > _MAY_SEPARATE and bool(Nested(self.baseline, given).full.separated)
+
+    @cached_property
     def separating_terms(self) -> list[str]:
-        if not self.full.separated:
+        if not self.separated:
             return []
         if self.baseline.fit.separated:
             return self.coefficients.diverging_terms

@@ -32,6 +32,7 @@ class Flag(Storable, kind="flag"):
     check: str
     problem: str
     advice: str
+    code: str = ""  # names the kind of problem, and stays when its wording changes
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,9 @@ class CalibrationResults(Presentable, kind="calibration"):
         """A row for all rows and for each group, with 95% intervals; for each class in turn."""
         return self._frame.copy()
 
+    def _numbers(self) -> dict[str, Any]:
+        return super()._numbers() | {"curve": self.curve.to_dict("records")}
+
     def summary(self) -> Summary:
         frame, first = self._frame, self._frame.iloc[0]
         finding = (

@@ -65,13 +65,19 @@ class ComparisonResults(Presentable, kind="comparison"):
         """First less second increment, with intervals that hold for all pairs at once."""
         return self._differences.copy()
 
+    def _numbers(self) -> dict[str, Any]:
+        return super()._numbers() | {"differences": self._differences}
+
     @property
     def _pairs(self) -> pd.DataFrame:
         return self._differences.set_axis([f"{a} – {b}" for a, b in self._differences.index])
 
     def summary(self) -> Summary:
         facts, models = self._facts, self._models
-        best, second = models["delta"].sort_values(ascending=False, kind="stable").index[:2]
+        against = np.array(self._directions) == -facts.expected_sign
+        # Out of fold, an increment that runs backwards comes of the folds, and not of the model.
+        merit = models["delta"].mask(against & (facts.folds is not None), -models["delta"])
+        best, second = merit.sort_values(ascending=False, kind="stable").index[:2]
         pair = (best, second) if (best, second) in list(self._differences.index) else (second, best)
         pvalue = self._differences["pvalue_fwer"][pair]
         finding = (
@@ -81,7 +87,7 @@ class ComparisonResults(Presentable, kind="comparison"):
             f"{'' if pvalue <= 1 - self._level else 'not '}more than chance "
             f"(corrected {state_pvalue(pvalue)})."
         )
-        backwards = models.index[np.array(self._directions) == -facts.expected_sign]
+        backwards = models.index[against]
         side, goes = ("negative", "lower") if facts.expected_sign > 0 else ("positive", "higher")
         if best in backwards:
             finding += f" But {best} runs BACKWARDS: higher values go with a {goes} outcome."

@@ -77,6 +77,9 @@ class PooledResults(Results, kind="pooled fits"):
         """The row of `headline`, with ``fmi``."""
         return self.headline().assign(fmi=self.fmi)
 
+    def _numbers(self) -> dict[str, Any]:
+        return super()._numbers() | {"imputations": len(self.fits), "fmi": self.fmi}
+
     def summary(self) -> Summary:
         """The finding with its tables, flags and notes. It runs `diagnose`."""
         summary = summarize(self, f"Pooled {phrases.model_name(self._facts)}")

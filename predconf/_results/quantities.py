@@ -23,6 +23,7 @@ from predconf._model.evaluation import MODELS, Evaluation
 from predconf._model.prediction import predict
 from predconf._model.terms import term_table
 from predconf._results.presentable import Presentable
+from predconf._results.record import numbers_of
 
 
 class NoPooledForm(PredconfError, AttributeError):
@@ -250,3 +251,6 @@ class Quantities(Presentable):
     def to_frame(self) -> pd.DataFrame:
         """The same as `headline`."""
         return self.headline()
+
+    def _numbers(self) -> dict[str, Any]:
+        return numbers_of(self)

@@ -54,6 +54,8 @@ def _notes(results: Quantities) -> list[str]:
     findings = [x for x in analysis.doubts if FLAGGED_DOUBTS.get(x.code) not in results._verdicts]
     if analysis.direction == -facts.expected_sign:
         findings.append(found("wrong_direction", target=facts.target, sign=analysis.direction))
+        if facts.folds is not None:
+            findings.append(found("backwards_in_folds"))
     if partition["shared"] < -5e-4:
         findings.append(found("negative_shared"))
     if partition["confounds"] < -5e-4 and facts.smooth:

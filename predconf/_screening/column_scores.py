@@ -12,10 +12,11 @@ from predconf._design.variants import on_rows
 from predconf._fit.grouping import Grouping
 from predconf._inference.estimates.pvalues import t_pvalue
 from predconf._inference.nested import Nested
-from predconf._inference.out_of_fold import FoldTest, centre_in_folds
+from predconf._inference.out_of_fold import FoldTest
 from predconf._inference.partition import signed_root
 from predconf._inference.resampling.residuals import ResidualPermutation
 from predconf._inference.screening import can_batch, permute_batch, score_batch
+from predconf._model.fold_predictions import IDLE, FoldPredictions
 from predconf._model.options import FitOptions
 from predconf._model.setup import Setup
 from predconf._model.stand_in import block_for, is_plain
@@ -98,8 +99,11 @@ class Screening:
         if not len(places):
             return []
         baseline, outcome = setup.baseline, setup.outcome
-        if options.folds is not None and options.folds.size > 1:
-            terms = centre_in_folds(terms, setup.by_observation, options.folds)
+        idleness = np.full(len(places), "")
+        if options.folds is not None:
+            folded = FoldPredictions(setup, options)
+            idleness = folded.idleness(values[:, None])
+            terms = folded.terms(terms, idleness)
         blocks = outcome.stack(terms)
         setup.check_residual_df(baseline.space.size + blocks.shape[1])
         residuals = baseline.residualize(blocks)
@@ -127,9 +131,8 @@ class Screening:
         notes[places[scores.separates]] = SEPARATION
         notes[places[~scores.converged]] = "the fit did not converge"
         for place in np.flatnonzero(aliased).tolist():
-            notes[places[place]] = (
-                "a function of the confounds" if np.ptp(values[place]) else "constant"
-            )
+            cause = "a function of the confounds" if np.ptp(values[place]) else "constant"
+            notes[places[place]] = IDLE.get(idleness[place], cause)
         if seen.all() or not self.permutation:
             return [(places, residuals.values)]
         # Zeros in its missing rows let a column share the permutations of all rows.

@@ -85,3 +85,17 @@ def test_a_later_format_is_refused():
     loader, (version, record) = pc.ols(FORMULA, cohort()).__reduce__()
     with pytest.raises(pc.PredconfError, match="Upgrade predconf"):
         loader(version + 1, record)
+
+
+def test_every_result_gives_plain_values(kinds):
+    records = {name: x.to_dict() for name, x in kinds.items() if hasattr(x, "to_frame")}
+    for name, record in records.items():
+        assert json.loads(json.dumps(record, allow_nan=False)) == record
+        assert record["finding"] == kinds[name].summary().finding
+        assert "partition" in record or len(record["table"]) == len(kinds[name].to_frame())
+        assert "PATIENT" not in json.dumps(record)
+    assert records["by"]["heterogeneity"]["pvalue"] == kinds["by"].heterogeneity.pvalue
+    assert records["permutation"]["pvalue"] == kinds["permutation"].pvalue
+    assert list(records["compare"]["differences"]) == ["pred, other"]
+    assert records["cross_validate"]["permutation"]["pvalue"] > 0
+    assert records["ols"]["test"]["pvalue"] == kinds["ols"].test().pvalue

@@ -40,6 +40,7 @@ STRUCTURAL = ("nonlinearity", "interaction", "basis", "dependence", "leftover")
 FLAGGED_DOUBTS = {
     "few_events": "events",
     "separation": "separation",
+    "separation_in_folds": "separation",
     "survey_weights": "weights",
     "matched_sets": "matching",
 }

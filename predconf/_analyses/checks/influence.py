@@ -27,7 +27,8 @@ def _rows(design: Design, observations: Array) -> Rows:
         places = table.source_rows[places]
     unique = table.index is not None and (table.source_rows is not None or table.index.is_unique)
     plain = unique and labels is not None and labels.dtype.kind in "iuOUT"
-    return Rows(np.unique(places).tolist(), labels.unique().tolist() if plain else None)  # type: ignore[union-attr]
+    outcome = next((x for x in design.variables_of((design.formula.outcome,)) if x in table), None)
+    return Rows(np.unique(places).tolist(), labels.unique().tolist() if plain else None, outcome)  # type: ignore[union-attr]
 
 
 def _far_out(values: Array) -> Array:

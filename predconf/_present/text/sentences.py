@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from predconf._base import quoted, warn
-from predconf._core.calls import NO_REMEDY, Call, brief_advice
+from predconf._core.calls import NO_REMEDY, Call
 from predconf._core.facts import ModelFacts
 from predconf._core.findings import Finding, Verdict
 from predconf._present.document import Flag
@@ -22,6 +23,18 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     "aliased": (
         "The prediction {names} is constant or a function of the confounds, so it can add nothing "
         "to them and has no p-value."
+    ),
+    "constant_in_folds": (
+        "The prediction {names} is constant within each fold, so its models learned nothing but "
+        "their training rows' mean. It adds nothing, and has no p-value."
+    ),
+    "mean_of_others": (
+        "The prediction {names} is the mean of the other rows' outcomes, which falls as the row's "
+        "own rises. Its models learned nothing else, so it adds nothing, and has no p-value."
+    ),
+    "separation_in_folds": (
+        "The outcome is separated by {terms}: some fitted values are at their limit. The fold test "
+        "stands; the sizes and limits of the diverging coefficients mean nothing."
     ),
     "leak": "The prediction {names} reproduces the outcome exactly. Did it leak?",
     "separation": (
@@ -198,6 +211,10 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
             else ""
         )
     ),
+    "backwards_in_folds": (
+        "Out-of-fold predictions run backwards where the model learned little, as each has the "
+        "mean of the other rows. Read such an increment as none."
+    ),
     "fixed_predictions": lambda call: (
         "These p-values assume predictions made on independent test data. For out-of-fold "
         f"predictions they are too small: use {call.option('folds', 'fold')}."
@@ -255,7 +272,10 @@ def checks_table(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> pd.DataF
         finding, advice, code = verdict.finding, "", ""
         if finding and verdict.flagged:
             remedy = finding.values.get("remedy")
-            advice, code = brief_advice(remedy) if remedy else NO_REMEDY, _advice(finding, facts)
+            advice, code = (
+                facts.call.brief_advice(remedy) if remedy else NO_REMEDY,
+                _advice(finding, facts),
+            )
         detail = say(finding, facts.call) if finding else ""
         rows.append((verdict.pvalue, verdict.flagged, advice, detail, code))
     return pd.DataFrame(rows, list(verdicts), ["pvalue", "flagged", "advice", "detail", "code"])
@@ -272,7 +292,7 @@ def explained_checks(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> pd.D
 def flags_of(verdicts: Mapping[str, Verdict], facts: ModelFacts, where: str = "") -> list[Flag]:
     """Two checks that find the same thing give one flag, under the later and narrower name."""
     found = {
-        (say(x.finding, facts.call), _advice(x.finding, facts)): check
+        (say(x.finding, facts.call), _advice(x.finding, facts), x.finding.code): check
         for check, x in verdicts.items()
         if x.flagged and x.finding
     }
@@ -284,10 +304,10 @@ def shared_flags(verdicts: Mapping[Any, Mapping[str, Verdict]], facts: ModelFact
     alike = defaultdict(list)
     for name, own in verdicts.items():
         for flag in flags_of(own, facts):
-            alike[flag.check, flag.advice].append((name, flag.problem))
+            alike[flag.check, flag.advice].append((name, flag))
     return [
-        Flag(f"{check} (in {quoted([name for name, _ in hits], 3)})", hits[0][1], advice)
-        for (check, advice), hits in alike.items()
+        replace(hits[0][1], check=f"{check} (in {quoted([name for name, _ in hits], 3)})")
+        for (check, _), hits in alike.items()
     ]
 
 

@@ -1,0 +1,48 @@
+"""The numbers of one prediction, as `to_dict` and ``--json`` give them. Released keys must stay."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from predconf._results.quantities import Quantities
+
+_MOST_COEFFICIENTS = 1_000
+_OF_PERMUTATION = ("statistic", "pvalue", "pvalue_interval", "n_resamples")
+
+
+def numbers_of(results: Quantities) -> dict[str, Any]:
+    setup, facts = results._analysis.first.setup, results._facts
+    classes = setup.outcome.classes
+    return {
+        "formula": facts.formula,
+        "family": setup.family.name,
+        "link": setup.family.link,
+        "prediction": facts.prediction,
+        "event": classes[1] if classes and setup.outcome.has("event=") else None,
+        "nobs": results.nobs,
+        "dropped": facts.nrows - facts.nobs,
+        "partition": results.partition,
+        "adjusted_partition": results.adjusted_partition,
+        "explained": results.explained,
+        "partial_corr": results.partial_corr,
+        "partial_r2": results.partial_r2,
+        "performance": results.performance,
+        "effect": results.effect,
+        "coefficients": results.coefficients if len(results.params) <= _MOST_COEFFICIENTS else None,
+        "test": results.test(),
+        "terms": results.terms.rename_axis("term").reset_index().to_dict("records"),
+        **_resampled(results._follow_ups),
+    }
+
+
+def _resampled(latest: dict[str, Any]) -> dict[str, Any]:
+    """The latest resamplings that were run on the result, and their seed if they share one."""
+    test, parts, measures = map(latest.get, ("permutation", "bootstrap", "metrics"))
+    seeds = {x.seed for x in (test, parts, measures) if x is not None} - {None}
+    return {
+        "permutation": test and {name: getattr(test, name) for name in _OF_PERMUTATION},
+        "bootstrap": parts and parts.table,
+        "metrics": measures and measures.table,
+        "seed": seeds.pop() if len(seeds) == 1 else None,
+    }
