@@ -26,6 +26,35 @@ def _clinical(rows: int) -> pd.DataFrame:
     )
 
 
+def _competing(rows: int) -> pd.DataFrame:
+    data = _clinical(rows)
+    other = np.random.default_rng(2).random(rows) < 0.5
+    return data.assign(status=data["event"] * (1 + other))
+
+
+def _competing_ratio(family: str, data: pd.DataFrame) -> dict[str, Any]:
+    formula = f"Surv(time, status) ~ pred + {CONFOUNDS}"
+    results = pc.glm(formula, data, family=family, cause=1).fit()
+    return {f"{family} statistic": results.test().statistic, "rows": results.nobs}
+
+
+def _cause_specific(data: pd.DataFrame) -> dict[str, Any]:
+    return {"rows": _competing_ratio("cox", data)["rows"]}
+
+
+def _finegray(data: pd.DataFrame) -> dict[str, Any]:
+    results = pc.finegray("Surv(time, status) ~ pred + age", data, cause=1).fit()
+    names = ["pred", "age"]
+    return {"params": results.params[names], "bse": results.bse[names], "p": results.test().pvalue}
+
+
+_CRR = """
+    suppressMessages(library(cmprsk))
+    fit <- crr(d$time, d$status, cbind(d$pred, d$age))
+    list(params = unname(fit$coef), bse = sqrt(diag(fit$var)))
+"""
+
+
 def _ratio(family: str, formula: str, data: pd.DataFrame) -> dict[str, Any]:
     results = pc.glm(formula, data, family=family).fit()
     return {"statistic": results.test().statistic, "partition": results.partition}
@@ -107,6 +136,24 @@ CASES = [
         1_000_000,
         2_000,
         gigabytes=1,
+    ),
+    Case(
+        "finegray",
+        "10,000 rows with ties and age; the peer fits the full model alone",
+        _competing,
+        _finegray,
+        10_000,
+        500,
+        [Peer("cmprsk::crr", _CRR, 50, rtol=1e-4)],
+    ),
+    Case(
+        "finegray-biobank",
+        "1,000,000 rows, age and 20 sites, in at most twice the time and memory of Cox",
+        _competing,
+        partial(_competing_ratio, "finegray"),
+        1_000_000,
+        2_000,
+        [Peer("predconf's coxph", _cause_specific, 0.5, 0.5)],
     ),
     Case(
         "ordinal",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from predconf._core.calls import Call
 from predconf._core.findings import Finding
@@ -35,3 +35,4 @@ class ModelFacts(Storable, kind="facts"):
     repeats: int = 1
     expected_sign: int = 1
     imputations: int = 1
+    doubts_about_risks: list[Finding] = field(default_factory=list)

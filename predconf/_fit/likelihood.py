@@ -68,6 +68,8 @@ class Likelihood(ABC):
     known_scale: ClassVar[bool] = True
     #: Whether the outcome has atoms, so that a model can separate it.
     discrete: ClassVar[bool] = True
+    #: False where the fit only solves an estimating equation, so that just a sandwich is valid.
+    true_likelihood: ClassVar[bool] = True
 
     @abstractmethod
     def evaluate(self, eta: Array, near: Information | None = None) -> Slopes:

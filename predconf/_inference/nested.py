@@ -14,6 +14,7 @@ from predconf._fit.irls import DRIFT
 from predconf._fit.stacked import StackedSpace, stack
 from predconf._inference.dependence.covariance import Covariance
 from predconf._inference.dependence.kinds import Dependence
+from predconf._inference.dependence.score_covariance import ScoreSandwich
 from predconf._inference.estimates.pvalues import (
     ALTERNATIVES,
     chi2_test,
@@ -155,7 +156,13 @@ class Nested:
         solution, _, rank, _ = np.linalg.lstsq(dependence.matrix(terms), score, rcond=1e-12)
         return chi2_test(score @ solution, int(rank), method)
 
+    def _has_score_test(self, covariance: Covariance) -> bool:
+        """With no likelihood ratio, it is the test that holds for few events or a skewed column."""
+        return not self.baseline.outcome.true_likelihood and covariance.name == "HC0"
+
     def default_kind(self, covariance: Covariance) -> str:
+        if self._has_score_test(covariance):
+            return "score"
         if covariance.has_own_df or not self.baseline.outcome.known_scale:
             return "t" if self.rank <= 1 else "F"
         return "wald" if covariance.robust else "lr"
@@ -183,6 +190,18 @@ class Nested:
         known = self.baseline.outcome.known_scale
         normal = kind == "t" and known and not covariance.has_own_df
         method = f"{'z' if normal else _NAMES[kind]} test"
+        if kind == "score" and self._has_score_test(covariance):
+            assert isinstance(covariance, ScoreSandwich)
+            if self.rank == 0:
+                return no_test(
+                    "robust score test", 0, "the prediction is a function of the confounds"
+                )
+            return self.robust_score_test(covariance.dependence)
+        if kind == "lr" and not self.baseline.outcome.true_likelihood:
+            raise PredconfError(
+                "This model's weighted partial likelihood is no true likelihood, so it has no "
+                'likelihood-ratio test. Use the default test, or kind="wald".'
+            )
         if robust and kind in ("lr", "score"):
             raise PredconfError(
                 f"The {method} has no robust form, so it would ignore "

@@ -68,6 +68,7 @@ def facts_of(setup: Setup, options: FitOptions, call: Call, fit: Any = None) -> 
         nrows=design.table.nrows,
         dropped=dict(design.dropped),
         remarks=remarks_on(setup),
+        doubts_about_risks=outcome.doubts_about_risks(design),
         groups=options.groups.size if options.groups else 0,
         strata=options.strata.size if options.strata and options.strata.size > 1 else 0,
         folds=None if options.folds is None else len(options.fold_names),

@@ -50,7 +50,7 @@ def _block_test(evaluation: Evaluation, nested: Nested, smooth: bool) -> Hypothe
         return no_test("did not converge", nested.rank, "the model did not converge")
     if not dependence.classical:
         covariance = dependence.covariance(nested.full)
-        return nested.test(covariance, "wald" if known and not covariance.has_own_df else "F")
+        return nested.test(covariance, None if known and not covariance.has_own_df else "F")
     if smooth and known and nested.rank:
         # The likelihood ratio of a whole unpenalised basis is too liberal.
         return chi2_test(nested.score_statistic, nested.rank, "score test")

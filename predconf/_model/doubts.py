@@ -58,7 +58,8 @@ def _about_the_test(evaluation: Evaluation) -> list[Finding]:
         shares = (nested.leading_direction * evaluation.full.root_weights**2) ** 2
         if (effective := dependence.effective_units(shares)) < _MIN_SURVEY_UNITS:
             doubts.append(found("few_survey_units", effective=effective, remedy=_PERMUTE))
-    if dependence.robust_by_row and nested.too_wide_for_hc:
+    wald = nested.default_kind(evaluation.covariance) != "score"
+    if wald and dependence.robust_by_row and nested.too_wide_for_hc:
         doubts.append(found("wide_sandwich", cov_type=options.cov_type, columns=nested.rank))
     return doubts + _about_weights(evaluation)
 

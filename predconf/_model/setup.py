@@ -212,7 +212,7 @@ class Setup:
 
     def check_converged(self, fit: Fit, model: str) -> None:
         if not np.all(fit.converged):
+            cause = self.outcome.cause_of_failure(fit)
             raise PredconfError(
-                f"The {model} model did not converge with the {self.family.link} link, so it has "
-                "no trustworthy p-value. Try the family's log or logit link, or fewer terms."
+                f"The {model} model did not converge, so it has no trustworthy p-value. {cause}"
             )

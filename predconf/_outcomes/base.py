@@ -84,8 +84,8 @@ class Outcome(Likelihood):
     measured_as: ClassVar[str] = "continuous"
     #: The name of any check that an effect is the same all along the outcome's scale.
     proportionality: ClassVar[str] = ""
-    #: False where the fit only solves an estimating equation, so that just a sandwich is valid.
-    true_likelihood: ClassVar[bool] = True
+    #: Whether the fit itself takes censoring to be alike in all rows. See `censoring_bias`.
+    weights_for_censoring: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -184,6 +184,13 @@ class Outcome(Likelihood):
             raise PredconfError(
                 f"The outcome {self.name} is constant in the {len(self.observed):,} rows used."
             )
+
+    def cause_of_failure(self, fit: Fit) -> str:
+        """Why a fit did not converge, and what to do."""
+        return (
+            f"The {self.family.link} link may not suit: try the family's log or logit link, or "
+            "fewer terms."
+        )
 
     # What a fit gives.
 
@@ -314,6 +321,11 @@ class Outcome(Likelihood):
 
         The effect of the `varying` ones grows along the outcome's scale.
         """
+        raise NotImplementedError
+
+    def censoring_bias(self, fit: Fit) -> tuple[Outcome, Array] | None:
+        """The outcome of being censored, and how much of each row's expected events is too much
+        for each unit of its log hazard ratio of censoring. None where censoring cannot matter."""
         raise NotImplementedError
 
     def doubts(self, design: Design) -> list[Finding]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -36,23 +36,15 @@ class CauseSpecific(Competing):
     def repeated(self, counts: Array) -> Self:
         return replace(super().repeated(counts), drawn_from=(self, counts))
 
-    def _fields_of(self, kind: type[Cox]) -> dict[str, Any]:
-        return {x.name: getattr(self, x.name) for x in fields(kind)} | {"sorted_times": []}
-
     def until(self, horizon: float) -> Cox:
         """A risk is judged against the cumulative incidence, which Fine and Gray's model gives."""
         return FineGray(**self._fields_of(Competing)).until(horizon)
 
     @cached_property
     def _others(self) -> dict[Any, Cox]:
-        """By their labels. An offset is a known effect on the cause of interest, not on these."""
+        """The competing causes that occur, by their labels."""
         events = {x: self.competing == place for place, x in enumerate(self.causes.competing, 1)}
-        plain = Cox(**self._fields_of(Cox))
-        return {
-            label: replace(plain, y=1.0 * rows, offset=None, sorted_times=[])
-            for label, rows in events.items()
-            if rows.any()
-        }
+        return {label: self._cox_model_of(rows) for label, rows in events.items() if rows.any()}
 
     @cached_property
     def _fitted(self) -> list[tuple[Space, list[Fit]]]:

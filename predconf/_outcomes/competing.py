@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
-from predconf._base import Array, quoted
+from predconf._base import Array
 from predconf._core.findings import Finding
 from predconf._design.design import Design
 from predconf._formula.rlang.values import Survival
@@ -31,6 +31,13 @@ class Competing(Cox):
         y, competing, causes = several_events(design, times, family.cause)
         return {"y": y, "competing": competing, "causes": causes}
 
+    def _fields_of(self, kind: type[Cox]) -> dict[str, Any]:
+        return {x.name: getattr(self, x.name) for x in fields(kind)} | {"sorted_times": []}
+
+    def _cox_model_of(self, ending: Array) -> Cox:
+        """Of another way for a row to end. An offset is a known effect on the cause alone."""
+        return replace(Cox(**self._fields_of(Cox)), y=1.0 * ending, offset=None)
+
     @property
     def censored(self) -> Array:
         return (self.y == 0) & (self.competing == 0)
@@ -45,8 +52,8 @@ class Competing(Cox):
     @property
     def _other_endings(self) -> str:
         causes, count = self.causes, np.count_nonzero(self.competing)
-        present = [causes.competing[x - 1] for x in np.unique(self.competing) if x]
-        competing = f"{count:,} rows have a competing one ({quoted(present)})"
+        present = ", ".join(repr(causes.competing[x - 1]) for x in np.unique(self.competing) if x)
+        competing = f"{count:,} rows have a competing one ({present})"
         return (
             f" The event is {causes.event!r}; {competing if count else 'none competes with it'}, "
             f"and {self.censored.sum():,} are censored ({causes.censored!r})."

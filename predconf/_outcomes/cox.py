@@ -23,6 +23,8 @@ from predconf._outcomes.causes import censored_competitors, single_event
 from predconf._outcomes.risk_sets import RiskSets, reached, time_ranks
 from predconf._outcomes.words import Words
 
+_ALL_BUT_PERFECT = 0.98  # in concordance
+
 
 class Hazards(CoupledInformation):
     """Each event is compared with its risk set, less a fraction of the events that it ties with.
@@ -189,6 +191,20 @@ class Cox(LikelihoodShares):
                 f"No event in {self.name} has another row at risk that outlives it, so there is "
                 "nothing to compare. Check the times and the strata."
             )
+
+    def cause_of_failure(self, fit: Fit) -> str:
+        """The likelihood is concave, so only hazard ratios beyond what a float holds can fail."""
+        concordance = self.concordance(self.with_offset(fit.eta)).item()
+        if concordance > _ALL_BUT_PERFECT:
+            return (
+                f"This is separation: its terms order the times perfectly, or all but perfectly "
+                f"(concordance {concordance:.4f}), so the hazard ratio runs to infinity. Did the "
+                "outcome leak into them?"
+            )
+        return (
+            "Some rows' hazards are too far from the rest to compute with. Look for a far-out "
+            "value in its terms, or for a term that separates the earliest events."
+        )
 
     @cached_property
     def ties(self) -> tuple[Array, Array, Array]:

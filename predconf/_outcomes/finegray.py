@@ -12,7 +12,9 @@ from predconf._base import Array, PredconfError
 from predconf._core.findings import Finding, found
 from predconf._design.design import Design
 from predconf._fit.baseline import batches
+from predconf._fit.irls import Fit
 from predconf._inference.concordance import ordered_pairs
+from predconf._outcomes.base import Outcome
 from predconf._outcomes.competing import Competing
 from predconf._outcomes.cox import Cox, Hazards
 from predconf._outcomes.lingering import LingeringSets, Schedule
@@ -43,6 +45,7 @@ class FineGray(Competing):
 
     supports = Competing.supports - {"to_statsmodels()"}
     true_likelihood = False
+    weights_for_censoring = True
     hazards_type = _SubdistributionHazards
     tie_rule = "Breslow"
 
@@ -89,6 +92,15 @@ class FineGray(Competing):
         lower[..., rows] = sets.of_rows * (1 if self.weights is None else self.weights[..., rows])
         strata = self.levels.codes if self.levels.size > 1 else None
         return pairs + ordered_pairs(scores, sets.exits, upper, lower, strata)
+
+    def censoring_bias(self, fit: Fit) -> tuple[Outcome, Array] | None:
+        sets, hazards = self.risk_sets, fit.information
+        if not isinstance(sets, LingeringSets) or not isinstance(hazards, Hazards):
+            return None
+        censoring = self._cox_model_of(self.censored)
+        if censoring.constant:
+            return None
+        return censoring, hazards.risk * sets.censoring_missed(hazards.steps)
 
     def remarks(self, design: Design) -> list[Finding]:
         return [*super().remarks(design), found("subdistribution")]

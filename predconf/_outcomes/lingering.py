@@ -79,6 +79,17 @@ class LingeringSets(RiskSets):
         values[..., schedule.rows] += schedule.returns.expand(later) * self.of_rows[..., None, :]
         return values
 
+    def censoring_missed(self, steps: Array) -> Array:
+        """For each row: the steps of hazard that it meets while it lingers, each times the
+        cumulative hazard of censoring since its own time. The other rows get 0."""
+        schedule, missed = self._schedule, np.zeros(len(self.exits))
+        met = steps * self.of_slots
+        plain, timed = schedule.returns.expand(
+            self.accumulate(np.array([met, -met * np.log(self.of_slots)]), -1)
+        )
+        missed[schedule.rows] = (timed - plain * np.log(self._inverses)) * self.of_rows
+        return missed
+
     def through_censoring(self, values: Array, risk: Array, hazards: Array, pulls: Array) -> Array:
         """Each row's part of the score along (..., k, n) values that comes from its effect on G.
 

@@ -172,7 +172,8 @@ def finegray(
 ) -> Model:
     """Fine and Gray's model of who will have an event, where other events can rule it out.
 
-    Its coefficients and robust errors are those of R's ``cmprsk::crr``, and its test is Wald's.
+    Its coefficients and robust errors are those of R's ``cmprsk::crr``. Its test is a robust
+    score test, and assumes that censoring does not follow the prediction, which `diagnose` checks.
     See `glm` for the other arguments.
 
     :param formula: such as ``"Surv(time, status) ~ pred + s(age) + strata(site)"``. A positive
@@ -186,7 +187,7 @@ def finegray(
     >>> data["time"], data["status"] = 400 - data["progression"], data.index % 3
     >>> results = pc.finegray("Surv(time, status) ~ pred + age", data, cause=1).fit()
     >>> results.test().method
-    'HC0 Wald test'
+    'robust score test'
     """
     return _model("finegray", "finegray", locals())
 

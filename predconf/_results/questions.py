@@ -70,6 +70,7 @@ class Questions(Quantities):
         :param threshold: the risk from which a row is called a case, for sensitivity,
             specificity, balanced accuracy and net benefit.
         """
+        self._warn_about_risks(horizon)
         settings = {"prevalence": prevalence, "horizon": horizon, "threshold": threshold}
         result = measure_models(self._analysis, n_resamples, rng, n_jobs, **settings)
         return self._kept("metrics", result).table.copy()
@@ -81,6 +82,7 @@ class Questions(Quantities):
         :param horizon: for survival, the time by which the prediction is the risk of an event.
             Without it, the prediction is read as a log hazard ratio.
         """
+        self._warn_about_risks(horizon)
         return self._kept("calibration", calibrate(self._analysis, by, horizon))
 
     def robustness(self, benchmark: Any = None, *, alpha: float = 0.05) -> RobustnessResults:
@@ -143,4 +145,5 @@ class Questions(Quantities):
         :param term: for ``"confound"``, which one. The default is the first.
         :param horizon: for a survival outcome, the time by which risks are taken.
         """
+        self._warn_about_risks(horizon)
         return figure_of(self._analysis, kind, term, horizon).draw(ax)

@@ -39,9 +39,12 @@ def _tests_table(analysis: Analysis) -> ReportTable:
         )
         if dependence.classical:
             tests[other.method + robust] = other
-        elif dependence.robust_by_row and first.outcome.true_likelihood:
+        elif dependence.robust_by_row and not first.outcome.true_likelihood:
+            wald = first.nested.test(first.covariance, "wald")
+            tests[wald.method] = wald
+        elif dependence.robust_by_row:
             tests = {test.method + robust: test, other.method: other}
-        elif not dependence.robust_by_row:
+        else:
             tests[other.method + " (ignores groups)"] = other
     rows = [("" if x.reason else x.symbol, x.statistic, x.pvalue) for x in tests.values()]
     frame = pd.DataFrame(rows, list(tests), ["", "statistic", "pvalue"])

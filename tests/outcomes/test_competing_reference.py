@@ -45,7 +45,8 @@ def test_finegray_is_crr(cause):
     results, answer = fit("finegray", cause=cause), R[f"crr {cause}"]
     assert_same(results, answer)
     assert results.llf == pytest.approx(answer["llf"])
-    assert results.test().statistic == pytest.approx((answer["params"][0] / answer["bse"][0]) ** 2)
+    wald = results.test("wald").statistic
+    assert wald == pytest.approx((answer["params"][0] / answer["bse"][0]) ** 2)
     ratio, events = 2 * (answer["llf"] - answer["null"]), (DATA["status"] == cause).sum()
     assert results.explained["full"] == pytest.approx(1 - np.exp(-ratio / events))
     assert_allclose(results.predict(NEW, horizon=240), answer["risks"], 1e-7)

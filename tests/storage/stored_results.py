@@ -45,6 +45,8 @@ def every_kind():
     crossed.permutation_test(**seeded)
     highest = data["y"] == data.groupby("set")["y"].transform("max")
     labelled = (X, list("aabb"), FORMULA, data)
+    competing = "Surv(time, status) ~ pred + age"
+    ended = data.assign(status=data["event"] * (1 + data["fold"] // 3))
     kinds = {
         "model": pc.ols(FORMULA, data),
         "ols": fit,
@@ -59,6 +61,8 @@ def every_kind():
         "mnlogit": pc.mnlogit("grade ~ pred + age", data).fit(),
         "ordinal": pc.ordinal("grade ~ pred + age", data).fit(),
         "cox": pc.coxph("Surv(time, event) ~ pred + age + strata(site)", data).fit(),
+        "cause-specific": pc.coxph(competing, ended, cause=1).fit(),
+        "finegray": pc.finegray(competing, ended, cause=1).fit(),
         "clogit": pc.clogit("case ~ pred + age + strata(set)", data.assign(case=highest)).fit(),
         "test": fit.test(),
         "summary": fit.summary(),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from predconf._analyses.checks.censoring import censoring
 from predconf._analyses.checks.confounds import confounds_of
 from predconf._analyses.checks.dependence import dependence
 from predconf._analyses.checks.influence import influence
@@ -35,7 +36,7 @@ CHECKS = (
     "matching",
 )
 #: These threaten every test of the prediction, permutation tests too.
-STRUCTURAL = ("nonlinearity", "interaction", "basis", "dependence", "leftover")
+STRUCTURAL = ("nonlinearity", "interaction", "basis", "dependence", "leftover", "censoring")
 #: The doubts that are flags, each with its check.
 FLAGGED_DOUBTS = {
     "few_events": "events",
@@ -90,7 +91,8 @@ def _attempt(name: str, check: Callable[[], Verdict | Verdicts]) -> Verdicts:
 
 def diagnose(evaluation: Evaluation, wanted: Sequence[str] | None = None) -> Verdicts:
     outcome = evaluation.outcome
-    names = wanted or [*CHECKS, *filter(None, [outcome.proportionality])]
+    names = wanted or [*CHECKS, *filter(None, [outcome.proportionality]), "censoring"]
+    names = [x for x in names if x != "censoring" or outcome.weights_for_censoring]
     verdicts = dict.fromkeys(names, Verdict())
     if evaluation.nested.rank and evaluation.partial_r2 < 1 - 1e-9:
         checks = Checks(evaluation.nested, evaluation.clusters)
@@ -104,6 +106,7 @@ def diagnose(evaluation: Evaluation, wanted: Sequence[str] | None = None) -> Ver
             "dependence": lambda: dependence(evaluation, checks, confounds),
             "leftover": lambda: any_shape(evaluation, sums, confounds),
             outcome.proportionality: lambda: proportionality(evaluation),
+            "censoring": lambda: censoring(evaluation),
         }
         for name in (x for x in each if x in names):
             verdicts |= _attempt(name, each[name])

@@ -38,9 +38,9 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     ),
     "leak": "The prediction {names} reproduces the outcome exactly. Did it leak?",
     "separation": (
-        "The outcome is separated by {terms}: some fitted values are at their limit. The "
-        "likelihood-ratio test stands; the Wald values of the diverging coefficients mean nothing "
-        "and are NaN."
+        "The outcome is separated by {terms}: some fitted values are at their limit. A "
+        "likelihood-ratio or score test stands; the Wald values of the diverging coefficients mean "
+        "nothing and are NaN."
     ),
     "few_events": (
         "There are only {events:.1f} informative events for each parameter, so the parametric "
@@ -126,6 +126,16 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     "prediction_not_proportional": (
         "The prediction's effect is not the same all along {outcome}. The estimate is an average, "
         "and the test can miss an effect that changes sign."
+    ),
+    "censoring_follows_prediction": (
+        "Given the confounds, the prediction tells who is censored sooner, which biases the "
+        "Fine-Gray weights. If follow-up differs by site or period, put that in strata(). The "
+        "cause-specific model needs no weights." + _MOVES_Z
+    ),
+    "censored_competitors": lambda call, name, values, censored, **_: (
+        f"Rows where {name} is {quoted(values)} count as censored, like those where it is "
+        f"{str(censored)!r}. If they had a competing event, every absolute risk here is too high, "
+        "and the measures at a horizon are wrong. Hazard ratios and their tests stand."
     ),
     "same_cause": "The missed curve or interaction accounts for this.",
     "too_large": "Not checked, as too large for these rows: {subjects}.",
@@ -317,6 +327,11 @@ def unchecked_notes(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> list[
         for check, x in verdicts.items()
         if x.finding and x.finding.code in ("too_large", "check_failed")
     ]
+
+
+def flags_on_risks(facts: ModelFacts, horizon: float | None) -> list[Flag]:
+    doubts = [] if horizon is None else facts.doubts_about_risks
+    return [Flag("competing", say(x, facts.call), _advice(x, facts)) for x in doubts]
 
 
 def warn_of(doubts: Iterable[Finding], call: Call, prefix: str = "") -> None:

@@ -1,0 +1,31 @@
+"""Whether censoring follows the prediction, which biases a fit that weights for censoring."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from predconf._core.findings import Verdict, found
+from predconf._fit.baseline import Baseline
+from predconf._inference.checks import CLEAR, Leftover
+from predconf._inference.nested import Nested
+from predconf._model.evaluation import Evaluation
+
+
+def censoring(evaluation: Evaluation) -> Verdict:
+    """A Cox model of being censored gives the prediction's effect, and that gives the bias."""
+    baseline, dependence = evaluation.baseline, evaluation.dependence
+    if (bias := evaluation.outcome.censoring_bias(baseline.fit)) is None:
+        return Verdict()
+    (outcome, excess), direction = bias, evaluation.nested.leading_direction
+    model = Nested(Baseline(baseline.space, outcome), direction[None])
+    if not model.rank:
+        return Verdict()
+    pvalue = model.robust_score_test(dependence).pvalue
+    slope = float(model.contrasts[0] @ model.full.coef)
+    terms = baseline.fit.contributions(direction[None])[0]
+    spread = np.sqrt(dependence.variances(terms))
+    before, shift = terms.sum() / spread, -slope * (excess @ direction**2) / spread
+    if pvalue >= CLEAR or not Leftover(pvalue, before, before - shift, shift).material:
+        return Verdict(pvalue)
+    values = {"before": before, "after": before - shift, "remedy": {"family": "cox"}}
+    return Verdict(pvalue, True, found("censoring_follows_prediction", **values))
