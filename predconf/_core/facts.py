@@ -31,6 +31,9 @@ class ModelFacts(Storable, kind="facts"):
     remarks: list[Finding]
     groups: int = 0
     strata: int = 0
+    #: Where the test sets are no partition of the rows: their number, and the rows that they hold.
+    splits: int = 0
+    tested: int = 0
     folds: int | None = None  # None for fixed predictions, and 0 where they were not kept
     repeats: int = 1
     expected_sign: int = 1

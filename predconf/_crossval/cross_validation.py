@@ -226,10 +226,7 @@ class CrossValidationResults(Results, kind="cross-validation"):
     @property
     def _origin(self) -> str:
         splits = self._splits
-        return (
-            f"Predictions came from {self._names[1]}, cross-validated in {len(splits.pairs)} folds "
-            f"by {splits.splitter}. "
-        )
+        return f"Predictions came from {self._names[1]}, cross-validated {splits.description}. "
 
     def _section(self) -> Section:
         section = report_section(self, self._origin)

@@ -196,4 +196,7 @@ class FoldScoring:
     def analysis(self, predictions: Array) -> Analysis:
         evaluations = [Evaluation(*pair) for pair in self.setups(predictions)]
         places = [np.flatnonzero(rows) for rows, _, _ in self._rounds]
-        return Analysis(evaluations, self.splits.call, places, self.setup.design.index)
+        whole = None if self.splits.partitions else self.splits.facts
+        if whole:
+            whole = replace(whole, prediction=evaluations[0].design.prediction)
+        return Analysis(evaluations, self.splits.call, places, self.setup.design.index, whole=whole)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
@@ -14,8 +14,10 @@ import pandas as pd
 
 from predconf._base import Array, PredconfError, warn
 from predconf._core.calls import Call
+from predconf._core.facts import ModelFacts
 from predconf._fit.grouping import Grouping
 from predconf._inference.resampling.shuffling import constant_within
+from predconf._model.analysis import facts_of
 from predconf._model.options import FitOptions
 from predconf._model.request import Request
 from predconf._model.setup import Setup
@@ -118,10 +120,19 @@ class Splits:
         splits = cls(
             setup, request.call, pairs, names or list(range(len(pairs))), options, splitter
         )
+        splits._check_rounds()
         if names is None and splits.leaves_one_group_out:
             factor = setup.design.labels(groups, "groups")
             splits.names[:] = [factor.levels[factor.codes[test[0]]] for _, test in pairs]
         return splits
+
+    def _check_rounds(self) -> None:
+        fewest = int(self._round_sizes.min())
+        if not self.partitions and fewest < self.setup.by_observation.edf + 2:
+            raise PredconfError(
+                f"This cv tests as few as {fewest} rows before it tests one again or ends, which "
+                "is too few to fit the formula to. Use larger test sets, KFold or RepeatedKFold."
+            )
 
     def to_record(self) -> dict[str, Any]:
         few = min(len(test) for _, test in self.pairs) >= _FEWEST_FOR_A_NAME
@@ -171,6 +182,37 @@ class Splits:
     @property
     def round_count(self) -> int:
         return self.rounds[-1] + 1
+
+    @cached_property
+    def _round_sizes(self) -> Array:
+        return np.bincount(self.rounds, [len(test) for _, test in self.pairs])
+
+    @property
+    def partitions(self) -> bool:
+        """Whether each round tests every row, so that it is a repeat of k folds."""
+        return bool(np.all(self._round_sizes == self.nobs))
+
+    @property
+    def facts(self) -> ModelFacts:
+        """Of all the rows, be they tested or only trained on."""
+        count, facts = len(self.pairs), facts_of(self.setup, self.options, self.call)
+        facts = replace(facts, folds=self.rounds.count(0), repeats=self.round_count)
+        if self.partitions:
+            return facts
+        tested = np.unique(np.concatenate([test for _, test in self.pairs]))
+        return replace(facts, splits=count, tested=len(tested))
+
+    @property
+    def description(self) -> str:
+        """Completes "It was cross-validated ..."."""
+        count, repeats = len(self.pairs), self.round_count
+        if not self.partitions:
+            design = "1 split" if count == 1 else f"{count} splits"
+        elif repeats > 1 and count == repeats * self.rounds.count(0):
+            design = f"{repeats} repeats of {count // repeats} folds"
+        else:
+            design = f"{count} folds"
+        return f"in {design} by {self.splitter}"
 
     def folds_in(self, number: int) -> Array:
         """Each observation's fold in this round, or -1."""

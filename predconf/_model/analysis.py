@@ -22,6 +22,7 @@ from predconf._inference.estimates.rubin import Rubin
 from predconf._inference.nested import Nested
 from predconf._model.doubts import doubts_about
 from predconf._model.evaluation import Evaluation
+from predconf._model.fold_remarks import remarks_on_folds
 from predconf._model.imputations import check_alike, check_order, pooled_test
 from predconf._model.options import FitOptions
 from predconf._model.remarks import remarks_on
@@ -67,8 +68,8 @@ def facts_of(setup: Setup, options: FitOptions, call: Call, fit: Any = None) -> 
         nobs=design.nobs,
         nrows=design.table.nrows,
         dropped=dict(design.dropped),
-        remarks=remarks_on(setup),
         doubts_about_risks=outcome.doubts_about_risks(design),
+        remarks=remarks_on(setup) + remarks_on_folds(setup, options.folds),
         groups=options.groups.size if options.groups else 0,
         strata=options.strata.size if options.strata and options.strata.size > 1 else 0,
         folds=None if options.folds is None else len(options.fold_names),
@@ -92,6 +93,7 @@ class Analysis:
     """It combines the numbers of its evaluations, which are usually just one.
 
     `places` give each evaluation's rows their positions in `index`, the result's own rows.
+    `whole` are the facts of all rows, where each evaluation has only some.
     """
 
     def __init__(
@@ -101,7 +103,9 @@ class Analysis:
         places: Sequence[Array] = (),
         index: pd.Index | None = None,
         imputations: int = 1,
+        whole: ModelFacts | None = None,
     ) -> None:
+        self._whole = whole
         self.evaluations, self.first, self.call = evaluations, evaluations[0], call
         self.places, self._index, self.imputations = places, index, imputations
         self.combiner = Combiner()
@@ -123,7 +127,7 @@ class Analysis:
         check_alike([x.evaluations for x in each])
         evaluations = [evaluation for x in each for evaluation in x.evaluations]
         places = [rows for x in each for rows in x.places]
-        return cls(evaluations, call, places, each[0]._index, len(each))
+        return cls(evaluations, call, places, each[0]._index, len(each), each[0]._whole)
 
     @property
     def checked(self) -> Sequence[Evaluation]:
@@ -197,6 +201,11 @@ class Analysis:
     def direction(self) -> int:
         return int(np.sign(self.mean(lambda x: x.direction * x.partial_r2**0.5)))
 
+    @property
+    def direction_is_clear(self) -> bool:
+        """The fold test weighs the folds alike, so its sign can differ from that of all rows."""
+        return self.first.options.folds is None or not self.direction * self.test().statistic < 0
+
     @cached_property
     def doubts(self) -> list[Finding]:
         every = (doubt for x in reversed(self.evaluations) for doubt in doubts_about(x))
@@ -205,7 +214,7 @@ class Analysis:
     @cached_property
     def facts(self) -> ModelFacts:
         first, repeats = self.first, len(self.evaluations) // self.imputations
-        facts = facts_of(first.setup, first.options, self.call, first.full)
+        facts = self._whole or facts_of(first.setup, first.options, self.call, first.full)
         return replace(facts, repeats=repeats, imputations=self.imputations)
 
     def require_one_fit(self, what: str, instead: str) -> None:

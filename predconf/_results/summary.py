@@ -12,6 +12,7 @@ from predconf._analyses.checks.diagnosis import FLAGGED_DOUBTS
 from predconf._analyses.measures.remarks import remarks_on_prediction
 from predconf._base import PredconfError
 from predconf._core.findings import found
+from predconf._formula.syntax.nodes import spell
 from predconf._inference.dependence.kinds import Survey
 from predconf._model.analysis import Analysis
 from predconf._model.options import FitOptions
@@ -55,7 +56,10 @@ def _notes(results: Quantities) -> list[str]:
     analysis, partition = results._analysis, results.partition
     facts = analysis.facts
     findings = [x for x in analysis.doubts if FLAGGED_DOUBTS.get(x.code) not in results._verdicts]
-    if analysis.direction == -facts.expected_sign:
+    if not analysis.direction_is_clear:
+        if abs(analysis.test().statistic) >= 1:
+            findings.append(found("folds_disagree", spelling=spell(facts.prediction[0])))
+    elif analysis.direction == -facts.expected_sign:
         findings.append(found("wrong_direction", target=facts.target, sign=analysis.direction))
         if facts.folds is not None:
             findings.append(found("backwards_in_folds"))
@@ -80,6 +84,8 @@ def summarize(results: Quantities, title: str = "") -> Summary:
     analysis = results._analysis
     facts, test, partition = analysis.facts, analysis.test(), results.partition
     symbol, direction = facts.symbol, phrases.state_direction(analysis.direction, facts)
+    if not analysis.direction_is_clear:
+        direction = "no clear direction; "
     sizes = f"Partial {symbol} = {results.partial_r2:.4f} (Δ{symbol} over what the confounds leave)"
     if not np.isnan(results.partial_corr):
         sizes += f"; partial correlation = {results.partial_corr:+.3f}"

@@ -138,7 +138,7 @@ def _test_each(
         warn_if_frozen(models.estimator)
     origin = (
         f"In each of {len(found.frame):,} {unit}s, {describe_model(models.estimator)} was "
-        f"cross-validated in {len(scoring.splits.pairs)} folds by {scoring.splits.splitter}. "
+        f"cross-validated {scoring.splits.description}. "
     )
     test = ""
     if shuffler:

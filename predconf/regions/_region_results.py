@@ -19,8 +19,6 @@ from predconf._crossval.cross_validation import (
 )
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.splits import Splits
-from predconf._model.analysis import facts_of
-from predconf._model.options import FitOptions
 from predconf._present.document import Figure, Flag, Section, Summary
 from predconf._present.plots import bars
 from predconf._present.tables import ReportTable
@@ -80,10 +78,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
     ) -> Self:
         """`methods` are the sentences before and after those on the model."""
         scoring, splits = models.scoring, models.scoring.splits
-        facts = facts_of(scoring.setup, FitOptions(groups=scoring.groups), splits.call)
-        facts = replace(
-            facts, folds=len(splits.pairs) // splits.round_count, repeats=splits.round_count
-        )
+        facts = replace(splits.facts, groups=scoring.groups.size if scoring.groups else 0)
         return cls(
             seed,
             scan.frame,

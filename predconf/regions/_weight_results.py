@@ -197,8 +197,8 @@ class WeightResults(Presentable, kind="regions.weights"):
     def _section(self) -> Section:
         strategy, splits = self._strategy, self.model._splits
         methods = (
-            f"{strategy.methods} It was cross-validated in {len(splits.pairs)} folds by "
-            f"{splits.splitter}. {phrases.model_methods(self.model._analysis.facts)} The weights "
+            f"{strategy.methods} It was cross-validated {splits.description}. "
+            f"{phrases.model_methods(self.model._analysis.facts)} The weights "
             "describe the model, and were not adjusted for the confounds."
         )
         figures = [

@@ -86,6 +86,9 @@ def rows_sentence(facts: ModelFacts) -> str:
         text += ", weighted" if facts.weight_type == "precision" else ", with sampling weights"
     counted = {"Groups": facts.groups, "Sampling strata": facts.strata, "Folds": facts.folds}
     several = {"Repeats": facts.repeats, "Imputations": facts.imputations}
+    if facts.splits:
+        counted |= {"Folds": 0, "Splits": facts.splits, "Rows tested": facts.tested}
+        del several["Repeats"]
     counted |= {name: count for name, count in several.items() if count > 1}
     sizes = (f"{name}: {count:,}." for name, count in counted.items() if count)
     return " ".join(filter(None, [f"{text}.", facts.reading, *sizes]))
@@ -94,7 +97,9 @@ def rows_sentence(facts: ModelFacts) -> str:
 def assumptions(facts: ModelFacts) -> list[str]:
     """Where the predictions are taken to come from."""
     findings = [found("fixed_predictions" if facts.folds is None else "out_of_fold")]
-    if facts.repeats > 1:
+    if facts.repeats > 1 and facts.splits:
+        findings.append(found("overlapping_splits", sets=facts.repeats))
+    elif facts.repeats > 1:
         findings.append(found("first_repeat", repeats=facts.repeats))
     return say_all(findings, facts)
 
@@ -119,9 +124,12 @@ def model_methods(facts: ModelFacts) -> str:
             "the prediction entered as its residual on the same terms."
         )
     if facts.folds is not None:
-        text += " The predictions were out-of-fold, and the increment was computed on all rows"
+        rows, rounds = "all rows", "repeats"
+        if facts.splits:
+            rows, rounds = "the test rows", "sets of splits that test no row twice"
+        text += f" The predictions were out-of-fold, and the increment was computed on {rows}"
         text += ", with their residuals centred in each fold" if facts.folds else ""
-        text += f", and averaged over {facts.repeats} repeats." if facts.repeats > 1 else "."
+        text += f", and averaged over {facts.repeats} {rounds}." if facts.repeats > 1 else "."
     if facts.imputations > 1:
         text += (
             f" The results of {facts.imputations} imputations were combined by Rubin's rules, with "

@@ -221,6 +221,20 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
             else ""
         )
     ),
+    "folds_follow": (
+        "The folds nearly coincide with {names}, as in a sorted file. Each model is then judged on "
+        "rows unlike its training rows, which costs power. Unless that is meant, shuffle the "
+        "folds, as KFold(5, shuffle=True, random_state=0) does."
+    ),
+    "folds_disagree": lambda call, spelling: (
+        "The test weighs the folds alike, and its sign is not that of the effect in all rows. A "
+        "few far predictions, or a fold with a scale of its own, may rule the effect and the "
+        f"increment. To see, write rank({spelling}) in the formula."
+    ),
+    "overlapping_splits": (
+        "The splits test some rows more than once. Numbers are means over {sets} sets of splits "
+        "that do not, each on its own test rows. Checks and plots are of the first."
+    ),
     "backwards_in_folds": (
         "Out-of-fold predictions run backwards where the model learned little, as each has the "
         "mean of the other rows. Read such an increment as none."
