@@ -48,6 +48,9 @@ def _add_model_flags(fit: argparse.ArgumentParser) -> None:
     add("--repeats", metavar="COLUMN", help="stacked repeats or seeds of those")
     add("--imputations", metavar="COLUMN", help="stacked imputations, pooled by Rubin's rules")
     add("--expect", choices=("positive", "negative"), default="positive", help="the direction")
+    add(
+        "--learned", action="store_true", help="test with the confounds' shape learned, at any size"
+    )
     add = fit.add_argument_group("measures").add_argument
     add(
         "--metrics",

@@ -80,6 +80,7 @@ def _fit(options: Namespace) -> Results:
 def fit(options: Namespace) -> str:
     _check_flags(options)
     results = _fit(options)
+    learned = results.test("learned") if options.learned else None
     # One seed for every kind of resampling, so that --seed repeats the whole run.
     seed = secrets.randbelow(2**31) if options.seed is None else options.seed
     if options.permutations:
@@ -95,5 +96,7 @@ def fit(options: Namespace) -> str:
         return json.dumps(results.to_dict(), indent=2, allow_nan=False)
     parts = [results.summary(), *(x._section().summary for x in results._follow_ups.values())]
     drawn = bool(results._follow_ups) and options.seed is None
+    # A summary shows the learned test only beside a flag.
+    asked = [learned] if learned and not results._standing.learned else []
     repeat = [f"To repeat this run, add --seed {seed}."] if drawn else []
-    return "\n\n".join([*map(str, parts), *repeat])
+    return "\n\n".join(map(str, [*parts, *asked, *repeat]))

@@ -12,7 +12,8 @@ from predconf._core.findings import Code, Rows
 from predconf._storage import Storable
 
 NO_REMEDY = "No remedy is known."
-#: What to change: arguments by name, `formula`, `drop` (some `Rows`), `permute`, or
+FIT_ALONE = 'Fit this one prediction by itself, and use its test("checked").'
+#: What to change: arguments by name, `formula`, `drop` (some `Rows`), `permute`, `learned`, or
 #: `instead` (a sentence, where no call would help).
 Remedy = Mapping[str, Any]
 
@@ -68,10 +69,17 @@ class Call(Storable, kind="call"):
     def permutation(self) -> str:
         return "n_resamples=999" if self.function == "screen" else "permutation_test()"
 
+    @property
+    def checked(self) -> str:
+        return 'test("checked")'
+
     def advice(self, formula: str, remedy: Remedy) -> str:
         """A line that runs as it is."""
         if "instead" in remedy:
             return str(remedy["instead"])
+        if "learned" in remedy:
+            single = self.function in (*_CONSTRUCTORS, "cross_validate")
+            return f"{self.advice(formula, {})}.{self.checked}" if single else FIT_ALONE
         changes, function = dict(remedy), self.function
         formula, data = changes.pop("formula", formula), "data"
         if rows := changes.pop("drop", None):
@@ -121,6 +129,8 @@ class Call(Storable, kind="call"):
             return self._without(remedy["drop"])
         if "permute" in remedy:
             return "results.permutation_test()"
+        if "learned" in remedy:
+            return 'results.test("checked")'
         text = ", ".join(f"{name}={source_text(name, value)}" for name, value in remedy.items())
         return f"model.fit({text})" if set(remedy) <= set(OF_FIT) else text
 
@@ -143,6 +153,10 @@ class CommandLine(Call, kind="command line"):
     @property
     def permutation(self) -> str:
         return "--permutations 9999"
+
+    @property
+    def checked(self) -> str:
+        return "--learned"
 
     def advice(self, formula: str, remedy: Remedy) -> str:
         if "instead" in remedy:

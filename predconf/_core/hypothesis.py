@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from predconf._storage import Storable
+
+LEARNED_TEST = "learned test"
 
 
 @dataclass(frozen=True)
@@ -37,3 +40,45 @@ class HypothesisTest(Storable, kind="test"):
             return "z"
         shown = (f"{df:.1f}".removesuffix(".0") for df in np.atleast_1d(self.df))
         return f"{self.distribution}({', '.join(shown)})"
+
+
+@dataclass(frozen=True, repr=False)
+class LearnedTest(HypothesisTest, kind="learned test"):
+    """A test with the confounds' shape learned from the data.
+
+    `increment` is about what the prediction adds once that shape is adjusted for too.
+    """
+
+    increment: float = np.nan
+
+    def __repr__(self) -> str:
+        remains = "" if self.reason else f", remaining increment = {self.increment:.4f}"
+        return super().__repr__() + remains
+
+
+@dataclass(frozen=True)
+class Standing(Storable, kind="standing"):
+    """A fit's own test, and the one that stands after the checks.
+
+    `learned` is None where the formula misses no shape. So is `checked`, where it misses one and
+    the data were too large to learn it unasked.
+    """
+
+    own: HypothesisTest
+    checked: HypothesisTest | None = None
+    learned: LearnedTest | None = None
+
+    @property
+    def status(
+        self,
+    ) -> Literal["no test", "not significant", "significant", "survives", "explained", "not run"]:
+        """At a level of 0.05."""
+        if self.own.reason:
+            return "no test"
+        if self.own.pvalue > 0.05:
+            return "not significant"
+        if self.checked is None:
+            return "not run"
+        if self.learned is None:
+            return "significant"
+        return "survives" if self.checked.pvalue <= 0.05 else "explained"

@@ -17,6 +17,7 @@ from predconf._inference.resampling.residuals import observation_leverage
 CRITICAL_Z = 1.96
 CLEAR, SUSPECT = 0.02, 0.1
 _LEAST_FREEDOM = 0.05  # one less the leverage
+_SMALLEST_ROOT = 0.3  # the slope of a root is infinite at zero
 _HEAVY = 1.75  # in z. Ordinary skewed data often have a row that supplies 1.
 
 
@@ -51,9 +52,13 @@ class Leftover:
     shift: float  # the part of z that the structure supplies, beyond chance
 
     @property
+    def move(self) -> float:
+        """How far the structure moves z."""
+        return float(min(abs(self.shift), abs(self.before - self.after)))
+
+    @property
     def material(self) -> bool:
-        change = min(abs(self.shift), abs(self.before - self.after))
-        return change > max(0.25, 0.1 * abs(self.before))
+        return self.move > max(0.25, 0.1 * abs(self.before))
 
     @property
     def overturns(self) -> bool:
@@ -142,8 +147,13 @@ class Checks:
             return upper_tail(terms.sum() / np.sqrt(terms @ terms + 1e-300)), ratio
         spreads = np.abs(self.prediction) / np.sqrt(np.maximum(1 - self.baseline.leverage, 1e-6))
         # Roots, because the correlation of two skewed spreads is far from normal.
-        likeness = _correlation(np.sqrt(np.abs(errors)), np.sqrt(spreads))
-        return upper_tail(likeness * np.sqrt(self.df)), ratio
+        sizes, spreads = np.sqrt(np.abs(errors)), np.sqrt(spreads)
+        # Where both are skewed, the error of the prediction's slope makes them alike by chance, as
+        # in Glejser's test. `slope` is how the errors' mean size follows a shift in them.
+        slope = np.mean(errors / (2 * np.maximum(sizes, _SMALLEST_ROOT) ** 3)) / sizes.std()
+        skew = _correlation(spreads, self.prediction)
+        variance = 1 + skew**2 * slope * (slope - 2 * _correlation(sizes, errors))
+        return upper_tail(_correlation(sizes, spreads) * np.sqrt(self.df / max(variance, 1))), ratio
 
     def imprecise_weights(self, weights: Array) -> float:
         """A p-value for the weighted residuals growing with the weights, as a survey's do."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,14 @@ import pandas as pd
 
 from predconf._analyses.checks.diagnosis import Verdicts, verdicts_of
 from predconf._analyses.comparison import comparison_tables
+from predconf._analyses.learned_standing import standings_of
 from predconf._core.facts import ModelFacts
+from predconf._core.hypothesis import Standing
 from predconf._model.analysis import Analysis
 from predconf._present.document import Section, Summary, state_pvalue
 from predconf._present.plots.bars import forest
 from predconf._present.tables import ReportTable
-from predconf._present.text import phrases
+from predconf._present.text import phrases, shape
 from predconf._present.text.sentences import shared_flags
 from predconf._results.bootstrap import describe_draws
 from predconf._results.presentable import Presentable
@@ -29,6 +31,7 @@ def compare_analyses(
     models, differences = comparison_tables(analyses, count, level, seed, n_jobs)
     main = next(iter(analyses.values()))
     first, facts = main.first, main.facts
+    verdicts = Deferred(lambda: {name: verdicts_of(x) for name, x in analyses.items()})
     return ComparisonResults(
         seed,
         models,
@@ -38,7 +41,8 @@ def compare_analyses(
         f"Each was tested by a {main.test().method}, with Holm's correction. "
         + describe_draws(main, first.options, count, level),
         facts,
-        Deferred(lambda: {name: verdicts_of(x) for name, x in analyses.items()}),
+        verdicts,
+        Deferred(lambda: standings_of(analyses, verdicts.value)),
     )
 
 
@@ -55,10 +59,14 @@ class ComparisonResults(Presentable, kind="comparison"):
     _methods: str
     _facts: ModelFacts
     _verdicts: Deferred[dict[Any, Verdicts]]
+    _standings: Deferred[dict[Any, Standing]] = field(default_factory=lambda: Deferred.known({}))
 
     def to_frame(self) -> pd.DataFrame:
-        """Each increment over the confounds (``delta``), and over the others too (``unique``)."""
-        return self._models.copy()
+        """Each increment over the confounds (``delta``), and over the others too (``unique``).
+
+        ``pvalue_checked`` is that of ``test("checked")``, and ``finding`` says what it means.
+        """
+        return shape.with_standings(self._models, self._standings.value)
 
     @property
     def differences(self) -> pd.DataFrame:
@@ -91,6 +99,9 @@ class ComparisonResults(Presentable, kind="comparison"):
         side, goes = ("negative", "lower") if facts.expected_sign > 0 else ("positive", "higher")
         if best in backwards:
             finding += f" But {best} runs BACKWARDS: higher values go with a {goes} outcome."
+        standings = self._standings.value
+        if best in standings:
+            finding += shape.sentence(str(best), standings[best])
         notes = [
             "unique is the increment over the confounds and the other predictions. The intervals "
             f"of the differences hold together with {self._level:.0%} confidence."
@@ -106,11 +117,12 @@ class ComparisonResults(Presentable, kind="comparison"):
             finding,
             [
                 ReportTable("Increments", shown),
+                *shape.table(standings),
                 ReportTable("Differences", self._pairs, most_rows=15),
                 phrases.rows_sentence(facts),
             ],
             shared_flags(self._verdicts.value, facts),
-            [*notes, *phrases.closing_notes(facts)],
+            [*notes, *shape.legend(standings), *phrases.closing_notes(facts)],
         )
 
     def plot(self, *, ax: Any = None) -> Any:

@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from predconf._analyses.checks.diagnosis import Verdicts, verdicts_of
+from predconf._analyses.learned_standing import ShapeTests
 from predconf._analyses.measures.raw import raw_performance
-from predconf._base import PredconfError, check_level, warn
+from predconf._base import PredconfError, check_choice, check_level, warn
 from predconf._core.facts import ModelFacts
-from predconf._core.hypothesis import HypothesisTest
+from predconf._core.hypothesis import HypothesisTest, Standing
+from predconf._inference.nested import KINDS
 from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
 from predconf._model.anova import anova_table
@@ -41,6 +43,14 @@ class Quantities(Presentable):
     @cached_property
     def _verdicts(self) -> Verdicts:
         return verdicts_of(self._analysis)
+
+    @cached_property
+    def _shape_tests(self) -> ShapeTests:
+        return ShapeTests(self._analysis)
+
+    @property
+    def _standing(self) -> Standing:
+        return self._shape_tests.standing(self._verdicts)
 
     @property
     def _facts(self) -> ModelFacts:
@@ -96,14 +106,26 @@ class Quantities(Presentable):
     def test(self, kind: str | None = None, alternative: str | None = None) -> HypothesisTest:
         """Test that the prediction adds nothing to the confounds.
 
-        Out-of-fold predictions have the one-sided fold test, which takes no arguments.
+        Out-of-fold predictions have the one-sided fold test, and of the kinds only the last two.
 
         :param kind: ``"t"``, ``"F"``, ``"lr"``, ``"wald"`` or ``"score"``. The default is t or F
             where the scale is estimated and LR otherwise, or a robust test under `cov_type`.
             `finegray` has a robust score test, and no LR.
         :param alternative: ``"two-sided"`` (the default), ``"greater"`` (the outcome rises with
             the prediction's term) or ``"less"``.
+
+        >>> import predconf as pc
+        >>> data = pc.simulate.situation("interaction", 400, rng=0)
+        >>> results = pc.ols("y ~ pred + age + sex", data).fit()
+        >>> results.test().pvalue < 0.05, results.test("checked").pvalue < 0.05
+        (True, False)
         """
+        if kind is not None:
+            check_choice("kind", kind, (*KINDS, "learned", "checked"))
+        if kind == "learned":
+            return self._shape_tests.learned(alternative)
+        if kind == "checked":
+            return self._shape_tests.checked(self._verdicts, alternative)
         return self._analysis.test(kind, alternative)
 
     def anova(self) -> pd.DataFrame:

@@ -13,7 +13,7 @@ _OF_PERMUTATION = ("statistic", "pvalue", "pvalue_interval", "n_resamples")
 
 def numbers_of(results: Quantities) -> dict[str, Any]:
     setup, facts = results._analysis.first.setup, results._facts
-    classes = setup.outcome.classes
+    classes, standing = setup.outcome.classes, results._standing
     return {
         "formula": facts.formula,
         "family": setup.family.name,
@@ -30,7 +30,10 @@ def numbers_of(results: Quantities) -> dict[str, Any]:
         "performance": results.performance,
         "effect": results.effect,
         "coefficients": results.coefficients if len(results.params) <= _MOST_COEFFICIENTS else None,
-        "test": results.test(),
+        "test": standing.own,
+        "checked": standing.checked,
+        "status": standing.status,
+        "learned": results.test("learned") if results._shape_tests.has_learned else None,
         "terms": results.terms.rename_axis("term").reset_index().to_dict("records"),
         **_resampled(results._follow_ups),
     }

@@ -7,7 +7,7 @@ from typing import Any
 from predconf._present.document import Section
 from predconf._present.figures.catalogue import report_figures
 from predconf._present.tables import ReportTable
-from predconf._present.text import phrases, sentences
+from predconf._present.text import phrases, sentences, shape
 from predconf._present.text.lead import lead_table
 from predconf._results.bootstrap import bootstrap_partition
 from predconf._results.metrics import measure_models
@@ -43,7 +43,7 @@ def _intervals(results: Quantities) -> tuple[Any, Any, bool]:
 
 def report_section(results: Quantities, origin: str = "") -> Section:
     """`origin` says where the predictions came from."""
-    analysis, verdicts = results._analysis, results._verdicts
+    analysis, verdicts, standing = results._analysis, results._verdicts, results._standing
     facts, test, label = analysis.facts, analysis.test(), analysis.first.covariance.label
     parts, measures, drawn = _intervals(results)
     flagged = phrases.listing([name for name, verdict in verdicts.items() if verdict.flagged])
@@ -52,12 +52,15 @@ def report_section(results: Quantities, origin: str = "") -> Section:
     )
     methods = (
         f"{origin}{phrases.model_methods(facts)} {phrases.test_methods(test, facts)}{covariance} "
-        f"Checks of its assumptions flagged {flagged or 'nothing'}."
+        f"Checks of its assumptions flagged {flagged or 'nothing'}.{shape.methods(standing)}"
     )
     if drawn:
         methods += f" {(measures if 'bootstrap' in results._follow_ups else parts).methods}"
     permutation: Any = results._follow_ups.get("permutation")
     tests = {test.method: phrases.state_test(test)}
+    if learned := standing.learned:
+        tests[learned.method] = phrases.state_test(learned)
+        tests[f"remaining Δ{facts.symbol}, with the shape learned"] = f"{learned.increment:.4f}"
     if permutation:
         tests[f"permutation test ({permutation.n_resamples:,} draws)"] = phrases.state_p(
             permutation

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from predconf._analyses.checks.diagnosis import Verdicts
+from predconf._analyses.learned_standing import standings_of
 from predconf._analyses.sensitivity import (
     MAIN,
     UNADJUSTED,
@@ -20,12 +21,13 @@ from predconf._base import warn
 from predconf._core.arguments import Expect
 from predconf._core.calls import Call
 from predconf._core.facts import ModelFacts
+from predconf._core.hypothesis import Standing
 from predconf._inference.partition import PARTS
 from predconf._model.request import Request
 from predconf._present.document import Section, Summary
 from predconf._present.plots.bars import partition_bars
 from predconf._present.tables import ReportTable
-from predconf._present.text import phrases
+from predconf._present.text import phrases, shape
 from predconf._present.text.sentences import flags_of, say
 from predconf._results.presentable import Presentable
 from predconf._storage import Deferred
@@ -70,7 +72,9 @@ def sensitivity(
         warn(f"In {phrases.listing([name for name in doubts if doubt in doubts[name]])}: {doubt}")
     verdicts = Deferred(lambda: checks_of({name: analyses[name] for name in checked}))
     main = analyses[MAIN]
-    return SensitivityResults(sensitivity_table(analyses), main.test().method, main.facts, verdicts)
+    standings = Deferred(lambda: standings_of(analyses, verdicts.value))
+    table = sensitivity_table(analyses)
+    return SensitivityResults(table, main.test().method, main.facts, verdicts, standings)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -81,10 +85,14 @@ class SensitivityResults(Presentable, kind="sensitivity"):
     _method: str
     _facts: ModelFacts
     _verdicts: Deferred[dict[str, Verdicts]]
+    _standings: Deferred[dict[Any, Standing]] = field(default_factory=lambda: Deferred.known({}))
 
     def to_frame(self) -> pd.DataFrame:
-        """For each set of confounds: the partition, the test and the formula."""
-        return self._frame.copy()
+        """For each set of confounds: the partition, the test and the formula.
+
+        ``pvalue_checked`` is that of ``test("checked")``, and ``finding`` says what it means.
+        """
+        return shape.with_standings(self._frame, self._standings.value)
 
     def summary(self) -> Summary:
         facts, adjusted = self._facts, self._frame.drop(UNADJUSTED)
@@ -96,6 +104,9 @@ class SensitivityResults(Presentable, kind="sensitivity"):
             f"{phrases.percent(deltas.max())} ({deltas.idxmax()}), "
             f"and p is at most 0.05 in {(adjusted['pvalue'] <= 0.05).sum()}."
         )
+        standings = self._standings.value
+        if MAIN in standings:
+            finding += shape.sentence("the formula as specified", standings[MAIN])
         flags = {name: flags_of(x, facts) for name, x in self._verdicts.value.items()}
         shown = self._frame[["delta", "shared", "partial_corr", "pvalue"]].assign(
             flags=[
@@ -109,10 +120,11 @@ class SensitivityResults(Presentable, kind="sensitivity"):
             finding,
             [
                 ReportTable("Confounds", shown, {"partial_corr": "+.3f"}),
+                *shape.table(standings),
                 phrases.rows_sentence(facts),
             ],
             flags[MAIN],
-            [note, *phrases.closing_notes(facts)],
+            [note, *shape.legend(standings), *phrases.closing_notes(facts)],
         )
 
     def plot(self, *, ax: Any = None) -> Any:

@@ -12,21 +12,22 @@ from predconf._analyses.checks.diagnosis import FLAGGED_DOUBTS
 from predconf._analyses.measures.remarks import remarks_on_prediction
 from predconf._base import PredconfError
 from predconf._core.findings import found
+from predconf._core.hypothesis import Standing
 from predconf._formula.syntax.nodes import spell
 from predconf._inference.dependence.kinds import Survey
 from predconf._model.analysis import Analysis
 from predconf._model.options import FitOptions
 from predconf._present.document import Summary
 from predconf._present.tables import ReportTable
-from predconf._present.text import phrases, sentences
+from predconf._present.text import phrases, sentences, shape
 from predconf._results.quantities import Quantities
 from predconf._results.robustness import robustness_sentence
 
 _MOST_TERMS = 10
 
 
-def _tests_table(analysis: Analysis) -> ReportTable:
-    """Beside the test, the one that shows what its covariance changes."""
+def _tests_table(analysis: Analysis, standing: Standing) -> ReportTable:
+    """Beside the test, the one that shows what its covariance changes, and any learned test."""
     first, test = analysis.first, analysis.test()
     tests, dependence = {test.method: test}, first.dependence
     # Beside the classical test, a robust one that is too noisy to trust would only mislead.
@@ -47,6 +48,8 @@ def _tests_table(analysis: Analysis) -> ReportTable:
             tests = {test.method + robust: test, other.method: other}
         else:
             tests[other.method + " (ignores groups)"] = other
+    if standing.learned:
+        tests[standing.learned.method] = standing.learned
     rows = [("" if x.reason else x.symbol, x.statistic, x.pvalue) for x in tests.values()]
     frame = pd.DataFrame(rows, list(tests), ["", "statistic", "pvalue"])
     return ReportTable("Test of the prediction", frame, {"statistic": ".3f"})
@@ -81,7 +84,7 @@ def effect_name(analysis: Analysis) -> str:
 
 
 def summarize(results: Quantities, title: str = "") -> Summary:
-    analysis = results._analysis
+    analysis, standing = results._analysis, results._standing
     facts, test, partition = analysis.facts, analysis.test(), results.partition
     symbol, direction = facts.symbol, phrases.state_direction(analysis.direction, facts)
     if not analysis.direction_is_clear:
@@ -93,14 +96,15 @@ def summarize(results: Quantities, title: str = "") -> Summary:
     body: list[ReportTable | str] = [
         phrases.partition_table(facts, {symbol: partition, "adjusted": results.adjusted_partition}),
         f"{effect} {sizes}.{phrases.performance_sentence(results.performance)}".strip(),
-        _tests_table(analysis),
+        _tests_table(analysis, standing),
     ]
-    if test.pvalue <= 0.05 and results.partial_r2 < 1 - 1e-9:
+    if test.pvalue <= 0.05 and standing.status != "explained" and results.partial_r2 < 1 - 1e-9:
         body.append(robustness_sentence(*robustness_values(analysis)))
     terms = ReportTable("Terms", results.terms, {"df": ".4g"}, most_rows=_MOST_TERMS)
     return Summary(
         f"{title or phrases.capitalized(phrases.model_name(facts))}: {facts.formula}",
-        f"{phrases.partition_sentence(facts, partition)} ({direction}{phrases.state_test(test)}).",
+        f"{phrases.partition_sentence(facts, partition)} ({direction}{phrases.state_test(test)})"
+        f"{shape.clause(standing, facts)}.",
         [*body, phrases.rows_sentence(facts), terms],
         sentences.flags_of(results._verdicts, facts),
         _notes(results),

@@ -15,14 +15,18 @@ from predconf._formula.rlang.values import Factor, RandomIntercept, as_factor
 from predconf._formula.syntax.nodes import spell
 from predconf._formula.terms.splines import ns
 
-MAX_CODES = 150  # so few whole numbers may be labels
+MAX_CODES = 150  # so few numbers may be labels
 BINS = 48
 _SAMPLE = 4_096
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which spreads keys evenly
 _STEPS = 4_096  # of the table from which a row's bin is looked up
 
 
 class Confound:
-    def __init__(self, design: Design, name: str) -> None:
+    """`sampled` are the rows that stand for all in its quantiles."""
+
+    def __init__(self, design: Design, name: str, sampled: Array | slice = slice(None)) -> None:
+        self._sampled = sampled
         self.design, self.name, self.values = design, name, design.variables[name]
         self.terms = [x for x in design.confound_terms if name in design.variables_of(x)]
         sources = [x for term in self.terms for x in term if name in design.variables_of((x,))]
@@ -40,11 +44,8 @@ class Confound:
 
     @cached_property
     def sample(self) -> Array:
-        """Some values, sorted. Their rows step by the golden ratio, which no pattern does."""
-        values = self.values.to_numpy(float)
-        if len(values) > _SAMPLE:
-            values = values[(np.arange(_SAMPLE) * 0.6180339887 % 1 * len(values)).astype(np.intp)]
-        return np.sort(values)
+        """Some values, sorted."""
+        return np.sort(self.values.to_numpy(float)[self._sampled])
 
     @cached_property
     def distinct(self) -> int:
@@ -70,7 +71,9 @@ class Confound:
 
     @property
     def may_be_codes(self) -> bool:
-        return self.is_whole and self.distinct <= min(MAX_CODES, max(self.design.nobs / 4, 25))
+        """Whether its values repeat as labels would, in whatever units they are."""
+        nobs = self.design.nobs
+        return self.numeric and self.distinct <= min(MAX_CODES, max(nobs / 4, min(nobs / 2, 25)))
 
     @cached_property
     def bins(self) -> Grouping:
@@ -81,7 +84,8 @@ class Confound:
         if len(edges) < 2:
             return Grouping.of(np.sign(self.values.to_numpy() - edges[0]))
         scale = _STEPS / (edges[-1] - edges[0])
-        steps = ((self.values.to_numpy() - edges[0]) * scale + 1).clip(0, _STEPS + 1)
+        # The odd offset keeps round numbers off the steps, where rounding error would place them.
+        steps = ((self.values.to_numpy() - edges[0]) * scale + 1.0001234).clip(0, _STEPS + 1)
         table = np.searchsorted(edges, edges[0] + (np.arange(_STEPS + 2) - 0.5) / scale)
         return Grouping(table[steps.astype(np.intp)], len(edges) + 1)
 
@@ -110,6 +114,21 @@ class Confound:
         return columns - columns.mean(axis=1, keepdims=True)
 
 
+def _sampled_rows(design: Design, names: list[str]) -> Array | slice:
+    """Some thousands, as sorting all is slow. A hash of its outcome and prediction picks a row, so
+    neither the rows' order nor the confounds' units matter."""
+    others = [x for name, x in design.variables.items() if name not in names]
+    keys = [x.to_numpy(float) for x in others if x.dtype.kind == "f"]
+    if design.nobs <= _SAMPLE or not keys:
+        return slice(None)
+    hashes = sum(keys[1:], keys[0]).view(np.uint64) * _GOLDEN
+    rows = np.flatnonzero(hashes < 2**64 * _SAMPLE // design.nobs)
+    # With few distinct keys, the rows of one would stand for all.
+    return rows if len(np.unique(hashes[rows])) > _SAMPLE / 16 else slice(None)
+
+
 def confounds_of(design: Design) -> list[Confound]:
-    every = (Confound(design, name) for name in sorted(confound_names(design)))
+    names = sorted(confound_names(design))
+    sampled = _sampled_rows(design, names)
+    every = (Confound(design, name, sampled) for name in names)
     return [confound for confound in every if confound.distinct > 1]

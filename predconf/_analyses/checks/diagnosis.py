@@ -35,6 +35,8 @@ CHECKS = (
     "weights",
     "matching",
 )
+#: These find a shape of the confounds that the formula misses.
+SHAPES = ("nonlinearity", "interaction", "basis", "leftover")
 #: These threaten every test of the prediction, permutation tests too.
 STRUCTURAL = ("nonlinearity", "interaction", "basis", "dependence", "leftover", "censoring")
 #: The doubts that are flags, each with its check.
@@ -46,6 +48,9 @@ FLAGGED_DOUBTS = {
     "matched_sets": "matching",
 }
 _LEAST_RATIO = 1.1
+# A shape is harmless if it moves a clear z by this share at most, and so the increment by about
+# a quarter.
+_HARMLESS_SHARE, _CLEAR_Z, _Z_OF_A_TENTH = 0.15, 3.0, 1.645
 _FAILURES = (ArithmeticError, np.linalg.LinAlgError, ValueError, IndexError, MemoryError)
 
 Verdicts = dict[str, Verdict]
@@ -110,7 +115,11 @@ def diagnose(evaluation: Evaluation, wanted: Sequence[str] | None = None) -> Ver
         }
         for name in (x for x in each if x in names):
             verdicts |= _attempt(name, each[name])
+        harmless = _is_harmless(evaluation, checks.z, verdicts)
         _prefer_specific(verdicts)
+        for name in (x for x in SHAPES if harmless and x in verdicts and verdicts[x].flagged):
+            note = found("harmless", finding=verdicts[name].finding)
+            verdicts[name] = Verdict(verdicts[name].pvalue, False, note)
     for doubt in doubts_about(evaluation):
         if FLAGGED_DOUBTS.get(doubt.code) in names:
             verdicts[FLAGGED_DOUBTS[doubt.code]] = Verdict(np.nan, True, doubt)
@@ -127,6 +136,27 @@ def usual_verdicts(each: Sequence[Verdicts]) -> Verdicts:
         name: sorted((x[name] for x in each), key=lambda x: x.flagged)[len(each) // 2]
         for name in each[0]
     }
+
+
+def misses_a_shape(verdicts: Verdicts) -> bool:
+    return any(verdicts[name].flagged for name in SHAPES if name in verdicts)
+
+
+def _is_harmless(evaluation: Evaluation, z: float, verdicts: Verdicts) -> bool:
+    """Whether all the shapes that were found leave the conclusion and the increment much as is."""
+    if not misses_a_shape(verdicts):
+        return False
+    moves = {x: v.finding.values.get("move", 0) for x, v in verdicts.items() if v.finding}
+    # Neighbours show the curves and the pairs too.
+    specific = max(moves.get("nonlinearity", 0), moves.get("basis", 0)) + moves.get(
+        "interaction", 0
+    )
+    move, pvalue = max(specific, moves.get("leftover", 0)), evaluation.test.pvalue
+    if pvalue > 0.1:
+        return bool(move < 1 and abs(z) + move < _Z_OF_A_TENTH)
+    # The fit's own test may be more cautious than the checks' z, as a clustered one is.
+    clear = pvalue < 2 * upper_tail(_CLEAR_Z) and abs(z) - 2 * move > _CLEAR_Z
+    return bool(clear and move <= _HARMLESS_SHARE * abs(z))
 
 
 def _prefer_specific(verdicts: Verdicts) -> None:

@@ -34,12 +34,17 @@ def _coordinates(confound: Confound) -> Array:
     return ranks[None] / ranks.std()
 
 
-def _neighbourhood(confounds: Sequence[Confound], groups: Grouping | None) -> Neighbourhood:
+def _neighbourhood(
+    confounds: Sequence[Confound], groups: Grouping | None, sums: Sums
+) -> Neighbourhood:
     nobs = confounds[0].design.nobs
     if nobs <= _MOST_FOR_NEAREST and any(x.distinct > nobs / NEAREST / 4 for x in confounds):
         points = np.vstack([_coordinates(confound) for confound in confounds]).T
-        # Ties are broken at random. By position, rows sorted by the outcome would pair up.
-        jitter = np.random.default_rng(_MOST_CELLS).random(points.shape) * 1e-6
+        # Ties are broken at random, with draws that go to the rows by their values. By position,
+        # the order of the rows would matter.
+        order = np.lexsort([points.sum(axis=1).astype("f4"), *sums.residuals.round(3)])
+        jitter = np.empty(points.shape)
+        jitter[order] = np.random.default_rng(_MOST_CELLS).random(points.shape) * 1e-6
         return Nearest(points + jitter, groups)
     cells, size, room = np.zeros(nobs, np.intp), 1, min(nobs / NEAREST, _MOST_CELLS)
     for place, confound in enumerate(sorted(confounds, key=lambda x: x.bins.size)):
@@ -66,13 +71,13 @@ def _most_relevant(sums: Sums, confounds: list[Confound]) -> list[Confound]:
 
 class _Comparison:
     def __init__(self, evaluation: Evaluation, sums: Sums) -> None:
-        self.evaluation, self.checks = evaluation, sums.checks
+        self.evaluation, self.sums, self.checks = evaluation, sums, sums.checks
         self.pair = self.checks.outcome, self.checks.prediction
 
     def among(
         self, confounds: Sequence[Confound], pair: tuple[Array, Array] | None = None
     ) -> Leftover:
-        near = _neighbourhood(confounds, self.evaluation.options.groups)
+        near = _neighbourhood(confounds, self.evaluation.options.groups, self.sums)
         checks, pair = self.checks, pair or self.pair
         before = float(pair[0] @ pair[1] / np.sqrt(checks.df))
         outcome, prediction = (checks.for_pooling(x).reshape(-1, checks.depth).T for x in pair)
@@ -123,5 +128,6 @@ def any_shape(evaluation: Evaluation, sums: Sums, confounds: Sequence[Confound])
     if not remedy and involved != usable and (remedy := comparison.remedy(usable, leftover)):
         involved, closer = usable, leftover
     change = {"before": closer.before, "after": closer.after}
+    change["move"] = max(leftover.move, closer.move)
     finding = found("leftover", names=[x.name for x in involved], remedy=remedy, **change)
     return Verdict(leftover.pvalue, True, finding)

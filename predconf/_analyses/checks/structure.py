@@ -50,7 +50,10 @@ class Search:
         largest = max(abs(x.shift) for _, x in threats)
         worst, leftover = next(pair for pair in threats if abs(pair[1].shift) > 0.9 * largest)
         subjects = ", ".join(dict.fromkeys([worst.subject, *(x.subject for x, _ in threats)]))
-        change = {"before": leftover.before, "after": leftover.after}
+        moves: dict[str, float] = {}
+        for extension, left in threats:
+            moves[extension.subject] = max(moves.get(extension.subject, 0.0), left.move)
+        change = {"before": leftover.before, "after": leftover.after, "move": sum(moves.values())}
         remedy = {"formula": worst.formula()}
         return Verdict(pvalue, True, found(code, subjects=subjects, remedy=remedy, **change))
 

@@ -81,7 +81,8 @@ def _bin_basis(confound: Confound) -> Array:
     bins = confound.bins
     if not confound.numeric:
         return _orthonormal(np.eye(bins.size)[1:], bins.counts)
-    line = bins.sum(confound.values.to_numpy()) / np.maximum(bins.counts, 1)
+    sums = bins.sum(confound.values.to_numpy())
+    line = np.where(bins.counts > 0, sums / np.maximum(bins.counts, 1), confound.sample[0])
     line = (line - line.mean()) / (np.ptp(line) + 1e-300)
     return _orthonormal(np.vstack([line, _waves(confound, 3)[1:]])[: bins.size - 1], bins.counts)
 

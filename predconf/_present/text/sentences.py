@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import quoted, warn
-from predconf._core.calls import NO_REMEDY, Call
+from predconf._core.calls import NO_REMEDY, Call, Remedy
 from predconf._core.facts import ModelFacts
 from predconf._core.findings import Finding, Verdict
 from predconf._present.document import Flag
@@ -136,6 +136,10 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         f"Rows where {name} is {quoted(values)} count as censored, like those where it is "
         f"{str(censored)!r}. If they had a competing event, every absolute risk here is too high, "
         "and the measures at a horizon are wrong. Hazard ratios and their tests stand."
+    ),
+    "harmless": lambda call, finding: (
+        f"{say(finding, call)} That changes neither the conclusion nor the increment by much."
+        + "".join(f" A closer formula is {x}" for x in finding.values["remedy"].values())
     ),
     "same_cause": "The missed curve or interaction accounts for this.",
     "too_large": "Not checked, as too large for these rows: {subjects}.",
@@ -285,8 +289,14 @@ def say_all(findings: Iterable[Finding], facts: ModelFacts) -> list[str]:
     return [say(finding, facts.call) for finding in findings]
 
 
+def _remedy(finding: Finding) -> Remedy:
+    """A shape that no term describes can still be learned."""
+    otherwise = {"learned": True} if finding.code == "leftover" else {}
+    return finding.values.get("remedy") or otherwise
+
+
 def _advice(finding: Finding, facts: ModelFacts) -> str:
-    remedy = finding.values.get("remedy")
+    remedy = _remedy(finding)
     return facts.call.advice(facts.formula, remedy) if remedy else NO_REMEDY
 
 
@@ -294,12 +304,10 @@ def checks_table(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> pd.DataF
     rows = []
     for verdict in verdicts.values():
         finding, advice, code = verdict.finding, "", ""
-        if finding and verdict.flagged:
-            remedy = finding.values.get("remedy")
-            advice, code = (
-                facts.call.brief_advice(remedy) if remedy else NO_REMEDY,
-                _advice(finding, facts),
-            )
+        if finding and (verdict.flagged or finding.code == "harmless"):
+            cause = finding.values.get("finding", finding)
+            remedy, code = _remedy(cause), _advice(cause, facts)
+            advice = facts.call.brief_advice(remedy) if remedy else NO_REMEDY
         detail = say(finding, facts.call) if finding else ""
         rows.append((verdict.pvalue, verdict.flagged, advice, detail, code))
     return pd.DataFrame(rows, list(verdicts), ["pvalue", "flagged", "advice", "detail", "code"])
@@ -336,11 +344,13 @@ def shared_flags(verdicts: Mapping[Any, Mapping[str, Verdict]], facts: ModelFact
 
 
 def unchecked_notes(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> list[str]:
-    return [
-        f"{check}: {say(x.finding, facts.call)}"
+    """Of the checks that could not be made, or found something too small to flag."""
+    notes = {
+        say(x.finding, facts.call): check
         for check, x in verdicts.items()
-        if x.finding and x.finding.code in ("too_large", "check_failed")
-    ]
+        if x.finding and x.finding.code in ("too_large", "check_failed", "harmless")
+    }
+    return [f"{check}: {text}" for text, check in notes.items()]
 
 
 def flags_on_risks(facts: ModelFacts, horizon: float | None) -> list[Flag]:

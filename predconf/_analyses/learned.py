@@ -1,0 +1,183 @@
+"""The test of one evaluation, with the confounds' shape learned from the data.
+
+The score of the prediction is a sum of products of two residuals. Learners and neighbouring rows
+each say how much of it the confounds supply. Neither finds all of a shape, so the test keeps a
+margin in proportion to what they found.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from predconf._analyses.checks.confounds import Confound, confounds_of
+from predconf._analyses.learned_shapes import Sample, best_blend
+from predconf._base import Array
+from predconf._core.hypothesis import LEARNED_TEST, HypothesisTest
+from predconf._fit.baseline import Baseline
+from predconf._fit.grouping import Grouping
+from predconf._formula.rlang.calls import Memory
+from predconf._formula.rlang.values import Smooth
+from predconf._formula.terms.smooths import s
+from predconf._inference.estimates.pvalues import chi2_test, f_test, no_test, t_test
+from predconf._inference.nested import Nested
+from predconf._model.evaluation import Evaluation
+
+#: The share of what was found that is taken to be there still. It was chosen on real tables.
+MARGIN = 0.5
+_BASIS, _FEWEST_KNOTS = 12, 4
+_MOST_LEVELS = 12  # a factor with more is given to the learners as one column
+_FARTHEST = 3.0  # in standard deviations
+_LEVELS_APART = 1.5
+
+
+@dataclass(frozen=True)
+class Learned:
+    """`z` is positive where the outcome rises with the prediction, and 0 within the margin."""
+
+    evaluation: Evaluation
+    rank: int
+    z: float
+    increment: float
+
+    def test(self, alternative: str) -> HypothesisTest:
+        """It has the degrees of freedom of the fit's own test."""
+        own, rank = self.evaluation.test, self.rank
+        if own.reason:
+            return no_test(LEARNED_TEST, rank, own.reason)
+        df = float(np.ravel(own.df)[-1]) if own.distribution in ("t", "F") else np.inf
+        if rank == 1:
+            return t_test(self.z, df, LEARNED_TEST, alternative)
+        # The best of all combinations of the columns was taken, which is what their rank pays for.
+        if np.isinf(df):
+            return chi2_test(self.z**2, rank, LEARNED_TEST)
+        return f_test(self.z**2 / rank, rank, df, LEARNED_TEST)
+
+
+def learn(evaluation: Evaluation) -> Learned:
+    block, rank = evaluation.setup.prediction_matrix.columns, evaluation.nested.rank
+    if evaluation.test.reason:
+        return Learned(evaluation, rank, np.nan, np.nan)
+    if evaluation.options.folds is not None:
+        assert evaluation.rising_column is not None
+        block, rank = evaluation.rising_column[None], 1
+    confounds = confounds_of(evaluation.design)
+    nested = Nested(_with_smooths(evaluation, confounds), block)
+    fit, outcome = nested.baseline.fit, evaluation.outcome
+    if nested.rank == 0 or not (score := float(nested.leading_direction @ fit.score)):
+        return Learned(evaluation, rank, 0.0, 0.0)
+
+    sign, score = np.sign(score), abs(score)
+    prediction = sign * nested.leading_direction
+    guessed, left, shared = _from_confounds(evaluation, confounds, nested.baseline, prediction)
+    kept = max(min(float(left @ (fit.score - guessed)), score - shared), 0.0)
+    terms = fit.contributions(left[None])[0] - left * guessed
+    variance = float(evaluation.dependence.variances(terms[None])[0])
+    if evaluation.clusters is None:
+        variance /= _unfitted_share(nested.baseline)
+    error = np.sqrt(max(variance, 1e-300)) * evaluation.options.widening
+    z = max(kept - MARGIN * max(score - kept, 0.0), 0.0) / error
+
+    # A drop in deviance is about a squared score over its information.
+    before, after = (np.sum((x * nested.baseline.root_weights) ** 2) for x in (prediction, left))
+    drop = nested.drop * (kept / score) ** 2 * before / max(after, 1e-300)
+    increment = outcome.increment(np.asarray(drop), fit.deviance, evaluation.deviances[0])
+    return Learned(evaluation, rank, float(z * sign * outcome.sign) or 0.0, float(increment))
+
+
+def _with_smooths(evaluation: Evaluation, confounds: Sequence[Confound]) -> Baseline:
+    """A margin on what a smooth would have removed only costs power, so each number gets one."""
+    setup, design = evaluation.setup, evaluation.design
+    straight = [
+        x
+        for x in confounds
+        if x.numeric
+        and x.distinct > 2
+        and not any(isinstance(design.values[term[0]], Smooth) for term in x.terms)
+    ]
+    room = (design.nobs - evaluation.baseline.space.width) // (2 * max(len(straight), 1))
+    if not straight or room < _FEWEST_KNOTS:
+        return evaluation.baseline
+    smooths = [s(x.values.to_numpy(), k=min(_BASIS, room), memory=Memory()) for x in straight]
+    matrix = setup.matrix(design.confound_terms)
+    matrix = replace(
+        matrix,
+        columns=np.vstack([matrix.columns, *(x.columns for x in smooths)]),
+        penalties=block_diag(matrix.penalties, *(x.penalties for x in smooths)),
+    )
+    baseline = Baseline(setup.space(matrix), evaluation.outcome)
+    # Smooths can separate a rare outcome, and then the learners have to find the curves.
+    usable = baseline.fit.converged and (
+        evaluation.baseline.fit.separated or not baseline.fit.separated
+    )
+    return baseline if usable else evaluation.baseline
+
+
+def _unfitted_share(baseline: Baseline) -> float:
+    """Of a row's value, what a residual keeps: a half in matched pairs."""
+    depth, nobs = baseline.outcome.depth, baseline.space.nobs
+    return float((nobs - baseline.edf) / (nobs // depth * max(depth - 1, 1)))
+
+
+def _from_confounds(
+    evaluation: Evaluation, confounds: Sequence[Confound], baseline: Baseline, prediction: Array
+) -> tuple[Array, Array, float]:
+    """The outcome's scores as they were learned, what learning leaves of the prediction, and the
+    part of the prediction's score that neighbours share."""
+    outcome, scores = evaluation.outcome, baseline.fit.score
+    if (sample := _sample(evaluation, confounds)) is None:
+        return np.zeros(len(scores)), prediction, 0.0
+    weights = outcome.per_row(sample.weights)
+    pair = scores / weights, prediction
+    learners, neighbours = sample.guesses(np.hstack([x.reshape(-1, outcome.depth) for x in pair]))
+    of_scores, of_prediction = (x.reshape(len(x), -1) for x in np.split(learners, 2, axis=-1))
+    near_scores, near_prediction = (x.ravel() for x in np.split(neighbours, 2, axis=-1))
+    shared = (scores @ near_prediction + (weights * prediction) @ near_scores) / 2
+    return (
+        weights * best_blend(of_scores, pair[0], weights),
+        prediction - best_blend(baseline.remove_fit(of_prediction), prediction, weights),
+        float(shared) / _unfitted_share(baseline),
+    )
+
+
+def _sample(evaluation: Evaluation, confounds: Sequence[Confound]) -> Sample | None:
+    """None where there is nothing to learn from."""
+    design, outcome = evaluation.design, evaluation.outcome
+    factors = [x.levels for x in confounds if not x.numeric]
+    if design.strata and not outcome.matched_sets and len(design.strata.levels) > 1:
+        factors.append(Grouping.of(design.strata.codes))
+    numbers = [x.values.to_numpy() for x in confounds if x.numeric]
+    # Levels that are too many to tell apart are alike where their mean prediction is.
+    given = evaluation.setup.prediction_matrix.columns[:1]
+    numbers += [x.expand(x.mean(given)[0].astype("f4")) for x in factors if x.size > _MOST_LEVELS]
+    numbers = [x.astype(float) for x in numbers if np.ptp(x)]
+    dummies = [
+        _LEVELS_APART * (x.codes == level)
+        for x in factors
+        if x.size <= _MOST_LEVELS
+        for level in range(x.size == 2, x.size)
+    ]
+    units = evaluation.dependence.units
+    if not (numbers or dummies) or units.size < 2:
+        return None
+    ranks = [_standardized(_ranks(x)) for x in numbers]
+    scores = [_standardized(x).clip(-_FARTHEST, _FARTHEST) for x in numbers]
+    weights = outcome.observation_weights
+    return Sample(
+        np.transpose([*ranks, *dummies]),
+        np.transpose([*scores, *dummies]),
+        np.ones(design.nobs) if weights is None else weights,
+        units.codes[:: outcome.depth],
+    )
+
+
+def _ranks(values: Array) -> Array:
+    levels = Grouping.of(values)
+    return (np.cumsum(levels.counts) - levels.counts / 2)[levels.codes]
+
+
+def _standardized(values: Array) -> Array:
+    return (values - values.mean()) / values.std()

@@ -1,0 +1,79 @@
+"""The learned test of all of a result's fits, and the test that stands after the checks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from predconf._analyses.checks.diagnosis import Verdicts, misses_a_shape
+from predconf._analyses.learned import Learned, learn
+from predconf._core.hypothesis import HypothesisTest, LearnedTest, Standing
+from predconf._design.variants import confound_names
+from predconf._model.analysis import Analysis
+
+#: Unless it is asked for, the learned test is run up to this many rows times confounds, summed
+#: over the fits. That takes a few seconds.
+MOST_CELLS = 200_000
+_LEAST_ROWS, _LEAST_CONFOUNDS = 2_000, 5  # a smaller fit is hardly quicker
+
+
+class ShapeTests:
+    """The learners are trained once, when they are first needed."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+
+    @cached_property
+    def _each(self) -> list[Learned]:
+        return [learn(evaluation) for evaluation in self._analysis.evaluations]
+
+    @property
+    def has_learned(self) -> bool:
+        return "_each" in vars(self)
+
+    def learned(self, alternative: str | None = None) -> LearnedTest:
+        analysis = self._analysis
+        # The fit's own test refuses the sides that this one cannot have either.
+        side = analysis.test(None, alternative).alternative
+        test = analysis.combiner.test([x.test(side) for x in self._each])
+        increment = analysis.combiner.mean(np.array([x.increment for x in self._each]))
+        return LearnedTest(**asdict(test), increment=float(increment))
+
+    def checked(self, verdicts: Verdicts, alternative: str | None = None) -> HypothesisTest:
+        analysis = self._analysis
+        own = analysis.test(None, alternative)
+        if own.reason or not misses_a_shape(verdicts):
+            return own
+        learned = self.learned(alternative)
+        if learned.distribution == "t" and learned.alternative == "two-sided":
+            slope = analysis.mean(lambda x: x.partial_corr)
+            if learned.statistic * slope < 0:  # an effect the other way is not the same finding
+                return replace(learned, statistic=0.0, pvalue=1.0)
+        return own if own.pvalue > learned.pvalue else learned
+
+    @property
+    def _is_quick(self) -> bool:
+        evaluations = self._analysis.evaluations
+        rows = sum(max(len(x.outcome.y), _LEAST_ROWS) for x in evaluations)
+        confounds = max(len(confound_names(evaluations[0].design)), _LEAST_CONFOUNDS)
+        return self.has_learned or rows * confounds <= MOST_CELLS
+
+    def standing(self, verdicts: Verdicts) -> Standing:
+        """For a summary, which must not keep its reader waiting."""
+        own = self._analysis.test()
+        if own.reason or not misses_a_shape(verdicts):
+            return Standing(own, own)
+        if not self._is_quick:
+            return Standing(own)
+        return Standing(own, self.checked(verdicts), self.learned())
+
+
+def standings_of(
+    analyses: Mapping[Any, Analysis], verdicts: Mapping[Any, Verdicts]
+) -> dict[Any, Standing]:
+    """Of those that were checked."""
+    return {name: ShapeTests(analyses[name]).standing(x) for name, x in verdicts.items()}
