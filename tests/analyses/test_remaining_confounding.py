@@ -25,7 +25,7 @@ def test_leftover_names_the_confounds_and_leaves_out_an_idle_one():
     data["idle"] = np.random.default_rng(1).normal(size=len(data))
     row = flagged(f"{formula} + idle", data).loc["leftover"]
     assert "'a', 'b', 'c'" in row["detail"] and "idle" not in row["detail"]
-    assert row["code"] == "No remedy is known."
+    assert row["advice"] == 'results.test("checked")'
 
 
 def test_a_real_increment_is_no_leftover():

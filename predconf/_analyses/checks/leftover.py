@@ -12,7 +12,7 @@ from predconf._analyses.checks.suspects import Sums
 from predconf._base import Array
 from predconf._core.findings import Verdict, found
 from predconf._fit.grouping import Grouping
-from predconf._inference.checks import Leftover
+from predconf._inference.checks import CRITICAL_Z, Leftover
 from predconf._inference.neighbours import NEAREST, Nearest, Neighbourhood, SameCell
 from predconf._model.evaluation import Evaluation
 
@@ -21,6 +21,8 @@ _MOST_LEVELS = 5  # a factor with more would leave too few rows to be close with
 _MOST_FOR_NEAREST = 5_000
 _MOST_CELLS = 4_096
 _TESTS = 2  # makes the check stricter, so that all of them together rarely flag a right model
+_HINT, _SURE = 0.15, 0.001
+_REACH = 1.5  # neighbours show only a part of a shape
 _CURED = 0.01  # a remedy must leave no more evidence than this p-value
 
 
@@ -83,6 +85,14 @@ class _Comparison:
         outcome, prediction = (checks.for_pooling(x).reshape(-1, checks.depth).T for x in pair)
         return near.leftover(outcome, prediction, checks.df, before)
 
+    def may_decide(self, confounds: Sequence[Confound], leftover: Leftover) -> bool:
+        """Where the prediction surely follows a shape, a hint that the outcome does so too is
+        enough, if the finding hangs on it."""
+        z = abs(leftover.before)
+        if leftover.pvalue > _HINT or not z > CRITICAL_Z > z - _REACH * leftover.move:
+            return False
+        return self.among(confounds, (self.checks.prediction,) * 2).pvalue < _SURE
+
     def involved(self, confounds: list[Confound], leftover: Leftover) -> list[Confound]:
         """Without an idle confound, neighbours are closer in the others and no less alike."""
         while len(confounds) > 1:
@@ -121,7 +131,11 @@ def any_shape(evaluation: Evaluation, sums: Sums, confounds: Sequence[Confound])
     comparison, usable = _Comparison(evaluation, sums), _most_relevant(sums, usable)
     leftover = comparison.among(usable)
     if not leftover.threatens(_TESTS):
-        return Verdict(leftover.pvalue)
+        if not comparison.may_decide(usable, leftover):
+            return Verdict(leftover.pvalue)
+        values = {"before": leftover.before, "after": leftover.after, "move": leftover.move}
+        finding = found("faint_shape", names=[x.name for x in usable], remedy={}, **values)
+        return Verdict(leftover.pvalue, True, finding)
     involved = comparison.involved(usable, leftover)
     closer = comparison.among(involved)
     remedy = comparison.remedy(involved, closer)

@@ -93,6 +93,10 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "Rows that are close in {names} are alike in what the model leaves of both outcome and "
         "prediction, so it misses some shape of these confounds." + _MOVES_Z
     ),
+    "faint_shape": (
+        "The prediction follows a shape of {names} which the model misses, and the outcome may "
+        "follow it too." + _MOVES_Z
+    ),
     "unequal_variance": (
         "Outcome and prediction are both noisier in the same rows, so the classical standard "
         "error is too small by a factor of {ratio:.2f}."
@@ -291,7 +295,7 @@ def say_all(findings: Iterable[Finding], facts: ModelFacts) -> list[str]:
 
 def _remedy(finding: Finding) -> Remedy:
     """A shape that no term describes can still be learned."""
-    otherwise = {"learned": True} if finding.code == "leftover" else {}
+    otherwise = {"learned": True} if finding.code in ("leftover", "faint_shape") else {}
     return finding.values.get("remedy") or otherwise
 
 
