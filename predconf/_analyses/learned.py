@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from predconf._analyses.checks.confounds import Confound, confounds_of
 from predconf._analyses.learned_shapes import Sample, best_blend
@@ -21,6 +20,7 @@ from predconf._fit.baseline import Baseline
 from predconf._fit.grouping import Grouping
 from predconf._formula.rlang.calls import Memory
 from predconf._formula.rlang.values import Smooth
+from predconf._formula.syntax.formula import parse
 from predconf._formula.terms.smooths import s
 from predconf._inference.estimates.pvalues import chi2_test, f_test, no_test, t_test
 from predconf._inference.nested import Nested
@@ -101,14 +101,11 @@ def _with_smooths(evaluation: Evaluation, confounds: Sequence[Confound]) -> Base
     room = (design.nobs - evaluation.baseline.space.width) // (2 * max(len(straight), 1))
     if not straight or room < _FEWEST_KNOTS:
         return evaluation.baseline
-    smooths = [s(x.values.to_numpy(), k=min(_BASIS, room), memory=Memory()) for x in straight]
-    matrix = setup.matrix(design.confound_terms)
-    matrix = replace(
-        matrix,
-        columns=np.vstack([matrix.columns, *(x.columns for x in smooths)]),
-        penalties=block_diag(matrix.penalties, *(x.penalties for x in smooths)),
-    )
-    baseline = Baseline(setup.space(matrix), evaluation.outcome)
+    added = parse("y ~ " + " + ".join(f"s({x.spelling})" for x in straight))
+    smooths = (s(x.values.to_numpy(), k=min(_BASIS, room), memory=Memory()) for x in straight)
+    design = design.with_values(dict(zip((x[0] for x in added.terms), smooths, strict=True)))
+    design.formula = replace(design.formula, trees={**added.trees, **design.formula.trees})
+    baseline = setup.with_prediction_of(design).fit_terms([*design.confound_terms, *added.terms])
     # Smooths can separate a rare outcome, and then the learners have to find the curves.
     usable = baseline.fit.converged and (
         evaluation.baseline.fit.separated or not baseline.fit.separated

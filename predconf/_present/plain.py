@@ -20,8 +20,8 @@ def plain(value: Any) -> Any:
         return plain(dict(zip(_keys(value.index), value.to_dict("records"), strict=True)))
     if isinstance(value, HypothesisTest):
         df, df_denom = np.append(value.df, np.nan)[:2]
-        names = ("alternative", "method", "statistic", "pvalue", "reason")
-        return plain({x: getattr(value, x) for x in names} | {"df": df, "df_denom": df_denom})
+        fields = {x: item for x, item in asdict(value).items() if x != "distribution"}
+        return plain(fields | {"df": df, "df_denom": df_denom})
     if is_dataclass(value) and not isinstance(value, type):
         return plain(asdict(value))
     if isinstance(value, Mapping | pd.Series):
