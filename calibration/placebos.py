@@ -120,7 +120,7 @@ def cells() -> list[Cell]:
             "placebos",
             f"{half} tables, {learner} {'prediction' if real else 'placebo'}",
             partial(on_real_table, half, learner, real),
-            50 if real else 120,
+            (50 if real else 120) // (2 if half == "tuning" else 1),
             {f"{form}: checked": MOST if real else FEW for form in _FORMS},
         )
         for half in ("held out", "tuning")

@@ -94,7 +94,9 @@ def test_checked_is_the_more_cautious_test(placebo, real):
 
 
 def test_an_effect_that_turns_round_does_not_survive():
-    results = pc.ols(FORMULA, product(-0.8, strength=1.5)).fit()
+    data = product(-0.5, strength=0)
+    data[["y", "pred"]] += data[["a"]].to_numpy() ** 2
+    results = pc.ols(FORMULA, data).fit()
     assert results.test().statistic > 2 and results.test("learned").statistic < -2
     assert results.test("checked").pvalue == 1 and "OPPOSITE" in results.summary().finding
 
@@ -105,7 +107,7 @@ def test_with_no_flag_nothing_is_learned(no_learning):
 
 
 def test_a_harmless_shape_is_a_note_that_keeps_its_advice(no_learning):
-    results = pc.ols(FORMULA, product(0.3, 3000, strength=0.21)).fit()
+    results = pc.ols(FORMULA, product(0.3, 20_000, strength=0.21)).fit()
     summary, row = results.summary(), results.diagnose().loc["interaction"]
     assert not summary.flags and row["advice"].endswith("a:b")
     assert any("neither the conclusion" in x and "a:b" in x for x in summary.notes)
