@@ -111,6 +111,9 @@ class Quantities(Presentable):
         :param kind: ``"t"``, ``"F"``, ``"lr"``, ``"wald"`` or ``"score"``. The default is t or F
             where the scale is estimated and LR otherwise, or a robust test under `cov_type`.
             `finegray` has a robust score test, and no LR.
+            ``"learned"`` learns the confounds' shape from the data, and has the ``increment`` that
+            remains. ``"checked"`` is the default test where `diagnose` flags no shape, and
+            otherwise the more cautious of the two.
         :param alternative: ``"two-sided"`` (the default), ``"greater"`` (the outcome rises with
             the prediction's term) or ``"less"``.
 

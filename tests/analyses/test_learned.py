@@ -107,7 +107,7 @@ def test_with_no_flag_nothing_is_learned(no_learning):
 
 
 def test_a_harmless_shape_is_a_note_that_keeps_its_advice(no_learning):
-    results = pc.ols(FORMULA, product(0.3, 20_000, strength=0.21)).fit()
+    results = pc.ols(FORMULA, product(0.3, 20_000, strength=0.23)).fit()
     summary, row = results.summary(), results.diagnose().loc["interaction"]
     assert not summary.flags and row["advice"].endswith("a:b")
     assert any("neither the conclusion" in x and "a:b" in x for x in summary.notes)

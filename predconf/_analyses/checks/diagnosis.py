@@ -48,9 +48,8 @@ FLAGGED_DOUBTS = {
     "matched_sets": "matching",
 }
 _LEAST_RATIO = 1.1
-# A shape is harmless if it moves a clear z by this share at most, and so the increment by about
-# a quarter.
-_HARMLESS_SHARE, _CLEAR_Z, _Z_OF_A_TENTH = 0.15, 3.0, 1.645
+# The shapes are harmless if together they move a clear z by this share at most.
+_HARMLESS_SHARE, _CLEAR_Z, _Z_OF_A_TENTH = 0.2, 3.0, 1.645
 _FAILURES = (ArithmeticError, np.linalg.LinAlgError, ValueError, IndexError, MemoryError)
 
 Verdicts = dict[str, Verdict]
