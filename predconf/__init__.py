@@ -11,6 +11,7 @@ from predconf._analyses.power import power
 from predconf._base import PredconfError, PredconfWarning
 from predconf._core.hypothesis import HypothesisTest
 from predconf._crossval.cross_validation import CrossValidationResults, cross_validate
+from predconf._crossval.scorer import Scorer, scorer
 from predconf._present.document import Summary
 from predconf._results import pooled_tables as _pooled_tables  # noqa: F401 (stored files name it)
 from predconf._results.attribution import AttributionResults
@@ -59,6 +60,7 @@ __all__ = [
     "PredconfWarning",
     "Results",
     "RobustnessResults",
+    "Scorer",
     "ScreenResults",
     "SensitivityResults",
     "Summary",
@@ -76,6 +78,7 @@ __all__ = [
     "pool",
     "power",
     "regions",
+    "scorer",
     "screen",
     "sensitivity",
     "simulate",

@@ -75,9 +75,10 @@ def describe_estimator(estimator: Any) -> str:
             if isinstance(step.cv, int | None)
             else step.cv
         )
+        scoring = f"; scoring={step.scoring!r}" if getattr(step, "scoring", None) else ""
         return (
             f"{describe_estimator(step.estimator)}, tuned within each training set by "
-            f"{type(step).__name__} ({inner}; {_grid_of(step)})"
+            f"{type(step).__name__} ({inner}; {_grid_of(step)}{scoring})"
         )
 
     return " + ".join(map(describe, steps_of(estimator, False)))
@@ -119,14 +120,33 @@ def _splits_groups(value: Any) -> bool:
     return is_splitter and bool(value.get_metadata_routing().consumes("split", ["groups"]))
 
 
-def fit_copy(estimator: Any, X: Any, target: Array, groups: Array | None) -> Any:
-    """A fitted copy, whose inner splitters that need groups have those of their own rows."""
+def fit_copy(
+    estimator: Any, X: Any, target: Array, groups: Array | None, rows: Array | None = None
+) -> Any:
+    """A fitted copy, whose inner splitters that need groups have those of their own rows.
+
+    `rows` are their positions in the data, for an estimator that has a scorer of ours.
+    """
     from sklearn import config_context
     from sklearn.base import clone
 
-    fresh = clone(estimator)
-    if groups is None:
+    fresh, routed = clone(estimator), {} if rows is None else {"rows": rows}
+    if groups is not None and _fix_outer_splits(fresh, target, groups):
+        routed["groups"] = groups
+    if not routed:
         return fresh.fit(X, target)
+    try:
+        with config_context(enable_metadata_routing=True):
+            return fresh.fit(X, target, **routed)
+    except (TypeError, NotImplementedError) as error:
+        raise PredconfError(
+            f"scikit-learn cannot pass the {' and '.join(routed)} through this estimator. Give its "
+            f"inner search {'a number of folds' if rows is None else 'another scorer'}. ({error})"
+        ) from error
+
+
+def _fix_outer_splits(fresh: Any, target: Array, groups: Array) -> bool:
+    """Whether splitters that need the groups are left, once the outermost are lists of splits."""
     # The outermost splitters see all these rows, so a list of splits can stand in for each. That
     # also serves estimators which cannot pass groups on.
     options = fresh.get_params()
@@ -136,13 +156,4 @@ def fit_copy(estimator: Any, X: Any, target: Array, groups: Array | None) -> Any
         if is_outermost and _splits_groups(splitter := options[f"{owner}cv"]):
             splits = list(splitter.split(np.zeros(len(groups)), target, groups))
             fresh.set_params(**{f"{owner}cv": splits})
-    if not any(map(_splits_groups, parts_of(fresh))):
-        return fresh.fit(X, target)
-    try:
-        with config_context(enable_metadata_routing=True):
-            return fresh.fit(X, target, groups=groups)
-    except (TypeError, NotImplementedError) as error:
-        raise PredconfError(
-            "scikit-learn cannot pass the groups through this estimator to its inner splitter. "
-            f"Give that one a number of folds. ({error})"
-        ) from error
+    return any(map(_splits_groups, parts_of(fresh)))

@@ -13,11 +13,11 @@ import numpy as np
 
 from predconf._base import Array, PredconfError
 from predconf._core.parallel import run
-from predconf._crossval.estimators import checked_estimator, fit_copy, predictor_of, steps_of
+from predconf._crossval.estimators import checked_estimator, fit_copy, predictor_of
+from predconf._crossval.outputs import class_scores, predicted_values
+from predconf._crossval.scorer import bind_scorers
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.survival_learners import (
-    on_linear_scale,
-    predicts_time,
     survival_target,
     takes_records,
 )
@@ -33,6 +33,7 @@ class Learner:
         self.estimator, self.X, self.scoring = checked_estimator(estimator), X, scoring
         self.splits, self.outcome = scoring.splits, scoring.outcome
         self.classifier = is_classifier(estimator) and not takes_records(predictor_of(estimator))
+        self._scored = bind_scorers(self.estimator, scoring.setup)
         self.pairwise = get_tags(estimator).input_tags.pairwise
         if self.pairwise and np.shape(X)[1] > np.shape(X)[0]:
             self.X = np.asarray(X)[:, scoring.setup.design.used]
@@ -86,8 +87,9 @@ class Learner:
         """A copy that has learned the outcome of the rows `train` from the rows `seen` of X."""
         groups = self.splits.groups or self.outcome.matched_sets
         X, codes = self.rows(seen, seen), groups.codes[train] if groups else None
+        rows = self.splits.setup.design.given_rows[train] if self._scored else None
         try:
-            return fit_copy(self.estimator, X, self.target[train], codes)
+            return fit_copy(self.estimator, X, self.target[train], codes, rows)
         except ValueError:
             if not self.classes:
                 raise
@@ -95,7 +97,7 @@ class Learner:
             numbers = np.unique(self._codes[1][train], return_inverse=True)[1]
             if set(numbers) == set(self.target[train]):
                 raise
-            return fit_copy(self.estimator, X, numbers, codes)
+            return fit_copy(self.estimator, X, numbers, codes, rows)
 
     def places_of_classes(self, fitted: Any, train: Array | slice) -> list[int]:
         """Where each class of a model that was `fitted` to these rows stands in `classes`."""
@@ -124,27 +126,9 @@ class Learner:
 
     def _output(self, fitted: Any, X: Any, train: Array) -> Array:
         if not self.classes:
-            values = on_linear_scale(fitted, np.asarray(fitted.predict(X), dtype=float))
-            return (-values if predicts_time(fitted) else values).T.reshape(-1, _length(X))
-        lowest = 0.0
-        graded = self.outcome.depth == 1 and len(self.classes) > 2
-        if hasattr(fitted, "predict_proba"):
-            scores = fitted.predict_proba(X).T
-        elif hasattr(fitted, "decision_function") and not graded:
-            # A search's grid may have asked for pairs of classes again.
-            if hasattr(last := steps_of(fitted)[-1], "decision_function_shape"):
-                last.decision_function_shape = "ovr"
-            scores = fitted.decision_function(X).T
-            scores = np.array([-scores, scores]) if scores.ndim == 1 else scores
-            lowest = scores.min()
-        else:
-            scores = fitted.predict(X) == np.array(fitted.classes_)[:, None]
-        # A class that the training rows lack is never predicted.
-        columns = np.full((len(self.classes), scores.shape[1]), lowest)
-        columns[self.places_of_classes(fitted, train)] = scores
-        if graded:  # the expected grade
-            return np.arange(len(columns))[None] @ columns
-        return columns if self.outcome.depth > 1 else columns[1:]
+            return predicted_values(fitted, X)
+        places = self.places_of_classes(fitted, train)
+        return class_scores(fitted, X, places, len(self.classes), self.outcome.depth)
 
     def assemble(self, pieces: list[Array], paired: bool = False) -> Array:
         """Each fold's prediction, as a batch of one."""
@@ -181,7 +165,3 @@ class Learner:
     def predict(self, orders: Array, paired: bool) -> Array:
         """One refit of every fold for each of the (batch, observations) orders."""
         return np.concatenate([self.fit_in_order(order, paired)[1] for order in orders])
-
-
-def _length(X: Any) -> int:
-    return int(X.shape[0]) if hasattr(X, "shape") else len(X)

@@ -43,7 +43,7 @@ class Table:
         if self.nrows == 0:
             raise PredconfError("data has no rows.")
         self._data = data
-        self.given_rows = self.nrows
+        self.given_rows, self.given_index = self.nrows, self.index
         self.source_rows: Array | None = None  # after `take`, the given row behind each row
         self._labels = _RowLabels(self.index)
         self.names = [str(key) for key in keys]
