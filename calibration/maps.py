@@ -80,6 +80,24 @@ def families(rng: np.random.Generator) -> Outcomes:
     return _any(pc.screen(formula, data, X, groups=family, **options).to_frame())
 
 
+def several_columns(kind: str, setting: str, rng: np.random.Generator) -> Outcomes:
+    """Six outcomes of three classes, or against a spline of their prediction."""
+    data, X, Y = sample(setting, rng, 6 * 8)
+    X, Y, options = X[:, ::8], Y[:, ::8], {}
+    if setting == "families":
+        options["groups"] = np.arange(len(data)) // 4
+        X, Y = (x + rng.normal(size=(25, 6))[options["groups"]] for x in (X, Y))
+    if kind == "classes":
+        Y = np.digitize(Y + rng.logistic(size=Y.shape), np.quantile(Y, [0.3, 0.7])).astype(float)
+        options["family"] = "multinomial"
+    if "gaps" in setting:
+        Y[rng.random(len(Y)) < 0.3, ::2] = np.nan
+    formula = FORMULA if kind == "classes" else FORMULA.replace("pred", "bs(pred, df=3)")
+    options |= {"outcomes": Y, "adjacency": "sequence", "n_resamples": 99, "rng": rng}
+    table = pc.screen(formula, data, X, **options).to_frame()
+    return {**_any(table), "each alone": (table["pvalue_perm"].dropna() <= ALPHA).mean()}
+
+
 def broad_effect(rng: np.random.Generator) -> Outcomes:
     """The share of the 30 true points that is found."""
     data, X, _ = sample("confounds", rng)
@@ -103,5 +121,10 @@ def cells() -> list[Cell]:
         *(Cell("maps", f"{kind}: {x}", partial(null, kind, x), 1000, level) for kind, x in pairs),
         Cell("maps", "one prediction: binary outcomes", binary_outcomes, 1000, level),
         Cell("maps", "outcomes: families", families, 1000, level),
+        *(
+            Cell("maps", f"outcomes, {kind}: {x}", partial(several_columns, kind, x), 1000, level)
+            for kind in ("classes", "spline")
+            for x in ("confounds", "unequal variances, gaps", "families")
+        ),
         Cell("maps", "power: true points found", broad_effect, 500, {MARGIN: (0, 1)}),
     ]

@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from predconf._base import Array, PredconfError
 from predconf._core.parallel import run
 from predconf._model.analysis import Analysis
-from predconf._screening.pairs import Pair
+from predconf._model.evaluation import Evaluation
 from predconf._screening.sheet import LEAK, SEPARATION, Sheet
 
-_Scored = tuple[list[float], str, Array, Pair | None]
+_Pair = TypeVar("_Pair")
 
 
-def _score(task: tuple[Callable[[int], Analysis], bool], place: int) -> _Scored | str:
+def _score(
+    task: tuple[Callable[[int], Analysis], Callable[[Evaluation], _Pair] | None], place: int
+) -> tuple[list[float], str, Array, _Pair | None] | str:
     """Its numbers, note, rows and residuals; or else why it has no test."""
-    analysis_of, permuted = task
+    analysis_of, pair_of = task
     try:
         analysis = analysis_of(place)
     except PredconfError as error:
         return str(error)
-    first, test, pair = analysis.first, analysis.test(), None
+    first, test = analysis.first, analysis.test()
     if test.reason:
         return test.reason
-    if permuted:
-        baseline, direction = first.baseline, first.nested.directions[:1] * first.outcome.sign
-        pair = Pair.of(baseline, direction, baseline.fit.score[None], first.clusters)
+    pair = pair_of(first) if pair_of else None
     note = LEAK if first.partial_r2 > 1 - 1e-12 else ""
     if first.full.separated and not first.baseline.fit.separated:
         note = SEPARATION
@@ -37,11 +38,11 @@ def score_each(
     sheet: Sheet,
     analysis_of: Callable[[int], Analysis],
     places: list[int],
-    permuted: bool,
+    pair_of: Callable[[Evaluation], _Pair] | None,
     n_jobs: int | None,
-) -> list[tuple[int, Array, Pair]]:
-    """Fill in these places. If they are to be `permuted`, give each one's rows and residuals."""
-    pairs, scores = [], run(_score, (analysis_of, permuted), places, n_jobs, "Columns", True)
+) -> list[tuple[int, Array, _Pair]]:
+    """Fill in these places. With `pair_of`, give each one's rows and residuals."""
+    pairs, scores = [], run(_score, (analysis_of, pair_of), places, n_jobs, "Columns", True)
     for place, scored in zip(places, scores, strict=True):
         if isinstance(scored, str):
             sheet.notes[place] = scored

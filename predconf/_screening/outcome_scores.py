@@ -16,15 +16,23 @@ from predconf._formula.syntax.formula import parse
 from predconf._inference.estimates.pvalues import t_pvalue
 from predconf._inference.resampling.shuffling import Shuffler
 from predconf._model.analysis import Analysis
+from predconf._model.evaluation import Evaluation
 from predconf._model.options import FitOptions
 from predconf._model.request import Request
 from predconf._model.setup import Setup
 from predconf._model.stand_in import is_plain
 from predconf._screening.one_by_one import score_each
 from predconf._screening.pairs import Pair, Pairs
-from predconf._screening.sheet import Sheet, Testing
+from predconf._screening.sheet import NO_SIGN, Sheet, Testing
+from predconf._screening.wide_pairs import WidePair, WidePairs, groups_of_observations
 
 _MOST_STAND_INS = 100
+
+
+def _single_pair(evaluation: Evaluation) -> Pair:
+    baseline, direction = evaluation.baseline, evaluation.nested.directions[:1]
+    scores = baseline.fit.score[None]
+    return Pair.of(baseline, direction * evaluation.outcome.sign, scores, evaluation.clusters)
 
 
 @dataclass(frozen=True)
@@ -97,7 +105,12 @@ class OutcomeScreening:
         sheet.notes[np.isinf(outcomes).any(axis=1) | np.isinf(predictions).any(axis=1)] = (
             "has infinite values"
         )
-        pairs = Pairs(size, shuffler, options.clusters(self.setup.outcome)) if shuffler else None
+        depth = self.setup.outcome.depth
+        groups = groups_of_observations(options.clusters(self.setup.outcome), depth)
+        wide = depth > 1 or len(self.setup.prediction_matrix.columns) > 1
+        if wide and shuffler and self.testing.alternative != "two-sided":
+            raise PredconfError(NO_SIGN)
+        pairs = Pairs(size, shuffler, groups) if shuffler and not wide else None
         alone, gaps = [], np.isnan(outcomes) | np.isnan(predictions)
         for places, seen in self.testing.by_missing_rows(gaps, sheet.notes):
             sheet.notes[places] = "" if seen.all() else f"{np.sum(~seen):,} rows missing"
@@ -105,12 +118,19 @@ class OutcomeScreening:
                 with suppress(PredconfError):  # each outcome's own fit then gives the reason
                     places = self._score_together(outcomes, predictions, places, seen, sheet, pairs)
             alone += places.tolist()
-        for place, rows, pair in score_each(sheet, self.analysis, alone, bool(pairs), n_jobs):
-            assert pairs
-            pairs.put(np.array([place]), rows[used], pair)
+        permuted: Pairs | WidePairs | None = pairs
+        if shuffler and wide:
+            permuted = WidePairs(shuffler, groups)
+            for place, rows, own in score_each(sheet, self.analysis, alone, WidePair.of, n_jobs):
+                permuted.put(place, rows[used], own)
+        else:
+            pair_of = _single_pair if pairs else None
+            for place, rows, pair in score_each(sheet, self.analysis, alone, pair_of, n_jobs):
+                assert pairs
+                pairs.put(np.array([place]), rows[used], pair)
         sheet.sided(self.testing, options)
-        if pairs and sheet.tested.any():
-            sheet.permuted, sheet.tally = sheet.tested, pairs.permute(sheet.tested, self.testing)
+        if permuted and sheet.tested.any():
+            sheet.permuted, sheet.tally = sheet.tested, permuted.permute(sheet.tested, self.testing)
         return sheet
 
     def _score_together(

@@ -6,6 +6,7 @@ squared, so the rows that an outcome lacks can simply be zero.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,11 +24,11 @@ _TINY = 1e-300
 _PROBES = 32
 
 
-def _by_unit(terms: Array, groups: Grouping | None) -> Array:
+def by_unit(terms: Array, groups: Grouping | None) -> Array:
     return terms if groups is None else groups.sum(terms)
 
 
-def _share_kept(baseline: Baseline, directions: Array, groups: Grouping) -> Array:
+def share_kept(baseline: Baseline, directions: Array, groups: Grouping) -> Array:
     """The share of the variance of the groups' scores that their residuals still show.
 
     With one sign for each group, a direction loses to the confounds what the groups' own
@@ -38,6 +39,37 @@ def _share_kept(baseline: Baseline, directions: Array, groups: Grouping) -> Arra
         left = baseline.remove_fit(directions * signs[groups.codes]) * roots
         kept += np.vecdot(left, left) / _PROBES
     return np.minimum(kept / (np.vecdot(directions * roots, directions * roots) + _TINY), 1)
+
+
+def filled(predictions: Array, seen: Array) -> Array:
+    """On all rows, with its own values in the gaps.
+
+    Zeros shuffled onto an outcome's rows would leave its statistic too few terms.
+    """
+    return predictions[:, np.where(seen, np.cumsum(seen) - 1, (np.cumsum(~seen) - 1) % seen.sum())]
+
+
+def permute_maps(
+    observed: Array,
+    shuffle: Callable[[Array], Array],
+    flip: Callable[[Array], Array],
+    shuffler: Shuffler,
+    groups: Grouping | None,
+    tested: Array,
+    testing: Testing,
+) -> Tally:
+    """`shuffle` and `flip` turn (draws, rows) orders or signs into (draws, outcomes) statistics."""
+    flipping = Shuffler.of_signs(shuffler.nobs, groups)
+
+    def maps(batch: Batch) -> tuple[Array, Array]:
+        rng = batch.generator()
+        flipped = flip(flipping.rearrange(np.ones(shuffler.nobs), rng, len(batch)))
+        return flipped if shuffler.flips else shuffle(shuffler.orders(rng, len(batch))), flipped
+
+    size = batch_size(max(shuffler.nobs, len(observed)), 2**20)
+    nulls = each_batch(maps, batches_of_draws(testing.count, size, testing.seed))
+    clusters = testing.clusters and testing.clusters.among(tested)
+    return tally_maps(observed, nulls, testing.alternative, clusters)
 
 
 class Pair(NamedTuple):
@@ -62,7 +94,7 @@ class Pair(NamedTuple):
         spread = terms * inflation if groups is None else groups.sum(terms)
         observed = terms.sum(axis=1) / np.sqrt(np.vecdot(spread, spread) + _TINY)
         if groups is not None:
-            observed *= np.sqrt(_share_kept(baseline, directions, groups))
+            observed *= np.sqrt(share_kept(baseline, directions, groups))
         if baseline.outcome.discrete:
             # Pearson residuals of near-certain rows are far from exchangeable, unlike raw scores.
             directions = directions - directions.mean(axis=1, keepdims=True)
@@ -82,19 +114,15 @@ class Pairs:
         cells = places if seen.all() else np.ix_(places, seen)
         self._observed[places] = pair.observed
         self._terms[cells], self._outcomes[cells] = pair.terms, pair.outcomes
-        # Zeros shuffled onto an outcome's rows would leave its statistic too few terms, so the
-        # prediction's gaps are filled with its own values.
-        source = np.where(seen, np.cumsum(seen) - 1, (np.cumsum(~seen) - 1) % seen.sum())
-        self._predictions[places] = pair.predictions[:, source]
+        self._predictions[places] = filled(pair.predictions, seen)
 
     def permute(self, tested: Array, testing: Testing) -> Tally:
         shuffler, groups = self._shuffler, self._groups
-        flipping = Shuffler.of_signs(shuffler.nobs, groups)
         terms, predictions, outcomes = (
             np.ascontiguousarray(x[tested].T)
             for x in (self._terms, self._predictions, self._outcomes)
         )
-        terms /= np.sqrt((_by_unit(terms.T, groups) ** 2).sum(axis=1) + _TINY)
+        terms /= np.sqrt((by_unit(terms.T, groups) ** 2).sum(axis=1) + _TINY)
         shared = groups is None and np.all(predictions == predictions[:, :1])
         squares = outcomes**2 if shared else None
 
@@ -102,17 +130,11 @@ class Pairs:
             if squares is not None:
                 moved = predictions[orders, 0]
                 return moved @ outcomes / np.sqrt(moved**2 @ squares + _TINY)
-            moved = (_by_unit((predictions[order] * outcomes).T, groups) for order in orders)
+            moved = (by_unit((predictions[order] * outcomes).T, groups) for order in orders)
             return np.array(
                 [x.sum(axis=1) / np.sqrt(np.einsum("mn,mn->m", x, x) + _TINY) for x in moved]
             )
 
-        def maps(batch: Batch) -> tuple[Array, Array]:
-            rng = batch.generator()
-            flipped = flipping.rearrange(np.ones(shuffler.nobs), rng, len(batch)) @ terms
-            return flipped if shuffler.flips else shuffle(shuffler.orders(rng, len(batch))), flipped
-
-        batches = batches_of_draws(testing.count, batch_size(max(terms.shape), 2**20), testing.seed)
-        clusters = testing.clusters and testing.clusters.among(tested)
-        nulls = each_batch(maps, batches)
-        return tally_maps(self._observed[tested], nulls, testing.alternative, clusters)
+        return permute_maps(
+            self._observed[tested], shuffle, lambda x: x @ terms, shuffler, groups, tested, testing
+        )

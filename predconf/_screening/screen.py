@@ -114,14 +114,14 @@ def screen(
     job = targets and OutcomeScreening(request, columns, targets, testing)
     parts = request.imputed(job.setup if job else request.with_values().setup())
     (setup, options), shuffler = parts[0], None
-    _check_model(setup, options, bool(job and count))
+    _check_model(setup, options)
     if count:
         shuffler = shuffler_of_residuals(setup, options, blocks, outcome_moves=not job)
     if job:
         frame = table_of([job.score(options, shuffler, n_jobs)], names, testing)
     elif len(parts) > 1:
         sheet = Sheet([columns.unreadable.get(x, "") for x in range(len(names))])
-        score_each(sheet, analysis_of, np.flatnonzero(sheet.notes == "").tolist(), False, n_jobs)
+        score_each(sheet, analysis_of, np.flatnonzero(sheet.notes == "").tolist(), None, n_jobs)
         frame = table_of([sheet.sided(testing, options)], names, testing)
     else:
         frame = _score_predictions(setup, options, columns, testing, shuffler, n_jobs)
@@ -197,15 +197,10 @@ def _check_permutations(count: int, arguments: Mapping[str, Any], out_of_fold: b
             raise PredconfError(f"{name}= is for permutations. Give n_resamples too.")
 
 
-def _check_model(setup: Setup, options: FitOptions, permutes_outcomes: bool) -> None:
+def _check_model(setup: Setup, options: FitOptions) -> None:
     if options.folds is not None and setup.outcome.depth > 1:
         raise PredconfError(
             "One column has no direction among several classes, so it has no fold test."
-        )
-    if permutes_outcomes and len(setup.prediction_block) > 1:
-        raise PredconfError(
-            "Permutations of many outcomes need a prediction with one direction, which a spline of "
-            "it or a multinomial outcome lacks. Drop n_resamples, and read pvalue_fdr."
         )
 
 

@@ -17,6 +17,7 @@ from predconf._inference.tfce import Clusters
 from predconf._model.options import FitOptions
 
 NUMBERS = ["nobs", "delta", "partial_corr", "statistic", "pvalue"]
+NO_SIGN = "A prediction of several columns has no sign, so drop alternative=."
 LEAK, SEPARATION = "reproduces the outcome; did it leak?", "separates the outcome"
 
 
@@ -63,9 +64,7 @@ class Sheet:
         if options.folds is None and testing.alternative != "two-sided":
             signs = self.numbers[:, NUMBERS.index("partial_corr")]
             if np.isnan(signs[self.tested]).any():
-                raise PredconfError(
-                    "A prediction of several columns has no sign, so drop alternative=."
-                )
+                raise PredconfError(NO_SIGN)
             self.numbers[:, -1] = one_sided(self.numbers[:, -1], signs, testing.alternative)
         return self
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from statsmodels.stats.multitest import multipletests
 
 import predconf as pc
+from predconf._core.parallel import stream
 
 FORMULA = "y ~ pred + age + site"
 NUMBERS = ["delta", "partial_corr", "statistic", "pvalue", "nobs"]
@@ -111,18 +112,44 @@ def test_one_prediction_serves_every_outcome(gaps):
 
 
 @pytest.mark.filterwarnings("ignore:There are only")
-def test_outcomes_without_a_direction_are_tested_but_not_permuted():
+@pytest.mark.parametrize("classes", [False, True])
+def test_outcomes_without_a_direction_are_permuted(classes):
     data, X, Y = sample()
-    for formula, outcomes, model in (
-        (FORMULA, grades(Y), {"family": "multinomial"}),
-        ("y ~ bs(pred, df=3) + age", Y, {}),
-    ):
-        table = pc.screen(formula, data, X, outcomes=outcomes, **model).to_frame()
-        assert_single_calls(table, formula, data, X, outcomes, model, {})
-        with pytest.raises(pc.PredconfError, match="Permutations of many outcomes need"):
-            pc.screen(formula, data, X, outcomes=outcomes, n_resamples=9, **model)
+    formula, model = "y ~ bs(pred, df=3) + age", {}
+    if classes:
+        formula, Y, model = "y ~ pred + age", grades(Y), {"family": "multinomial"}
+    table = pc.screen(formula, data, X, outcomes=Y, n_resamples=199, rng=0, **model).to_frame()
+    assert_single_calls(table, formula, data, X, Y, model, {})
+    assert list(table["pvalue_fwer"] <= 0.05) == [True, True, False]
+    for options in ({}, {"n_resamples": 9}):
         with pytest.raises(pc.PredconfError, match="has no sign"):
-            pc.screen(formula, data, X, outcomes=outcomes, alternative="less", **model)
+            pc.screen(formula, data, X, outcomes=Y, alternative="less", **model, **options)
+
+
+def test_the_permutations_of_a_wide_prediction_equal_a_loop():
+    data, X, Y = sample()
+    x, y, formula = X["c"].to_numpy(), Y["c"].to_numpy(), "y ~ pred + I(pred^2) + age"
+    table = pc.screen(formula, data, x, outcomes=Y[["c"]], n_resamples=199, rng=0).to_frame()
+    basis = np.linalg.qr(np.column_stack([np.ones(ROWS), data["age"]]))[0]
+    left = np.eye(ROWS) - basis @ basis.T
+    columns, errors = left @ np.column_stack([x, x**2]), left @ y
+    inflated = errors / np.sqrt(left.diagonal())
+
+    def form(columns, summed):
+        score = summed @ columns
+        return score @ np.linalg.solve(columns.T * inflated**2 @ columns, score)
+
+    rng = stream(0, 0)
+    signs = 2 * rng.integers(2, size=(199, ROWS)) - 1
+    orders = rng.permuted(np.tile(np.arange(ROWS), (199, 1)), axis=1)
+    nulls = [
+        [form(columns[order], inflated) for order in orders],
+        [form(columns, inflated * sign) for sign in signs],
+    ]
+    shuffled, flipped = (1 + (np.array(nulls) >= form(columns, errors)).sum(axis=1)) / 200
+    assert_allclose(
+        table.iloc[0][["pvalue_perm", "pvalue_fwer"]].tolist(), [shuffled, max(shuffled, flipped)]
+    )
 
 
 def test_a_bad_outcome_is_noted_and_spoils_no_other():

@@ -1,0 +1,116 @@
+"""Shared permutations of outcomes whose test has several columns: classes, or a spline's terms.
+
+The statistic is the quadratic form of the summed products of the two residuals, in the inverse of
+their own cross-product. It is put on the normal scale, as outcomes may differ in their columns.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from predconf._base import Array
+from predconf._fit.baseline import batches
+from predconf._fit.grouping import Grouping
+from predconf._inference.resampling.residuals import observation_leverage
+from predconf._inference.resampling.shuffling import Shuffler
+from predconf._inference.screening import Tally
+from predconf._model.evaluation import Evaluation
+from predconf._screening.pairs import by_unit, filled, permute_maps, share_kept
+from predconf._screening.sheet import Testing
+
+
+def _whitening(terms: Array) -> Array:
+    """Rows that combine (k, units) terms into orthonormal ones."""
+    sizes, axes = np.linalg.eigh(terms @ terms.T)
+    kept = sizes > 1e-12 * sizes[-1]
+    return (axes[:, kept] / np.sqrt(sizes[kept])).T
+
+
+def _as_z(forms: Array, df: int) -> Array:
+    return -special.ndtri(np.maximum(special.chdtrc(df, forms), 1e-300) / 2)
+
+
+def groups_of_observations(clusters: Grouping | None, depth: int) -> Grouping | None:
+    if clusters is None or (depth > 1 and clusters.size * depth == len(clusters.codes)):
+        return None
+    return Grouping(clusters.codes[::depth], clusters.size)
+
+
+class WidePair(NamedTuple):
+    """Of one outcome. The arrays are (columns, observations)."""
+
+    observed: float
+    terms: Array  # whose signs are flipped; their sums over the units are orthonormal
+    predictions: Array  # which are shuffled
+    outcomes: Array
+
+    @classmethod
+    def of(cls, evaluation: Evaluation) -> WidePair:
+        """The observed statistic is corrected for leverage, as in `Pair.of`."""
+        baseline, outcome, setup = evaluation.baseline, evaluation.outcome, evaluation.setup
+        depth, directions, fit = outcome.depth, evaluation.nested.directions, baseline.fit
+        groups = groups_of_observations(evaluation.clusters, depth)
+        terms = fit.contributions(directions).reshape(len(directions), -1, depth).sum(axis=-1)
+        leverage = observation_leverage(baseline, depth)[::depth]
+        inflation = 1 / np.sqrt(np.maximum(1 - leverage, 1e-6))
+        score, inflated = terms.sum(axis=1), terms * inflation
+        whiten = _whitening(inflated if groups is None else groups.sum(terms))
+        form = np.sum((whiten @ score) ** 2)
+        if groups is not None:
+            by_row = Grouping(outcome.per_row(groups.codes), groups.size)
+            form *= share_kept(baseline, directions, by_row).mean()
+        scores = outcome.class_contrasts @ fit.score.reshape(-1, depth).T
+        if depth > 1:
+            left = setup.by_observation.residualize(setup.prediction_matrix.columns[None])
+            directions = left.values[left.kept]
+        if outcome.discrete:
+            directions = directions - directions.mean(axis=1, keepdims=True)
+        else:
+            directions, scores = directions * baseline.root_weights, scores / baseline.root_weights
+        flipped = _whitening(by_unit(inflated, groups)) @ inflated
+        return cls(float(_as_z(form, len(whiten))), flipped, directions, scores * inflation)
+
+    def flipped(self, signs: Array) -> Array:
+        sums = signs @ self.terms.T
+        return _as_z(np.vecdot(sums, sums), len(self.terms))
+
+    def shuffled(self, orders: Array, groups: Grouping | None) -> Array:
+        width, forms = len(self.predictions) * len(self.outcomes), []
+        for part in batches(len(orders), width * orders.shape[1], 2**17):
+            moved = self.predictions[:, orders[part]].swapaxes(0, 1)
+            terms = (moved[:, :, None] * self.outcomes).reshape(len(moved), width, -1)
+            terms = by_unit(terms, groups)
+            score, variance = terms.sum(axis=-1), terms @ terms.mT
+            variance += (1e-12 * variance.trace(0, 1, 2) + 1e-300)[:, None, None] * np.eye(width)
+            forms.append(np.vecdot(score, np.linalg.solve(variance, score[..., None])[..., 0]))
+        return _as_z(np.concatenate(forms), width)
+
+
+class WidePairs:
+    """The pairs of all outcomes, on all observations."""
+
+    def __init__(self, shuffler: Shuffler, groups: Grouping | None) -> None:
+        self._shuffler, self._groups = shuffler, groups
+        self._pairs: dict[int, WidePair] = {}
+
+    def put(self, place: int, seen: Array, pair: WidePair) -> None:
+        terms, outcomes = (np.zeros((len(x), len(seen))) for x in (pair.terms, pair.outcomes))
+        terms[:, seen], outcomes[:, seen] = pair.terms, pair.outcomes
+        self._pairs[place] = WidePair(
+            pair.observed, terms, filled(pair.predictions, seen), outcomes
+        )
+
+    def permute(self, tested: Array, testing: Testing) -> Tally:
+        pairs = [self._pairs[place] for place in np.flatnonzero(tested).tolist()]
+        return permute_maps(
+            np.array([pair.observed for pair in pairs]),
+            lambda orders: np.transpose([pair.shuffled(orders, self._groups) for pair in pairs]),
+            lambda signs: np.transpose([pair.flipped(signs) for pair in pairs]),
+            self._shuffler,
+            self._groups,
+            tested,
+            testing,
+        )
