@@ -3,14 +3,16 @@
 import argparse
 import pkgutil
 import sys
+import time
 from importlib import import_module
 from inspect import signature
 from pathlib import Path
 
 import pandas as pd
 
-from calibration import figure
-from calibration.cell import Cell, misses, run_cell
+from calibration import figure, finished
+from calibration.cell import Cell, cpu_seconds, misses
+from predconf._core.parallel import progress
 
 DOCS = Path(__file__).parent.parent / "docs" / "calibration"
 
@@ -24,23 +26,46 @@ def all_cells(abide: Path | None) -> list[Cell]:
     return cells
 
 
+def print_times(cells: list[Cell]) -> None:
+    minutes = pd.Series([cpu_seconds(x) / 60 for x in progress(cells, "Timing", len(cells))])
+    tables = minutes.groupby([x.table for x in cells], sort=False).agg(cells="size", minutes="sum")
+    print(tables.round(1).to_string())
+    print(f"About {minutes.sum():.0f} CPU-minutes for {len(cells)} cells.")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m calibration", description=__doc__)
     parser.add_argument("tables", nargs="*", help="only these tables")
     parser.add_argument("--abide", type=Path, help="the ABIDE table, for the 'abide' cells")
     parser.add_argument("--cells", default="", help="only the cells whose name holds this text")
-    parser.add_argument("--runs", type=int, help="a trial with so many runs; writes nothing")
+    parser.add_argument("--runs", type=int, help="a trial with so many runs; writes no table")
     parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--resume", action="store_true", help="keep the cells that have finished")
+    parser.add_argument("--time", action="store_true", help="only estimate the CPU time")
     options = parser.parse_args()
     cells = all_cells(options.abide)
     known = list(dict.fromkeys(cell.table for cell in cells))
     if unknown := set(options.tables) - set(known):
         parser.error(f"no table {', '.join(unknown)}; there are {', '.join(known)}")
 
-    missed = []
-    for table in options.tables or known:
-        chosen = [cell for cell in cells if cell.table == table and options.cells in cell.name]
-        rates = {cell.name: run_cell(cell, options.runs, options.jobs) for cell in chosen}
+    tables = options.tables or known
+    wanted = [x for table in tables for x in cells if x.table == table and options.cells in x.name]
+    if not wanted:
+        parser.error(f"no cell's name holds {options.cells!r}")
+    if options.time:
+        print_times(wanted)
+        return 0
+    if not options.resume:
+        finished.forget(wanted, options.runs)
+
+    missed, start = [], time.monotonic()
+    for table in dict.fromkeys(cell.table for cell in wanted):
+        chosen, rates = [cell for cell in wanted if cell.table == table], {}
+        for cell in chosen:
+            place, minutes = wanted.index(cell) + 1, (time.monotonic() - start) / 60
+            status = f"Cell {place} of {len(wanted)}, after {minutes:.0f} min: {table}, {cell.name}"
+            print(status, file=sys.stderr, flush=True)
+            rates[cell.name] = finished.rates_of(cell, options.runs, options.jobs)
         missed += [miss for cell in chosen for miss in misses(cell, rates[cell.name])]
         frame = pd.DataFrame(list(rates.values()), pd.Index(list(rates), name="setting"))
         runs = frame.pop("runs").astype(int)
