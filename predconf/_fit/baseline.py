@@ -9,9 +9,10 @@ import numpy as np
 
 from predconf._base import Array
 from predconf._fit.factorised import Factorised
-from predconf._fit.irls import DEVIANCE_ONLY, EXACT, Fit, fit_glm
+from predconf._fit.head_start import fit_from_sample
+from predconf._fit.irls import DEVIANCE_ONLY, EXACT, Fit, fit_glm, is_large
 from predconf._fit.likelihood import Information, Likelihood
-from predconf._fit.reml import fit_smooth, smoothing_ceiling, smoothing_for
+from predconf._fit.reml import fit_smooth, smoothing_ceiling, smoothing_for, smoothing_from_sums
 from predconf._fit.solver import Gram, Solver
 from predconf._fit.space import ROUNDING, Space, orthonormalize
 from predconf._fit.stacked import StackedSpace
@@ -104,13 +105,8 @@ class Adjuster(Factorised):
     def _whole_span(self) -> Solver:
         return self._ridge(1e-10)
 
-    def residualize(self, candidates: Array, log_lambda: Array | None = None) -> Residuals:
-        """Residualise a (batch, q, n) array, finding each block's rank.
-
-        Without `log_lambda`, each block is smoothed by its own REML, but never more than the
-        outcome: whatever a penalty leaves in both would be credited to the prediction. For that
-        reason random intercepts are removed whole.
-        """
+    def _standardize(self, candidates: Array, to_smooth: bool) -> tuple[Array, Array, Array]:
+        """The fields of `Residuals` on the unpenalised columns, with unit weights."""
         space, nobs = self.space, self.space.nobs
         means = candidates.mean(axis=-1, keepdims=True)
         values = candidates - means
@@ -119,7 +115,7 @@ class Adjuster(Factorised):
         coef = self._unpenalized_part.regress(values)
         values -= space.predict(coef)
         coef += means * space.constant(1.0)
-        if space.penalized and log_lambda is None and space.size < nobs:
+        if to_smooth and space.size < nobs:
             outside = self._whole_span.residualize(self._whole_span.residualize(values))
             mix = orthonormalize(outside, floors)[1]
             values = mix @ values
@@ -131,8 +127,17 @@ class Adjuster(Factorised):
             values, mix = orthonormalize(values, floors)
         values *= np.sqrt(nobs)
         mix *= np.sqrt(nobs)
-        coef = mix @ coef
-        solver = self.solver
+        return values, mix, mix @ coef
+
+    def residualize(self, candidates: Array, log_lambda: Array | None = None) -> Residuals:
+        """Residualise a (batch, q, n) array, finding each block's rank.
+
+        Without `log_lambda`, each block is smoothed by its own REML, but never more than the
+        outcome: whatever a penalty leaves in both would be credited to the prediction. For that
+        reason random intercepts are removed whole.
+        """
+        space, solver = self.space, self.solver
+        values, mix, coef = self._standardize(candidates, space.penalized and log_lambda is None)
         if space.penalized:
             if log_lambda is None:
                 log_lambda = smoothing_for(solver.gram, values, self._ceiling)
@@ -142,6 +147,25 @@ class Adjuster(Factorised):
             values -= space.predict(smooth)
             coef += smooth
         return Residuals(values, mix, coef, self.log_lambda if log_lambda is None else log_lambda)
+
+    def adjust_stacked(self, full: StackedSpace, own_smoothing: bool = False) -> StackedSpace:
+        """`full` with its columns beyond this model's turned into residuals, all still unstacked.
+
+        With `own_smoothing` they are smoothed as in `residualize`.
+        """
+        gram, solver, width = (
+            Gram(full, self.solver.gram.information),
+            self.solver,
+            self.space.width,
+        )
+        rhs = np.pad(gram.within[width:, :width], ((0, 0), (full.levels.size, 0)))
+        if own_smoothing:
+            total = gram.within.diagonal()[width:].sum(keepdims=True)
+            log_lambda = smoothing_from_sums(solver.gram, rhs[None], total, len(rhs), self._ceiling)
+            solver = Solver(solver.gram, np.exp(log_lambda[0]) @ self.space.penalties)
+        removed = solver.solve(rhs)
+        removed[:, : full.levels.size] += gram.means[width:]
+        return full.less(removed)
 
     def information(self, residuals: Residuals) -> tuple[Array, Array]:
         """Each block's (q, q) information given the confounds, and its part outside their fit."""
@@ -159,7 +183,7 @@ class Baseline(Adjuster):
             self.fit, log_lambda = fit_smooth(space, outcome)
         else:
             log_lambda = np.zeros(0) if log_lambda is None else log_lambda
-            self.fit = fit_glm(space, outcome, np.exp(log_lambda) @ space.penalties)
+            self.fit = fit_from_sample(space, outcome, np.exp(log_lambda) @ space.penalties)
         self.outcome = outcome
         super().__init__(self.fit.solver, log_lambda)
 
@@ -167,6 +191,8 @@ class Baseline(Adjuster):
         """The confound model's penalty is kept, so the penalised deviance can only fall."""
         penalty = np.broadcast_to(self.solver.penalty, (*free.shape[:-1], self.space.size))
         penalty = np.concatenate([penalty, 1.0 * ~free], axis=-1)
+        if self.space.size == 1 and free.ndim == 1 and is_large(space, self.outcome):
+            return fit_from_sample(space, self.outcome, penalty)
         start = np.concatenate([self.fit.coef, np.zeros(free.shape[-1])])
         # A batch needs an eta for each member.
         known = self.fit if free.ndim == 1 else None
@@ -180,11 +206,25 @@ class Baseline(Adjuster):
     def extend_stacked(self, block: Array) -> tuple[Fit, Array]:
         """The same, and its `Residuals.mix`, for columns of observations that stay unstacked."""
         space = self.space
-        assert isinstance(space, StackedSpace) and not space.penalized
-        residuals = Adjuster.least_squares(space.observations).residualize(block[None])
-        full = space.with_observations(residuals.added_to(space.observations))
-        mix = np.kron(residuals.mix[0], np.sqrt(space.depth) * np.eye(space.depth - 1))
-        return self._fit_with(full, np.ones(full.width - space.width, bool), EXACT), mix
+        assert isinstance(space, StackedSpace)
+        plain, contrasts = Adjuster.least_squares(space.observations), np.eye(space.depth - 1)
+        values, mix, coef = plain._standardize(block[None], space.penalized)
+        # The product holds only what lies outside the confounds, so that no precision is lost.
+        inside = plain.regress(values)
+        outside = Residuals(values - plain.space.predict(inside), mix, coef + inside, np.zeros(0))
+        full = space.with_observations(outside.added_to(space.observations))
+        if space.penalized and full.width > space.width:
+            inside = np.kron(inside[outside.kept], contrasts)
+            full = full.less(np.pad(-inside, ((0, 0), (space.levels.size, 0))))
+            full = self.adjust_stacked(full, own_smoothing=True)
+        fit = self._fit_with(full, np.ones(full.width - space.width, bool), EXACT)
+        return fit, np.kron(mix[0], np.sqrt(space.depth) * contrasts)
+
+    def steepest(self, full: Space) -> Array:
+        """The coefficients of one scoring step along the residual columns that `full` adds."""
+        width = self.space.width
+        information = Gram(full, self.fit.information).within[width:, width:]
+        return np.linalg.solve(information, full.project(self.fit.score)[self.space.size :])
 
     def score_statistic(self, full: Space) -> float:
         """Rao's, unscaled, for the columns that `full` has beyond this model's."""

@@ -61,6 +61,11 @@ class Factorised:
         """(..., k, n) responses less their fit by `regress`."""
         return self.solver.residualize(values)
 
+    @property
+    def class_hats(self) -> Array:
+        """With several classes: each observation's block of u'u, for the u of `hat_factors`."""
+        return self.solver.class_hats
+
     def hat_factors(self) -> tuple[Array, Array]:
         """(u, v) such that the hat matrix is u'u, plus v_i v_j where i and j share a level."""
         return self.solver.hat_factors()

@@ -30,6 +30,10 @@ _DECAY = 0.1
 # A step may double eta, or move it this far. Past that, a small site's hazard can overshoot to
 # where its curvature is lost in rounding.
 _FIRST_REACH = 6.0
+_MANY_ROWS = 200_000
+# Of so many rows, a last step needs no new weights if it moves no eta further than this, and
+# leaves no more than this gain. Estimates and errors are then right to a millionth of an error.
+_STILL, _LEFT = 1e-5, 1e-12
 _MAX_STEPS = 200
 _MAX_HALVINGS = 40
 
@@ -156,6 +160,11 @@ def _largest(values: Array) -> Array:
     return np.maximum(values.max(axis=-1), -values.min(axis=-1))
 
 
+def is_large(space: Space, outcome: Likelihood) -> bool:
+    """Whether a pass over the rows is so dear that it pays to spare one."""
+    return outcome.independent_rows and outcome.discrete and space.nobs >= _MANY_ROWS
+
+
 def fit_glm(
     space: Space,
     outcome: Likelihood,
@@ -178,7 +187,7 @@ def fit_glm(
         eta, deviance, score = at_start.eta, at_start.deviance, at_start.score
         information = at_start.information
     solver = Solver(gram or Gram(space, information), penalty)
-    last_gain = np.array(np.inf)
+    last_gain, large = np.array(np.inf), score.ndim == 1 and is_large(space, outcome)
     for steps in range(_MAX_STEPS + 1):
         gradient = space.project(score[..., None, :]) - (penalty * coef)[..., None, :]
         step = solver.solve(gradient, _STEP_ERROR)[..., 0, :]
@@ -197,9 +206,15 @@ def fit_glm(
             decays = converged | (gain > _DECAY * last_gain)
             separated = (gain < _FLAT * unit) & decays & (_largest(move) > DRIFT)
         converged = converged | separated
-        last_gain = np.where(separated, 0.0, gain)
         if np.all(converged) or steps == _MAX_STEPS:
             break
+        # The gain will fall at least as fast as it last did.
+        if large and steps and gain**2 <= _LEFT * unit * last_gain and _largest(move) < _STILL:
+            deviance = deviance - gain - np.vecdot(step * (2 * coef + step), penalty)
+            coef, eta, score = coef + step, eta + move, score - solver.gram.weigh(move[None])[0]
+            converged = ~separated
+            break
+        last_gain = np.where(separated, 0.0, gain)
         ceiling = (deviance + np.vecdot(coef**2, penalty)) * (1 + 1e-11) + 1e-13 * unit
         length = np.where(converged, 0.0, 1.0)[..., None]
         if solver.gram.coupled:

@@ -70,6 +70,8 @@ class Likelihood(ABC):
     discrete: ClassVar[bool] = True
     #: False where the fit only solves an estimating equation, so that just a sandwich is valid.
     true_likelihood: ClassVar[bool] = True
+    #: Whether the fitted rows are the observations, and any sample of them has a like model.
+    independent_rows: ClassVar[bool] = False
 
     @abstractmethod
     def evaluate(self, eta: Array, near: Information | None = None) -> Slopes:

@@ -181,13 +181,17 @@ def smoothing_for(gram: Gram, responses: Array, ceiling: Array) -> Array:
     """log(lambda), at most `ceiling`, for each (q, n) block of a batch of responses."""
     weighted = gram.weigh(responses)
     total = np.vecdot(weighted, responses).sum(axis=-1)
-    count = responses.shape[-2]
     rank = max(int(responses.any(axis=-1).sum(axis=-1).max()), 1)
-    criterion = Criterion(gram, gram.space.project(weighted), total, np.ones(count), rank, False)
+    return smoothing_from_sums(gram, gram.space.project(weighted), total, rank, ceiling)
+
+
+def smoothing_from_sums(gram: Gram, rhs: Array, total: Array, rank: int, ceiling: Array) -> Array:
+    """The same from each block's (q, size) products with the space, and its sum of squares."""
+    criterion = Criterion(gram, rhs, total, np.ones(rhs.shape[-2]), rank, False)
     low, intercepts = np.minimum(_bounds(gram)[0], ceiling), list(gram.space.intercepts)
     low[intercepts] = ceiling[intercepts]
     if len(intercepts) == len(ceiling):
-        return np.tile(ceiling, (len(responses), 1))
+        return np.tile(ceiling, (len(rhs), 1))
     if len(ceiling) == 1:
         centre = _middle(*_bounds(gram))[0]
         return minimize_single(gram, criterion.rhs, total, low[0], ceiling[0], centre)

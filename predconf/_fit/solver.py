@@ -13,6 +13,7 @@ from predconf._fit.coded import CodedSpace
 from predconf._fit.conjugate import conjugate_gradients
 from predconf._fit.likelihood import CoupledInformation, Information
 from predconf._fit.space import CANCELLATION, Space, product, row_chunks
+from predconf._fit.stacked import StackedSpace
 
 # Keeps the Cholesky factor real when weights span many orders of magnitude.
 _JITTER = 1e-14
@@ -229,7 +230,10 @@ class Solver:
 
     @cached_property
     def inverse_diagonal(self) -> Array:
-        levels = 1 / self.pivots + ((self.root @ self.means) ** 2).sum(axis=-2)
+        """Only penalties multiply it, so fixed levels get zeros."""
+        levels = np.zeros((*self.root.shape[:-2], self.space.levels.size))
+        if self.penalty[..., : levels.shape[-1]].any():
+            levels = 1 / self.pivots + ((self.root @ self.means) ** 2).sum(axis=-2)
         return np.concatenate([levels, (self.root**2).sum(axis=-2)], axis=-1)
 
     @cached_property
@@ -245,8 +249,25 @@ class Solver:
         centred = self.space.columns_at(rows) - levels.expand(self.means, rows)
         return self.root @ centred * roots, roots * levels.expand(self.pivots**-0.5, rows)
 
+    @property
+    def class_hats(self) -> Array:
+        """(observations, classes, classes): the diagonal blocks of u'u, for a stacked space."""
+        assert isinstance(self.space, StackedSpace)
+        forms = self.space.class_forms(self.inverse)
+        roots = self.gram.root_weights.reshape(len(forms), -1)
+        shares = roots**2 / self.pivots[:, None]
+        means = np.vecdot(forms, shares[:, None])
+        means -= np.vecdot(means, shares)[:, None] / 2
+        forms -= means[:, None] + means[..., None]
+        forms *= roots[:, None] * roots[..., None]
+        return forms
+
     @cached_property
     def leverage(self) -> Array:
+        if isinstance(self.space, StackedSpace):
+            weights = self.gram.root_weights**2
+            hats = self.class_hats.diagonal(0, 1, 2).ravel()
+            return hats + weights / self.space.levels.expand(self.pivots)
         leverage = np.empty(self.space.nobs)
         for rows in row_chunks(self.space.nobs, len(self.root)):
             dense, level = self.hat_factors(rows)

@@ -56,7 +56,11 @@ class Space:
         return self.basis
 
     def columns_at(self, rows: slice) -> Array:
-        return self.basis[..., rows]
+        return self.columns[..., rows]
+
+    def last_columns(self, count: int) -> Array:
+        """Of those that were added to another space."""
+        return self.basis[len(self.basis) - count :]
 
     @property
     def width(self) -> int:

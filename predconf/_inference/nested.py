@@ -11,7 +11,8 @@ from predconf._base import Array, PredconfError, check_choice
 from predconf._core.hypothesis import HypothesisTest
 from predconf._fit.baseline import Baseline
 from predconf._fit.irls import DRIFT
-from predconf._fit.stacked import StackedSpace, stack
+from predconf._fit.space import Space
+from predconf._fit.stacked import AdjustedSpace, StackedSpace, stack
 from predconf._inference.dependence.covariance import Covariance
 from predconf._inference.dependence.kinds import Dependence
 from predconf._inference.dependence.score_covariance import ScoreSandwich
@@ -70,10 +71,11 @@ class Nested:
 
     def __init__(self, baseline: Baseline, block: Array) -> None:
         self.baseline, space = baseline, baseline.space
-        if isinstance(space, StackedSpace) and block.shape[1] < space.nobs and space.penalized:
+        if isinstance(space, AdjustedSpace) and block.shape[1] < space.nobs:
             block = stack(block, space.orthonormal)
         self._unstacked = block.shape[1] < space.nobs
         if self._unstacked:
+            self._block = block
             self.full, self.mix = baseline.extend_stacked(block)
         else:
             residuals = baseline.residualize(block[None])
@@ -90,23 +92,38 @@ class Nested:
             self.drop = float(self.coef @ information @ self.coef)
 
     @cached_property
+    def residual_space(self) -> Space:
+        """The full model's, with `directions` as its last columns."""
+        space = self.full.space
+        if isinstance(space, StackedSpace) and not space.penalized:
+            return self.baseline.adjust_stacked(space)
+        return space
+
+    @cached_property
     def directions(self) -> Array:
         """The block's residuals on the confounds, without aliased columns."""
-        columns = self.full.space.columns[self.baseline.space.width :]
-        return self.baseline.remove_fit(columns) if self._unstacked else columns
+        return self.residual_space.last_columns(self.rank)
+
+    def _along(self, coef: Array) -> Array:
+        """coef @ directions, which with many classes are too large to make."""
+        return self.residual_space.predict(np.pad(coef, (self.baseline.space.size, 0))[None])[0]
 
     @property
     def fitted_term(self) -> Array:
         """The block's part of the full model's eta, beyond the confounds."""
-        if self._unstacked:
-            return self.baseline.remove_fit(self.full.eta[None])[0]
-        return self.coef @ self.directions
+        if not self._unstacked:
+            return self.coef @ self.directions
+        if self.full.space.penalized:
+            return self._along(self.coef)
+        return self.baseline.remove_fit(self.full.eta[None])[0]
 
     @property
     def leading_direction(self) -> Array:
         """The combination of the block's columns that the test responds to."""
         if self.rank == 1:
             return self.directions[0]
+        if self._unstacked and self.full.space.penalized:
+            return self._along(self.baseline.steepest(self.full.space))
         if self._unstacked:
             return self.fitted_term
         whitened = self.directions * self.baseline.root_weights
@@ -115,13 +132,13 @@ class Nested:
 
     def on_rows(self, rows: Array) -> Nested:
         """Both models again, on the fitted rows of some observations, with the same smoothing."""
-        baseline, space = self.baseline, self.full.space
+        baseline = self.baseline
         reduced = Baseline(
             baseline.space.take(rows), baseline.outcome.take(rows), baseline.log_lambda
         )
         if self._unstacked:
             depth = baseline.outcome.depth
-            return Nested(reduced, space.basis[len(baseline.space.basis) :, rows[::depth] // depth])
+            return Nested(reduced, self._block[:, rows[::depth] // depth])
         return Nested(reduced, self.directions[:, rows])
 
     @property

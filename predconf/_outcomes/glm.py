@@ -25,6 +25,7 @@ GLM_FEATURES = frozenset({"offset", "to_statsmodels()", 'plot("scale")', 'plot("
 @dataclass(frozen=True, kw_only=True, eq=False)
 class GeneralizedLinear(Outcome):
     supports: ClassVar[frozenset[str]] = GLM_FEATURES | {"to_pygam()"}
+    independent_rows = True
     #: The distribution's name in statsmodels and in pygam.
     peer_names: ClassVar[tuple[str, str]]
 

@@ -1,0 +1,39 @@
+"""A fit to very many rows, started from the fit to a sample of them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._fit.grouping import Grouping
+from predconf._fit.irls import Fit, fit_glm, is_large
+from predconf._fit.likelihood import Likelihood
+from predconf._fit.solver import Gram, Solver
+from predconf._fit.space import Space
+
+_STRIDE = 17  # a prime, so that it misses no part of a table that repeats
+_ROWS_EACH = 200  # of the sample, for each coefficient
+# It keeps a coefficient defined where the sample lacks its rows.
+_RIDGE = 1e-3
+
+
+def fit_from_sample(space: Space, outcome: Likelihood, penalty: Array) -> Fit:
+    """As `fit_glm`. The sample's fit is as near as two of Newton's steps from a constant."""
+    if not is_large(space, outcome) or not 1 < space.size < space.nobs / (_STRIDE * _ROWS_EACH):
+        return fit_glm(space, outcome, penalty)
+    rows = np.arange(0, space.nobs, _STRIDE)
+    if (few := outcome.take(rows)).constant:
+        return fit_glm(space, outcome, penalty)
+    levels = Grouping(space.levels.codes[rows], space.levels.size)
+    sample = replace(space, levels=levels, basis=space.basis[:, rows], spare=[])
+    rough = fit_glm(sample, few, penalty / _STRIDE + _RIDGE * few.mean_weight, tolerance=1.0)
+    eta = space.predict(rough.coef[None])[0]
+    deviance, score, information = outcome.evaluate(eta)
+    # A sample that misleads, as by a rare level, shows in the deviance of the other rows.
+    if not deviance < 1.1 * _STRIDE * rough.deviance:
+        return fit_glm(space, outcome, penalty)
+    solver = Solver(Gram(space, information), penalty)
+    start = replace(rough, solver=solver, eta=eta, deviance=deviance, score=score)
+    return fit_glm(space, outcome, penalty, rough.coef, at_start=start)

@@ -1,0 +1,70 @@
+"""Many classes kept as a Kronecker product give what the multiplied-out columns give."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import softmax
+
+import predconf as pc
+from predconf._fit.stacked import StackedSpace
+from predconf._inference.nested import Nested
+
+NAMES = ["p0", "p1", "p2", "p3"]
+CONFOUNDS = ["age + sex", "s(age) + sex", "s(age, k=5) + (1|ward)"]
+
+
+@cache
+def model(confounds):
+    rng, rows = np.random.default_rng(0), 400
+    age = rng.normal(size=rows)
+    scores = rng.normal(size=(rows, 4)) + np.outer(np.sin(2 * age), np.arange(4) / 2)
+    data = pd.DataFrame(softmax(scores, axis=1), columns=NAMES).assign(
+        label=(scores + rng.gumbel(size=scores.shape)).argmax(axis=1),
+        age=age,
+        sex=rng.integers(2, size=rows),
+        ward=rng.integers(4, size=rows),
+        family=np.arange(rows) // 4,
+        w=rng.integers(1, 3, rows),
+    )
+    formula = f"label ~ {' + '.join(NAMES)} + {confounds}"
+    return pc.mnlogit(formula, data, prediction=NAMES, weights="w")
+
+
+def both_forms(confounds):
+    evaluation = model(confounds).fit()._analysis.first
+    multiplied = Nested(evaluation.baseline, evaluation.setup.prediction_block)
+    assert isinstance(evaluation.full.space, StackedSpace)
+    assert not isinstance(multiplied.full.space, StackedSpace)
+    return evaluation.nested, multiplied
+
+
+def essentials(nested):
+    space = nested.full.space
+    kept = nested.mix[np.ix_(nested.kept, nested.kept)]
+    return [
+        nested.drop,
+        nested.full.edf,
+        nested.score_statistic,
+        nested.fitted_term,
+        nested.full.leverage,
+        np.linalg.solve(kept, nested.directions),
+        space.to_raw @ nested.full.coef[space.levels.size :],
+        space.to_raw @ nested.full.column_covariance @ space.to_raw.T,
+    ]
+
+
+@pytest.mark.parametrize("confounds", CONFOUNDS)
+def test_the_full_model_is_the_same(confounds):
+    kept, multiplied = both_forms(confounds)
+    for ours, theirs in zip(essentials(kept), essentials(multiplied), strict=True):
+        assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6)
+    if kept.full.space.penalized:
+        assert_allclose(kept.leading_direction, multiplied.leading_direction, atol=1e-6)
+    assert_allclose(
+        kept.full.space.columns.T @ kept.full.coef[400:],
+        kept.full.eta - kept.full.coef[:400].repeat(4),
+        atol=1e-9,
+    )
