@@ -139,9 +139,11 @@ def fit_copy(
         with config_context(enable_metadata_routing=True):
             return fresh.fit(X, target, **routed)
     except (TypeError, NotImplementedError) as error:
+        part = "splitter" if rows is None else "search"
+        cure = "a number of folds" if rows is None else "another scorer"
         raise PredconfError(
-            f"scikit-learn cannot pass the {' and '.join(routed)} through this estimator. Give its "
-            f"inner search {'a number of folds' if rows is None else 'another scorer'}. ({error})"
+            f"scikit-learn cannot pass the {' and '.join(routed)} through this estimator to its "
+            f"inner {part}. Give that one {cure}. ({error})"
         ) from error
 
 
