@@ -22,8 +22,8 @@ from predconf._inference.resampling.conditional import ConditionalTest, neighbou
 from predconf._inference.resampling.engine import count_reaching, resampled_pvalue
 from predconf._inference.resampling.shuffling import Shuffler, constant_within, crossed
 from predconf._model.evaluation import Evaluation
-from predconf._model.options import read_grouping
-from predconf._model.shufflers import check_shuffler
+from predconf._model.groupings import read_grouping
+from predconf._model.shufflers import check_shuffler, refuse_shuffling
 from predconf._outcomes.base import Outcome
 
 _JOINT = "all confounds"
@@ -100,6 +100,7 @@ def bias_table(
         raise PredconfError(
             "The prediction is constant or a function of the outcome, so it has no bias."
         )
+    refuse_shuffling(options.dependence(evaluation.outcome), "bias_test()")
     blocks, groups = (
         read_grouping(design, blocks, "blocks"),
         options.groups or evaluation.outcome.matched_sets,

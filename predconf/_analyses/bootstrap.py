@@ -51,7 +51,7 @@ def _partition_table(
     evaluation: Evaluation, groups: Any, count: int, level: float, seed: int, n_jobs: int | None
 ) -> pd.DataFrame:
     options = evaluation.options.regrouped(evaluation.setup, groups)
-    resampler = options.dependence(evaluation.outcome).resampler(options.widening)
+    resampler = evaluation.dependence_under(options).resampler(options.widening)
     fits = [evaluation.setup.null, evaluation.baseline.fit, evaluation.alone.full, evaluation.full]
     refits = usable_refits(fits, resampler, count, seed, n_jobs)
     (_, confounds, alone, _), partial = refits.left, refits.removed[3]

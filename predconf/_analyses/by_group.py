@@ -69,8 +69,10 @@ def group_table(
     name, factor = read_levels(analysis.first.design, group)
     headings = ["nobs", "delta", "partial_corr", "pvalue", *LIMITS, "note"]
     frame = pd.DataFrame(rows, pd.Index(factor.levels, name=name), headings)
-    test, groups = heterogeneity(Estimates.joined(slopes)), analysis.first.options.groups
-    if groups and not constant_within(factor.codes, groups):
-        reason = f"the fit's groups span levels of {name}, so the estimates are not independent"
+    test, first = heterogeneity(Estimates.joined(slopes)), analysis.first
+    levels = first.outcome.per_row(factor.codes)
+    if not all(constant_within(levels, x) for x in first.dependence.groupings):
+        units = "blocks of time" if first.options.time else "groups"
+        reason = f"the fit's {units} span levels of {name}, so the estimates are not independent"
         test = no_test(test.method, len(frame) - 1, reason)
     return frame, test, np.array(directions)

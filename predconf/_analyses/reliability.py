@@ -17,6 +17,7 @@ import pandas as pd
 from predconf._base import Array, PredconfError, nearest
 from predconf._fit.baseline import Adjuster
 from predconf._inference.dependence.kinds import Clustered
+from predconf._inference.dependence.several_ways import Crossed
 from predconf._inference.estimates.estimates import Estimates
 from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
@@ -93,8 +94,8 @@ class Correction:
         terms = self._gram @ self._influence + self._left * moved + errors * corrected[:, None]
         influence = np.linalg.solve(true, terms)[self.count :]
         variances = evaluation.dependence.variances(influence)
-        if isinstance(evaluation.dependence, Clustered):
-            variances /= 1 - 1 / evaluation.dependence.units.size
+        if isinstance(evaluation.dependence, Clustered | Crossed):
+            variances /= 1 - 1 / evaluation.resampler.independent_units
         errors = np.sqrt(variances) * evaluation.options.widening
         return Estimates(corrected[self.count :], errors, np.full(1, self.df))
 

@@ -16,7 +16,7 @@ from predconf._interrupt import finish_loading
 
 # The library's messages name Python's arguments.
 _NAMED = "prediction|weights|groups|blocks|offset|event|cause|strata|folds|horizon"
-_NAMED += "|prevalence|threshold"
+_NAMED += "|prevalence|threshold|time"
 _AS_FLAGS = {
     r" Outside objects come in through context=\.": "",
     r", or pass a Python function in context=| Pass a function in context=\.": "",

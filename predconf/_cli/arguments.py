@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from predconf._base import VERSION, PredconfError
 from predconf._cli.file_flags import add_file_flags, whole_number
-from predconf._inference.dependence.covariance import COV_TYPES
+from predconf._core.arguments import COV_TYPES
 from predconf._model.request import WEIGHT_TYPES
 from predconf._outcomes.registry import KINDS
 
@@ -35,7 +35,19 @@ def _add_model_flags(fit: argparse.ArgumentParser) -> None:
     add("--weights", metavar="COLUMN", help="prior weights, as in R")
     add("--weight-type", choices=WEIGHT_TYPES, help="what the weights are (default: precision)")
     add("--offset", metavar="COLUMN", help="an offset, on the scale of the link")
-    add("--groups", metavar="COLUMN", help="dependent rows, such as families or sampling units")
+    add(
+        "--groups",
+        action="append",
+        metavar="COLUMN",
+        help="dependent rows, such as families or sampling units; twice for crossed groups",
+    )
+    add(
+        "--time",
+        nargs="?",
+        const=True,
+        metavar="COLUMN",
+        help="for a time series or a panel: each row's time, unless the rows are in order",
+    )
     add("--strata", metavar="COLUMN", help="a survey's strata")
     add("--cov-type", choices=COV_TYPES, help="the test's covariance (default: nonrobust)")
     add(

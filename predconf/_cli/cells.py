@@ -109,8 +109,9 @@ class CellReader:
         names = [labels[x] for x in factor.cat.categories]
         if len(set(names)) < len(names):
             return factor
-        # Of two labels the later is the event, as in text. More keep the order of their codes.
-        order = sorted(names, key=_sort_key) if len(names) == 2 else names
+        # Of two labels the later is the event, as in text. The codes 0 and 1 say which it is.
+        by_label = len(names) == 2 and list(factor.cat.categories) != [0, 1]
+        order = sorted(names, key=_sort_key) if by_label else names
         return factor.cat.rename_categories(names).cat.reorder_categories(order)
 
     def _numbers(self, cells: pd.Series) -> pd.Series:

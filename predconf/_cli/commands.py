@@ -21,7 +21,7 @@ from predconf._results.results import Results
 from predconf.datasets import load_diabetes
 
 _DEFAULTS = {"family": "gaussian", "expect": "positive"}
-_LABEL_COLUMNS = ("groups", "blocks", "strata", "folds", "repeats", "imputations")
+_LABEL_COLUMNS = ("time", "blocks", "strata", "folds", "repeats", "imputations")
 _MEASURES = ("prevalence", "horizon", "threshold")
 _DEMO_FORMULA = "progression ~ pred + age + sex + bmi"
 _DEMO_CONTEXT = f"""\
@@ -70,6 +70,7 @@ def _as_labelled(value: str | None, data: pd.DataFrame) -> str | None:
 def _fit(options: Namespace) -> Results:
     arguments = vars(options)
     labels = [arguments[name] for name in _LABEL_COLUMNS if arguments[name] is not True]
+    labels += options.groups or []
     wanted = Wanted.of(options.formula, [options.weights, options.offset], labels)
     data, call = read_data(options, wanted), _as_typed(options)
     values = {name: _as_labelled(arguments[name], data) for name in ("event", "cause")}

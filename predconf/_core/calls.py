@@ -14,11 +14,11 @@ from predconf._storage import Storable
 NO_REMEDY = "No remedy is known."
 FIT_ALONE = 'Fit this one prediction by itself, and use its test("checked").'
 #: What to change: arguments by name, `formula`, `drop` (some `Rows`), `permute`, `learned`, or
-#: `instead` (a sentence, where no call would help).
+#: `instead` (a sentence, where no call would help). An argument of None is left out.
 Remedy = Mapping[str, Any]
 
 _CONSTRUCTORS = ("ols", "logit", "glm", "mnlogit", "coxph", "finegray", "ordinal", "clogit")
-OF_FIT = ("cov_type", "groups", "strata", "folds", "repeats", "imputations", "expect")
+OF_FIT = ("cov_type", "groups", "time", "strata", "folds", "repeats", "imputations", "expect")
 # What stands before the formula, and after the data.
 _POSITIONAL = {
     "screen": ("", ", predictions"),
@@ -27,7 +27,7 @@ _POSITIONAL = {
     "regions.searchlight": ("X, positions, ", ""),
 }
 # A new value of the first makes these others wrong.
-_SUPERSEDED = {"groups": ["cov_type"], "weight_type": ["cov_type"]}
+_SUPERSEDED = {name: ["cov_type"] for name in ("groups", "time", "weight_type")}
 
 
 def source_text(name: str, value: Any) -> str:
@@ -37,7 +37,7 @@ def source_text(name: str, value: Any) -> str:
     if isinstance(value, str):
         return json.dumps(value, ensure_ascii=False)
     if isinstance(value, list | tuple) and all(isinstance(x, str) for x in value):
-        short = len(value) <= 60 and name == "prediction"
+        short = (len(value) <= 60 and name == "prediction") or len(value) <= 2
         return json.dumps(value, ensure_ascii=False) if short else name
     return repr(value) if type(value) in (bool, int, float) else name
 
@@ -94,6 +94,7 @@ class Call(Storable, kind="call"):
         options |= {name: source_text(name, value) for name, value in changes.items()}
         if rows and self._blanks(rows):
             options.pop("missing", None)
+        options = {name: text for name, text in options.items() if changes.get(name, 0) is not None}
         if constructor and "family" in changes:
             function = "glm"
         of_fit = [f"{x}={options.pop(x)}" for x in OF_FIT if constructor and x in options]
@@ -131,7 +132,11 @@ class Call(Storable, kind="call"):
             return "results.permutation_test()"
         if "learned" in remedy:
             return 'results.test("checked")'
-        text = ", ".join(f"{name}={source_text(name, value)}" for name, value in remedy.items())
+        text = ", ".join(
+            f"{name}={source_text(name, value)}"
+            for name, value in remedy.items()
+            if value is not None
+        )
         return f"model.fit({text})" if set(remedy) <= set(OF_FIT) else text
 
 
@@ -168,8 +173,11 @@ class CommandLine(Call, kind="command line"):
         if changes.pop("permute", False):
             changes["permutations"] = 9999
         gone = {x for name in changes for x in _SUPERSEDED.get(name, ())}
-        flags = {name: values for name, values in self.flags.items() if name not in gone}
+        flags: dict[str, list[Any]] = {
+            name: values for name, values in self.flags.items() if name not in gone
+        }
         words = ["predconf fit", shlex.quote(self.function), shlex.quote(formula)]
-        for name, values in (flags | {name: [x] for name, x in changes.items()}).items():
-            words += [self.option(name, value) for value in values or [True]]
+        flags |= {name: x if isinstance(x, list) else [x] for name, x in changes.items()}
+        for name, values in flags.items():
+            words += [self.option(name, x) for x in values or [True] if x is not None]
         return " ".join(words)

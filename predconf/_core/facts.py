@@ -39,3 +39,5 @@ class ModelFacts(Storable, kind="facts"):
     expected_sign: int = 1
     imputations: int = 1
     doubts_about_risks: list[Finding] = field(default_factory=list)
+    crossed_groups: int = 0
+    times: int = 0

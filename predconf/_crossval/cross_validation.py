@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array
-from predconf._core.arguments import Expect
+from predconf._core.arguments import CovType, Expect
 from predconf._core.calls import OF_FIT, Call
 from predconf._core.findings import Finding, found
 from predconf._crossval.estimators import describe_estimator, estimator_name, warn_if_frozen
@@ -52,9 +52,10 @@ def cross_validate(
     weights: Any = None,
     weight_type: str | None = None,
     offset: Any = None,
-    cov_type: str | None = None,
+    cov_type: CovType | None = None,
     strata: Any = None,
     expect: Expect = "positive",
+    time: Any = None,
 ) -> CrossValidationResults:
     """Cross-validate an estimator, and split what its out-of-fold predictions explain.
 
@@ -72,6 +73,8 @@ def cross_validate(
         whole), a column that gives each row's fold or site, a scikit-learn splitter, or a list of
         (train, test) row numbers.
     :param groups: a column name or array of dependent rows, such as families.
+    :param time: for a time series, as in `Model.fit`. A number of folds then cuts it into
+        unbroken stretches.
     """
     options = {name: value for name, value in locals().items() if name in (*OF_MODEL, *OF_FIT)}
     splits = Splits.draw(Call("cross_validate"), formula, data, cv, **options)

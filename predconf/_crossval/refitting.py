@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,8 +20,8 @@ from predconf._inference.estimates.pvalues import ALTERNATIVES
 from predconf._inference.folds import Fold
 from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, resample
 from predconf._inference.resampling.shuffling import Shuffler, crossed
-from predconf._model.options import read_grouping, read_groups
-from predconf._model.shufflers import check_shuffler
+from predconf._model.groupings import read_grouping
+from predconf._model.shufflers import check_shuffler, refuse_shuffling
 from predconf._results.permutation import PermutationResults
 
 # The increments of this many permutations give their null mean closely enough.
@@ -45,7 +45,10 @@ def _blocks_hide_confounding(scoring: FoldScoring, blocks: Grouping) -> bool:
 def shuffler_of_features(scoring: FoldScoring, blocks: Any, groups: Any) -> Shuffler:
     """Without `blocks` or `groups`, the groups that were split move as wholes."""
     setup, outcome = scoring.setup, scoring.outcome
-    blocks, groups = read_grouping(setup.design, blocks, "blocks"), read_groups(setup, groups)
+    options = replace(scoring.splits.options, strata=None).regrouped(setup, groups)
+    refuse_shuffling(options.dependence(outcome), "A permutation test")
+    blocks = read_grouping(setup.design, blocks, "blocks")
+    groups = None if groups is None else options.groups
     if blocks and _blocks_hide_confounding(scoring, blocks):
         warn(
             "The confounds differ between these blocks, which the formula does not adjust "

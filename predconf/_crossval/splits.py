@@ -16,8 +16,10 @@ from predconf._base import Array, PredconfError, warn
 from predconf._core.calls import Call
 from predconf._core.facts import ModelFacts
 from predconf._fit.grouping import Grouping
+from predconf._inference.dependence.persistence import blocks_of
 from predconf._inference.resampling.shuffling import constant_within
 from predconf._model.analysis import facts_of
+from predconf._model.groupings import each_grouping
 from predconf._model.options import FitOptions
 from predconf._model.request import Request
 from predconf._model.setup import Setup
@@ -30,6 +32,10 @@ _FEWEST_FOR_A_NAME = 10  # a smaller fold may be one person, whose label is not 
 def _is_fold_column(cv: Any) -> bool:
     vector = isinstance(cv, list | np.ndarray) and len(cv) > 0 and np.isscalar(cv[0])
     return vector or isinstance(cv, str | pd.Series | pd.Categorical) or hasattr(cv, "to_list")
+
+
+def _by_level(codes: Array) -> list[Split]:
+    return [(np.flatnonzero(codes != x), np.flatnonzero(codes == x)) for x in np.unique(codes)]
 
 
 def _draw(setup: Setup, cv: Any, groups: Grouping | None) -> tuple[list[Split], str]:
@@ -105,10 +111,17 @@ class Splits:
             raise PredconfError("With several classes, write the prediction as plain pred.")
         options = FitOptions.read(setup, **request.fit)
         grouping, names = options.groups, None
-        if _is_fold_column(cv):
+        if options.crossed_groups or (grouping and options.time):
+            raise PredconfError(
+                "Folds cannot keep two crossed groupings whole, as in a panel, so there would be "
+                "no valid test. Predict an independent test set, and fit that with these options."
+            )
+        if options.time and (cv is None or isinstance(cv, Integral)):
+            codes = blocks_of(options.time, max(int(cv or 5), 1)).codes
+            pairs, splitter = _by_level(codes), "unbroken stretches of time"
+        elif _is_fold_column(cv):
             factor = setup.design.labels(cv, "cv")
-            members = (factor.codes == code for code in range(len(factor.levels)))
-            pairs = [(np.flatnonzero(~x), np.flatnonzero(x)) for x in members]
+            pairs = _by_level(factor.codes)
             names, splitter = (
                 factor.levels,
                 f"the folds in {cv if isinstance(cv, str) else 'a column'}",
@@ -122,7 +135,7 @@ class Splits:
         )
         splits._check_rounds()
         if names is None and splits.leaves_one_group_out:
-            factor = setup.design.labels(groups, "groups")
+            factor = setup.design.labels(each_grouping(setup.design, groups)[0], "groups")
             splits.names[:] = [factor.levels[factor.codes[test[0]]] for _, test in pairs]
         return splits
 
@@ -154,7 +167,9 @@ class Splits:
             for train, test in record["pairs"]
         ]
         groups = record.get("groups")  # format 1 had these, and no other options
-        options = record.get("options") or FitOptions("cluster" if groups else "nonrobust", groups)
+        options = record.get("options") or FitOptions(
+            "cluster" if groups else "nonrobust", groups, corrects_coupled=False
+        )
         return cls(setup, record["call"], pairs, record["names"], options, record["splitter"])
 
     @property

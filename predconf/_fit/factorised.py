@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from functools import cached_property
 
+import numpy as np
+
 from predconf._base import Array
 from predconf._fit.solver import Solver
-from predconf._fit.space import Space
+from predconf._fit.space import Space, row_chunks
 
 
 class Factorised:
@@ -63,9 +65,14 @@ class Factorised:
 
     @property
     def class_hats(self) -> Array:
-        """With several classes: each observation's block of u'u, for the u of `hat_factors`."""
+        """With several classes: each observation's block of u'u, for the u of `hat`."""
         return self.solver.class_hats
 
-    def hat_factors(self) -> tuple[Array, Array]:
+    @cached_property
+    def hat(self) -> tuple[Array, Array]:
         """(u, v) such that the hat matrix is u'u, plus v_i v_j where i and j share a level."""
-        return self.solver.hat_factors()
+        nobs, width = self.space.nobs, len(self.solver.root)
+        dense, level = np.empty((width, nobs)), np.empty(nobs)
+        for rows in row_chunks(nobs, width):
+            dense[:, rows], level[rows] = self.solver.hat_factors(rows)
+        return dense, level

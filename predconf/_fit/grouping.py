@@ -15,6 +15,7 @@ from predconf._storage import Storable
 # Below these sizes one matrix product beats a bincount for each vector.
 _DENSE_LEVELS = 64
 _DENSE_CELLS = 2**18
+_SPARSEST = 8  # the largest code for each row, up to which counting beats sorting
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,13 @@ class Grouping(Storable, kind="grouping"):
 
     @classmethod
     def of(cls, labels: Array) -> Grouping:
+        if (
+            labels.dtype.kind == "i"
+            and len(labels)
+            and 0 <= labels.min() <= labels.max() < _SPARSEST * len(labels)
+        ):
+            places = np.cumsum(np.bincount(labels) > 0) - 1  # which needs no sorting
+            return cls(places[labels], int(places[-1]) + 1)
         levels, codes = np.unique(labels, return_inverse=True)
         return cls(codes, len(levels))
 

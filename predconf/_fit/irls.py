@@ -78,6 +78,15 @@ class Fit(Factorised):
         """Whether rows share risk sets, matched sets or thresholds."""
         return isinstance(self.information, CoupledInformation)
 
+    @cached_property
+    def working_model(self) -> Factorised:
+        """The nearest model with independent rows, whose leverages stand for those of the fit."""
+        model, independent = Factorised(), Information(self.working_weights)
+        model.solver = (
+            Solver(Gram(self.space, independent), self.penalty) if self.coupled else self.solver
+        )
+        return model
+
     def influence(self, contrasts: Array) -> Array:
         """(k, rows): each row's part of the error of (k, size) contrasts."""
         return self.contributions(self.space.predict(self.solve(contrasts)))

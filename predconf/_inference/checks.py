@@ -10,7 +10,6 @@ from scipy import special
 
 from predconf._base import Array
 from predconf._fit.grouping import Grouping
-from predconf._fit.space import orthonormalize
 from predconf._inference.nested import Nested
 from predconf._inference.resampling.residuals import observation_leverage
 
@@ -28,18 +27,6 @@ def upper_tail(z: float) -> float:
 def _correlation(left: Array, right: Array) -> float:
     left, right = left - left.mean(), right - right.mean()
     return float(left @ right / max(np.sqrt((left @ left) * (right @ right)), 1e-300))
-
-
-def _trends(groups: Grouping, values: Array | None) -> Array:
-    """(k, groups), orthonormal over the rows: a line, and bends where the groups leave room."""
-    if values is None:
-        return np.zeros((0, groups.size))
-    order, ranks = np.argsort(values), np.empty(groups.size)
-    ranks[order] = (np.cumsum(groups.counts[order]) - groups.counts[order] / 2) / len(groups.codes)
-    shapes = [np.ones(groups.size), values - values.mean(), ranks, ranks**2][: 2 + groups.size // 6]
-    roots = np.sqrt(groups.counts)
-    basis = np.array(shapes) * roots
-    return orthonormalize(basis, 1e-7 * np.linalg.norm(basis, axis=1))[0][1:] / roots
 
 
 @dataclass(frozen=True)
@@ -161,7 +148,7 @@ class Checks:
         return upper_tail(likeness * np.sqrt(self.df))
 
     @cached_property
-    def _freed(self) -> tuple[Array, Array]:
+    def freed(self) -> tuple[Array, Array]:
         """Each without the other, so that sorting or grouping the rows by one does no harm."""
         outcome, prediction = map(self.for_pooling, (self.outcome, self.prediction))
         product = outcome @ prediction
@@ -169,33 +156,6 @@ class Checks:
             outcome - prediction * (product / (prediction @ prediction)),
             prediction - outcome * (product / (outcome @ outcome)),
         )
-
-    def serial_dependence(self) -> tuple[float, float]:
-        """A p-value for neighbouring rows being alike in both, and the variance inflation."""
-        likeness = [_correlation(x[self.depth :], x[: -self.depth]) for x in self._freed]
-        return upper_tail(min(likeness) * np.sqrt(self.df)), 1 + 2 * likeness[0] * likeness[1]
-
-    def dependence_within(self, groups: Grouping, values: Array | None) -> tuple[float, float]:
-        """The same for the observations of each group.
-
-        Where the groups are `values` of a number, a trend in it does not count: that number is then
-        another measurement, which may well follow both.
-        """
-        trends = _trends(groups, values)
-        pairs = self.depth * float(groups.counts @ (groups.counts - 1.0))
-        likeness, zs = [], []
-        for residuals in self._freed:
-            sums, size = groups.sum(residuals.reshape(-1, self.depth).T), residuals @ residuals
-            sums -= sums @ trends.T @ (trends * groups.counts)
-            likeness.append((np.sum(sums**2) - size) / pairs / (size / len(residuals) + 1e-300))
-            # The sum is like a chi-square, whose cube root is near normal even for few groups.
-            df = len(residuals) ** 2 / (pairs + len(residuals))
-            spread = np.sqrt((pairs + len(residuals)) / pairs)
-            ratio = max(1 + spread * (np.sum(sums**2) / (size + 1e-300) - 1), 0) ** (1 / 3)
-            zs.append((ratio - 1 + 2 / (9 * df)) * np.sqrt(4.5 * df))
-            if min(zs) < 0:
-                return upper_tail(min(zs)), 1.0
-        return upper_tail(min(zs)), 1 + pairs / len(self.outcome) * likeness[0] * likeness[1]
 
     def heavy_observations(self) -> Array:
         """Those that each supply nearly a significant z."""

@@ -11,7 +11,10 @@ from predconf._base import Array
 from predconf._fit.baseline import Adjuster, Baseline
 from predconf._fit.grouping import Grouping
 from predconf._inference.dependence.kinds import Dependence
+from predconf._inference.estimates.combiner import normal_scores
+from predconf._inference.estimates.pvalues import t_pvalue
 from predconf._inference.fold_offsets import FEWEST_ROWS, centre_in_folds
+from predconf._inference.nested import Nested
 
 #: Folds correlate, which at most doubles the variance of their sum for a linear learner.
 WIDENING = float(np.sqrt(2))
@@ -48,8 +51,18 @@ class FoldTest:
             return values
         return centre_in_folds(values, adjuster, folds)
 
+    def _over_all_folds(self, column: Array) -> float:
+        """One fold holds too few blocks of time for a variance, so all rows give one t."""
+        values = self._centred(column[None], np.arange(len(column)), self.baseline)
+        nested = Nested(self.baseline, values)
+        test = nested.test(self.dependence.covariance(nested.full), "t")
+        tail = t_pvalue(abs(test.statistic) / WIDENING, test.df, "greater")
+        return float(np.sign(test.statistic) * normal_scores(tail))
+
     def statistics(self, candidates: Array) -> Array:
         """For (batch, rows) columns that should rise with eta. NaN where nothing is left of one."""
+        if self.dependence.bars_shuffling:
+            return np.array([self._over_all_folds(column) for column in candidates])
         residuals = np.zeros(candidates.shape)
         for rows, adjuster in self._units:
             values = self._centred(candidates[:, None, rows], rows, adjuster)

@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
+from predconf._core.calls import Remedy
 from predconf._core.findings import Finding, found
-from predconf._inference.dependence.kinds import Survey
+from predconf._inference.dependence.persistence import FEWEST_BLOCKS
+from predconf._inference.estimates.estimates import Estimates
 from predconf._model.evaluation import Evaluation
+from predconf._model.stacks import named_imputations
 
 MIN_EVENTS_PER_PARAMETER = 5
 _WIDE_BLOCK = 50
 _MIN_CLUSTER_DF = 4
 _MIN_PLAIN_CLUSTERS = 40  # for a sandwich with no small-sample correction
 _LARGEST_LIKELY_COUNT = 10  # on average, where a row's weight counts identical people
-_MIN_SURVEY_UNITS = 6  # by their shares of the variance; with fewer, a null is rejected in 10%
-_PERMUTE = {"permute": True}
+_LIBERAL_SURVEY = 1.15  # how much wider the corrected interval is, where a null is rejected in 7%
+_PERMUTE: Remedy = {"permute": True}
+_FEWER_TERMS: Remedy = {"instead": "Fit fewer terms, as this design has no permutation test."}
 _REPORT_THE_TEST = {"instead": "Report the fold test and the increment, and not these effects."}
 
 
 def doubts_about(evaluation: Evaluation) -> list[Finding]:
     design, outcome, options = evaluation.design, evaluation.outcome, evaluation.options
     doubts = outcome.doubts(design)
+    if name := named_imputations(design):
+        doubts.append(found("stacked_imputations", name=name, remedy={"imputations": name}))
     if evaluation.nested.rank == 0:
         return [*doubts, found(evaluation.idleness or "aliased", names=design.prediction)]
     if not outcome.discrete and evaluation.partial_r2 > 1 - 1e-12:
@@ -38,30 +46,55 @@ def doubts_about(evaluation: Evaluation) -> list[Finding]:
 
 def _about_the_test(evaluation: Evaluation) -> list[Finding]:
     options, nested, dependence = evaluation.options, evaluation.nested, evaluation.dependence
-    doubts = []
+    doubts, permute = [], _FEWER_TERMS if dependence.bars_shuffling else _PERMUTE
     if evaluation.full.separated:
-        doubts.append(found("separation", terms=evaluation.separating_terms, remedy=_PERMUTE))
+        doubts.append(found("separation", terms=evaluation.separating_terms, remedy=permute))
     # Each of a block's columns adds its own bias to the statistic, so a wide block needs more.
     needed = MIN_EVENTS_PER_PARAMETER * max(1, np.sqrt(nested.rank / _WIDE_BLOCK))
     if (events := evaluation.events_per_parameter) < needed:
-        doubts.append(found("few_events", events=events, remedy=_PERMUTE))
-    if options.groups is not None and evaluation.covariance.has_own_df:
-        df = np.atleast_1d(evaluation.test.df)[-1]
-        if not df >= _MIN_CLUSTER_DF:
-            doubts.append(found("few_groups", groups=options.groups.size, df=df))
-    elif options.groups is not None and (clusters := evaluation.clusters):
-        shares = (nested.directions**2).sum(axis=0) * evaluation.full.root_weights**2
-        effective = dependence.effective_units(shares)
-        if min(clusters.size, 2 * effective) < _MIN_PLAIN_CLUSTERS * nested.rank:
-            doubts.append(found("few_clusters", effective=effective))
-    if isinstance(dependence, Survey):
-        shares = (nested.leading_direction * evaluation.full.root_weights**2) ** 2
-        if (effective := dependence.effective_units(shares)) < _MIN_SURVEY_UNITS:
-            doubts.append(found("few_survey_units", effective=effective, remedy=_PERMUTE))
+        doubts.append(found("few_events", events=events, remedy=permute))
+    doubts += _about_units(evaluation) if not dependence.classical else []
     wald = nested.default_kind(evaluation.covariance) != "score"
     if wald and dependence.robust_by_row and nested.too_wide_for_hc:
         doubts.append(found("wide_sandwich", cov_type=options.cov_type, columns=nested.rank))
     return doubts + _about_weights(evaluation)
+
+
+def _about_units(evaluation: Evaluation) -> list[Finding]:
+    """Whether the test rests on too few groups, times or sampling units."""
+    options, nested, dependence = evaluation.options, evaluation.nested, evaluation.dependence
+    sizes = [x.size for x in (options.groups, options.crossed_groups) if x]
+    if options.time and options.time.size < FEWEST_BLOCKS:
+        return [found("few_times", times=options.time.size)]
+    if evaluation.covariance.name == "survey":
+        return _about_the_survey(evaluation)
+    if sizes and evaluation.covariance.has_own_df:
+        df = np.atleast_1d(evaluation.test.df)[-1]
+        # In a panel it may be the blocks of time that are few, and their jackknife bears that.
+        if not df >= _MIN_CLUSTER_DF and (not options.time or sizes[0] < FEWEST_BLOCKS):
+            return [found("few_groups", groups=min(sizes), df=df)]
+    elif sizes:
+        shares = (nested.directions**2).sum(axis=0) * evaluation.full.root_weights**2
+        effective = dependence.effective_units(shares)
+        if min(*sizes, 2 * effective) < _MIN_PLAIN_CLUSTERS * nested.rank:
+            return [found("few_clusters", effective=effective, remedy={"cov_type": "CR2"})]
+    return []
+
+
+def _about_the_survey(evaluation: Evaluation) -> list[Finding]:
+    """R's test is liberal where the small-sample correction would change much."""
+    nested, survey, test = evaluation.nested, evaluation.dependence, evaluation.test
+    shares = (nested.leading_direction * evaluation.full.root_weights**2) ** 2
+    if (effective := survey.effective_units(shares)) > _MIN_PLAIN_CLUSTERS * nested.rank:
+        return []
+    corrected, widths = replace(survey, cov_type="CR2").covariance(evaluation.full), []
+    for covariance in (evaluation.covariance, corrected):
+        limits = Estimates.of_contrasts(covariance, nested.contrasts, 1.0).limits()
+        widths.append(limits[:, 2] - limits[:, 0])
+    overturned = test.pvalue <= 0.05 and not nested.test(corrected).pvalue <= 0.05
+    if overturned or not np.all(widths[1] < _LIBERAL_SURVEY * widths[0]):
+        return [found("few_survey_units", effective=effective, remedy={"cov_type": "CR2"})]
+    return []
 
 
 def _about_weights(evaluation: Evaluation) -> list[Finding]:

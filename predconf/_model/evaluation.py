@@ -10,7 +10,7 @@ from predconf._base import Array, PredconfError
 from predconf._core.hypothesis import HypothesisTest
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
-from predconf._inference.dependence.kinds import Survey
+from predconf._inference.dependence.kinds import Dependence, Survey
 from predconf._inference.estimates.estimates import Estimates
 from predconf._inference.estimates.pvalues import no_test, t_test
 from predconf._inference.nested import Nested
@@ -42,12 +42,18 @@ class Evaluation:
         self.full = self.nested.full
         setup.check_residual_df(self.full.space.size)
         setup.check_converged(self.full, "full")
-        self.dependence = options.dependence(self.outcome)
+        self.dependence = self.dependence_under(options)
         self.covariance = self.dependence.covariance(self.full)
         self.alone = self.nested
         if terms := self.design.confound_terms and self.design.prediction_terms:
             self.alone = Nested(setup.null_baseline, setup.block(terms, ()))
             setup.check_converged(self.alone.full, "prediction")
+
+    def dependence_under(self, options: FitOptions) -> Dependence:
+        dependence = options.dependence(self.outcome)
+        if options.time is None or not self.nested.rank:
+            return dependence
+        return dependence.fitted_to(self.baseline.fit, self.nested.leading_direction)
 
     @property
     def clusters(self) -> Grouping | None:

@@ -8,36 +8,23 @@ from typing import Any
 import numpy as np
 
 from predconf._base import Array, PredconfError, check_choice, quoted
-from predconf._design.design import Design
+from predconf._core.arguments import COV_TYPES
 from predconf._fit.grouping import Grouping
-from predconf._inference.dependence.covariance import COV_TYPES
 from predconf._inference.dependence.kinds import Clustered, Dependence, Survey
+from predconf._inference.dependence.persistence import FEWEST_BLOCKS, blocks_of
+from predconf._inference.dependence.several_ways import Crossed, Serial
 from predconf._inference.out_of_fold import WIDENING
 from predconf._inference.resampling.shuffling import constant_within, crossed
+from predconf._model.groupings import (
+    each_grouping,
+    read_grouping,
+    read_groups,
+    read_time,
+    require_whole_sets,
+)
 from predconf._model.setup import Setup
 from predconf._outcomes.base import Outcome
 from predconf._storage import Storable
-
-
-def read_grouping(design: Design, value: Any, name: str) -> Grouping | None:
-    """An argument such as `blocks`, on the rows used."""
-    if value is None or isinstance(value, Grouping):
-        return value
-    factor = design.labels(value, name)
-    return Grouping(factor.codes, len(factor.levels))
-
-
-def read_groups(setup: Setup, value: Any) -> Grouping | None:
-    groups = read_grouping(setup.design, value, "groups")
-    if groups and groups.size < 2:
-        raise PredconfError("groups has a single value, so there are no independent groups.")
-    _require_whole_sets(setup.outcome, groups, "groups")
-    return groups
-
-
-def _require_whole_sets(outcome: Outcome, grouping: Grouping | None, name: str) -> None:
-    if grouping and (sets := outcome.matched_sets) and not constant_within(grouping.codes, sets):
-        raise PredconfError(f"A matched set lies in several {name}. Each set must stay whole.")
 
 
 @dataclass(frozen=True)
@@ -54,6 +41,12 @@ class FitOptions(Storable, kind="options"):
     fold_names: list[Any] = field(default_factory=list)
     repeats: Grouping | None = None
     expected_sign: int = 1
+    crossed_groups: Grouping | None = None
+    time: Grouping | None = None
+    #: The columns that the groups came from, where they were named, for advice.
+    group_names: list[str | None] = field(default_factory=list)
+    #: False in format 1, when clusters of coupled rows got R's plain sandwich by default.
+    corrects_coupled: bool = True
 
     @classmethod
     def read(
@@ -65,16 +58,19 @@ class FitOptions(Storable, kind="options"):
         folds: Any = None,
         repeats: Any = None,
         expect: str = "positive",
+        time: Any = None,
     ) -> FitOptions:
         check_choice("expect", expect, ("positive", "negative"))
         if cov_type is not None:
             check_choice("cov_type", cov_type, COV_TYPES)
         if setup.weight_type == "sampling":
-            options = _read_survey(setup, cov_type, groups, strata)
+            options = _read_survey(setup, cov_type, groups, strata, time)
         elif strata is not None:
             raise PredconfError('strata= is for surveys, with weight_type="sampling".')
         else:
-            options = cls(_covariance_type(setup, cov_type, groups), read_groups(setup, groups))
+            times = read_time(setup, time)
+            chosen = _covariance_type(setup, cov_type, groups is not None, times is not None)
+            options = cls(chosen, time=times).regrouped(setup, groups)
         options = replace(options, expected_sign=1 if expect == "positive" else -1)
         return options._with_folds(setup, folds, repeats)
 
@@ -95,7 +91,7 @@ class FitOptions(Storable, kind="options"):
             grouping, names = Grouping(factor.codes, len(factor.levels)), factor.levels
         stacked = read_grouping(design, repeats, "repeats")
         if stacked is None:
-            _require_whole_sets(setup.outcome, grouping, "folds")
+            require_whole_sets(setup.outcome, grouping, "folds")
         return replace(self, folds=grouping, fold_names=names, repeats=stacked)
 
     def _record(self) -> dict[str, Any]:
@@ -103,6 +99,11 @@ class FitOptions(Storable, kind="options"):
         few = self.folds is not None and self.folds.counts.min() >= 10
         names = self.fold_names if few else list(range(len(self.fold_names)))
         return super()._record() | {"fold_names": names}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> FitOptions:
+        record.setdefault("corrects_coupled", False)
+        return cls(**record)
 
     def take(self, rows: Array) -> FitOptions:
         """For some of the observations, within one repeat."""
@@ -113,6 +114,8 @@ class FitOptions(Storable, kind="options"):
         if self.folds and names:
             names = [names[code] for code in np.unique(self.folds.codes[rows])]
         subset = replace(self, groups=groups, strata=strata, stratum_sizes=sizes)
+        second, time = (x and x.take(rows) for x in (self.crossed_groups, self.time))
+        subset = replace(subset, crossed_groups=second, time=time)
         return replace(subset, folds=folds, fold_names=names, repeats=None)
 
     @property
@@ -122,23 +125,41 @@ class FitOptions(Storable, kind="options"):
 
     @property
     def groups_span_folds(self) -> bool:
-        return bool(
-            self.groups and self.folds and not constant_within(self.folds.codes, self.groups)
-        )
+        """Whether a fold's model was trained on rows that belong with those it predicts."""
+        if self.folds is None:
+            return False
+        if self.time and self.folds.size > 1:
+            in_order = self.folds.codes[np.lexsort([self.folds.codes, self.time.codes])]
+            stretches = np.count_nonzero(np.diff(in_order)) + 1
+            if stretches > self.folds.size or not constant_within(self.folds.codes, self.time):
+                return True
+        groupings = (self.groups, self.crossed_groups)
+        return not all(constant_within(self.folds.codes, x) for x in groupings if x)
 
     def dependence(self, outcome: Outcome) -> Dependence:
         """How the rows that this outcome is fitted on depend on each other."""
-        rows, clusters = len(outcome.y), outcome.units
-        if self.groups is not None:
-            clusters = Grouping(outcome.per_row(self.groups.codes), self.groups.size)
-        if self.strata is None or self.stratum_sizes is None:
-            kind = Dependence if self.groups is None else Clustered
-            lacking = self.cov_type == "nonrobust" and not outcome.true_likelihood
-            return kind(rows, "HC0" if lacking else self.cov_type, clusters)
-        codes = np.zeros(clusters.size if clusters else rows, np.intp)
-        codes[clusters.codes if clusters else slice(None)] = outcome.per_row(self.strata.codes)
-        strata = Grouping(codes, self.strata.size)
-        return Survey(rows, self.cov_type, clusters, strata=strata, sizes=self.stratum_sizes)
+        rows, cov_type = len(outcome.y), self.cov_type
+        groups, second, times = (
+            x and Grouping(outcome.per_row(x.codes), x.size)
+            for x in (self.groups, self.crossed_groups, self.time)
+        )
+        clusters = groups or outcome.units
+        if self.strata and self.stratum_sizes is not None:
+            codes = np.zeros(clusters.size if clusters else rows, np.intp)
+            codes[clusters.codes if clusters else slice(None)] = outcome.per_row(self.strata.codes)
+            strata = Grouping(codes, self.strata.size)
+            return Survey(rows, cov_type, clusters, strata=strata, sizes=self.stratum_sizes)
+        if times:
+            blocks = blocks_of(times, FEWEST_BLOCKS)
+            serial = Serial(rows, cov_type, blocks, times=times, depth=outcome.depth)
+            return Crossed(rows, cov_type, groups, second=serial) if groups else serial
+        if groups is None:
+            lacking = cov_type == "nonrobust" and not outcome.true_likelihood
+            return Dependence(rows, "HC0" if lacking else cov_type, clusters)
+        if second:
+            return Crossed(rows, cov_type, groups, second=Clustered(rows, cov_type, second))
+        plain = not self.corrects_coupled and outcome.levels and outcome.depth == 1
+        return Clustered(rows, "CR0" if plain and cov_type == "cluster" else cov_type, groups)
 
     def clusters(self, outcome: Outcome) -> Grouping | None:
         """The independent units among the fitted rows; None where each row is one."""
@@ -155,30 +176,47 @@ class FitOptions(Storable, kind="options"):
             return self
         if self.strata:
             raise PredconfError("A survey is resampled by its own design, so drop groups= here.")
-        return replace(self, groups=read_groups(setup, groups))
+        first, second, *_ = *read_groups(setup, groups), None
+        if second and self.time:
+            raise PredconfError("With time=, groups takes one column: the units of the panel.")
+        names = [x if isinstance(x, str) else None for x in each_grouping(setup.design, groups)]
+        return replace(self, groups=first, crossed_groups=second, group_names=names)
 
 
-def _covariance_type(setup: Setup, cov_type: str | None, groups: Any) -> str:
-    if groups is None and cov_type == "cluster":
-        raise PredconfError('cov_type="cluster" needs groups=, such as groups="family".')
-    if groups is None and cov_type == "nonrobust" and not setup.outcome.true_likelihood:
-        raise PredconfError(
-            f"The {setup.outcome.words.model} model has no true likelihood, so it has only robust "
-            "errors. Leave out cov_type=."
-        )
-    if groups is not None and (cov_type or "").startswith("HC"):
+def _covariance_type(setup: Setup, cov_type: str | None, grouped: bool, serial: bool) -> str:
+    clustered = cov_type in ("cluster", "CR0", "CR2")
+    if not grouped and not serial:
+        if clustered:
+            raise PredconfError(f'cov_type="{cov_type}" needs groups=, such as groups="family".')
+        if cov_type == "nonrobust" and not setup.outcome.true_likelihood:
+            raise PredconfError(
+                f"The {setup.outcome.words.model} model has no true likelihood, so it has only "
+                "robust errors. Leave out cov_type=."
+            )
+        return cov_type or setup.outcome.default_covariance
+    if serial and cov_type not in (None, "nonrobust", "cluster"):
+        raise PredconfError(f"time= has a covariance of its own, so drop cov_type={cov_type!r}.")
+    if (cov_type or "").startswith("HC"):
         raise PredconfError(
             f"{cov_type} treats rows as independent and would ignore groups. "
             'Use cov_type="cluster".'
         )
-    return "cluster" if groups is not None else cov_type or setup.outcome.default_covariance
+    return "CR0" if cov_type == "CR0" else "cluster"
 
 
-def _read_survey(setup: Setup, cov_type: str | None, groups: Any, strata: Any) -> FitOptions:
+def _read_survey(
+    setup: Setup, cov_type: str | None, groups: Any, strata: Any, time: Any
+) -> FitOptions:
     """Dropped rows still count as units of their strata, as in a survey's domain analysis."""
     design, nrows = setup.design, setup.design.table.nrows
-    if cov_type not in (None, "nonrobust", "cluster"):
+    if (cov_type or "").startswith("HC"):
         raise PredconfError("Sampling weights get design-based errors, so drop cov_type=.")
+    groups, *others = each_grouping(design, groups) or [None]
+    if others or not (time is None or time is False):
+        raise PredconfError(
+            "A survey's errors follow its design, so it takes neither time= nor crossed groups. "
+            "Give its first-stage sampling units as groups=."
+        )
     layers, labels = np.zeros(nrows, np.intp), ["all rows"]
     if strata is not None:
         layers, labels = design.labels_of_all_rows(strata, "strata")
@@ -200,5 +238,5 @@ def _read_survey(setup: Setup, cov_type: str | None, groups: Any, strata: Any) -
         )
     in_use = Grouping.of(layers[design.used])
     nested = None if groups is None else crossed(in_use, Grouping.of(units[design.used]))
-    _require_whole_sets(setup.outcome, nested or in_use, "groups or strata")
-    return FitOptions("survey", nested, in_use, sizes)
+    require_whole_sets(setup.outcome, nested or in_use, "groups or strata")
+    return FitOptions("CR2" if cov_type == "CR2" else "survey", nested, in_use, sizes)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from predconf._base import Array, PredconfError, warn
+from predconf._inference.dependence.kinds import Dependence
 from predconf._inference.resampling.shuffling import Shuffler, constant_within, crossed
-from predconf._model.options import FitOptions, read_grouping
+from predconf._model.groupings import read_grouping
 from predconf._model.setup import Setup
 
 _FEWEST_ARRANGEMENTS = 100
@@ -34,19 +35,26 @@ def check_shuffler(shuffler: Shuffler, sides: dict[str, Array]) -> Shuffler:
     return shuffler
 
 
+def refuse_shuffling(dependence: Dependence, what: str) -> None:
+    if dependence.bars_shuffling:
+        raise PredconfError(
+            f"{what} rests on shuffles, which do not hold for {dependence.bars_shuffling}. The "
+            "p-values of test() allow for that design."
+        )
+
+
 def shuffler_of_residuals(
     setup: Setup,
-    options: FitOptions,
+    dependence: Dependence,
     blocks: Any,
     prediction: Array | None = None,
     outcome_moves: bool = True,
 ) -> Shuffler:
     outcome, design = setup.outcome, setup.design
+    refuse_shuffling(dependence, "A permutation test")
     strata = outcome.levels if design.strata is not None else None
     blocks = crossed(read_grouping(design, blocks, "blocks"), strata)
-    shuffler = options.dependence(outcome).shuffler(
-        outcome.depth, blocks, bool(outcome.matched_sets)
-    )
+    shuffler = dependence.shuffler(outcome.depth, blocks, bool(outcome.matched_sets))
     sides = {"outcome": outcome.for_regressor} if outcome_moves else {}
     return check_shuffler(
         shuffler, sides if prediction is None else sides | {"prediction": prediction}

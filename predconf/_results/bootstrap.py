@@ -25,9 +25,12 @@ def describe_draws(analysis: Analysis, options: FitOptions, count: int, level: f
     """It also warns where the units are too few."""
     units = "matched sets" if analysis.first.outcome.matched_sets else "rows"
     if (groups := options.groups) is not None:
-        units = f"{groups.size:,} whole groups"
-        if groups.size < _FEWEST_GROUPS:
-            warn(f"{groups.size} groups are too few for a bootstrap; its intervals are unreliable.")
+        sizes = [x.size for x in (groups, options.crossed_groups) if x]
+        units = " crossed with ".join(f"{size:,} whole groups" for size in sizes)
+        if min(sizes) < _FEWEST_GROUPS:
+            warn(f"{min(sizes)} groups are too few for a bootstrap; its intervals are unreliable.")
+    if options.time:
+        units = f"{units} crossed with blocks of time" if groups else "blocks of time"
     if options.strata is not None:
         units += " within strata (Rao and Wu)"
     text = (

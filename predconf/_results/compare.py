@@ -9,7 +9,7 @@ import numpy as np
 
 from predconf._analyses.bootstrap import check_draws
 from predconf._base import Array, PredconfError, check_level
-from predconf._core.arguments import Expect
+from predconf._core.arguments import CovType, Expect
 from predconf._core.calls import OF_FIT, Call
 from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._design.columns import read_columns
@@ -36,7 +36,7 @@ def compare(
     n_resamples: int = 1999,
     confidence_level: float = 0.95,
     groups: Any = None,
-    cov_type: str | None = None,
+    cov_type: CovType | None = None,
     rng: Any = None,
     n_jobs: int | None = None,
     link: str | None = None,
@@ -52,6 +52,7 @@ def compare(
     repeats: Any = None,
     expect: Expect | None = None,
     imputations: Any = None,
+    time: Any = None,
 ) -> ComparisonResults:
     """Compare predictions by what they add to the confounds, on the rows that all of them have.
 
@@ -116,22 +117,26 @@ def _of_results(results: Any) -> dict[Any, Analysis]:
         pairs = list(zip(first.evaluations, other.evaluations, strict=False))
         if len(first.evaluations) != len(other.evaluations) or not all(_alike(*x) for x in pairs):
             raise PredconfError(
-                "These results differ in their rows, outcome, confounds, groups, repeats or "
-                "imputations, so they cannot be paired. Fit each on the same data and formula."
+                "These results differ in their rows, outcome, weights, confounds, groups, repeats "
+                "or imputations, so they cannot be paired. Fit each on the same data and formula."
             )
     return analyses
 
 
 def _alike(first: Any, second: Any) -> bool:
     def traits(x: Any) -> list[Any]:
-        groups = x.options.groups
+        groupings = [
+            grouping.codes
+            for grouping in (x.options.groups, x.options.crossed_groups, x.options.time)
+            if grouping
+        ]
         labels = [
             x.outcome.words.model,
             x.options.folds is None,
             x.options.cov_type,
             x.options.side,
         ]
-        return [labels, x.outcome.y, groups and groups.codes, x.design.used]
+        return [labels, x.outcome.y, x.outcome.weights, groupings, x.design.used]
 
     if not all(map(np.array_equal, traits(first), traits(second))):
         return False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from predconf._core.arguments import Expect
+from predconf._core.arguments import CovType, Expect
 from predconf._core.calls import OF_FIT, Call
 from predconf._model.request import read_fit
 from predconf._model.setup import Setup
@@ -24,7 +24,7 @@ class Model(Storable, kind="model"):
 
     def fit(
         self,
-        cov_type: str | None = None,
+        cov_type: CovType | None = None,
         groups: Any = None,
         *,
         strata: Any = None,
@@ -32,12 +32,18 @@ class Model(Storable, kind="model"):
         repeats: Any = None,
         expect: Expect = "positive",
         imputations: Any = None,
+        time: Any = None,
     ) -> Results:
         """Fit the null, confound, prediction and full models on the same rows.
 
         :param cov_type: ``"nonrobust"`` (the default), ``"HC0"`` to ``"HC3"``, or ``"cluster"``.
+            With `groups`, ``"CR0"`` is R's plain sandwich, with no small-sample correction. For a
+            survey, ``"CR2"`` adds that correction.
         :param groups: a column name or array that marks dependent rows, such as families or a
-            survey's sampling units. It implies ``"cluster"``, and is the default for resampling.
+            survey's sampling units, or a list of two that are crossed, such as
+            ``["person", "item"]``. It implies ``"cluster"``, and is the default for resampling.
+        :param time: for a time series, the column of each row's time, or True for the order of
+            the rows. With `groups`, the rows are a panel.
         :param strata: a survey's strata, with ``weight_type="sampling"``.
         :param folds: for out-of-fold predictions, the column of each row's fold, or True if the
             folds were not kept. The test is then the one-sided fold test.

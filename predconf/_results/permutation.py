@@ -154,8 +154,9 @@ def permute_fixed(
     if (groups := options.groups) is not None and groups.size <= nested.rank + 1:
         raise PredconfError(f"{groups.size} groups are too few to test this prediction.")
     columns = setup.prediction_matrix.columns if nested.rank else None
-    shuffler = shuffler_of_residuals(setup, options, blocks, columns)
-    permutation = ResidualPermutation(setup.baseline, shuffler, options.clusters(outcome))
+    dependence = evaluation.dependence_under(options)
+    shuffler = shuffler_of_residuals(setup, dependence, blocks, columns)
+    permutation = ResidualPermutation(setup.baseline, shuffler, dependence.clusters)
     if nested.rank:
         values = nested.directions[None] * outcome.sign
         studentizer = permutation.studentizer(values)
@@ -173,7 +174,7 @@ def permute_fixed(
     variance = "cluster" if groups else "HC2" if permutation.discrete else "HC3"
     name = f"{variance}-studentised {kind}"
     method = (
-        f"The confound model's residuals were {describe_shuffling(permutation.shuffler)} "
+        f"The confound model's residuals were {describe_shuffling(shuffler)} "
         f"(Freedman–Lane), and the {name} statistic of the prediction was recomputed."
     )
     remarks = [found("far_tail")] if blocks is None and _variances_differ(evaluation) else []

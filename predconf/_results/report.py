@@ -17,6 +17,14 @@ from predconf._results.summary import coefficient_table, effect_name
 _COVARIANCES = {
     "nonrobust": "",
     "cluster-robust (CR2)": " Its covariance was CR2, with Satterthwaite degrees of freedom.",
+    "two-way cluster-robust (CR2)": (
+        " Its covariance was the sum of each grouping's CR2 covariance, less that of their cells, "
+        "with the smaller of their Satterthwaite degrees of freedom."
+    ),
+    "block-jackknife": (
+        " Its covariance was the jackknife of blocks of time, whose length was chosen from the "
+        "persistence of the series, with Satterthwaite degrees of freedom."
+    ),
 }
 # A report computes its own intervals where that takes a few seconds at most.
 _MOST_CELLS_FOR_INTERVALS = 100_000

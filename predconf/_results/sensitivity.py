@@ -18,7 +18,7 @@ from predconf._analyses.sensitivity import (
     sensitivity_table,
 )
 from predconf._base import warn
-from predconf._core.arguments import Expect
+from predconf._core.arguments import CovType, Expect
 from predconf._core.calls import Call
 from predconf._core.facts import ModelFacts
 from predconf._core.hypothesis import Standing
@@ -40,7 +40,7 @@ def sensitivity(
     *,
     prediction: str | Sequence[str] = "pred",
     family: Any = "gaussian",
-    cov_type: str | None = None,
+    cov_type: CovType | None = None,
     groups: Any = None,
     link: str | None = None,
     event: Any = None,
@@ -55,6 +55,7 @@ def sensitivity(
     repeats: Any = None,
     expect: Expect = "positive",
     imputations: Any = None,
+    time: Any = None,
 ) -> SensitivityResults:
     """Fit the formula, and again with other confounds, on the rows that every fit can use.
 

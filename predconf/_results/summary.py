@@ -47,7 +47,7 @@ def _tests_table(analysis: Analysis, standing: Standing) -> ReportTable:
         elif dependence.robust_by_row:
             tests = {test.method + robust: test, other.method: other}
         else:
-            tests[other.method + " (ignores groups)"] = other
+            tests[f"{other.method} (ignores {'time' if first.options.time else 'groups'})"] = other
     if standing.learned:
         tests[standing.learned.method] = standing.learned
     rows = [("" if x.reason else x.symbol, x.statistic, x.pvalue) for x in tests.values()]

@@ -12,7 +12,7 @@ import pandas as pd
 
 from predconf._analyses.checks.diagnosis import STRUCTURAL, verdicts_of
 from predconf._base import PredconfError, check_choice
-from predconf._core.arguments import Expect
+from predconf._core.arguments import CovType, Expect
 from predconf._core.calls import Call
 from predconf._core.parallel import check_resamples, resolve_seed, run
 from predconf._design.columns import Columns, read_columns
@@ -55,7 +55,7 @@ def screen(
     rng: Any = None,
     blocks: Any = None,
     groups: Any = None,
-    cov_type: str | None = None,
+    cov_type: CovType | None = None,
     n_jobs: int | None = None,
     link: str | None = None,
     event: Any = None,
@@ -73,6 +73,7 @@ def screen(
     repeats: Any = None,
     expect: Expect | None = None,
     imputations: Any = None,
+    time: Any = None,
 ) -> ScreenResults:
     """Test each of many predictions beyond the confounds, and correct for their number.
 
@@ -116,7 +117,8 @@ def screen(
     (setup, options), shuffler = parts[0], None
     _check_model(setup, options)
     if count:
-        shuffler = shuffler_of_residuals(setup, options, blocks, outcome_moves=not job)
+        dependence = options.dependence(setup.outcome)
+        shuffler = shuffler_of_residuals(setup, dependence, blocks, outcome_moves=not job)
     if job:
         frame = table_of([job.score(options, shuffler, n_jobs)], names, testing)
     elif len(parts) > 1:

@@ -54,10 +54,11 @@ def test_a_count_that_the_prediction_is_made_of_is_no_grouping():
     assert count <= 3
 
 
-def test_a_time_series_is_advised_no_column_that_is_not_there():
+def test_a_time_series_is_advised_the_order_of_its_rows_where_no_column_has_the_time():
     y, pred = np.random.default_rng(0).normal(size=(2, 400)).cumsum(axis=1)
     assert (
-        flagged("y ~ pred", {"y": y, "pred": pred})["code"]["dependence"] == "No remedy is known."
+        flagged("y ~ pred", {"y": y, "pred": pred})["code"]["dependence"]
+        == 'pc.ols("y ~ pred", data).fit(time=True)'
     )
 
 

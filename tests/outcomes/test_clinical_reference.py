@@ -24,7 +24,7 @@ FITS = {
     "cox_counts": ("cox", TIME, {"weights": "k"}, {}),
     "cox_weights": ("cox", TIME, {"weights": "w"}, {}),
     "cox_robust": ("cox", f"{TIME} + strata(site)", {}, {"cov_type": "HC0"}),
-    "cox_cluster": ("cox", ENTRY, {}, {"groups": "family"}),
+    "cox_cluster": ("cox", ENTRY, {}, {"groups": "family", "cov_type": "CR0"}),
     "ordinal": ("ordinal", "grade ~ pred + age + site", {}, {}),
     "probit": ("ordinal", "grade ~ pred + age", {"link": "probit", "weights": "k"}, {}),
     "clogit_one": ("clogit", "one ~ pred + age + strata(set)", {}, {}),

@@ -1,110 +1,244 @@
-"""Rows that are not independent: neighbours, or those that share a value of some other column."""
+"""Rows that depend on each other in a way that the fit does not allow for."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
+from predconf._analyses.checks.candidates import Candidate, candidates_of
 from predconf._analyses.checks.confounds import Confound
 from predconf._analyses.checks.extensions import rewrite
-from predconf._base import Array, PredconfError
-from predconf._core.findings import Code, Verdict, found
-from predconf._design.design import Design
+from predconf._base import Array
+from predconf._core.calls import source_text
+from predconf._core.findings import Code, Finding, Verdict, found
 from predconf._fit.grouping import Grouping
 from predconf._formula.syntax.nodes import spell
-from predconf._inference.checks import CLEAR, SUSPECT, Checks
+from predconf._inference.checks import CLEAR, CRITICAL_Z, SUSPECT, Checks
+from predconf._inference.dependence.likeness import (
+    Likeness,
+    both_within,
+    neighbours,
+    products_within,
+)
+from predconf._inference.estimates.combiner import normal_scores
+from predconf._inference.resampling.shuffling import constant_within
 from predconf._model.evaluation import Evaluation
+from predconf._model.stacks import are_copies
 
 _LEAST_INFLATION = 1.08
 _FEWEST_LEVELS = 5
+_FEWEST_FOR_SLOPES = 8
 _FEWEST_GROUPS = 20  # with fewer, a factor in the formula serves better than clustered errors
-_MOST_LOOKED_AT, _MOST_TESTED = 300, 30
-_SAMPLE = 200
+_MOST_TESTED = 30
+_REPEAT_WORDS = re.compile(r"(?<![a-z])(rep|repeat|repetition|seed|run)(?![a-z])", re.I)
 
 
-class _Column(NamedTuple):
-    groups: Grouping
-    numbers: Array | None  # of the groups, where their labels are numbers
+class _Suspect(NamedTuple):
+    likeness: Likeness
+    #: None stands for the order of the rows.
+    column: Candidate | None
+    #: "grouped_by", "slopes_differ" or "serial_dependence".
+    code: str
 
 
-def _grouping(values: Any, design: Design) -> _Column | None:
-    """None for fractions, and for labels that group too few rows or too many."""
-    values = pd.Series(values, copy=False)
-    sample = values.iloc[:: -(-len(values) // _SAMPLE)]
-    numbers = pd.to_numeric(sample.astype(object), errors="coerce").astype(float)
-    if np.any(numbers % 1 > 0):
+class _Search:
+    """Looks for one further kind of dependence, given the groupings that are allowed for."""
+
+    def __init__(
+        self, evaluation: Evaluation, checks: Checks, confounds: Sequence[Confound]
+    ) -> None:
+        self.evaluation, self.checks, self.confounds = evaluation, checks, confounds
+        self.design, self.options, self.depth = evaluation.design, evaluation.options, checks.depth
+        self.columns = [x for x in candidates_of(self.design, confounds) if x.groups]
+        self.pair = [x.reshape(-1, self.depth).T for x in checks.freed]
+        self.least_pvalue = 1.0
+
+    @cached_property
+    def _terms(self) -> Array:
+        """Each observation's part of the prediction's score, in the full model."""
+        direction = self.evaluation.nested.leading_direction
+        return self.evaluation.full.contributions(direction[None])[0].reshape(-1, self.depth).sum(1)
+
+    @cached_property
+    def _sortable(self) -> list[Array]:
+        """The columns that a file may be sorted by."""
+        numbers = [x.values.to_numpy() for x in self.confounds if x.numeric]
+        numbers += [
+            x.groups.codes for x in self.columns if x.groups and x.groups.size < _FEWEST_LEVELS
+        ]
+        return [
+            self.evaluation.outcome.observed,
+            self.evaluation.outcome.y[:: self.depth],
+            *numbers,
+        ]
+
+    def _overturns(self, likeness: Likeness) -> bool:
+        """Whether a finding would be in doubt with so much more variance."""
+        z = float(normal_scores(np.array(self.evaluation.test.pvalue / 2)))
+        # The inflation is that of the sandwich, which a classical test does not use.
+        score = self.evaluation.baseline.fit.score @ self.evaluation.nested.leading_direction
+        after = min(z, abs(score) / np.linalg.norm(self._terms)) / np.sqrt(likeness.inflation)
+        return z > CRITICAL_Z and after < 1.15 * CRITICAL_Z
+
+    def _keeps_sets_whole(self, groups: Grouping) -> bool:
+        sets = self.evaluation.outcome.matched_sets
+        return sets is None or constant_within(groups.codes, sets)
+
+    def grouping(self, known: Sequence[Grouping]) -> _Suspect | None:
+        columns = [
+            (x, groups)
+            for x in self.columns
+            if (groups := x.groups)
+            and _FEWEST_LEVELS <= groups.size <= 0.9 * self.design.nobs
+            and self._keeps_sets_whole(groups)
+        ][:_MOST_TESTED]
+        # Both residuals must be alike, or a finding be at stake, so chance seldom reaches this.
+        level, suspects = SUSPECT / 2 / np.sqrt(max(len(columns), 1)), []
+        allowed: Sequence[Grouping | None] = known or [None]
+        for column, groups in columns:
+            if not known and not column.adjusted:
+                likeness = both_within(self.pair, groups, column.numbers)
+                if likeness.pvalue < level and likeness.inflation > _LEAST_INFLATION:
+                    suspects.append(_Suspect(likeness, column, "grouped_by"))
+                    continue
+            if groups.size < _FEWEST_FOR_SLOPES or not (known or self._may_overturn):
+                continue
+            each = (products_within(self._terms, groups, column.numbers, x) for x in allowed)
+            likeness = min(each, key=lambda x: x.inflation)
+            # A slope that differs between the formula's own levels is common, and often harmless.
+            plain = (
+                bool(known)
+                and not column.adjusted
+                and likeness.pvalue < CLEAR / 20
+                and likeness.inflation > 1.15
+            )
+            if plain or (
+                likeness.pvalue < 2 * level
+                and likeness.inflation > 1.2
+                and self._overturns(likeness)
+            ):
+                suspects.append(
+                    _Suspect(likeness, column, "slopes_differ" if column.adjusted else "grouped_by")
+                )
+        return max(suspects, key=lambda x: x.likeness.inflation, default=None)
+
+    @property
+    def _may_overturn(self) -> bool:
+        return self.evaluation.test.pvalue < 0.05
+
+    def series(self, known: Grouping | None) -> _Suspect | None:
+        """Along a column of times that nearly all differ, or else along the rows."""
+        nobs = self.design.nobs
+        orders: list[tuple[Candidate | None, Array]] = []
+        for column in self.columns:
+            if column.times and column.times.size > nobs / 2:
+                orders.append((column, np.argsort(column.times.codes, kind="stable")))
+        # The copies that frequency weights make stand side by side, and are meant as independent.
+        if self.evaluation.setup.weight_type != "frequency":
+            orders.append((None, np.arange(nobs)))
+        for source, order in orders:
+            likeness = neighbours(self.pair, order, self._sortable, known)
+            self.least_pvalue = min(self.least_pvalue, likeness.pvalue)
+            at_stake = likeness.inflation > 1.15 and self._may_overturn
+            level = SUSPECT if at_stake else CLEAR
+            if likeness.pvalue < level and likeness.inflation > _LEAST_INFLATION:
+                return _Suspect(likeness, source, "serial_dependence")
         return None
-    codes, levels = pd.factorize(values if design.nobs == len(values) else values[design.used])
-    if len(levels) < _FEWEST_LEVELS or len(levels) > 0.9 * design.nobs or codes.min() < 0:
-        return None
-    # A column of text from a file may hold numbers too.
-    labels = (
-        pd.to_numeric(np.asarray(levels, object), errors="coerce")
-        if numbers.notna().all()
-        else [np.nan]
-    )
-    return _Column(
-        Grouping(codes, len(levels)),
-        np.array(labels, float) if np.isfinite(np.array(labels, float)).all() else None,
-    )
 
 
-def _candidates(
-    design: Design, confounds: Sequence[Confound]
-) -> Iterator[tuple[str, Any, _Column]]:
-    """Each with its name, and the value of `groups` that stands for it."""
-    table, index = design.table, design.table.index
+def _stacked(search: _Search) -> Finding | None:
+    design, out_of_fold = search.design, search.options.folds is not None
+    outcome = design.variables_of((design.formula.outcome,))
+    confounds = [x.name for x in search.confounds]
     if (
-        index is not None
-        and (index.nlevels > 1 or not index.is_unique)
-        and table.source_rows is None
+        search.options.groups and not out_of_fold
+    ) or search.evaluation.setup.weight_type == "frequency":
+        return None
+    for column in search.columns:
+        assert column.groups is not None
+        codes, values = column.groups.codes, {"name": column.name}
+        if column.name in design.variables or not 2 <= column.groups.size <= design.nobs / 10:
+            continue
+        if are_copies(design, codes, [*outcome, *design.prediction]):
+            return found("stacked_imputations", remedy={"imputations": column.argument}, **values)
+        named = out_of_fold or _REPEAT_WORDS.search(column.name)
+        if named and are_copies(design, codes, [*outcome, *confounds]):
+            return found("stacked_repeats", remedy={"repeats": column.argument}, **values)
+    return None
+
+
+def _as_factor(search: _Search, column: Candidate) -> dict[str, Any]:
+    design = search.design
+    if not isinstance(column.argument, str) or column.adjusted:
+        return {}
+    straight = [x for x in design.confound_terms if design.variables_of(x) == [column.name]]
+    return {"formula": rewrite(design, f"C({spell(column.name)})", straight)}
+
+
+def _as_groups(arguments: Sequence[str | Code | None]) -> Any:
+    """None stands for an array that the user gave."""
+    given = [Code("groups") if x is None else x for x in arguments]
+    if len(given) == 1 or all(isinstance(x, str) for x in given):
+        return given[0] if len(given) == 1 else given
+    return Code(f"[{', '.join(source_text('groups', x) for x in given)}]")
+
+
+def _remedy(search: _Search, suspect: _Suspect) -> dict[str, Any]:
+    """It looks one step further, so that following it leaves no second flag of this kind."""
+    options, column = search.options, suspect.column
+    if suspect.code == "serial_dependence":
+        time = {"time": column.argument if column else True}
+        return time | {"groups": None} if options.groups else time
+    assert column is not None and column.groups is not None
+    groups, survey = column.groups, options.strata is not None
+    given = [x for x in (options.groups, options.crossed_groups) if x]
+    kept = [
+        name
+        for name, own in zip(options.group_names or [None], given, strict=False)
+        if not constant_within(groups.codes, own)
+    ]
+    if not given and not options.time and not survey and (series := search.series(groups)):
+        return _remedy(search, series)
+    few = groups.size < _FEWEST_GROUPS or (
+        column.name in search.design.variables and not column.times
+    )
+    full = len(kept) + bool(options.time) > 1 or bool(kept and options.folds)
+    if full or (few and not given and (factor := _as_factor(search, column))):
+        return _as_factor(search, column) if full else factor
+    if column.times and groups.size >= _FEWEST_GROUPS and not (options.time or survey):
+        return {"time": column.argument} | ({} if kept or not given else {"groups": None})
+    if (
+        not given
+        and not (options.time or options.folds or survey)
+        and (other := search.grouping([groups]))
     ):
-        for level, name in enumerate(index.names):
-            if column := _grouping(index.get_level_values(level), design):
-                argument = Code(f"data.index.get_level_values({level})")
-                yield f"index{f' {name}' if name else ''}", argument, column
-    # An identifier that entered the formula as a straight line adjusts for nothing.
-    codes = {x.name for x in confounds if x.is_whole and x.plain_terms and not x.may_be_codes}
-    names = [name for name in table.names if name not in design.variables or name in codes]
-    for name in names[:_MOST_LOOKED_AT]:
-        with suppress(PredconfError, TypeError):  # a repeated name, or cells that are lists
-            if column := _grouping(table.column(name), design):
-                yield name, name, column
-
-
-def _remedy(evaluation: Evaluation, argument: Any, groups: Grouping) -> dict[str, Any]:
-    design = evaluation.design
-    if isinstance(argument, str) and (groups.size < _FEWEST_GROUPS or argument in design.variables):
-        straight = [x for x in design.confound_terms if design.variables_of(x) == [argument]]
-        return {"formula": rewrite(design, f"C({spell(argument)})", straight)}
-    return {"groups": argument} if groups.size >= _FEWEST_GROUPS else {}
+        assert other.column is not None and other.column.groups is not None
+        if constant_within(other.column.groups.codes, groups):
+            return {"groups": column.argument}
+        if other.column.times and other.column.times.size >= _FEWEST_GROUPS:
+            return {"groups": column.argument, "time": other.column.argument}
+        return {"groups": _as_groups([column.argument, other.column.argument])}
+    return {"groups": _as_groups([*kept, column.argument])}
 
 
 def dependence(evaluation: Evaluation, checks: Checks, confounds: Sequence[Confound]) -> Verdict:
-    if evaluation.options.groups is not None or evaluation.outcome.matched_sets:
+    search, options = _Search(evaluation, checks, confounds), evaluation.options
+    if stacked := _stacked(search):
+        return Verdict(np.nan, True, stacked)
+    if options.strata and options.groups:  # a survey's design is what it is
         return Verdict()
-    candidates = zip(_candidates(evaluation.design, confounds), range(_MOST_TESTED), strict=False)
-    tested = [(*checks.dependence_within(*x[2]), *x) for x, _ in candidates]
-    # Both residuals must be alike, so chance seldom reaches this level.
-    level = SUSPECT / 2 / np.sqrt(max(len(tested), 1))
-    alike = [x for x in tested if x[0] < level and x[1] > _LEAST_INFLATION]
-    if alike:
-        pvalue, inflation, name, argument, column = max(alike, key=lambda x: x[1])
-        remedy = _remedy(evaluation, argument, column.groups)
-        return Verdict(
-            pvalue, True, found("grouped_by", name=name, inflation=inflation, remedy=remedy)
-        )
-    pvalue, inflation = checks.serial_dependence()
-    # The copies that frequency weights make stand side by side, and are meant as independent.
-    if (
-        evaluation.design.table.source_rows is not None
-        or evaluation.setup.weight_type == "frequency"
-    ):
-        return Verdict()
-    if pvalue > CLEAR or inflation < _LEAST_INFLATION:
-        return Verdict(pvalue)
-    return Verdict(pvalue, True, found("serial_dependence"))
+    known = [Grouping(x.codes[:: checks.depth], x.size) for x in evaluation.dependence.groupings]
+    if checks.depth > 1 and not (options.groups or options.time):
+        known = []
+    suspect = search.grouping(known)
+    if not (suspect or options.time or options.strata or len(known) > 1):
+        suspect = search.series(known[0] if known else None)
+    if suspect is None or not (remedy := _remedy(search, suspect)):
+        return Verdict(search.least_pvalue if search.least_pvalue < 1 else np.nan)
+    name = suspect.column.name if suspect.column else ""
+    finding = found(suspect.code, name=name, inflation=suspect.likeness.inflation, remedy=remedy)
+    return Verdict(suspect.likeness.pvalue, True, finding)

@@ -46,6 +46,7 @@ FLAGGED_DOUBTS = {
     "separation_in_folds": "separation",
     "survey_weights": "weights",
     "matched_sets": "matching",
+    "stacked_imputations": "dependence",
 }
 _LEAST_RATIO = 1.1
 # The shapes are harmless if together they move a clear z by this share at most.

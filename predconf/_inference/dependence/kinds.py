@@ -7,14 +7,19 @@ what a bootstrap draws, and what a permutation may move.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from predconf._base import Array
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
-from predconf._inference.dependence.covariance import Covariance, Sandwich
-from predconf._inference.dependence.score_covariance import ScoreSandwich, SurveyCovariance
+from predconf._inference.dependence.covariance import ClusterSandwich, Covariance, Sandwich
+from predconf._inference.dependence.score_covariance import (
+    CorrectedSurveyCovariance,
+    ScoreSandwich,
+    SurveyCovariance,
+)
 from predconf._inference.resampling.bootstrap import Resampler
 from predconf._inference.resampling.shuffling import Shuffler
 
@@ -27,6 +32,9 @@ class Dependence:
     rows: int
     cov_type: str = "nonrobust"
     clusters: Grouping | None = None
+
+    #: Why no observation may trade places with another, where that is so.
+    bars_shuffling: ClassVar[str] = ""
 
     @property
     def classical(self) -> bool:
@@ -41,6 +49,15 @@ class Dependence:
     @property
     def units(self) -> Grouping:
         return self.clusters or Grouping(np.arange(self.rows), self.rows)
+
+    @property
+    def groupings(self) -> list[Grouping]:
+        """Each way in which the fitted rows belong together."""
+        return [self.clusters] if self.clusters else []
+
+    def fitted_to(self, fit: Fit, direction: Array) -> Dependence:
+        """For the sum of this fit's scores along one direction. Only time needs to know it."""
+        return self
 
     def totals(self, terms: Array) -> Array:
         """(..., rows) terms as vectors whose cross-product is the covariance of their sums."""
@@ -64,7 +81,7 @@ class Dependence:
     def covariance(self, fit: Fit) -> Covariance:
         if self.classical:
             return Covariance(fit)
-        if fit.coupled:
+        if fit.coupled or self.cov_type == "CR0":
             return ScoreSandwich(fit, self)
         return Sandwich(fit, self.cov_type, self.clusters)
 
@@ -86,6 +103,11 @@ class Dependence:
 
 class Clustered(Dependence):
     """Independent groups of observations, such as families."""
+
+    def covariance(self, fit: Fit) -> Covariance:
+        if self.classical or self.cov_type == "CR0":
+            return super().covariance(fit)
+        return ClusterSandwich(fit, self.units)
 
     def shuffler(self, depth: int, blocks: Grouping | None, matched: bool) -> Shuffler:
         if matched:
@@ -109,7 +131,8 @@ class Survey(Dependence):
         return np.concatenate([present, absent], axis=-1)
 
     def covariance(self, fit: Fit) -> Covariance:
-        return SurveyCovariance(fit, self)
+        kind = CorrectedSurveyCovariance if self.cov_type == "CR2" else SurveyCovariance
+        return kind(fit, self)
 
     def resampler(self, widening: float = 1.0) -> Resampler:
         return Resampler(self.units, self.strata, self.sizes, widening)

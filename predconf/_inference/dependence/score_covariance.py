@@ -9,14 +9,14 @@ import numpy as np
 from predconf._base import Array
 from predconf._fit.baseline import batches
 from predconf._fit.irls import Fit
-from predconf._inference.dependence.covariance import LEVERAGE_POWERS, Covariance
+from predconf._inference.dependence.covariance import LEVERAGE_POWERS, Covariance, Sandwich
 
 if TYPE_CHECKING:
-    from predconf._inference.dependence.kinds import Dependence
+    from predconf._inference.dependence.kinds import Dependence, Survey
 
 
 class ScoreSandwich(Covariance):
-    """Where rows share risk sets or thresholds. HC0 and the clustered form are those of R."""
+    """R's plain sandwich for clusters (CR0), and HC0 to HC3 for coupled rows."""
 
     robust = True
 
@@ -26,7 +26,7 @@ class ScoreSandwich(Covariance):
 
     @property
     def label(self) -> str:
-        return "cluster-robust" if self.name == "cluster" else self.name
+        return "cluster-robust" if self.name == "CR0" else self.name
 
     def _totals(self, influence: Array) -> Array:
         """(k, rows) to vectors whose cross-product is the covariance."""
@@ -35,7 +35,7 @@ class ScoreSandwich(Covariance):
             count = totals.shape[1]
             return totals * np.sqrt(count / max(count - fit.space.width, 1))
         if self.name in ("HC2", "HC3"):
-            leverage = (fit.hat_factors()[0] ** 2).sum(axis=0)
+            leverage = (fit.hat[0] ** 2).sum(axis=0)
             leverage = self.dependence.totals(leverage)
             return totals / (1 - leverage.clip(max=0.75)) ** LEVERAGE_POWERS[self.name]
         return totals
@@ -68,3 +68,31 @@ class SurveyCovariance(ScoreSandwich):
         # Strata, matched sets and the rows of several classes have intercepts that do not count.
         coefficients = outcome.parameters(fit.edf) if fit.coupled or outcome.depth > 1 else fit.edf
         return self.dependence.resampler().independent_units - coefficients
+
+
+class CorrectedSurveyCovariance(Sandwich):
+    """With CR2's correction, and no more degrees of freedom than the units' shares allow."""
+
+    has_own_df = True
+
+    def __init__(self, fit: Fit, survey: Survey) -> None:
+        super().__init__(fit, "CR2", survey.clusters)
+        self.survey = survey
+
+    @property
+    def label(self) -> str:
+        return "design-based (CR2)"
+
+    def _totals(self, parts: Array) -> Array:
+        return self.survey.totals(parts)
+
+    def joint_df(self, df: float, rank: int) -> float:
+        return df - rank + 1
+
+    def df(self, contrasts: Array) -> float:
+        """Satterthwaite's, where all rows are equally noisy whatever their weights."""
+        strata, sizes, weights = self.survey.strata, self.survey.sizes, self.fit.outcome.weights
+        squares = self._corrected(contrasts)[0] ** 2
+        shares = self.survey.units.sum(squares if weights is None else squares * weights)
+        spread = strata.sum(shares**2) * sizes * (sizes - 2) + strata.sum(shares) ** 2
+        return float(np.min(shares.sum(axis=1) ** 2 / (spread @ (sizes - 1.0) ** -2)))

@@ -27,6 +27,13 @@ from predconf._inference.resampling.engine import (
 )
 
 
+def _drawn(units: Grouping, rng: np.random.Generator, count: int) -> Array:
+    drawn = rng.integers(units.size, size=(count, units.size))
+    drawn += units.size * np.arange(count)[:, None]
+    counts = np.bincount(drawn.ravel(), minlength=drawn.size).astype(float)
+    return counts.reshape(count, -1)[:, units.codes]
+
+
 @dataclass(frozen=True)
 class Resampler:
     """Draws independent units with replacement, each within its stratum where there are any."""
@@ -37,10 +44,14 @@ class Resampler:
     sizes: Array | None = None
     #: How much wider than the draws an interval must be, as for out-of-fold predictions.
     widening: float = 1.0
+    #: A second grouping, drawn by itself. A row counts by the product (Owen's pigeonhole).
+    crossed_with: Grouping | None = None
 
     @property
     def independent_units(self) -> int:
         """One more than the degrees of freedom of a variance."""
+        if self.crossed_with:
+            return min(self.units.size, self.crossed_with.size)
         return self.units.size - (0 if self.strata is None else self.strata.size - 1)
 
     @property
@@ -53,10 +64,10 @@ class Resampler:
         """(draws, rows): how often each draw holds each row."""
         rng, size = batch.generator(), self.units.size
         if self.strata is None or self.sizes is None:
-            drawn = rng.integers(size, size=(len(batch), size))
-            drawn += size * np.arange(len(batch))[:, None]
-            counts = np.bincount(drawn.ravel(), minlength=drawn.size).astype(float)
-            return counts.reshape(len(batch), -1)[:, self.units.codes]
+            counts = _drawn(self.units, rng, len(batch))
+            if self.crossed_with:
+                counts *= _drawn(self.crossed_with, rng, len(batch))
+            return counts
         # Rao and Wu's rescaling. A plain bootstrap of two units a stratum halves the variance.
         counts = np.empty((len(batch), size))
         for stratum, total in enumerate(self.sizes):

@@ -84,7 +84,8 @@ def rows_sentence(facts: ModelFacts) -> str:
         text += ", each row counted as often as its weight"
     elif facts.weight_type:
         text += ", weighted" if facts.weight_type == "precision" else ", with sampling weights"
-    counted = {"Groups": facts.groups, "Sampling strata": facts.strata, "Folds": facts.folds}
+    counted = {"Groups": facts.groups, "Crossed groups": facts.crossed_groups, "Times": facts.times}
+    counted |= {"Sampling strata": facts.strata, "Folds": facts.folds or 0}
     several = {"Repeats": facts.repeats, "Imputations": facts.imputations}
     if facts.splits:
         counted |= {"Folds": 0, "Splits": facts.splits, "Rows tested": facts.tested}

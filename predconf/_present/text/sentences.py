@@ -42,21 +42,25 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "likelihood-ratio or score test stands; the Wald values of the diverging coefficients mean "
         "nothing and are NaN."
     ),
-    "few_events": (
-        "There are only {events:.1f} informative events for each parameter, so the parametric "
-        "p-value may be too small. Use {permutation}."
+    "few_events": lambda call, events, remedy: (
+        f"There are only {events:.1f} informative events for each parameter, so the parametric "
+        f"p-value may be too small. {remedy.get('instead', f'Use {call.permutation}.')}"
     ),
     "few_groups": (
         "The {groups} groups give the test only {df:.1f} degrees of freedom, too few to trust. "
         "Adjust for the groups in the formula instead."
     ),
-    "few_clusters": (
-        "The test rests on about {effective:.0f} groups, and this model's clustered errors are too "
-        "small with under 40. Use {permutation}."
+    "few_times": (
+        "With only {times} times, the test has almost no power. Adjust for the times in the "
+        "formula instead."
     ),
-    "few_survey_units": (
-        "With these weights, about {effective:.0f} sampling units decide the test. Design-based "
-        "errors are too small with so few. Use {permutation}."
+    "few_clusters": lambda call, effective, **_: (
+        f"The test rests on about {effective:.0f} groups, and plain clustered errors are too small "
+        f"with under 40. Use {call.option('cov_type', 'CR2')}."
+    ),
+    "few_survey_units": lambda call, effective, **_: (
+        f"With these weights, about {effective:.0f} sampling units decide the test. Design-based "
+        f"errors are too small with so few. Use {call.option('cov_type', 'CR2')}."
     ),
     "wide_sandwich": (
         "The {cov_type} test of {columns} columns rejects too often in so few rows. Use "
@@ -77,8 +81,9 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "biases the odds ratio and its test. Use conditional logistic regression (clogit)."
     ),
     "groups_span_folds": (
-        "Rows of one group lie in several folds, so the model was trained on relatives of the rows "
-        "that it predicts. There is no valid test. Cross-validate with whole groups."
+        "Rows of one group, or of one stretch of time, lie in several folds. So the model was "
+        "trained on relatives of the rows that it predicts, and there is no valid test. "
+        "Cross-validate with whole groups, or with unbroken stretches of time."
     ),
     # Checks.
     "missed_curve": (
@@ -118,10 +123,24 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "independent, and the variance of the test is too small by a factor of about "
         "{inflation:.1f}."
     ),
-    "serial_dependence": (
-        "Neighbouring rows are alike in both outcome and prediction, as in a time series, or with "
-        "relatives or repeated visits. No column of the data was found to group them. If you know "
-        "their groups, add that column and name it as the groups."
+    "slopes_differ": (
+        "The prediction's effect differs between the levels of {name}. If those are a sample, as "
+        "people or items are, the variance of the test is too small by a factor of about "
+        "{inflation:.1f}, which puts the finding in doubt."
+    ),
+    "serial_dependence": lambda call, name="", **_: (
+        f"Rows that are neighbours in {name or 'the table'} are alike in both outcome and "
+        "prediction, as in a time series, and the test does not allow for that."
+        + ("" if name else " If they are relatives or repeated visits, name their groups instead.")
+    ),
+    "stacked_imputations": lambda call, name, **_: (
+        f"The values of {name} mark copies of the same rows, as stacked imputations do. Each row "
+        "is counted several times, so the p-value is far too small. Use "
+        f"{call.option('imputations', name)}."
+    ),
+    "stacked_repeats": (
+        "The values of {name} mark copies of the same rows with other predictions, as repeats of a "
+        "cross-validation do. Each row is counted several times, so the p-value is far too small."
     ),
     "confounds_not_proportional": (
         "The confounds' effects are not the same all along {outcome}, as the model assumes."

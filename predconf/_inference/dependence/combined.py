@@ -1,0 +1,115 @@
+"""Covariances that are put together from clustered ones: for crossed groups, and for time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._fit.irls import Fit
+from predconf._inference.dependence.covariance import Covariance
+
+
+def two_way_variances(first: Array, second: Array, cells: Array) -> Array:
+    """V1 + V2 - V12, where neither grouping may lower the variance below that of the cells."""
+    return np.maximum(first, cells) + np.maximum(second, cells) - cells
+
+
+def two_way_matrix(first: Array, second: Array, cells: Array) -> Array:
+    """The same in every direction, so it is positive definite and does not depend on units."""
+    total = first + second + cells
+    if not np.isfinite(total).all() or not total.diagonal().all():
+        return total
+    scales = np.sqrt(total.diagonal())
+    sizes, axes = np.linalg.eigh(total / np.outer(scales, scales))
+    axes, roots = axes[:, sizes > 1e-12], np.sqrt(sizes[sizes > 1e-12])
+    whiten, restore = axes / roots / scales[:, None], axes * roots * scales[:, None]
+    matrix = cells.copy()
+    for own in (first, second):
+        excess, vectors = np.linalg.eigh(whiten.T @ (own - cells) @ whiten)
+        matrix += (restore @ vectors * excess.clip(0)) @ (restore @ vectors).T
+    return matrix
+
+
+class TwoWay(Covariance):
+    """`parts` are clustered by each grouping, and by the cells that the two have in common."""
+
+    robust = True
+
+    def __init__(self, parts: Sequence[Covariance]) -> None:
+        super().__init__(parts[0].fit)
+        self.parts, self.name, self.has_own_df = parts, parts[0].name, parts[0].has_own_df
+
+    @property
+    def label(self) -> str:
+        return f"two-way {self.parts[0].label}"
+
+    def matrix(self, contrasts: Array) -> Array:
+        return two_way_matrix(*(x.matrix(contrasts) for x in self.parts))
+
+    def variances(self, contrasts: Array) -> Array:
+        return two_way_variances(*(x.variances(contrasts) for x in self.parts))
+
+    def variances_with(self, contrasts: Array, variances: Array, contributions: Array) -> Array:
+        each = (x.variances_with(contrasts, variances, contributions) for x in self.parts)
+        return two_way_variances(*each)
+
+    def df(self, contrasts: Array) -> float:
+        return float(np.min([x.df(contrasts) for x in self.parts[:2]]))
+
+    def joint_df(self, df: float, rank: int) -> float:
+        return self.parts[0].joint_df(df, rank)
+
+
+class OverBlocks(Covariance):
+    """Each contrast gets blocks of time that suit its own persistence.
+
+    `count` gives their number from residuals and a direction, and `of_count` their covariance.
+    """
+
+    name, robust, has_own_df = "cluster", True, True
+
+    def __init__(
+        self,
+        fit: Fit,
+        label: str,
+        count: Callable[[Array, Array], int],
+        of_count: Callable[[int], Covariance],
+    ) -> None:
+        super().__init__(fit)
+        self._label, self._count, self._of_count = label, count, of_count
+        self._known: dict[int, Covariance] = {}
+
+    @property
+    def label(self) -> str:
+        return self._label
+
+    def _count_for(self, contrast: Array) -> int:
+        fit = self.fit
+        solved = fit.solve(contrast[None])[0]
+        direction = fit.space.predict(solved[None])[0] * fit.root_weights**2
+        # The residuals are those of the null. A chance fit takes persistence out of the others.
+        step = contrast @ fit.coef / max(contrast @ solved, 1e-300)
+        return self._count(fit.score + step * direction, direction)
+
+    def _for(self, contrasts: Array) -> Covariance:
+        count = min(map(self._count_for, contrasts))
+        if count not in self._known:
+            self._known = {count: self._of_count(count)}
+        return self._known[count]
+
+    def matrix(self, contrasts: Array) -> Array:
+        return self._for(contrasts).matrix(contrasts)
+
+    def variances(self, contrasts: Array) -> Array:
+        return np.concatenate([self._for(x).variances(x) for x in contrasts[:, None]])
+
+    def variances_with(self, contrasts: Array, variances: Array, contributions: Array) -> Array:
+        return self._for(contrasts).variances_with(contrasts, variances, contributions)
+
+    def df(self, contrasts: Array) -> float:
+        return self._for(contrasts).df(contrasts)
+
+    def joint_df(self, df: float, rank: int) -> float:
+        return df - rank + 1

@@ -1,0 +1,144 @@
+"""A fit pulls its residuals towards zero. This undoes that, for rows or for whole clusters.
+
+With H a cluster's block of the hat matrix, a row's influence is multiplied by (I - H) to the power
+of minus a half (HC2 and CR2), or of minus one (HC3 and the jackknife).
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._fit.factorised import Factorised
+from predconf._fit.grouping import Grouping
+
+# A direction that the model fits exactly leaves no residual to estimate a variance from.
+_FITTED_EXACTLY = 1e-9
+_MAX_LEVEL_CELLS = 2e7
+# In large data H is small, and a few terms of the power series replace its eigenvectors.
+_SERIES_FROM, _SERIES_TERMS, _SERIES_ERROR = 100_000, 4, 0.02
+
+
+def _inflation(leverage: Array, power: float) -> Array:
+    exact = leverage > 1 - _FITTED_EXACTLY
+    return np.where(exact, 0, np.where(exact, 1, 1 - leverage) ** -power)
+
+
+class RowLeverage:
+    """Influences are (k, rows), on the whitened scale."""
+
+    def __init__(self, model: Factorised, power: float) -> None:
+        self.model, self.power = model, power
+
+    def corrected(self, influence: Array) -> tuple[Array, Array]:
+        """The influences, and the square of each one's part that no residual can show."""
+        leverage = self.model.leverage
+        lost = (influence[:, leverage > 1 - _FITTED_EXACTLY] ** 2).sum(axis=1)
+        return influence * _inflation(leverage, self.power), lost
+
+
+class ClusterLeverage(RowLeverage):
+    def __init__(self, model: Factorised, power: float, clusters: Grouping) -> None:
+        super().__init__(model, power)
+        self.clusters, self._levels = clusters, model.space.levels
+
+    @cached_property
+    def _nested_levels(self) -> Array:
+        """Fixed levels inside one cluster. Leaving them out of its hat matrix changes nothing."""
+        levels, codes = self._levels, self.clusters.codes
+        if levels.size == 1:
+            return np.array([self.clusters.size == 1])
+        home = np.zeros(levels.size, np.intp)
+        home[levels.codes] = codes
+        strays = np.bincount(levels.codes, home[levels.codes] != codes, levels.size)
+        return (strays == 0) & (not self.model.space.random)
+
+    @cached_property
+    def _cells(self) -> Grouping | None:
+        """Each cluster's part of each level, where there are not too many."""
+        levels, clusters = self._levels, self.clusters
+        if levels.size == 1:
+            return clusters
+        if (size := clusters.size * levels.size) > _MAX_LEVEL_CELLS:
+            return None
+        return Grouping(clusters.codes * levels.size + levels.codes, size)
+
+    @cached_property
+    def _blocks(self) -> list[tuple[Array, Array, Array]]:
+        """For clusters of one size: their rows, and their hat matrices' eigenvectors and values."""
+        (dense, level), codes = self.model.hat, self._levels.codes
+        codes = np.where(self._nested_levels[codes], -1, codes)
+        blocks = []
+        for rows in self.clusters.members_by_size():
+            rows = np.take_along_axis(rows, np.argsort(codes[rows], axis=1), axis=1)
+            local = np.cumsum(np.diff(codes[rows], axis=1, prepend=-1) > 0, axis=1)
+            dummies = (local[..., None] == np.arange(1, local.max() + 1)) * level[rows, None]
+            factor = np.concatenate([dense.T[rows], dummies], axis=-1)
+            vectors, roots, _ = np.linalg.svd(factor, full_matrices=False)
+            blocks.append((rows, vectors, roots**2))
+        return blocks
+
+    def _by_series(self, influence: Array, cells: Grouping) -> Array | None:
+        """None where the series does not settle at once."""
+        (dense, level), clusters = self.model.hat, self.clusters
+        total, term = influence.copy(), influence
+        for order in range(_SERIES_TERMS):
+            moved = cells.expand(cells.sum(term[None], level)[0]) * level
+            for column, sums in zip(dense, clusters.sum(dense, term), strict=True):
+                moved += column * clusters.expand(sums)
+            term = moved * ((self.power + order) / (order + 1))
+            total += term
+            if term @ term < _SERIES_ERROR**2 * (total @ total):
+                return total
+        return None
+
+    def corrected(self, influence: Array) -> tuple[Array, Array]:
+        lost = np.zeros(len(influence))
+        if self._nested_levels.any():
+            along = self._levels.sum(influence, self.model.hat[1])
+            lost += (along[:, self._nested_levels] ** 2).sum(axis=1)
+        if influence.shape[1] >= _SERIES_FROM and (cells := self._cells):
+            rows = [self._by_series(row, cells) for row in influence]
+            if all(row is not None for row in rows):
+                return np.array(rows), lost
+        corrected = influence.copy()
+        for members, vectors, values in self._blocks:
+            along = influence[:, members].transpose(1, 0, 2) @ vectors
+            lost += (along**2 * (values > 1 - _FITTED_EXACTLY)[:, None]).sum(axis=(0, 2))
+            change = (along * (_inflation(values, self.power) - 1)[:, None]) @ vectors.mT
+            corrected[:, members] += change.transpose(1, 0, 2)
+        return corrected, lost
+
+    def df(self, influence: Array) -> float:
+        """Satterthwaite's, of corrected influences. For several it is Hotelling's approximation."""
+        # Under the working model, clusters i and j's contributions to contrasts s and t have
+        # covariance own[s, t, i] * (i == j) - fitted[s, i] @ fitted[t, j].
+        own = np.array([self.clusters.sum(influence, row) for row in influence])
+        fitted = np.array([self._fitted_part(row) for row in influence])
+        count, size = len(influence), self.clusters.size
+        if fitted.shape[-1] > count * size:
+            flat = fitted.reshape(count * size, -1)
+            fitted = np.transpose(np.linalg.qr(flat.T, mode="r")).reshape(count, size, -1)
+        sizes, axes = np.linalg.eigh(own.sum(axis=-1) - np.einsum("sid,tid->st", fitted, fitted))
+        if sizes[0] <= 0:
+            return np.nan
+        whiten = axes / np.sqrt(sizes)
+        own = np.einsum("sa,sti,tb->abi", whiten, own, whiten, optimize=True)
+        fitted = np.tensordot(whiten.T, fitted, 1)
+        overlap = np.einsum("sid,tid->sti", fitted, fitted)
+        own_trace, overlap_trace = own.trace(), overlap.trace()
+        crossed = fitted.mT[:, None] @ fitted[None]
+        variance = (own * (own - 2 * overlap)).sum() + own_trace @ (own_trace - 2 * overlap_trace)
+        variance += (crossed * crossed.mT).sum() + (crossed**2).sum()
+        return float(count * (count + 1) / variance)
+
+    def _fitted_part(self, influence: Array) -> Array:
+        dense, level = self.model.hat
+        part = self.clusters.sum(dense, influence).T
+        # With too many clusters and levels, the levels' share is negligible.
+        if self._nested_levels.all() or self._cells is None:
+            return part
+        by_level = np.bincount(self._cells.codes, level * influence, self._cells.size)
+        return np.hstack([part, by_level.reshape(self.clusters.size, -1)])

@@ -1,0 +1,50 @@
+"""How long a series remembers, and so how long its blocks must be to count as independent."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._fit.grouping import Grouping
+
+FEWEST_BLOCKS = 6
+# A block is this many times as long as the terms' memory. It was set by simulation.
+_MEMORIES = 9.0
+_LEAST_CORRELATION = 0.02
+
+
+def blocks_of(times: Grouping, count: int) -> Grouping:
+    """Stretches of whole times, with about equal numbers of rows."""
+    if count >= times.size:
+        return times
+    middles = (np.cumsum(times.counts) - times.counts / 2) / len(times.codes)
+    blocks = Grouping.of((middles * count).astype(np.intp))
+    return Grouping(blocks.codes[times.codes], blocks.size)
+
+
+def _autocorrelations(values: Array, times: Grouping, depth: int, lags: Array) -> Array:
+    """Of the sums at each time. The classes of an observation are series of their own."""
+    series = Grouping(times.codes[::depth], times.size).sum(values.reshape(-1, depth).T)
+    series -= series.mean(axis=1, keepdims=True)
+    # Where the model has a term for each time, the sums are rounding errors.
+    total = np.sum(series**2) + 1e-9 * (values @ values) + 1e-300
+    return np.array([np.sum(series[:, lag:] * series[:, :-lag]) for lag in lags]).clip(0) / total
+
+
+def block_count(residuals: Array, direction: Array, times: Grouping, depth: int) -> int:
+    """For the sum of their products, whose terms correlate by the product of their correlations.
+
+    Long lags count too, since noise can hide a slow drift at the short ones.
+    """
+    size = times.size
+    lags = 2 ** np.arange(max(size // 8, 1).bit_length())
+    first, second, own = (
+        _autocorrelations(x, times, depth, lags)
+        for x in (residuals, direction, residuals * direction)
+    )
+    # Where a time has several rows, their products can persist although their sums do not.
+    alike = np.maximum(first * second, np.where(own > 3 / np.sqrt(size), own, 0))
+    clear = (alike > max(_LEAST_CORRELATION, 4 / size)) | (lags == 1)
+    persistence = np.max(alike[clear] ** (1 / lags[clear]), initial=1e-6)
+    count = size * (1 - persistence) / np.sqrt(persistence) / _MEMORIES
+    return min(max(int(min(count, size ** (2 / 3) / 2)) + 1, FEWEST_BLOCKS), size)

@@ -1,0 +1,105 @@
+"""Arguments that say which rows belong together: groups, blocks and time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._base import Array, PredconfError, quoted
+from predconf._design.design import Design
+from predconf._design.rows import some_rows
+from predconf._fit.grouping import Grouping
+from predconf._inference.resampling.shuffling import constant_within
+from predconf._model.setup import Setup
+from predconf._outcomes.base import Outcome
+
+
+def read_grouping(design: Design, value: Any, name: str) -> Grouping | None:
+    """An argument such as `blocks`, on the rows used."""
+    if value is None or isinstance(value, Grouping):
+        return value
+    factor = design.labels(value, name)
+    return Grouping(factor.codes, len(factor.levels))
+
+
+def each_grouping(design: Design, groups: Any) -> list[Any]:
+    """`groups` as a list of columns or arrays. A list of one label for each row is one of them."""
+    table = design.table
+    if isinstance(groups, pd.DataFrame):
+        return [column for _, column in groups.items()]
+    if isinstance(groups, np.ndarray) and groups.ndim == 2 and groups.shape[1] == 2:
+        return list(groups.T)
+    # A long list of labels that does not fit the rows is refused later, for its length.
+    few = isinstance(groups, list | tuple) and 0 < len(groups) < min(table.given_rows, 6)
+    if few and all(np.ndim(x) or isinstance(x, str) for x in groups):
+        return list(groups)
+    return [] if groups is None else [groups]
+
+
+def read_groups(setup: Setup, groups: Any) -> list[Grouping]:
+    """None, one, or two that are crossed. Of two that are nested, the larger groups suffice."""
+    if len(given := each_grouping(setup.design, groups)) > 2:
+        raise PredconfError(
+            f"groups takes one column or two; got {len(given)}. Adjust for the one with the fewest "
+            "levels in the formula."
+        )
+    read = [x for value in given if (x := read_grouping(setup.design, value, "groups"))]
+    for grouping in read:
+        if grouping.size < 2:
+            raise PredconfError("groups has a single value, so there are no independent groups.")
+        require_whole_sets(setup.outcome, grouping, "groups")
+    if len(read) == 2:
+        larger, smaller = sorted(read, key=lambda x: x.size)
+        return [larger] if constant_within(larger.codes, smaller) else read
+    return read
+
+
+def require_whole_sets(outcome: Outcome, grouping: Grouping | None, name: str) -> None:
+    if grouping and (sets := outcome.matched_sets) and not constant_within(grouping.codes, sets):
+        raise PredconfError(f"A matched set lies in several {name}. Each set must stay whole.")
+
+
+def in_time_order(values: pd.Series) -> pd.Series | None:
+    """Values that sort as time does. None for labels such as "Jan" or "1/2/20", which may not."""
+    ordered = isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered
+    if ordered or values.dtype.kind in "iufMm" or isinstance(values.dtype, pd.PeriodDtype):
+        return values
+    codes, labels = pd.factorize(values.astype(object))
+    read = pd.Series(pd.to_numeric(labels, errors="coerce"))
+    if read.isna().any():
+        read = pd.Series(pd.to_datetime(labels.map(str), "coerce", format="ISO8601", utc=True))
+    return None if read.isna().any() else read.reindex(codes).reset_index(drop=True)
+
+
+def read_time(setup: Setup, time: Any) -> Grouping | None:
+    """The rank of each row's time. True stands for the order of the rows."""
+    design = setup.design
+    if time is None or time is False:
+        return None
+    if time is True:
+        sets = setup.outcome.matched_sets
+        times = Grouping.of(design.given_rows if sets is None else _first_rows(sets))
+    else:
+        values = design.table.argument(time, "time")[design.used]
+        if values.isna().any():
+            rows = some_rows(values.isna().to_numpy(), design.index)
+            raise PredconfError(f"time is missing in {rows}. Fill it, or drop those rows.")
+        if (ordered := in_time_order(values)) is None:
+            raise PredconfError(
+                f"time holds labels with no order, such as {quoted(values.unique(), 3)}. Give "
+                "numbers, dates (as text, in the form 2020-01-31) or an ordered categorical."
+            )
+        codes, levels = pd.factorize(ordered, sort=True)
+        times = Grouping(codes, len(levels))
+    if times.size < 3:
+        raise PredconfError(
+            f"time has {times.size} value(s), too few for a series. Adjust for it in the formula."
+        )
+    require_whole_sets(setup.outcome, times, "times")
+    return times
+
+
+def _first_rows(sets: Grouping) -> Array:
+    return np.unique(sets.codes, return_index=True)[1][sets.codes]
