@@ -52,7 +52,7 @@ class Call(Storable, kind="call"):
     def given(self, **options: Any) -> Call:
         """With further arguments. Those that were left at their defaults are not repeated."""
         defaults = {"prediction": "pred", "missing": "drop", "family": "gaussian"}
-        defaults |= {"cov_type": "nonrobust", "expect": "positive"}
+        defaults |= {"cov_type": "nonrobust", "expect": "positive", "train": "raw"}
         texts = {
             name: source_text(name, value)
             for name, value in options.items()

@@ -19,6 +19,13 @@ from predconf._crossval.learner import Learner
 from predconf._crossval.refitting import permute_refitted
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.splits import Splits
+from predconf._crossval.training import (
+    ADJUSTED_METHODS,
+    ADJUSTED_NOTE,
+    BACKWARDS_ADVICE,
+    Train,
+    Training,
+)
 from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
 from predconf._model.request import OF_MODEL
@@ -56,6 +63,7 @@ def cross_validate(
     strata: Any = None,
     expect: Expect = "positive",
     time: Any = None,
+    train: Train = "raw",
 ) -> CrossValidationResults:
     """Cross-validate an estimator, and split what its out-of-fold predictions explain.
 
@@ -75,10 +83,15 @@ def cross_validate(
     :param groups: a column name or array of dependent rows, such as families.
     :param time: for a time series, as in `Model.fit`. A number of folds then cuts it into
         unbroken stretches.
+    :param train: ``"adjusted"`` takes what the confounds explain out of the features and, for a
+        regressor, out of the outcome, within each training fold. That aims the estimator at what
+        lies beyond them. The test is the same.
+    :param weights: these and `offset` are for the formula's models. The estimator gets no
+        ``sample_weight`` and no offset; with ``train="adjusted"``, a regressor's target has both.
     """
     options = {name: value for name, value in locals().items() if name in (*OF_MODEL, *OF_FIT)}
-    splits = Splits.draw(Call("cross_validate"), formula, data, cv, **options)
-    learner = Learner(estimator, splits.select_rows(X), FoldScoring(splits))
+    splits = Splits.draw(Call("cross_validate").given(train=train), formula, data, cv, **options)
+    learner = Learner(estimator, splits.select_rows(X), FoldScoring(splits, Training.read(train)))
     warn_if_frozen(estimator)
     return train_folds(learner, n_jobs)
 
@@ -110,12 +123,16 @@ class CrossValidationResults(Results, kind="cross-validation"):
         self._training, self._names, self._n_jobs = training, names, n_jobs
 
     def _arguments(self) -> dict[str, Any]:
-        record = {"splits": self._splits.to_record(), "predictions": self._predictions}
+        record: dict[str, Any] = {
+            "splits": self._splits.to_record(),
+            "predictions": self._predictions,
+        }
+        record["train"] = self._scoring.training
         return record | {"training": self._training, "names": self._names}
 
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
-        scoring = FoldScoring(Splits.from_record(record.pop("splits")))
+        scoring = FoldScoring(Splits.from_record(record.pop("splits")), record.pop("train", None))
         return super()._from_record({"scoring": scoring, "n_jobs": None, **record})
 
     @cached_property
@@ -209,7 +226,16 @@ class CrossValidationResults(Results, kind="cross-validation"):
         """The finding with its tables, flags and notes. It runs `diagnose`."""
         summary = summarize(self, f"Cross-validated {self._names[0]}")
         notes = say_all(remarks_on_folds(self._scoring), self._analysis.facts)
-        return replace(summary, notes=[*notes, *summary.notes])
+        return replace(summary, notes=[*notes, *self._training_notes, *summary.notes])
+
+    @property
+    def _training_notes(self) -> list[str]:
+        if self._scoring.training.adjusted:
+            return [ADJUSTED_NOTE]
+        backwards = self._analysis.direction < 0 < self._analysis.facts.expected_sign
+        if backwards and self._analysis.facts.confounds and self.test().pvalue > 0.975:
+            return [f"The prediction runs backwards. {BACKWARDS_ADVICE}"]
+        return []
 
     def plot(
         self,
@@ -229,7 +255,8 @@ class CrossValidationResults(Results, kind="cross-validation"):
     @property
     def _origin(self) -> str:
         splits = self._splits
-        return f"Predictions came from {self._names[1]}, cross-validated {splits.description}. "
+        origin = f"Predictions came from {self._names[1]}, cross-validated {splits.description}. "
+        return origin + ADJUSTED_METHODS if self._scoring.training.adjusted else origin
 
     def _section(self) -> Section:
         section = report_section(self, self._origin)

@@ -10,10 +10,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from predconf._base import Array, PredconfError
 from predconf._core.parallel import run
 from predconf._crossval.estimators import checked_estimator, fit_copy, predictor_of
+from predconf._crossval.linear_estimators import for_residuals
 from predconf._crossval.outputs import class_scores, predicted_values
 from predconf._crossval.scorer import bind_scorers
 from predconf._crossval.scoring import FoldScoring
@@ -21,29 +23,45 @@ from predconf._crossval.survival_learners import (
     survival_target,
     takes_records,
 )
+from predconf._crossval.training import Lesson, numbers_to_adjust, within_reach
 
 
 class Learner:
     """`X` holds the rows used, as `Splits.select_rows` gives them."""
 
     def __init__(self, estimator: Any, X: Any, scoring: FoldScoring) -> None:
-        from sklearn.base import is_classifier
+        from sklearn.base import is_classifier, is_regressor
         from sklearn.utils import get_tags
 
-        self.estimator, self.X, self.scoring = checked_estimator(estimator), X, scoring
+        self.X, self.scoring, self.training = X, scoring, scoring.training
         self.splits, self.outcome = scoring.splits, scoring.outcome
+        estimator = checked_estimator(estimator)
+        self.estimator = estimator = (
+            for_residuals(estimator) if self.training.adjusted else estimator
+        )
         self.classifier = is_classifier(estimator) and not takes_records(predictor_of(estimator))
         self._scored = bind_scorers(self.estimator, scoring.setup)
         self.pairwise = get_tags(estimator).input_tags.pairwise
         if self.pairwise and np.shape(X)[1] > np.shape(X)[0]:
             self.X = np.asarray(X)[:, scoring.setup.design.used]
-        if self.outcome.depth > 1 and not self.classifier:
-            raise PredconfError("An outcome of several classes needs a classifier.")
         if self.classifier and self.outcome.has("horizon="):
             raise PredconfError(
                 "A survival outcome needs a regressor, or an estimator of risk scores."
             )
         self.censored_times = survival_target(self.estimator, self.outcome)
+        #: Labels and censored times have no residuals, so for them only X is adjusted.
+        self.learns_residuals = (
+            self.training.adjusted
+            and not self.classifier
+            and self.censored_times is None
+            and (is_regressor(estimator) or not self.outcome.has("horizon="))
+        )
+        if self.outcome.depth > 1 and not (self.classifier or self.learns_residuals):
+            raise PredconfError("An outcome of several classes needs a classifier.")
+        if self.training.adjusted:
+            if self.pairwise:
+                raise PredconfError('train="adjusted" needs features, not a precomputed kernel.')
+            self._numbers = numbers_to_adjust(X)
 
     @cached_property
     def _codes(self) -> tuple[list[Any], Array]:
@@ -64,7 +82,7 @@ class Learner:
         return labels if self.outcome.balanced_on is not None or len(labels) == 2 else []
 
     @cached_property
-    def target(self) -> Array:
+    def _raw_target(self) -> Array:
         from sklearn.base import is_regressor
 
         if self.classes:
@@ -77,29 +95,53 @@ class Learner:
             else self.outcome.for_estimator
         )
 
-    def rows(self, rows: Array, train: Array) -> Any:
+    def target(self, lesson: Lesson) -> Array:
+        if not self.learns_residuals:
+            return self._raw_target[lesson.rows]
+        return lesson.residuals[0] if self.outcome.depth == 1 else lesson.residuals.T
+
+    def _adjusted(self, lesson: Lesson, order: Array | None) -> Any:
+        """All the rows of X. What is shuffled is what the confounds leave of them."""
+        values = lesson.adjust(self._numbers.T)
+        if order is not None:
+            values = values[:, order]
+            # Labels still hold the confounds' part, which shuffled features would follow by chance.
+            values = values if self.learns_residuals else lesson.adjust(values)
+        if hasattr(self.X, "columns"):
+            return pd.DataFrame(values.T, columns=self.X.columns)
+        return values.T
+
+    def inputs(self, lesson: Lesson, rows: Array, order: Array | None = None) -> tuple[Any, Any]:
+        """The features of the training rows, and of the `rows` to predict. X[order] replaces X."""
         from sklearn.utils import _safe_indexing
 
-        X = _safe_indexing(self.X, rows)
-        return _safe_indexing(X, train, axis=1) if self.pairwise else X
+        X, train = self.X, lesson.rows
+        if self.training.adjusted:
+            X = self._adjusted(lesson, order)
+        elif order is not None:
+            train, rows = order[train], order[rows]
+        seen, unseen = _safe_indexing(X, train), _safe_indexing(X, rows)
+        if self.pairwise:
+            return _safe_indexing(seen, train, axis=1), _safe_indexing(unseen, train, axis=1)
+        return seen, within_reach(seen.T, unseen.T).T if self.training.bounded else unseen
 
-    def fit_rows(self, train: Array, seen: Array) -> Any:
-        """A copy that has learned the outcome of the rows `train` from the rows `seen` of X."""
-        groups = self.splits.groups or self.outcome.matched_sets
-        X, codes = self.rows(seen, seen), groups.codes[train] if groups else None
-        rows = self.splits.setup.design.given_rows[train] if self._scored else None
+    def fit(self, lesson: Lesson, X: Any) -> Any:
+        """A copy of the estimator that has learned the lesson from these features."""
+        groups, target = self.splits.groups or self.outcome.matched_sets, self.target(lesson)
+        codes = groups.codes[lesson.rows] if groups else None
+        rows = self.splits.setup.design.given_rows[lesson.rows] if self._scored else None
         try:
-            return fit_copy(self.estimator, X, self.target[train], codes, rows)
+            return fit_copy(self.estimator, X, target, codes, rows)
         except ValueError:
             if not self.classes:
                 raise
             # Some classifiers, such as XGBoost's, take no labels but 0, 1, 2 and so on.
-            numbers = np.unique(self._codes[1][train], return_inverse=True)[1]
-            if set(numbers) == set(self.target[train]):
+            numbers = np.unique(self._codes[1][lesson.rows], return_inverse=True)[1]
+            if set(numbers) == set(target):
                 raise
             return fit_copy(self.estimator, X, numbers, codes, rows)
 
-    def places_of_classes(self, fitted: Any, train: Array | slice) -> list[int]:
+    def places_of_classes(self, fitted: Any, train: Array) -> list[int]:
         """Where each class of a model that was `fitted` to these rows stands in `classes`."""
         present = np.unique(self._codes[1][train]).tolist()
         if set(fitted.classes_) == {self.classes[place] for place in present}:
@@ -110,13 +152,15 @@ class Learner:
         self, number: int, order: Array | None = None, paired: bool = False
     ) -> tuple[Any, Array]:
         """The fitted estimator and its (columns, rows) prediction. X[order] replaces X."""
-        train, test = self.splits.pairs[number][0], self.splits.rows_to_predict(number, paired)[1]
-        seen, unseen = (train, test) if order is None else (order[train], order[test])
+        lesson, test = self.scoring.lessons[number], self.splits.rows_to_predict(number, paired)[1]
+        seen, unseen = self.inputs(lesson, test, order)
         try:
-            fitted = self.fit_rows(train, seen)
-            prediction = self._output(fitted, self.rows(unseen, seen), train)
+            fitted = self.fit(lesson, seen)
+            prediction = self._output(fitted, unseen, lesson.rows)
         except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError) as error:
             reason = str(error).strip().partition("\n")[0]
+            if self.learns_residuals:
+                reason += ' (With train="adjusted" its target is residuals, of either sign.)'
             raise PredconfError(f"The estimator failed in fold {number}: {reason}") from error
         if prediction.shape != (self.outcome.depth, len(test)) or not np.isfinite(prediction).all():
             raise PredconfError(
@@ -140,14 +184,10 @@ class Learner:
 
     def pair(self, fitted: Sequence[Any]) -> Array:
         """The paired predictions of the folds' `fitted` estimators, as a batch of one."""
-        pieces = [
-            self._output(
-                fitted[number],
-                self.rows(self.splits.rows_to_predict(number, True)[1], train),
-                train,
-            )
-            for number, (train, _) in enumerate(self.splits.pairs)
-        ]
+        pieces = []
+        for number, lesson in enumerate(self.scoring.lessons):
+            unseen = self.inputs(lesson, self.splits.rows_to_predict(number, True)[1])[1]
+            pieces.append(self._output(fitted[number], unseen, lesson.rows))
         return self.assemble(pieces, True)
 
     def fit_folds(self, n_jobs: int | None = None) -> tuple[list[Any], Array]:

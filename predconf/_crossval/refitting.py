@@ -109,7 +109,7 @@ def describe_refits(scoring: FoldScoring, shuffler: Shuffler, blocks: Any) -> st
     if blocks is not None:
         places.append(f"blocks of {blocks}" if isinstance(blocks, str) else "blocks")
     return (
-        "The rows of X were shuffled"
+        f"The rows of {'the adjusted ' if scoring.training.adjusted else ''}X were shuffled"
         f"{'' if shuffler.groups is None else ' as whole groups'}"
         f"{' within ' + ' and '.join(places) if places else ''}, with outcome and confounds kept "
         "together, and the estimator was trained again in every fold."

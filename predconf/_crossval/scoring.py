@@ -11,6 +11,7 @@ import pandas as pd
 
 from predconf._base import Array
 from predconf._crossval.splits import Splits
+from predconf._crossval.training import Lesson, Training
 from predconf._design.variants import on_rows
 from predconf._fit.grouping import Grouping
 from predconf._inference.folds import Fold, instabilities, variance_ratios
@@ -24,8 +25,10 @@ from predconf._model.stand_in import PRED, block_for, block_formula, is_plain
 
 
 class FoldScoring:
-    def __init__(self, splits: Splits) -> None:
+    def __init__(self, splits: Splits, training: Training | None = None) -> None:
         self.splits, self.setup, self.outcome = splits, splits.setup, splits.setup.outcome
+        self.training = training or Training()
+        self.lessons = [Lesson(self.setup, train) for train, _ in splits.pairs]
         #: The round and the observations that are scored together: each fold, or each round.
         self.units = [(x, test) for x, (_, test) in zip(splits.rounds, splits.pairs, strict=True)]
         self.pooled = np.mean([x.is_large_enough for x in self.make_folds(None)]) < 0.5

@@ -15,78 +15,50 @@ from scipy import sparse
 from predconf._base import Array
 from predconf._crossval.estimators import steps_of
 from predconf._crossval.learner import Learner
+from predconf._crossval.linear_estimators import as_linear_regressor, is_unsupervised, sklearn_name
 from predconf._crossval.splits import Splits
 
 #: From a fold's number, (targets, training rows) values and the rows to predict, to the
 #: (models, targets, rows) predictions of one model or several.
 LinearFit = Callable[[int, Array, Array], Array]
+#: From a fold's number to its (targets, training rows) values.
+Targets = Callable[[int], Array]
 
-# These ignore both the outcome and the order of the rows. A subclass might not.
-_UNSUPERVISED = (
-    "StandardScaler",
-    "MinMaxScaler",
-    "MaxAbsScaler",
-    "RobustScaler",
-    "Normalizer",
-    "PolynomialFeatures",
-    "SplineTransformer",
-    "SimpleImputer",
-    "VarianceThreshold",
-)
 _MAX_HAT_CELLS = 2**24
 
 
-def predict_targets(splits: Splits, targets: Array, paired: bool, fit: LinearFit) -> Array:
-    """(models, rounds, targets, rows): the out-of-fold predictions of each (targets, rows)."""
+def predict_targets(splits: Splits, targets: Targets, paired: bool, fit: LinearFit) -> Array:
+    """(models, rounds, targets, rows): the out-of-fold predictions of each target."""
     fitted = None
-    for number, (train, _) in enumerate(splits.pairs):
+    for number in range(len(splits.pairs)):
         rounds, rows = splits.rows_to_predict(number, paired)
-        values = fit(number, targets.take(train, axis=-1), rows)
+        values = fit(number, targets(number), rows)
         if fitted is None:
-            fitted = np.full((len(values), splits.round_count + paired, *targets.shape), np.nan)
+            shape = len(values), splits.round_count + paired, values.shape[1], splits.nobs
+            fitted = np.full(shape, np.nan)
         fitted.swapaxes(1, 2)[:, :, rounds, rows] = values
     assert fitted is not None
     return fitted
 
 
 def predict_shuffles(
-    splits: Splits, targets: Array, orders: Array, paired: bool, fit: LinearFit
+    splits: Splits, targets: Targets, orders: Array, paired: bool, fit: LinearFit
 ) -> Array:
     """(models, orders, rounds, columns, rows), for orders of X that stay within folds."""
-    depth, nobs = targets.shape
+    depth, nobs = splits.setup.outcome.depth, splits.nobs
+    inverses = np.empty_like(orders)
+    np.put_along_axis(inverses, orders, np.arange(nobs)[None], axis=1)
+
+    def shuffled(number: int) -> Array:
+        train, every = splits.pairs[number][0], np.zeros((depth, nobs))
+        every[:, train] = targets(number)
+        moved = every.take(inverses.take(train, axis=1), axis=1)
+        return moved.swapaxes(0, 1).reshape(-1, len(train))
+
+    fitted = predict_targets(splits, shuffled, paired, fit)
     places = (np.arange(len(orders) * depth).reshape(-1, depth, 1) * nobs + orders[:, None]).ravel()
-    shuffled = np.empty(len(places))
-    shuffled[places] = np.tile(targets.ravel(), len(orders))
-    fitted = predict_targets(splits, shuffled.reshape(-1, nobs), paired, fit)
     back = fitted.reshape(*fitted.shape[:2], -1).take(places, axis=2)
     return back.reshape(*fitted.shape[:2], len(orders), depth, nobs).swapaxes(1, 2)
-
-
-def sklearn_name(step: Any) -> str:
-    """Its class's name, if that class is scikit-learn's own."""
-    return type(step).__name__ if type(step).__module__.startswith("sklearn.") else ""
-
-
-def _is_unsupervised(step: Any) -> bool:
-    if sklearn_name(step) == "PCA":
-        return getattr(step, "_fit_svd_solver", None) in ("full", "covariance_eigh")
-    return sklearn_name(step) in _UNSUPERVISED
-
-
-def as_linear_regressor(step: Any) -> Any:
-    """The step as a regressor that is linear in the outcome, or None."""
-    from sklearn.base import clone
-    from sklearn.linear_model import Ridge
-
-    options = step.get_params()
-    direct = options.get("solver", "auto") in ("auto", "cholesky", "svd")
-    if not direct or options.get("positive") or np.ndim(options.get("alpha")) > 0:
-        return None
-    if sklearn_name(step) == "RidgeClassifier" and options.pop("class_weight") is None:
-        return Ridge(**options)
-    return (
-        clone(step) if sklearn_name(step) in ("Ridge", "LinearRegression", "KernelRidge") else None
-    )
 
 
 def is_linear(learner: Learner, fitted: Sequence[Any]) -> bool:
@@ -96,7 +68,7 @@ def is_linear(learner: Learner, fitted: Sequence[Any]) -> bool:
     if hasattr(learner.estimator, "steps") and sklearn_name(learner.estimator) != "Pipeline":
         return False
     pipelines = [steps_of(estimator, False) for estimator in fitted]
-    unsupervised = all(_is_unsupervised(step) for steps in pipelines for step in steps[:-1])
+    unsupervised = all(is_unsupervised(step) for steps in pipelines for step in steps[:-1])
     return unsupervised and as_linear_regressor(pipelines[0][-1]) is not None
 
 
@@ -109,11 +81,8 @@ class Shortcut:
         *preparation, last = steps_of(learner.estimator, False)
         self._model = make_pipeline(*preparation, as_linear_regressor(last))
         self._learner, self._splits, self._paired = learner, learner.splits, paired
-        self._target = learner.target
-        if learner.classifier:
-            self._target = 2.0 * (learner.target == learner.classes[1]) - 1
         self._hats: list[Array] = []
-        if (nobs := len(self._target)) <= 2 * count and nobs**2 <= _MAX_HAT_CELLS:
+        if (nobs := self._splits.nobs) <= 2 * count and nobs**2 <= _MAX_HAT_CELLS:
             self._hats = [
                 self._fit(x, np.eye(len(train)), self._splits.rows_to_predict(x, paired)[1])[0]
                 for x, (train, _) in enumerate(self._splits.pairs)
@@ -132,20 +101,23 @@ class Shortcut:
         (train, test), order = learner.splits.pairs[0], np.arange(learner.splits.nobs)
         order[train] = np.roll(train, 1)[::-1]
         shortcut, moved = Shortcut(learner, 0, False), np.empty((1, len(order)))
-        moved[0, order] = shortcut._target
+        moved[:, order[train]] = target = shortcut._targets(0)
         quick, plain = shortcut._fit(0, moved[:, train], test)[0], learner.fit_fold(0, order)[1]
-        return bool(np.allclose(quick, plain, rtol=0, atol=1e-7 * np.std(shortcut._target)))
+        return bool(np.allclose(quick, plain, rtol=0, atol=1e-7 * np.std(target)))
+
+    def _targets(self, number: int) -> Array:
+        learner = self._learner
+        target = learner.target(learner.scoring.lessons[number])[None]
+        return 2.0 * (target == learner.classes[1]) - 1 if learner.classifier else target
 
     def _fit(self, number: int, targets: Array, rows: Array) -> Array:
         from sklearn.base import clone
 
         if self._hats:
             return (targets @ self._hats[number])[None]
-        train, X = self._splits.pairs[number][0], self._learner.rows
-        model = clone(self._model).fit(X(train, train), targets.T)
-        return model.predict(X(rows, train)).reshape(len(rows), -1).T[None]
+        seen, unseen = self._learner.inputs(self._learner.scoring.lessons[number], rows)
+        model = clone(self._model).fit(seen, targets.T)
+        return model.predict(unseen).reshape(len(rows), -1).T[None]
 
     def predict(self, orders: Array) -> Array:
-        return predict_shuffles(self._splits, self._target[None], orders, self._paired, self._fit)[
-            0
-        ]
+        return predict_shuffles(self._splits, self._targets, orders, self._paired, self._fit)[0]

@@ -1,7 +1,8 @@
 """Where in the brain is the signal, and does it survive the confounds?
 
 `roi` and `searchlight` test each region beyond the confounds. `select`, `sparse`, `mkl` and
-`summarize_weights` test one model of all regions, and describe its weights, which are not adjusted.
+`summarize_weights` test one model of all regions, and describe its weights. With
+``train="adjusted"``, each of them learns from what the confounds leave.
 """
 
 from predconf.regions._local import roi, searchlight

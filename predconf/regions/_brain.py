@@ -5,20 +5,37 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from predconf._base import Array, PredconfError
 from predconf._present.plots import style
 from predconf.regions._colours import colour_scale, finish
 from predconf.regions._cortex import draw_surface
 from predconf.regions._images import Anatomy, Volume
+from predconf.regions._labels import Regions
+from predconf.regions._name_matching import paint_by_name
 
 _PIXELS = 300  # along the longest side of a slice
+_SPECKS = 0.02  # of the brightest voxel
 
 
 def require_anatomy(anatomy: Anatomy | None) -> Anatomy:
     if anatomy is None:
-        raise PredconfError("A brain map needs an analysis that was given an atlas or mask image.")
+        raise PredconfError(
+            "A brain map needs an atlas or mask image. For a table of regions, give atlas=."
+        )
     return anatomy
+
+
+def place_regions(
+    values: pd.Series, regions: Regions, anatomy: Anatomy | None, atlas: Any, names: Any
+) -> tuple[Anatomy, Array]:
+    """A value for each region as one for each point: of `atlas`, or else of the analysis."""
+    if atlas is not None:
+        return paint_by_name(values, atlas, names)
+    if names is not None:
+        raise PredconfError("names= goes with atlas=.")
+    return require_anatomy(anatomy), regions.paint(values.to_numpy(float))
 
 
 def can_draw(anatomy: Anatomy | None) -> bool:
@@ -47,6 +64,8 @@ def _backdrop(volume: Volume, background: Any) -> tuple[Array, Array, dict[str, 
     anatomy = Volume.of(background, "background")
     values = anatomy.read_map(background, "background")
     colours = {"cmap": "gray", "vmin": min(values.min(), 0), "vmax": values.max()}
+    # Resampling leaves specks around a template, which would be drawn black on white.
+    values = np.where(np.abs(values) > _SPECKS * np.abs(values).max(), values, np.nan)
     return np.asarray(anatomy.to_image(values).dataobj), anatomy.affine, colours
 
 

@@ -15,11 +15,13 @@ from predconf._core.calls import Call
 from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.splits import Splits
+from predconf._crossval.training import FARTHEST, Training
 from predconf._storage import Storable
 from predconf.regions._images import Anatomy, are_images
 from predconf.regions._surfaces import Surface
 
 _MODEL_OPTIONS = ("link", "event", "cause", "missing", "context")
+_MOST_NAMED = 30
 
 
 def make_scoring(
@@ -29,6 +31,7 @@ def make_scoring(
     family: Any,
     cv: Any,
     groups: Any,
+    training: Training,
     options: Mapping[str, Any],
 ) -> FoldScoring:
     for name in options.keys() - _MODEL_OPTIONS:
@@ -37,6 +40,7 @@ def make_scoring(
             "estimator",
             "family",
             "cv",
+            "train",
             "n_resamples",
             "rng",
             "groups",
@@ -46,7 +50,9 @@ def make_scoring(
             "mask",
         ]
         raise PredconfError(f"{call.function} has no argument {name!r}. {nearest(name, known)}")
-    return FoldScoring(Splits.draw(call, formula, data, cv, groups, family=family, **options))
+    call = call.given(train=training.name)
+    splits = Splits.draw(call, formula, data, cv, groups, family=family, **options)
+    return FoldScoring(splits, training)
 
 
 def read_permutations(n_resamples: int, rng: Any, blocks: Any) -> tuple[int, int]:
@@ -122,6 +128,34 @@ class Features(Storable, kind="regions.features"):
         if count := np.count_nonzero(np.ptp(self.values, axis=0)):
             return int(count)
         raise PredconfError("Every feature of X is constant.")
+
+    def _with_a_far_row(self) -> Array:
+        """The features with a row over `FARTHEST` SDs from the others, the farthest first."""
+        values, count = self.values, len(self.values)
+        with np.errstate(invalid="ignore"):  # a feature with a missing value is left out
+            mean = values.mean(axis=0)
+            farthest = np.maximum(values.max(axis=0) - mean, mean - values.min(axis=0))
+            # That row's part of the sum of squares, and then the other rows' variance.
+            own = farthest**2 * count / (count - 1)
+            others = np.maximum(count * values.var(axis=0) - own, 1e-12 * own) / (count - 1)
+            distances = np.sqrt(own * count / (count - 1) / others) * (np.ptp(values, axis=0) > 0)
+        far = np.flatnonzero(distances > FARTHEST)
+        return far[np.argsort(-distances[far], kind="stable")]
+
+    def far_row_notes(self, used: Array, training: Training) -> list[str]:
+        """About those of the `used` features that standardising would blow up."""
+        far = self._with_a_far_row()
+        if not (names := [label_text(name) for name in self.names[far[np.isin(far, used)]]]):
+            return []
+        risk = (
+            f"A test row is held to {FARTHEST} SDs, or to the range of the training rows."
+            if training.bounded
+            else "Such a row can get an absurd prediction, which outweighs all the others."
+        )
+        return [
+            f"{len(names):,} feature(s) are nearly constant, or have a row over {FARTHEST} SDs "
+            f"from the rest: {quoted(names, _MOST_NAMED)}. {risk} Consider leaving them out."
+        ]
 
     def require_finite(self, among: Any = slice(None)) -> None:
         broken = ~np.asarray(np.isfinite(self.values).all(axis=0))[among]

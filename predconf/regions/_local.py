@@ -2,14 +2,32 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import Any, Unpack
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from predconf._base import warn
 from predconf._core.calls import Call
 from predconf._crossval.estimators import warn_if_frozen
 from predconf._crossval.refitting import describe_refits, shuffler_of_features
+from predconf._crossval.training import ADJUSTED_METHODS, Train, Training
 from predconf._inference.tfce import Clusters
 from predconf._screening.results import TFCE_METHODS
+from predconf.regions._arguments import (
+    Column,
+    Data,
+    FamilyChoice,
+    FeatureInput,
+    Folds,
+    Image,
+    Labels,
+    ModelOptions,
+    Names,
+    Positions,
+    Seed,
+)
 from predconf.regions._features import make_scoring, read_permutations
 from predconf.regions._labels import read_labelled
 from predconf.regions._region_results import RegionResults
@@ -24,23 +42,24 @@ _FLIPS = (
 
 
 def roi(
-    X: Any,
-    labels: Any,
+    X: FeatureInput,
+    labels: Labels,
     formula: str,
-    data: Any,
+    data: Data,
     *,
-    estimator: Any = None,
-    family: Any = "gaussian",
-    cv: Any = 5,
+    estimator: BaseEstimator | None = None,
+    family: FamilyChoice = "gaussian",
+    cv: Folds = 5,
+    train: Train = "raw",
     n_resamples: int = 999,
-    rng: Any = None,
-    regions: Any = None,
-    names: Any = None,
-    mask: Any = None,
-    groups: Any = None,
-    blocks: Any = None,
+    rng: Seed | None = None,
+    regions: Hashable | Iterable[Hashable] | None = None,
+    names: Names | None = None,
+    mask: Image | None = None,
+    groups: Column | None = None,
+    blocks: Column | None = None,
     n_jobs: int | None = None,
-    **options: Any,
+    **options: Unpack[ModelOptions],
 ) -> RegionResults:
     """Cross-validate a model in each region, and test what it adds to the confounds.
 
@@ -55,21 +74,39 @@ def roi(
         dict with each axis's labels or None; for symmetric matrices, a label for each node; or
         an atlas image, where 0 is no region.
     :param formula: ``pred`` stands for a region's out-of-fold prediction.
+    :param data: the outcome and the confounds, with a row for each row of `X`.
     :param estimator: the default is ridge regression or classification on standardised features,
         with ``alpha`` equal to their number.
+    :param train: ``"adjusted"`` trains on what the confounds leave of the features and the
+        outcome. It finds a region whose slope the confounds reverse, which ``"raw"`` cannot.
     :param n_resamples: permutations. With 0 there are no p-values.
+    :param rng: a seed or a numpy generator. It fixes the result for every `n_jobs`.
     :param regions: the regions to test, chosen before seeing the results. The default is all.
     :param names: the atlas's region names: a dict by code, or a list in the order of the codes.
     :param mask: an image of the voxels to use. The default is all that the atlas labels.
     :param groups: dependent rows, such as families. They stay in one fold, and move as one.
     :param blocks: shuffle only within these, such as sites.
+    :param n_jobs: the number of workers, as in joblib.
     :param options: ``link``, ``event``, ``missing`` and ``context``. These, `family` and `cv` are
         as in `cross_validate`.
+    :return: a `RegionResults`, with a row for each region.
+
+    >>> import numpy as np
+    >>> from predconf import regions
+    >>> rng = np.random.default_rng(0)
+    >>> age, trait, noise = rng.normal(size=(3, 200))
+    >>> data = {"memory": trait - age + noise, "age": age}
+    >>> X = np.column_stack([trait, age, 0 * age]) + rng.normal(size=(200, 3))
+    >>> labels = ["hippocampus", "ventricle", "cuneus"]
+    >>> results = regions.roi(X, labels, "memory ~ pred + age", data, train="adjusted", rng=0)
+    >>> results.to_frame().query("pvalue_fwer <= 0.05").index.tolist()
+    ['hippocampus']
     """
     call = Call("regions.roi").given(
         estimator=estimator, regions=regions, names=names, mask=mask, blocks=blocks
     )
-    scoring = make_scoring(call, formula, data, family, cv, groups, options)
+    training = Training.read(train, bounded=estimator is None)
+    scoring = make_scoring(call, formula, data, family, cv, groups, training, options)
     features, found = read_labelled(X, labels, scoring.splits, names, mask)
     models = Models(
         estimator, features, found if regions is None else found.choose(regions), scoring
@@ -81,22 +118,23 @@ def roi(
 
 
 def searchlight(
-    X: Any,
-    positions: Any,
+    X: FeatureInput,
+    positions: Positions,
     formula: str,
-    data: Any,
+    data: Data,
     *,
     radius: float,
-    estimator: Any = None,
-    family: Any = "gaussian",
-    cv: Any = 5,
+    estimator: BaseEstimator | None = None,
+    family: FamilyChoice = "gaussian",
+    cv: Folds = 5,
+    train: Train = "raw",
     n_resamples: int = 999,
-    rng: Any = None,
-    centers: Any = None,
-    groups: Any = None,
-    blocks: Any = None,
+    rng: Seed | None = None,
+    centers: ArrayLike | Image | None = None,
+    groups: Column | None = None,
+    blocks: Column | None = None,
     n_jobs: int | None = None,
-    **options: Any,
+    **options: Unpack[ModelOptions],
 ) -> RegionResults:
     """`roi` for a sphere around each feature. See there for the other arguments.
 
@@ -107,11 +145,23 @@ def searchlight(
         of coordinates in mm for each feature; or an adjacency matrix, whose radius counts steps.
     :param radius: in mm. A feature at exactly this distance is inside.
     :param centers: a mask image, or True or False for each feature: where to put spheres.
+    :return: a `RegionResults`, with a row for each sphere.
+
+    >>> import numpy as np
+    >>> from predconf import regions
+    >>> rng = np.random.default_rng(0)
+    >>> age, trait, noise = rng.normal(size=(3, 200))
+    >>> data = {"memory": trait - age + noise, "age": age}
+    >>> X = np.column_stack([trait, age, 0 * age]) + rng.normal(size=(200, 3))
+    >>> results = regions.searchlight(X, [0, 2, 9], "memory ~ pred + age", data, radius=3, rng=0)
+    >>> results.to_frame().query("pvalue_fwer <= 0.05").index.tolist()
+    [0, 1]
     """
     call = Call("regions.searchlight").given(
         radius=radius, estimator=estimator, centers=centers, blocks=blocks
     )
-    scoring = make_scoring(call, formula, data, family, cv, groups, options)
+    training = Training.read(train, bounded=estimator is None)
+    scoring = make_scoring(call, formula, data, family, cv, groups, training, options)
     spheres = read_spheres(X, positions, scoring.splits, radius, centers)
     models = Models(estimator, spheres.features, spheres.regions, scoring)
     title = f"Searchlight of radius {radius:g} {spheres.unit}".strip()
@@ -139,6 +189,7 @@ def _test_each(
     origin = (
         f"In each of {len(found.frame):,} {unit}s, {describe_model(models.estimator)} was "
         f"cross-validated {scoring.splits.description}. "
+        f"{ADJUSTED_METHODS if scoring.training.adjusted else ''}"
     )
     test = ""
     if shuffler:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.svm import SVC, SVR
 from sklearn.utils.multiclass import check_classification_targets
@@ -30,6 +31,7 @@ class _SimpleMKL(BaseEstimator):
     normalize: bool
     tol: float
     max_iter: int
+    max_regions: int | None = None  # also for a stored estimator that has no such parameter
 
     def _regions(self, count: int) -> Regions:
         labels = np.zeros(count, int) if self.labels is None else self.labels
@@ -54,7 +56,12 @@ class _SimpleMKL(BaseEstimator):
         centred *= np.nan_to_num(regions.paint(scales**-0.5))
         start = 1.0 * (traces > 0) if traces.any() else np.ones(len(traces))
         problem = Problem(Kernels(centred, regions.members), targets, svm)
-        solution, self.n_iter_ = problem.solve(start / start.sum(), tol, max_iter)
+        start /= start.sum()
+        if self.max_regions is None:
+            solution, self.n_iter_ = problem.solve(start, tol, max_iter)
+        else:
+            most = check_count("max_regions", self.max_regions, 1, 10**9)
+            solution, self.n_iter_ = problem.solve_with_few(start, most, tol, max_iter)
         if solution.gap > tol:
             warn(
                 f"SimpleMKL stopped with a duality gap above tol={tol:g}, so its kernel weights "
@@ -68,7 +75,7 @@ class _SimpleMKL(BaseEstimator):
         self.coef_ = solution.duals @ centred * factors
         self.intercept_ = solution.intercepts - self.coef_ @ means
 
-    def _decide(self, X: Any) -> Array:
+    def _decide(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
         scores = validate_data(self, X, reset=False) @ self.coef_.T + self.intercept_
         return scores[:, 0] if scores.shape[1:] == (1,) else scores
@@ -87,6 +94,8 @@ class SimpleMKLClassifier(ClassifierMixin, _SimpleMKL):
     :param tol: stop once the duality gap is this share of the objective. A smaller one refines d,
         and can take far longer.
     :param max_iter: the most gradient steps.
+    :param max_regions: give weight to no more regions than this. They enter one at a time, each
+        the one that lowers the objective fastest, so the set need not be the best of its size.
 
     :ivar regions_: the labels, in the order of their first features.
     :ivar kernel_weights_: d, which is not negative and sums to 1.
@@ -95,35 +104,43 @@ class SimpleMKLClassifier(ClassifierMixin, _SimpleMKL):
     :ivar coef_: the weight map in the units of X. The decision is ``X @ coef_.T + intercept_``.
     :ivar objective_: the SVM's optimal value at d.
     :ivar duality_gap_: over all kernels, as a share of the objective.
+
+    >>> import numpy as np
+    >>> from predconf.regions import SimpleMKLClassifier
+    >>> X = np.random.default_rng(0).normal(size=(80, 4))
+    >>> model = SimpleMKLClassifier(["front", "front", "back", "back"]).fit(X, X[:, 3] > 0)
+    >>> model.regions_[model.kernel_weights_.argmax()]
+    'back'
     """
 
     def __init__(
         self,
-        labels: Any = None,
+        labels: ArrayLike | None = None,
         *,
         C: float = 1.0,
         normalize: bool = True,
         tol: float = 0.01,
         max_iter: int = 2000,
+        max_regions: int | None = None,
     ) -> None:
         self.labels, self.C, self.normalize = labels, C, normalize
-        self.tol, self.max_iter = tol, max_iter
+        self.tol, self.max_iter, self.max_regions = tol, max_iter, max_regions
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the kernel weights and the SVM together."""
-        X, y = validate_data(self, X, y, dtype=float)
-        check_classification_targets(y)
-        self.classes_ = np.unique(y)
+        features, classes = validate_data(self, X, y, dtype=float)
+        check_classification_targets(classes)
+        self.classes_ = np.unique(classes)
         if len(self.classes_) < 2:
             raise PredconfError("y holds only one class.")
-        self._fit(X, indicators(y), SVC())
+        self._fit(features, indicators(classes), SVC())
         return self
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: ArrayLike) -> Array:
         """The score of the second class or, for several, a column for each."""
         return self._decide(X)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         """The class with the highest score."""
         scores = self._decide(X)  # refuses a model that is not fitted
         return best_class(self.classes_, scores)
@@ -133,28 +150,36 @@ class SimpleMKLRegressor(RegressorMixin, _SimpleMKL):
     """Support vector regression, with the parameters and attributes of `SimpleMKLClassifier`.
 
     :param epsilon: errors up to this size cost nothing. It and `C` are in the units of y.
+
+    >>> import numpy as np
+    >>> from predconf.regions import SimpleMKLRegressor
+    >>> X = np.random.default_rng(0).normal(size=(80, 4))
+    >>> model = SimpleMKLRegressor(["front", "front", "back", "back"]).fit(X, X[:, 3])
+    >>> model.regions_[model.kernel_weights_.argmax()]
+    'back'
     """
 
     def __init__(
         self,
-        labels: Any = None,
+        labels: ArrayLike | None = None,
         *,
         C: float = 1.0,
         epsilon: float = 0.1,
         normalize: bool = True,
         tol: float = 0.01,
         max_iter: int = 2000,
+        max_regions: int | None = None,
     ) -> None:
         self.labels, self.C, self.epsilon, self.normalize = labels, C, epsilon, normalize
-        self.tol, self.max_iter = tol, max_iter
+        self.tol, self.max_iter, self.max_regions = tol, max_iter, max_regions
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the kernel weights and the SVM together."""
-        X, y = validate_data(self, X, y, dtype=float, y_numeric=True)
-        self._fit(X, y[None].astype(float), SVR(epsilon=self.epsilon))
+        features, targets = validate_data(self, X, y, dtype=float, y_numeric=True)
+        self._fit(features, targets[None].astype(float), SVR(epsilon=self.epsilon))
         self.coef_ = self.coef_[0]
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         """``X @ coef_ + intercept_``."""
         return self._decide(X)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 
 from predconf._analyses.checks.diagnosis import Verdicts
 from predconf._analyses.measures.raw import main_score
-from predconf._base import Array, PredconfError, check_choice, check_level
+from predconf._base import Array, PredconfError, check_choice, check_level, quoted
 from predconf._crossval.cross_validation import (
     CrossValidationResults,
     remarks_on_folds,
@@ -19,19 +20,31 @@ from predconf._crossval.cross_validation import (
 )
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.splits import Splits
+from predconf._crossval.training import BACKWARDS_ADVICE
 from predconf._present.document import Figure, Flag, Section, Summary
-from predconf._present.plots import bars
+from predconf._present.plots.region_bars import region_bars
 from predconf._present.tables import ReportTable
 from predconf._present.text import phrases
 from predconf._present.text.sentences import say_all, shared_flags
 from predconf._screening.results import LEVEL, TFCE_NOTE, ScreenResults
 from predconf._storage import Deferred, Sealed
-from predconf.regions._brain import can_draw, draw_map, require_anatomy
+from predconf.regions._brain import can_draw, draw_map, place_regions
 from predconf.regions._features import Features, label_text
+from predconf.regions._images import Anatomy
 from predconf.regions._labels import Regions
-from predconf.regions._scan import Models, Scan
+from predconf.regions._scan import Models, Scan, as_z
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from predconf.regions._arguments import Image, LoadedImage, Names
+
+RegionPlot: TypeAlias = Literal["ranking", "increment", "course", "map"]
 
 _MOST_CHECKED = 10
+_FEWEST_BARS, _ALL_BARS, _MOST_BARS = 30, 70, 150
+_BARS_BEYOND = 4  # the last significant region, and three more
+_MOST_NAMED = 30
 
 
 def _check_regions(models: Models, frame: pd.DataFrame) -> dict[str, Verdicts]:
@@ -55,7 +68,20 @@ def _check_regions(models: Models, frame: pd.DataFrame) -> dict[str, Verdicts]:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RegionResults(ScreenResults, kind="regions.tests"):
-    """Made by `roi` and `searchlight`: an increment and a test for each region or sphere."""
+    """Made by `roi` and `searchlight`: an increment and a test for each region or sphere.
+
+    >>> import numpy as np
+    >>> from predconf import regions
+    >>> rng = np.random.default_rng(0)
+    >>> age, trait, noise = rng.normal(size=(3, 200))
+    >>> data = {"memory": trait - age + noise, "age": age}
+    >>> X = np.column_stack([trait, age, 0 * age]) + rng.normal(size=(200, 3))
+    >>> labels = ["hippocampus", "ventricle", "cuneus"]
+    >>> results = regions.roi(X, labels, "memory ~ pred + age", data, rng=0)
+    >>> row = results.to_dict()["table"]["hippocampus"]
+    >>> row["pvalue_fwer"], row["direction"] > 0
+    (0.001, True)
+    """
 
     _estimator: Sealed
     _features: Features
@@ -64,6 +90,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
     _predictions: Array
     _null_mean: Deferred[float]
     _checked: Deferred[dict[str, Verdicts]]
+    _threshold: float = np.nan  # a larger statistic is significant, family-wise
 
     @classmethod
     def of(
@@ -98,14 +125,21 @@ class RegionResults(ScreenResults, kind="regions.tests"):
                 lambda: np.nan if seed is None else float(scoring.increments(scan.chance)[0].mean())
             ),
             Deferred(lambda: _check_regions(models, scan.frame)),
+            scan.threshold,
         )
 
     def _record(self) -> dict[str, Any]:
-        return super()._record() | {"_scoring": self._scoring.splits.to_record()}
+        scoring = self._scoring
+        return super()._record() | {
+            "_scoring": scoring.splits.to_record(),
+            "train": scoring.training,
+        }
 
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
-        record["_scoring"] = FoldScoring(Splits.from_record(record["_scoring"]))
+        record["_scoring"] = FoldScoring(
+            Splits.from_record(record["_scoring"]), record.pop("train", None)
+        )
         return cls(**record)
 
     @property
@@ -116,13 +150,19 @@ class RegionResults(ScreenResults, kind="regions.tests"):
     def to_frame(self) -> pd.DataFrame:
         """A row for each region, in the order of the labels.
 
-        ``delta`` and ``partial_corr`` are of all rows. ``pvalue`` is the one-sided refitting
-        permutation p-value of ``statistic``, and ``pvalue_fdr`` and ``pvalue_fwer`` correct it.
-        A searchlight adds ``tfce`` and ``pvalue_tfce``. ``r2``, ``auc``, ``accuracy`` or
-        ``concordance`` is the raw score, which is not adjusted. ``note`` says "constant" where no
-        feature varies.
+        ``delta``, with its 95% limits ``delta_low`` and ``delta_high``, and ``partial_corr`` are
+        those of the prediction on all rows. ``direction`` is the partial correlation of the
+        region's mean standardised feature: it says whether the region rises or falls with the
+        outcome. ``pvalue`` is the one-sided refitting permutation p-value of ``statistic``, and
+        ``pvalue_fdr`` and ``pvalue_fwer`` correct it. A searchlight adds ``tfce`` and
+        ``pvalue_tfce``. ``r2``, ``auc``, ``accuracy`` or ``concordance`` is the raw score, which is
+        not adjusted, and is NaN with ``train="adjusted"``. ``note`` says "constant" where no
+        feature varies, and "backwards" where the prediction clearly runs against the outcome.
         """
         return self._frame.copy()
+
+    def _numbers(self) -> dict[str, Any]:
+        return super()._numbers() | {"train": self._scoring.training.name}
 
     def ranked(self) -> pd.DataFrame:
         """`to_frame`, with the strongest evidence first."""
@@ -145,7 +185,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         values = self._predictions.reshape(len(columns), -1).T
         return pd.DataFrame(values, self._scoring.setup.design.index, columns, copy=True)
 
-    def cross_validation(self, region: Any) -> CrossValidationResults:
+    def cross_validation(self, region: Hashable) -> CrossValidationResults:
         """One region's model, trained again, with its partition, folds and `diagnose`."""
         models = Models(self._estimator.value, self._features, self._regions, self._scoring)
         return train_folds(models.learner(self._regions.place(region)), None)
@@ -154,21 +194,38 @@ class RegionResults(ScreenResults, kind="regions.tests"):
     def _flags(self) -> list[Flag]:
         return shared_flags(self._checked.value, self._facts)
 
+    @property
+    def _backwards(self) -> pd.Index:
+        """The strongest first."""
+        return self._ranked.index[self._ranked["note"] == "backwards"][::-1]
+
     def _notes(self) -> list[str]:
         frame, unit, checked = self._frame, self._unit, len(self._checked.value)
         where = f"was checked in the top {unit}" if checked else "could not be checked"
         if checked > 1:
             where += f" and {checked - 1} other significant one(s)"
-        raw = main_score(self._scoring.outcome)
+        training, features = self._scoring.training, self._features
         notes = say_all(remarks_on_folds(self._scoring), self._facts)
+        if len(backwards := self._backwards):
+            advice = "" if training.adjusted or not self._facts.confounds else BACKWARDS_ADVICE
+            notes.insert(
+                0,
+                f"{len(backwards):,} {unit}(s) run backwards, so the one-sided test cannot find "
+                f"them: {quoted(map(label_text, backwards), _MOST_NAMED)}. {advice}".strip(),
+            )
+        notes += features.far_row_notes(np.concatenate(self._regions.members), training)
         if constant := int((frame["note"] == "constant").sum()):
             notes.append(f"{constant:,} {unit}(s) hold only constant features, and have no test.")
+        learned = f"{main_score(self._scoring.outcome)} is the raw score, which is not adjusted."
+        if training.adjusted:
+            learned = "The learners saw only what the confounds leave."
         if "pvalue_tfce" in frame:
             notes.append(TFCE_NOTE)
         return [
             *notes,
-            f"delta is Δ{self._facts.symbol} on all rows; it has no sign, so read it with "
-            f"partial_corr. {raw} is the raw score, which is not adjusted.",
+            f"delta is Δ{self._facts.symbol} on all rows; its 95% limits do not allow for the "
+            f"number of {unit}s. direction is the partial correlation of the {unit}'s mean "
+            f"feature. {learned}",
             f"Each {unit} is judged alone: two may carry the same information, and one that is "
             "not significant may still help a model of the whole brain.",
             f"A missed curve or interaction makes a {unit} that carries only a confound "
@@ -177,18 +234,23 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         ]
 
     def summary(self) -> Summary:
+        """The finding, the top regions, and the flags and notes."""
         frame, facts, unit = self._frame, self._facts, self._unit
         beyond = phrases.beyond(facts)
         raw, tested = main_score(self._scoring.outcome), self.seed is not None
         finding = f"{len(frame):,} {unit}s were scored {beyond}. For a test, give n_resamples."
         chance = "delta is above zero even by chance."
-        shown = [raw, "delta", "partial_corr"]
+        shown = [raw, "delta", "delta_low", "delta_high", "direction"]
         if tested:
-            shown += ["pvalue", "pvalue_fwer", "pvalue_tfce"]
+            shown += ["pvalue_fwer", "pvalue_tfce"]
             finding = self._finding(f"predict {facts.outcome}")
             chance = f"By chance alone, delta would be about {self.null_mean_delta:.4f}."
-        formats = {"partial_corr": "+.3f", raw: "z.3f"}
-        table = ReportTable(f"Top {unit}s", self._ranked.filter(shown), formats, most_rows=10)
+        if len(self._backwards):
+            finding += f" {len(self._backwards):,} run BACKWARDS: see the notes."
+        top = self._ranked.filter(shown).dropna(axis=1, how="all")
+        top = top.rename(columns={"delta_low": "low", "delta_high": "high"})
+        formats = {"direction": "+.3f", raw: "z.3f", "low": ".4f", "high": ".4f"}
+        table = ReportTable(f"Top {unit}s", top, formats, most_rows=10)
         body: list[ReportTable | str] = [table, chance, phrases.rows_sentence(facts)]
         return Summary(self._title, finding, body, self._flags, self._notes())
 
@@ -199,50 +261,96 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         half = values.unstack().reindex(index=networks, columns=networks)
         return half.fillna(half.T).rename_axis(index=None, columns=None)
 
+    def plot(  # type: ignore[override,unused-ignore]
+        self, kind: RegionPlot | None = None, *, ax: Axes | None = None
+    ) -> Axes:
+        """Draw on `ax`, or on a new figure, and return the axes.
+
+        :param kind: ``"ranking"`` has each region's z against the family-wise threshold, and
+            ``"increment"`` its increment with the interval. Both show every significant region, up
+            to 150. ``"course"`` is for spheres along one axis, and ``"map"`` for labels of two
+            levels, such as network by network. The default suits the labels.
+        """
+        if kind is not None:
+            check_choice("kind", kind, get_args(RegionPlot))
+        if kind != "increment":
+            return super().plot(kind, ax=ax)
+        frame = self._frame.sort_values("delta", ascending=False, kind="stable")
+        frame = frame.rename(columns={"delta": "size", "delta_low": "low", "delta_high": "high"})
+        name = f"Δ{self._facts.symbol} {phrases.beyond(self._facts)}"
+        return self._draw_bars(frame, name, ax)
+
     def _plot_ranking(self, label: str, ax: Any) -> Any:
         """The bars are the statistic, which ranks them. Each has its increment beside it."""
-        frame, tested = self._ranked, self.seed is not None
-        marked = frame[self._corrected[0]] <= LEVEL if tested else None
-        aside = f"Δ{self._facts.symbol} {phrases.beyond(self._facts)}"
-        name = f"Studentised fold sum\n(at the right: {aside})"
+        frame, scoring = self._ranked, self._scoring
+        frame = frame.assign(size=as_z(scoring, frame["statistic"].to_numpy()))
+        name = "z of the folds" if scoring.is_signed else "Root of the folds' mean χ²"
+        name += f"\n(at the right: Δ{self._facts.symbol} {phrases.beyond(self._facts)})"
         asides = [f"{x:.4f}" if np.isfinite(x) else "" for x in frame["delta"]]
-        return bars.ranked_bars(frame["statistic"], name, ax, marked, label, asides=asides)
+        line = f"family-wise p = {LEVEL}", float(as_z(scoring, np.asarray(self._threshold)))
+        return self._draw_bars(frame, name, ax, asides=asides, line=line)
 
-    def _map(self, column: str, level: float | None) -> Array:
+    def _draw_bars(self, frame: pd.DataFrame, name: str, ax: Any, **extras: Any) -> Axes:
+        """All the regions where they fit, and otherwise at least the significant ones."""
+        rows = len(frame) if len(frame) <= _ALL_BARS else _FEWEST_BARS
+        if self.seed is not None:
+            frame = frame.assign(significant=frame["pvalue_fwer"] <= LEVEL)
+            last = np.flatnonzero(frame["significant"]).max(initial=0)
+            rows = min(max(rows, last + _BARS_BEYOND), _MOST_BARS)
+        return region_bars(frame, name, ax, rows=rows, target=self._facts.target, **extras)
+
+    def _map(
+        self, column: str, level: float | None, atlas: Any, names: Any
+    ) -> tuple[Anatomy, Array]:
         check_choice("column", column, self._frame.columns.drop("note"))
-        values, test = (
-            self._frame[column].astype(float),
-            "pvalue_tfce" if "tfce" in column else "pvalue_fwer",
-        )
+        values = self._frame[column].astype(float)
         if level is not None:
             if self.seed is None:
                 raise PredconfError("level= needs p-values. Give n_resamples, or level=None.")
+            test = "pvalue_tfce" if "tfce" in column else "pvalue_fwer"
             values = values.where(self._frame[test] <= check_level("level", level))
-        return self._regions.paint(values.to_numpy())
+        return place_regions(values, self._regions, self._features.anatomy, atlas, names)
 
-    def to_image(self, column: str = "delta", *, level: float | None = None) -> Any:
+    def to_image(
+        self,
+        column: str = "delta",
+        *,
+        level: float | None = None,
+        atlas: Image | None = None,
+        names: Names | None = None,
+    ) -> LoadedImage:
         """A column of `to_frame` as an image like the atlas or mask, NaN outside the regions.
 
         :param level: keep only the regions whose ``pvalue_fwer`` is at most this; for the
             two TFCE columns, their ``pvalue_tfce``.
+        :param atlas: an atlas to draw a table of regions on. They are matched by name, whatever
+            the case and punctuation, and however FreeSurfer writes the hemisphere.
+        :param names: that atlas's names, as in `roi`.
         """
-        return require_anatomy(self._features.anatomy).to_image(self._map(column, level))
+        anatomy, values = self._map(column, level, atlas, names)
+        return anatomy.to_image(values)
 
     def plot_brain(
         self,
         column: str = "delta",
         *,
         level: float | None = LEVEL,
-        background: Any = None,
-        ax: Any = None,
-    ) -> Any:
+        atlas: Image | None = None,
+        names: Names | None = None,
+        background: Image | None = None,
+        ax: Axes | None = None,
+    ) -> Axes:
         """Three slices through the peak of `to_image`, on the mask or on a `background` image.
 
         A surface is seen from both sides, on its own mesh or that of `background`. A p-value is
-        drawn as its −log₁₀. `level` is as in `to_image`, so ``"tfce"`` shows the clusters.
+        drawn as its −log₁₀, and ``"direction"`` shows what rises and what falls. The other
+        arguments are as in `to_image`, so ``"tfce"`` shows the clusters.
         """
-        anatomy = require_anatomy(self._features.anatomy)
-        values, label = self._map(column, level), column
+        anatomy, values = self._map(column, level, atlas, names)
+        label = {
+            "delta": f"Δ{self._facts.symbol} {phrases.beyond(self._facts)}",
+            "direction": f"Partial correlation with {self._facts.target}",
+        }.get(column, column)
         if column.startswith("pvalue"):
             values, label = -np.log10(values), f"−log₁₀ {column}"
         if level is not None:
@@ -251,6 +359,10 @@ class RegionResults(ScreenResults, kind="regions.tests"):
 
     def _section(self) -> Section:
         section = super()._section()
+        sizes = Figure(
+            "The increments, with their intervals.", lambda ax: self.plot("increment", ax=ax)
+        )
+        section = replace(section, figures=[*section.figures, sizes])
         if not can_draw(self._features.anatomy):
             return section
         level = None if self.seed is None else LEVEL

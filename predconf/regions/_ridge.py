@@ -13,17 +13,25 @@ from sklearn.preprocessing import StandardScaler
 
 from predconf._base import Array
 from predconf._crossval.estimators import describe_estimator
+from predconf._crossval.linear_estimators import as_linear_regressor
 from predconf._crossval.scoring import FoldScoring
-from predconf._crossval.shortcut import as_linear_regressor, predict_shuffles, predict_targets
+from predconf._crossval.shortcut import predict_shuffles, predict_targets
+from predconf._crossval.training import FARTHEST, within_reach
 from predconf.regions._indicators import indicators
 
 # Past this condition number the normal equations lose digits, and scikit-learn changes solver.
 _WORST_CONDITION = 1e9
 
 
+def learns_classes(scoring: FoldScoring) -> bool:
+    """Whether the default learners are classifiers. Where they can, they learn from residuals."""
+    outcome = scoring.outcome
+    return bool(outcome.classes) and (not scoring.training.adjusted or outcome.depth > 1)
+
+
 def ridge_for(scoring: FoldScoring, size: int) -> Any:
     """A penalty that grows with the number of features shrinks small and large regions alike."""
-    return (RidgeClassifier if scoring.outcome.classes else Ridge)(alpha=float(size))
+    return (RidgeClassifier if learns_classes(scoring) else Ridge)(alpha=float(size))
 
 
 def default_estimator(scoring: FoldScoring, size: int) -> Any:
@@ -41,7 +49,7 @@ class BatchRidge:
     """Gives what `Learner.predict` gives, paired where it can be, for regions of one size."""
 
     scoring: FoldScoring
-    targets: Array  # (prediction columns, rows)
+    raw_targets: Array  # (prediction columns, rows)
     standardize: bool
     alpha: float | None  # None: the region's size
 
@@ -63,7 +71,7 @@ class BatchRidge:
         if not len(X) * largest * spread < alpha * _WORST_CONDITION:
             return None
         targets = outcome.for_regressor[None].astype(float)
-        if type(last) is RidgeClassifier:
+        if type(last) is RidgeClassifier and not scoring.training.adjusted:
             count, y = len(outcome.classes), outcome.observed
             if any(len(np.unique(y[train])) != count for train, _ in scoring.splits.pairs):
                 return None
@@ -74,14 +82,21 @@ class BatchRidge:
         """For X of (regions, features, rows): (regions, orders, rounds, columns, rows)."""
         splits, paired = self.scoring.splits, self.scoring.shows_stability
         if self.scoring.keeps_splits:
-            return predict_shuffles(splits, self.targets, orders, paired, partial(self._fit, X))
-        fits = (partial(self._fit, X[..., order]) for order in orders)
-        return np.stack(
-            [predict_targets(splits, self.targets, paired, fit) for fit in fits], axis=1
+            fit = partial(self._fit, X, None)
+            return predict_shuffles(splits, self._targets, orders, paired, fit)
+        fits = (partial(self._fit, X, order) for order in orders)
+        return np.stack([predict_targets(splits, self._targets, paired, x) for x in fits], axis=1)
+
+    def _targets(self, number: int) -> Array:
+        lesson = self.scoring.lessons[number]
+        return (
+            lesson.residuals if self.scoring.training.adjusted else self.raw_targets[:, lesson.rows]
         )
 
-    def _fit(self, X: Array, number: int, known: Array, rows: Array) -> Array:
-        train = self.scoring.splits.pairs[number][0]
+    def _fit(self, X: Array, order: Array | None, number: int, known: Array, rows: Array) -> Array:
+        lesson = self.scoring.lessons[number]
+        X = lesson.adjust(X) if self.scoring.training.adjusted else X
+        train, rows = (lesson.rows, rows) if order is None else (order[lesson.rows], order[rows])
         seen, unseen = self._prepare(X.take(train, axis=-1), X.take(rows, axis=-1))
         mean = known.mean(axis=-1, keepdims=True)
         return (
@@ -99,6 +114,8 @@ class BatchRidge:
             scale[scale <= count * np.abs(mean) * np.finfo(float).eps] = 1
             seen /= scale
             unseen /= scale
+            if self.scoring.training.bounded and np.abs(unseen).max() > FARTHEST:
+                unseen = within_reach(seen, unseen)
         return seen, unseen
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from predconf._analyses.measures.raw import RAW_SCORES, main_score
 from predconf._base import Array, PredconfError
@@ -27,6 +28,7 @@ from predconf._crossval.shortcut import Shortcut
 from predconf._fit.baseline import batches
 from predconf._inference.estimates.pvalues import false_discovery
 from predconf._inference.folds import Fold
+from predconf._inference.out_of_fold import WIDENING
 from predconf._inference.resampling.engine import (
     Batch,
     batches_of_draws,
@@ -36,6 +38,8 @@ from predconf._inference.resampling.engine import (
 )
 from predconf._inference.resampling.shuffling import Shuffler
 from predconf._inference.tfce import Clusters
+from predconf._screening.results import LEVEL
+from predconf.regions._effects import directions, increment_limits
 from predconf.regions._features import Features, label_text
 from predconf.regions._flips import Flips, stack_terms
 from predconf.regions._labels import Regions
@@ -45,6 +49,7 @@ _MAP_CELLS = 2**24  # of the statistics that are held for all regions at once
 _BATCH_CELLS, _TASK_CELLS = 2**20, 2**24
 _MOST_IN_A_TASK = 1024
 _REFITS_IN_A_TASK = 32
+_NUMBERS = ("delta", "delta_low", "delta_high", "partial_corr", "statistic")
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,7 @@ class Scan(NamedTuple):
     frame: pd.DataFrame
     predictions: Array  # (regions, columns, rows)
     chance: Array  # a sample of the predictions under permutation
+    threshold: float  # a larger statistic is significant, family-wise
 
 
 class _Piece(NamedTuple):
@@ -84,7 +90,7 @@ class _Piece(NamedTuple):
     null: Array  # (regions, permutations)
     chance: Array
     # These come with the first permutations alone.
-    numbers: Array | None  # (regions, 4): delta, partial correlation, statistic, raw score
+    numbers: Array | None  # (regions, 6): those of _NUMBERS, and the raw score
     predictions: Array | None
     terms: Array | None  # of the sign flips
 
@@ -113,13 +119,12 @@ class _Job:
             found = pooled = terms = None
             if numbers.start == 0:
                 observed = predictions[:, 0]
-                found = np.column_stack(
-                    [
-                        *scoring.increments(observed),
-                        statistics[:, 0],
-                        _raw_scores(scoring, observed),
-                    ]
+                delta, correlation = scoring.increments(observed)
+                limits, raw = (
+                    increment_limits(scoring, observed, delta),
+                    _raw_scores(scoring, observed),
                 )
+                found = np.column_stack([delta, *limits, correlation, statistics[:, 0], raw])
                 pooled = np.ma.masked_invalid(observed).mean(axis=1).filled(np.nan)
                 terms = self.flips.terms(observed, statistics[:, 0]) if self.flips else None
             pieces.append(_Piece(some, statistics[:, 1:], chance, found, pooled, terms))
@@ -150,6 +155,8 @@ class _Job:
 
 def _raw_scores(scoring: FoldScoring, predictions: Array) -> Array:
     """The mean over folds of each one's score as it stands: not recalibrated, and not adjusted."""
+    if scoring.training.adjusted:  # the predictions are not on the outcome's scale
+        return np.full(len(predictions), np.nan)
     score, outcome = RAW_SCORES[main_score(scoring.outcome)], scoring.outcome
     folds = (
         (outcome.take(outcome.rows_of(rows)), predictions[:, x][..., rows])
@@ -169,7 +176,7 @@ def _prepare(models: Models) -> tuple[Array, BatchRidge | None, bool]:
     used = np.zeros(len(features.names), bool)
     for members in regions.members:
         used[members] = True
-    if models.estimator is None:
+    if models.estimator is None or scoring.training.adjusted:
         features.require_finite(used)
     varies = (features.values != features.values[0]).any(axis=0)
     places = np.flatnonzero([varies[members].any() for members in regions.members])
@@ -204,6 +211,25 @@ def _tasks(
     return draws, [places[part] for part in batches(len(places), 1, width)]
 
 
+def as_z(scoring: FoldScoring, statistics: Array) -> Array:
+    """A sum over folds, on a scale that does not grow with their number."""
+    folds = len(scoring.folds)
+    return statistics / np.sqrt(folds) if scoring.is_signed else np.sqrt(np.abs(statistics) / folds)
+
+
+def _runs_backwards(scoring: FoldScoring, statistics: Array, threshold: float) -> Array:
+    """Whether each would be significant with its sign turned. Without permutations, Bonferroni."""
+    if np.isfinite(threshold):
+        return statistics < -abs(threshold)
+    return as_z(scoring, statistics) < special.ndtri(LEVEL / len(statistics)) * WIDENING
+
+
+def _threshold(largest: Array) -> float:
+    """From each null's (nulls, permutations) maxima. NaN if there are too few for a p of 0.05."""
+    allowed = int(LEVEL * (largest.shape[1] + 1) + 1e-9)
+    return float(np.sort(largest)[:, -allowed].max()) if allowed else np.nan
+
+
 def scan(
     models: Models,
     shuffler: Shuffler | None,
@@ -223,13 +249,15 @@ def scan(
     draws, parts = _tasks(scoring, places, count, seed, ridge is not None, quick)
     tasks = [(part, batch) for batch in draws for part in parts]
     results = run(_Job.score, job, tasks, n_jobs, "Regions", ridge is not None)
-    numbers, chance = np.full((size, 4), np.nan), []
-    predictions, observed = np.full((size, scoring.outcome.depth, nobs), np.nan), numbers[:, 2]
+    numbers, chance = np.full((size, len(_NUMBERS) + 1), np.nan), []
+    predictions, observed = (
+        np.full((size, scoring.outcome.depth, nobs), np.nan),
+        numbers[:, _NUMBERS.index("statistic")],
+    )
 
     def as_heights(statistics: Array) -> Array:
-        """A sum over folds on the scale of a z. Only what runs the right way makes a cluster."""
-        heights = np.fmax(statistics, 0) / len(scoring.folds) ** (0.5 if scoring.is_signed else 1)
-        return heights if scoring.is_signed else np.sqrt(heights)
+        """Only what runs the right way makes a cluster."""
+        return np.fmax(as_z(scoring, statistics), 0)
 
     def maxima(maps: Array) -> list[Array]:
         enhanced = [clusters.largest(as_heights(maps))] if clusters and count else []
@@ -261,13 +289,19 @@ def scan(
         reached, largest = tally(observed, null_maps())
     untested = np.isnan(observed) | (count == 0)
     pvalue = np.where(untested, np.nan, resampled_pvalue(reached, count))
-    columns = {"delta": numbers[:, 0], "partial_corr": numbers[:, 1], "statistic": observed}
+    columns = {
+        name: numbers[:, _NUMBERS.index(name)] for name in ("delta", "partial_corr", "statistic")
+    }
     columns |= {"pvalue": pvalue, "pvalue_fdr": false_discovery(pvalue)}
     columns["pvalue_fwer"] = np.where(untested, np.nan, corrected(observed, 0))
-    columns |= {main_score(scoring.outcome): numbers[:, 3], "n_features": regions.sizes}
+    columns |= {main_score(scoring.outcome): numbers[:, -1], "n_features": regions.sizes}
     frame = pd.DataFrame(columns, regions.names).assign(nobs=nobs)
     if clusters and count:
         frame["tfce"] = np.where(untested, np.nan, clusters.scores(as_heights(observed)))
         frame["pvalue_tfce"] = corrected(frame["tfce"].to_numpy(), 1)
     frame["note"] = np.where(np.isin(np.arange(size), places), "", "constant").astype(object)
-    return Scan(frame, predictions, np.concatenate(chance))
+    threshold = _threshold(largest[:, 0])
+    frame.loc[_runs_backwards(scoring, observed, threshold), "note"] = "backwards"
+    frame["delta_low"], frame["delta_high"] = numbers[:, 1], numbers[:, 2]
+    frame["direction"] = directions(scoring.setup, models.features.values, regions)
+    return Scan(frame, predictions, np.concatenate(chance), threshold)

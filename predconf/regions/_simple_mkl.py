@@ -7,7 +7,7 @@ over the simplex by reduced-gradient descent.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,18 +18,22 @@ _NARROW = 32  # up to this many features, a kernel is cheaper to compute again t
 _LINE_STEPS = 20
 _FLAT = 0.3  # the line search ends once the slope has shrunk to this share
 _NEGLIGIBLE = 1e-12
+_ENTRIES_FOR_EACH = 4  # kernels that may enter, for each that is to stay
 
 
 class Kernels:
     """One linear kernel for each set of columns of X."""
 
     def __init__(self, X: Array, members: Sequence[Array]) -> None:
-        self._X, self.size = X, len(members)
+        self._X, self._members, self.size = X, members, len(members)
         self._owner = np.full(X.shape[1], self.size)
         for number, columns in enumerate(members):
             self._owner[columns] = number
         self._kept = {m: X[:, x] @ X[:, x].T for m, x in enumerate(members) if len(x) > _NARROW}
         self._narrow = ~np.isin(self._owner, list(self._kept))
+
+    def among(self, chosen: Array) -> Kernels:
+        return Kernels(self._X, [self._members[number] for number in chosen])
 
     def combine(self, weights: Array) -> Array:
         by_column = np.append(weights, 0)[self._owner] * self._narrow
@@ -128,3 +132,25 @@ class Problem:
             if best is previous:
                 break
         return best, count
+
+    def solve_with_few(
+        self, start: Array, most: int, tol: float, max_iter: int
+    ) -> tuple[Solution, int]:
+        """As `solve`, with at most so many kernels. The gap is that among those kernels.
+
+        They enter one by one. Each time the kernel along which J falls fastest is added, and the
+        weights are solved for again, which may drop another.
+        """
+        best, weights, total = self.at(start), np.zeros(len(start)), 0
+        for _ in range(_ENTRIES_FOR_EACH * most):
+            entering = np.where(weights > 0, np.inf, best.gradient).argmin()
+            chosen = np.union1d(np.flatnonzero(weights), [entering])
+            smaller = replace(self, kernels=self.kernels.among(chosen))
+            inner, count = smaller.solve(weights[chosen] if total else np.ones(1), tol, max_iter)
+            weights, total = np.zeros(len(start)), total + count
+            weights[chosen] = inner.weights
+            best = replace(inner, weights=weights, gradient=-self.kernels.norms(inner.duals) / 2)
+            if np.count_nonzero(weights) == most or best.gap <= tol or not weights[entering]:
+                break
+        rivals = np.where(weights > 0, best.gradient, 0)
+        return replace(best, gradient=rivals), total

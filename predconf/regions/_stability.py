@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from predconf._base import Array, PredconfError
 from predconf._core.parallel import run, stream
 from predconf._crossval.learner import Learner
+from predconf._crossval.training import Lesson
 from predconf.regions._indicators import best_class, indicators
 from predconf.regions._weight_map import filled, weights_of
 
@@ -89,13 +90,14 @@ class Stability:
         return np.sort(order[rng.integers(2) :: 2])
 
     def select(self, number: int) -> Array:
-        learner, rows = self.learner, self.half(number)
-        X, y = learner.rows(rows, rows), learner.target[rows]
+        learner = self.learner
+        lesson = Lesson(learner.scoring.setup, self.half(number))
+        X, y = learner.inputs(lesson, lesson.rows[:1])[0], learner.target(lesson)
         if self.count is not None:
             y = indicators(y).T.squeeze() if learner.classifier else y
             return first_to_enter(X, y, self.l1_ratio, self.count)
         try:
-            fitted = learner.fit_rows(rows, rows)
+            fitted = learner.fit(lesson, X)
         except ValueError as error:
             raise PredconfError(f"The estimator failed on half of the rows: {error}") from error
         return np.asarray(weights_of(fitted, filled(np.asarray(X))).any(axis=0))

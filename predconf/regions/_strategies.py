@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, Unpack
 
 import numpy as np
 from sklearn import feature_selection
+from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -15,6 +17,19 @@ from predconf._base import Array, PredconfError, check_choice, check_count
 from predconf._core.calls import Call
 from predconf._crossval.estimators import steps_of
 from predconf._crossval.learner import Learner
+from predconf._crossval.training import Lesson, Train, Training
+from predconf.regions._arguments import (
+    Column,
+    Data,
+    FamilyChoice,
+    FeatureInput,
+    Folds,
+    Image,
+    Labels,
+    ModelOptions,
+    Names,
+    Seed,
+)
 from predconf.regions._features import make_scoring
 from predconf.regions._labels import read_labelled
 from predconf.regions._mkl_estimators import (
@@ -22,34 +37,37 @@ from predconf.regions._mkl_estimators import (
     SimpleMKLRegressor,
     check_positive,
 )
-from predconf.regions._ridge import default_estimator, describe_model, ridge_for
+from predconf.regions._ridge import default_estimator, describe_model, learns_classes, ridge_for
 from predconf.regions._stability import ElasticNetClassifier, Stability, elastic_net
 from predconf.regions._weight_map import check_columns, is_fitted
 from predconf.regions._weight_results import Strategy, WeightResults
 from predconf.regions._weight_tables import Maps
 from predconf.regions._whole_model import WholeModel, tuned
 
+_SHORT_LIST = 10
+
 
 def select(
-    X: Any,
-    labels: Any,
+    X: FeatureInput,
+    labels: Labels,
     formula: str,
-    data: Any,
+    data: Data,
     *,
-    method: str = "univariate",
-    k: Any = None,
-    estimator: Any = None,
-    family: Any = "gaussian",
-    cv: Any = 5,
+    method: Literal["univariate", "rfe"] = "univariate",
+    k: int | Sequence[int] | None = None,
+    estimator: BaseEstimator | None = None,
+    family: FamilyChoice = "gaussian",
+    cv: Folds = 5,
+    train: Train = "raw",
     n_resamples: int = 0,
-    rng: Any = None,
+    rng: Seed | None = None,
     per_sd: bool = True,
-    names: Any = None,
-    mask: Any = None,
-    groups: Any = None,
-    blocks: Any = None,
+    names: Names | None = None,
+    mask: Image | None = None,
+    groups: Column | None = None,
+    blocks: Column | None = None,
     n_jobs: int | None = None,
-    **options: Any,
+    **options: Unpack[ModelOptions],
 ) -> WeightResults:
     """Select features within each training fold, and count where they lie.
 
@@ -61,16 +79,31 @@ def select(
     :param k: how many features to keep, or a list to choose from by an inner cross-validation.
         The default is a tenth of them.
     :param estimator: a linear model, which is given the standardised, selected features.
+    :return: a `WeightResults`, with a row for each region.
+
+    >>> import numpy as np
+    >>> from predconf import regions
+    >>> rng = np.random.default_rng(0)
+    >>> age, trait, noise = rng.normal(size=(3, 200))
+    >>> data = {"memory": trait - age + noise, "age": age}
+    >>> X = np.column_stack([trait, age, 0 * age]) + rng.normal(size=(200, 3))
+    >>> labels = ["hippocampus", "ventricle", "cuneus"]
+    >>> results = regions.select(X, labels, "memory ~ pred + age", data, k=1, train="adjusted")
+    >>> results.to_frame()["selected"].to_dict()
+    {'hippocampus': 1.0, 'ventricle': 0.0, 'cuneus': 0.0}
     """
     check_choice("method", method, ("univariate", "rfe"))
     call = Call("regions.select").given(names=names, mask=mask, blocks=blocks, estimator=estimator)
-    scoring = make_scoring(call, formula, data, family, cv, groups, options)
+    training = Training.read(train, bounded=estimator is None)
+    scoring = make_scoring(call, formula, data, family, cv, groups, training, options)
     features, regions = read_labelled(X, labels, scoring.splits, names, mask)
     whole = WholeModel(scoring, features, regions, n_resamples, rng, blocks, n_jobs)
     features.require_finite()
     varying = features.count_varying()
+    classes = learns_classes(scoring)
     if estimator is not None:
         learner = Learner(estimator, features.values, scoring)
+        classes = bool(scoring.outcome.classes) and (learner.classifier or not training.adjusted)
         if learner.censored_times is not None:
             raise PredconfError(
                 "These selectors cannot read the censored times that this estimator needs. Use the "
@@ -85,13 +118,13 @@ def select(
                 model, n_features_to_select=count, step=0.1, importance_getter=_importance
             )
         else:
-            score = "f_classif" if scoring.outcome.classes else "f_regression"
+            score = "f_classif" if classes else "f_regression"
             selector = feature_selection.SelectKBest(getattr(feature_selection, score), k=count)
         return make_pipeline(
             feature_selection.VarianceThreshold(), StandardScaler(), selector, model
         )
 
-    model, setting = tuned(build, max(varying // 10, 1) if k is None else k, "k", scoring)
+    model, setting = tuned(build, max(varying // 10, 1) if k is None else k, "k", classes)
     whole.fit(model, per_sd)
     kept = np.array([_selected(fitted) for fitted in whole.model.estimators])
     name = "Recursive elimination" if method == "rfe" else "Univariate selection"
@@ -106,7 +139,10 @@ def select(
     )
     by_fold = regions.mean(kept)
     return whole.results(
-        strategy, by_fold, {"selected": by_fold.mean(axis=0)}, {"selected": kept.mean(axis=0)}
+        strategy,
+        {"selected": by_fold},
+        {"selected": by_fold.mean(axis=0)},
+        {"selected": kept.mean(axis=0)},
     )
 
 
@@ -125,27 +161,28 @@ def _selected(fitted: Any) -> Array:
 
 
 def sparse(
-    X: Any,
-    labels: Any,
+    X: FeatureInput,
+    labels: Labels,
     formula: str,
-    data: Any,
+    data: Data,
     *,
     l1_ratio: float = 1.0,
     n_subsamples: int = 100,
     n_selected: int | None = None,
     threshold: float = 0.75,
-    estimator: Any = None,
-    family: Any = "gaussian",
-    cv: Any = 5,
+    estimator: BaseEstimator | None = None,
+    family: FamilyChoice = "gaussian",
+    cv: Folds = 5,
+    train: Train = "raw",
     n_resamples: int = 0,
-    rng: Any = None,
+    rng: Seed | None = None,
     per_sd: bool = True,
-    names: Any = None,
-    mask: Any = None,
-    groups: Any = None,
-    blocks: Any = None,
+    names: Names | None = None,
+    mask: Image | None = None,
+    groups: Column | None = None,
+    blocks: Column | None = None,
     n_jobs: int | None = None,
-    **options: Any,
+    **options: Unpack[ModelOptions],
 ) -> WeightResults:
     """Cross-validate a lasso or elastic net, and run stability selection.
 
@@ -161,6 +198,19 @@ def sparse(
         falls. The default, √((2·threshold − 1)·features), expects at most one stable by chance.
     :param threshold: above 0.5.
     :param estimator: your own sparse linear model. Each half then selects its nonzero weights.
+    :return: a `WeightResults`, with a row for each region.
+
+    >>> import numpy as np
+    >>> from predconf import regions
+    >>> rng = np.random.default_rng(0)
+    >>> age, trait, noise = rng.normal(size=(3, 200))
+    >>> data = {"memory": trait - age + noise, "age": age}
+    >>> X = np.column_stack([trait, age, 0 * age]) + rng.normal(size=(200, 3))
+    >>> labels = ["hippocampus", "ventricle", "cuneus"]
+    >>> options = {"train": "adjusted", "n_subsamples": 20, "rng": 0}
+    >>> results = regions.sparse(X, labels, "memory ~ pred + age", data, **options)
+    >>> results.to_frame()["n_stable"].to_dict()
+    {'hippocampus': 1, 'ventricle': 0, 'cuneus': 0}
     """
     if not isinstance(l1_ratio, Real) or not 0 < l1_ratio <= 1:
         raise PredconfError(f"l1_ratio must be above 0 and at most 1; got {l1_ratio!r}.")
@@ -168,7 +218,8 @@ def sparse(
         raise PredconfError(f"threshold must be above 0.5 and at most 1; got {threshold!r}.")
     subsamples = check_count("n_subsamples", n_subsamples, 1, 10**6)
     call = Call("regions.sparse").given(names=names, mask=mask, blocks=blocks, estimator=estimator)
-    scoring = make_scoring(call, formula, data, family, cv, groups, options)
+    training = Training.read(train, bounded=estimator is None)
+    scoring = make_scoring(call, formula, data, family, cv, groups, training, options)
     features, regions = read_labelled(X, labels, scoring.splits, names, mask)
     whole = WholeModel(scoring, features, regions, n_resamples, rng, blocks, n_jobs)
     count, notes = None, []
@@ -177,7 +228,7 @@ def sparse(
         room = (2 * threshold - 1) * features.count_varying()
         count = max(int(np.sqrt(room)), 1) if n_selected is None else n_selected
         count = check_count("n_selected", count, 1, len(features.names))
-        net = ElasticNetClassifier if scoring.outcome.classes else elastic_net
+        net = ElasticNetClassifier if learns_classes(scoring) else elastic_net
         estimator = make_pipeline(StandardScaler(), net(l1_ratio))
         title = "Lasso" if l1_ratio == 1 else f"Elastic net (l1_ratio {l1_ratio:g})"
         model = "A least-squares model of the standardised features, with a"
@@ -216,30 +267,33 @@ def sparse(
         ["frequency", "n_stable", "selected", "share"],
         [f"n_stable counts the features with a frequency of {threshold:g} or more.", *notes],
         whole.seed,
+        float(threshold),
     )
     by_feature = {"frequency": frequency, "selected": kept.mean(axis=0)}
-    return whole.results(strategy, by_fold, by_region, by_feature)
+    return whole.results(strategy, {"selected": by_fold}, by_region, by_feature)
 
 
 def mkl(
-    X: Any,
-    labels: Any,
+    X: FeatureInput,
+    labels: Labels,
     formula: str,
-    data: Any,
+    data: Data,
     *,
-    C: Any = 1.0,
+    C: float | Sequence[float] = 1.0,
+    n_selected: int | None = None,
     tol: float = 0.01,
-    family: Any = "gaussian",
-    cv: Any = 5,
+    family: FamilyChoice = "gaussian",
+    cv: Folds = 5,
+    train: Train = "raw",
     n_resamples: int = 0,
-    rng: Any = None,
+    rng: Seed | None = None,
     per_sd: bool = True,
-    names: Any = None,
-    mask: Any = None,
-    groups: Any = None,
-    blocks: Any = None,
+    names: Names | None = None,
+    mask: Image | None = None,
+    groups: Column | None = None,
+    blocks: Column | None = None,
     n_jobs: int | None = None,
-    **options: Any,
+    **options: Unpack[ModelOptions],
 ) -> WeightResults:
     """Cross-validate SimpleMKL, with one linear kernel for each region.
 
@@ -248,23 +302,49 @@ def mkl(
     zero. See `summarize_weights` for the other arguments.
 
     :param C: the SVM's cost of errors, or a list to choose from by an inner cross-validation.
+    :param n_selected: give weight to at most this many regions in each fold. They enter one at a
+        time, on the training rows alone. Without it, MKL often keeps nearly all.
     :param tol: stop once the duality gap is this share of the objective.
+    :return: a `WeightResults`, with a row for each region.
+
+    >>> import numpy as np
+    >>> from predconf import regions
+    >>> rng = np.random.default_rng(0)
+    >>> age, trait, noise = rng.normal(size=(3, 200))
+    >>> data = {"memory": trait - age + noise, "age": age}
+    >>> X = np.column_stack([trait, age, 0 * age]) + rng.normal(size=(200, 3))
+    >>> labels = ["hippocampus", "ventricle", "cuneus"]
+    >>> formula = "memory ~ pred + age"
+    >>> results = regions.mkl(X, labels, formula, data, n_selected=1, train="adjusted")
+    >>> results.to_frame()["kernel_weight"].to_dict()
+    {'hippocampus': 1.0, 'ventricle': 0.0, 'cuneus': 0.0}
     """
     tol = check_positive("tol", tol)
     call = Call("regions.mkl").given(names=names, mask=mask, blocks=blocks)
-    scoring = make_scoring(call, formula, data, family, cv, groups, options)
+    training = Training.read(train, bounded=True)
+    scoring = make_scoring(call, formula, data, family, cv, groups, training, options)
     features, regions = read_labelled(X, labels, scoring.splits, names, mask)
     whole = WholeModel(scoring, features, regions, n_resamples, rng, blocks, n_jobs)
     features.require_finite()
     codes = regions.paint(np.arange(len(regions.names)))
 
+    if n_selected is not None:
+        n_selected = check_count("n_selected", n_selected, 1, len(regions.names))
+
     def build(cost: Any) -> Any:
-        if scoring.outcome.classes:
-            return SimpleMKLClassifier(codes, C=check_positive("C", cost), tol=tol)
-        regressor = SimpleMKLRegressor(codes, C=check_positive("C", cost), tol=tol)
+        settings: dict[str, Any] = {
+            "C": check_positive("C", cost),
+            "tol": tol,
+            "max_regions": n_selected,
+        }
+        if learns_classes(scoring):
+            return SimpleMKLClassifier(codes, **settings)
+        regressor = SimpleMKLRegressor(codes, **settings)
         return TransformedTargetRegressor(regressor, transformer=StandardScaler())
 
-    model, setting = tuned(build, C, "C", scoring)
+    model, setting = tuned(build, C, "C", learns_classes(scoring))
+    if n_selected is not None:
+        setting += f"; kernels entered one at a time until {n_selected:,} had weight"
     whole.fit(model, per_sd)
     machines = [steps_of(fitted)[-1] for fitted in whole.model.estimators]
     machines = [getattr(machine, "regressor_", machine) for machine in machines]
@@ -276,30 +356,47 @@ def mkl(
         "kernel_weight",
         "mean weight d of the region's kernel",
         ["kernel_weight", "selected", "share"],
-        ["Of regions that carry the same information, one may take all the weight."],
+        [
+            _kept_regions(by_fold > 0, n_selected),
+            "Of regions that carry the same information, one may take all the weight.",
+        ],
     )
     by_region = {"kernel_weight": by_fold.mean(axis=0), "selected": (by_fold > 0).mean(axis=0)}
-    return whole.results(strategy, by_fold, by_region, {})
+    return whole.results(strategy, {"kernel_weight": by_fold}, by_region, {})
+
+
+def _kept_regions(kept: Array, limit: int | None) -> str:
+    """How long the folds' lists of regions are, and how far they agree."""
+    counts, size = kept.sum(axis=1), kept.shape[1]
+    length = f"{counts.min():,}" if np.ptp(counts) == 0 else f"{counts.min():,} to {counts.max():,}"
+    sentence = (
+        f"Each fold keeps {length} of the {size:,} regions: {kept.all(axis=0).sum():,} are kept by "
+        f"every fold, and {kept.any(axis=0).sum():,} by at least one."
+    )
+    if limit is None and counts.mean() > max(size / 2, _SHORT_LIST):
+        sentence += f" For a short list, give n_selected={_SHORT_LIST}."
+    return sentence
 
 
 def summarize_weights(
-    X: Any,
-    labels: Any,
+    X: FeatureInput,
+    labels: Labels,
     formula: str,
-    data: Any,
+    data: Data,
     *,
-    estimator: Any = None,
-    family: Any = "gaussian",
-    cv: Any = 5,
+    estimator: BaseEstimator | None = None,
+    family: FamilyChoice = "gaussian",
+    cv: Folds = 5,
+    train: Train = "raw",
     n_resamples: int = 0,
-    rng: Any = None,
+    rng: Seed | None = None,
     per_sd: bool | None = None,
-    names: Any = None,
-    mask: Any = None,
-    groups: Any = None,
-    blocks: Any = None,
+    names: Names | None = None,
+    mask: Image | None = None,
+    groups: Column | None = None,
+    blocks: Column | None = None,
     n_jobs: int | None = None,
-    **options: Any,
+    **options: Unpack[ModelOptions],
 ) -> WeightResults:
     """Cross-validate a linear model of all the features, and average its weights by region.
 
@@ -308,14 +405,30 @@ def summarize_weights(
     :param estimator: anything that `weight_map` takes; the default is that of `roi`. If it is
         already fitted, its own map is summarised, and copies trained in each fold give the
         increment and the folds' ranks.
+    :param train: ``"adjusted"`` trains on what the confounds leave of the features and the
+        outcome, so that a region that only follows a confound gets no more weight than noise.
     :param n_resamples: permutations for a test of the whole model, which may also be run later.
     :param per_sd: give the weight of one SD of each feature, not of one unit of X. The default
         does so for the default estimator, and leaves your own model's weights as they are.
+    :return: a `WeightResults`, with a row for each region.
+
+    >>> import numpy as np
+    >>> from predconf import regions
+    >>> rng = np.random.default_rng(0)
+    >>> age, trait, noise = rng.normal(size=(3, 200))
+    >>> data = {"memory": trait - age + noise, "age": age}
+    >>> X = np.column_stack([trait, age, 0 * age]) + rng.normal(size=(200, 3))
+    >>> labels = ["hippocampus", "ventricle", "cuneus"]
+    >>> formula = "memory ~ pred + age"
+    >>> results = regions.summarize_weights(X, labels, formula, data, train="adjusted")
+    >>> results.ranked().index[0]
+    'hippocampus'
     """
     call = Call("regions.summarize_weights").given(
         names=names, mask=mask, blocks=blocks, estimator=estimator
     )
-    scoring = make_scoring(call, formula, data, family, cv, groups, options)
+    training = Training.read(train, bounded=estimator is None)
+    scoring = make_scoring(call, formula, data, family, cv, groups, training, options)
     features, regions = read_labelled(X, labels, scoring.splits, names, mask)
     whole = WholeModel(scoring, features, regions, n_resamples, rng, blocks, n_jobs)
     words, given = describe_model(estimator), None
@@ -323,6 +436,11 @@ def summarize_weights(
     if estimator is None:
         features.require_finite()
         estimator = default_estimator(scoring, len(features.names))
+    elif training.adjusted and is_fitted(estimator):
+        raise PredconfError(
+            "The weights of a model that is already fitted cannot be adjusted. For "
+            'train="adjusted", give sklearn.base.clone(estimator).'
+        )
     whole.fit(estimator, per_sd)
     notes = [
         "A feature can get weight by cancelling noise in others. The activation pattern shows "
@@ -330,7 +448,8 @@ def summarize_weights(
     ]
     if is_fitted(estimator):
         check_columns(estimator, X)
-        given = Maps.of(whole.learner, [(estimator, slice(None))], per_sd)
+        every_row = Lesson(scoring.setup, np.arange(scoring.splits.nobs))
+        given = Maps.of(whole.learner, [(estimator, every_row)], per_sd)
         notes.append(
             "The weights are the given model's; the increment is from copies trained anew."
         )
@@ -344,4 +463,4 @@ def summarize_weights(
         ["share", "weight", "pattern_share"],
         notes,
     )
-    return whole.results(strategy, regions.mean(np.abs(whole.maps.weights)), {}, {}, given)
+    return whole.results(strategy, {}, {}, {}, given)

@@ -193,6 +193,16 @@ class Surface(Storable, kind="regions.surface"):
         return pd.MultiIndex.from_arrays(levels, names=["part", "vertex"])[self.mask]
 
     @property
+    def side_of_each_vertex(self) -> Array:
+        """For each feature "left" or "right", or "" where the image does not say."""
+        if self.axis:
+            return np.array([_CORTEX.get(name, "") for name in self.axis.value.name])[self.mask]
+        if self.mesh:
+            sides = [side_of(part, points) for part, (points, _) in self.mesh.items()]
+            return np.repeat(sides, [len(points) for points, _ in self.mesh.values()])[self.mask]
+        return np.full(np.count_nonzero(self.mask), self.sides[0] if len(self.sides) == 1 else "")
+
+    @property
     def graph(self) -> Any:
         """The length of each edge of the mesh, between features."""
         if not self.mesh:

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn import preprocessing
+from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
@@ -17,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from predconf._base import Array, PredconfError
 from predconf._crossval.estimators import steps_of
-from predconf._crossval.shortcut import sklearn_name
+from predconf._crossval.linear_estimators import sklearn_name
 from predconf._crossval.survival_learners import on_linear_scale, takes_records
 from predconf._fit.baseline import batches
 from predconf.regions._features import as_floats
@@ -28,7 +30,7 @@ _ROUNDING = 1e-13  # a smaller change in the output is none, so that a weight of
 _TRIAL_POINTS = 8
 
 
-def weight_map(model: Any, X: Any) -> Array:
+def weight_map(model: BaseEstimator, X: ArrayLike | pd.DataFrame) -> Array:
     """The weights w for which a fitted model's score is ``X @ w.T`` plus a constant.
 
     They are in the units of X, through any scaling, selection or projection in a pipeline, and
@@ -39,6 +41,14 @@ def weight_map(model: Any, X: Any) -> Array:
     :param X: rows by features. For an SVM or kernel ridge on a precomputed linear kernel, these
         must be the training rows.
     :return: a weight for each feature or, for several classes, a row of them for each score.
+
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from predconf.regions import weight_map
+    >>> X, y = [[0, 0], [1, 0], [0, 10], [1, 10]], [0, 2, 5, 7]
+    >>> weight_map(make_pipeline(StandardScaler(), LinearRegression()).fit(X, y), X).round(2)
+    array([2. , 0.5])
     """
     if not is_fitted(model):
         raise PredconfError(f"weight_map needs a fitted model; got {model!r}.")

@@ -4,29 +4,52 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack, get_args
 
 import numpy as np
 import pandas as pd
 
 from predconf._base import Array, check_choice
 from predconf._crossval.cross_validation import CrossValidationResults, remarks_on_folds
+from predconf._crossval.training import ADJUSTED_METHODS
 from predconf._present.document import Figure, Section, Summary
-from predconf._present.plots.bars import ranked_bars
+from predconf._present.plots.region_bars import region_bars
 from predconf._present.tables import ReportTable
 from predconf._present.text import phrases
 from predconf._present.text.sentences import flags_of, say_all
 from predconf._results.permutation import PermutationResults
 from predconf._results.presentable import Presentable
 from predconf._storage import Storable
-from predconf.regions._brain import can_draw, draw_map, require_anatomy
+from predconf.regions._brain import can_draw, draw_map, place_regions, require_anatomy
 from predconf.regions._images import Anatomy, Volume
 from predconf.regions._labels import Regions
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from predconf.regions._arguments import Image, LoadedImage, Names, PermutationOptions
+
+WeightPlot: TypeAlias = Literal[
+    "weight", "share", "pattern", "pattern_share", "selected", "frequency", "kernel_weight"
+]
+
+_MOST_BARS = 30
 _NOT_ADJUSTED = (
     "The weights and ranks are not adjusted for the confounds: a region that carries only a "
-    "confound can come first. To test a region, use roi()."
+    'confound can come first. To rank what lies beyond them, use train="adjusted". To test a '
+    "region, use roi()."
 )
+_ADJUSTED = (
+    "The weights and ranks describe what the confounds leave of the features. They are no test: "
+    "some region comes first even in noise. To test a region, use roi()."
+)
+_MEANINGS = {
+    "weight": "mean absolute weight of the region's features",
+    "share": "region's share of the mean absolute weights",
+    "pattern": "mean absolute activation pattern of the region's features",
+    "pattern_share": "region's share of the mean absolute activation patterns",
+    "selected": "share of the region's features that a fold uses",
+}
 
 
 @dataclass(frozen=True)
@@ -40,13 +63,25 @@ class Strategy(Storable, kind="regions.strategy"):
     shown: Sequence[str]
     notes: Sequence[str] = ()
     seed: int | None = None
+    threshold: float | None = None  # the frequency from which a feature is stable
 
 
 class WeightResults(Presentable, kind="regions.weights"):
     """Made by `select`, `sparse`, `mkl` and `summarize_weights`.
 
     The increment and its test are those of the whole model, and are adjusted for the confounds.
-    The weights only describe that model, and are not.
+    The weights only describe that model, and are adjusted only with ``train="adjusted"``.
+
+    >>> import numpy as np
+    >>> from predconf import regions
+    >>> rng = np.random.default_rng(0)
+    >>> age, trait, noise = rng.normal(size=(3, 200))
+    >>> data = {"memory": trait - age + noise, "age": age}
+    >>> X = np.column_stack([trait, age, 0 * age]) + rng.normal(size=(200, 3))
+    >>> labels = ["hippocampus", "ventricle", "cuneus"]
+    >>> results = regions.summarize_weights(X, labels, "memory ~ pred + age", data)
+    >>> (results.features["weight"][:2] > 0).tolist()
+    [True, False]
     """
 
     def __init__(
@@ -59,9 +94,11 @@ class WeightResults(Presentable, kind="regions.weights"):
         features: pd.DataFrame,
         rank_stability: float,
         permutation: PermutationResults | None = None,
+        by_fold: dict[str, Array] | None = None,
     ) -> None:
         self._strategy, self._regions, self._anatomy = strategy, regions, anatomy
         self._frame, self._features = frame, features
+        self._by_fold = by_fold or {}  # some columns, each as (folds, regions)
         #: The whole model's cross-validation, with its predictions, folds and estimators.
         self.model = model
         #: The mean Spearman correlation between two folds' rankings of the regions.
@@ -76,6 +113,7 @@ class WeightResults(Presentable, kind="regions.weights"):
             "regions": self._regions,
         }
         record |= {"anatomy": self._anatomy, "frame": self._frame, "features": self._features}
+        record["by_fold"] = self._by_fold
         return record | {"rank_stability": self.rank_stability, "permutation": self.permutation}
 
     def _sections(self) -> list[Section]:
@@ -86,7 +124,9 @@ class WeightResults(Presentable, kind="regions.weights"):
         """The whole model's partition. ``prediction`` is the adjusted increment."""
         return self.model.partition
 
-    def permutation_test(self, n_resamples: int = 999, **options: Any) -> PermutationResults:
+    def permutation_test(
+        self, n_resamples: int = 999, **options: Unpack[PermutationOptions]
+    ) -> PermutationResults:
         """Test the whole model as `cross_validate` does. Selection and tuning are repeated."""
         self.permutation = self.model.permutation_test(n_resamples, **options)
         return self.permutation
@@ -96,14 +136,25 @@ class WeightResults(Presentable, kind="regions.weights"):
         return self.model.diagnose()
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each region, in the order of the labels. No column is adjusted.
+        """A row for each region, in the order of the labels.
 
         ``weight`` is NW, the mean absolute weight of the region's features, and ``share`` is its
         part of the sum over regions; ``pattern`` and ``pattern_share`` are the same for the
         activation pattern. ``rank`` orders the first column; ``mean_rank`` and ``rank_sd``
-        describe the folds' own rankings.
+        describe the folds' own rankings. ``direction`` is the partial correlation of the region's
+        mean standardised feature, given the confounds.
         """
         return self._frame.copy()
+
+    def _numbers(self) -> dict[str, Any]:
+        whole = {"partition": self.partition, "test": self.model.test()}
+        whole["permutation"] = self.permutation.to_dict() if self.permutation else None
+        train = self.model._scoring.training.name
+        return super()._numbers() | whole | {"train": train, "features": self._features}
+
+    @property
+    def _adjustment(self) -> str:
+        return "adjusted" if self.model._scoring.training.adjusted else "not adjusted"
 
     def ranked(self) -> pd.DataFrame:
         """`to_frame`, sorted by rank."""
@@ -118,6 +169,7 @@ class WeightResults(Presentable, kind="regions.weights"):
         return self._features.copy()
 
     def summary(self) -> Summary:
+        """The finding, the top regions, and the flags and notes."""
         model, strategy, test = self.model, self._strategy, self.permutation
         facts = model._analysis.facts
         tested = "permutation_test() gives a test that trains the model again."
@@ -127,17 +179,24 @@ class WeightResults(Presentable, kind="regions.weights"):
                 f"{phrases.state_p(test)}."
             )
         formats = {"mean_rank": ".1f", "rank_sd": ".1f", "weight": ".3g"}
-        formats = dict.fromkeys(strategy.shown, ".3f") | formats
-        shown = self.ranked()[[*strategy.shown, "mean_rank", "rank_sd"]]
+        formats = dict.fromkeys(strategy.shown, ".3f") | formats | {"direction": "+.3f"}
+        shown = self.ranked().filter([*strategy.shown, "direction", "mean_rank", "rank_sd"])
+        adjusted = model._scoring.training.adjusted
+        scores = "" if adjusted else phrases.performance_sentence(model.performance)
         ranking = f"{strategy.key} is the {strategy.meaning}."
         if not np.isnan(self.rank_stability):
             ranking += f" The folds' rankings correlate {self.rank_stability:.2f} (Spearman)."
         body: list[ReportTable | str] = [
             phrases.partition_table(facts, {facts.symbol: self.partition}),
             tested,
-            ReportTable("Top regions (not adjusted)", shown, formats, most_rows=10),
+            ReportTable(
+                f"Top regions ({self._adjustment})",
+                shown.dropna(axis=1, how="all"),
+                formats,
+                most_rows=10,
+            ),
             ranking,
-            phrases.rows_sentence(facts) + phrases.performance_sentence(model.performance),
+            phrases.rows_sentence(facts) + scores,
         ]
         remarks = [
             *remarks_on_folds(model._scoring),
@@ -145,8 +204,10 @@ class WeightResults(Presentable, kind="regions.weights"):
             *(test._remarks[1:] if test else ()),
         ]
         shares = phrases.partition_sentence(facts, self.partition)
-        finding = f"{shares} ({phrases.state_test(model.test())})."
-        notes = [_NOT_ADJUSTED, *strategy.notes, *say_all(remarks, facts)]
+        direction = phrases.state_direction(model._analysis.direction, facts)
+        finding = f"{shares} ({direction}{phrases.state_test(model.test())})."
+        notes = [_ADJUSTED if adjusted else _NOT_ADJUSTED, *model._training_notes, *strategy.notes]
+        notes += say_all(remarks, facts)
         return Summary(
             f"{strategy.title}: {facts.formula}",
             finding,
@@ -155,29 +216,65 @@ class WeightResults(Presentable, kind="regions.weights"):
             notes,
         )
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """The first 30 regions, as bars."""
-        meaning = self._strategy.meaning
-        label = f"{meaning[0].upper()}{meaning[1:]}\n(not adjusted for the confounds)"
-        return ranked_bars(self.ranked()[self._strategy.key], label, ax)
+    def plot(self, kind: WeightPlot | None = None, *, ax: Axes | None = None) -> Axes:
+        """The first 30 regions that are not at zero, as bars, with a dot for each fold.
 
-    def _map(self, column: str | None, voxels: bool) -> tuple[str, Array]:
+        :param kind: the column of `to_frame` to draw, such as ``"pattern"``. The default is the one
+            that ranks the regions. ``"frequency"`` has a dot for each region's most stable feature.
+        """
+        strategy, frame = self._strategy, self._frame
+        column = strategy.key if kind is None else kind
+        check_choice("kind", column, [name for name in get_args(WeightPlot) if name in frame])
+        order = np.lexsort((-frame["weight"], -frame[column].fillna(0)))
+        dots, line = {}, None
+        if column in self._by_fold:
+            dots["each fold"] = self._by_fold[column][:, order]
+        if column == "frequency":
+            dots["most stable feature"] = frame["max_frequency"].to_numpy()[None, order]
+            line = "threshold for a feature", strategy.threshold or np.nan
+        meaning = strategy.meaning if column == strategy.key else _MEANINGS[column]
+        return region_bars(
+            frame.iloc[order].rename(columns={column: "size"}),
+            f"{phrases.capitalized(meaning)}\n({self._adjustment} for the confounds)",
+            ax,
+            rows=int(np.clip((frame[column] > 0).sum(), 1, _MOST_BARS)),
+            target=self.model._analysis.facts.target,
+            dots=dots,
+            line=line,
+        )
+
+    def _map(
+        self, column: str | None, voxels: bool, atlas: Any, names: Any
+    ) -> tuple[str, Anatomy, Array]:
         table = self._features.drop(columns="region") if voxels else self._frame
         if column is None:
             column = "weight" if voxels else self._strategy.key
         check_choice("column", column, table.columns)
-        values = table[column].to_numpy(dtype=float)
-        return column, values if voxels else self._regions.paint(values)
+        if not voxels:
+            return column, *place_regions(table[column], self._regions, self._anatomy, atlas, names)
+        if atlas is None and names is None:
+            return column, require_anatomy(self._anatomy), table[column].to_numpy(float)
+        return column, *place_regions(table[column], self._regions, None, atlas, names)
 
-    def to_image(self, column: str | None = None, *, voxels: bool = False) -> Any:
+    def to_image(
+        self,
+        column: str | None = None,
+        *,
+        voxels: bool = False,
+        atlas: Image | None = None,
+        names: Names | None = None,
+    ) -> LoadedImage:
         """A column of `to_frame` as an image like the atlas, which is NaN outside the regions.
 
         :param column: the default is the one that ranks the regions.
         :param voxels: take the column from `features`; the default is then ``"weight"``.
+        :param atlas: this and `names` are as in `RegionResults.to_image`. With `voxels`, it is the
+            names of the features that are matched.
         """
-        image = require_anatomy(self._anatomy).to_image(self._map(column, voxels)[1])
-        if isinstance(self._anatomy, Volume):
-            image.header["descrip"] = "not adjusted for the confounds"
+        _, anatomy, values = self._map(column, voxels, atlas, names)
+        image = anatomy.to_image(values)
+        if isinstance(anatomy, Volume):
+            image.header["descrip"] = f"{self._adjustment} for the confounds"
         return image
 
     def plot_brain(
@@ -185,29 +282,35 @@ class WeightResults(Presentable, kind="regions.weights"):
         column: str | None = None,
         *,
         voxels: bool = False,
-        background: Any = None,
-        ax: Any = None,
-    ) -> Any:
-        """Three slices through the peak of `to_image`, on the mask or on a `background` image."""
-        anatomy, (column, values) = require_anatomy(self._anatomy), self._map(column, voxels)
+        atlas: Image | None = None,
+        names: Names | None = None,
+        background: Image | None = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw `to_image`, as `RegionResults.plot_brain` does."""
+        column, anatomy, values = self._map(column, voxels, atlas, names)
+        adjustment = "adjusted" if column == "direction" else self._adjustment
         return draw_map(
-            anatomy, values, f"{column} (not adjusted for the confounds)", background, ax
+            anatomy, values, f"{column} ({adjustment} for the confounds)", background, ax
         )
 
     def _section(self) -> Section:
         strategy, splits = self._strategy, self.model._splits
         methods = (
             f"{strategy.methods} It was cross-validated {splits.description}. "
-            f"{phrases.model_methods(self.model._analysis.facts)} The weights "
-            "describe the model, and were not adjusted for the confounds."
+            f"{ADJUSTED_METHODS if self._adjustment == 'adjusted' else ''}"
+            f"{phrases.model_methods(self.model._analysis.facts)} The weights describe the model, "
+            f"and were {self._adjustment} for the confounds."
         )
         figures = [
             Figure("The whole model's partition.", lambda ax: self.model.plot(ax=ax)),
-            Figure("The regions, not adjusted.", lambda ax: self.plot(ax=ax)),
+            Figure(f"The regions, {self._adjustment}.", lambda ax: self.plot(ax=ax)),
         ]
         if can_draw(self._anatomy):
             figures.append(Figure("The same in the brain.", lambda ax: self.plot_brain(ax=ax)))
         formats = dict.fromkeys(["rank", "mean_rank", "rank_sd"], ".1f")
         formats |= dict.fromkeys(["weight", "pattern"], ".3g")
-        table = ReportTable("All regions (not adjusted)", self.ranked(), formats, most_rows=100)
+        table = ReportTable(
+            f"All regions ({self._adjustment})", self.ranked(), formats, most_rows=100
+        )
         return Section(self.summary(), methods, figures, [table], strategy.seed)

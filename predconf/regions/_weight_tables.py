@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from scipy.stats import rankdata
 from predconf._base import Array
 from predconf._crossval.learner import Learner
 from predconf._crossval.survival_learners import predicts_time
+from predconf._crossval.training import Lesson
 from predconf.regions._labels import Regions
 from predconf.regions._weight_map import activation_pattern, filled, weights_of
 
@@ -24,14 +26,14 @@ class Maps:
     patterns: Array
 
     @classmethod
-    def of(cls, learner: Learner, fitted: list[tuple[Any, Any]], per_sd: bool) -> Maps:
+    def of(cls, learner: Learner, fitted: Iterable[tuple[Any, Lesson]], per_sd: bool) -> Maps:
         """`fitted` pairs each model with its training rows."""
-        pairs = np.array([_maps(learner, model, rows, per_sd) for model, rows in fitted])
+        pairs = np.array([_maps(learner, model, lesson, per_sd) for model, lesson in fitted])
         return cls(pairs[:, 0], pairs[:, 1])
 
 
-def _maps(learner: Learner, model: Any, rows: Any, per_sd: bool) -> Array:
-    X = filled(np.asarray(learner.X)[rows])
+def _maps(learner: Learner, model: Any, lesson: Lesson, per_sd: bool) -> Array:
+    X = filled(np.asarray(learner.inputs(lesson, lesson.rows[:1])[0]))
     weights = weights_of(model, X)
     # The SD of the training rows: an outlier among the test rows would blow a weight up.
     spread = X.std(axis=0) if per_sd else 1.0
@@ -40,13 +42,16 @@ def _maps(learner: Learner, model: Any, rows: Any, per_sd: bool) -> Array:
     if len(weights) > 1 or len(learner.classes) > 2:
         return np.abs(both).mean(axis=1)
     backwards = (
-        learner.places_of_classes(model, rows)[0] if learner.classes else predicts_time(model)
+        learner.places_of_classes(model, lesson.rows)[0]
+        if learner.classes
+        else predicts_time(model)
     )
     return -both[:, 0] if backwards else both[:, 0]
 
 
 def _shares(values: Array) -> Array:
-    return values / values.sum() if values.any() else np.full(len(values), np.nan)
+    totals = values.sum(axis=-1, keepdims=True)
+    return values / np.where(totals > 0, totals, np.nan)
 
 
 def weight_columns(regions: Regions, weights: Array, pattern: Array) -> dict[str, Array]:

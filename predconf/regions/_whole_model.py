@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_regressor
 from sklearn.compose import ColumnTransformer
+from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 
@@ -17,6 +19,7 @@ from predconf._crossval.cross_validation import train_folds
 from predconf._crossval.estimators import parts_of, warn_if_frozen
 from predconf._crossval.learner import Learner
 from predconf._crossval.scoring import FoldScoring
+from predconf.regions._effects import directions
 from predconf.regions._features import Features, read_permutations
 from predconf.regions._labels import Regions
 from predconf.regions._weight_results import Strategy, WeightResults
@@ -25,9 +28,14 @@ from predconf.regions._weight_tables import Maps, rank_columns, rank_stability, 
 _UNLIKE_UNITS = 10  # the ratio of two features' SDs
 
 
-def tuned(
-    build: Callable[[Any], Any], values: Any, name: str, scoring: FoldScoring
-) -> tuple[Any, str]:
+def _bounded_score(model: Any, X: Any, y: Array) -> float:
+    """The model's own score, except that one absurd prediction cannot decide an R²."""
+    if not is_regressor(model):
+        return float(model.score(X, y))
+    return float(r2_score(y, model.predict(X).clip(y.min() - np.ptp(y), y.max() + np.ptp(y))))
+
+
+def tuned(build: Callable[[Any], Any], values: Any, name: str, classes: bool) -> tuple[Any, str]:
     """`build(value)` or, for a list of values, a search within the training rows; and its words."""
     listed = list(values) if pd.api.types.is_list_like(values) else [values]
     candidates = [build(value) for value in listed]
@@ -36,11 +44,12 @@ def tuned(
     if len(candidates) == 1:
         return candidates[0], f"{name} = {listed[0]:g}"
     # Shuffled, as data often come sorted by site or class.
-    kind = StratifiedKFold if scoring.outcome.classes else KFold
+    kind = StratifiedKFold if classes else KFold
     search = GridSearchCV(
         Pipeline([("model", candidates[0])]),
         {"model": candidates},
         cv=kind(3, shuffle=True, random_state=0),
+        scoring=_bounded_score,
         error_score="raise",
     )
     among = ", ".join(f"{value:g}" for value in listed)
@@ -72,26 +81,29 @@ class WholeModel:
         if self.learner.pairwise:
             raise PredconfError('X holds features, so use kernel="linear", not a precomputed one.')
         self.model = train_folds(self.learner, self._n_jobs)
-        rows = [train for train, _ in self.scoring.splits.pairs]
-        self.maps = Maps.of(
-            self.learner, list(zip(self.model.estimators, rows, strict=True)), per_sd
-        )
+        fitted = zip(self.model.estimators, self.scoring.lessons, strict=True)
+        self.maps = Maps.of(self.learner, fitted, per_sd)
 
     def results(
         self,
         strategy: Strategy,
-        by_fold: Array,
+        by_fold: Mapping[str, Array],
         by_region: Mapping[str, Array],
         by_feature: Mapping[str, Array],
         maps: Maps | None = None,
     ) -> WeightResults:
-        """`by_fold` ranks the regions in each fold. `maps` replace the mean of the folds' maps."""
+        """`by_fold` has (folds, regions) columns. `maps` replace the mean of the folds' maps."""
         regions, maps = self.regions, maps or self.maps
+        by_fold = weight_columns(regions, self.maps.weights, self.maps.patterns) | dict(by_fold)
+        # Stability selection has no folds of its own.
+        ranked = np.nan_to_num(by_fold.get(strategy.key, by_fold.get("selected", np.zeros(0))))
         weights, pattern = maps.weights.mean(axis=0), maps.patterns.mean(axis=0)
         columns = {**by_region, **weight_columns(regions, weights, pattern)}
         columns = {strategy.key: columns[strategy.key]} | columns
-        columns |= rank_columns(np.nan_to_num(columns[strategy.key]), by_fold)
-        frame = pd.DataFrame(columns | {"n_features": regions.sizes}, regions.names)
+        columns |= rank_columns(np.nan_to_num(columns[strategy.key]), ranked)
+        columns["n_features"] = regions.sizes
+        columns["direction"] = directions(self.scoring.setup, self.features.values, regions)
+        frame = pd.DataFrame(columns, regions.names)
         owners = pd.Series([*regions.names, None], dtype=object).to_numpy()[regions.owner]
         features = {"region": owners, "weight": weights, "pattern": pattern, **by_feature}
         results = WeightResults(
@@ -101,7 +113,8 @@ class WholeModel:
             self.features.anatomy,
             frame,
             pd.DataFrame(features, self.features.names),
-            rank_stability(by_fold),
+            rank_stability(ranked),
+            by_fold=by_fold,
         )
         if self._count:
             results.permutation_test(self._count, blocks=self._blocks, rng=self.seed)
@@ -112,6 +125,9 @@ class WholeModel:
             return ["Every weight is zero: the model uses no feature."]
         unit = "SD of each feature" if self._per_sd else "unit of X"
         notes = [f"A weight is the change in the model's score for one {unit}."]
+        if self._per_sd and self.scoring.training.adjusted:
+            notes[0] += " The SD is that of what the confounds leave."
+        notes += self.features.far_row_notes(np.arange(len(weights)), self.scoring.training)
         spread = np.ma.masked_invalid(self.features.values[:, weights != 0]).std(axis=0)
         if not self._per_sd and spread.max() > _UNLIKE_UNITS * spread.min():
             notes.append(

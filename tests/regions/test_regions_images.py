@@ -189,7 +189,7 @@ def test_an_array_has_no_brain_map():
 
 def test_plots_show_the_table_with_labels_as_text(found):
     ax = found.plot()
-    assert [bar.get_width() for bar in ax.patches] == list(found.ranked()["statistic"])
+    assert [bar.get_width() for bar in ax.patches] == list(found.ranked()["statistic"] / np.sqrt(5))
     assert [text.get_text() for text in ax.texts] == [f"{x:.4f}" for x in found.ranked()["delta"]]
     assert r"<b>\$n_o\$ise" in [label.get_text() for label in ax.get_yticklabels()]
     figure, ax = plt.subplots()

@@ -130,6 +130,16 @@ def test_an_unlabelled_feature_is_not_used():
     np.testing.assert_allclose(model.coef_, [0, *without.coef_], atol=1e-9)
 
 
+def test_a_limit_on_the_regions_gives_the_optimum_among_those_that_enter():
+    X, y = sample(60)
+    limited = SimpleMKLRegressor(LABELS, max_regions=2, tol=1e-4).fit(X, y)
+    assert list(limited.regions_[limited.kernel_weights_ > 0]) == ["c", "a"]
+    alone = SimpleMKLRegressor(LABELS[:5], tol=1e-4).fit(X[:, :5], y)
+    assert limited.objective_ == pytest.approx(alone.objective_, rel=1e-3)
+    every, free = (SimpleMKLRegressor(LABELS, max_regions=x, tol=1e-4).fit(X, y) for x in (9, None))
+    assert every.objective_ == pytest.approx(free.objective_, rel=1e-3)
+
+
 def test_an_early_stop_gets_a_warning():
     with pytest.warns(pc.PredconfWarning, match="duality gap"):
         SimpleMKLRegressor(LABELS, max_iter=1).fit(*sample())

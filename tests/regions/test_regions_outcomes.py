@@ -45,6 +45,17 @@ def test_a_region_is_its_own_cross_validation_and_the_partition_of_all_rows(fami
     assert list(spheres["pvalue_tfce"][[0, 1, 5]] <= 0.05) == [True, True, False]
 
 
+@pytest.mark.parametrize("family", FORMULAS)
+def test_adjusted_training_serves_every_outcome_and_the_direction_is_the_features_own(family):
+    options = {"family": family, "cv": 2, "n_resamples": 0, "train": "adjusted"}
+    table = pc.regions.roi(-X, LABELS, FORMULAS[family], DATA, **options).to_frame()
+    assert list(table["delta_low"] > 0) == [True, False, False]
+    assert table.loc["signal", "partial_corr"] > 0
+    mean = -(X[:, :2] / X[:, :2].std(axis=0)).mean(axis=1)
+    alone = pc.glm(FORMULAS[family], DATA.assign(pred=mean), family=family).fit()
+    assert table.loc["signal", "direction"] == pytest.approx(alone.partial_corr, rel=1e-4)
+
+
 def test_delta_is_that_of_the_stored_predictions_with_their_folds():
     formula, folds = FORMULAS["gaussian"], np.arange(len(DATA)) * 5 // len(DATA)
     results = pc.regions.roi(
@@ -59,5 +70,5 @@ def test_the_bars_fall_in_the_order_of_the_ranking():
     results = pc.regions.roi(X, LABELS, FORMULAS["gaussian"], DATA, n_resamples=19, rng=0)
     ax = results.plot(ax=Figure().subplots())
     widths = [bar.get_width() for bar in ax.patches]
-    assert widths == sorted(results.to_frame()["statistic"], reverse=True)
+    assert widths == sorted(results.to_frame()["statistic"] / np.sqrt(5), reverse=True)
     assert [x.get_text() for x in ax.get_yticklabels()] == list(results.ranked().index)

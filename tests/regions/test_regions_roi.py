@@ -52,6 +52,12 @@ SETTINGS = {
     "blocks": {"blocks": "site"},
     "repeats": {"cv": RepeatedKFold(n_splits=2, n_repeats=2, random_state=0)},
     "untested rows": {"cv": TimeSeriesSplit(3)},
+    "adjusted": {"train": "adjusted", "formula": "y ~ pred + s(age, k=4) + site"},
+    "adjusted classes": {"train": "adjusted", "formula": "kind ~ age", "family": "multinomial"},
+    "adjusted repeats": {
+        "train": "adjusted",
+        "cv": RepeatedKFold(n_splits=2, n_repeats=2, random_state=0),
+    },
     "short cut": {"estimator": make_pipeline(PCA(1, svd_solver="full"), Ridge())},
     "no short cut": {"estimator": KNeighborsRegressor()},
     "classifier": {

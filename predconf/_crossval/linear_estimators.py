@@ -1,0 +1,62 @@
+"""The estimators whose prediction is linear in the outcome."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from predconf._crossval.estimators import steps_of
+
+# These ignore both the outcome and the order of the rows. A subclass might not.
+_UNSUPERVISED = (
+    "StandardScaler",
+    "MinMaxScaler",
+    "MaxAbsScaler",
+    "RobustScaler",
+    "Normalizer",
+    "PolynomialFeatures",
+    "SplineTransformer",
+    "SimpleImputer",
+    "VarianceThreshold",
+)
+
+
+def sklearn_name(step: Any) -> str:
+    """Its class's name, if that class is scikit-learn's own."""
+    return type(step).__name__ if type(step).__module__.startswith("sklearn.") else ""
+
+
+def is_unsupervised(step: Any) -> bool:
+    if sklearn_name(step) == "PCA":
+        return getattr(step, "_fit_svd_solver", None) in ("full", "covariance_eigh")
+    return sklearn_name(step) in _UNSUPERVISED
+
+
+def as_linear_regressor(step: Any) -> Any:
+    """The step as a regressor that is linear in the outcome, or None."""
+    from sklearn.base import clone
+    from sklearn.linear_model import Ridge
+
+    options = step.get_params()
+    direct = options.get("solver", "auto") in ("auto", "cholesky", "svd")
+    if not direct or options.get("positive") or np.ndim(options.get("alpha")) > 0:
+        return None
+    if sklearn_name(step) == "RidgeClassifier" and options.pop("class_weight") is None:
+        return Ridge(**options)
+    return (
+        clone(step) if sklearn_name(step) in ("Ridge", "LinearRegression", "KernelRidge") else None
+    )
+
+
+def for_residuals(estimator: Any) -> Any:
+    """A ridge classifier is a ridge regression, and as one it can learn from residuals."""
+    from sklearn.pipeline import make_pipeline
+
+    *before, last = steps_of(estimator, False)
+    ignore_labels = all(sklearn_name(step) in (*_UNSUPERVISED, "PCA") for step in before)
+    if sklearn_name(last) != "RidgeClassifier" or not ignore_labels:
+        return estimator
+    if (ridge := as_linear_regressor(last)) is None:
+        return estimator
+    return make_pipeline(*before, ridge) if before else ridge

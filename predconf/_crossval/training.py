@@ -1,0 +1,113 @@
+"""What a learner is shown: the data as they are, or what the confounds leave of them.
+
+That only aims the learner. Its predictions are still tested beside the confounds.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from predconf._base import Array, PredconfError, check_choice
+from predconf._fit.baseline import Adjuster, Baseline
+from predconf._model.setup import Setup
+from predconf._storage import Storable
+
+Train: TypeAlias = Literal["raw", "adjusted"]
+
+#: In SDs of the training rows. A normal feature never gets this far.
+FARTHEST = 10
+# With this weight the other rows decide only what the training rows cannot: a new site's mean.
+_OTHER_ROWS = 1e-9
+_NOTHING_LEFT = 1e-6  # of a feature's SD
+
+ADJUSTED_METHODS = (
+    "Within each training fold, the features were replaced by their residuals on the confounds, "
+    "and for a regressor so was the outcome or its score. "
+)
+ADJUSTED_NOTE = (
+    'With train="adjusted" the learner sees only what the confounds leave, so the prediction '
+    "shares little with them, and is not on the outcome's scale. Read the increment and its test; "
+    "the raw scores and the calibration say nothing."
+)
+BACKWARDS_ADVICE = (
+    "A learner of the raw outcome learns the wrong sign where the confounds reverse a slope. "
+    'Use train="adjusted".'
+)
+
+
+@dataclass(frozen=True)
+class Training(Storable, kind="training"):
+    adjusted: bool = False
+    bounded: bool = False  # whether the rows to predict go through `within_reach`
+
+    @classmethod
+    def read(cls, train: Train, bounded: bool = False) -> Self:
+        check_choice("train", train, ("raw", "adjusted"))
+        return cls(train == "adjusted", bounded)
+
+    @property
+    def name(self) -> Train:
+        return "adjusted" if self.adjusted else "raw"
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Some training rows, and the confound models that are fitted to them alone."""
+
+    setup: Setup
+    rows: Array
+
+    @cached_property
+    def residuals(self) -> Array:
+        """(columns, training rows): the confound model's score, rising with the outcome."""
+        outcome = self.setup.outcome
+        fitted = outcome.rows_of(self.rows)
+        fit = Baseline(self.setup.baseline.space.take(fitted), outcome.take(fitted)).fit
+        mean_weight = 1.0 if outcome.weights is None else outcome.weights[fitted].mean()
+        return outcome.sign * fit.score.reshape(-1, outcome.depth).T / mean_weight
+
+    @cached_property
+    def _confounds(self) -> Adjuster:
+        weights = np.full(self.setup.design.nobs, _OTHER_ROWS)
+        weights[self.rows] = 1
+        if (prior := self.setup.outcome.observation_weights) is not None:
+            weights *= prior
+        return Adjuster.least_squares(self.setup.by_observation.space, weights)
+
+    def adjust(self, X: Array) -> Array:
+        """(..., all rows) features less the training rows' least-squares fit on the confounds."""
+        flat = X.reshape(-1, X.shape[-1])
+        flat = flat - flat[:, self.rows[:1]]  # so that a constant is exactly zero
+        left = self._confounds.remove_fit(flat)
+        # A scaler would blow up what is only rounding error.
+        left[left[:, self.rows].std(axis=1) <= _NOTHING_LEFT * flat.std(axis=1)] = 0
+        return left.reshape(X.shape)
+
+
+def numbers_to_adjust(X: Any) -> Array:
+    try:
+        values = np.zeros(0) if sparse.issparse(X) else np.asarray(X, dtype=float)
+    except (TypeError, ValueError):
+        values = np.zeros(0)
+    if values.ndim != 2 or not np.isfinite(values).all():
+        raise PredconfError(
+            'train="adjusted" regresses each feature on the confounds, so X must be a dense table '
+            'of numbers with none missing. Encode and impute it first, or use train="raw".'
+        )
+    return values
+
+
+def within_reach(seen: Array, unseen: Array) -> Array:
+    """(..., rows) `unseen`, held to the range of `seen` or to `FARTHEST` SDs, whichever is wider.
+
+    Where a feature is nearly constant, one new row can lie thousands of SDs out, and its
+    prediction would then outweigh all the others.
+    """
+    mean, reach = seen.mean(axis=-1, keepdims=True), FARTHEST * seen.std(axis=-1, keepdims=True)
+    low = np.minimum(mean - reach, seen.min(axis=-1, keepdims=True))
+    return unseen.clip(low, np.maximum(mean + reach, seen.max(axis=-1, keepdims=True)))

@@ -1,0 +1,76 @@
+"""Which way a region's features run, and how sure its increment is."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from predconf._base import Array
+from predconf._crossval.scoring import FoldScoring
+from predconf._fit.baseline import batches
+from predconf._inference.out_of_fold import WIDENING
+from predconf._inference.partition import signed_root
+from predconf._model.options import FitOptions
+from predconf._model.setup import Setup
+from predconf.regions._labels import Regions
+from predconf.regions._weight_map import filled
+
+_SMALL_DROP = 1e-6  # of the confound model's deviance
+
+
+def directions(setup: Setup, X: Array, regions: Regions) -> Array:
+    """The partial correlation with the outcome of each region's mean standardised feature."""
+    outcome, baseline = setup.outcome, setup.baseline
+    correlations = np.full(len(regions.names), np.nan)
+    if outcome.depth > 1:
+        return correlations
+    X = filled(X)
+    scales = np.divide(1, X.std(axis=0), out=np.zeros(X.shape[1]), where=np.ptp(X, axis=0) > 0)
+    for part in batches(len(correlations), len(X)):
+        sums = np.array([X[:, members] @ scales[members] for members in regions.members[part]])
+        residuals = baseline.residualize(sums[:, None])
+        gains = baseline.gains(residuals)
+        shares = outcome.share_removed(gains.drop, baseline.fit.deviance)
+        signed = signed_root(shares, gains.coef[:, 0] * outcome.sign)
+        correlations[part] = np.where(residuals.kept[:, 0], signed, np.nan)
+    return correlations
+
+
+def increment_limits(scoring: FoldScoring, predictions: Array, delta: Array) -> tuple[Array, Array]:
+    """95% limits for a batch of increments.
+
+    An increment's root is nearly normal. Its error is a sandwich, widened as for any out-of-fold
+    prediction. With several columns, the root is the length of a vector.
+    """
+    columns, errors = scoring._columns(predictions), []
+    for number, (rows, setup, options) in enumerate(scoring._rounds):
+        folded = scoring._folded[number]
+        idleness = folded.idleness(predictions[:, number][..., rows])
+        values = folded.terms(columns[:, number][..., rows], idleness)
+        errors.append(_root_errors(setup, options, values))
+    depth = scoring.outcome.depth
+    df = columns.shape[2] if depth == 1 else (depth - 1) ** 2
+    margin = WIDENING * np.sqrt(special.chdtri(df, 0.05)) * np.mean(errors, axis=0)
+    root, setup = np.sqrt(delta), scoring.setup
+    most = setup.outcome.share_left(setup.baseline.fit.deviance, setup.null.deviance)
+    return np.maximum(root - margin, 0) ** 2, np.minimum((root + margin) ** 2, np.fmax(most, delta))
+
+
+def _root_errors(setup: Setup, options: FitOptions, values: Array) -> Array:
+    outcome, baseline, fit = setup.outcome, setup.baseline, setup.baseline.fit
+    residuals = baseline.residualize(outcome.stack(values))
+    information, scores = baseline.information(residuals)[0], residuals.values @ fit.score
+    # The columns as one, in the direction of their score, and with unit information.
+    steps = np.linalg.solve(information, scores[..., None])
+    total = np.sqrt(np.maximum(np.vecdot(steps[..., 0], scores), 1e-300))[:, None]
+    column = (steps.mT @ residuals.values)[:, 0] / total
+    # The root is that score over the spreads of the column and, in least squares, of the outcome.
+    shares = column * baseline.solver.gram.weigh(column)
+    if outcome.linear:
+        shares = shares + setup.null.pearson**2 / np.sum(setup.null.pearson**2)
+    else:
+        shares = shares + 1 / len(fit.score)
+    terms = fit.contributions(column) - total * shares / 2
+    drop = _SMALL_DROP * fit.deviance
+    per_drop = outcome.increment(np.asarray(drop), fit.deviance, setup.null.deviance) / drop
+    return np.sqrt(per_drop * options.dependence(outcome).variances(terms))
