@@ -15,7 +15,7 @@ RADIUS = 3.0
 NEAR = np.linalg.norm(POSITIONS[:, None] - POSITIONS, axis=-1) <= RADIUS
 
 
-def mapped(name: str, family: str, effect: float, rng: np.random.Generator) -> Outcomes:
+def mapped(name: str, family: str, effect: float, train: str, rng: np.random.Generator) -> Outcomes:
     """Regions 0 and 2 follow the confounds. With an `effect`, region 0 holds signal too."""
     data = pc.simulate.situation(name, family=family, effect=effect, rng=rng)
     age = data["age"].to_numpy()
@@ -29,6 +29,7 @@ def mapped(name: str, family: str, effect: float, rng: np.random.Generator) -> O
 
     formula = data.attrs["formula"]
     options = {"family": family, "groups": data.attrs["groups"], "n_resamples": PERMUTATIONS}
+    options["train"] = train
     regions = pc.regions.roi(X, LABELS, formula, data, rng=rng, **options)
     spheres = pc.regions.searchlight(X, POSITIONS, formula, data, radius=RADIUS, rng=rng, **options)
     found = {
@@ -45,52 +46,46 @@ def mapped(name: str, family: str, effect: float, rng: np.random.Generator) -> O
     return outcomes
 
 
-def decoding_age(weight: float, rng: np.random.Generator) -> Outcomes:
+def decoding_age(weight: float, train: str, rng: np.random.Generator) -> Outcomes:
     """Ten regions of 50 features that predict age almost perfectly, and hold nothing else."""
     age, noise = rng.normal(size=(2, 100))
     X = rng.normal(size=(100, 500)) + np.outer(age, rng.normal(size=500))
     data = {"y": weight * age + noise, "age": age}
-    results = pc.regions.roi(X, np.arange(500) // 50, "y ~ age", data, n_resamples=39, rng=rng)
+    options = {"train": train, "n_resamples": 39, "rng": rng}
+    results = pc.regions.roi(X, np.arange(500) // 50, "y ~ age", data, **options)
     return {"roi, error": (results.to_frame()["pvalue_fwer"] <= ALPHA).any()}
 
 
-def shared_confound(rng: np.random.Generator) -> Outcomes:
+def shared_confound(train: str, rng: np.random.Generator) -> Outcomes:
     """Each of 40 features is a sphere of its own, and nine tenths of its variance is age."""
     age, noise = rng.normal(size=(2, 100))
     X, data = rng.normal(size=(100, 40)) + 3 * age[:, None], {"y": age + noise, "age": age}
-    options = {"radius": 0, "n_resamples": PERMUTATIONS, "rng": rng}
+    options = {"radius": 0, "train": train, "n_resamples": PERMUTATIONS, "rng": rng}
     table = pc.regions.searchlight(X, np.arange(40), "y ~ age", data, **options).to_frame()
     return {"searchlight, error": (table["pvalue_fwer"] <= ALPHA).any()}
 
 
+def _cells(table: str, train: str) -> list[Cell]:
+    settings = {
+        "plain, gaussian": ("plain", "gaussian", 0),
+        "unequal_variance, gaussian": ("unequal_variance", "gaussian", 0),
+        "families, gaussian": ("families", "gaussian", 0),
+        "plain, binomial": ("plain", "binomial", 0),
+        "plain, gaussian, power": ("plain", "gaussian", 0.3),
+    }
+    by_roi, by_sphere = {"roi, error": AT_MOST}, {"searchlight, error": AT_MOST}
+    cells = [
+        Cell(table, name, partial(mapped, *setting, train), 500, by_roi | by_sphere)
+        for name, setting in settings.items()
+    ]
+    for share, weight in ((20, 0.5), (50, 1.0), (80, 2.0)):
+        simulate = partial(decoding_age, weight, train)
+        cells.append(Cell(table, f"features decode age, {share}% of y", simulate, 500, by_roi))
+    simulate = partial(shared_confound, train)
+    return [*cells, Cell(table, "all features share age", simulate, 500, by_sphere)]
+
+
 def cells() -> list[Cell]:
-    settings = [
-        ("plain", "gaussian", 0),
-        ("unequal_variance", "gaussian", 0),
-        ("families", "gaussian", 0),
-        ("plain", "binomial", 0),
-        ("plain", "gaussian", 0.3),
-    ]
-    decoding = [
-        Cell(
-            "regions",
-            f"features decode age, {share}% of y",
-            partial(decoding_age, weight),
-            500,
-            {"roi, error": AT_MOST},
-        )
-        for share, weight in ((20, 0.5), (50, 1.0), (80, 2.0))
-    ]
-    situations = [
-        Cell(
-            "regions",
-            f"{name}, {family}{', power' * (effect > 0)}",
-            partial(mapped, name, family, effect),
-            500,
-            {"roi, error": AT_MOST, "searchlight, error": AT_MOST},
-        )
-        for name, family, effect in settings
-    ]
-    level = {"searchlight, error": AT_MOST}
-    shared = Cell("regions", "all features share age", shared_confound, 500, level)
-    return [*situations, *decoding, shared]
+    hardest = ("unequal_variance", "families", "power", "80%", "share age")
+    adjusted = _cells("regions-adjusted", "adjusted")
+    return _cells("regions", "raw") + [x for x in adjusted if any(y in x.name for y in hardest)]
