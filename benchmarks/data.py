@@ -20,3 +20,14 @@ def cohort(rows: int, sites: int = 20) -> pd.DataFrame:
             "site": pd.Categorical.from_codes(site, [f"s{x:04d}" for x in range(sites)]),
         }
     )
+
+
+def clinical(rows: int, sites: int = 20) -> pd.DataFrame:
+    """The cohort with a censored `time` to an `event`, in days, and a `grade` from 0 to 4."""
+    data, rng = cohort(rows, sites), np.random.default_rng(1)
+    event, censored = rng.exponential(np.exp(-data["y"] / 2)), rng.exponential(2, rows)
+    return data.assign(
+        time=np.ceil(365 * np.minimum(event, censored)),
+        event=(event < censored).astype(int),
+        grade=np.digitize(data["y"], [-1, -0.3, 0.3, 1]),
+    )

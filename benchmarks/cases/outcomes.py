@@ -11,23 +11,13 @@ from scipy.special import softmax
 
 import predconf as pc
 from benchmarks.case import Case, Peer
-from benchmarks.data import cohort
+from benchmarks.data import clinical
 
 CONFOUNDS = "age + site"
 
 
-def _clinical(rows: int) -> pd.DataFrame:
-    data, rng = cohort(rows), np.random.default_rng(1)
-    event, censored = rng.exponential(np.exp(-data["y"] / 2)), rng.exponential(2, rows)
-    return data.assign(
-        time=np.ceil(365 * np.minimum(event, censored)),
-        event=(event < censored).astype(int),
-        grade=np.digitize(data["y"], [-1, -0.3, 0.3, 1]),
-    )
-
-
 def _competing(rows: int) -> pd.DataFrame:
-    data = _clinical(rows)
+    data = clinical(rows)
     other = np.random.default_rng(2).random(rows) < 0.5
     return data.assign(status=data["event"] * (1 + other))
 
@@ -115,7 +105,7 @@ CASES = [
     Case(
         "cox",
         "100,000 rows with ties, age and 20 sites",
-        _clinical,
+        clinical,
         _COX,
         100_000,
         2_000,
@@ -131,7 +121,7 @@ CASES = [
     Case(
         "cox-biobank",
         "the same with 1,000,000 rows",
-        _clinical,
+        clinical,
         _COX,
         1_000_000,
         2_000,
@@ -158,7 +148,7 @@ CASES = [
     Case(
         "ordinal",
         "100,000 rows, 5 grades, age and 20 sites",
-        _clinical,
+        clinical,
         partial(_ratio, "ordinal", f"grade ~ pred + {CONFOUNDS}"),
         100_000,
         2_000,
