@@ -56,7 +56,7 @@ class Space:
         return self.basis
 
     def columns_at(self, rows: slice) -> Array:
-        return self.columns[..., rows]
+        return self.basis[..., rows]
 
     def last_columns(self, count: int) -> Array:
         """Of those that were added to another space."""

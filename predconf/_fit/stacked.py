@@ -88,6 +88,11 @@ class StackedSpace(Space):
     def columns(self) -> Array:
         return stack(self.basis, self.contrasts)
 
+    def columns_at(self, rows: slice) -> Array:
+        observations, classes = np.divmod(np.arange(*rows.indices(self.nobs)), self.depth)
+        products = self.basis[:, None, observations] * self.contrasts[:, classes]
+        return products.reshape(self.width, -1)
+
     def last_columns(self, count: int) -> Array:
         return stack(self.basis[len(self.basis) - count // len(self.contrasts) :], self.contrasts)
 
@@ -195,6 +200,9 @@ class AdjustedSpace(StackedSpace):
         earlier = stack(self.basis, self.contrasts)
         earlier[self._earlier :] = self.last_columns(len(self.removed))
         return earlier
+
+    def columns_at(self, rows: slice) -> Array:
+        return self.columns[:, rows]
 
     def last_columns(self, count: int) -> Array:
         columns = super().last_columns(count)

@@ -158,9 +158,8 @@ def permute_fixed(
     shuffler = shuffler_of_residuals(setup, dependence, blocks, columns)
     permutation = ResidualPermutation(setup.baseline, shuffler, dependence.clusters)
     if nested.rank:
-        values = nested.directions[None] * outcome.sign
-        studentizer = permutation.studentizer(values)
-        statistic = float(permutation.observed(permutation.observer(values, studentizer))[0])
+        studentizer, observer = permutation.of_block(nested)
+        statistic = float(permutation.observed(observer)[0])
         null = permutation.null(studentizer, count, seed, n_jobs)
         if count > 20 and np.ptp(null) <= 1e-9 * np.abs(null).max():
             raise PredconfError(

@@ -10,6 +10,8 @@ from scipy.special import softmax
 
 import predconf as pc
 from predconf._fit.stacked import StackedSpace
+from predconf._inference.dependence.by_class import ClassSandwich
+from predconf._inference.dependence.covariance import Sandwich
 from predconf._inference.nested import Nested
 
 NAMES = ["p0", "p1", "p2", "p3"]
@@ -68,3 +70,27 @@ def test_the_full_model_is_the_same(confounds):
         kept.full.eta - kept.full.coef[:400].repeat(4),
         atol=1e-9,
     )
+
+
+@pytest.mark.parametrize("cov_type", ["HC0", "HC1", "HC2", "HC3"])
+@pytest.mark.parametrize("confounds", [*CONFOUNDS[:2], "age + I(age == max(age))"])
+@pytest.mark.filterwarnings("ignore::predconf.PredconfWarning")
+def test_robust_errors_are_the_same(confounds, cov_type):
+    evaluation = model(confounds).fit(cov_type=cov_type)._analysis.first
+    assert isinstance(evaluation.covariance, ClassSandwich)
+    multiplied = Sandwich(evaluation.full, cov_type, evaluation.clusters)
+    contrasts = evaluation.coefficients.contrasts(np.flatnonzero(~evaluation.coefficients.aliased))
+    ours, theirs = evaluation.covariance.matrix(contrasts), multiplied.matrix(contrasts)
+    assert np.isnan(theirs).any() == ("max" in confounds)
+    assert_allclose(ours, theirs, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("groups", [None, "family"])
+@pytest.mark.parametrize("confounds", CONFOUNDS[:2])
+def test_permutations_are_the_same(confounds, groups):
+    tests = []
+    for nested in both_forms(confounds):
+        results = model(confounds).fit()
+        results._analysis.first.nested = nested
+        tests.append(results.permutation_test(19, groups=groups, rng=0))
+    assert_allclose(*([x.statistic, *x.null_distribution] for x in tests), rtol=1e-6)

@@ -97,22 +97,29 @@ class Sandwich(Covariance):
             self._latest = contrasts.tobytes(), (influence, parts)
         return influence, parts
 
+    @property
+    def _correction(self) -> float:
+        """HC1's, of the errors."""
+        space = self.fit.space
+        units = space.nobs - (space.levels.size if self.clusters else 0)
+        return np.sqrt(units / (space.nobs - self.fit.edf)) if self.name == "HC1" else 1.0
+
     def _totals(self, parts: Array) -> Array:
         """Vectors whose cross-product is the covariance."""
-        if self.name == "HC1":
-            space = self.fit.space
-            units = space.nobs - (space.levels.size if self.clusters else 0)
-            parts = parts * np.sqrt(units / (space.nobs - self.fit.edf))
-        return parts if self.clusters is None else self.clusters.sum(parts)
+        return (parts if self.clusters is None else self.clusters.sum(parts)) * self._correction
+
+    def _errors(self, contrasts: Array) -> Array:
+        """Each unit's part of the error of each contrast."""
+        return self._totals(self._corrected(contrasts)[1])
 
     def matrix(self, contrasts: Array) -> Array:
-        totals = self._totals(self._corrected(contrasts)[1])
-        return totals @ totals.T
+        errors = self._errors(contrasts)
+        return errors @ errors.T
 
     def variances(self, contrasts: Array) -> Array:
         parts = batches(len(contrasts), self.fit.space.nobs, 2**23)
-        totals = (self._totals(self._corrected(contrasts[x])[1]) for x in parts)
-        return np.concatenate([np.vecdot(x, x) for x in totals])
+        errors = (self._errors(contrasts[part]) for part in parts)
+        return np.concatenate([np.vecdot(x, x) for x in errors])
 
     def variances_with(self, contrasts: Array, variances: Array, contributions: Array) -> Array:
         totals = self._totals(self._corrected(contrasts)[1] + contributions)

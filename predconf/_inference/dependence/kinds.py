@@ -14,6 +14,8 @@ import numpy as np
 from predconf._base import Array
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
+from predconf._fit.stacked import StackedSpace
+from predconf._inference.dependence.by_class import ClassSandwich
 from predconf._inference.dependence.covariance import ClusterSandwich, Covariance, Sandwich
 from predconf._inference.dependence.score_covariance import (
     CorrectedSurveyCovariance,
@@ -83,6 +85,8 @@ class Dependence:
             return Covariance(fit)
         if fit.coupled or self.cov_type == "CR0":
             return ScoreSandwich(fit, self)
+        if isinstance(fit.space, StackedSpace):
+            return ClassSandwich(fit, self.cov_type, self.clusters)
         return Sandwich(fit, self.cov_type, self.clusters)
 
     def resampler(self, widening: float = 1.0) -> Resampler:

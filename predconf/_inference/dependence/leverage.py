@@ -15,14 +15,14 @@ from predconf._fit.factorised import Factorised
 from predconf._fit.grouping import Grouping
 
 # A direction that the model fits exactly leaves no residual to estimate a variance from.
-_FITTED_EXACTLY = 1e-9
+FITTED_EXACTLY = 1e-9
 _MAX_LEVEL_CELLS = 2e7
 # In large data H is small, and a few terms of the power series replace its eigenvectors.
 _SERIES_FROM, _SERIES_TERMS, _SERIES_ERROR = 100_000, 4, 0.02
 
 
-def _inflation(leverage: Array, power: float) -> Array:
-    exact = leverage > 1 - _FITTED_EXACTLY
+def inflation(leverage: Array, power: float) -> Array:
+    exact = leverage > 1 - FITTED_EXACTLY
     return np.where(exact, 0, np.where(exact, 1, 1 - leverage) ** -power)
 
 
@@ -35,8 +35,8 @@ class RowLeverage:
     def corrected(self, influence: Array) -> tuple[Array, Array]:
         """The influences, and the square of each one's part that no residual can show."""
         leverage = self.model.leverage
-        lost = (influence[:, leverage > 1 - _FITTED_EXACTLY] ** 2).sum(axis=1)
-        return influence * _inflation(leverage, self.power), lost
+        lost = (influence[:, leverage > 1 - FITTED_EXACTLY] ** 2).sum(axis=1)
+        return influence * inflation(leverage, self.power), lost
 
 
 class ClusterLeverage(RowLeverage):
@@ -106,8 +106,8 @@ class ClusterLeverage(RowLeverage):
         corrected = influence.copy()
         for members, vectors, values in self._blocks:
             along = influence[:, members].transpose(1, 0, 2) @ vectors
-            lost += (along**2 * (values > 1 - _FITTED_EXACTLY)[:, None]).sum(axis=(0, 2))
-            change = (along * (_inflation(values, self.power) - 1)[:, None]) @ vectors.mT
+            lost += (along**2 * (values > 1 - FITTED_EXACTLY)[:, None]).sum(axis=(0, 2))
+            change = (along * (inflation(values, self.power) - 1)[:, None]) @ vectors.mT
             corrected[:, members] += change.transpose(1, 0, 2)
         return corrected, lost
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,8 +17,13 @@ from predconf._base import Array
 from predconf._fit.baseline import Adjuster, Baseline, batches
 from predconf._fit.grouping import Grouping
 from predconf._fit.space import orthonormalize
+from predconf._fit.stacked import StackedSpace
+from predconf._inference.resampling.by_class import ClassStudentizer
 from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, resample
 from predconf._inference.resampling.shuffling import Shuffler
+
+if TYPE_CHECKING:
+    from predconf._inference.nested import Nested
 
 # Temporaries as large as a whole batch go back to the system, and are paged in anew each time.
 _PART_CELLS = 2**15
@@ -100,6 +106,9 @@ class Studentizer:
         return np.vecdot(score, np.linalg.solve(variance, score[..., None])[..., 0]).T
 
 
+Studentizes = Studentizer | ClassStudentizer
+
+
 class ResidualPermutation:
     """The confound model's residuals, rearranged and made orthogonal to the confounds again."""
 
@@ -126,7 +135,23 @@ class ResidualPermutation:
             return studentizer
         return Studentizer.of(values, self.baseline, self.clusters, self.depth, self.discrete)
 
-    def observed(self, observer: Studentizer) -> Array:
+    def of_block(self, nested: Nested) -> tuple[Studentizes, Studentizes]:
+        """The studentizer and the observer of one prediction."""
+        space, baseline = nested.residual_space, self.baseline
+        if isinstance(space, StackedSpace) and nested.rank > 1:
+            drawn, seen = (
+                ClassStudentizer.of(columns, x, observation_leverage(x, self.depth), self.clusters)
+                for columns, x in [
+                    (self._adjuster.adjust_stacked(space), self._adjuster),
+                    (space, baseline),
+                ]
+            )
+            return drawn, seen
+        values = nested.directions[None] * baseline.outcome.sign
+        studentizer = self.studentizer(values)
+        return studentizer, self.observer(values, studentizer)
+
+    def observed(self, observer: Studentizes) -> Array:
         return observer.statistics(self.baseline.fit.pearson[None])[0]
 
     def flipping(self) -> ResidualPermutation | None:
@@ -149,11 +174,11 @@ class ResidualPermutation:
     def batches(self, count: int, seed: int) -> list[Batch]:
         return batches_of_draws(count, batch_size(len(self.residuals)), seed)
 
-    def null(self, studentizer: Studentizer, count: int, seed: int, n_jobs: int | None) -> Array:
+    def null(self, studentizer: Studentizes, count: int, seed: int, n_jobs: int | None) -> Array:
         """The null distribution of one candidate."""
         return resample(partial(self._null_batch, studentizer), self.batches(count, seed), n_jobs)
 
-    def _null_batch(self, studentizer: Studentizer, batch: Batch) -> Array:
+    def _null_batch(self, studentizer: Studentizes, batch: Batch) -> Array:
         shuffled = self.shuffler.rearrange(self.residuals, batch.generator(), len(batch))
         parts = (shuffled[part] for part in batches(len(batch), shuffled.shape[1], _PART_CELLS))
         return np.concatenate(

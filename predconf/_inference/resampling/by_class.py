@@ -1,0 +1,47 @@
+"""The permutation statistic of a prediction for several classes, with its columns unstacked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._fit.baseline import Adjuster
+from predconf._fit.grouping import Grouping
+from predconf._fit.stacked import StackedSpace
+
+
+@dataclass(frozen=True)
+class ClassStudentizer:
+    """As a restricted `Studentizer` of one candidate: the last `rank` columns of `space`."""
+
+    space: StackedSpace
+    rank: int
+    roots: Array  # of the weights that whiten the residuals
+    inflation: Array  # of each observation, for its leverage
+    groups: Grouping | None  # of the observations
+
+    @classmethod
+    def of(
+        cls, space: StackedSpace, model: Adjuster, leverage: Array, clusters: Grouping | None
+    ) -> ClassStudentizer:
+        """For the columns beyond `model`'s, which are residuals on it."""
+        inflation = 1 / np.sqrt(np.maximum(1 - leverage[:: space.depth], 1e-6))
+        groups = None
+        if clusters is not None and clusters.size < space.levels.size:
+            groups = Grouping(clusters.codes[:: space.depth], clusters.size)
+        return cls(space, space.width - model.space.width, model.root_weights, inflation, groups)
+
+    def statistics(self, residuals: Array) -> Array:
+        """(b, 1) quadratic forms."""
+        return np.array([[self._form(row)] for row in residuals])
+
+    def _form(self, residuals: Array) -> float:
+        terms = self.space.project_each(residuals * self.roots)[-self.rank :]
+        score = terms.sum(axis=1)
+        terms *= self.inflation
+        terms = terms if self.groups is None else self.groups.sum(terms)
+        variance = terms @ terms.T
+        variance += (1e-13 * (variance.trace() + score @ score) + 1e-300) * np.eye(self.rank)
+        return float(score @ np.linalg.solve(variance, score))
