@@ -15,6 +15,7 @@ from scipy import special
 from predconf._analyses.confound_effects import term_groups
 from predconf._base import Array, PredconfError, nearest
 from predconf._core.hypothesis import HypothesisTest
+from predconf._core.parallel import progress
 from predconf._fit.baseline import Adjuster
 from predconf._formula.syntax.formula import Term
 from predconf._inference.estimates.estimates import Estimates
@@ -137,7 +138,7 @@ def benchmark_table(analysis: Analysis, benchmark: Any, alpha: float) -> pd.Data
     test, f, rows = analysis.test(), analysis.mean(partial_f), {}
     seen = analysis.estimates(slope)
     seen = seen if len(seen.values) == 1 else Estimates.unknown()
-    for name, terms in _benchmarks(analysis.first, benchmark).items():
+    for name, terms in progress(_benchmarks(analysis.first, benchmark).items(), "Benchmarks"):
         strength = analysis.mean(partial(benchmark_strength, terms=terms))
         for multiple in MULTIPLES:
             pair = np.array(bounded_strength(strength, multiple))

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from predconf._base import Array
+from predconf._core.parallel import progress
 
 _FOLDS, _TREES, _LEAF = 5, 25, 3
 _LANDMARKS, _PENALTIES = 150, (0.02, 0.3, 5.0)
@@ -71,7 +72,7 @@ class Sample:
         from sklearn.ensemble import ExtraTreesRegressor
 
         guesses, importances = np.empty(targets.shape), []
-        for fold, rows in enumerate(self._held_out()):
+        for fold, rows in enumerate(progress(self._held_out(), "Trees")):
             forest = ExtraTreesRegressor(_TREES, min_samples_leaf=_LEAF, random_state=fold)
             forest.fit(self.ranks[~rows], targets[~rows], self.weights[~rows])
             guesses[rows] = forest.predict(self.ranks[rows])
@@ -91,7 +92,7 @@ class Sample:
         ridge = Ridge(np.repeat(_PENALTIES, targets.shape[1]))
         repeated = np.tile(targets, len(_PENALTIES))
         guesses = np.empty(repeated.shape)
-        for rows in self._held_out():
+        for rows in progress(self._held_out(), "Kernels"):
             ridge.fit(features[~rows], repeated[~rows], self.weights[~rows])
             guesses[rows] = ridge.predict(features[rows])
         return guesses.reshape(len(points), len(_PENALTIES), -1).swapaxes(0, 1)

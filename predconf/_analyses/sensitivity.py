@@ -11,6 +11,7 @@ import pandas as pd
 
 from predconf._analyses.checks.diagnosis import Verdicts, verdicts_of
 from predconf._base import PredconfError
+from predconf._core.parallel import progress
 from predconf._design import variants
 from predconf._design.design import Design
 from predconf._formula.syntax.formula import parse
@@ -49,7 +50,7 @@ def fit_alternatives(request: Request, confound_sets: Any) -> tuple[dict[str, An
         )
     dropped = {cause: count for design in designs for cause, count in design.dropped.items()}
     analyses = {}
-    for name, text in formulas.items():
+    for name, text in progress(formulas.items(), "Formulas"):
         setup = replace(request, formula=text).setup(None if keep.all() else keep)
         setup = setup.with_prediction_of(setup.design.described(text, dropped))
         analyses[name] = request.analysis(setup)
@@ -76,7 +77,7 @@ def checks_of(analyses: dict[str, Analysis]) -> dict[str, Verdicts]:
     """Rows with the same terms, as "linear" and the formula itself often are, share them."""
     terms = {name: frozenset(x.first.design.confound_terms) for name, x in analyses.items()}
     distinct = {terms[name]: x for name, x in reversed(analyses.items())}
-    verdicts = {key: verdicts_of(x) for key, x in distinct.items()}
+    verdicts = {key: verdicts_of(x) for key, x in progress(distinct.items(), "Checks")}
     return {name: verdicts[key] for name, key in terms.items()}
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from predconf._base import Array, PredconfError
+from predconf._core.parallel import progress
 from predconf._design.design import Design
 from predconf._design.variants import on_rows
 from predconf._formula.rlang.values import Factor
@@ -50,7 +51,7 @@ def _on_members(evaluation: Evaluation, members: Array) -> Evaluation:
 def subsets(analysis: Analysis, group: Any) -> Iterator[Subset]:
     """A column that was itself imputed gives each imputation its own members."""
     factors = [read_levels(x.design, group)[1] for x in analysis.evaluations]
-    for level in factors[0].levels:
+    for level in progress(factors[0].levels, "Groups"):
         members = [x.codes == (x.levels.index(level) if level in x.levels else -1) for x in factors]
         try:
             fits = list(map(_on_members, analysis.evaluations, members))

@@ -57,8 +57,13 @@ def run(
         yield from progress(results, label, len(tasks))
 
 
-def progress(steps: Iterable[_T], label: str, count: int) -> Generator[_T, None, None]:
-    """The steps, with a bar where someone is watching and they take long."""
+def progress(
+    steps: Iterable[_T], label: str, count: int | None = None
+) -> Generator[_T, None, None]:
+    """The steps, with a bar where someone is watching and they take long.
+
+    `count` is for steps that have no length. Without either, the bar only counts.
+    """
     if "ipykernel" not in sys.modules and (sys.stderr is None or not sys.stderr.isatty()):
         yield from steps
         return

@@ -11,7 +11,7 @@ from predconf._base import Array
 from predconf._fit.factorised import Factorised
 from predconf._fit.likelihood import TINY, CoupledInformation, Information, Likelihood
 from predconf._fit.solver import Gram, Solver
-from predconf._fit.space import Space
+from predconf._fit.space import Space, rounds
 
 # Tolerances are on the deviance that one more step would gain, in units of the dispersion.
 EXACT = 1e-15
@@ -197,7 +197,7 @@ def fit_glm(
         information = at_start.information
     solver = Solver(gram or Gram(space, information), penalty)
     last_gain, large = np.array(np.inf), score.ndim == 1 and is_large(space, outcome)
-    for steps in range(_MAX_STEPS + 1):
+    for steps in rounds(_MAX_STEPS + 1, space, "Steps"):
         gradient = space.project(score[..., None, :]) - (penalty * coef)[..., None, :]
         step = solver.solve(gradient, _STEP_ERROR)[..., 0, :]
         unit = outcome.mean_weight if outcome.discrete else deviance / space.nobs

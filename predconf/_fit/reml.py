@@ -13,7 +13,7 @@ from predconf._base import Array
 from predconf._fit.irls import Fit, fit_glm
 from predconf._fit.likelihood import Likelihood
 from predconf._fit.solver import Gram, Solver
-from predconf._fit.space import Space
+from predconf._fit.space import Space, rounds
 from predconf._fit.spectrum import minimize_single
 
 # How far log(lambda) may go beyond the range in which it shrinks some columns and not others.
@@ -124,7 +124,7 @@ def _minimize(criterion: Criterion, start: Array, low: Array, high: Array) -> Ar
     best = np.clip(start, low, high)
     values = criterion.value(best)
     active = np.arange(len(best))
-    for _ in range(_MAX_NEWTON):
+    for _ in rounds(_MAX_NEWTON, criterion.gram.space, "Smoothing"):
         point = best[active]
         slope, curve = criterion.take(active).derivatives(point)
         free = ~(((point >= high) & (slope < 0)) | ((point <= low) & (slope > 0)))
@@ -224,17 +224,17 @@ def fit_smooth(space: Space, outcome: Likelihood) -> tuple[Fit, Array]:
     log_lambda = _middle(low, high)
     fit = fit_glm(space, outcome, np.exp(log_lambda) @ space.penalties, start, 1.0, gram)
     damping, last = 1.0, np.zeros_like(low)
-    for rounds in range(_MAX_OUTER):
+    for number in rounds(_MAX_OUTER, space, "Smoothing"):
         criterion = _working_criterion(fit)
-        begin = log_lambda[None] if rounds > 1 else _grid_start(criterion, low, high)
+        begin = log_lambda[None] if number > 1 else _grid_start(criterion, low, high)
         step = _minimize(criterion, begin, low, high)[0] - log_lambda
-        if rounds > 2 and step @ last < -0.25 * last @ last:
+        if number > 2 and step @ last < -0.25 * last @ last:
             damping /= 2
         log_lambda, last = log_lambda + damping * step, step
         penalty = np.exp(log_lambda) @ space.penalties
         # Judged by degrees of freedom, as lambda itself is arbitrary where it no longer matters.
         change = np.abs(Solver(fit.solver.gram, penalty).edf - fit.solver.edf).sum()
-        if outcome.linear or (rounds > 0 and change < 1e-5):
+        if outcome.linear or (number > 0 and change < 1e-5):
             break
         fit = fit_glm(space, outcome, penalty, fit.coef, 1e-3 * change**2, fit.solver.gram)
     return fit_glm(space, outcome, penalty, fit.coef, gram=fit.solver.gram), log_lambda

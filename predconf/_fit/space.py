@@ -27,6 +27,7 @@ _CHUNK_CELLS = 2**17
 _SYMMETRIC_WIDTH = 12  # above it, BLAS's product of a matrix with itself is the faster
 _PANEL = 32  # vectors that are taken together, so that the earlier ones are read once for all
 _LONG_WIDTH = 200  # a cross-product of more columns may keep the user waiting
+_LONG_CELLS = 2**21  # and so may the fit of a model with more cells
 _LITTLE = 0.3  # of a column's mean square, which is 1
 
 
@@ -205,6 +206,12 @@ def row_chunks(nobs: int, width: int) -> list[slice]:
 def shown(parts: list[slice], width: int) -> Iterable[slice]:
     """Narrow models get no bar, since resampling fits thousands of them."""
     return progress(parts, "Fitting", len(parts)) if width > _LONG_WIDTH else parts
+
+
+def rounds(count: int, space: Space, label: str) -> Iterable[int]:
+    """Up to `count` rounds of a search, which are counted aloud where the model is large."""
+    large = space.nobs * (space.width + 4) > _LONG_CELLS
+    return progress(iter(range(count)), label) if large else range(count)
 
 
 def orthonormalize(vectors: Array, floors: Array) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ from predconf._core.calls import Call
 from predconf._core.facts import ModelFacts
 from predconf._core.findings import Finding
 from predconf._core.hypothesis import HypothesisTest
+from predconf._core.parallel import progress
 from predconf._design.variants import on_rows
 from predconf._inference.estimates.combiner import Combiner
 from predconf._inference.estimates.estimates import FISHER, PLAIN, Estimates, Scale
@@ -117,7 +118,7 @@ class Analysis:
 
     @classmethod
     def of(cls, setup: Setup, options: FitOptions, call: Call) -> Analysis:
-        evaluations = [Evaluation(*pair) for pair in by_repeat(setup, options)]
+        evaluations = [Evaluation(*pair) for pair in progress(by_repeat(setup, options), "Fits")]
         if (repeats := options.repeats) is None:
             return cls(evaluations, call)
         places = [np.flatnonzero(repeats.codes == code) for code in range(repeats.size)]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._core.hypothesis import HypothesisTest
+from predconf._core.parallel import progress
 from predconf._formula.syntax.formula import Term
 from predconf._inference.estimates.pvalues import chi2_test, f_test, no_test
 from predconf._inference.nested import Nested
@@ -87,7 +88,7 @@ def _rows(evaluation: Evaluation, as_blocks: bool) -> list[tuple[str, _Row]]:
     rows = [("prediction", _Row(nested.rank, nested.drop, test, nested))]
     if confounds:
         rows.append(("confounds", _drop_terms(evaluation, confounds, prediction, as_blocks)))
-    for term in confounds:
+    for term in progress(confounds, "Terms"):
         others = [other for other in (*confounds, *prediction) if not set(term) <= set(other)]
         row = _drop_terms(evaluation, [term], others, as_blocks)
         rows.append((design.formula.label(term), row))

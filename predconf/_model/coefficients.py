@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array
+from predconf._core.parallel import progress
 from predconf._fit.baseline import batches
 from predconf._fit.irls import DRIFT, Fit
 from predconf._inference.dependence.covariance import Covariance
@@ -102,7 +103,7 @@ class Coefficients:
     def at(self, places: Array) -> Estimates:
         """Those that are aliased or diverge have no error."""
         errors, dfs = np.full((2, len(places)), np.nan)
-        for part in batches(len(places), self.fit.space.size):
+        for part in progress(batches(len(places), self.fit.space.size), "Errors"):
             contrasts = self.contrasts(places[part])
             errors[part] = np.sqrt(self.covariance.variances(contrasts))
             dfs[part] = self.covariance.each_df(contrasts)

@@ -10,6 +10,7 @@ import numpy as np
 
 from predconf._base import Array, PredconfError, check_choice
 from predconf._core.calls import OF_FIT, Call
+from predconf._core.parallel import progress
 from predconf._design.design import Design
 from predconf._design.table import Table
 from predconf._formula.rlang.cleaning import as_numbers
@@ -95,7 +96,7 @@ class Request:
         return read_fit(setup, **self.fit)
 
     def analysis(self, setup: Setup) -> Analysis:
-        each = [Analysis.of(*pair, self.call) for pair in self.imputed(setup)]
+        each = [Analysis.of(*pair, self.call) for pair in progress(self.imputed(setup), "Fits")]
         return each[0] if len(each) == 1 else Analysis.pooled(each, self.call)
 
     def with_values(self, values: Array | None = None) -> Request:

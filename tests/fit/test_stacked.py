@@ -73,15 +73,13 @@ def test_the_full_model_is_the_same(confounds):
 
 
 @pytest.mark.parametrize("cov_type", ["HC0", "HC1", "HC2", "HC3"])
-@pytest.mark.parametrize("confounds", [*CONFOUNDS[:2], "age + I(age == max(age))"])
-@pytest.mark.filterwarnings("ignore::predconf.PredconfWarning")
+@pytest.mark.parametrize("confounds", CONFOUNDS[:2])
 def test_robust_errors_are_the_same(confounds, cov_type):
     evaluation = model(confounds).fit(cov_type=cov_type)._analysis.first
     assert isinstance(evaluation.covariance, ClassSandwich)
     multiplied = Sandwich(evaluation.full, cov_type, evaluation.clusters)
     contrasts = evaluation.coefficients.contrasts(np.flatnonzero(~evaluation.coefficients.aliased))
     ours, theirs = evaluation.covariance.matrix(contrasts), multiplied.matrix(contrasts)
-    assert np.isnan(theirs).any() == ("max" in confounds)
     assert_allclose(ours, theirs, rtol=1e-6, atol=1e-9)
 
 

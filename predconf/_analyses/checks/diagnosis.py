@@ -16,6 +16,7 @@ from predconf._analyses.checks.structure import missed_curves, missed_interactio
 from predconf._analyses.checks.suspects import Sums
 from predconf._base import PredconfError
 from predconf._core.findings import Verdict, found
+from predconf._core.parallel import progress
 from predconf._inference.checks import CLEAR, Checks, upper_tail
 from predconf._model.analysis import Analysis
 from predconf._model.doubts import doubts_about
@@ -113,7 +114,7 @@ def diagnose(evaluation: Evaluation, wanted: Sequence[str] | None = None) -> Ver
             outcome.proportionality: lambda: proportionality(evaluation),
             "censoring": lambda: censoring(evaluation),
         }
-        for name in (x for x in each if x in names):
+        for name in progress([x for x in each if x in names], "Checks"):
             verdicts |= _attempt(name, each[name])
         harmless = _is_harmless(evaluation, checks.z, verdicts)
         _prefer_specific(verdicts)
@@ -127,7 +128,7 @@ def diagnose(evaluation: Evaluation, wanted: Sequence[str] | None = None) -> Ver
 
 
 def verdicts_of(analysis: Analysis, wanted: Sequence[str] | None = None) -> Verdicts:
-    return usual_verdicts([diagnose(x, wanted) for x in analysis.checked])
+    return usual_verdicts([diagnose(x, wanted) for x in progress(analysis.checked, "Fits")])
 
 
 def usual_verdicts(each: Sequence[Verdicts]) -> Verdicts:

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from predconf._base import Array
+from predconf._core.parallel import progress
 from predconf._fit.baseline import batches
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
@@ -53,7 +54,7 @@ class Covariance:
     def each_df(self, contrasts: Array) -> Array:
         """The same for each contrast by itself."""
         if self.has_own_df:
-            return np.array([self.df(contrast[None]) for contrast in contrasts])
+            return np.array([self.df(contrast[None]) for contrast in progress(contrasts, "Errors")])
         return np.full(len(contrasts), self.df(contrasts[:1]))
 
     def joint_df(self, df: float, rank: int) -> float:
