@@ -75,7 +75,8 @@ def row(label: str, this: Measurement, ours: Measurement, *remarks: str) -> str:
 
 def rows(name: str, case: Case, repeats: int, alone: bool) -> Iterator[str]:
     ours = measure(name, OURS, case.size, repeats)
-    yield row(OURS, ours, ours, target("GB", ours.memory / 1e9, high=case.gigabytes))
+    limits = ("GB", ours.memory / 1e9, case.gigabytes), ("CPU s", ours.cpu, case.seconds)
+    yield row(OURS, ours, ours, *(target(label, x, high=most) for label, x, most in limits))
     if case.growth or case.memory_growth:
         large = measure(name, OURS, 10 * case.size, repeats)
         time = target("time", large.wall / ours.wall, high=case.growth)

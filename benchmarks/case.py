@@ -34,3 +34,4 @@ class Case:
     growth: float | None = None  # the target: ten times the size takes at most this much longer
     memory_growth: float | None = None  # and likewise the peak memory
     gigabytes: float | None = None  # the target for peak memory beyond the data
+    seconds: float | None = None  # the target for CPU time

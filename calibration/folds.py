@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import Lasso, Ridge, RidgeClassifier
+from sklearn.linear_model import Lasso, LinearRegression, Ridge, RidgeClassifier
 
 import predconf as pc
 from calibration.cell import ALPHA, NOMINAL_IN_500, Cell, Outcomes
@@ -59,6 +59,20 @@ def unrelated(rng: np.random.Generator) -> Outcomes:
     return {"studentised": results.permutation_test(99, rng=rng).pvalue <= ALPHA}
 
 
+def scored(effect: float, rng: np.random.Generator) -> Outcomes:
+    """One fixed prediction, scored in folds of two sizes."""
+    age, own, noise = rng.normal(size=(3, 480))
+    data = pd.DataFrame({"y": age / 2 + effect * own + noise, "age": age})
+    data["site"], X = pd.Categorical(rng.integers(4, size=480)), pd.DataFrame(age + own)
+    model, formula = LinearRegression().fit(X, X[0]), "y ~ pred + age + site"
+    scorer, found = pc.scorer(formula, data), {"true": effect**2 / (1.25 + effect**2)}
+    for size in (120, 30):
+        folds = (X[start : start + size] for start in range(0, 480, size))
+        found[f"scorer, {size} rows"] = np.mean([scorer(model, x) for x in folds])
+    found["own fit, 30 rows"] = pc.ols(formula, data.assign(pred=X)[:30]).fit().partition.iloc[0]
+    return found
+
+
 def cells() -> list[Cell]:
     nominal, at_most = {"studentised": NOMINAL_IN_500}, {"studentised": (0.0, 0.075)}
     settings = [
@@ -73,7 +87,9 @@ def cells() -> list[Cell]:
         ("plain", "gaussian", 0.2, {}),
         ("plain", "binomial", 0.45, {}),
     ]
+    scores = [Cell("scorer", f"effect {x}", partial(scored, x), 150) for x in (0, 0.2, 0.6)]
     return [
+        *scores,
         Cell("folds", "features are noise", unrelated, 500, nominal),
         Cell("folds", "features decode age", decoding_age, 500, at_most),
         Cell("folds", "lasso, unequal_variance", sparse_learner, 500, at_most),

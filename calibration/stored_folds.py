@@ -11,6 +11,7 @@ import pandas as pd
 import sklearn
 from scipy.special import expit
 from sklearn import ensemble, linear_model, neighbors, neural_network, svm
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.pipeline import make_pipeline
 
@@ -36,6 +37,17 @@ LEARNERS: dict[str, Callable[[], Any]] = {
     ),
 }
 SLOW = ("forest", "boosting", "network")
+LARGER: dict[str, Callable[[], Any]] = {
+    "forest of 30 full trees": lambda: ensemble.RandomForestRegressor(
+        30, max_features=0.3, random_state=0
+    ),
+    "boosting of 60 trees": lambda: ensemble.GradientBoostingRegressor(
+        n_estimators=60, max_features=0.3, random_state=0
+    ),
+    "network of 32 and 16 units": lambda: neural_network.MLPRegressor(
+        hidden_layer_sizes=(32, 16), solver="lbfgs", alpha=1, max_iter=60, random_state=0
+    ),
+}
 STOPPED_EARLY = partial(
     ensemble.GradientBoostingRegressor,
     n_estimators=30,
@@ -131,12 +143,15 @@ def strained(setting: str, rng: np.random.Generator) -> Outcomes:
     return rejections(stored(learner, X, data, folds), formula)
 
 
-class LeastSquares:
-    """With a little ridge, and none of scikit-learn's cost for each of many folds."""
+class LeastSquares(RegressorMixin, BaseEstimator):
+    """With a ridge, and none of scikit-learn's cost for each of many folds."""
+
+    def __init__(self, ridge: float = 1.0) -> None:
+        self.ridge = ridge
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> "LeastSquares":
         self.centre, self.mean, X = X.mean(axis=0), y.mean(), X - X.mean(axis=0)
-        self.coef = np.linalg.solve(X.T @ X + np.eye(X.shape[1]), X.T @ y)
+        self.coef = np.linalg.solve(X.T @ X + self.ridge * np.eye(X.shape[1]), X.T @ y)
         return self
 
     def predict(self, X: np.ndarray) -> np.ndarray:
@@ -148,6 +163,30 @@ def other_outcome(family: str, rng: np.random.Generator) -> Outcomes:
     X, y = np.c_[data["pred"], rng.normal(size=(200, 2))], data["y"].to_numpy(float)
     y = y - np.log(data["time"].to_numpy()) / 2 if family == "cox" else y
     return rejections(stored(LeastSquares, X, data, np.arange(200) // 4 % 5, y), formula, family)
+
+
+def many_folds(family: str, count: int, rng: np.random.Generator) -> Outcomes:
+    """Stratified folds of 15 or 20 rows, and a skewed prediction, as a hazard ratio is."""
+    data, formula = outcomes.sample(family if family in outcomes.LEFT else "ordinal", rng, n=600)
+    X = np.c_[data["pred"], data["age"] + rng.normal(size=600) / 2, rng.normal(size=(600, 3))]
+    if family == "gaussian":
+        data, formula = data.assign(y=data["age"] - rng.exponential(size=600)), "y ~ pred + age"
+    y, folds = data["y"].to_numpy(float), np.empty(600, int)
+    folds[np.argsort(y, kind="stable") if family == "cox" else slice(None)] = np.arange(600) % count
+    if family == "cox":
+        y = pc.coxph(formula, data)._setup.outcome.for_regressor
+    # The confounds' part is taken out, so that a skewed function of the rest adds nothing.
+    known = np.c_[np.ones(600), data[["age", "sex"]]]
+    X = X - known @ np.linalg.lstsq(known, X)[0]
+    pred = stored(LeastSquares, X, data, folds, y)["pred"]
+    data["pred"] = np.exp((pred - pred.mean()) / pred.std())
+    test = pc.glm(formula, data, family=family).fit(folds=folds).test()
+    return {"fold test": test.pvalue <= ALPHA, "mean z, in hundredths": test.statistic}
+
+
+def larger_learner(learner: Callable[[], Any], rng: np.random.Generator) -> Outcomes:
+    X, data = sample(rng, "confounds", width=10)
+    return rejections(stored(learner, X, data, np.arange(200) % 5))
 
 
 def on_abide(table: pd.DataFrame, rng: np.random.Generator) -> Outcomes:
@@ -249,6 +288,16 @@ def cells(abide: Path | None) -> list[Cell]:
         )
         for name, learner in LEARNERS.items()
         for x in settings
+    ]
+    found += [
+        Cell("fold-learners", f"{name}: confounds", partial(larger_learner, learner), 200, level)
+        for name, learner in LARGER.items()
+    ]
+    found += [
+        Cell(
+            "many-folds", f"{x}, {y} folds", partial(many_folds, x, y), 400, {"fold test": AT_MOST}
+        )
+        for x, y in [("cox", 30), ("cox", 40), ("ordinal", 40), ("gaussian", 40)]
     ]
     found += [Cell("fold-strains", x, partial(strained, x), 1000, level) for x in strains]
     found += [

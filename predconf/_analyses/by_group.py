@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from predconf._analyses.instability import widening_of_slopes
 from predconf._analyses.subsets import Subset, read_levels, subsets
 from predconf._base import Array
 from predconf._core.hypothesis import HypothesisTest
@@ -59,13 +61,15 @@ def group_table(
     """A row for each group, the test of equal slopes, and each group's direction."""
     columns = [compared_column(x)[0] for x in analysis.evaluations]
     rows, slopes, directions = [], [], []
-    for subset in subsets(analysis, group):
+    for subset in (every := list(subsets(analysis, group))):
         (slope, note), own, sizes = slope_in(subset, columns), subset.analysis, [np.nan] * 3
         if own:
             sizes = [own.mean(lambda x: x.parts[0]), own.partial_corr, own.test().pvalue]
         rows.append([subset.nobs, *sizes, *slope.limits(level)[0], note])
         slopes.append(slope)
         directions.append(own.direction if own else 0)
+    share = widening_of_slopes(analysis, every) / analysis.first.options.widening
+    slopes = [replace(x, errors=x.errors * share) for x in slopes]
     name, factor = read_levels(analysis.first.design, group)
     headings = ["nobs", "delta", "partial_corr", "pvalue", *LIMITS, "note"]
     frame = pd.DataFrame(rows, pd.Index(factor.levels, name=name), headings)

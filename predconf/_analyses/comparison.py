@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._analyses.bootstrap import around, signs_of, usable_refits
+from predconf._analyses.instability import widening_of_difference
 from predconf._base import Array
 from predconf._fit.baseline import Baseline
 from predconf._inference.estimates.estimates import LIMITS, ROOT, Estimates
@@ -54,8 +56,27 @@ def _resampled(
         for x, delta, drawn, coef in zip(fitted, deltas, draws, refits.last_coef[2:], strict=True)
     ]
     left, right = np.triu_indices(len(fitted), 1)
+    if first.options.folds is not None:
+        # An increment that runs backwards comes of the folds, and is no lead over another model.
+        deltas = deltas * [x.direction != -x.options.expected_sign for x in fitted]
     pairs = standardize(deltas[left] - deltas[right], draws[left] - draws[right], resampler)
     return pd.DataFrame(rows, columns=LIMITS), *pairs
+
+
+def paired_bootstrap(
+    each: Sequence[Analysis], count: int, level: float, seed: int, n_jobs: int | None
+) -> tuple[pd.DataFrame, Array]:
+    """The increments with their limits, and `simultaneous` of each pair's difference."""
+    main, fits = each[0], zip(*(analysis.evaluations for analysis in each), strict=True)
+    tables, pairs, sizes = zip(
+        *(_resampled(x, count, level, seed, n_jobs) for x in fits), strict=True
+    )
+    limits = main.intervals(tables, level, dict.fromkeys(range(len(each)), ROOT))
+    shares = np.array([widening_of_difference(*pair) for pair in combinations(each, 2)])
+    shares /= main.first.options.widening
+    narrowed = main.combiner.estimates([replace(x, errors=x.errors * shares) for x in pairs])
+    increments = around(limits, average(tables, main.combiner)["estimate"])
+    return increments, simultaneous(narrowed, sizes[0], level)
 
 
 def comparison_tables(
@@ -63,12 +84,7 @@ def comparison_tables(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row for each prediction, and one for each pair."""
     each = list(analyses.values())
-    main, fits = each[0], zip(*(analysis.evaluations for analysis in each), strict=True)
-    tables, pairs, sizes = zip(
-        *(_resampled(x, count, level, seed, n_jobs) for x in fits), strict=True
-    )
-    limits = main.intervals(tables, level, dict.fromkeys(range(len(each)), ROOT))
-    models = around(limits, average(tables, main.combiner)["estimate"])
+    models, differences = paired_bootstrap(each, count, level, seed, n_jobs)
     models = models.rename(columns={"estimate": "delta"}).set_axis(pd.Index(list(analyses)))
     models["partial_corr"] = [x.partial_corr for x in each]
     models["pvalue"] = [x.test().pvalue for x in each]
@@ -78,5 +94,4 @@ def comparison_tables(
     ]
     models["pvalue_unique_holm"] = holm(models["pvalue_unique"].to_numpy())
     index = pd.MultiIndex.from_tuples(list(combinations(analyses, 2)), names=["first", "second"])
-    differences = simultaneous(main.combiner.estimates(pairs), sizes[0], level)
     return models, pd.DataFrame(differences, index, [*LIMITS, "pvalue", "pvalue_fwer"])

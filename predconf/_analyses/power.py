@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from numbers import Real
+
 import numpy as np
 from scipy import special
 
@@ -10,6 +12,10 @@ from predconf._inference.out_of_fold import WIDENING
 
 _MAX_ROWS = 10**9
 _POINTS = 400
+
+
+def _deviance_of_a_row(rate: float) -> float:
+    return float(2 * (special.entr(rate) + special.entr(1 - rate)))
 
 
 def _power_at(
@@ -27,13 +33,32 @@ def _power_at(
         spread = special.chdtri(n - 1 - confounds, (np.arange(_POINTS) + 0.5) / _POINTS)
         shifts = share / (1 - share) * spread
     else:
-        shifts = np.array([share * n * 2 * (special.entr(rate) + special.entr(1 - rate))])
+        shifts = np.array([share * n * _deviance_of_a_row(rate)])
     if folds:
         return float(special.ndtr(np.sqrt(shifts) + WIDENING * special.ndtri(alpha)).mean())
     if rate is not None:
         return float(1 - special.chndtr(special.chdtri(columns, alpha), columns, shifts[0]))
     below = special.ncfdtr(columns, df, shifts.clip(max=1e4), special.fdtri(columns, df, 1 - alpha))
     return float(1 - np.nan_to_num(below).mean())
+
+
+def _power_of_difference(
+    shares: tuple[float, float], correlation: float, rows: int, alpha: float, folds: bool
+) -> float:
+    """From Olkin and Siotani's covariance of two correlations with one outcome."""
+    first, second = np.sqrt(shares)
+    spare = 1 - sum(shares) - correlation**2
+    covariance = (correlation - first * second / 2) * spare + correlation**3
+    variance = (1 - shares[0]) ** 2 + (1 - shares[1]) ** 2 - 2 * covariance
+    shift = abs(first - second) * np.sqrt(rows / variance)
+    critical = -special.ndtri(alpha / 2) * (WIDENING if folds else 1)
+    return float(special.ndtr(shift - critical) + special.ndtr(-shift - critical))
+
+
+def _reach(share: float, correlation: float) -> tuple[float, float]:
+    """The least and the most that a prediction explains, if it correlates so with this one."""
+    along, across = correlation * np.sqrt(share), np.sqrt((1 - correlation**2) * (1 - share))
+    return max(along - across, 0) ** 2, (along + across) ** 2
 
 
 def power(
@@ -46,6 +71,8 @@ def power(
     n_columns: int = 1,
     event_rate: float | None = None,
     folds: bool = False,
+    versus: float | None = None,
+    correlation: float | None = None,
 ) -> float:
     """Give two of `partial_r2`, `n` and `power`, and get the third.
 
@@ -55,6 +82,17 @@ def power(
     :param event_rate: for a logistic model, the share of rows with the event. `partial_r2` is then
         of the deviance. Confounds that predict the event strongly leave less power than this.
     :param folds: for the one-sided fold test of out-of-fold predictions.
+    :param versus: another prediction's `partial_r2`, to plan the test of their difference in
+        `compare`. The increment that is found is the larger of the two.
+    :param correlation: with `versus`, that of the two predictions, given the confounds. The more
+        alike they are, the smaller a difference can be told.
+    :returns: the one of the three that was not given.
+
+    >>> import predconf as pc
+    >>> pc.power(0.02, power=0.8, n_confounds=5)
+    395
+    >>> pc.power(0.10, power=0.8, versus=0.07, correlation=0.8)
+    1069
     """
     if sum(x is None for x in (partial_r2, n, power)) != 1:
         raise PredconfError("Give exactly two of partial_r2, n and power; the third is computed.")
@@ -68,14 +106,32 @@ def power(
     share = 0.0 if partial_r2 is None else check_level("partial_r2", partial_r2)
     rows = fewest if n is None else check_count("n", n, fewest, _MAX_ROWS)
 
+    least, most, unit = 0.0, 1 - 1e-9, 1.0 if rate is None else _deviance_of_a_row(rate)
+    if (versus is None) != (correlation is None) or (versus is not None and columns > 1):
+        raise PredconfError(
+            "To plan a difference, give both versus and correlation, for predictions of one column."
+        )
+    if versus is not None and correlation is not None:
+        least = check_level("versus", versus)
+        if not isinstance(correlation, Real) or not 0 <= float(correlation) < 1:
+            raise PredconfError(f"correlation must be from 0 to below 1; got {correlation!r}.")
+        lowest, most = (x / unit for x in _reach(min(least * unit, 1), correlation))
+        if least * unit >= 1 or (partial_r2 is not None and not lowest <= share <= most):
+            raise PredconfError(
+                f"Predictions that correlate at {correlation:g} cannot have these increments."
+            )
+
     def at(share: float, rows: int) -> float:
-        return _power_at(share, rows, alpha, confounds, columns, rate, folds)
+        if correlation is None:
+            return _power_at(share, rows, alpha, confounds, columns, rate, folds)
+        shares = share * unit, least * unit
+        return _power_of_difference(shares, correlation, rows - 1 - confounds, alpha, folds)
 
     if power is None:
         return at(share, rows)
     if not alpha < check_level("power", power):
         raise PredconfError(f"power must exceed alpha, {alpha:g}, which any test has by chance.")
-    low, high = (fewest - 1.0, float(_MAX_ROWS)) if n is None else (0.0, 1 - 1e-9)
+    low, high = (fewest - 1.0, float(_MAX_ROWS)) if n is None else (least, most)
     if (at(share, _MAX_ROWS) if n is None else at(high, rows)) < power:
         raise PredconfError(f"No {'sample' if n is None else 'increment'} gives so much power.")
     for _ in range(50):

@@ -38,7 +38,9 @@ from predconf._results.permutation import PermutationResults
 from predconf._results.report import report_section
 from predconf._results.results import Results
 from predconf._results.summary import summarize
-from predconf._storage import Sealed
+from predconf._storage import Deferred, Sealed
+
+_MOST_MODELS = 10
 
 
 def cross_validate(
@@ -118,7 +120,9 @@ class CrossValidationResults(Results, kind="cross-validation"):
         training: Sealed,
         names: tuple[str, str],
         n_jobs: int | None,
+        of_models: Deferred[Array | None] | None = None,
     ) -> None:
+        self._of_models = of_models or Deferred(self._predict_all_rows)
         self._scoring, self._splits, self._predictions = scoring, scoring.splits, predictions
         self._training, self._names, self._n_jobs = training, names, n_jobs
 
@@ -126,6 +130,7 @@ class CrossValidationResults(Results, kind="cross-validation"):
         record: dict[str, Any] = {
             "splits": self._splits.to_record(),
             "predictions": self._predictions,
+            "of_models": self._of_models,
         }
         record["train"] = self._scoring.training
         return record | {"training": self._training, "names": self._names}
@@ -133,11 +138,24 @@ class CrossValidationResults(Results, kind="cross-validation"):
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
         scoring = FoldScoring(Splits.from_record(record.pop("splits")), record.pop("train", None))
+        record.setdefault("of_models", Deferred.known(None))
         return super()._from_record({"scoring": scoring, "n_jobs": None, **record})
 
     @cached_property
     def _analysis(self) -> Analysis:
-        return self._scoring.analysis(self._predictions)
+        return self._scoring.analysis(self._predictions, self._of_models)
+
+    def _predict_all_rows(self) -> Array | None:
+        """By some of the first repeat's estimators, to show how much they differ."""
+        if not self._scoring.can_measure_instability:
+            return None
+        count, learner = self._splits.rounds.count(0), self._learner
+        folds = np.linspace(0, count - 1, min(count, _MOST_MODELS)).round().astype(int).tolist()
+        values = np.vstack([learner.predict_all_rows(x, self.estimators[x]) for x in folds])
+        # The user holds the estimators, and may have trained them again since.
+        tests, stored = (self._splits.pairs[x][1] for x in folds), self._predictions[0, 0, 0]
+        same = all(np.allclose(x[y], stored[y], 1e-4) for x, y in zip(values, tests, strict=True))
+        return values if same and np.isfinite(values).all() else None
 
     @property
     def model(self) -> Model:

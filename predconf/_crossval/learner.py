@@ -190,6 +190,11 @@ class Learner:
             pieces.append(self._output(fitted[number], unseen, lesson.rows))
         return self.assemble(pieces, True)
 
+    def predict_all_rows(self, number: int, fitted: Any) -> Array:
+        """By the `fitted` estimator of one fold, its training rows included."""
+        lesson, rows = self.scoring.lessons[number], np.arange(self.splits.nobs)
+        return self._output(fitted, self.inputs(lesson, rows)[1], lesson.rows)
+
     def fit_folds(self, n_jobs: int | None = None) -> tuple[list[Any], Array]:
         folds = range(len(self.splits.pairs))
         fitted, pieces = zip(*run(Learner.fit_fold, self, folds, n_jobs, "Folds"), strict=True)

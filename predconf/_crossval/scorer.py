@@ -40,9 +40,9 @@ def scorer(
     """Make a scikit-learn scorer of the increment, to choose a model by what it adds.
 
     Give it as ``scoring=`` to ``GridSearchCV``, ``cross_val_score``, ``RFECV`` or
-    ``permutation_importance``. The score estimates ``partition["prediction"]``, whatever the size
-    of the test fold. It is negative for a prediction that runs backwards. The arguments of the
-    model are as in `glm`.
+    ``permutation_importance``. The score estimates ``partition["prediction"]``, less what chance
+    gives in a fold of that size. It is negative for a prediction that runs backwards. The
+    arguments of the model are as in `glm`.
 
     The test rows are found in `data` by the index of X. For arrays, and in ``RFECV``, turn on
     scikit-learn's metadata routing and pass ``rows=np.arange(len(data))`` to ``fit``. Inside

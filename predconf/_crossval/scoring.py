@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
-from predconf._base import Array
+from predconf._base import Array, PredconfError
 from predconf._crossval.splits import Splits
 from predconf._crossval.training import Lesson, Training
 from predconf._design.variants import on_rows
@@ -22,6 +22,9 @@ from predconf._model.fold_predictions import FoldPredictions
 from predconf._model.options import FitOptions
 from predconf._model.setup import Setup
 from predconf._model.stand_in import PRED, block_for, block_formula, is_plain
+from predconf._storage import Deferred
+
+_FEWEST_MODELS = 4  # with fewer, their spread is too rough a measure
 
 
 class FoldScoring:
@@ -179,8 +182,8 @@ class FoldScoring:
             residuals, left = baseline.residualize(outcome.stack(values)), baseline.fit.deviance
             gains = baseline.gains(residuals)
             sign = gains.coef[:, 0] * outcome.sign if gains.coef.shape[1] == 1 else np.nan
-            partial = signed_root(outcome.share_removed(gains.drop, left), np.asarray(sign))
-            scores.append([outcome.increment(gains.drop, left, setup.null.deviance), partial])
+            root = signed_root(outcome.share_removed(gains.drop, left), np.asarray(sign))
+            scores.append([outcome.increment(gains.drop, left, setup.null.deviance), root])
         delta, correlation = np.mean(scores, axis=0)
         return delta, correlation
 
@@ -196,10 +199,30 @@ class FoldScoring:
             setups.append((shared, options))
         return setups
 
-    def analysis(self, predictions: Array) -> Analysis:
+    @property
+    def can_measure_instability(self) -> bool:
+        """Whether a few models of the first round, on all rows, stand for those of its k folds."""
+        pairs = self.splits.pairs[: self.splits.rounds.count(0)]
+        complete = all(len(train) + len(test) == self.splits.nobs for train, test in pairs)
+        one_column = self.outcome.depth == 1 and self.is_signed
+        return self.splits.partitions and complete and one_column and len(pairs) >= _FEWEST_MODELS
+
+    def _terms_of(self, of_models: Deferred[Array | None]) -> Array | None:
+        if (values := of_models.value) is None or is_plain(self.setup):
+            return values
+        try:
+            return np.vstack([block_for(self.setup, x) for x in values])
+        except PredconfError:  # a model may be certain of its training rows, and logit(1) is none
+            return None
+
+    def analysis(self, predictions: Array, of_models: Deferred[Array | None]) -> Analysis:
+        """`of_models` are the (models, observations) predictions of some folds' estimators."""
         evaluations = [Evaluation(*pair) for pair in self.setups(predictions)]
         places = [np.flatnonzero(rows) for rows, _, _ in self._rounds]
         whole = None if self.splits.partitions else self.splits.facts
         if whole:
             whole = replace(whole, prediction=evaluations[0].design.prediction)
-        return Analysis(evaluations, self.splits.call, places, self.setup.design.index, whole=whole)
+        index, terms = self.setup.design.index, partial(self._terms_of, of_models)
+        return Analysis(
+            evaluations, self.splits.call, places, index, whole=whole, fold_models=terms
+        )

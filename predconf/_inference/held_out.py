@@ -1,4 +1,4 @@
-"""The increment of a prediction that is known for some rows only, free of their number."""
+"""The increment of a prediction that is known for some rows only, less what chance gives."""
 
 from __future__ import annotations
 

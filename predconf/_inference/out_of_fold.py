@@ -18,15 +18,31 @@ from predconf._inference.nested import Nested
 
 #: Folds correlate, which at most doubles the variance of their sum for a linear learner.
 WIDENING = float(np.sqrt(2))
+_FEW_FOLDS = 5
 
 
 @dataclass(frozen=True)
 class FoldTest:
-    """Given its training rows, each fold's studentised score is standard normal under the null."""
+    """Given its training rows, each fold's studentised score is standard normal under the null.
+
+    With skewed values it has a small bias, of two sources. Over many folds that would add up.
+    """
 
     baseline: Baseline
     folds: Grouping  # of the fitted rows
     dependence: Dependence
+
+    @property
+    def _has_many_folds(self) -> bool:
+        large = self.folds.counts >= FEWEST_ROWS * self.baseline.outcome.depth
+        return int(large.sum()) > _FEW_FOLDS
+
+    def _adjuster(self, rows: Array) -> Adjuster:
+        adjuster, outcome = self.baseline.on_rows(rows), self.baseline.outcome
+        if not (self._has_many_folds and self.baseline.fit.coupled and outcome.depth == 1):
+            return adjuster
+        # One source: these working weights, such as cumulative hazards, hold the row's outcome.
+        return adjuster.reweighted(None if outcome.weights is None else outcome.weights[rows])
 
     @cached_property
     def _units(self) -> list[tuple[Array, Adjuster]]:
@@ -35,13 +51,13 @@ class FoldTest:
         units, small = [], np.ones(baseline.space.nobs, bool)
         for fold in np.flatnonzero(self.folds.counts >= FEWEST_ROWS * depth):
             rows = np.flatnonzero(self.folds.codes == fold)
-            adjuster = baseline.on_rows(rows)
+            adjuster = self._adjuster(rows)
             # Refitting the confounds in a fold must leave it most of its information.
             if len(rows) - adjuster.edf >= 0.75 * len(rows) * (1 - baseline.edf / len(small)):
                 units.append((rows, adjuster))
                 small[rows] = False
         if small.any():
-            units.append((np.flatnonzero(small), baseline.on_rows(np.flatnonzero(small))))
+            units.append((np.flatnonzero(small), self._adjuster(np.flatnonzero(small))))
         return units
 
     def _centred(self, values: Array, rows: Array, adjuster: Adjuster) -> Array:
@@ -72,7 +88,11 @@ class FoldTest:
         for rows, _ in self._units:
             terms = products[:, rows]
             variances = self.dependence.take(rows).variances(terms)
-            weight = len(rows) * residuals[:, rows].any(axis=1)
-            total += terms.sum(axis=1) * np.sqrt(weight / (variances + 1e-300))
-            size += weight
+            # The other source: a fold's variance moves with its sum. So many folds pool theirs.
+            if self._has_many_folds:
+                total, size = total + terms.sum(axis=1), size + variances
+            else:
+                weight = len(rows) * residuals[:, rows].any(axis=1)
+                total += terms.sum(axis=1) * np.sqrt(weight / (variances + 1e-300))
+                size += weight
         return total / np.sqrt(np.where(size > 0, size, np.nan)) / WIDENING

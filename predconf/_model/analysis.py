@@ -92,11 +92,16 @@ def by_repeat(setup: Setup, options: FitOptions) -> list[tuple[Setup, FitOptions
     return [(setup.with_design(on_rows(setup.design, x)), options.take(x)) for x in members]
 
 
+def _unknown() -> None:
+    return None
+
+
 class Analysis:
     """It combines the numbers of its evaluations, which are usually just one.
 
     `places` give each evaluation's rows their positions in `index`, the result's own rows.
-    `whole` are the facts of all rows, where each evaluation has only some.
+    `whole` are the facts of all rows, where each evaluation has only some. `fold_models` gives
+    the prediction's term as some of the first repeat's models have it on all rows, if it can.
     """
 
     def __init__(
@@ -107,8 +112,9 @@ class Analysis:
         index: pd.Index | None = None,
         imputations: int = 1,
         whole: ModelFacts | None = None,
+        fold_models: Callable[[], Array | None] = _unknown,
     ) -> None:
-        self._whole = whole
+        self._whole, self.fold_models = whole, fold_models
         self.evaluations, self.first, self.call = evaluations, evaluations[0], call
         self.places, self._index, self.imputations = places, index, imputations
         self.combiner = Combiner()
@@ -130,7 +136,8 @@ class Analysis:
         check_alike([x.evaluations for x in each])
         evaluations = [evaluation for x in each for evaluation in x.evaluations]
         places = [rows for x in each for rows in x.places]
-        return cls(evaluations, call, places, each[0]._index, len(each), each[0]._whole)
+        one = each[0]
+        return cls(evaluations, call, places, one._index, len(each), one._whole, one.fold_models)
 
     @property
     def checked(self) -> Sequence[Evaluation]:

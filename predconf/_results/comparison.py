@@ -31,6 +31,9 @@ def compare_analyses(
     models, differences = comparison_tables(analyses, count, level, seed, n_jobs)
     main = next(iter(analyses.values()))
     first, facts = main.first, main.facts
+    draws = describe_draws(main, first.options, count, level)
+    if sum(x.fold_models() is not None for x in analyses.values()) > 1:
+        draws += " A difference is widened less where the folds' models agree with each other."
     verdicts = Deferred(lambda: {name: verdicts_of(x) for name, x in analyses.items()})
     return ComparisonResults(
         seed,
@@ -38,8 +41,7 @@ def compare_analyses(
         differences,
         [analysis.direction for analysis in analyses.values()],
         level,
-        f"Each was tested by a {main.test().method}, with Holm's correction. "
-        + describe_draws(main, first.options, count, level),
+        f"Each was tested by a {main.test().method}, with Holm's correction. {draws}",
         facts,
         verdicts,
         Deferred(lambda: standings_of(analyses, verdicts.value)),
@@ -108,8 +110,11 @@ class ComparisonResults(Presentable, kind="comparison"):
         ]
         if len(backwards):
             names = phrases.listing(list(map(str, backwards)))
+            counted = "" if facts.folds is None else " The differences count it as 0."
             notes.insert(
-                0, f"The direction of {names} is {side}, so the increment is no sign of merit."
+                0,
+                f"The direction of {names} is {side}, so the increment is no sign of merit."
+                + counted,
             )
         shown = models[["delta", "low", "high", "pvalue_holm", "unique", "pvalue_unique_holm"]]
         return Summary(

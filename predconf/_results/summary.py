@@ -98,7 +98,8 @@ def summarize(results: Quantities, title: str = "") -> Summary:
         f"{effect} {sizes}.{phrases.performance_sentence(results.performance)}".strip(),
         _tests_table(analysis, standing),
     ]
-    if test.pvalue <= 0.05 and standing.status != "explained" and results.partial_r2 < 1 - 1e-9:
+    stands = test.pvalue <= 0.05 and standing.status != "explained" and analysis.direction_is_clear
+    if stands and results.partial_r2 < 1 - 1e-9:
         body.append(robustness_sentence(*robustness_values(analysis)))
     terms = ReportTable("Terms", results.terms, {"df": ".4g"}, most_rows=_MOST_TERMS)
     return Summary(

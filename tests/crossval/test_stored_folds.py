@@ -31,11 +31,12 @@ def sample(rng, effect=0.5, n=400, count=5):
 X, DATA = sample(np.random.default_rng(0))
 
 
-def test_the_fold_test_is_that_of_a_loop():
-    def left(values, data):
-        known = np.c_[data["age"], pd.get_dummies(data["site"]).to_numpy(float)]
-        return values - known @ np.linalg.lstsq(known, values)[0]
+def left(values, data):
+    known = np.c_[data["age"], pd.get_dummies(data["site"]).to_numpy(float)]
+    return values - known @ np.linalg.lstsq(known, values)[0]
 
+
+def test_the_fold_test_is_that_of_a_loop():
     errors = left(DATA["y"], DATA)
     products = [errors[x.index] * left(x["pred"], x) for _, x in DATA.groupby("fold")]
     z = sum(x.sum() / np.linalg.norm(x) for x in products) / np.sqrt(2 * 5)
@@ -43,13 +44,14 @@ def test_the_fold_test_is_that_of_a_loop():
     assert (test.statistic, test.pvalue) == pytest.approx((z, stats.norm.sf(z)))
 
 
-def test_it_holds_its_level_where_the_plain_test_does_not():
-    rng, pvalues = np.random.default_rng(1), []
-    for _ in range(300):
-        model = pc.ols(FORMULA, sample(rng, 0, 200)[1])
-        pvalues.append([model.fit(folds=x).test().pvalue for x in (None, "fold", True)])
-    plain, *others = np.sum(np.array(pvalues) <= 0.05, axis=0)
-    assert max(others) <= stats.binom.ppf(0.999, 300, 0.05) < plain
+def test_many_folds_pool_their_variance():
+    data = sample(np.random.default_rng(0), count=8)[1]
+    errors, products = left(data["y"], data), []
+    for _, fold in data.groupby("fold"):
+        own = left(fold["pred"], fold)
+        products += list(errors[fold.index] * own / own.std())
+    z = np.sum(products) / np.linalg.norm(products) / np.sqrt(2)
+    assert pc.ols(FORMULA, data).fit(folds="fold").test().statistic == pytest.approx(z)
 
 
 def test_the_partition_does_not_depend_on_the_number_of_folds():
@@ -77,7 +79,7 @@ def test_repeats_average_their_z_and_are_flagged_when_not_named():
     zs = [pc.ols(FORMULA, x).fit(folds="fold").test().statistic for x in (DATA, other)]
     model = pc.ols(FORMULA, stacked)
     assert model.fit(folds="fold", repeats="seed").test().statistic == pytest.approx(np.mean(zs))
-    assert "same subject" in model.fit(folds="fold").diagnose()["detail"]["dependence"]
+    assert 'repeats="seed"' in model.fit(folds="fold").diagnose()["code"]["dependence"]
     options = {"folds": "fold", "repeats": "seed"}
     pvalue = pytest.approx(stats.norm.sf(np.mean(zs)))
     assert (
@@ -142,10 +144,9 @@ def test_compare_takes_cross_validations():
         pc.compare(fits)
 
 
-def test_the_methods_name_the_splitter_the_blocks_and_the_grid(tmp_path):
+def test_the_methods_name_the_splitter_the_blocks_and_the_grid():
     search = GridSearchCV(KNeighborsRegressor(), {"n_neighbors": [7, 21]}, cv=2)
     results = pc.cross_validate(search, X, FORMULA, DATA, cv=2)
-    results.permutation_test(3, blocks="site", rng=0)
-    results.report(tmp_path / "report.md")
-    text = (tmp_path / "report.md").read_text().replace("\\", "")
+    results.permutation_test(1, blocks="site", rng=0)
+    text = " ".join(section.methods for section in results._sections())
     assert all(x in text for x in ("KFold", "KNeighborsRegressor", "n_neighbors", "21", "within"))

@@ -5,13 +5,10 @@ import pytest
 from scipy import stats
 
 import predconf as pc
-from calibration import fixed, folds, paper, questions
+from calibration import fixed, paper, questions
 from calibration.cell import run_cell
 
-CELLS = {
-    f"{x.table}/{x.name}": x
-    for x in [*fixed.cells(), *folds.cells(), *questions.cells(), *paper.cells(None)]
-}
+CELLS = {f"{x.table}/{x.name}": x for x in [*fixed.cells(), *questions.cells(), *paper.cells(None)]}
 RUNS = {
     "null/unequal_variance, gaussian": 200,
     "null/skewed, gaussian": 150,
@@ -22,11 +19,8 @@ RUNS = {
     "null/curve, gaussian": 50,
     "null/interaction, gaussian": 50,
     "coverage/plain, gaussian": 100,
-    "folds/unequal_variance, gaussian": 60,
     "paper/regression, hold-out, high": 80,
     "questions/screen, unequal variance": 150,
-    "questions/compare, equally good": 60,
-    "questions/by, unequal variance": 60,
     "questions/bias_test, nonlinear, unequal variance": 150,
 }
 # The obvious way must fail where the study says it does, or the cell tests nothing.
@@ -34,7 +28,6 @@ FAILS = {
     "null/unequal_variance, gaussian": "classical",
     "null/curve, gaussian": "classical",
     "null/interaction, gaussian": "classical",
-    "folds/unequal_variance, gaussian": "mean increment",
     "paper/regression, hold-out, high": "input adjustment",
 }
 

@@ -1,0 +1,93 @@
+"""How much wider a contrast's error must be, as the folds' models train on each other's rows.
+
+With the predictions alone, the worst case stands: twice the variance. Where each fold's model can
+predict every row, their differences show how near that case is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from predconf._analyses.subsets import Subset
+from predconf._base import Array
+from predconf._model.analysis import Analysis
+from predconf._model.evaluation import Evaluation
+
+# A model's fit to its own training rows hides part of its noise. Simulations set this margin.
+_MARGIN = 1.5
+
+
+class _Models(NamedTuple):
+    """Residuals on the confounds: of the out-of-fold prediction first, and then of each model."""
+
+    residuals: Array
+    scores: Array
+    information: Array
+
+    @classmethod
+    def of(cls, fit: Evaluation, terms: Array) -> _Models:
+        residuals = fit.baseline.remove_fit(terms)
+        information = residuals**2 @ (np.ones(terms.shape[1]) * fit.baseline.root_weights**2)
+        return cls(residuals, residuals @ fit.baseline.fit.score, information + 1e-300)
+
+    @property
+    def slopes(self) -> Array:
+        return self.scores / self.information
+
+
+def _terms(analysis: Analysis) -> Array | None:
+    own, each = analysis.first.setup.prediction_block, analysis.fold_models()
+    return None if each is None or len(own) > 1 else np.vstack([own, each])
+
+
+def _widening(fit: Evaluation, directions: Array, moved: Array, variances: Array) -> float:
+    """From two jackknives over the folds' models.
+
+    One is the share of the contrast's direction that is noise, which makes the folds correlate.
+    `directions` are as `_Models.residuals`. The other is how far training moves the contrasts
+    themselves: `moved` has their values under each model, and `variances` those from test rows.
+    """
+    assert fit.options.folds is not None
+    others, weighted = fit.options.folds.size - 1, directions * fit.baseline.root_weights
+    noise = others * weighted[1:].var(axis=0, ddof=1).sum() / (weighted[0] @ weighted[0] + 1e-300)
+    training = others * np.mean(moved.var(axis=0) / (variances + 1e-300))
+    return float(np.sqrt(1 + min(1, _MARGIN * noise + training)))
+
+
+def widening_of_difference(first: Analysis, second: Analysis) -> float:
+    """For the difference of their increments."""
+    fits, terms = (first.first, second.first), (_terms(first), _terms(second))
+    folds = [x.options.folds and x.options.folds.codes for x in fits]
+    if terms[0] is None or terms[1] is None or not np.array_equal(*folds):  # type: ignore[arg-type]
+        return fits[0].options.widening
+    sides = []
+    for fit, own in zip(fits, (terms[0], terms[1]), strict=True):
+        models = _Models.of(fit, own)
+        added = models.slopes[0] * models.residuals
+        # Each row's part of the drop in deviance.
+        parts = fit.baseline.fit.contributions(added[:1]) + fit.full.contributions(added[:1])
+        sides.append((added, (models.scores * models.slopes)[1:, None], parts - parts.mean()))
+    added, drops, parts = (left - right for left, right in zip(*sides, strict=True))
+    return _widening(fits[0], added, drops, fits[0].dependence.variances(parts))
+
+
+def widening_of_slopes(analysis: Analysis, groups: Sequence[Subset]) -> float:
+    """For the differences between the prediction's slopes in these groups."""
+    whole, terms = analysis.first, _terms(analysis)
+    fits = [(x.analysis.first, x.members[0]) for x in groups if x.analysis]
+    fits = [(fit, members) for fit, members in fits if fit.nested.rank]
+    if terms is None or len(fits) < 2:
+        return whole.options.widening
+    directions, slopes, variances = np.zeros(terms.shape), [], []
+    for fit, members in fits:
+        models = _Models.of(fit, terms[:, members])
+        directions[:, members] = models.residuals
+        parts = fit.full.contributions(models.residuals[:1]) / models.information[0]
+        slopes.append(models.slopes[1:])
+        variances.append(fit.dependence.variances(parts)[0] + 1e-300)
+    moved, errors = np.transpose(slopes), np.array(variances)
+    common = np.average(moved, axis=1, weights=errors.min() / errors, keepdims=True)
+    return _widening(whole, directions, moved - common, errors)
