@@ -141,6 +141,18 @@ def coverage(name: str, family: str, effect: float, rng: np.random.Generator) ->
     return {"true increment": truth["prediction"], **covered}
 
 
+def far_prediction(rng: np.random.Generator) -> Outcomes:
+    """The confound nearly separates the classes, and one prediction lies far out."""
+    confound, pred = rng.normal(size=(2, 285))
+    pred[0] = 1000
+    data = {"y": rng.random(285) < expit(15 * confound), "pred": pred, "c": confound}
+    results = pc.logit("y ~ pred + c", data).fit()
+    return {
+        "classical": results.test().pvalue <= ALPHA,
+        "permutation": results.permutation_test(199, rng=rng).pvalue <= ALPHA,
+    }
+
+
 def cells() -> list[Cell]:
     right = {"permutation": NOMINAL, "flagged": FEW_FLAGS}
     smooth = right | {"classical": NOMINAL}
@@ -190,6 +202,12 @@ def cells() -> list[Cell]:
         *(
             Cell("null", name, partial(few_events, rare), targets={"permutation": AT_MOST})
             for name, rare in (("rare events", True), ("all but separated, 400 rows", False))
+        ),
+        Cell(
+            "null",
+            "all but separated, one far prediction",
+            far_prediction,
+            targets={"permutation": AT_MOST},
         ),
         Cell("null", "three classes", three_classes, targets=right),
         *(

@@ -113,6 +113,6 @@ def anova_table(analysis: Analysis) -> pd.DataFrame:
         else:
             test = analysis.combiner.test([row.test for row in rows])
         sizes = np.mean(list(map(_sizes, evaluations, rows)), axis=0)
-        table.append([*sizes, test.statistic, test.pvalue, test.method])
-    columns = ["df", "deviance", "delta", "statistic", "pvalue", "method"]
+        table.append([*sizes, test.statistic, test.pvalue, test.method, test.reason])
+    columns = ["df", "deviance", "delta", "statistic", "pvalue", "method", "note"]
     return pd.DataFrame(table, [label for label, _ in each[0]], columns)

@@ -96,7 +96,9 @@ class Evaluation:
     def adjusted_parts(self) -> Array:
         fits = (self.setup.null, self.baseline.fit, self.alone.full, self.full)
         dfs = np.array([fit.space.nobs - fit.edf for fit in fits])
-        return split_deviance(self.outcome, *self.outcome.adjusted(self.deviances, dfs))
+        parts = split_deviance(self.outcome, *self.outcome.adjusted(self.deviances, dfs))
+        # Where the terms outnumber what informs them, the adjustment overshoots.
+        return parts if np.abs(parts[:3]).max() <= 1 + 1e-9 and parts[3] < 2 else np.full(4, np.nan)
 
     def increment(self, drop: float) -> float:
         """The share that this drop from the confound model's deviance stands for."""
@@ -106,6 +108,11 @@ class Evaluation:
     @property
     def partial_r2(self) -> float:
         return float(self.outcome.share_removed(np.asarray(self.nested.drop), self.deviances[1]))
+
+    @property
+    def leaks(self) -> bool:
+        """Whether the prediction leaves nothing but rounding error."""
+        return not self.outcome.discrete and self.partial_r2 > 1 - 1e-12
 
     @property
     def partial_corr(self) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from predconf._base import Array, PredconfError
+from predconf._core.findings import Finding, found
 from predconf._design.design import Design
 from predconf._fit.irls import Fit
 from predconf._fit.likelihood import Information, Slopes
@@ -158,6 +159,10 @@ class Gaussian(GeneralizedLinear):
         with np.errstate(divide="ignore"):
             spread = np.log(2 * np.pi * fit.deviance / nobs)
         return float(np.log(self.prior_weights).sum() - nobs * (spread + 1)) / 2
+
+    def remarks(self, design: Design) -> list[Finding]:
+        two = np.all((self.y == self.y.min()) | (self.y == self.y.max()))
+        return [found("two_values", outcome=self.name)] if two else []
 
     @property
     def words(self) -> Words:

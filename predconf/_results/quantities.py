@@ -132,7 +132,10 @@ class Quantities(Presentable):
         return self._analysis.test(kind, alternative)
 
     def anova(self) -> pd.DataFrame:
-        """Drop in turn the prediction, all confounds, and each confound term."""
+        """Drop in turn the prediction, all confounds, and each confound term.
+
+        Where a term has no test, ``note`` says why.
+        """
         return anova_table(self._analysis)
 
     @property
@@ -186,6 +189,8 @@ class Quantities(Presentable):
         )
         # The fold test is the only one that holds for an out-of-fold prediction.
         untested = first.coefficients.is_of_prediction & (first.options.folds is not None)
+        # Beside a leak, the other coefficients and their errors are rounding error.
+        untested |= ~first.coefficients.is_of_prediction & first.leaks
         columns = {"estimate": estimates.values, "std_error": estimates.errors}
         columns |= {"statistic": estimates.statistics, "df": estimates.df}
         table = pd.DataFrame(columns, estimates.names)

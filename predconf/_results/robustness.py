@@ -24,6 +24,8 @@ def robustness(analysis: Analysis, benchmark: Any, alpha: float) -> RobustnessRe
     alpha, test = check_level("alpha", alpha), analysis.test()
     if test.reason:
         raise PredconfError(f"There is no test to overturn, as {test.reason}.")
+    if analysis.first.leaks:
+        raise PredconfError("The prediction reproduces the outcome, so no confound could matter.")
     frame, f = bounds.benchmark_table(analysis, benchmark, alpha), analysis.mean(bounds.partial_f)
     exact = analysis.first.outcome.linear and not analysis.facts.smooth
     values = bounds.robustness_values(analysis, alpha)

@@ -66,6 +66,8 @@ def _notes(results: Quantities) -> list[str]:
         findings.append(found("wrong_direction", target=facts.target, sign=analysis.direction))
         if facts.folds is not None:
             findings.append(found("backwards_in_folds"))
+    if results.adjusted_partition.isna().any():
+        findings.append(found("no_adjusted_partition"))
     if partition["shared"] < -5e-4:
         findings.append(found("negative_shared"))
     if partition["confounds"] < -5e-4 and facts.smooth:

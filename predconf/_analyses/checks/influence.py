@@ -14,10 +14,12 @@ from predconf._inference.checks import CRITICAL_Z, Checks
 from predconf._model.evaluation import Evaluation
 
 _Z_OF_A_TENTH = 1.645
-# A value is far out when it lies this many SDs of the other rows away, and holds this share.
+# A value is far out when it lies this many SDs of the other rows away, and such rows hold
+# this share.
 _FAR, _SHARE = 6.0, 0.1
 _GAP = 4.0  # times the farthest other row, which the tail of a skewed variable seldom is
-_MOST_ROWS = 5
+_MOST_ROWS = 10
+_STRETCH = 1.3  # how much larger far rows must make the SD of the prediction
 
 
 def _rows(design: Design, observations: Array) -> Rows:
@@ -32,17 +34,35 @@ def _rows(design: Design, observations: Array) -> Rows:
 
 
 def _far_out(values: Array) -> Array:
-    """Of values with a mean of about zero."""
+    """Of values with a centre of about zero: the most rows that a wide gap parts from the rest."""
     total, largest = values @ values, max(values.max(), -values.min()) ** 2
-    if largest <= _SHARE * total:
+    if largest * _MOST_ROWS <= _SHARE * total or len(values) < 12:
         return np.zeros(0, int)
-    rows = np.flatnonzero(values**2 > _SHARE * total)
-    others = np.delete(values, rows)
-    if len(others) < 10 or not np.ptp(others):
-        return np.zeros(0, int)
-    centre = others.mean()
-    reach = max(_FAR * others.std(), _GAP * np.abs(others - centre).max())
-    return rows[np.abs(values[rows] - centre) > reach]
+    # A far row drags the mean along, and hides those that are less far.
+    distances = np.abs(values - np.median(values))
+    most = min(_MOST_ROWS, len(values) // 10)
+    top = np.argpartition(-distances, most)[: most + 1]
+    top = top[np.argsort(-distances[top])]
+    for count in range(most, 0, -1):
+        nearest, rows = distances[top[count - 1]], top[:count]
+        if (
+            nearest > _GAP * distances[top[count]] > 0
+            and nearest > _FAR * np.delete(values, rows).std()
+        ):
+            return rows
+    return np.zeros(0, int)
+
+
+def _stretching(evaluation: Evaluation) -> Verdict:
+    """Far rows on the term's own scale. They distort the estimates, even if they leave z alone."""
+    columns, design = evaluation.setup.prediction_matrix.columns, evaluation.design
+    if len(columns) != 1 or not len(rows := _far_out(columns[0] - columns[0].mean())):
+        return Verdict()
+    if (ratio := float(columns[0].std() / np.delete(columns[0], rows).std())) < _STRETCH:
+        return Verdict()
+    values = {"count": len(rows), "term": design.formula.label(design.prediction_terms[0])}
+    remedy = {"drop": _rows(design, rows)}
+    return Verdict(np.nan, True, found("outlying_term", ratio=ratio, remedy=remedy, **values))
 
 
 def _outlying(
@@ -70,7 +90,7 @@ def influence(evaluation: Evaluation, checks: Checks, confounds: Sequence[Confou
     rows = np.unique(np.concatenate([np.zeros(0, int), *outlying.values()]))
     zs = checks.z_without(rows) if 0 < len(rows) <= _MOST_ROWS else None
     if not zs or (size := max(map(abs, zs))) < CRITICAL_Z or abs(zs[0] - zs[1]) < max(1, size / 5):
-        return Verdict()
+        return _stretching(evaluation)
     values = {"count": len(rows), "names": list(outlying), "before": zs[0], "after": zs[1]}
     return Verdict(
         np.nan, True, found("outlying_rows", remedy={"drop": _rows(design, rows)}, **values)

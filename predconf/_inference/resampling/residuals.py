@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 # Temporaries as large as a whole batch go back to the system, and are paged in anew each time.
 _PART_CELLS = 2**15
+_FARTHEST = 4.0  # in standard deviations among the rows that inform the test
 
 
 def observation_leverage(model: Adjuster, depth: int) -> Array:
@@ -126,7 +127,11 @@ class ResidualPermutation:
     def studentizer(self, values: Array) -> Studentizer:
         """For (m, q, n) residualised candidates."""
         if self._adjuster is not self.baseline:
-            values = self._adjuster.remove_fit(values)
+            # A far value in a near-certain row has no say in the observed statistic. Shuffled
+            # to an uncertain row it would be the whole statistic, and make the null too narrow.
+            weights = self.baseline.root_weights**2
+            reach = _FARTHEST * np.sqrt(values**2 @ weights / weights.sum())[..., None]
+            values = self._adjuster.remove_fit(values.clip(-reach, reach))
         return Studentizer.of(values, self._adjuster, self.clusters, self.depth, self.discrete)
 
     def observer(self, values: Array, studentizer: Studentizer) -> Studentizer:

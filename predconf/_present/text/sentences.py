@@ -36,6 +36,10 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "The outcome is separated by {terms}: some fitted values are at their limit. The fold test "
         "stands; the sizes and limits of the diverging coefficients mean nothing."
     ),
+    "huge_unit": (
+        "One unit of the prediction is {sds:,.0f} of its standard deviations, so the {ratio} per "
+        "unit is too far from 1 to be held as a number. Read per_sd, or rescale the prediction."
+    ),
     "leak": "The prediction {names} reproduces the outcome exactly. Did it leak?",
     "separation": (
         "The outcome is separated by {terms}: some fitted values are at their limit. A "
@@ -117,6 +121,10 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     "outlying_rows": (
         "{count} row(s) lie far from the rest in {names}. Without them, the prediction's z would "
         "be {after:.1f}, not {before:.1f}. Check their values."
+    ),
+    "outlying_term": (
+        "{count} row(s) lie far from the rest in {term}, and make its SD {ratio:.1f} times as "
+        "large. That distorts the effect per SD and the increment. Check their values."
     ),
     "grouped_by": (
         "Rows with the same {name} are alike in both outcome and prediction, so they are not "
@@ -204,6 +212,10 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     "idle_term": "{term} adjusts for nothing: it is constant, or a function of other confounds.",
     "kept_intercept": "Every model keeps an intercept, although the formula removes it.",
     # Remarks on the outcome.
+    "two_values": lambda call, outcome: (
+        f"{outcome} has two values, and is fitted by least squares. For a logistic model, use "
+        f"{'logit()' if call.function == 'ols' else call.option('family', 'binomial')}."
+    ),
     "grouped_rows": (
         "Each row is a group of trials, so the partition is of the deviance between the groups, "
         "and is larger than that of the single trials."
@@ -233,6 +245,10 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     "miscalibrated": (
         "The raw prediction has a calibration slope of {slope:.2f} (95% interval {low:.2f} to "
         "{high:.2f}), where 1 is right. The partition recalibrates it; see calibration()."
+    ),
+    "no_adjusted_partition": (
+        "There are too few rows or events for so many terms to adjust the partition, so its "
+        "adjusted column is empty. The plain one is mostly overfitting."
     ),
     "negative_shared": "The shared part is negative: the prediction explains more once adjusted.",
     "negative_confounds": (
