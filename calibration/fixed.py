@@ -4,6 +4,7 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 import predconf as pc
 from calibration.cell import ALPHA, AT_MOST, FEW_FLAGS, NOMINAL, Cell, Outcomes

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.linalg import helmert
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression
 
@@ -66,10 +67,10 @@ def test_a_few_events_give_no_share_above_one(events):
 
 
 def test_an_adjustment_that_overshoots_is_left_out():
-    data = sample(7).assign(pred=lambda x: x["y"] + np.cos(x.index) / 100)
-    results = pc.ols(
-        "y ~ pred + sin(kin) + cos(3 * kin) + sin(5 * kin)", data.assign(kin=data["kin"] ** 2)
-    ).fit()
+    # These three confounds explain nothing at all, so their adjusted R² is -1.
+    columns = dict(zip("abcy", helmert(7)[:4], strict=True))
+    columns["pred"] = columns["y"] + helmert(7)[4] / 100
+    results = pc.ols("y ~ pred + a + b + c", columns).fit()
     assert results.adjusted_partition.isna().all()
     assert any("too few rows or events" in x for x in results.summary().notes)
 

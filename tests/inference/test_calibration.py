@@ -1,52 +1,37 @@
-"""The calibration study's cells, with fewer runs and bounds widened to match."""
+"""A few settings of the calibration study.
+
+Rates need hundreds of runs, so most are left to the study. Those here are cheap, and set the right
+test beside one that fails by far.
+"""
 
 import numpy as np
 import pytest
-from scipy import stats
 
 import predconf as pc
-from calibration import fixed, paper, questions
+from calibration.__main__ import all_cells
 from calibration.cell import run_cell
 
-CELLS = {f"{x.table}/{x.name}": x for x in [*fixed.cells(), *questions.cells(), *paper.cells(None)]}
-RUNS = {
-    "null/unequal_variance, gaussian": 200,
-    "null/skewed, gaussian": 150,
-    "null/smooth, gaussian": 100,
-    "null/families, gaussian": 150,
-    "null/many_sites, binomial": 100,
-    "null/near_separation, binomial": 100,
-    "null/curve, gaussian": 50,
-    "null/interaction, gaussian": 50,
-    "coverage/plain, gaussian": 100,
-    "paper/regression, hold-out, high": 80,
-    "questions/screen, unequal variance": 150,
-    "questions/bias_test, nonlinear, unequal variance": 150,
-}
-# The obvious way must fail where the study says it does, or the cell tests nothing.
-FAILS = {
-    "null/unequal_variance, gaussian": "classical",
-    "null/curve, gaussian": "classical",
-    "null/interaction, gaussian": "classical",
-    "paper/regression, hold-out, high": "input adjustment",
-}
+CELLS = {f"{x.table}/{x.name}": x for x in all_cells(None)}
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_rates_are_consistent_with_their_targets(name):
-    rates = run_cell(CELLS[name], RUNS[name])
-    runs = int(rates["runs"])
-    for outcome, (low, high) in CELLS[name].targets.items():
-        count = round(rates[outcome] * runs)
-        assert stats.binom.ppf(0.001, runs, low) <= count <= stats.binom.ppf(0.999, runs, high)
-    if name in FAILS:
-        assert rates[FAILS[name]] > 0.12
+def test_permutations_hold_under_unequal_variances_where_the_t_test_fails():
+    rng, rejected = np.random.default_rng(0), []
+    for _ in range(400):
+        data = pc.simulate.situation("unequal_variance", rng=rng)
+        results = pc.ols(data.attrs["formula"], data).fit()
+        rejected.append(
+            [x.pvalue <= 0.05 for x in (results.test(), results.permutation_test(39, rng=rng))]
+        )
+    classical, permutation = np.mean(rejected, axis=0)
+    assert 0.02 < permutation < 0.085 and classical > 0.15
 
 
-def test_the_permutation_test_keeps_the_t_tests_power():
-    rates = run_cell(CELLS["power/plain, gaussian"], 150)
-    assert rates["permutation"] > 0.5
-    assert rates["loss"] <= 0.05
+def test_adjusting_the_inputs_fails_where_adjusting_the_predictions_holds():
+    rates = run_cell(CELLS["paper/regression, hold-out, high"], 80)
+    assert (
+        rates["input adjustment"] > 0.5
+        and rates["output adjustment"] < rates["input adjustment"] / 4
+    )
 
 
 @pytest.mark.parametrize("kind", pc.simulate.FAILURES)

@@ -13,6 +13,7 @@ def assert_uniform(pvalues):
     for level in (0.05, 0.5):
         low, high = stats.binom.interval(0.999, len(pvalues), level)
         assert low <= np.sum(np.array(pvalues) < level) <= high
+    assert stats.kstest(pvalues, "uniform").pvalue > 0.001
     assert not np.isnan(pvalues).any()
 
 

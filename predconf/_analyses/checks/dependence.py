@@ -187,41 +187,57 @@ def _as_groups(arguments: Sequence[str | Code | None]) -> Any:
     return Code(f"[{', '.join(source_text('groups', x) for x in given)}]")
 
 
+def _with_time(suspect: _Suspect, groups: Grouping | None) -> dict[str, Any]:
+    """Groups that are stretches of the series give way to its blocks. Others make it a panel."""
+    column, remedy = suspect.column, {"time": suspect.column.argument if suspect.column else True}
+    if groups is None:
+        return remedy
+    order = np.argsort(column.times.codes, kind="stable") if column and column.times else ...
+    stretches = np.count_nonzero(np.diff(groups.codes[order])) + 1
+    return remedy | {"groups": None} if stretches < 2 * groups.size else remedy
+
+
+def _is_long_series(column: Candidate) -> bool:
+    return bool(column.times and column.times.size >= _FEWEST_GROUPS)
+
+
+def _first_remedy(search: _Search, column: Candidate, groups: Grouping) -> dict[str, Any]:
+    """For independent rows. It looks one step further, so that it leaves no second flag."""
+    options, remedy = search.options, {"groups": column.argument}
+    if options.strata:
+        return remedy
+    further = None if options.folds else search.grouping([groups])
+    if further is None and (series := search.series(groups)):
+        remedy |= _with_time(series, groups)
+        return {name: value for name, value in remedy.items() if value is not None}
+    if _is_long_series(column):
+        other = {"groups": further.column.argument} if further and further.column else {}
+        return other | {"time": column.argument}
+    few = groups.size < _FEWEST_GROUPS or column.name in search.design.variables
+    if few and (factor := _as_factor(search, column)):
+        return factor
+    if further is None or further.column is None:
+        return remedy
+    if _is_long_series(further.column):
+        return remedy | {"time": further.column.argument}
+    return {"groups": _as_groups([column.argument, further.column.argument])}
+
+
 def _remedy(search: _Search, suspect: _Suspect) -> dict[str, Any]:
-    """It looks one step further, so that following it leaves no second flag of this kind."""
     options, column = search.options, suspect.column
     if suspect.code == "serial_dependence":
-        time = {"time": column.argument if column else True}
-        return time | {"groups": None} if options.groups else time
+        return _with_time(suspect, options.groups)
     assert column is not None and column.groups is not None
-    groups, survey = column.groups, options.strata is not None
     given = [x for x in (options.groups, options.crossed_groups) if x]
-    kept = [
-        name
-        for name, own in zip(options.group_names or [None], given, strict=False)
-        if not constant_within(groups.codes, own)
-    ]
-    if not given and not options.time and not survey and (series := search.series(groups)):
-        return _remedy(search, series)
-    few = groups.size < _FEWEST_GROUPS or (
-        column.name in search.design.variables and not column.times
-    )
-    full = len(kept) + bool(options.time) > 1 or bool(kept and options.folds)
-    if full or (few and not given and (factor := _as_factor(search, column))):
-        return _as_factor(search, column) if full else factor
-    if column.times and groups.size >= _FEWEST_GROUPS and not (options.time or survey):
-        return {"time": column.argument} | ({} if kept or not given else {"groups": None})
-    if (
-        not given
-        and not (options.time or options.folds or survey)
-        and (other := search.grouping([groups]))
-    ):
-        assert other.column is not None and other.column.groups is not None
-        if constant_within(other.column.groups.codes, groups):
-            return {"groups": column.argument}
-        if other.column.times and other.column.times.size >= _FEWEST_GROUPS:
-            return {"groups": column.argument, "time": other.column.argument}
-        return {"groups": _as_groups([column.argument, other.column.argument])}
+    if not given and not options.time:
+        return _first_remedy(search, column, column.groups)
+    # Groups that lie inside the new ones are no longer needed.
+    names = zip(options.group_names or [None], given, strict=False)
+    kept = [name for name, own in names if not constant_within(column.groups.codes, own)]
+    if len(kept) + bool(options.time) > 1 or (kept and options.folds):
+        return _as_factor(search, column)
+    if _is_long_series(column) and not options.time:
+        return {"time": column.argument} | ({} if kept else {"groups": None})
     return {"groups": _as_groups([*kept, column.argument])}
 
 

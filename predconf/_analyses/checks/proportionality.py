@@ -6,11 +6,14 @@ import numpy as np
 from scipy import special
 
 from predconf._base import Array
+from predconf._core.calls import Remedy
 from predconf._core.findings import Verdict, found
 from predconf._inference.checks import CLEAR, Leftover
 from predconf._model.evaluation import Evaluation
 
 _MOST_VARYING = 12
+_BY_STRATA = "Move the confounds whose effects change into strata(), cut into bands if need be."
+_AT_HORIZONS = "Report the estimate as an average, and judge early and late horizons apart."
 
 
 def _given(score: Array, information: Array, tested: Array, known: Array) -> tuple[Array, Array]:
@@ -25,6 +28,14 @@ def _given(score: Array, information: Array, tested: Array, known: Array) -> tup
 def _pvalue(score: Array, information: Array) -> float:
     solution, _, rank, _ = np.linalg.lstsq(information, score, rcond=1e-10)
     return float(special.chdtrc(rank, score @ solution)) if rank else np.nan
+
+
+def _remedy(evaluation: Evaluation, for_times: str) -> Remedy:
+    if evaluation.outcome.measured_as == "survival":
+        return {"instead": for_times}
+    if evaluation.design.offset is not None or evaluation.options.folds is not None:
+        return {"instead": "Fit a logistic model for each cut between two grades."}
+    return {"family": "multinomial", "link": None}
 
 
 def proportionality(evaluation: Evaluation) -> Verdict:
@@ -61,8 +72,12 @@ def proportionality(evaluation: Evaluation) -> Verdict:
         before = fit.coef[-1] / np.sqrt(fit.column_covariance[-1, -1])
         after = (fit.coef[-1] + inverse[last] @ score[both]) / np.sqrt(inverse[last, last])
         if Leftover(of_confounds, before, after, before - after).material:
-            finding = found("confounds_not_proportional", outcome=name, before=before, after=after)
+            values = {"before": before, "after": after, "remedy": _remedy(evaluation, _BY_STRATA)}
+            finding = found("confounds_not_proportional", outcome=name, **values)
             return Verdict(pvalue, True, finding)
     if of_prediction < CLEAR / 4:
-        return Verdict(pvalue, True, found("prediction_not_proportional", outcome=name))
+        remedy = _remedy(evaluation, _AT_HORIZONS)
+        return Verdict(
+            pvalue, True, found("prediction_not_proportional", outcome=name, remedy=remedy)
+        )
     return Verdict(pvalue)

@@ -119,6 +119,8 @@ def neighbours(
     correlations = []
     for residuals in (outcome, _without_sorting(prediction, [x[order] for x in columns])):
         before, after = residuals[:, :-1][:, apart], residuals[:, 1:][:, apart]
+        # The last and the first row of each group may differ from the rest, as December does.
+        before, after = (x - x.mean(axis=1, keepdims=True) for x in (before, after))
         size = np.sqrt(np.sum(before**2) * np.sum(after**2))
         correlations.append(np.sum(before * after) / (size + 1e-300))
     z = min(correlations) * np.sqrt(apart.sum() * max(len(outcome) - 1, 1))
