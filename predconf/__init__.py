@@ -31,6 +31,7 @@ from predconf._results.constructors import (
     ordinal,
 )
 from predconf._results.measurement_error import MeasurementErrorResults
+from predconf._results.meta import MetaResults
 from predconf._results.model import Model
 from predconf._results.permutation import PermutationResults
 from predconf._results.pooling import PooledResults, pool
@@ -53,6 +54,7 @@ __all__ = [
     "GroupResults",
     "HypothesisTest",
     "MeasurementErrorResults",
+    "MetaResults",
     "Model",
     "PermutationResults",
     "PooledResults",

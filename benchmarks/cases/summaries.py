@@ -7,19 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 import predconf as pc
 from benchmarks.case import Case, Peer
 from benchmarks.cases.fitting import OUTCOMES, SPLINE, evaluate
 from benchmarks.data import cohort
-from predconf._core.parallel import resolve_seed
-from predconf._fit.grouping import Grouping
-from predconf._inference.resampling.bootstrap import Resampler
 
 COMPONENTS = [f"pc{place}" for place in range(40)]
 MEASURED = COMPONENTS[:20]
-DRAWS = 999
 
 
 def _with_components(rows: int) -> pd.DataFrame:
@@ -47,49 +42,6 @@ def _summary_case(name: str, work: str, make: Any, rows: int, fits: int, *model:
     return Case(
         name, f"fit and summary; {work}", make, partial(_summary, *model), rows, 2_000, [alone]
     )
-
-
-def _metrics(data: pd.DataFrame) -> dict[str, Any]:
-    table = pc.logit("case ~ pred + age + site", data).fit().metrics(DRAWS, rng=0)
-    return {
-        "gains": table.loc[["auc", "brier", "adjusted_auc"], ["gain", "low", "high"]].to_numpy()
-    }
-
-
-def _metrics_loop(data: pd.DataFrame) -> dict[str, Any]:
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.metrics import roc_auc_score
-
-    X = pd.get_dummies(data[["pred", "age", "site"]], drop_first=True).to_numpy(float)
-    X, y = (X - X.mean(axis=0)) / X.std(axis=0), data["case"].to_numpy()
-    models = [
-        (
-            LogisticRegression(C=np.inf, solver="lbfgs", warm_start=True),
-            np.array(columns, order="C"),
-        )
-        for columns in (X[:, :1], X[:, 1:], X)
-    ]
-
-    def gains(rows: Any) -> Any:
-        etas = [x.fit(z[rows], y[rows]).decision_function(z[rows]) for x, z in models]
-        risks = expit(etas)
-        scores = [(roc_auc_score(y[rows], x), np.mean((y[rows] - x) ** 2)) for x in risks]
-        known, eta = np.c_[np.ones(len(y)), X[rows, 1:]], np.transpose(etas[::2])
-        left = eta - known @ np.linalg.lstsq(known[y[rows] == 0], eta[y[rows] == 0])[0]
-        adjusted = [roc_auc_score(y[rows], x) for x in left.T]
-        return np.append(np.subtract(scores[2], scores[1]), adjusted[1] - 0.5)
-
-    # predconf's own draws, so that the limits agree beyond their Monte Carlo error.
-    resampler = Resampler(Grouping(np.arange(len(y)), len(y)))
-    counts = (
-        x for batch in resampler.batches(DRAWS, resolve_seed(0), 2) for x in resampler.counts(batch)
-    )
-    draws = [gains(np.arange(len(y)).repeat(x.astype(int))) for x in counts]
-    # The percentiles are moved by twice the median bias, as predconf's are.
-    estimate = gains(slice(None))
-    limits = np.quantile(draws, [0.025, 0.975], axis=0, method="weibull")
-    limits -= 2 * (np.median(draws, axis=0) - estimate)
-    return {"gains": np.c_[estimate, limits.T]}
 
 
 def _sensitivity(data: pd.DataFrame) -> dict[str, Any]:
@@ -123,15 +75,6 @@ CASES = [
         5,
         "binomial",
         " + ".join(COMPONENTS),
-    ),
-    Case(
-        "metrics",
-        "metrics() with 999 draws; 10,000 binary rows, age and 20 sites",
-        cohort,
-        _metrics,
-        10_000,
-        300,
-        [Peer("scikit-learn loop", _metrics_loop, 10, atol=2e-4)],
     ),
     Case(
         "sensitivity",

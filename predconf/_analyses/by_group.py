@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from predconf._analyses.instability import widening_of_slopes
+from predconf._analyses.interaction import survey_interaction
 from predconf._analyses.subsets import Subset, read_levels, subsets
 from predconf._base import Array
 from predconf._core.hypothesis import HypothesisTest
 from predconf._design.variants import prediction_columns
+from predconf._inference.dependence.kinds import Survey
 from predconf._inference.estimates.estimates import LIMITS, Estimates
 from predconf._inference.estimates.heterogeneity import heterogeneity
 from predconf._inference.estimates.pvalues import no_test
@@ -75,7 +77,10 @@ def group_table(
     frame = pd.DataFrame(rows, pd.Index(factor.levels, name=name), headings)
     test, first = heterogeneity(Estimates.joined(slopes)), analysis.first
     levels = first.outcome.per_row(factor.codes)
-    if not all(constant_within(levels, x) for x in first.dependence.groupings):
+    if isinstance(first.dependence, Survey):
+        known = [x for x, slope in zip(every, slopes, strict=True) if np.isfinite(slope.values[0])]
+        test = survey_interaction(analysis, known, columns)
+    elif not all(constant_within(levels, x) for x in first.dependence.groupings):
         units = "blocks of time" if first.options.time else "groups"
         reason = f"the fit's {units} span levels of {name}, so the estimates are not independent"
         test = no_test(test.method, len(frame) - 1, reason)

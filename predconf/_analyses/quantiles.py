@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from predconf._base import PredconfError
+from predconf._analyses.participants import events_of
+from predconf._base import Array, PredconfError
+from predconf._fit.irls import DRIFT
 from predconf._inference.estimates.estimates import LIMITS, Estimates
 from predconf._inference.nested import Nested
 from predconf._model.analysis import Analysis
@@ -16,25 +19,59 @@ from predconf._model.effect import natural
 from predconf._model.evaluation import Evaluation
 
 
-def _effects(evaluation: Evaluation, count: int) -> Estimates:
+def _parts(evaluation: Evaluation, count: int) -> Array:
+    """Each row's part, from 1. Tied rows stay together, so a part may be empty."""
     values = evaluation.raw_prediction
     if values is None or not evaluation.nested.rank:
         raise PredconfError(
-            'plot("quantiles") needs a prediction of one number, which the confounds do not '
-            "determine, for an outcome with one linear predictor."
+            "The quantiles need a prediction of one number, which the confounds do not determine, "
+            "for an outcome with one linear predictor."
         )
-    edges = np.quantile(values, np.arange(1, count) / count)
-    present, codes = np.unique(np.searchsorted(edges, values), return_inverse=True)
-    nested = Nested(evaluation.baseline, 1.0 * (codes == np.arange(1, len(present))[:, None]))
-    names = present[1:] + 1
-    if not nested.rank or nested.diverges:
-        return replace(Estimates.unknown(len(names)), names=names)
+    shares, outcome = np.arange(1, count) / count, evaluation.outcome
+    if evaluation.setup.weight_type == "sampling" or outcome.has_trials:
+        edges = np.quantile(values, shares, weights=outcome.weights, method="inverted_cdf")
+    else:
+        edges = np.quantile(values, shares)
+    return np.searchsorted(edges, values) + 1
+
+
+def _effects(evaluation: Evaluation, count: int, reference: Sequence[int]) -> Estimates:
+    parts, every = _parts(evaluation, count), np.arange(1, count + 1)
+    if not np.isin(parts, reference).any():
+        raise PredconfError(
+            f"Ties leave the reference with no rows. Choose among {np.unique(parts).tolist()}."
+        )
+    names = np.setdiff1d(parts, reference)
+    evaluation.setup.check_residual_df(evaluation.baseline.space.size + len(names))
+    nested = Nested(evaluation.baseline, 1.0 * (parts == names[:, None]))
+    if not nested.rank:
+        return replace(Estimates.unknown(count), names=every)
     effects = evaluation.estimates(nested.full, nested.contrasts)
-    return replace(effects, names=names[nested.kept]).matched(names)
+    # A part with no events has no finite ratio. The others keep theirs.
+    finite = ~(nested.full.separated & (np.abs(nested.contrasts @ nested.full.last_step) > DRIFT))
+    values, errors, df = effects.as_array()[:, finite]
+    return Estimates(values, errors, df, names[nested.kept][finite]).matched(every)
 
 
-def quantile_effects(analysis: Analysis, count: int) -> pd.DataFrame:
-    """Each of `count` parts of the prediction against the lowest, with 95% limits."""
-    effects = analysis.estimates(partial(_effects, count=count))
-    limits = natural(np.vstack([[0, np.nan, np.nan], effects.limits()]), analysis.first.outcome)
-    return pd.DataFrame(limits, [1, *effects.names], LIMITS)
+def _sizes(evaluation: Evaluation, count: int) -> pd.DataFrame:
+    events = events_of(evaluation.outcome)
+    rows = pd.DataFrame({"value": evaluation.raw_prediction, "events": events})
+    parts, every = rows.groupby(_parts(evaluation, count)), range(1, count + 1)
+    sizes = parts["value"].agg(lowest="min", highest="max", nobs="size")
+    if events is not None:
+        sizes["events"] = parts["events"].sum()
+    return sizes.reindex(every).astype(float).fillna({"nobs": 0, "events": 0})
+
+
+def quantile_effects(
+    analysis: Analysis, count: int, reference: Sequence[int] = (1,), level: float = 0.95
+) -> pd.DataFrame:
+    """Each of `count` parts of the prediction, against those of `reference` taken together."""
+    effects = analysis.estimates(partial(_effects, count=count, reference=reference))
+    limits = effects.limits(level)
+    limits[np.array(reference) - 1, 0] = 0
+    table = analysis.mean(partial(_sizes, count=count)).rename_axis("quantile")
+    counts = table.columns.intersection(["nobs", "events"])
+    table[counts] = table[counts].round().astype(int)
+    table[LIMITS], table["pvalue"] = natural(limits, analysis.first.outcome), effects.pvalues()
+    return table

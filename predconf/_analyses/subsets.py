@@ -41,22 +41,33 @@ class Subset(NamedTuple):
         return round(float(np.mean([rows.sum() for rows in self.members])))
 
 
-def _on_members(evaluation: Evaluation, members: Array) -> Evaluation:
+def _on_members(evaluation: Evaluation, members: Array, as_centre: bool) -> Evaluation:
     outcome = evaluation.outcome
     outcome.take(np.flatnonzero(outcome.per_row(members))).check_complete()
     setup = evaluation.setup.with_design(on_rows(evaluation.design, members))
-    return Evaluation(setup, evaluation.options.take(members))
+    options = evaluation.options
+    return Evaluation(setup, options.within(members) if as_centre else options.take(members))
 
 
-def subsets(analysis: Analysis, group: Any) -> Iterator[Subset]:
-    """A column that was itself imputed gives each imputation its own members."""
+def first_sentence(error: PredconfError) -> str:
+    """The cause, without the advice."""
+    return str(error).split(". ")[0].rstrip(".")
+
+
+def subsets(analysis: Analysis, group: Any, as_centres: bool = False) -> Iterator[Subset]:
+    """A column that was itself imputed gives each imputation its own members.
+
+    For `as_centres`, see `FitOptions.within`.
+    """
     factors = [read_levels(x.design, group)[1] for x in analysis.evaluations]
     for level in progress(factors[0].levels, "Groups"):
         members = [x.codes == (x.levels.index(level) if level in x.levels else -1) for x in factors]
         try:
-            fits = list(map(_on_members, analysis.evaluations, members))
+            fits = [
+                _on_members(*x, as_centres) for x in zip(analysis.evaluations, members, strict=True)
+            ]
         except PredconfError as error:
-            yield Subset(level, members, None, str(error).split(". ")[0].rstrip("."))
+            yield Subset(level, members, None, first_sentence(error))
         else:
             yield Subset(
                 level, members, Analysis(fits, analysis.call, imputations=analysis.imputations)

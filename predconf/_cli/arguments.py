@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import NoReturn, get_args
 
 from predconf._base import VERSION, PredconfError
 from predconf._cli.file_flags import add_file_flags, whole_number
-from predconf._core.arguments import COV_TYPES
+from predconf._core.arguments import COV_TYPES, Censoring
 from predconf._model.request import WEIGHT_TYPES
 from predconf._outcomes.registry import KINDS
 
@@ -72,11 +72,27 @@ def _add_model_flags(fit: argparse.ArgumentParser) -> None:
         metavar="N",
         help="add AUC and other measures, with intervals from N draws (default: 999)",
     )
-    add("--prevalence", type=float, metavar="SHARE", help="for the liability-scale R²")
+    add(
+        "--prevalence",
+        type=float,
+        metavar="SHARE",
+        help="in the population, if cases are oversampled",
+    )
     add(
         "--horizon", type=float, metavar="TIME", help="for a survival outcome's AUC and Brier score"
     )
     add("--threshold", type=float, metavar="RISK", help="for sensitivity and net benefit")
+    add("--censoring", choices=get_args(Censoring), help="what it depends on (default: km)")
+    add("--calibration", action="store_true", help="add the calibration of the raw prediction")
+    add("--by", metavar="COLUMN", help="the centres: add each one's measures, and their summary")
+    add(
+        "--quantiles",
+        nargs="?",
+        const=10,
+        type=whole_number(2),
+        metavar="N",
+        help="add the effect of each of N parts of the prediction (default: 10)",
+    )
     add = fit.add_argument_group("resampling").add_argument
     add(
         "--permutations",

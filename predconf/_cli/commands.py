@@ -21,8 +21,8 @@ from predconf._results.results import Results
 from predconf.datasets import load_diabetes
 
 _DEFAULTS = {"family": "gaussian", "expect": "positive"}
-_LABEL_COLUMNS = ("time", "blocks", "strata", "folds", "repeats", "imputations")
-_MEASURES = ("prevalence", "horizon", "threshold")
+_LABEL_COLUMNS = ("time", "blocks", "strata", "folds", "repeats", "imputations", "by")
+_MEASURES = ("prevalence", "horizon", "censoring")
 _DEMO_FORMULA = "progression ~ pred + age + sex + bmi"
 _DEMO_CONTEXT = f"""\
 Do blood tests predict how diabetes progresses, beyond age, sex and BMI?
@@ -78,6 +78,24 @@ def _fit(options: Namespace) -> Results:
     return Model(request.setup(), call).fit(**request.fit)
 
 
+def _measure(results: Results, options: Namespace, seed: int) -> None:
+    """The result keeps each, for the report and for what is printed."""
+    settings = {name: x for name in _MEASURES if (x := getattr(options, name)) is not None}
+    if options.metrics is not None or options.threshold is not None or settings:
+        count = 999 if options.metrics is None else options.metrics
+        results.metrics(count, rng=seed, threshold=options.threshold, **settings)
+    if options.calibration:
+        results.calibration(options.by, **settings)
+    if options.by is not None:
+        results.meta(options.by, **settings)
+    if options.by is not None and options.metrics is not None:
+        results.metrics(
+            options.metrics, rng=seed, threshold=options.threshold, by=options.by, **settings
+        )
+    if options.quantiles is not None:
+        results.quantiles(options.quantiles)
+
+
 def fit(options: Namespace) -> str:
     _check_flags(options)
     results = _fit(options)
@@ -88,15 +106,14 @@ def fit(options: Namespace) -> str:
         results.permutation_test(options.permutations, blocks=options.blocks, rng=seed)
     if options.bootstrap:
         results.bootstrap(options.bootstrap, rng=seed)
-    settings = {name: getattr(options, name) for name in _MEASURES}
-    if options.metrics is not None or any(x is not None for x in settings.values()):
-        results.metrics(999 if options.metrics is None else options.metrics, rng=seed, **settings)
+    _measure(results, options, seed)
     if options.report is not None:
-        results.report(options.report)
+        results.report(options.report, by=options.by)
     if options.json:
         return json.dumps(results.to_dict(), indent=2, allow_nan=False)
-    parts = [results.summary(), *(x._section().summary for x in results._follow_ups.values())]
-    drawn = bool(results._follow_ups) and options.seed is None
+    sections = [x._section() for x in results._follow_ups.values()]
+    parts = [results.summary(), *(x.summary for x in sections)]
+    drawn = any(x.seed is not None for x in sections) and options.seed is None
     # A summary shows the learned test only beside a flag.
     asked = [learned] if learned and not results._standing.learned else []
     repeat = [f"To repeat this run, add --seed {seed}."] if drawn else []

@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from predconf._base import Array
-from predconf._core.arguments import CovType, Expect
+from predconf._base import Array, PredconfError
+from predconf._core.arguments import Censoring, CovType, Expect
 from predconf._core.calls import OF_FIT, Call
 from predconf._core.findings import Finding, found
 from predconf._crossval.estimators import describe_estimator, estimator_name, warn_if_frozen
@@ -35,7 +35,7 @@ from predconf._present.tables import ReportTable
 from predconf._present.text.sentences import say_all
 from predconf._results.model import Model
 from predconf._results.permutation import PermutationResults
-from predconf._results.report import report_section
+from predconf._results.report import Contents, report_section
 from predconf._results.results import Results
 from predconf._results.summary import summarize
 from predconf._storage import Deferred, Sealed
@@ -262,10 +262,16 @@ class CrossValidationResults(Results, kind="cross-validation"):
         *,
         ax: Any = None,
         horizon: float | None = None,
+        prevalence: float | None = None,
+        censoring: Censoring = "km",
     ) -> Any:
         """As `Results.plot`. The kind ``"folds"`` shows each fold's own partition too."""
         if kind != "folds":
-            return super().plot(kind, term, ax=ax, horizon=horizon)
+            return super().plot(
+                kind, term, ax=ax, horizon=horizon, prevalence=prevalence, censoring=censoring
+            )
+        if term is not None or self._settings(prevalence, horizon, None, censoring).given:
+            raise PredconfError('plot("folds") takes no argument but ax=.')
         frame = self._folds[list(PARTS)].dropna().iloc[:20].rename(index=lambda x: f"fold {x}")
         frame.loc["all rows"] = self.partition
         return partition_bars(frame, f"Share of {self._scoring.outcome.words.variation}", ax)
@@ -276,8 +282,8 @@ class CrossValidationResults(Results, kind="cross-validation"):
         origin = f"Predictions came from {self._names[1]}, cross-validated {splits.description}. "
         return origin + ADJUSTED_METHODS if self._scoring.training.adjusted else origin
 
-    def _section(self) -> Section:
-        section = report_section(self, self._origin)
+    def _section(self, contents: Contents | None = None) -> Section:
+        section = report_section(contents or Contents.of(self), self._origin)
         caption = (
             "The partition in each test fold, where the confounds are overfitted, and in all rows."
         )

@@ -9,6 +9,7 @@ from predconf._base import Array
 # Scores this close, beside their range, differ by rounding alone.
 _TIED = 1e-10
 _STEPS = 2**16 - 1
+_RANK_BINS = 16
 
 
 def _first_of_run(totals: Array, starts: Array) -> Array:
@@ -27,15 +28,53 @@ def _take(values: Array, order: Array) -> Array:
     return taken
 
 
+def binned(scores: Array, bins: int | None) -> Array:
+    """Each row of scores as the numbers of equal bins over its range; with None, as it is.
+
+    The functions below count the pairs of such scores in a table, with no sort. That is many times
+    faster and not exact, so it is for bootstrap draws alone.
+    """
+    if bins is None:
+        return scores
+    low, high = scores.min(axis=-1, keepdims=True), scores.max(axis=-1, keepdims=True)
+    with np.errstate(all="ignore"):
+        scaled = scores - low
+        scaled *= np.where(high > low, (bins - 1) / (high - low), 0)
+        return scaled.astype(np.uint16)
+
+
+def _tables(cells: Array, weights: Array, size: int) -> Array:
+    """(batch, size): the weight in each cell. Either argument may be a batch."""
+    cells, weights = np.broadcast_arrays(cells, weights)
+    tables = np.empty((len(cells), size))
+    for table, row, own in zip(tables, cells, weights, strict=True):
+        table[:] = np.bincount(row, own, size)
+    return tables
+
+
+def _binned_pairs(bins: Array, ranks: Array, upper: Array, lower: Array) -> tuple[Array, Array]:
+    """Ranks are binned too. A row counts as below a whole bin once it is below its middle."""
+    places, size = ranks.max() - ranks, int(bins.max()) + 1
+    width = places.max() // _RANK_BINS + 1
+    high, low = (
+        _tables(rows * size + bins, weights, (_RANK_BINS + 1) * size).reshape(
+            -1, _RANK_BINS + 1, size
+        )
+        for rows, weights in ((places // width, upper), ((places + width // 2) // width, lower))
+    )
+    # For each bin of the upper rows, the lower rows of all later bins.
+    later = np.triu(np.ones((_RANK_BINS + 1,) * 2), 1) @ low
+    upto = np.cumsum(later, axis=-1)
+    right = np.vecdot(high, upto) - np.vecdot(high, later) / 2
+    return right.sum(axis=-1), np.vecdot(high.sum(axis=-1), upto[..., -1])
+
+
 def _sorted(scores: Array) -> tuple[Array, Array]:
     """The order of each row of scores, and the scores in it.
 
     A radix sort of rounded scores leaves a merge sort little to do. Together they are the faster.
     """
-    low, high = scores.min(axis=-1, keepdims=True), scores.max(axis=-1, keepdims=True)
-    with np.errstate(all="ignore"):  # whatever a score rounds to, the second sort puts it right
-        rounded = ((scores - low) * (_STEPS / (high - low))).astype(np.uint16)
-    rough = np.argsort(rounded, axis=-1, kind="stable")
+    rough = np.argsort(binned(scores, _STEPS), axis=-1, kind="stable")
     order = _take(rough, np.argsort(_take(scores, rough), axis=-1, kind="stable"))
     return order, _take(scores, order)
 
@@ -49,6 +88,9 @@ def ordered_pairs(
     Scores and weights may be (batch, n). Each bit of the ranks costs one pass over the rows.
     """
     scores = np.atleast_2d(scores)
+    if scores.dtype == np.uint16 and strata is None:
+        return _binned_pairs(scores, ranks, upper, lower)
+    scores = scores.astype(float, copy=False)
     bits = max(int(ranks.max()).bit_length(), 1)
     keys = ranks if strata is None else strata.astype(np.int64) << bits | ranks
     order, ordered = _sorted(scores)
@@ -81,17 +123,39 @@ def ordered_pairs(
     return right, total
 
 
+def _weight_below(ordered: Array, weights: Array) -> Array:
+    """For each of some sorted scores, the weight of the lower ones and half that of its ties."""
+    new = np.diff(ordered, prepend=-np.inf) > _TIED * (ordered[:, -1:] - ordered[:, :1])
+    upto = np.cumsum(weights, axis=-1)
+    if new.all():
+        return upto - weights / 2
+    after = _first_of_run((upto[:, -1:] - upto)[:, ::-1], np.roll(new, -1, -1)[:, ::-1])
+    return (_first_of_run(upto - weights, new) + upto[:, -1:] - after[:, ::-1]) / 2
+
+
 def area_under_curve(scores: Array, cases: Array, controls: Array) -> Array:
     """Each row may weigh as both a case and a control, as grouped or censored rows do."""
     scores = np.atleast_2d(scores)
-    order, ordered = _sorted(scores)
-    new = np.diff(ordered, prepend=-np.inf) > _TIED * (ordered[:, -1:] - ordered[:, :1])
-    high, low = (_take(x, order) for x in (cases, controls))
-    upto = np.cumsum(low, axis=-1)
-    if new.all():
-        middle = upto - low / 2
+    if scores.dtype == np.uint16:
+        bins, size = scores.astype(np.intp), int(scores.max()) + 1
+        high, low = (_tables(bins, x, size) for x in (cases, controls))
+        middle = np.cumsum(low, axis=-1) - low / 2
     else:
-        after = _first_of_run((upto[:, -1:] - upto)[:, ::-1], np.roll(new, -1, -1)[:, ::-1])
-        middle = (_first_of_run(upto - low, new) + upto[:, -1:] - after[:, ::-1]) / 2
+        order, ordered = _sorted(scores)
+        high, low = (_take(x, order) for x in (cases, controls))
+        middle = _weight_below(ordered, low)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return np.vecdot(high, middle) / (high.sum(axis=-1) * upto[:, -1])
+        return np.vecdot(high, middle) / (high.sum(axis=-1) * low.sum(axis=-1))
+
+
+def area_influence(scores: Array, cases: Array, controls: Array) -> Array:
+    """Each row's part of the error of the AUC, as in DeLong's variance."""
+    order, ordered = _sorted(scores[None])
+    parts = np.zeros(len(scores))
+    for own, other, sign in ((cases, controls, 1), (controls, cases, -1)):
+        below = np.empty(len(scores))
+        below[order[0]] = _weight_below(ordered, other[order])[0] / other.sum()
+        count = int(np.count_nonzero(own))
+        share = own / own.sum()
+        parts += sign * share * (below - share @ below) * np.sqrt(count / max(count - 1, 1))
+    return parts

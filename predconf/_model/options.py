@@ -118,6 +118,17 @@ class FitOptions(Storable, kind="options"):
         subset = replace(subset, crossed_groups=second, time=time)
         return replace(subset, folds=folds, fold_names=names, repeats=None)
 
+    def within(self, rows: Array) -> FitOptions:
+        """For a measure within one centre. A centre that is just one of the fit's groups would
+        have no error, so its rows are taken to be independent."""
+        options = self.take(rows)
+        kept = [x for x in (options.groups, options.crossed_groups) if x and x.size > 1]
+        if options.strata or not options.groups or len(kept) == 2:
+            return options
+        cov_type = options.cov_type if kept or options.time else "HC0"
+        groups = kept[0] if kept else None
+        return replace(options, groups=groups, crossed_groups=None, cov_type=cov_type)
+
     @property
     def widening(self) -> float:
         """What the standard errors of the prediction's effects are multiplied by."""

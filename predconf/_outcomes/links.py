@@ -23,6 +23,12 @@ class Link(NamedTuple):
     needs_positive_eta: bool = False
 
 
+def _expit(eta: Array) -> Array:
+    """scipy's takes four times as long, as it does not use numpy's vectorised exponential."""
+    with np.errstate(over="ignore"):
+        return 1 / (np.exp(-eta) + 1)
+
+
 LINKS = {
     "identity": Link(lambda mu: mu, lambda eta: eta, np.ones_like, needs_positive_eta=True),
     "log": Link(np.log, lambda eta: np.maximum(np.exp(eta), TINY), lambda mu: mu),
@@ -33,7 +39,7 @@ LINKS = {
         lambda mu: 2 * np.sqrt(mu),
         needs_positive_eta=True,
     ),
-    "logit": Link(special.logit, special.expit),
+    "logit": Link(special.logit, _expit),
     "probit": Link(special.ndtri, special.ndtr),
     "cloglog": Link(lambda mu: np.log(-np.log1p(-mu)), lambda eta: -np.expm1(-np.exp(eta))),
 }

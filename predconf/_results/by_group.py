@@ -87,7 +87,7 @@ class GroupResults(Presentable, kind="groups"):
         methods = (
             f"{phrases.model_methods(self._facts)} The model was fitted anew within each level of "
             f"{self._frame.index.name} ({self._cov_type} covariance). The prediction's slopes were "
-            "compared by Cochran's Q, with a small-sample correction."
+            f"compared by {self.heterogeneity.method}, with a small-sample correction."
         )
         figure = self._figure("The slope in each group.")
         return Section(self.summary(), methods, [figure])

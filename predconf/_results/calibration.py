@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,20 +11,41 @@ import pandas as pd
 
 from predconf._analyses.measures.calibration import (
     COLUMNS,
+    calibration_doubts,
     calibration_table,
 )
-from predconf._analyses.measures.metrics import read_settings
+from predconf._analyses.measures.observed import SEPARATED
+from predconf._analyses.measures.sample import Settings
 from predconf._core.facts import ModelFacts
 from predconf._model.analysis import Analysis
-from predconf._present.document import Section, Summary
+from predconf._present.document import Flag, Section, Summary
 from predconf._present.figures.performance import calibration_figure
 from predconf._present.tables import ReportTable
+from predconf._present.text import phrases
+from predconf._present.text.measures import (
+    CALIBRATION,
+    grouped_reasons,
+    measure_flags,
+    state_settings,
+    with_limits,
+)
 from predconf._results.presentable import Presentable
 
 
-def calibrate(analysis: Analysis, by: Any, horizon: float | None) -> CalibrationResults:
-    horizon = read_settings(analysis.first.outcome, None, horizon, None).horizon
-    return CalibrationResults(*calibration_table(analysis, by, horizon), analysis.facts, horizon)
+def calibrate(analysis: Analysis, by: Any, settings: Settings) -> CalibrationResults:
+    frame, curves, reasons = calibration_table(analysis, by, settings)
+    flags = measure_flags(
+        calibration_doubts(analysis.first, settings), analysis.facts, settings.horizon
+    )
+    if separated := [name for name, reason in reasons.items() if reason == SEPARATED]:
+        problem = (
+            f"The prediction separates the outcome in {phrases.listing(separated)}, so the slope "
+            "is infinite there."
+        )
+        advice = "Check that the outcome did not leak. Use in_the_large and observed_expected."
+        flags.append(Flag("separation", problem, advice, "separation"))
+    facts, horizon = analysis.facts, settings.horizon
+    return CalibrationResults(frame, curves, facts, horizon, settings.given, reasons, flags)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,21 +56,44 @@ class CalibrationResults(Presentable, kind="calibration"):
     _curves: dict[str, pd.DataFrame]
     _facts: ModelFacts
     _horizon: float | None
+    _settings: dict[str, Any] = field(default_factory=dict)
+    _reasons: dict[str, str] = field(default_factory=dict)  # why a row has no slope
+    _flags: Sequence[Flag] = ()
+
+    @property
+    def _first(self) -> pd.Series:
+        """A stored result may lack the later columns."""
+        return self._frame.iloc[0].reindex(COLUMNS).astype(float)
+
+    @property
+    def in_the_large(self) -> float:
+        """The intercept with the slope held at 1. It is above 0 where predictions are too low."""
+        return float(self._first["in_the_large"])
 
     @property
     def intercept(self) -> float:
-        """Fitted together with the slope, on the scale of the link. It is 0 for a right one."""
-        return float(self._frame["intercept"].iloc[0])
+        """Fitted together with the slope, on the scale of the link. See also `in_the_large`."""
+        return float(self._first["intercept"])
 
     @property
     def slope(self) -> float:
         """Below 1 where the predictions are too extreme, and above 1 where they are too timid."""
-        return float(self._frame["slope"].iloc[0])
+        return float(self._first["slope"])
 
     @property
     def observed_expected(self) -> float:
         """The mean outcome over the mean prediction; NaN where either can be negative."""
-        return float(self._frame["observed_expected"].iloc[0])
+        return float(self._first["observed_expected"])
+
+    @property
+    def ici(self) -> float:
+        """The mean distance between the rows' predictions and `curve`, in the outcome's units."""
+        return float(self._first["ici"])
+
+    @property
+    def e90(self) -> float:
+        """The distance that 90% of the rows stay within."""
+        return float(self._first["e90"])
 
     @property
     def curve(self) -> pd.DataFrame:
@@ -62,27 +107,43 @@ class CalibrationResults(Presentable, kind="calibration"):
     def _numbers(self) -> dict[str, Any]:
         return super()._numbers() | {"curve": self.curve.to_dict("records")}
 
-    def summary(self) -> Summary:
-        frame, first = self._frame, self._frame.iloc[0]
-        finding = (
-            f"The calibration slope ({frame.index[0]}) is {first.slope:.2f} (95% interval "
-            f"{first.slope_low:.2f} to {first.slope_high:.2f}), where 1 is right."
-        )
-        if not np.isnan(first.observed_expected):
-            finding += f" Observed over expected is {first.observed_expected:.2f}."
+    def _stated(self, name: str) -> str:
+        value, low, high = self._first[[name, f"{name}_low", f"{name}_high"]]
+        return with_limits(value, low, high, "z.2f", named=name == "slope")
+
+    @property
+    def _finding(self) -> str:
+        frame = self._frame
+        slope, large = self._stated("slope"), self._stated("in_the_large")
+        finding = f"The calibration slope ({frame.index[0]}) is {slope}, where 1 is right."
+        if reason := self._reasons.get(frame.index[0]):
+            finding = f"There is no calibration slope ({frame.index[0]}), as {reason}."
+        if not np.isnan(self.in_the_large):
+            finding += f" Calibration in the large is {large}, where 0 is right."
+        if not np.isnan(self.observed_expected):
+            finding += f" Observed over expected is {self._stated('observed_expected')}."
         if len(frame) > 1:
             off = ((frame["slope_low"] > 1) | (frame["slope_high"] < 1)).iloc[1:]
             finding += (
                 f" The slope's interval leaves out 1 in {off.sum()} of the {len(off)} other rows."
             )
-        shown = frame.dropna(axis=1, how="all").drop(
-            columns=["intercept_low", "intercept_high"], errors="ignore"
-        )
+        return f"{finding} {state_settings(self._settings)}".strip()
+
+    def summary(self) -> Summary:
+        """The first row in words, with a table of all rows, and any flags."""
+        names = [x for x in ("nobs", *CALIBRATION, "intercept") if x in self._frame]
+        shown = self._frame[names].dropna(axis=1, how="all")
         table = ReportTable("Calibration", shown, dict.fromkeys(COLUMNS[1:], "z.3f"), most_rows=30)
         note = "This is of the prediction as it was given, and is not adjusted for the confounds."
-        if not len(self.curve):
-            note += " It is read as a linear predictor, which has a slope but no intercept."
-        return Summary(f"Calibration: {self._facts.formula}", finding, [table], notes=[note])
+        if not len(self.curve) and not self._reasons:
+            note += (
+                " It is read as a linear predictor, which has a slope but no intercept. Write a "
+                "hazard or odds ratio as log(pred) in the formula."
+            )
+        notes = [*(f"No slope for {x}" for x in grouped_reasons(self._reasons)), note]
+        return Summary(
+            f"Calibration: {self._facts.formula}", self._finding, [table], self._flags, notes
+        )
 
     def plot(self, *, ax: Any = None) -> Any:
         """The smooth curve of all rows, with its 95% band, and that of each group."""
@@ -90,8 +151,9 @@ class CalibrationResults(Presentable, kind="calibration"):
 
     def _section(self) -> Section:
         methods = (
-            f"Calibration was judged by a {self._facts.model} model of the outcome on the raw "
-            "prediction alone, on the scale of its link, and by a natural spline of it."
+            "Calibration was judged by a model of the outcome on the raw prediction alone, on the "
+            "scale of its link: with a free slope, with the slope held at 1 (in the large), and as "
+            "a natural spline (the curve, the ICI and E90)."
         )
         curves = list(self._curves.items())
         figures = [calibration_figure(curves, self._horizon)] if len(self.curve) else []

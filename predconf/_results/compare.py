@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from predconf._analyses.bootstrap import check_draws
+from predconf._analyses.measures.sample import read_settings
 from predconf._base import Array, PredconfError, check_level
-from predconf._core.arguments import CovType, Expect
+from predconf._core.arguments import Censoring, CovType, Expect
 from predconf._core.calls import OF_FIT, Call
 from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._design.columns import read_columns
@@ -20,6 +21,7 @@ from predconf._model.request import OF_MODEL, Request
 from predconf._model.setup import Setup
 from predconf._model.stand_in import PRED, with_pred
 from predconf._outcomes.registry import choose_family
+from predconf._present.text.measures import warn_of_flags
 from predconf._present.text.sentences import warn_of
 from predconf._results.comparison import ComparisonResults, compare_analyses
 from predconf._results.results import Results
@@ -53,6 +55,9 @@ def compare(
     expect: Expect | None = None,
     imputations: Any = None,
     time: Any = None,
+    horizon: float | None = None,
+    prevalence: float | None = None,
+    censoring: Censoring = "km",
 ) -> ComparisonResults:
     """Compare predictions by what they add to the confounds, on the rows that all of them have.
 
@@ -66,6 +71,8 @@ def compare(
         in a dict: ``{"A": ["a1", "a2", "a3"], "B": ["b1", "b2", "b3"]}``.
     :param n_resamples: bootstrap draws, shared by all predictions.
     :param groups: dependent rows. They are resampled whole, and make the tests cluster-robust.
+    :param horizon: for the differences in AUC and Brier score. It is as in `Results.metrics`, and
+        so are `prevalence` and `censoring`.
     """
     arguments = dict(locals())
     count, seed = check_resamples(n_resamples), resolve_seed(rng)
@@ -76,7 +83,11 @@ def compare(
     else:
         analyses = _of_results(formula)
         _check_agreement(next(iter(analyses.values())).first, arguments)
-    return compare_analyses(analyses, count, level, seed, n_jobs)
+    outcome = next(iter(analyses.values())).first.outcome
+    settings = read_settings(outcome, prevalence, horizon, None, censoring)
+    results = compare_analyses(analyses, count, level, seed, n_jobs, settings)
+    warn_of_flags(results._flags)
+    return results
 
 
 def _check_agreement(fitted: Evaluation, arguments: Mapping[str, Any]) -> None:

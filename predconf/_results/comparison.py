@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,21 +12,33 @@ import pandas as pd
 from predconf._analyses.checks.diagnosis import Verdicts, verdicts_of
 from predconf._analyses.comparison import comparison_tables
 from predconf._analyses.learned_standing import standings_of
+from predconf._analyses.measures.differences import COLUMNS, measure_differences
+from predconf._analyses.measures.metrics import censoring_doubts
+from predconf._analyses.measures.sample import Settings
 from predconf._core.facts import ModelFacts
 from predconf._core.hypothesis import Standing
 from predconf._model.analysis import Analysis
-from predconf._present.document import Section, Summary, state_pvalue
+from predconf._present.document import Flag, Section, Summary, state_pvalue
 from predconf._present.plots.bars import forest
 from predconf._present.tables import ReportTable
 from predconf._present.text import phrases, shape
+from predconf._present.text.measures import measure_flags, state_settings
 from predconf._present.text.sentences import shared_flags
 from predconf._results.bootstrap import describe_draws
 from predconf._results.presentable import Presentable
 from predconf._storage import Deferred
 
+_MOST_SHOWN = 5
+_NO_MEASURES = Deferred.known(pd.DataFrame(columns=COLUMNS, dtype=float))
+
 
 def compare_analyses(
-    analyses: Mapping[Any, Analysis], count: int, level: float, seed: int, n_jobs: int | None
+    analyses: Mapping[Any, Analysis],
+    count: int,
+    level: float,
+    seed: int,
+    n_jobs: int | None,
+    settings: Settings,
 ) -> ComparisonResults:
     models, differences = comparison_tables(analyses, count, level, seed, n_jobs)
     main = next(iter(analyses.values()))
@@ -45,6 +57,9 @@ def compare_analyses(
         facts,
         verdicts,
         Deferred(lambda: standings_of(analyses, verdicts.value)),
+        Deferred(lambda: measure_differences(analyses, settings, count, level, seed, n_jobs)),
+        settings.given,
+        measure_flags(censoring_doubts(first, settings), facts, settings.horizon),
     )
 
 
@@ -62,6 +77,9 @@ class ComparisonResults(Presentable, kind="comparison"):
     _facts: ModelFacts
     _verdicts: Deferred[dict[Any, Verdicts]]
     _standings: Deferred[dict[Any, Standing]] = field(default_factory=lambda: Deferred.known({}))
+    _measures: Deferred[pd.DataFrame] = _NO_MEASURES
+    _settings: dict[str, Any] = field(default_factory=dict)
+    _flags: Sequence[Flag] = ()
 
     def to_frame(self) -> pd.DataFrame:
         """Each increment over the confounds (``delta``), and over the others too (``unique``).
@@ -76,7 +94,32 @@ class ComparisonResults(Presentable, kind="comparison"):
         return self._differences.copy()
 
     def _numbers(self) -> dict[str, Any]:
-        return super()._numbers() | {"differences": self._differences}
+        return super()._numbers() | {"differences": self._differences, "measures": self.measures}
+
+    @property
+    def measures(self) -> pd.DataFrame:
+        """First less second AUC, Brier score and concordance, where the outcome has them.
+
+        They are of the full models, and in rows that start with ``raw_`` of the predictions as
+        given. ``low`` and ``high`` bound ``estimate - optimism``, for each pair by itself.
+        """
+        return self._measures.value.copy()
+
+    @property
+    def _measure_parts(self) -> list[ReportTable | str]:
+        if len(self._models) > _MOST_SHOWN:
+            return ["For any differences in AUC, Brier score and concordance, see measures."]
+        if not len(table := self.measures):
+            return []
+        labels = [f"{a} – {b}: {name}" for a, b, name in table.index]
+        note = (
+            "Those that start with raw_ are of the predictions as given, and the others of the "
+            "full models. Each interval holds by itself, and bounds the estimate less its optimism."
+        )
+        return [
+            ReportTable("Differences in measures", table.set_axis(labels)),
+            f"{note} {state_settings(self._settings)}".strip(),
+        ]
 
     @property
     def _pairs(self) -> pd.DataFrame:
@@ -124,9 +167,10 @@ class ComparisonResults(Presentable, kind="comparison"):
                 ReportTable("Increments", shown),
                 *shape.table(standings),
                 ReportTable("Differences", self._pairs, most_rows=15),
+                *self._measure_parts,
                 phrases.rows_sentence(facts),
             ],
-            shared_flags(self._verdicts.value, facts),
+            [*shared_flags(self._verdicts.value, facts), *self._flags],
             [*notes, *shape.legend(standings), *phrases.closing_notes(facts)],
         )
 

@@ -2,64 +2,112 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from predconf._analyses.bootstrap import check_draws
-from predconf._analyses.measures.metrics import LEVEL, metrics_table, read_settings
+from predconf._analyses.measures.metrics import (
+    COLUMNS,
+    LEVEL,
+    censoring_doubts,
+    metrics_by_group,
+    metrics_table,
+)
+from predconf._analyses.measures.sample import Settings
+from predconf._base import warn
 from predconf._core.parallel import check_resamples, resolve_seed
+from predconf._inference.estimates.estimates import LIMITS
 from predconf._model.analysis import Analysis
-from predconf._present.document import Section, Summary
+from predconf._present.document import Flag, Section, Summary
 from predconf._present.tables import ReportTable
 from predconf._present.text import phrases
+from predconf._present.text.measures import (
+    grouped_reasons,
+    measure_flags,
+    settings_methods,
+    state_settings,
+    with_limits,
+)
 from predconf._results.bootstrap import describe_draws
 from predconf._storage import Storable
 
+_OPTIMISM = (
+    " The optimism of a gain is how much more the models of a resample gain on it than on the "
+    "original rows (Harrell, Lee and Mark, 1996), and the gain's interval is moved by that."
+)
+
 
 def measure_models(
-    analysis: Analysis, n_resamples: int, rng: Any, n_jobs: int | None, **settings: Any
+    analysis: Analysis,
+    settings: Settings,
+    n_resamples: int,
+    rng: Any,
+    n_jobs: int | None = None,
+    by: Any = None,
 ) -> ModelMeasures:
     count, seed, first = check_resamples(n_resamples, 0), resolve_seed(rng), analysis.first
-    chosen = read_settings(first.outcome, **settings)
     if count:
         check_draws(count, LEVEL)
-    table = metrics_table(analysis, chosen, count, seed, n_jobs)
-    methods = describe_draws(analysis, first.options, count, LEVEL) if count else ""
-    given = {name: value for name, value in vars(chosen).items() if value is not None}
-    return ModelMeasures(table, given, methods, seed if count else None)
+    flags = measure_flags(censoring_doubts(first, settings), analysis.facts, settings.horizon)
+    left_out, methods = [], settings_methods(settings.given)
+    if by is None:
+        table = metrics_table(analysis, settings, count, seed, n_jobs)
+    else:
+        table, reasons = metrics_by_group(analysis, by, settings, count, seed, n_jobs)
+        left_out = [f"No measures for {table.index.names[0]} {x}" for x in grouped_reasons(reasons)]
+    if count and by is None:
+        methods = f"{describe_draws(analysis, first.options, count, LEVEL)}{_OPTIMISM} {methods}"
+    for text in left_out:
+        warn(text)
+    return ModelMeasures(
+        table, settings.given, methods.strip(), seed if count else None, flags, left_out
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class ModelMeasures(Storable, kind="model measures"):
     table: pd.DataFrame
-    settings: dict[str, float]
+    settings: dict[str, Any]
     methods: str
     seed: int | None
+    flags: Sequence[Flag] = ()
+    left_out: Sequence[str] = ()
 
-    def _section(self) -> Section:
+    @property
+    def _finding(self) -> str:
+        if self.table.index.nlevels > 1:
+            return f"The models were fitted anew within each level of {self.table.index.names[0]}."
         name, main = phrases.measure_name(self.table.index[0]), self.table.iloc[0]
-        limits = "" if self.seed is None else f" (95% interval {main.low:z.3f} to {main.high:z.3f})"
-        raw = self.table["confounds"].isna()
-        body: list[ReportTable | str] = [ReportTable("Models", self.table[~raw].iloc[:, :6])]
-        if raw.any():
-            alone = self.table.loc[raw, ["prediction", "prediction_low", "prediction_high"]]
-            body.append(
-                ReportTable("Raw prediction", alone.set_axis(["estimate", "low", "high"], axis=1))
-            )
-        notes = [
-            "gain is the full model less the confound model. It has no p-value of its own, as the "
-            "test of the prediction already asks whether it is zero.",
-            "The models are scored on the rows that they were fitted to.",
-        ]
-        given = ", ".join(f"{name} = {value:g}" for name, value in self.settings.items())
         finding = (
             f"With the prediction, {name} goes from {main.confounds:.3f} to {main.full:.3f}, a "
-            f"gain of {main.gain:z.3f}{limits}."
+            f"gain of {main.gain:z.3f}."
         )
-        if given:
-            finding += f" Settings: {given}."
+        if self.seed is None or "optimism" not in main:
+            return finding
+        expected = with_limits(main.gain - main.optimism, main.low, main.high, named=True)
+        return f"{finding} On new rows, expect {expected}."
+
+    def _section(self) -> Section:
+        table = self.table[[x for x in COLUMNS if x in self.table]].dropna(how="all")
+        raw = table.index.get_level_values(-1).str.startswith("raw_")
+        own = ["prediction", "prediction_low", "prediction_high"]
+        body = [
+            ReportTable("Prediction as given", table.loc[raw, own].set_axis(LIMITS, axis=1)),
+            ReportTable("Refitted models", table[~raw].drop(columns=own[1:])),
+        ]
+        shown = [replace(x, frame=x.frame.dropna(axis=1, how="all")) for x in body if len(x.frame)]
+        notes = [
+            *self.left_out,
+            "The refitted models are calibrated by construction, the one of the prediction too. "
+            "Only the rows that start with raw_ judge the prediction as it was given.",
+            "gain is the full model less the confound model, on the rows that they were fitted to. "
+            "low and high bound gain less optimism. The test of the prediction is its p-value.",
+        ]
+        title = " by ".join(["Measures", *map(str, table.index.names[:-1])])
+        finding = f"{self._finding} {state_settings(self.settings)}".strip()
         return Section(
-            Summary("Measures", finding, body, notes=notes), self.methods, seed=self.seed
+            Summary(title, finding, shown, self.flags, notes), self.methods, seed=self.seed
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from predconf._present.plots import bars
 from predconf._present.text import phrases
 from predconf._present.text.sentences import flags_of
 from predconf._results.pooling import PooledResults, with_imputations
+from predconf._results.presentable import Presentable
 from predconf._results.quantities import NoPooledForm
 from predconf._results.summary import coefficient_table
 
@@ -75,7 +77,12 @@ class PooledTables(PooledResults, kind="pooled"):
         )
         return with_imputations(summary, list(self._stored["_each"]["prediction"]), self.fmi)
 
-    def _section(self) -> Section:
+    def report(self, path: str | PathLike[str], **settings: Any) -> None:
+        if settings:
+            return super().report(path, **settings)
+        return Presentable.report(self, path)
+
+    def _section(self, contents: Any = None) -> Section:
         facts = replace(self._facts, imputations=len(self._stored["_each"]))
         methods = f"{phrases.model_methods(facts)} {phrases.test_methods(self.test(), facts)}"
         figure = self._figure("The partition in each imputation.")

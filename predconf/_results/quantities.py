@@ -13,7 +13,7 @@ import pandas as pd
 from predconf._analyses.checks.diagnosis import Verdicts, verdicts_of
 from predconf._analyses.learned_standing import ShapeTests
 from predconf._analyses.measures.raw import raw_performance
-from predconf._base import PredconfError, check_choice, check_level, warn
+from predconf._base import PredconfError, check_choice, check_level
 from predconf._core.facts import ModelFacts
 from predconf._core.hypothesis import HypothesisTest, Standing
 from predconf._inference.nested import KINDS
@@ -24,6 +24,7 @@ from predconf._model.effect import effect_table
 from predconf._model.evaluation import MODELS, Evaluation
 from predconf._model.prediction import predict
 from predconf._model.terms import term_table
+from predconf._present.text.measures import warn_of_flags
 from predconf._present.text.sentences import flags_on_risks
 from predconf._results.presentable import Presentable
 from predconf._results.record import numbers_of
@@ -235,10 +236,6 @@ class Quantities(Presentable):
             lambda x: pd.Series({"scale": x.full.scale, **x.outcome.extras(x.full)})
         )
 
-    def _warn_about_risks(self, horizon: float | None) -> None:
-        for flag in flags_on_risks(self._facts, horizon):
-            warn(f"{flag.problem} For competing events, use: {flag.advice}")
-
     def predict(
         self, data: Any = None, model: str = "full", *, horizon: float | None = None
     ) -> Any:
@@ -251,7 +248,7 @@ class Quantities(Presentable):
         :param model: ``"full"``, ``"confounds"`` or ``"prediction"``.
         :param horizon: for a survival outcome, give the probability of an event by this time.
         """
-        self._warn_about_risks(horizon)
+        warn_of_flags(flags_on_risks(self._facts, horizon))
         if data is None:
             return self._analysis.by_row(lambda x: predict(x, None, model, horizon))
         return self._analysis.mean(lambda x: predict(x, data, model, horizon))

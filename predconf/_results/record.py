@@ -40,12 +40,16 @@ def numbers_of(results: Quantities) -> dict[str, Any]:
 
 
 def _resampled(latest: dict[str, Any]) -> dict[str, Any]:
-    """The latest resamplings that were run on the result, and their seed if they share one."""
+    """The latest follow-ups that were run on the result, and their seed if they share one."""
     test, parts, measures = map(latest.get, ("permutation", "bootstrap", "metrics"))
-    seeds = {x.seed for x in (test, parts, measures) if x is not None} - {None}
+    grouped, quantiles = map(latest.get, ("metrics by", "quantiles"))
+    seeds = {x.seed for x in (test, parts, measures, grouped) if x is not None} - {None}
     return {
         "permutation": test and {name: getattr(test, name) for name in _OF_PERMUTATION},
         "bootstrap": parts and parts.table,
         "metrics": measures and measures.table,
+        "metrics_by": grouped and grouped.table,
+        "quantiles": quantiles and quantiles.table,
+        **{x: latest[x].to_dict() if x in latest else None for x in ("calibration", "meta")},
         "seed": seeds.pop() if len(seeds) == 1 else None,
     }

@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from predconf._present.document import Section
+import numpy as np
+
+from predconf._analyses.measures.calibration import can_be_calibrated
+from predconf._analyses.measures.censoring import median_follow_up
+from predconf._analyses.measures.sample import Sample, Settings, read_settings
+from predconf._analyses.participants import events_of, participants
+from predconf._base import PredconfError
+from predconf._core.calls import CommandLine
+from predconf._core.parallel import check_resamples
+from predconf._model.analysis import Analysis
+from predconf._outcomes.risk_sets import reached
+from predconf._present.document import Flag, Section
 from predconf._present.figures.catalogue import report_figures
 from predconf._present.tables import ReportTable
-from predconf._present.text import phrases, sentences, shape
-from predconf._present.text.lead import lead_table
+from predconf._present.text import lead, phrases, sentences, shape
 from predconf._results.bootstrap import bootstrap_partition
-from predconf._results.metrics import measure_models
+from predconf._results.calibration import CalibrationResults, calibrate
+from predconf._results.meta import MetaResults, pool_centres
+from predconf._results.metrics import ModelMeasures, measure_models
 from predconf._results.quantities import Quantities
 from predconf._results.summary import coefficient_table, effect_name
 
@@ -26,34 +40,166 @@ _COVARIANCES = {
         "persistence of the series, with Satterthwaite degrees of freedom."
     ),
 }
-# A report computes its own intervals where that takes a few seconds at most.
-_MOST_CELLS_FOR_INTERVALS = 100_000
+# A report draws its own intervals where that takes a minute or so at most.
+_MOST_CELLS_FOR_INTERVALS = 1_000_000
+_FEWEST_UNITS = 20
 _REPORT_DRAWS, _REPORT_SEED = 999, 0
+_ORDER = ("metrics", "calibration", "meta", "metrics by", "quantiles")
 
 
-def _intervals(results: Quantities) -> tuple[Any, Any, bool]:
-    """The user's latest bootstrap and measures, or the report's own, and whether it drew any."""
-    analysis, known = results._analysis, results._follow_ups
+def _no_draws_because(analysis: Analysis) -> str:
     first = analysis.first
-    cells = analysis.facts.repeats * first.full.space.nobs * (first.full.space.width + 4)
-    units = first.resampler.independent_units
-    enough = min(units, 2 * first.outcome.informative_events(first.setup.null)) >= 20
-    count = _REPORT_DRAWS if cells <= _MOST_CELLS_FOR_INTERVALS and enough else 0
-    parts, measures = known.get("bootstrap"), known.get("metrics")
-    if parts is None and count:
-        parts = bootstrap_partition(analysis, count, 0.95, None, _REPORT_SEED, None)
-    if measures is None:
-        measures = measure_models(
-            analysis, count, _REPORT_SEED, None, prevalence=None, horizon=None, threshold=None
+    events = first.outcome.informative_events(first.setup.null)
+    if min(first.resampler.independent_units, 2 * events) < _FEWEST_UNITS:
+        return "there are too few independent rows or events for a bootstrap to be trusted"
+    cells = len(analysis.evaluations) * first.full.space.nobs * (first.full.space.width + 4)
+    return "they would take minutes" if cells > _MOST_CELLS_FOR_INTERVALS else ""
+
+
+def _settings_of(part: Any) -> dict[str, Any]:
+    if isinstance(part, ModelMeasures):
+        return part.settings
+    return part._settings if isinstance(part, CalibrationResults | MetaResults) else {}
+
+
+@dataclass
+class Contents:
+    """The follow-ups of a report: the user's own where they suit, and the report's for the rest."""
+
+    results: Quantities
+    settings: Settings
+    by: Any
+    parts: dict[str, Any]
+    notes: list[str] = field(default_factory=list)  # on what is left out
+
+    @classmethod
+    def of(
+        cls,
+        results: Quantities,
+        given: Mapping[str, Any] | None = None,
+        by: Any = None,
+        n_resamples: int | None = None,
+    ) -> Contents:
+        parts = dict(results._follow_ups)
+        settings: dict[str, Any] = {}
+        for name in reversed(_ORDER):
+            settings |= _settings_of(parts.get(name))
+        settings |= {name: x for name, x in (given or {}).items() if x is not None}
+        contents = cls(
+            results, read_settings(results._analysis.first.outcome, **settings), by, parts
         )
-    return parts, measures, bool(count) and not {"bootstrap", "metrics"} <= set(known)
+        contents._add_intervals(n_resamples)
+        contents._add_calibration()
+        if by is not None:
+            parts["meta"] = pool_centres(
+                results._analysis, by, replace(contents.settings, threshold=None)
+            )
+        return contents
+
+    def _add_intervals(self, n_resamples: int | None) -> None:
+        analysis, parts = self.results._analysis, self.parts
+        reason = _no_draws_because(analysis) if n_resamples is None else "no draws were asked for"
+        count = (
+            (0 if reason else _REPORT_DRAWS)
+            if n_resamples is None
+            else check_resamples(n_resamples, 0)
+        )
+        if n_resamples is not None:
+            parts.pop("bootstrap", None)
+        if count and "bootstrap" not in parts:
+            parts["bootstrap"] = bootstrap_partition(
+                analysis, count, 0.95, None, _REPORT_SEED, None
+            )
+        known = parts.get("metrics")
+        if known is None or n_resamples is not None or known.settings != self.settings.given:
+            parts["metrics"] = measure_models(analysis, self.settings, count, _REPORT_SEED)
+        elif known.seed is None:
+            reason = reason or "the latest metrics had no draws"
+        if parts["metrics"].seed is None or "bootstrap" not in parts:
+            call = analysis.facts.call
+            flags = (
+                "--bootstrap 999 --metrics 999"
+                if isinstance(call, CommandLine)
+                else "report(path, n_resamples=999)"
+            )
+            self.notes.append(
+                f"Bootstrap intervals are left out, as {reason}. For all of them, use {flags}."
+            )
+
+    def _add_calibration(self) -> None:
+        analysis, settings = self.results._analysis, replace(self.settings, threshold=None)
+        known = self.parts.pop("calibration", None)
+        if known is not None and known._settings == settings.given:
+            self.parts["calibration"] = known
+        elif known is not None or can_be_calibrated(analysis.first, settings):
+            try:
+                self.parts["calibration"] = calibrate(analysis, self.by, settings)
+            except PredconfError as error:
+                self.notes.append(f"Calibration is left out. {error}")
+        elif analysis.first.outcome.has("horizon="):
+            option = analysis.facts.call.option("horizon", 5)
+            self.notes.append(
+                f"For calibration and net benefit, give the time of the risks, as in {option}."
+            )
+
+    @property
+    def flags(self) -> list[Flag]:
+        """Those of the measures, which the report shows once, at its top."""
+        calibration = self.parts.get("calibration")
+        return list(
+            dict.fromkeys(
+                [*self.parts["metrics"].flags, *(calibration._flags if calibration else ())]
+            )
+        )
+
+    @property
+    def sections(self) -> list[Section]:
+        names = dict.fromkeys([*(x for x in _ORDER if x in self.parts), *self.parts])
+        shown = [*self.flags, *self.results.summary().flags]
+        sections = [self.parts[name]._section() for name in names]
+        return [
+            replace(
+                x, summary=replace(x.summary, flags=[y for y in x.summary.flags if y not in shown])
+            )
+            for x in sections
+        ]
 
 
-def report_section(results: Quantities, origin: str = "") -> Section:
+def _counts(contents: Contents) -> dict[str, float]:
+    first, horizon = contents.results._analysis.first, contents.settings.horizon
+    outcome, counts = first.outcome, {"Rows": float(first.design.nobs)}
+    if (events := events_of(outcome)) is not None:
+        counts["Events"] = events.sum()
+    if outcome.measured_as == "survival" and getattr(outcome, "start", None) is None:
+        counts["Median follow-up (reverse Kaplan–Meier)"] = median_follow_up(outcome)
+    if horizon is not None and (events := events_of(outcome, horizon)) is not None:
+        counts[f"Events by time {horizon:g}"] = events.sum()
+        counts[f"Rows followed beyond time {horizon:g}"] = np.sum(
+            ~reached(outcome.observed, horizon)
+        )
+    return counts
+
+
+def _lead(contents: Contents, tests: Mapping[str, str]) -> ReportTable:
+    results, settings = contents.results, contents.settings
+    analysis, rows = results._analysis, lead.count_rows(_counts(contents))
+    parts, calibration = contents.parts.get("bootstrap"), contents.parts.get("calibration")
+    measures, risk = contents.parts["metrics"].table, np.nan
+    if settings.given:
+        risk = analysis.mean(lambda x: float(Sample.of(x, settings).risk))
+    rows |= lead.raw_rows(measures, calibration and calibration.to_frame(), settings.given, risk)
+    rows |= lead.partition_rows(
+        analysis.facts, results.partition, parts and (parts.table, parts.level)
+    )
+    rows |= lead.effect_rows(effect_name(analysis), results.effect)
+    return lead.lead_table(rows | lead.gain_rows(measures), tests)
+
+
+def report_section(contents: Contents, origin: str = "") -> Section:
     """`origin` says where the predictions came from."""
+    results = contents.results
     analysis, verdicts, standing = results._analysis, results._verdicts, results._standing
     facts, test, label = analysis.facts, analysis.test(), analysis.first.covariance.label
-    parts, measures, drawn = _intervals(results)
     flagged = phrases.listing([name for name, verdict in verdicts.items() if verdict.flagged])
     covariance = (
         "" if facts.folds is not None else _COVARIANCES.get(label, f" Its covariance was {label}.")
@@ -62,8 +208,6 @@ def report_section(results: Quantities, origin: str = "") -> Section:
         f"{origin}{phrases.model_methods(facts)} {phrases.test_methods(test, facts)}{covariance} "
         f"Checks of its assumptions flagged {flagged or 'nothing'}.{shape.methods(standing)}"
     )
-    if drawn:
-        methods += f" {(measures if 'bootstrap' in results._follow_ups else parts).methods}"
     permutation: Any = results._follow_ups.get("permutation")
     tests = {test.method: phrases.state_test(test)}
     if learned := standing.learned:
@@ -73,14 +217,17 @@ def report_section(results: Quantities, origin: str = "") -> Section:
         tests[f"permutation test ({permutation.n_resamples:,} draws)"] = phrases.state_p(
             permutation
         )
-    effect = (effect_name(analysis), results.effect)
-    intervals = (parts.table, parts.level) if parts else None
-    lead = lead_table(facts, results.partition, intervals, effect, measures.table, tests)
     checks = ReportTable("Checks", sentences.explained_checks(verdicts, facts))
-    figures = report_figures(analysis, measures.settings.get("horizon"))
     tables = [checks] if len(checks.frame) else []
     if analysis.imputations > 1:
         tables.append(coefficient_table(results))
-    return Section(
-        results.summary(), methods, figures, tables, _REPORT_SEED if drawn else None, lead
+    summary = results.summary()
+    who = lead.participants_table(*participants(analysis.first, contents.by), facts)
+    summary = replace(
+        summary,
+        body=[who, *summary.body],
+        flags=[*summary.flags, *contents.flags],
+        notes=[*contents.notes, *summary.notes],
     )
+    figures = report_figures(analysis, contents.settings)
+    return Section(summary, methods, figures, tables, lead=_lead(contents, tests))

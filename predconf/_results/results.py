@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
+from predconf._core.arguments import Censoring
 from predconf._core.calls import Call
 from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
@@ -12,9 +14,10 @@ from predconf._model.options import FitOptions
 from predconf._model.to_pygam import to_pygam
 from predconf._model.to_statsmodels import to_statsmodels
 from predconf._present.document import Section, Summary
+from predconf._present.report.writing import check_destination, write_report
 from predconf._results.permutation import PermutationResults, permute_fixed
 from predconf._results.questions import Questions
-from predconf._results.report import report_section
+from predconf._results.report import Contents, report_section
 from predconf._results.summary import summarize
 
 if TYPE_CHECKING:
@@ -79,8 +82,41 @@ class Results(Questions, kind="results"):
         """The finding with its tables, flags and notes. It runs `diagnose`."""
         return summarize(self)
 
-    def _section(self) -> Section:
-        return report_section(self)
+    def report(
+        self,
+        path: str | PathLike[str],
+        *,
+        horizon: float | None = None,
+        threshold: float | None = None,
+        prevalence: float | None = None,
+        censoring: Censoring | None = None,
+        by: Any = None,
+        n_resamples: int | None = None,
+    ) -> None:
+        """Write a report: ``.html``, ``.tex``, ``.md`` or ``.docx``; or its tables alone as
+        ``.xlsx`` or ``.csv``.
+
+        It has the participants, discrimination, calibration and net benefit, and the latest of
+        each follow-up that was run on this result.
+
+        :param horizon: as in `metrics`, and so are `threshold`, `prevalence` and `censoring`.
+            Each defaults to what the latest follow-ups were given.
+        :param by: the column that names each row's centre. It adds `meta`.
+        :param n_resamples: draws for the intervals. The default is those that were already made,
+            or else 999 where that takes under a minute or so.
+        """
+        check_destination(path)
+        given = {
+            "horizon": horizon,
+            "threshold": threshold,
+            "prevalence": prevalence,
+            "censoring": censoring,
+        }
+        contents = Contents.of(self, given, by, n_resamples)
+        write_report(path, [self._section(contents), *contents.sections])
+
+    def _section(self, contents: Contents | None = None) -> Section:
+        return report_section(contents or Contents.of(self))
 
     def _for_handover(self, name: str) -> Evaluation:
         self._analysis.require_one_fit(name, "Use test() and coefficients.")

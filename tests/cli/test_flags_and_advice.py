@@ -119,6 +119,7 @@ def test_folds_that_were_not_kept_and_repeats(run):
         ("grade", "ordinal", {}, "concordance"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Censoring depends")
 def test_measures_are_the_librarys(run, left, family, settings, row):
     formula = f"{left} ~ {TERMS}"
     flags = f"--family {family} --metrics 39 --seed 1"

@@ -120,7 +120,8 @@ def bootstrap(family):
 
 def metrics(family):
     table = fit(family).metrics(39, rng=0).dropna()
-    assert (table["low"] <= table["gain"]).all() and (table["gain"] <= table["high"]).all()
+    expected = (table["gain"] - table["optimism"]).drop("new_information")
+    assert expected.between(table["low"][expected.index], table["high"][expected.index]).all()
     assert 0 < table.loc["new_information", "gain"] < 1
 
 

@@ -69,6 +69,7 @@ def every_kind():
         "permutation": fit.permutation_test(**seeded),
         "attribute": fit.attribute(),
         "by": fit.by("site"),
+        "meta": fit.meta("site"),
         "bias": fit.bias_test(**seeded),
         "calibration": fit.calibration("site"),
         "robustness": fit.robustness(),
@@ -84,6 +85,7 @@ def every_kind():
     }
     fit.bootstrap(39, rng=0)
     fit.metrics(39, rng=0)
+    fit.quantiles(3)
     return kinds
 
 

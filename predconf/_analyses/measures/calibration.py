@@ -2,123 +2,205 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from predconf._analyses.measures.raw import is_probability, like_the_outcome, mean_of
+from predconf._analyses.measures.metrics import censoring_doubts
+from predconf._analyses.measures.observed import SEPARATED, Observed
+from predconf._analyses.measures.raw import is_probability, like_the_outcome, mean_of, raw_risks
+from predconf._analyses.measures.sample import Sample, Settings
 from predconf._analyses.subsets import read_levels
 from predconf._base import Array, PredconfError
+from predconf._core.findings import Finding, found
+from predconf._design.design import Design
+from predconf._design.rows import some_rows
 from predconf._fit.baseline import Baseline
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._fit.space import build_space
 from predconf._formula.terms.splines import ns
-from predconf._inference.estimates.estimates import LOG, Estimates
+from predconf._inference.estimates.combiner import Combiner
+from predconf._inference.estimates.estimates import Estimates
 from predconf._inference.nested import Nested
 from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
-from predconf._model.options import FitOptions
 from predconf._model.raw import class_columns, single_column
 from predconf._outcomes.base import Outcome
+from predconf._outcomes.links import LINKS
 
+_WITH_LIMITS = ("intercept", "slope", "observed_expected", "in_the_large")
 COLUMNS = [
     "nobs",
-    *(f"{name}{end}" for name in ("intercept", "slope") for end in ("", "_low", "_high")),
-    "observed_expected",
+    *(f"{name}{end}" for name in _WITH_LIMITS for end in ("", "_low", "_high")),
+    "ici",
+    "e90",
 ]
 _CURVE_POINTS = 100
 _CURVE_DF = 3
+#: What turns a hazard or odds ratio, or a risk, into a linear predictor.
+_TO_LINEAR = (np.log, LINKS["cloglog"].forward, LINKS["logit"].forward)
+
+
+def _added(outcome: Outcome, columns: Array) -> Nested:
+    levels = outcome.levels or Grouping.single(columns.shape[1])
+    return Nested(Baseline(build_space(columns[:0], levels), outcome), columns)
 
 
 @dataclass(frozen=True)
 class Recalibration:
-    """The model that takes the prediction, on the scale of its link, as its one column."""
+    """The models that take the prediction, on the scale of its link, as their one column."""
 
-    outcome: Outcome
-    options: FitOptions
+    observed: Observed
     column: Array
     predicted: Array | None  # on the outcome's scale; None for a score that predicts no value
-    horizon: float | None = None
 
     def take(self, rows: Array) -> Recalibration:
         predicted = None if self.predicted is None else self.predicted[rows]
-        outcome, options = self.outcome.take(rows), self.options.take(rows)
-        return Recalibration(outcome, options, self.column[rows], predicted, self.horizon)
+        return Recalibration(self.observed.take(rows), self.column[rows], predicted)
 
-    def _added(self, columns: Array) -> Nested:
-        levels = self.outcome.levels or Grouping.single(len(self.column))
-        return Nested(Baseline(build_space(columns[:0], levels), self.outcome), columns)
+    @cached_property
+    def _line(self) -> tuple[Observed, Nested]:
+        observed = self.observed
+        if observed.horizon is not None and observed.uncensored is None:
+            observed = Observed(observed.outcome.until(observed.horizon), observed.options)
+        # A model of the times on the prediction alone would not allow for the censoring's causes.
+        observed = observed.at_horizon
+        return observed, _added(observed.outcome, self.column[None])
 
-    def _estimates(self, fit: Fit, contrasts: Array) -> Estimates:
-        covariance = self.options.dependence(self.outcome).covariance(fit)
-        return Estimates.of_contrasts(covariance, contrasts, self.options.widening)
+    @property
+    def no_slope_because(self) -> str:
+        if reason := self.observed.flat_because:
+            return reason
+        if not (nested := self._line[1]).rank:
+            return "the prediction does not vary"
+        return SEPARATED if nested.full.separated else ""
 
-    def line(self) -> Estimates:
-        """The intercept and the slope."""
-        outcome, intercept, slope = self.outcome, Estimates.unknown(), Estimates.unknown()
-        nested = None if outcome.constant else self._added(self.column[None])
-        if nested and nested.rank and not nested.full.separated and len(self.column) > 2:
-            fit, slope = nested.full, self._estimates(nested.full, nested.contrasts)
-            if outcome.levels is None:
-                intercept = self._estimates(fit, np.append(1.0, fit.space.to_levels[0])[None])
-        return Estimates.joined([intercept, slope])
+    def intercept(self) -> Estimates:
+        if self.no_slope_because or self.observed.outcome.levels is not None:
+            return Estimates.unknown()
+        observed, fit = self._line[0], self._line[1].full
+        return observed.of_fit(fit, np.append(1.0, fit.space.to_levels[0])[None])
 
-    def observed_expected(self) -> float:
-        outcome, observed = self.outcome, self.outcome.y
-        if self.horizon is not None:
-            cases, controls = outcome.cases_and_controls(self.horizon)
-            observed = np.full(len(cases), cases.sum() / (cases + controls).sum())
-        if self.predicted is None or observed.min() < 0 or self.predicted.min() < 0:
-            return np.nan
-        return float(mean_of(outcome, observed) / mean_of(outcome, self.predicted))
+    def slope(self) -> Estimates:
+        if self.no_slope_because:
+            return Estimates.unknown()
+        observed, nested = self._line
+        return observed.of_fit(nested.full, nested.contrasts)
+
+    def in_the_large(self) -> Estimates:
+        """The intercept, with the slope held at 1."""
+        if self.predicted is None or self.observed.flat_because:
+            return Estimates.unknown()
+        outcome = replace(self.observed.at_horizon.outcome, offset=self.column)
+        space = build_space(self.column[None][:0], Grouping.single(len(self.column)))
+        fit, contrast = Baseline(space, outcome).fit, np.ones((1, 1))
+        if self.observed.horizon is None:
+            return self.observed.of_fit(fit, contrast)
+        return self.observed.of_terms(fit.coef[0], fit.influence(contrast)[0])
+
+    def log_observed_expected(self) -> Estimates:
+        outcome, predicted = self.observed.at_horizon.outcome, self.predicted
+        if predicted is None or min(outcome.y.min(), predicted.min()) < 0 or not predicted.any():
+            return Estimates.unknown()
+        if self.observed.unknown_because:
+            return Estimates.unknown()
+        if not outcome.y.any():
+            return replace(Estimates.unknown(), values=np.array([-np.inf]))
+        above, of_above = _log_mean(outcome, outcome.y)
+        below, of_below = _log_mean(self.observed.outcome, predicted)
+        return self.observed.of_terms(above - below, of_above, -of_below)
+
+    @cached_property
+    def _spline(self) -> Fit | None:
+        count, values = len(self.column), len(np.unique(self.column))
+        if self.predicted is None or self.observed.flat_because or values < 2:
+            return None
+        df = int(np.clip(min(values - 1, count // 30), 1, _CURVE_DF))
+        columns = ns(self.column, df).columns if df > 1 else self.column[None]
+        return _added(self.observed.at_horizon.outcome, columns).full
+
+    def distances(self) -> Array:
+        """The mean and the 90th percentile of the rows' distances from the curve to their own."""
+        if (fit := self._spline) is None:
+            return np.full(2, np.nan)
+        smooth = self.observed.at_horizon.outcome.predicted(fit.eta, fit.information)
+        gaps, outcome = np.abs(smooth - self.predicted), self.observed.outcome
+        method: Any = "linear" if outcome.weights is None else "inverted_cdf"
+        ninetieth = np.quantile(gaps, 0.9, weights=outcome.weights, method=method)
+        return np.array([mean_of(outcome, gaps), ninetieth])
 
     def curve(self) -> pd.DataFrame:
         """A spline of the outcome on the prediction, at evenly spaced ranks of the prediction."""
-        outcome, curve = (
-            self.outcome,
-            pd.DataFrame(columns=["predicted", "observed", "low", "high"]),
-        )
-        if self.predicted is None or outcome.constant or len(np.unique(self.column)) < 2:
-            return curve.astype(float)
-        df = int(
-            np.clip(min(len(np.unique(self.column)) - 1, len(self.column) // 30), 1, _CURVE_DF)
-        )
-        fit = self._added(ns(self.column, df).columns if df > 1 else self.column[None]).full
+        names, observed = ["predicted", "observed", "low", "high"], self.observed.at_horizon
+        if (fit := self._spline) is None or self.predicted is None:
+            return pd.DataFrame(columns=names, dtype=float)
         ranks = np.linspace(0.01, 0.99, _CURVE_POINTS) * (len(self.column) - 1)
         rows = np.argsort(self.column)[np.unique(ranks.round().astype(np.intp))]
-        margin = np.full(len(rows), np.nan)
-        if self.horizon is not None:
-            observed = outcome.risk_by(fit, self.horizon)[rows]
-            limits = [observed, margin, margin]
-        else:
-            contrasts = np.column_stack([np.ones(len(rows)), fit.space.columns[:, rows].T])
-            ends = self._estimates(fit, contrasts).limits().T[[0, outcome.sign, -outcome.sign]]
-            limits = [outcome.predicted(x, fit.information) for x in ends]
-        return pd.DataFrame(dict(zip(curve.columns, [self.predicted[rows], *limits], strict=True)))
+        contrasts = np.column_stack([np.ones(len(rows)), fit.space.columns[:, rows].T])
+        outcome = observed.outcome
+        ends = observed.of_fit(fit, contrasts).limits().T[[0, outcome.sign, -outcome.sign]]
+        if fit.separated:
+            ends[1:] = np.nan
+        limits = [outcome.predicted(x, fit.information) for x in ends]
+        return pd.DataFrame(dict(zip(names, [self.predicted[rows], *limits], strict=True)))
 
 
-def _open_interval(risks: Array) -> Array:
-    if risks.min() <= 0 or risks.max() >= 1:
+def _log_mean(outcome: Outcome, values: Array) -> tuple[float, Array]:
+    """With each row's part of its error."""
+    weights = np.ones(len(values)) if outcome.weights is None else outcome.weights
+    mean = mean_of(outcome, values)
+    return float(np.log(mean)), weights * (values / mean - 1) / weights.sum()
+
+
+def _open_interval(risks: Array, design: Design) -> Array:
+    if risks.min() < 0 or risks.max() > 1:
         raise PredconfError(
-            f"Calibration needs probabilities between 0 and 1, and the prediction runs from "
-            f"{risks.min():g} to {risks.max():g}. Turn log odds into probabilities with "
-            "scipy.special.expit, and clip any that are exactly 0 or 1."
+            f"Calibration needs probabilities, and the prediction runs from {risks.min():g} to "
+            f"{risks.max():g}. Turn log odds into probabilities with scipy.special.expit, and "
+            "divide percentages by 100."
+        )
+    if (certain := (risks == 0) | (risks == 1)).any():
+        raise PredconfError(
+            f"The prediction is exactly 0 or 1 in {some_rows(certain, design.index)}, which is "
+            "infinite on the scale that calibration is fitted on. Move such values in by what "
+            "they were rounded to, as with .clip(0.001, 0.999)."
         )
     return risks
 
 
-def recalibrations(evaluation: Evaluation, horizon: float | None) -> dict[object, Recalibration]:
+def linear_predictor(design: Design, values: Array) -> Array:
+    """The prediction, or its log, logit or cloglog where the formula takes that: log(pred)."""
+    # Evaluated afresh, since the terms of out-of-fold predictions were centred in their folds.
+    fresh = design.with_prediction({design.prediction[0]: values})
+    own = [x for x in design.prediction_terms if design.variables_of(x) == design.prediction]
+    terms = fresh.matrix(own, absorb=False).columns
+    if len(terms) == 1 and values.min() > 0:
+        with np.errstate(all="ignore"):
+            for column in (values, *(link(values) for link in _TO_LINEAR)):
+                if abs(np.corrcoef(column, terms[0])[0, 1]) > 1 - 1e-12:
+                    return column
+    return values
+
+
+def recalibrations(evaluation: Evaluation, settings: Settings) -> dict[object, Recalibration]:
     """One, under the key None, or one for each class against all the others."""
-    design, options = evaluation.design, evaluation.options
-    outcome = replace(evaluation.outcome, offset=None)
+    design, observed = (
+        evaluation.design,
+        Observed.of(Sample.of(evaluation, settings), evaluation.options),
+    )
+    outcome = observed.outcome
     if outcome.depth > 1 and (columns := class_columns(design, outcome.classes)) is not None:
         return {
             label: Recalibration(
-                outcome.one_class(code), options, special.logit(_open_interval(x)), x
+                Observed(outcome.one_class(code), observed.options),
+                special.logit(_open_interval(x, design)),
+                x,
             )
             for code, (label, x) in enumerate(zip(outcome.classes, columns, strict=True))
         }
@@ -130,22 +212,28 @@ def recalibrations(evaluation: Evaluation, horizon: float | None) -> dict[object
             "Calibration needs one column of numbers on the outcome's scale, or a probability for "
             "each class."
         )
-    if horizon is not None:
-        risks = _open_interval(values)
-        return {
-            None: Recalibration(
-                outcome.until(horizon), options, np.log(-np.log1p(-risks)), risks, horizon
-            )
-        }
-    if outcome.levels is not None:
-        return {None: Recalibration(outcome, options, values, None)}
+    if settings.horizon is None and outcome.levels is not None:
+        return {None: Recalibration(observed, linear_predictor(design, values), None)}
+    outcome = observed.at_horizon.outcome
     with np.errstate(all="ignore"):
         column = outcome.linked(
-            _open_interval(values) if outcome.measured_as == "binary" else values
+            _open_interval(values, design) if outcome.measured_as == "binary" else values
         )
     if not np.isfinite(column).all():
         raise PredconfError("Calibration needs a predicted mean, which this link wants positive.")
-    return {None: Recalibration(outcome, options, column, values)}
+    return {None: Recalibration(observed, column, values)}
+
+
+def calibration_doubts(evaluation: Evaluation, settings: Settings) -> list[Finding]:
+    values, doubts = evaluation.raw_prediction, censoring_doubts(evaluation, settings)
+    if values is None or settings.horizon is not None or not evaluation.outcome.has("horizon="):
+        return doubts
+    as_given = linear_predictor(evaluation.design, values) is values
+    return (
+        [found("risks_without_horizon")]
+        if as_given and 0 <= values.min() <= values.max() <= 1
+        else []
+    )
 
 
 def looks_calibrated_in_scale(evaluation: Evaluation) -> bool:
@@ -160,9 +248,19 @@ def looks_calibrated_in_scale(evaluation: Evaluation) -> bool:
     return outcome.linear and bool(gap < spread / 2 < abs(outcome.y.mean()) / 2)
 
 
-def _subsets(evaluation: Evaluation, by: Any, horizon: float | None) -> dict[str, Recalibration]:
+def can_be_calibrated(evaluation: Evaluation, settings: Settings) -> bool:
+    """Whether calibration means something, where it was not asked for by name."""
+    outcome, values = evaluation.outcome, evaluation.raw_prediction
+    if outcome.measured_as == "binary" or settings.horizon is not None:
+        return raw_risks(evaluation, Sample.of(evaluation, settings)) is not None
+    if outcome.measured_as == "survival" and values is not None:
+        return bool(values.min() < 0 or linear_predictor(evaluation.design, values) is not values)
+    return looks_calibrated_in_scale(evaluation)
+
+
+def _subsets(evaluation: Evaluation, by: Any, settings: Settings) -> dict[str, Recalibration]:
     subsets = {}
-    for label, overall in recalibrations(evaluation, horizon).items():
+    for label, overall in recalibrations(evaluation, settings).items():
         prefix = "" if label is None else f"{label}: "
         subsets[f"{prefix}all rows"] = overall
         if by is not None:
@@ -173,19 +271,38 @@ def _subsets(evaluation: Evaluation, by: Any, horizon: float | None) -> dict[str
     return subsets
 
 
+def _row(combiner: Combiner, models: list[Recalibration]) -> list[float]:
+    def limits(estimate: Callable[[Recalibration], Estimates]) -> Array:
+        with np.errstate(invalid="ignore"):  # the log of no events is infinite
+            return combiner.estimates([estimate(x) for x in models]).limits()[0]
+
+    return [
+        len(models[0].column),
+        *limits(Recalibration.intercept),
+        *limits(Recalibration.slope),
+        *np.exp(limits(Recalibration.log_observed_expected)),
+        *limits(Recalibration.in_the_large),
+        *combiner.mean(np.array([x.distances() for x in models])),
+    ]
+
+
 def calibration_table(
-    analysis: Analysis, by: Any, horizon: float | None
-) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
-    """A row and a curve for all rows, and for each level of `by`."""
-    each, rows, curves = [_subsets(x, by, horizon) for x in analysis.evaluations], {}, {}
+    analysis: Analysis, by: Any, settings: Settings
+) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], dict[str, str]]:
+    """A row and a curve for all rows and for each level of `by`, and why any has no slope."""
+    each, rows, curves, reasons = (
+        [_subsets(x, by, settings) for x in analysis.evaluations],
+        {},
+        {},
+        {},
+    )
     for name in (x for x in each[0] if all(x in subsets for subsets in each)):
         models = [subsets[name] for subsets in each]
-        line = analysis.combiner.estimates([x.line() for x in models])
-        with np.errstate(divide="ignore"):
-            ratio = analysis.combiner.mean(np.array([x.observed_expected() for x in models]), LOG)
-        rows[name] = [len(models[0].column), *line.limits().ravel(), ratio]
+        rows[name] = _row(analysis.combiner, models)
         curves[name] = _combined_curve(analysis, [x.curve() for x in models])
-    return pd.DataFrame(list(rows.values()), list(rows), COLUMNS), curves
+        if reason := max(x.no_slope_because for x in models):
+            reasons[name] = reason
+    return pd.DataFrame(list(rows.values()), list(rows), COLUMNS), curves, reasons
 
 
 def _combined_curve(analysis: Analysis, curves: list[pd.DataFrame]) -> pd.DataFrame:

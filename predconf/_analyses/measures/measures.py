@@ -2,55 +2,75 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from predconf._analyses.measures.raw import brier, correlation, mean_of, r2
+from predconf._analyses.measures.raw import (
+    brier,
+    correlation,
+    mean_of,
+    net_benefit,
+    r2,
+    rates_at_threshold,
+)
+from predconf._analyses.measures.sample import Sample, Settings
 from predconf._base import Array
-from predconf._fit.baseline import Adjuster
 from predconf._fit.irls import Fit
-from predconf._inference.concordance import area_under_curve
+from predconf._inference.concordance import area_under_curve, binned
+from predconf._model.evaluation import MODELS, Evaluation
 from predconf._outcomes.base import Outcome
 
-
-@dataclass(frozen=True)
-class Settings:
-    prevalence: float | None = None
-    horizon: float | None = None
-    threshold: float | None = None
+# Keeps the deviance of a risk that a resample has put at 0 or 1 finite.
+_LEAST_RISK = 1e-6
 
 
 @dataclass(frozen=True)
-class Sample:
-    """The outcome under some weights, with what all three models share."""
+class Models:
+    """Fits to one sample, scored on the same or on another. The first fit is the null model."""
 
-    outcome: Outcome
-    settings: Settings
-    confounds: Adjuster
-    null_deviance: Array
-    full_deviance: Array
+    fits: Sequence[Fit]
+    trained: Sample
+    sample: Sample
+    #: Of each fit, on `sample`.
+    likelihood_deviances: Sequence[Array]
+    #: How many bins stand in for a sort of the scores, in a draw.
+    bins: int | None = None
+
+    @classmethod
+    def as_fitted(cls, fits: Sequence[Fit], sample: Sample, bins: int | None = None) -> Models:
+        return cls(fits, sample, sample, [fit.deviance for fit in fits], bins)
 
     @cached_property
-    def sides(self) -> tuple[Array, Array]:
-        """Each row's weight as a case, and as a control."""
-        return self.outcome.cases_and_controls(self.settings.horizon)
-
-    @cached_property
-    def among_controls(self) -> Adjuster:
-        # A trace of the cases keeps a level that has no control defined.
-        weights = self.sides[1] + 1e-9 * (self.sides[0] + self.sides[1].mean())
-        return Adjuster.least_squares(self.confounds.space, weights)
+    def deviances(self) -> Sequence[Array]:
+        if self.sample.settings.prevalence is None:
+            return self.likelihood_deviances
+        (cases, controls), saturated = self.sample.sides, self.sample.outcome.saturated_deviance
+        every = (Scored(self, place).predicted for place in range(len(self.fits)))
+        return [
+            saturated - 2 * (np.vecdot(cases, np.log(x)) + np.vecdot(controls, np.log1p(-x)))
+            for x in (risks.clip(_LEAST_RISK, 1 - _LEAST_RISK) for risks in every)
+        ]
 
 
 @dataclass(frozen=True)
 class Scored:
-    sample: Sample
-    fit: Fit
-    has_prediction: bool
+    """One of the models."""
+
+    models: Models
+    place: int
+    has_prediction: bool = True
+
+    @property
+    def fit(self) -> Fit:
+        return self.models.fits[self.place]
+
+    @property
+    def sample(self) -> Sample:
+        return self.models.sample
 
     @property
     def outcome(self) -> Outcome:
@@ -59,33 +79,34 @@ class Scored:
     @cached_property
     def score(self) -> Array:
         """(batch, rows), rising with the outcome."""
-        return np.atleast_2d(self.outcome.with_offset(self.fit.eta)) * self.outcome.sign
+        eta = np.atleast_2d(self.outcome.with_offset(self.fit.eta))
+        return eta if self.outcome.sign > 0 else -eta
 
     @cached_property
     def predicted(self) -> Array:
-        outcome, horizon = self.outcome, self.sample.settings.horizon
+        fit, trained = self.fit, self.models.trained
+        outcome, horizon = trained.outcome, trained.settings.horizon
         if horizon is None:
-            return outcome.predicted(self.score * outcome.sign, self.fit.information)
-        return np.atleast_2d(outcome.risk_by(self.fit, horizon))
+            eta = np.atleast_2d(outcome.with_offset(fit.eta))
+            return trained.in_population(outcome.predicted(eta, fit.information))
+        return np.atleast_2d(outcome.risk_by(fit, horizon))
 
     @cached_property
     def rates(self) -> tuple[Array, Array]:
-        """The shares of the cases and of the controls whose risk reaches the threshold."""
-        called = self.predicted >= self.sample.settings.threshold
-        cases, controls = (np.vecdot(x, called) / x.sum(axis=-1) for x in self.sample.sides)
-        return cases, controls
+        return rates_at_threshold(self.sample, self.predicted)
+
+    def area(self, scores: Array) -> Array:
+        return area_under_curve(binned(scores, self.models.bins), *self.sample.sides)
 
 
 def _auc(model: Scored) -> Array:
-    sides, space = model.sample.sides, model.fit.space
-    if model.sample.settings.horizon is not None:
-        return area_under_curve(model.predicted, *sides)
+    space, levels = model.fit.space, model.outcome.levels
+    if levels is not None:  # each stratum has its own baseline
+        return model.area(model.predicted)
     if space.size == 2 and space.width == 1 and model.outcome.offset is None:
         # Every draw of a straight line orders the rows alike, so one sort serves them all.
-        return 0.5 + (area_under_curve(space.columns, *sides) - 0.5) * np.sign(
-            model.fit.coef[..., 1]
-        )
-    return area_under_curve(model.score, *sides)
+        return 0.5 + (model.area(space.columns) - 0.5) * np.sign(model.fit.coef[..., 1])
+    return model.area(model.score)
 
 
 def _adjusted_auc(model: Scored) -> Array:
@@ -93,17 +114,16 @@ def _adjusted_auc(model: Scored) -> Array:
     if not model.has_prediction:
         return np.full(len(model.score), 0.5)
     eta = np.atleast_2d(model.fit.eta)
-    left = model.sample.among_controls.remove_fit(eta[:, None])[:, 0]
+    left = model.models.trained.among_controls.remove_fit(eta[:, None])[:, 0]
     left *= np.ptp(left, axis=-1, keepdims=True) > 1e-7 * np.ptp(eta, axis=-1, keepdims=True)
-    return area_under_curve(left, *model.sample.sides)
+    return model.area(left)
 
 
 def _nagelkerke(model: Scored) -> Array:
-    outcome, null = model.outcome, model.sample.null_deviance
-    size = outcome.total(np.ones(len(outcome.y)))
-    return np.expm1((model.fit.deviance - null) / size) / np.expm1(
-        (outcome.saturated_deviance - null) / size
-    )
+    outcome, deviances = model.outcome, model.models.deviances
+    size, null = outcome.total(np.ones(len(outcome.y))), deviances[0]
+    most = np.expm1((outcome.saturated_deviance - null) / size)
+    return np.expm1((deviances[model.place] - null) / size) / most
 
 
 def _liability_r2(model: Scored) -> Array:
@@ -120,15 +140,6 @@ def _liability_r2(model: Scored) -> Array:
     return scale * observed / (1 + scale * shift * (shift - cut) * observed)
 
 
-def net_benefit(
-    sides: tuple[Array, Array], rates: tuple[Array, Array], threshold: Array | float
-) -> Array:
-    cases, controls = (x.sum(axis=-1) for x in sides)
-    return (rates[0] * cases - rates[1] * controls * threshold / (1 - threshold)) / (
-        cases + controls
-    )
-
-
 def _class_recall(model: Scored) -> Array:
     outcome = model.outcome
     right, classes = model.predicted.argmax(axis=-1) == outcome.observed, range(outcome.depth)
@@ -143,8 +154,8 @@ def _log_loss(model: Scored) -> Array:
 
 def _new_information(model: Scored) -> Array:
     """A model's share of the full model's likelihood ratio. The gain is the prediction's share."""
-    null = model.sample.null_deviance
-    return np.clip((null - model.fit.deviance) / (null - model.sample.full_deviance), 0, 1)
+    deviances = model.models.deviances
+    return np.clip((deviances[0] - deviances[model.place]) / (deviances[0] - deviances[-1]), 0, 1)
 
 
 Measure = Callable[[Scored], Array]
@@ -158,7 +169,9 @@ AT_THRESHOLD: dict[str, Measure] = {
     "balanced_accuracy": lambda x: (x.rates[0] + 1 - x.rates[1]) / 2,
     "net_benefit": lambda x: net_benefit(x.sample.sides, x.rates, x.sample.settings.threshold or 0),
 }
-_OF_ORDER: dict[str, Measure] = {"concordance": lambda x: x.outcome.concordance(x.score)}
+_OF_ORDER: dict[str, Measure] = {
+    "concordance": lambda x: x.outcome.concordance(binned(x.score, x.models.bins))
+}
 _BY_KIND: dict[str, dict[str, Measure]] = {
     "continuous": {
         "r2": lambda x: r2(x.outcome, x.predicted),
@@ -182,3 +195,16 @@ def measures_for(outcome: Outcome, settings: Settings) -> dict[str, Measure]:
     if settings.threshold is not None:
         measures |= AT_THRESHOLD
     return measures | {"new_information": _new_information}
+
+
+def three_models(models: Models) -> list[Scored]:
+    """The prediction, confound and full models, of `four_fits`."""
+    return [Scored(models, place, name != "confounds") for place, name in enumerate(MODELS, 1)]
+
+
+def four_fits(evaluation: Evaluation) -> list[Fit]:
+    return [evaluation.setup.null, *evaluation.fits.values()]
+
+
+def fitted_models(evaluation: Evaluation, settings: Settings) -> list[Scored]:
+    return three_models(Models.as_fitted(four_fits(evaluation), Sample.of(evaluation, settings)))

@@ -2,130 +2,151 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from predconf._analyses.measures.censoring import dependence_pvalue
 from predconf._analyses.measures.measures import (
     AT_THRESHOLD,
-    Sample,
-    Scored,
-    Settings,
+    Models,
+    four_fits,
     measures_for,
+    three_models,
 )
-from predconf._analyses.measures.raw import RAW_SCORES, raw_scores
-from predconf._base import Array, PredconfError, check_level
-from predconf._fit.irls import Fit
+from predconf._analyses.measures.optimism import Resampled, Scoring
+from predconf._analyses.measures.raw import RawPrediction
+from predconf._analyses.measures.sample import Sample, Settings, read_settings
+from predconf._analyses.subsets import first_sentence, read_levels, subsets
+from predconf._base import Array, PredconfError
+from predconf._core.findings import Finding, found
+from predconf._inference.concordance import area_under_curve
 from predconf._inference.estimates.estimates import LOGIT, Scale
-from predconf._inference.resampling.bootstrap import Resampler, interval
-from predconf._inference.resampling.engine import Batch, resample
 from predconf._model.analysis import Analysis
 from predconf._model.evaluation import MODELS, Evaluation
-from predconf._model.prediction import check_horizon
-from predconf._outcomes.base import Outcome
 
 LEVEL = 0.95
+COLUMNS = [*MODELS, "gain", "low", "high", "prediction_low", "prediction_high", "optimism"]
 _SCALES = dict.fromkeys(["auc", "adjusted_auc", "concordance", "raw_auc", "raw_concordance"], LOGIT)
-_UNBOUNDED = {"r2", "mae", "rmse", "log_loss", "net_benefit", "raw_r2", "raw_correlation"}
+_UNBOUNDED = {"r2", "mae", "rmse", "log_loss", "net_benefit", "correlation"}
+# Censoring is flagged below this p-value, if it moves the risk by this share, or an AUC so far.
+_CLEAR, _RISK_MOVED, _AUC_MOVED = 0.01, 0.02, 0.005
 
 
-def read_settings(outcome: Outcome, prevalence: Any, horizon: Any, threshold: Any) -> Settings:
-    if prevalence is not None:
-        outcome.require("prevalence=")
-        prevalence = check_level("prevalence", prevalence)
-    if horizon is not None:
-        horizon = check_horizon(outcome, horizon)
-        if not outcome.cases_and_controls(horizon)[0].any():
-            raise PredconfError(
-                f"No event has happened by horizon={horizon:g}. Choose a later one."
-            )
-    if threshold is not None:
-        if horizon is None:
-            outcome.require("threshold=")
-        threshold = check_level("threshold", threshold)
-    return Settings(prevalence, horizon, threshold)
+def _measures(raw: RawPrediction, models: Models) -> dict[str, list[Array]]:
+    """Each has a value for each of the three models, or for the raw prediction."""
+    sample, three = models.sample, three_models(models)
+    measures = measures_for(sample.outcome, sample.settings)
+    fitted = {name: [measure(x) for x in three] for name, measure in measures.items()}
+    return fitted | {name: [x] for name, x in raw.measures(sample, models.bins).items()}
 
 
-def models_of(
-    evaluation: Evaluation, settings: Settings, counts: Array | None = None
-) -> list[Scored]:
-    """The prediction, confound and full models: as they were fitted, or on a batch of resamples."""
-    fits: list[Fit] = [evaluation.setup.null, *evaluation.fits.values()]
-    outcome = evaluation.outcome
-    if counts is not None:
-        fits, outcome = [fit.refit(counts) for fit in fits], outcome.repeated(counts)
-    confounds = evaluation.setup.by_observation
-    sample = Sample(outcome, settings, confounds, fits[0].deviance, fits[3].deviance)
-    return [
-        Scored(sample, fit, name != "confounds") for name, fit in zip(MODELS, fits[1:], strict=True)
-    ]
-
-
-def _values(evaluation: Evaluation, settings: Settings, counts: Array | None) -> Array:
-    """(measures, 3 models, draws). A raw score stands in the prediction's place."""
-    models, size = models_of(evaluation, settings, counts), 1 if counts is None else len(counts)
-    outcome, (names, raw) = models[0].outcome, raw_scores(evaluation.design, evaluation.outcome)
-    with np.errstate(all="ignore"):  # a draw may hold one class
-        rows = [
-            [measure(x) for x in models] for measure in measures_for(outcome, settings).values()
-        ]
-        rows += [
-            [RAW_SCORES[name](outcome, raw), np.array(np.nan), np.array(np.nan)] for name in names
-        ]
-    return np.array([[np.broadcast_to(x, size) for x in row] for row in rows])
-
-
-def _draws(evaluation: Evaluation, settings: Settings, resampler: Resampler, batch: Batch) -> Array:
-    return _values(evaluation, settings, resampler.counts(batch))
-
-
-def _limits(name: str, estimate: float, draws: Array, resampler: Resampler) -> tuple[Any, Any]:
-    draws = draws[np.isfinite(draws)]
-    if np.isnan(estimate) or len(draws) < 19:
-        return np.nan, np.nan
-    return interval(np.asarray(estimate), draws, LEVEL, resampler, name not in AT_THRESHOLD)
+def _with_intervals(raw: RawPrediction, models: Models) -> list[Array]:
+    """The prediction's value of each measure, and then each gain."""
+    rows = _measures(raw, models).values()
+    return [*(x[0] for x in rows), *(x[2] - x[1] for x in rows if len(x) > 1)]
 
 
 def _table(
     evaluation: Evaluation, settings: Settings, count: int, seed: int, n_jobs: int | None
 ) -> pd.DataFrame:
-    outcome = evaluation.outcome
-    names = [*measures_for(outcome, settings)]
-    names += [f"raw_{name}" for name in raw_scores(evaluation.design, outcome)[0]]
-    table = pd.DataFrame(_values(evaluation, settings, None)[..., 0], names, MODELS)
+    fits, sample = four_fits(evaluation), Sample.of(evaluation, settings)
+    raw = RawPrediction.of(evaluation, sample)
+    with np.errstate(all="ignore"):
+        rows = _measures(raw, Models.as_fitted(fits, sample))
+    table = pd.DataFrame(np.nan, list(rows), COLUMNS)
+    for place, values in enumerate(rows.values()):
+        table.iloc[place, : len(values)] = [np.asarray(x).item() for x in values]
     table["gain"] = table["full"] - table["confounds"]
-    limits = np.full((len(names), 4), np.nan)
-    if count:
-        resampler = evaluation.resampler
-        batches = resampler.batches(count, seed, evaluation.full.space.width)
-        draws = resample(
-            partial(_draws, evaluation, settings, resampler), batches, n_jobs, "Bootstrap"
-        )
-        for place, (name, (alone, confounds, full)) in enumerate(zip(names, draws, strict=True)):
-            gain = _limits(name, table["gain"].iloc[place], full - confounds, resampler)
-            own = _limits(name, table["prediction"].iloc[place], alone, resampler)
-            limits[place] = [*gain, *(own if name in _UNBOUNDED else np.clip(own, 0, 1))]
-        limits[names.index("new_information")] = limits[names.index("new_information")].clip(0, 1)
-    table[["low", "high", "prediction_low", "prediction_high"]] = limits
+    if not count or evaluation.resampler.independent_units < 2:
+        return table
+    scoring = Scoring(fits, sample, partial(_with_intervals, raw))
+    drawn = Resampled.of(scoring, evaluation.resampler, count, seed, n_jobs)
+    own, gains = np.full((len(rows), 2), np.nan), np.full((len(rows), 3), np.nan)
+    for place, (name, values) in enumerate(rows.items()):
+        kind = name.removeprefix("raw_")
+        limits = drawn.limits(place, LEVEL, smooth=kind not in AT_THRESHOLD)
+        own[place] = limits if kind in _UNBOUNDED else limits.clip(0, 1)
+        if len(values) > 1:
+            gains[place] = drawn.on_new_rows(len(rows) + place, LEVEL)
+    table[["prediction_low", "prediction_high", "optimism", "low", "high"]] = np.hstack(
+        [own, gains]
+    )
     return table
+
+
+def _combined(analysis: Analysis, tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    def combined(columns: list[str], scales: Mapping[str, Scale]) -> pd.DataFrame:
+        each = [x.assign(centre=x["gain"] - x["optimism"]).reindex(columns=columns) for x in tables]
+        return analysis.intervals(each, LEVEL, scales)
+
+    table = combined(["prediction", "prediction_low", "prediction_high"], _SCALES)
+    for name, scales in (("confounds", _SCALES), ("full", _SCALES), ("optimism", {})):
+        table[name] = combined([name, "no low", "no high"], scales)[name]
+    table["gain"], limits = (
+        table["full"] - table["confounds"],
+        combined(["centre", "low", "high"], {}),
+    )
+    shift = table["gain"] - table["optimism"] - limits.pop("centre")
+    return table.join(limits.add(shift, axis=0))[COLUMNS]
 
 
 def metrics_table(
     analysis: Analysis, settings: Settings, count: int, seed: int, n_jobs: int | None = None
 ) -> pd.DataFrame:
     tables = [_table(x, settings, count, seed, n_jobs) for x in analysis.evaluations]
-    if len(tables) == 1:
-        return tables[0]
+    table = tables[0] if len(tables) == 1 else _combined(analysis, tables)
+    # A fit turns noise to its advantage, so no bootstrap holds where there is nothing to gain.
+    # The test does, and decides that one point.
+    if count and not analysis.test().pvalue <= (1 - LEVEL) / 2:
+        table["low"], table["high"] = table["low"].clip(upper=0), table["high"].clip(lower=0)
+    share = table.loc["new_information", ["low", "high"]]
+    table.loc["new_information", ["low", "high"]] = share.clip(0, 1)
+    return table
 
-    def combined(columns: list[str], scales: Mapping[str, Scale]) -> pd.DataFrame:
-        return analysis.intervals([x.reindex(columns=columns) for x in tables], LEVEL, scales)
 
-    table = combined(["prediction", "prediction_low", "prediction_high"], _SCALES)
-    for model in ("confounds", "full"):
-        table[model] = combined([model, "no low", "no high"], _SCALES)[model]
-    gains = combined(["gain", "low", "high"], {})
-    table[gains.columns] = gains.add(table["full"] - table["confounds"] - gains["gain"], axis=0)
-    return table[tables[0].columns]
+def metrics_by_group(
+    analysis: Analysis, by: Any, settings: Settings, count: int, seed: int, n_jobs: int | None
+) -> tuple[pd.DataFrame, dict[Any, str]]:
+    """Each group's own table, and the reason for each group that has none."""
+    tables, reasons = {}, {}
+    for subset in subsets(analysis, by, as_centres=True):
+        tables[subset.level] = pd.DataFrame(columns=COLUMNS, dtype=float)
+        try:
+            if subset.analysis is None:
+                raise PredconfError(subset.reason)
+            for evaluation in subset.analysis.evaluations:
+                read_settings(evaluation.outcome, **settings.given)
+            tables[subset.level] = metrics_table(subset.analysis, settings, count, seed, n_jobs)
+        except PredconfError as error:
+            reasons[subset.level] = first_sentence(error)
+    overall = _table(analysis.first, settings, 0, seed, None).index
+    names = list(dict.fromkeys([*overall, *(x for table in tables.values() for x in table.index)]))
+    levels = [read_levels(analysis.first.design, by)[0], "measure"]
+    return pd.concat(
+        {x: table.reindex(names) for x, table in tables.items()}, names=levels
+    ), reasons
+
+
+def censoring_doubts(evaluation: Evaluation, settings: Settings) -> list[Finding]:
+    """Whether Kaplan and Meier's weights mislead, as censoring follows the confounds."""
+    if settings.horizon is None or settings.censoring != "km":
+        return []
+    plain, modelled = (
+        Sample.of(evaluation, replace(settings, censoring=x)) for x in ("km", "confounds")
+    )
+    strata = evaluation.outcome.levels
+    if modelled.censoring is None or strata is None:
+        return []
+    if not (pvalue := dependence_pvalue(modelled.censoring, strata)) < _CLEAR:
+        return []
+    scores = np.array([evaluation.baseline.fit.eta, evaluation.full.eta])
+    shift = area_under_curve(scores, *plain.sides) - area_under_curve(scores, *modelled.sides)
+    before, after, moved = float(plain.risk), float(modelled.risk), float(np.abs(shift).max())
+    if abs(before / after - 1) < _RISK_MOVED and moved < _AUC_MOVED:
+        return []
+    return [found("dependent_censoring", pvalue=pvalue, before=before, after=after, moved=moved)]

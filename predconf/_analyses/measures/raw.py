@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from predconf._analyses.measures.sample import Sample
 from predconf._base import Array
 from predconf._design.design import Design
-from predconf._inference.concordance import area_under_curve
+from predconf._inference.concordance import area_under_curve, binned
+from predconf._model.evaluation import Evaluation
 from predconf._model.raw import class_columns, single_column
 from predconf._outcomes.base import Outcome
 
@@ -39,8 +42,25 @@ def correlation(outcome: Outcome, values: Array) -> Array:
 
 
 def brier(cases: Array, controls: Array, risks: Array) -> Array:
-    errors = np.vecdot(cases, (1 - risks) ** 2) + np.vecdot(controls, risks**2)
-    return errors / (cases + controls).sum(axis=-1)
+    squares, events = risks**2, cases.sum(axis=-1)
+    errors = events - 2 * np.vecdot(cases, risks) + np.vecdot(cases, squares)
+    return (errors + np.vecdot(controls, squares)) / (events + controls.sum(axis=-1))
+
+
+def rates_at_threshold(sample: Sample, risks: Array) -> tuple[Array, Array]:
+    """The shares of the cases and of the controls whose risk reaches the threshold."""
+    called = 1.0 * (risks >= sample.settings.threshold)
+    cases, controls = (np.vecdot(x, called) / x.sum(axis=-1) for x in sample.sides)
+    return cases, controls
+
+
+def net_benefit(
+    sides: tuple[Array, Array], rates: tuple[Array, Array], threshold: Array | float
+) -> Array:
+    cases, controls = (x.sum(axis=-1) for x in sides)
+    return (rates[0] * cases - rates[1] * controls * threshold / (1 - threshold)) / (
+        cases + controls
+    )
 
 
 RAW_SCORES: dict[str, RawScore] = {
@@ -103,3 +123,45 @@ def raw_scores(design: Design, outcome: Outcome) -> tuple[list[str], Array]:
 def raw_performance(design: Design, outcome: Outcome) -> pd.Series:
     names, values = raw_scores(design, outcome)
     return pd.Series({x: RAW_SCORES[x](outcome, values).item() for x in names}, dtype=float)
+
+
+def raw_risks(evaluation: Evaluation, sample: Sample) -> Array | None:
+    """The prediction, where it can be read as the risk of being one of the sample's cases."""
+    values, settings = evaluation.raw_prediction, sample.settings
+    if values is None or values.min() < 0 or values.max() > 1:
+        return None
+    if settings.horizon is None and sample.outcome.measured_as != "binary":
+        return None
+    if evaluation.options.expected_sign < 0:
+        return None
+    # These settings speak of risks, so the user means it as one, however far off it is.
+    return values if settings.given or is_probability(sample.outcome, values) else None
+
+
+@dataclass(frozen=True)
+class RawPrediction:
+    """Its (1, columns, observations) values, the scores that suit them, and any risks."""
+
+    names: list[str]
+    values: Array
+    risks: Array | None
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, sample: Sample) -> RawPrediction:
+        names, values = raw_scores(evaluation.design, evaluation.outcome)
+        return cls([x for x in names if x != "brier"], values, raw_risks(evaluation, sample))
+
+    def measures(self, sample: Sample, bins: int | None = None) -> dict[str, Array]:
+        settings, measures = sample.settings, {}
+        for name in self.names:
+            values = binned(self.values, bins) if name in ("auc", "concordance") else self.values
+            measures[name] = RAW_SCORES[name](sample.outcome, values)
+        if settings.horizon is not None and self.names:
+            measures["auc"] = area_under_curve(binned(self.values[0], bins), *sample.sides)
+        if self.risks is not None:
+            measures["brier"] = brier(*sample.sides, self.risks)
+        if self.risks is not None and settings.threshold is not None:
+            rates = rates_at_threshold(sample, self.risks)
+            measures |= {"sensitivity": rates[0], "specificity": 1 - rates[1]}
+            measures["net_benefit"] = net_benefit(sample.sides, rates, settings.threshold)
+        return {f"raw_{name}": value for name, value in measures.items()}

@@ -11,6 +11,7 @@ from predconf._analyses.measures.calibration import (
     looks_calibrated_in_scale,
     recalibrations,
 )
+from predconf._analyses.measures.sample import Settings
 from predconf._core.findings import Finding, found
 from predconf._formula.syntax.nodes import spell
 from predconf._model.evaluation import Evaluation
@@ -22,7 +23,7 @@ _CLEARLY_BETTER = 6.0  # in deviance
 def remarks_on_prediction(evaluation: Evaluation) -> Iterator[Finding]:
     if not evaluation.nested.rank or not looks_calibrated_in_scale(evaluation):
         return
-    slope, low, high = recalibrations(evaluation, None)[None].line().limits()[1]
+    slope, low, high = recalibrations(evaluation, Settings())[None].slope().limits()[0]
     if abs(slope - 1) > _SLOPE_TOLERANCE and (low > 1 or high < 1):
         yield found("miscalibrated", slope=slope, low=low, high=high)
     design, baseline = evaluation.design, evaluation.baseline

@@ -22,9 +22,9 @@ from predconf._inference.resampling.engine import (
     Batch,
     batch_size,
     batches_of_draws,
-    resample,
     resampled_pvalue,
 )
+from predconf._inference.resampling.shortcuts import Draws, Effort, refitted
 
 
 def _drawn(units: Grouping, rng: np.random.Generator, count: int) -> Array:
@@ -81,6 +81,11 @@ class Resampler:
         cells = len(self.units.codes) * (width + 4)
         return batches_of_draws(count, batch_size(cells, 2**19), seed)
 
+    def draws(self, fits: Sequence[Fit], count: int, seed: int, n_jobs: int | None) -> Draws:
+        """For refitting these models."""
+        batches = self.batches(count, seed, max(fit.space.width for fit in fits))
+        return Draws(self.counts, batches, fits[0].space.nobs, n_jobs)
+
 
 @dataclass(frozen=True)
 class Refits:
@@ -96,10 +101,9 @@ class Refits:
         return Refits(*(values[:, draws] for values in vars(self).values()))
 
 
-def _refit_batch(fits: Sequence[Fit], resampler: Resampler, batch: Batch) -> Array:
-    counts, numbers = resampler.counts(batch), []
-    for fit in fits:
-        refit = fit.refit(counts)
+def _refit_batch(fits: Sequence[Fit], counts: Array, effort: Effort) -> Array:
+    numbers = []
+    for fit, refit in zip(fits, refitted(fits, counts, effort), strict=True):
         penalized = refit.deviance + refit.coef**2 @ fit.penalty
         numbers.append(np.broadcast_arrays(refit.deviance, penalized, refit.coef[..., -1]))
     deviance, penalized, last_coef = np.transpose(numbers, (1, 0, 2))
@@ -109,12 +113,18 @@ def _refit_batch(fits: Sequence[Fit], resampler: Resampler, batch: Batch) -> Arr
     return np.array([deviance, last_coef, left, removed])
 
 
+def _shares(fits: Sequence[Fit], counts: Array, effort: Effort) -> Array:
+    """What the intervals are made from."""
+    return _refit_batch(fits, counts, effort)[2:]
+
+
 def refit_on_draws(
     fits: Sequence[Fit], resampler: Resampler, count: int, seed: int, n_jobs: int | None
 ) -> Refits:
     """`fits` start with the null and the confound model."""
-    batches = resampler.batches(count, seed, max(fit.space.width for fit in fits))
-    return Refits(*resample(partial(_refit_batch, fits, resampler), batches, n_jobs, "Bootstrap"))
+    draws = resampler.draws(fits, count, seed, n_jobs)
+    effort = draws.least_effort(partial(_shares, fits), [Effort(steps) for steps in (1, 2, 4)])
+    return Refits(*draws.of(partial(_refit_batch, fits), effort))
 
 
 def expansion(resampler: Resampler, level: float) -> float:

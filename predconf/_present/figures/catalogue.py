@@ -12,8 +12,8 @@ from typing import Any
 import pandas as pd
 
 from predconf._analyses.confound_effects import term_groups
-from predconf._analyses.measures.calibration import looks_calibrated_in_scale
-from predconf._base import PredconfError, check_choice
+from predconf._analyses.measures.sample import Settings
+from predconf._base import PredconfError, check_choice, quoted
 from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
 from predconf._present.document import Figure
@@ -30,8 +30,15 @@ _OF_ONE_FIT = {
     "qq": checks.qq,
     "observed": performance.observed,
 }
-_OF_RISKS = {"roc": performance.roc, "risk": performance.risk, "decision": performance.decision}
+_OF_RISKS = {
+    "distribution": performance.distribution,
+    "roc": performance.roc,
+    "risk": performance.risk,
+    "decision": performance.decision,
+}
 _KINDS = ("partition", "confound", "quantiles", "calibration", *_OF_ONE_FIT, *_OF_RISKS)
+_WITH_SETTINGS = ("calibration", *_OF_RISKS)
+_PLAIN = Settings()
 _MOST_IMPUTATIONS = 20
 _MOST_CONFOUNDS = 12
 
@@ -54,23 +61,23 @@ def _partition(analysis: Analysis) -> Figure:
 
 
 def figure_of(
-    analysis: Analysis, kind: str, term: str | None = None, horizon: float | None = None
+    analysis: Analysis, kind: str, term: str | None = None, settings: Settings = _PLAIN
 ) -> Figure:
     check_choice("kind", kind, _KINDS)
     if term is not None and kind != "confound":
         raise PredconfError('term= goes with kind="confound".')
-    if horizon is not None and kind not in ("calibration", *_OF_RISKS):
-        raise PredconfError('horizon= goes with "roc", "calibration", "risk" and "decision".')
+    if settings.given and kind not in _WITH_SETTINGS:
+        raise PredconfError(f"{next(iter(settings.given))}= goes with {quoted(_WITH_SETTINGS)}.")
     first = analysis.first
     if kind == "partition":
         return _partition(analysis)
     if kind == "quantiles":
         return performance.quantiles(analysis)
     if kind == "calibration":
-        return performance.calibration(analysis, horizon)
+        return performance.calibration(analysis, settings)
     if kind == "confound":
         return _of_first(analysis, confound_figure(first, find_group(first.design, term)))
-    figure = _OF_RISKS[kind](first, horizon) if kind in _OF_RISKS else _OF_ONE_FIT[kind](first)
+    figure = _OF_RISKS[kind](first, settings) if kind in _OF_RISKS else _OF_ONE_FIT[kind](first)
     return _of_first(analysis, figure)
 
 
@@ -88,24 +95,25 @@ def _of_first(analysis: Analysis, figure: Figure) -> Figure:
     return Figure(figure.caption, draw)
 
 
-def _performance_figures(analysis: Analysis, horizon: float | None) -> Iterator[Figure]:
-    kinds = ["quantiles", "roc", "calibration", "risk", "decision"]
+def _performance_figures(analysis: Analysis, settings: Settings) -> Iterator[Figure]:
+    """The calibration curve is not among them, as it comes with its own section."""
+    kinds = ["distribution", "roc", "decision", "risk", "quantiles"]
     if analysis.first.outcome.measured_as == "continuous":
-        kinds.insert(0, "observed")
-    if horizon is None and not looks_calibrated_in_scale(analysis.first):
-        kinds.remove("calibration")
+        kinds[0] = "observed"
     for kind in kinds:
         with suppress(PredconfError):  # each refuses an outcome or a prediction that it cannot show
-            timed = kind in ("calibration", *_OF_RISKS)
-            yield figure_of(analysis, kind, horizon=horizon if timed else None)
+            yield figure_of(analysis, kind, settings=settings if kind in _WITH_SETTINGS else _PLAIN)
 
 
-def report_figures(analysis: Analysis, horizon: float | None = None) -> list[Figure]:
+def report_figures(analysis: Analysis, settings: Settings = _PLAIN) -> list[Figure]:
     evaluation = analysis.first
     design, outcome = evaluation.design, evaluation.outcome
     figures, omitted = [_partition(analysis)], []
     if evaluation.nested.rank:
-        figures += [figure_of(analysis, "added_variable"), *_performance_figures(analysis, horizon)]
+        figures += [
+            *_performance_figures(analysis, settings),
+            figure_of(analysis, "added_variable"),
+        ]
     groups = term_groups(design)
     for terms in groups[:_MOST_CONFOUNDS]:
         try:

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from predconf._analyses.measures.calibration import calibration_table
-from predconf._analyses.measures.measures import Scored, measures_for, net_benefit
-from predconf._analyses.measures.metrics import models_of, read_settings
-from predconf._analyses.measures.raw import like_the_outcome
+from predconf._analyses.measures.measures import Scored, fitted_models
+from predconf._analyses.measures.raw import like_the_outcome, net_benefit, raw_risks
+from predconf._analyses.measures.sample import Sample, Settings
 from predconf._analyses.quantiles import quantile_effects
 from predconf._analyses.residuals import binned_means
 from predconf._base import Array, PredconfError
+from predconf._inference.concordance import area_under_curve
 from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
 from predconf._present.document import Figure
@@ -21,63 +22,96 @@ from predconf._present.plots import graphs, style
 
 _NAMES = ("prediction", "confounds", "both")
 _MOST_POINTS = 1_000
+_HISTOGRAM_BINS = 30
 
 
-def _risk_models(evaluation: Evaluation, horizon: float | None, kind: str) -> list[Scored]:
+def _risk_models(evaluation: Evaluation, settings: Settings, kind: str) -> list[Scored]:
     outcome = evaluation.outcome
-    if horizon is None and not outcome.has("threshold="):
+    if settings.horizon is None and not outcome.has("threshold="):
         needs = "horizon=" if outcome.has("horizon=") else "a binary or survival outcome"
         raise PredconfError(f'plot("{kind}") is of risks, so it needs {needs}.')
-    return models_of(evaluation, read_settings(outcome, None, horizon, None))
+    return fitted_models(evaluation, settings)
 
 
 def _by(horizon: float | None) -> str:
     return "" if horizon is None else f" by time {horizon:g}"
 
 
-def _rates(model: Scored, thresholds: Array) -> tuple[Array, Array]:
+def _rates(sample: Sample, risks: Array, thresholds: Array) -> tuple[Array, Array]:
     """The shares of the cases and of the controls whose risk reaches each threshold."""
-    order = np.argsort(model.predicted[0])
-    below = np.searchsorted(model.predicted[0, order], thresholds)
-    cases, controls = (
-        1 - np.append(0, np.cumsum(x[order]))[below] / x.sum() for x in model.sample.sides
-    )
+    order = np.argsort(risks)
+    below = np.searchsorted(risks[order], thresholds)
+    cases, controls = (1 - np.append(0, np.cumsum(x[order]))[below] / x.sum() for x in sample.sides)
     return cases, controls
 
 
-def roc(evaluation: Evaluation, horizon: float | None) -> Figure:
-    series = []
-    for name, model in zip(_NAMES, _risk_models(evaluation, horizon, "roc"), strict=True):
-        risks = np.unique(model.predicted)
-        cases, controls = _rates(model, np.append(risks[:: -(-len(risks) // _MOST_POINTS)], np.inf))
-        auc = measures_for(model.outcome, model.sample.settings)["auc"](model).item()
+def _three_risks(models: list[Scored], given: Array | None) -> dict[str, Array]:
+    """The prediction as it was given, where there is such a one, and the refitted models."""
+    risks = {f"{name}, refitted": x.predicted[0] for name, x in zip(_NAMES, models, strict=True)}
+    if given is None:
+        return risks
+    return {"prediction as given": given} | dict(list(risks.items())[1:])
+
+
+def roc(evaluation: Evaluation, settings: Settings) -> Figure:
+    models, series = _risk_models(evaluation, settings, "roc"), []
+    sample, rising = models[0].sample, evaluation.options.expected_sign > 0
+    for name, risks in _three_risks(models, evaluation.raw_prediction if rising else None).items():
+        steps = np.unique(risks)
+        cases, controls = _rates(
+            sample, risks, np.append(steps[:: -(-len(steps) // _MOST_POINTS)], np.inf)
+        )
+        auc = area_under_curve(risks, *sample.sides).item()
         series.append((f"{name} ({auc:.3f})", controls, cases))
     chance = [("chance", np.arange(2), np.arange(2))]
     draw = partial(graphs.lines, series, ("1 − specificity", "Sensitivity"), guides=chance)
-    return Figure(f"ROC curves of the three models{_by(horizon)}, each with its AUC.", draw)
+    return Figure(f"ROC curves{_by(settings.horizon)}, each with its AUC.", draw)
 
 
-def decision(evaluation: Evaluation, horizon: float | None) -> Figure:
-    models = _risk_models(evaluation, horizon, "decision")
-    sides, top = models[0].sample.sides, np.quantile(models[2].predicted, 0.98)
-    thresholds = np.linspace(0, min(top, 0.95), 100)
+def decision(evaluation: Evaluation, settings: Settings) -> Figure:
+    models = _risk_models(evaluation, settings, "decision")
+    sample, top = models[0].sample, np.quantile(models[2].predicted, 0.98)
+    thresholds = np.linspace(0, min(max(top, 1.2 * (settings.threshold or 0)), 0.95), 100)
     series = [
-        (name, thresholds, net_benefit(sides, _rates(model, thresholds), thresholds))
-        for name, model in zip(_NAMES, models, strict=True)
+        (name, thresholds, net_benefit(sample.sides, _rates(sample, x, thresholds), thresholds))
+        for name, x in _three_risks(models, raw_risks(evaluation, sample)).items()
     ]
-    everyone = net_benefit(sides, (np.ones(1), np.ones(1)), thresholds)
+    everyone = net_benefit(sample.sides, (np.ones(1), np.ones(1)), thresholds)
     guides = [("treat all", thresholds, everyone), ("treat none", thresholds, 0 * thresholds)]
-    labels = f"Threshold of risk{_by(horizon)}", "Net benefit"
+    labels = f"Threshold of risk{_by(settings.horizon)}", "Net benefit"
     limits = -0.15 * everyone[0], 1.05 * everyone[0]
     return Figure(
         "Decision curves: true positives less false positives, which are weighted by the odds of "
-        "the threshold, for each person.",
+        "the threshold, for each person. A refitted model is scored on the rows that it was "
+        "fitted to.",
         partial(graphs.lines, series, labels, guides=guides, ylim=limits),
     )
 
 
-def risk(evaluation: Evaluation, horizon: float | None) -> Figure:
-    _, before, after = _risk_models(evaluation, horizon, "risk")
+def distribution(evaluation: Evaluation, settings: Settings) -> Figure:
+    values, outcome = evaluation.raw_prediction, evaluation.outcome
+    if values is None:
+        raise PredconfError(
+            'plot("distribution") needs a prediction of one number, for an outcome with one linear '
+            'predictor. Use plot("partition").'
+        )
+    groups, split, mark = {"all rows": outcome.weights}, "", None
+    if settings.horizon is not None or outcome.has("threshold="):
+        sample = Sample.of(evaluation, settings)
+        names = (f"{x}{_by(settings.horizon)}" for x in ("no event", "event"))
+        groups, split = dict(zip(names, sample.sides[::-1], strict=True)), ", by the outcome"
+        mark = None if raw_risks(evaluation, sample) is None else settings.threshold
+    edges = np.histogram_bin_edges(values, _HISTOGRAM_BINS)
+    counts = {name: np.histogram(values, edges, weights=x)[0] for name, x in groups.items()}
+    series = [(name, x / x.sum()) for name, x in counts.items()]
+    draw = partial(
+        graphs.histograms, edges, series, style.shorten(evaluation.design.prediction[0]), mark
+    )
+    return Figure(f"The distribution of the prediction as it was given{split}.", draw)
+
+
+def risk(evaluation: Evaluation, settings: Settings) -> Figure:
+    _, before, after = _risk_models(evaluation, settings, "risk")
     cases, controls = before.sample.sides
     series = [
         (name, before.predicted[0, rows], after.predicted[0, rows])
@@ -86,10 +120,10 @@ def risk(evaluation: Evaluation, horizon: float | None) -> Figure:
             ("event", (cases >= controls) & (cases > 0)),
         )
     ]
-    labels = f"Risk{_by(horizon)} from the confounds", "Risk with the prediction too"
+    labels = f"Risk{_by(settings.horizon)} from the confounds", "Risk with the prediction too"
     return Figure(
-        "Each row's risk before and after the prediction is added. It helps where events lie "
-        "above the line, and the others below it.",
+        "Each row's refitted risk before and after the prediction is added. It helps where events "
+        "lie above the line, and the others below it.",
         partial(graphs.against_diagonal, series, labels),
     )
 
@@ -98,9 +132,10 @@ def observed(evaluation: Evaluation) -> Figure:
     outcome, design = evaluation.outcome, evaluation.design
     values = like_the_outcome(design) if outcome.levels is None else None
     if values is None:
+        other = "added_variable" if evaluation.raw_prediction is None else "quantiles"
         raise PredconfError(
             'plot("observed") needs an outcome and a prediction that are one number each. Use '
-            'plot("added_variable").'
+            f'plot("{other if evaluation.nested.rank else "residuals"}").'
         )
     labels = style.shorten(design.prediction[0]), style.shorten(outcome.words.target, 34)
     bins = binned_means(values, outcome.y, outcome.weights)
@@ -108,11 +143,10 @@ def observed(evaluation: Evaluation) -> Figure:
     return Figure("The outcome against the raw prediction, not adjusted.", draw)
 
 
-def calibration(analysis: Analysis, horizon: float | None) -> Figure:
-    read_settings(analysis.first.outcome, None, horizon, None)
-    curves = calibration_table(analysis, None, horizon)[1]
+def calibration(analysis: Analysis, settings: Settings) -> Figure:
+    curves = calibration_table(analysis, None, settings)[1]
     names = [x.removesuffix("all rows").removesuffix(": ") or "smooth curve" for x in curves]
-    return calibration_figure(list(zip(names, curves.values(), strict=True)), horizon)
+    return calibration_figure(list(zip(names, curves.values(), strict=True)), settings.horizon)
 
 
 def calibration_figure(curves: list[tuple[str, pd.DataFrame]], horizon: float | None) -> Figure:
@@ -137,5 +171,7 @@ def quantiles(analysis: Analysis) -> Figure:
     labels = f"{part.capitalize()} of the prediction", f"{name}\nagainst the lowest {part}"
     return Figure(
         f"The adjusted effect of each {part} of the prediction, with 95% intervals.",
-        partial(graphs.steps, quantile_effects(analysis, count), labels, bool(ratio)),
+        partial(
+            graphs.steps, quantile_effects(analysis, count).query("nobs > 0"), labels, bool(ratio)
+        ),
     )

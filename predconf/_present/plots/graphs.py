@@ -10,6 +10,7 @@ import pandas as pd
 
 from predconf._base import Array
 from predconf._present.plots import style
+from predconf._present.plots.bars import forest
 from predconf._present.plots.style import plain
 
 if TYPE_CHECKING:
@@ -154,17 +155,80 @@ def steps(
     frame: pd.DataFrame, labels: tuple[str, str], ratio: bool, ax: Axes | None = None
 ) -> Axes:
     """A point and an interval for each row of estimate, low and high, from left to right."""
-    from matplotlib.ticker import FormatStrFormatter, NullFormatter
-
     ax = style.axes(ax)
     ax.axhline(1.0 * ratio, **style.GUIDE)
     ax.vlines(range(len(frame)), frame["low"], frame["high"], color=style.BLUE, linewidth=1.8)
     ax.plot(range(len(frame)), frame["estimate"], "o", color=style.BLUE)
     ax.set_xticks(range(len(frame)), [plain(str(label)) for label in frame.index])
     if ratio:
-        ax.set_yscale("log", base=2)
-        ax.yaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
+        _ratio_scale(ax, "y")
     ax.set(xlabel=plain(labels[0]), ylabel=plain(labels[1]))
+    return ax
+
+
+def histograms(
+    edges: Array,
+    series: Sequence[tuple[str, Array]],
+    xlabel: str,
+    mark: float | None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each series' shares between the edges, and a line at any threshold."""
+    from matplotlib.ticker import PercentFormatter
+
+    ax = style.axes(ax)
+    handles: list[Any] = []
+    for (_, shares), colour in zip(series, style.SERIES, strict=False):
+        handles.append(ax.stairs(shares, edges, fill=True, color=colour, alpha=0.35))
+        ax.stairs(shares, edges, color=colour)
+    names = [name for name, _ in series]
+    if mark is not None:
+        handles.append(ax.axvline(mark, **style.GUIDE))
+        names.append("threshold")
+    if len(names) > 1:
+        style.legend(ax, handles, names)
+    ax.set(xlabel=plain(xlabel), ylabel="Share of each group" if len(series) > 1 else "Share")
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return ax
+
+
+def _ratio_scale(ax: Axes, side: str) -> None:
+    from matplotlib.ticker import FormatStrFormatter, MaxNLocator, NullLocator
+
+    getattr(ax, f"set_{side}scale")("log", base=2)
+    axis, (low, high) = getattr(ax, f"{side}axis"), getattr(ax, f"get_{side}lim")()
+    axis.set(major_formatter=FormatStrFormatter("%g"), minor_locator=NullLocator())
+    if high < 6 * low:  # too few powers of 2 lie within
+        axis.set_major_locator(MaxNLocator(6))
+
+
+def centres(
+    frame: pd.DataFrame,
+    pooled: pd.Series,
+    xlabel: str,
+    reference: float,
+    ratio: bool,
+    ax: Axes | None = None,
+) -> Axes:
+    """A forest of centres with their nobs and weight, and under it the summary and a new centre."""
+    count, limits = len(frame), ["estimate", "low", "high"]
+    names = [f"{style.shorten(x, 24)} (n = {nobs:,})" for x, nobs in frame["nobs"].items()]
+    rows = frame[limits].set_axis(names)
+    rows.loc["Summary"] = pooled[limits]
+    if not np.isnan(pooled["new_low"]):
+        rows.loc["A new centre"] = pooled[["estimate", "new_low", "new_high"]].to_numpy()
+    ax = forest(rows, xlabel, ax, reference)
+    ax.lines[-1].remove()  # its dots give way to squares
+    sizes = 10 + 110 * frame["weight"].fillna(0) / frame["weight"].max()
+    ax.scatter(frame["estimate"], range(count), sizes, style.BLUE, marker="s", zorder=3)
+    corners = pooled[["low", "estimate", "high", "estimate"]]
+    ax.fill(corners, count + np.array([0, -0.35, 0, 0.35]), color=style.RED, zorder=3)
+    ax.hlines(
+        range(count, len(rows)), rows["low"][count:], rows["high"][count:], style.RED, linewidth=2
+    )
+    ax.axhline(count - 0.5, color=style.PALE, linewidth=1)
+    if ratio:
+        _ratio_scale(ax, "x")
     return ax
 
 

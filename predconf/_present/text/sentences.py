@@ -14,7 +14,7 @@ from predconf._base import quoted, warn
 from predconf._core.calls import NO_REMEDY, Call, Remedy
 from predconf._core.facts import ModelFacts
 from predconf._core.findings import Finding, Verdict
-from predconf._present.document import Flag
+from predconf._present.document import Flag, state_pvalue
 
 _MOVES_Z = " Adjusting for it would take the prediction's z from {before:.1f} to about {after:.1f}."
 # Lists of names are quoted and joined. {permutation} is the way to ask for that test.
@@ -249,6 +249,17 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     "no_adjusted_partition": (
         "There are too few rows or events for so many terms to adjust the partition, so its "
         "adjusted column is empty. The plain one is mostly overfitting."
+    ),
+    "dependent_censoring": lambda call, pvalue, before, after, moved: (
+        f"Censoring depends on the confounds ({state_pvalue(pvalue)}), which biases the measures "
+        f"at the horizon. Allowing for it takes the observed risk from {before:.3f} to "
+        f"{after:.3f}, and moves an AUC by {moved:.3f}. "
+        f"Use {call.option('censoring', 'confounds')}."
+    ),
+    "risks_without_horizon": lambda call: (
+        "The prediction lies between 0 and 1, as a risk does, but is read as a log hazard ratio, "
+        "so its slope may mean nothing. If it is the risk by some time, give that time, as in "
+        f"{call.option('horizon', 5)}."
     ),
     "negative_shared": "The shared part is negative: the prediction explains more once adjusted.",
     "negative_confounds": (

@@ -1,0 +1,60 @@
+"""A design-based test that the prediction's slope is the same in every group of a survey."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from predconf._analyses.subsets import Subset
+from predconf._base import Array
+from predconf._core.hypothesis import HypothesisTest
+from predconf._inference.estimates.pvalues import f_test, no_test
+from predconf._inference.estimates.rubin import Rubin
+from predconf._inference.nested import Nested
+from predconf._model.analysis import Analysis
+
+_METHOD = "Wald's design-based test of equal slopes"
+
+
+def _differences(
+    analysis: Analysis, place: int, subsets: Sequence[Subset], column: Array
+) -> tuple[Array, Array]:
+    """In one evaluation: each slope less the first, and their covariance.
+
+    Groups share sampling units, so their errors are summed within those together.
+    """
+    whole = analysis.evaluations[place]
+    slopes, influence = np.zeros(len(subsets)), np.zeros((len(subsets), len(column)))
+    for row, subset in enumerate(subsets):
+        assert subset.analysis is not None
+        members = whole.outcome.per_row(subset.members[place])
+        nested = Nested(subset.analysis.evaluations[place].baseline, column[None, members])
+        slopes[row] = nested.contrasts[0] @ nested.full.coef
+        influence[row, members] = nested.full.influence(nested.contrasts)[0]
+    covariance = whole.dependence.matrix(influence[1:] - influence[0])
+    return slopes[1:] - slopes[0], covariance * whole.options.widening**2
+
+
+def survey_interaction(
+    analysis: Analysis, subsets: Sequence[Subset], columns: Sequence[Array]
+) -> HypothesisTest:
+    """Of groups that each have a slope. The F test has Korn and Graubard's small-sample form."""
+    rank, df = len(subsets) - 1, analysis.first.resampler.independent_units - 1
+    if rank < 1:
+        return no_test(_METHOD, 0, "fewer than two groups have an estimate")
+    each = [_differences(analysis, place, subsets, x) for place, x in enumerate(columns)]
+    values, covariances = (np.array(x) for x in zip(*each, strict=True))
+    if df < rank or np.linalg.matrix_rank(covariances).min() < rank:
+        return no_test(_METHOD, rank, "there are too few sampling units for so many groups")
+    combiner, joint = analysis.combiner, df - rank + 1
+    if isinstance(combiner, Rubin):
+        values, covariances = (
+            np.mean(combiner.by_imputation(list(x)), axis=1) for x in (values, covariances)
+        )
+        test = combiner.wald_test(values, covariances * df / joint, joint)[0]
+        return replace(test, method=f"pooled {_METHOD}")
+    mean = values.mean(axis=0)
+    square = mean @ np.linalg.solve(covariances.mean(axis=0), mean)
+    return f_test(square * joint / (df * rank), rank, joint, _METHOD)

@@ -1,0 +1,84 @@
+"""Paired differences in AUC, Brier score and concordance between several predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from predconf._analyses.measures.measures import Models, Scored, measures_for
+from predconf._analyses.measures.optimism import Resampled, Scoring
+from predconf._analyses.measures.raw import RawPrediction
+from predconf._analyses.measures.sample import Sample, Settings
+from predconf._base import Array
+from predconf._inference.estimates.estimates import LIMITS
+from predconf._model.analysis import Analysis
+from predconf._model.evaluation import Evaluation
+
+_COMPARED = ("auc", "brier", "concordance")
+COLUMNS = [*LIMITS, "optimism"]
+
+
+def _by_measure(raw: Sequence[RawPrediction], models: Models) -> dict[str, list[Array]]:
+    """Of each full model, and of each raw prediction where all of them have the measure."""
+    sample, full = models.sample, [Scored(models, place) for place in range(len(raw))]
+    measures = measures_for(sample.outcome, sample.settings)
+    rows = {name: [measures[name](x) for x in full] for name in _COMPARED if name in measures}
+    given = [x.measures(sample, models.bins) for x in raw]
+    shared = (f"raw_{name}" for name in _COMPARED if all(f"raw_{name}" in x for x in given))
+    return rows | {name: [x[name] for x in given] for name in shared}
+
+
+def _differences(raw: Sequence[RawPrediction], models: Models) -> list[Array]:
+    rows = _by_measure(raw, models).values()
+    return [
+        x[first] - x[second] for first, second in combinations(range(len(raw)), 2) for x in rows
+    ]
+
+
+def _table(
+    fitted: Sequence[Evaluation],
+    settings: Settings,
+    count: int,
+    level: float,
+    seed: int,
+    n_jobs: int | None,
+) -> pd.DataFrame:
+    fits, sample = [x.full for x in fitted], Sample.of(fitted[0], settings)
+    raw = [RawPrediction.of(x, sample) for x in fitted]
+    names = _by_measure(raw, Models.as_fitted(fits, sample))
+    scoring = Scoring(fits, sample, partial(_differences, raw))
+    drawn = Resampled.of(scoring, fitted[0].resampler, count, seed, n_jobs)
+    labels = [(*pair, name) for pair in combinations(range(len(fits)), 2) for name in names]
+    table = pd.DataFrame(
+        [drawn.on_new_rows(place, level) for place in range(len(labels))],
+        pd.MultiIndex.from_tuples(labels),
+        ["optimism", "low", "high"],
+    )
+    return table.assign(centre=drawn.estimates - table["optimism"])
+
+
+def measure_differences(
+    analyses: Mapping[Any, Analysis],
+    settings: Settings,
+    count: int,
+    level: float,
+    seed: int,
+    n_jobs: int | None,
+) -> pd.DataFrame:
+    """A row for each pair and measure. There are none for an outcome without these measures."""
+    main, names = next(iter(analyses.values())), list(analyses)
+    if not set(_COMPARED) & set(measures_for(main.first.outcome, settings)):
+        return pd.DataFrame(columns=COLUMNS, dtype=float)
+    fits = zip(*(x.evaluations for x in analyses.values()), strict=True)
+    tables = [_table(x, settings, count, level, seed, n_jobs) for x in fits]
+    table = main.intervals([x[["centre", "low", "high"]] for x in tables], level, {})
+    table["optimism"] = np.mean([x["optimism"].reindex(table.index) for x in tables], axis=0)
+    table["estimate"] = table["centre"] + table["optimism"]
+    labels = [(names[first], names[second], measure) for first, second, measure in table.index]
+    index = pd.MultiIndex.from_tuples(labels, names=["first", "second", "measure"])
+    return table[COLUMNS].set_axis(index)

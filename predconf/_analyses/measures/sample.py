@@ -1,0 +1,127 @@
+"""The rows that measures are taken on, and the settings that say who counts as a case."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, get_args
+
+import numpy as np
+
+from predconf._analyses.measures.censoring import censoring_model, uncensored_by
+from predconf._base import Array, PredconfError, check_choice, check_level
+from predconf._core.arguments import Censoring
+from predconf._fit.baseline import Adjuster
+from predconf._fit.irls import Fit
+from predconf._inference.resampling.shortcuts import Effort, refitted
+from predconf._model.evaluation import Evaluation
+from predconf._model.prediction import check_horizon
+from predconf._model.setup import Setup
+from predconf._outcomes.base import Outcome
+
+
+@dataclass(frozen=True)
+class Settings:
+    prevalence: float | None = None
+    horizon: float | None = None
+    threshold: float | None = None
+    censoring: Censoring = "km"
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """Those that are not at their defaults."""
+        return {name: x for name, x in vars(self).items() if x not in (None, "km")}
+
+
+def read_settings(
+    outcome: Outcome,
+    prevalence: Any = None,
+    horizon: Any = None,
+    threshold: Any = None,
+    censoring: Any = "km",
+) -> Settings:
+    if prevalence is not None:
+        outcome.require("prevalence=")
+        prevalence = check_level("prevalence", prevalence)
+    if horizon is not None:
+        horizon = check_horizon(outcome, horizon)
+        if not outcome.cases_and_controls(horizon)[0].any():
+            raise PredconfError(
+                f"No event has happened by horizon={horizon:g}. Choose a later one."
+            )
+    if threshold is not None:
+        if horizon is None:
+            outcome.require("threshold=")
+        threshold = check_level("threshold", threshold)
+    check_choice("censoring", censoring, get_args(Censoring))
+    if censoring != "km" and horizon is None:
+        raise PredconfError(
+            "censoring= weights the measures of a survival outcome at a time, so it needs horizon=."
+        )
+    return Settings(prevalence, horizon, threshold, censoring)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The outcome as it was observed, or under a batch of resamples."""
+
+    outcome: Outcome
+    settings: Settings
+    setup: Setup
+    censoring: Fit | None = None
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, settings: Settings) -> Sample:
+        censoring = None
+        if settings.censoring == "confounds" and settings.horizon is not None:
+            censoring = censoring_model(evaluation, settings.horizon)
+        return cls(evaluation.outcome, settings, evaluation.setup, censoring)
+
+    def resampled(self, counts: Array, effort: Effort) -> Sample:
+        censoring = self.censoring and refitted([self.censoring], counts, effort)[0]
+        return replace(self, outcome=self.outcome.repeated(counts), censoring=censoring)
+
+    @cached_property
+    def uncensored(self) -> Array | None:
+        return None if self.censoring is None else uncensored_by(self.censoring)
+
+    @cached_property
+    def _as_sampled(self) -> tuple[Array, Array]:
+        return self.outcome.cases_and_controls(self.settings.horizon, self.uncensored)
+
+    @cached_property
+    def _factors(self) -> tuple[Array, Array]:
+        """What the weights of cases and of controls are multiplied by, to give the prevalence."""
+        prevalence = self.settings.prevalence
+        assert prevalence is not None
+        cases, controls = (x.sum(axis=-1, keepdims=True) for x in self._as_sampled)
+        total = cases + controls
+        return prevalence * total / cases, (1 - prevalence) * total / controls
+
+    @cached_property
+    def sides(self) -> tuple[Array, Array]:
+        """Each row's weight as a case, and as a control, in the population."""
+        cases, controls = self._as_sampled
+        if self.settings.prevalence is None:
+            return cases, controls
+        return cases * self._factors[0], controls * self._factors[1]
+
+    @property
+    def risk(self) -> Array:
+        """The share of cases."""
+        cases, controls = (x.sum(axis=-1) for x in self.sides)
+        return cases / (cases + controls)
+
+    def in_population(self, risks: Array) -> Array:
+        """Risks that were fitted to these rows, moved to the prevalence by Bayes' rule."""
+        if self.settings.prevalence is None:
+            return risks
+        as_case = risks * self._factors[0]
+        return as_case / (as_case + (1 - risks) * self._factors[1])
+
+    @cached_property
+    def among_controls(self) -> Adjuster:
+        # A trace of the cases keeps a level that has no control defined.
+        cases, controls = self._as_sampled
+        weights = controls + 1e-9 * (cases + np.mean(controls))
+        return Adjuster.least_squares(self.setup.by_observation.space, weights)

@@ -1,0 +1,88 @@
+"""Who is in the data: the counts and the spread of each variable, as a paper's first table."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from predconf._analyses.subsets import read_levels
+from predconf._base import Array
+from predconf._design.variants import confound_names
+from predconf._model.evaluation import Evaluation
+from predconf._outcomes.base import Outcome
+from predconf._outcomes.risk_sets import reached
+
+_MOST_COLUMNS = 4
+_MOST_LEVELS = 8
+
+
+def events_of(outcome: Outcome, horizon: float | None = None) -> Array | None:
+    """Each row's count of events, by any horizon. None for an outcome that has no events."""
+    if outcome.has_trials:
+        return np.round(outcome.y * outcome.weights)
+    if outcome.measured_as not in ("binary", "survival", "matched"):
+        return None
+    return outcome.y if horizon is None else outcome.y * reached(outcome.observed, horizon)
+
+
+class Cell(NamedTuple):
+    """A count with its share, or a median with its quartiles."""
+
+    number: float = np.nan
+    share: float = np.nan
+    quartiles: Array | None = None
+
+
+def _columns(evaluation: Evaluation, by: Any) -> dict[str, Array]:
+    """The rows of all, and of each of a few centres or else of each outcome."""
+    outcome, design = evaluation.outcome, evaluation.design
+    columns = {"all": np.ones(design.nobs, bool)}
+    if by is not None and len((factor := read_levels(design, by)[1]).levels) <= _MOST_COLUMNS:
+        name = read_levels(design, by)[0]
+        return columns | {f"{name} = {x}": factor.codes == i for i, x in enumerate(factor.levels)}
+    if (events := events_of(outcome)) is not None and not outcome.has_trials:
+        return columns | {"no event": events == 0, "event": events > 0}
+    return columns
+
+
+def _variable(name: str, values: pd.Series, columns: list[Array]) -> dict[str, list[Cell]]:
+    if values.dtype.kind in "fiu" and values.nunique() > 2:
+        numbers = values.to_numpy(float)
+        return {name: [Cell(quartiles=np.quantile(numbers[x], [0.25, 0.5, 0.75])) for x in columns]}
+    counts = values.value_counts()
+    if len(counts := counts[counts > 0]) > _MOST_LEVELS:
+        return {f"{name}, levels": [Cell(values[x].nunique()) for x in columns]}
+    labels = {x: f"{x:g}" if isinstance(x, float) else x for x in counts.sort_index().index}
+    return {
+        f"{name} = {text}": _shares(np.asarray(values == x), columns) for x, text in labels.items()
+    }
+
+
+def _shares(marked: Array, columns: list[Array]) -> list[Cell]:
+    return [Cell(marked[x].sum(), marked[x].mean()) for x in columns]
+
+
+def participants(evaluation: Evaluation, by: Any) -> tuple[list[str], dict[str, list[Cell]]]:
+    """The headings, and the cells of each row. They count rows, whatever their weights."""
+    design, outcome = evaluation.design, evaluation.outcome
+    named = {name: rows for name, rows in _columns(evaluation, by).items() if rows.any()}
+    columns = list(named.values())
+    rows = {"Rows": [Cell(x.sum()) for x in columns]}
+    if (events := events_of(outcome)) is not None and "event" not in named:
+        rows["Events"] = [Cell(events[x].sum()) for x in columns]
+    variables = {x: design.variables[x] for x in (*design.prediction, *confound_names(design))}
+    if outcome.measured_as == "survival":
+        variables = {"Time observed": pd.Series(outcome.observed)} | variables
+    elif events is None:
+        values = (
+            np.array(outcome.classes, object)[outcome.observed.astype(int)]
+            if outcome.classes
+            else outcome.observed
+        )
+        variables = {design.outcome_name: pd.Series(values)} | variables
+    for name, values in variables.items():
+        if not any(heading.startswith(f"{name} = ") for heading in named):
+            rows |= _variable(name, values, columns)
+    return list(named), rows

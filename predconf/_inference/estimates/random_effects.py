@@ -1,0 +1,74 @@
+"""A random-effects summary of independent estimates, such as those of several centres."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import optimize
+
+from predconf._base import Array
+from predconf._inference.estimates.estimates import Estimates
+
+# Multiples of the largest variance that the search starts from. The likelihood can have two peaks.
+_GRID = np.append(0, np.geomspace(1e-12, 10, 130))
+
+
+@dataclass(frozen=True)
+class RandomEffects:
+    """The true values vary with an SD of τ, which is estimated by REML.
+
+    It needs two estimates or more, each with an error above 0.
+    """
+
+    values: Array
+    variances: Array
+    #: What the error of the mean is multiplied by, where the estimates are not independent.
+    widening: float = 1.0
+
+    def _restricted_deviance(self, between: float) -> float:
+        weights = 1 / (self.variances + between)
+        squares = weights @ (self.values - np.average(self.values, weights=weights)) ** 2
+        return float(squares - np.log(weights).sum() + np.log(weights.sum()))
+
+    @cached_property
+    def between(self) -> float:
+        """τ²."""
+        grid = _GRID * (self.values.var(ddof=1) + self.variances.max())
+        best = int(np.argmin([self._restricted_deviance(x) for x in grid]))
+        if best == 0:
+            return 0.0
+        bounds = grid[best - 1], grid[min(best + 1, len(grid) - 1)]
+        options = {"xatol": 1e-9 * bounds[1]}
+        return float(
+            optimize.minimize_scalar(self._restricted_deviance, None, bounds, options=options).x
+        )
+
+    @cached_property
+    def weights(self) -> Array:
+        """They add up to 1."""
+        weights = 1 / (self.variances + self.between)
+        return weights / weights.sum()
+
+    @cached_property
+    def mean(self) -> Estimates:
+        """With Hartung and Knapp's error, which comes from the spread of the estimates."""
+        mean, df = self.weights @ self.values, len(self.values) - 1.0
+        error = np.sqrt(self.weights @ (self.values - mean) ** 2 / df) * self.widening
+        return Estimates(np.array([mean]), np.array([error]), np.array([df]))
+
+    @property
+    def of_another(self) -> Estimates:
+        """The true value in one more centre. Two centres leave it no degrees of freedom."""
+        mean = self.mean
+        if len(self.values) < 3:
+            return Estimates.unknown()
+        return Estimates(mean.values, np.sqrt(mean.errors**2 + self.between), mean.df - 1)
+
+    @property
+    def share_between(self) -> float:
+        """I², against Higgins and Thompson's typical variance within a centre."""
+        weights = 1 / self.variances
+        typical = (len(weights) - 1) * weights.sum() / (weights.sum() ** 2 - weights @ weights)
+        return float(self.between / (self.between + typical))

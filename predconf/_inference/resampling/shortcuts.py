@@ -1,0 +1,119 @@
+"""Cheaper bootstrap draws for large data, taken only where a pilot shows that they do as well.
+
+A draw's coefficients lie near the fit's own, and so does its information. So a few steps from the
+fit, with the fit's own factorisation, all but reach them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from predconf._base import Array
+from predconf._core.parallel import run
+from predconf._fit.irls import Fit
+from predconf._fit.likelihood import Likelihood
+from predconf._inference.resampling.engine import Batch, batch_size
+
+
+class Effort(NamedTuple):
+    steps: int | None = None  # from the fit; with None, a draw is fitted until it converges
+    bins: int | None = None  # that scores are ordered by; with None, they are sorted
+
+
+#: From (draws, rows) counts to (..., draws) values.
+Statistic = Callable[[Array, Effort], Array]
+
+EXACT = Effort()
+_FEWEST_ROWS, _FEWEST_DRAWS = 1_000, 199
+_CELLS = 2**16  # of a batch. Larger arrays are fetched from the system each time.
+_PILOT = 20
+# The Monte Carlo error of a 95% limit is this many SDs of the draws, over the root of their number.
+_LIMIT_ERROR = 2.67
+# Of the draws' SD. Unrelated errors of this size widen an interval by 2%.
+_MOST_NOISE = 0.2
+
+
+def stepped(fit: Fit, outcome: Likelihood, steps: int) -> Fit:
+    """For an outcome with a batch of weights. Only coef, eta and the deviance are the draws'."""
+    space, coef, eta = fit.space, fit.coef, fit.eta
+    for _ in range(steps):
+        deviance, score, _ = outcome.evaluate(eta, fit.information)
+        gradient = space.project(score[..., None, :]) - (fit.penalty * coef)[..., None, :]
+        step = fit.solve(gradient)
+        # The last step's gain is taken from the quadratic that it minimises.
+        penalized = deviance + coef**2 @ fit.penalty - np.vecdot(step, gradient)[..., 0]
+        coef = coef + step[..., 0, :]
+        eta = space.predict(coef[..., None, :])[..., 0, :]
+    deviance = penalized - coef**2 @ fit.penalty
+    return replace(fit, outcome=outcome, coef=coef, eta=eta, deviance=deviance)
+
+
+def refitted(fits: Sequence[Fit], counts: Array, effort: Effort) -> list[Fit]:
+    """Models of one outcome, on a batch of resamples."""
+    if effort.steps is None:
+        return [fit.refit(counts) for fit in fits]
+    outcome = fits[0].outcome.repeated(counts)
+    return [stepped(fit, outcome, effort.steps) for fit in fits]
+
+
+def _on_batches(
+    work: tuple[Statistic, Effort, Callable[[Batch], Array]], batches: list[Batch]
+) -> Array:
+    statistic, effort, counts = work
+    return statistic(np.concatenate([counts(batch) for batch in batches]), effort)
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Seeded resamples of some rows. They are the same whatever the effort."""
+
+    counts: Callable[[Batch], Array]
+    batches: list[Batch]
+    rows: int
+    n_jobs: int | None
+
+    def first(self, count: int) -> Draws:
+        """At least this many, where there are as many."""
+        return replace(self, batches=[x for x in self.batches if x.draws.start < count])
+
+    def after(self, count: int) -> Draws:
+        """Those that `first` leaves."""
+        return replace(self, batches=[x for x in self.batches if x.draws.start >= count])
+
+    def of(self, statistic: Statistic, effort: Effort) -> Array:
+        # Steps hold no matrix for each draw, so more draws fit in memory at once.
+        size = (
+            1 if effort.steps is None else -(-batch_size(self.rows, _CELLS) // len(self.batches[0]))
+        )
+        groups = [self.batches[x : x + size] for x in range(0, len(self.batches), size)]
+        work = (statistic, effort, self.counts)
+        values = run(_on_batches, work, groups, self.n_jobs, "Bootstrap", True)
+        return np.concatenate(list(values), axis=-1)
+
+    def least_effort(self, statistic: Statistic, efforts: Sequence[Effort]) -> Effort:
+        """The first of `efforts` that moves no limit of a pilot beyond its Monte Carlo error."""
+        count = self.batches[-1].draws.stop
+        if self.rows < _FEWEST_ROWS or count < _FEWEST_DRAWS:
+            return EXACT
+        pilot = self.first(_PILOT)
+        exact = pilot.of(statistic, EXACT)
+        enough = (x for x in efforts if _agree(pilot.of(statistic, x), exact, count))
+        with np.errstate(all="ignore"):  # steps that are too few may leave the link's range
+            return next(enough, EXACT)
+
+
+def _agree(rough: Array, exact: Array, count: int) -> bool:
+    if not np.array_equal(np.isfinite(rough), np.isfinite(exact)):
+        return False
+    rough, exact = (np.ma.masked_invalid(x) for x in (rough, exact))
+    errors, spread = rough - exact, exact.std(axis=-1) + 1e-9
+    noise = errors.std(axis=-1) / spread
+    moved = np.abs(errors.mean(axis=-1)) + 1.96 * np.abs(rough.std(axis=-1) - exact.std(axis=-1))
+    # In so few draws, noise that moves no limit seems to move it by this much.
+    seeming = 3 * noise / np.sqrt(exact.shape[-1])
+    fine = (noise <= _MOST_NOISE) & (moved / spread <= _LIMIT_ERROR / np.sqrt(count) + seeming)
+    return bool(fine.filled(True).all())

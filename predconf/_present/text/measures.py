@@ -1,0 +1,79 @@
+"""Words for the measures of a validation, which several results share."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from predconf._base import warn
+from predconf._core.facts import ModelFacts
+from predconf._core.findings import Finding
+from predconf._present.document import Flag
+from predconf._present.text import phrases
+from predconf._present.text.sentences import flags_on_risks, say
+
+#: The measures of calibration, with their formats.
+CALIBRATION = {
+    "in_the_large": ("calibration in the large", "z.2f"),
+    "slope": ("calibration slope", "z.2f"),
+    "observed_expected": ("observed over expected", "z.2f"),
+    "ici": ("ICI", "#.2g"),
+    "e90": ("E90", "#.2g"),
+}
+
+
+def with_limits(
+    value: float, low: float, high: float, spec: str = "z.3f", named: bool = False
+) -> str:
+    if np.isnan(value):
+        return "–"
+    opening = "95% interval " if named else ""
+    limits = "" if np.isnan(low) else f" ({opening}{low:{spec}} to {high:{spec}})"
+    return f"{value:{spec}}{limits}"
+
+
+def state_settings(settings: Mapping[str, Any]) -> str:
+    given = (f"{name} = {x if isinstance(x, str) else f'{x:g}'}" for name, x in settings.items())
+    return f"Settings: {', '.join(given)}." if settings else ""
+
+
+def settings_methods(settings: Mapping[str, Any]) -> str:
+    if "prevalence" in settings:
+        return f"Cases and controls were weighted to a prevalence of {settings['prevalence']:g}."
+    if "horizon" not in settings:
+        return ""
+    model = "a Cox model of the confounds" if "censoring" in settings else "the Kaplan–Meier curve"
+    return (
+        f"At time {settings['horizon']:g}, rows were weighted by the inverse of their chance of "
+        f"being uncensored, from {model}."
+    )
+
+
+def grouped_reasons(reasons: Mapping[Any, str]) -> list[str]:
+    """A sentence for each reason, with all the groups that it holds for."""
+    groups = defaultdict(list)
+    for label, reason in reasons.items():
+        groups[reason[0].lower() + reason[1:]].append(str(label))
+    return [f"{phrases.listing(labels)}: {reason}." for reason, labels in groups.items()]
+
+
+def measure_flags(
+    doubts: Iterable[Finding], facts: ModelFacts, horizon: float | None
+) -> list[Flag]:
+    """The last sentence of each doubt is its advice."""
+    flags = flags_on_risks(facts, horizon)
+    for doubt in doubts:
+        problem, advice = say(doubt, facts.call).rsplit(". ", 1)
+        check = "censoring" if doubt.code == "dependent_censoring" else "risks"
+        flags.append(Flag(check, f"{problem}.", advice, doubt.code))
+    return flags
+
+
+def warn_of_flags(flags: Iterable[Flag]) -> None:
+    """For numbers that can be read without their summary."""
+    for flag in flags:
+        opening = "For competing events, use: " if flag.check == "competing" else ""
+        warn(f"{flag.problem} {opening}{flag.advice}")

@@ -1,0 +1,173 @@
+"""Does the prediction hold in each centre, and would it in a new one?"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from predconf._analyses.by_group import compared_column
+from predconf._analyses.centres import centre_tables
+from predconf._analyses.checks.diagnosis import STRUCTURAL, Verdicts, verdicts_of
+from predconf._analyses.measures.metrics import censoring_doubts
+from predconf._analyses.measures.sample import Settings
+from predconf._base import check_choice
+from predconf._core.facts import ModelFacts
+from predconf._model.analysis import Analysis
+from predconf._present.document import Figure, Flag, Section, Summary
+from predconf._present.plots import graphs
+from predconf._present.tables import ReportTable
+from predconf._present.text import phrases
+from predconf._present.text.measures import (
+    CALIBRATION,
+    grouped_reasons,
+    measure_flags,
+    state_settings,
+    with_limits,
+)
+from predconf._present.text.sentences import flags_of
+from predconf._results.presentable import Presentable
+from predconf._storage import Deferred
+
+_REFERENCES = {"auc": 0.5, "in_the_large": 0.0, "slope": 1.0, "observed_expected": 1.0}
+_FEW_CENTRES = 5
+
+
+def pool_centres(analysis: Analysis, group: Any, settings: Settings) -> MetaResults:
+    first, facts = analysis.first, analysis.facts
+    frame, centres = centre_tables(analysis, group, settings)
+    words, scored = first.outcome.words, compared_column(first)[1]
+    effect = f"Adjusted {words.ratio or f'change in {words.scale}'} per unit"
+    return MetaResults(
+        frame,
+        centres,
+        facts,
+        "Adjusted slope of the fitted score" if scored else effect,
+        bool(words.ratio) and not scored,
+        settings.given,
+        measure_flags(censoring_doubts(first, settings), facts, settings.horizon),
+        Deferred(lambda: verdicts_of(analysis, STRUCTURAL)),
+    )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MetaResults(Presentable, kind="meta"):
+    """Made by `Results.meta`: each measure in each centre, and its random-effects summary."""
+
+    _frame: pd.DataFrame
+    _centres: pd.DataFrame
+    _facts: ModelFacts
+    _effect: str
+    _is_ratio: bool
+    _settings: dict[str, Any]
+    _flags: Sequence[Flag]
+    _verdicts: Deferred[Verdicts]
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each measure, with the 95% limits of its mean and of a new centre's value.
+
+        ``tau`` is on the scale of the pooling: the log of a ratio, and the logit of the AUC.
+        """
+        return self._frame.copy()
+
+    @property
+    def centres(self) -> pd.DataFrame:
+        """A row for each measure and centre. One with no ``weight`` has a ``note`` on why."""
+        return self._centres.copy()
+
+    def _numbers(self) -> dict[str, Any]:
+        return super()._numbers() | {"centres": self._centres}
+
+    def _name(self, measure: str) -> str:
+        names = {"effect": self._effect, "auc": "AUC"} | {x: y[0] for x, y in CALIBRATION.items()}
+        return phrases.capitalized(names[measure])
+
+    @property
+    def _finding(self) -> str:
+        sentences, group = [], self._centres.index.names[1]
+        for measure, x in self._frame.dropna(subset="estimate").iloc[:2].iterrows():
+            count = self._centres.loc[measure, "weight"].count()
+            mean = with_limits(x.estimate, x.low, x.high, "#.3g", named=True)
+            new = (
+                f"; in a new one, expect {x.new_low:#.3g} to {x.new_high:#.3g}" if count > 2 else ""
+            )
+            sentences.append(f"{self._name(measure)}: {mean} over {count} levels of {group}{new}.")
+        return " ".join([*sentences, state_settings(self._settings)]).strip()
+
+    @property
+    def _by_centre(self) -> ReportTable:
+        table = self._centres.loc["effect", ["nobs", "events"]].dropna(axis=1).astype(int)
+        for measure in self._frame.index:
+            rows = self._centres.loc[measure, ["estimate", "low", "high"]].to_numpy()
+            spec = "#.3g" if measure == "effect" else "z.2f"
+            table[measure] = [with_limits(value, low, high, spec) for value, low, high in rows]
+        return ReportTable(f"Each {table.index.name}", table, most_rows=60)
+
+    @property
+    def _notes(self) -> list[str]:
+        notes = []
+        for used, opening in ((False, "Left out of"), (True, "In")):
+            rows = self._centres[
+                (self._centres["weight"].notna() == used) & (self._centres["note"] != "")
+            ]
+            for note, own in rows.groupby("note", sort=False):
+                by_centre = own.reset_index(0).groupby(level=0, sort=False)["measure"].agg(tuple)
+                for measures, centres in by_centre.groupby(by_centre, sort=False):
+                    reason = grouped_reasons(dict.fromkeys(centres.index, note))[0]
+                    notes.append(f"{opening} {phrases.listing(list(measures))}, {reason}")
+        if (count := self._centres.loc["effect", "weight"].count()) < _FEW_CENTRES:
+            notes.append(
+                f"{count} centres say little about tau or about a new centre, and the interval of "
+                "their mean is erratic. Read each centre's own row."
+            )
+        notes.append(
+            "effect is from each centre's own fit of the formula. The other rows are of the "
+            "prediction as it was given. tau is on the log scale for ratios, and on the logit "
+            "scale for the AUC."
+        )
+        return notes
+
+    def summary(self) -> Summary:
+        """The effect and the AUC in words, with the summary and the centres as tables."""
+        facts, frame = self._facts, self._frame.dropna(axis=1, how="all")
+        formats = dict.fromkeys(frame.columns[:-1], "#.3g") | {"i2": ".0%"}
+        return Summary(
+            f"Over the levels of {self._centres.index.names[1]}: {facts.formula}",
+            self._finding,
+            [ReportTable("Summary", frame, formats), self._by_centre],
+            [*self._flags, *flags_of(self._verdicts.value, facts)],
+            [*self._notes, *phrases.assumptions(facts)],
+        )
+
+    def plot(self, measure: str = "effect", *, ax: Any = None) -> Any:
+        """A forest plot of one measure: each centre with its size, the summary and a new centre."""
+        check_choice("measure", measure, self._frame.index)
+        ratio = self._is_ratio if measure == "effect" else measure == "observed_expected"
+        reference = _REFERENCES.get(measure, float(ratio))
+        centres, pooled = self._centres.loc[measure], self._frame.loc[measure]
+        return graphs.centres(centres, pooled, self._name(measure), reference, ratio, ax)
+
+    def _section(self) -> Section:
+        methods = (
+            "Estimates were pooled over the centres by a random-effects model, fitted by REML, "
+            "with Hartung and Knapp's interval. The interval for a new centre uses t on two "
+            "degrees of freedom fewer than there are centres. The AUC was pooled on the "
+            "logit scale, and ratios on the log scale."
+        )
+        figures = [
+            Figure(
+                f"{self._name(x)} in each centre, with 95% intervals. A square's area is the "
+                "centre's weight.",
+                partial(self._draw, x),
+            )
+            for x in self._frame.dropna(subset="estimate").index
+            if x != "in_the_large"
+            or "observed_expected" not in self._frame.index  # the two look alike
+        ]
+        return Section(self.summary(), methods, figures)
+
+    def _draw(self, measure: str, ax: Any) -> Any:
+        return self.plot(measure, ax=ax)
