@@ -20,6 +20,7 @@ def numbers_of(results: Quantities) -> dict[str, Any]:
         "link": setup.family.link,
         "prediction": facts.prediction,
         "event": classes[1] if classes and setup.outcome.has("event=") else None,
+        "cause": setup.family.cause,
         "nobs": results.nobs,
         "dropped": facts.nrows - facts.nobs,
         "partition": results.partition,

@@ -87,8 +87,8 @@ def roi(
     :param groups: dependent rows, such as families. They stay in one fold, and move as one.
     :param blocks: shuffle only within these, such as sites.
     :param n_jobs: the number of workers, as in joblib.
-    :param options: ``link``, ``event``, ``missing`` and ``context``. These, `family` and `cv` are
-        as in `cross_validate`.
+    :param options: ``link``, ``event``, ``cause``, ``missing`` and ``context``. These, `family`
+        and `cv` are as in `cross_validate`.
     :return: a `RegionResults`, with a row for each region.
 
     >>> import numpy as np
