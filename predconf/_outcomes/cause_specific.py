@@ -101,6 +101,6 @@ class CauseSpecific(Competing):
         return replace(
             super().words,
             model="cause-specific Cox",
-            target="cause-specific hazard",
+            target=f"hazard of cause {self.causes.event!r}",
             ratio="cause-specific hazard ratio",
         )

@@ -110,7 +110,7 @@ class FineGray(Competing):
         return replace(
             super().words,
             model="Fine-Gray",
-            target="cumulative incidence",
+            target=f"cumulative incidence of cause {self.causes.event!r}",
             scale="log subdistribution hazard",
             ratio="subdistribution hazard ratio",
             expected="Log subdistribution hazard ratio",

@@ -86,6 +86,12 @@ def test_what_finegray_lacks_is_refused():
             attempt()
 
 
+@BOTH
+def test_fits_of_different_causes_are_not_pooled(family):
+    with pytest.raises(pc.PredconfError, match="cause 2"):
+        pc.pool([fit(family), fit(family, cause=2)])
+
+
 def test_without_censoring_the_score_test_is_that_of_a_plain_loop():
     data = DATA[DATA["status"] > 0]
     status = "factor(status, levels=c(0, 1, 2))"
