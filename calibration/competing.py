@@ -72,6 +72,15 @@ def clustered(rng: np.random.Generator) -> Outcomes:
     return {"default": results.test().pvalue <= ALPHA, "permutation": permuted.pvalue <= ALPHA}
 
 
+def imputed(rng: np.random.Generator) -> Outcomes:
+    """A third of an idle confound is missing, and is drawn five times from its distribution."""
+    data, gaps = sample("finegray", rng, 120, skewed=True), rng.random(120) < 1 / 3
+    known, formula = rng.normal(size=120), "Surv(time, status) ~ pred + age + sex + idle"
+    filled = (data.assign(idle=np.where(gaps, rng.normal(size=120), known)) for _ in range(5))
+    pooled = pc.pool([pc.finegray(formula, x, cause=1).fit() for x in filled])
+    return {"default": pooled.test().pvalue <= ALPHA, "wald": pooled.test("wald").pvalue <= ALPHA}
+
+
 def flags(censoring: float, rng: np.random.Generator) -> Outcomes:
     data, formula = sample("finegray", rng, 1000, censoring=censoring), "Surv(time, status) ~ pred"
     results = pc.finegray(f"{formula} + age + sex", data, cause=1).fit()
@@ -112,6 +121,9 @@ def cells() -> list[Cell]:
     questions = dict.fromkeys(("anova", "by", "screen", "fold test"), (0, 0.075))
     return [
         *(Cell("competing", name, simulate, 1500, both) for name, simulate in nulls.items()),
+        Cell(
+            "competing", "Fine-Gray, 120 rows, skewed, imputed", imputed, 1000, {"default": NOMINAL}
+        ),
         Cell(
             "competing-flags",
             "censoring follows age",

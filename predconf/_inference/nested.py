@@ -161,17 +161,22 @@ class Nested:
         """A sandwich of so many columns is so noisy that its Wald test rejects too often."""
         return self.rank > 2 and self.full.space.nobs < 4 * self.rank**2
 
-    def robust_score_test(self, dependence: Dependence) -> HypothesisTest:
-        """Its variance comes from the baseline's residuals, so it holds for a wide block."""
-        fit, method = self.baseline.fit, "robust score test"
-        if self.rank == 0:
-            return no_test(method, 0, "it is aliased")
+    def robust_score(self, dependence: Dependence) -> tuple[Array, Array]:
+        """The score along `directions`, and its covariance from the baseline's residuals."""
+        fit = self.baseline.fit
         terms = fit.contributions(self.directions)
         score = terms.sum(axis=1)
         if dependence.clusters is None:
             terms /= np.sqrt(np.maximum(1 - fit.leverage, 1e-9))
-        solution, _, rank, _ = np.linalg.lstsq(dependence.matrix(terms), score, rcond=1e-12)
-        return chi2_test(score @ solution, int(rank), method)
+        return score, dependence.matrix(terms)
+
+    def robust_score_test(self, dependence: Dependence) -> HypothesisTest:
+        """It holds for a wide block, as the full model's residuals play no part."""
+        if self.rank == 0:
+            return no_test("robust score test", 0, "it is aliased")
+        score, matrix = self.robust_score(dependence)
+        solution, _, rank, _ = np.linalg.lstsq(matrix, score, rcond=1e-12)
+        return chi2_test(score @ solution, int(rank), "robust score test")
 
     def _has_score_test(self, covariance: Covariance) -> bool:
         """With no likelihood ratio, it is the test that holds for few events or a skewed column."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,20 @@ def check_order(evaluations: Sequence[Evaluation]) -> None:
                 )
 
 
+def _pooled_score_test(
+    rubin: Rubin, evaluations: Sequence[Evaluation], blocks: Sequence[Nested]
+) -> tuple[HypothesisTest, float]:
+    """Rubin's rules for the scores of the block's own columns, which mean the same in each fit."""
+    scores, matrices = [], []
+    for evaluation, block in zip(evaluations, blocks, strict=True):
+        score, matrix = block.robust_score(evaluation.dependence)
+        unmix = np.linalg.inv(block.mix[np.ix_(block.kept, block.kept)])
+        scores.append(unmix @ score)
+        matrices.append(unmix @ matrix @ unmix.T)
+    test, missing = rubin.wald_test(np.array(scores), np.array(matrices), np.inf)
+    return replace(test, method="pooled robust score test"), missing
+
+
 def pooled_test(
     rubin: Rubin,
     evaluations: Sequence[Evaluation],
@@ -90,12 +105,19 @@ def pooled_test(
 ) -> tuple[HypothesisTest, float]:
     """Rubin's t or D1 for a block of columns, with the fraction of missing information."""
     rank, method, alternative = blocks[0].rank, "pooled Wald test", alternative or "two-sided"
-    check_choice("With imputations, kind", kind or "wald", ("wald", "t" if rank <= 1 else "F"))
+    by_score = (
+        kind in (None, "score") and blocks[0].default_kind(evaluations[0].covariance) == "score"
+    )
+    if not by_score:
+        check_choice("With imputations, kind", kind or "wald", ("wald", "t" if rank <= 1 else "F"))
     check_choice("alternative", alternative, ALTERNATIVES)
     if alternative != "two-sided":
         require_one_column(rank)
     if any(x.rank != rank or not rank or x.diverges for x in blocks):
         return no_test(method, rank, "an imputation's estimate is aliased or diverges"), np.nan
+    if by_score:
+        test, missing = _pooled_score_test(rubin, evaluations, blocks)
+        return blocks[0].sided(test, alternative), missing
     pairs = [(x, y.dependence.covariance(x.full)) for x, y in zip(blocks, evaluations, strict=True)]
     estimates = np.array([x.contrasts @ x.full.coef for x in blocks])
     matrices = np.array([covariance.matrix(x.contrasts) for x, covariance in pairs])

@@ -92,6 +92,15 @@ def test_fits_of_different_causes_are_not_pooled(family):
         pc.pool([fit(family), fit(family, cause=2)])
 
 
+@pytest.mark.parametrize("term, columns", [("pred", 1), ("poly(pred, 2, raw=TRUE)", 2)])
+def test_imputations_that_agree_have_the_score_test_of_one(term, columns):
+    single = fit("finegray", terms=f"{term} + age")
+    pooled = pc.pool([single, single]).test()
+    square = pooled.statistic**2 if columns == 1 else pooled.statistic * columns
+    assert pooled.method == "pooled robust score test"
+    assert square == pytest.approx(single.test().statistic)
+
+
 def test_without_censoring_the_score_test_is_that_of_a_plain_loop():
     data = DATA[DATA["status"] > 0]
     status = "factor(status, levels=c(0, 1, 2))"
