@@ -176,7 +176,7 @@ class Nested:
             return no_test("robust score test", 0, "it is aliased")
         score, matrix = self.robust_score(dependence)
         solution, _, rank, _ = np.linalg.lstsq(matrix, score, rcond=1e-12)
-        return chi2_test(score @ solution, int(rank), "robust score test")
+        return chi2_test(float(score @ solution), int(rank), "robust score test")
 
     def _has_score_test(self, covariance: Covariance) -> bool:
         """With no likelihood ratio, it is the test that holds for few events or a skewed column."""
