@@ -31,7 +31,11 @@ html_sidebars = {"**": ["pages"]}
 html_copy_source = False
 # The figures are drawn on white, so there is no dark mode.
 html_context = {"default_mode": "light"}
-html_theme_options = {"navbar_center": [], "navbar_end": [], "secondary_sidebar_items": ["page-toc"]}
+html_theme_options = {
+    "navbar_center": [],
+    "navbar_end": [],
+    "secondary_sidebar_items": ["page-toc"],
+}
 
 plot_include_source = True
 plot_formats = [("png", 100)]
