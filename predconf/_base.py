@@ -20,13 +20,35 @@ _PACKAGE = str(Path(__file__).parent)
 
 
 class PredconfError(ValueError):
-    """The input cannot be analysed. The message names the cause and the remedy."""
+    """This error says that the input cannot be analysed, with the cause and the remedy.
+
+    It is a ``ValueError``.
+
+    >>> import predconf as pc
+    >>> try:
+    ...     pc.ols("progression ~ pred + bmj", pc.datasets.load_diabetes())
+    ... except pc.PredconfError as error:
+    ...     print(error)
+    The data have no column 'bmj'. Did you mean 'bmi'?
+    """
 
     __module__ = "predconf"
 
 
 class PredconfWarning(UserWarning):
-    """A result was computed, but there is a reason to doubt it."""
+    """This warning says that a result was computed, but that there is a reason to doubt it.
+
+    To make a script stop at one, use ``warnings.simplefilter("error", pc.PredconfWarning)``.
+
+    >>> import warnings
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> data["pred"] = data["progression"]
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     results = pc.ols("progression ~ pred + bmi", data).fit()
+    >>> print(caught[0].message)
+    The prediction 'pred' reproduces the outcome exactly. Did it leak?
+    """
 
     __module__ = "predconf"
 

@@ -1,4 +1,4 @@
-"""Real data to try the package on. Nothing is downloaded."""
+"""These are real data to try the package on. Nothing is downloaded."""
 
 import pandas as _pd
 
@@ -6,14 +6,23 @@ __all__ = ["load_diabetes"]
 
 
 def load_diabetes(*, predictions: bool = True) -> _pd.DataFrame:
-    """The diabetes study of Efron, Hastie, Johnstone and Tibshirani (2004), from scikit-learn.
+    """Load the diabetes study of Efron, Hastie, Johnstone and Tibshirani (2004).
 
-    The outcome is ``progression``, a year after baseline. ``age``, ``sex``, ``bmi`` and ``bp``
-    describe the patient, and ``s1`` to ``s6`` are blood measures.
+    The data come with scikit-learn. The outcome is ``progression``, a year after baseline. ``age``,
+    ``sex``, ``bmi`` and ``bp`` (blood pressure) describe the patient, and ``s1`` to ``s6`` are
+    blood measures.
 
-    :param predictions: if true, a ridge regression on the blood measures is trained on every
-        other patient, and the remaining 221 are returned with its prediction, ``pred``.
-        If false, all 442 are returned without one.
+    :param predictions: if true, a ridge regression on the blood measures is trained on every other
+        patient, and the remaining 221 are returned with its prediction, ``pred``. If false, all 442
+        are returned without one.
+    :returns: a data frame with a row for each patient.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> data[["progression", "pred", "age", "bmi"]].head(2).round(1)
+       progression   pred   age   bmi
+    0         75.0   67.0  48.0  21.6
+    1        206.0  192.2  24.0  25.3
     """
     from sklearn import datasets
     from sklearn.linear_model import Ridge

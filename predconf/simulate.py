@@ -1,24 +1,24 @@
-"""Data in which the truth is known.
+"""These functions simulate data in which the truth is known.
 
-In each generator the prediction, or the features, add nothing to the confounds unless `effect`
-says so. `rng` is a seed or a numpy generator.
+In each, the prediction or the features add nothing to the confounds, unless `effect` says so.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from predconf._base import PredconfError, check_choice, check_count
+from predconf._core.arguments import Seed
 from predconf._core.parallel import generator
+from predconf._core.parameters import with_shared_parameters
 
 __all__ = ["FAILURES", "SITUATIONS", "classification", "failure", "regression", "situation"]
 
-#: The formula, family and groups that go with each `situation` are in its ``attrs``.
-SITUATIONS = (
+_Situation: TypeAlias = Literal[
     "plain",
     "unequal_variance",
     "skewed",
@@ -29,11 +29,16 @@ SITUATIONS = (
     "two_smooths",
     "many_sites",
     "near_separation",
-)
-#: The ways in which regressing a confound out of the features fails.
-FAILURES = ("variance", "shape", "joint", "outliers")
+]
+_Failure: TypeAlias = Literal["variance", "shape", "joint", "outliers"]
+_Strength: TypeAlias = Literal["low", "medium", "high"]
 
-_LEVELS = ("low", "medium", "high")
+#: These are the names that `situation` takes.
+SITUATIONS: tuple[_Situation, ...] = get_args(_Situation)
+#: These are the kinds that `failure` takes.
+FAILURES: tuple[_Failure, ...] = get_args(_Failure)
+
+_LEVELS = get_args(_Strength)
 _SITE_SDS = np.array([0.5, 1.0, 1.0, 3.0])
 _FORMULAS = {
     "curve": "y ~ pred + age + sex",
@@ -44,7 +49,7 @@ _FORMULAS = {
 }
 
 
-def _start(n: int, rng: Any) -> tuple[int, np.random.Generator]:
+def _start(n: int, rng: Seed | None) -> tuple[int, np.random.Generator]:
     return check_count("n", n, 8, 10**8), generator(rng)
 
 
@@ -53,15 +58,26 @@ def _strength(confounding: str, values: tuple[float, float, float]) -> float:
     return values[_LEVELS.index(confounding)]
 
 
+@with_shared_parameters
 def regression(
-    n: int = 200, *, confounding: str = "medium", effect: float = 0.0, rng: Any = None
+    n: int = 200, *, confounding: _Strength = "medium", effect: float = 0.0, rng: Seed | None = None
 ) -> pd.DataFrame:
-    """The regression experiment of Dinga et al. (2020): columns ``y``, ``x`` and ``confound``.
+    """Simulate the regression experiment of Dinga et al. (2020).
 
     The confound sets the outcome's mean, and the feature's mean and variance.
 
-    :param confounding: ``"low"``, ``"medium"`` or ``"high"``.
-    :param effect: the weight in the outcome of the feature's own noise, in residual SDs.
+    :param n: the number of rows.
+    :param confounding: how strongly the confound changes the feature's variance: ``"low"``,
+        ``"medium"`` or ``"high"``.
+    :param effect: how much the outcome rises, in residual standard deviations, with one standard
+        deviation of the feature's own noise. At 0, the feature adds nothing to the confound.
+    :returns: a data frame with the outcome ``y``, the feature ``x`` and the ``confound``.
+
+    >>> import predconf as pc
+    >>> pc.simulate.regression(rng=0).head(2).round(1)
+           y      x  confound
+    0  107.3  315.2      63.7
+    1  107.2  137.6      27.0
     """
     n, rng = _start(n, rng)
     confound, own = rng.uniform(0, 100, n), rng.normal(size=n)
@@ -70,14 +86,27 @@ def regression(
     return pd.DataFrame({"y": y, "x": x, "confound": confound})
 
 
+@with_shared_parameters
 def classification(
-    n: int = 200, *, confounding: str = "medium", effect: float = 0.0, rng: Any = None
+    n: int = 200, *, confounding: _Strength = "medium", effect: float = 0.0, rng: Seed | None = None
 ) -> pd.DataFrame:
-    """The classification experiment of Dinga et al. (2020): ``y``, ``x1``, ``x2``, ``confound``.
+    """Simulate the classification experiment of Dinga et al. (2020).
 
-    A binary confound sets the outcome's rate, and the sign of the features' correlation.
+    A binary confound sets the outcome's rate, and the sign of the two features' correlation.
 
-    :param effect: the outcome's log odds ratio for one SD of ``x1``.
+    :param n: the number of rows.
+    :param confounding: ``"low"``, ``"medium"`` or ``"high"``, where the confound alone gets the
+        outcome right in 60%, 70% or 80% of the rows.
+    :param effect: the outcome's log odds ratio for one standard deviation of ``x1``. At 0, the
+        features add nothing to the confound.
+    :returns: a data frame with the outcome ``y``, the features ``x1`` and ``x2``, and the
+        ``confound``.
+
+    >>> import predconf as pc
+    >>> pc.simulate.classification(rng=0).head(2).round(1)
+       y   x1   x2  confound
+    0  0 -1.3  0.7         1
+    1  0 -1.4  1.6         1
     """
     n, rng = _start(n, rng)
     confound, x1 = rng.integers(2, size=n), rng.normal(size=n)
@@ -87,13 +116,22 @@ def classification(
     return pd.DataFrame({"y": y.astype(int), "x1": x1, "x2": x2, "confound": confound})
 
 
-def failure(kind: str, n: int = 200, *, rng: Any = None) -> pd.DataFrame:
-    """Features that reveal a binary confound even with its effect on their means removed.
+@with_shared_parameters
+def failure(kind: _Failure, n: int = 200, *, rng: Seed | None = None) -> pd.DataFrame:
+    """Simulate features that still reveal a confound after it has been regressed out of them.
 
-    The columns are those of `classification`. The outcome depends on the confound alone.
+    The outcome depends on the binary confound alone, so whatever a model learns is confounding.
 
-    :param kind: what the confound changes: the features' ``"variance"``, the ``"shape"`` of
-        their distribution, their ``"joint"`` distribution, or their ``"outliers"``.
+    :param kind: what the confound changes besides the features' means: their ``"variance"``, the
+        ``"shape"`` of their distribution, their ``"joint"`` distribution, or their ``"outliers"``.
+    :param n: the number of rows.
+    :returns: a data frame with the outcome ``y``, the features ``x1`` and ``x2``, and the
+        ``confound``.
+
+    >>> import predconf as pc
+    >>> data = pc.simulate.failure("variance", rng=0)
+    >>> data.groupby("confound")["x1"].std().round(1).tolist()
+    [1.0, 2.8]
     """
     check_choice("kind", kind, FAILURES)
     n, rng = _start(n, rng)
@@ -112,35 +150,46 @@ def failure(kind: str, n: int = 200, *, rng: Any = None) -> pd.DataFrame:
     return data
 
 
+@with_shared_parameters
 def situation(
-    name: str,
+    name: _Situation,
     n: int | None = None,
     *,
-    family: str | None = None,
+    family: Literal["gaussian", "binomial", "poisson"] | None = None,
     effect: float = 0.0,
-    rng: Any = None,
+    rng: Seed | None = None,
 ) -> pd.DataFrame:
-    """An outcome ``y`` and a prediction ``pred`` that both follow the confounds.
+    """Simulate an outcome and a prediction that both follow the confounds.
 
-    The other columns are ``age``, ``sex``, ``site``, ``motion`` and ``family``. ``attrs`` holds
-    the ``formula``, ``family`` and ``groups`` to fit it with.
+    Use it to see how a test behaves where the truth is known. These are the situations:
 
     ====================  ==============================================================
-    ``plain``             linear confounding, equal variances
-    ``unequal_variance``  four sites, where both have SD 0.5, 1, 1 and 3
-    ``skewed``            log-normal noise in both
-    ``curve``             both follow age squared, which the formula misses
-    ``interaction``       both follow age by sex, which the formula misses
-    ``families``          families of four share half their noise, in both
-    ``smooth``            the prediction is a curve in age, plus a little noise
-    ``two_smooths``       the same with curves in age and motion
-    ``many_sites``        a binary outcome, 100 rows and 20 sites
-    ``near_separation``   a binary outcome, 100 rows, all but determined by age
+    ``plain``             The confounding is linear, and the variances are equal.
+    ``unequal_variance``  The noise of both has SD 0.5, 1, 1 and 3 in four sites.
+    ``skewed``            The noise of both is log-normal.
+    ``curve``             Both follow age squared, which the formula misses.
+    ``interaction``       Both follow age by sex, which the formula misses.
+    ``families``          Families of four share half of the noise of both.
+    ``smooth``            The prediction is a curve in age, plus a little noise.
+    ``two_smooths``       The prediction is curves in age and motion, plus a little noise.
+    ``many_sites``        The outcome is binary, with 100 rows in 20 sites.
+    ``near_separation``   The outcome is binary, and age almost determines it in 100 rows.
     ====================  ==============================================================
 
-    :param n: rows; 200 unless stated above.
-    :param family: ``"gaussian"``, ``"binomial"`` or ``"poisson"``.
-    :param effect: the weight in the outcome's linear predictor of the prediction's own noise.
+    :param name: one of the situations above.
+    :param n: the number of rows. The default is 200, unless the table says otherwise.
+    :param family: the kind of outcome: ``"gaussian"``, ``"binomial"`` or ``"poisson"``. The default
+        is gaussian, unless the table says otherwise.
+    :param effect: the weight of the prediction's own noise in the outcome's linear predictor. At 0,
+        the prediction adds nothing to the confounds.
+    :returns: a data frame with the outcome ``y``, the prediction ``pred``, and ``age``, ``sex``,
+        ``site``, ``motion`` and ``family`` (the relatives). Its ``attrs`` hold the ``formula``,
+        ``family`` and ``groups`` to fit it with.
+
+    >>> import predconf as pc
+    >>> data = pc.simulate.situation("families", rng=0)
+    >>> data.attrs
+    {'formula': 'y ~ pred + age + sex', 'family': 'gaussian', 'groups': 'family'}
     """
     check_choice("name", name, SITUATIONS)
     small = name in ("many_sites", "near_separation")

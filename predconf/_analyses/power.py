@@ -74,18 +74,24 @@ def power(
     versus: float | None = None,
     correlation: float | None = None,
 ) -> float:
-    """Give two of `partial_r2`, `n` and `power`, and get the third.
+    """Plan a study: give two of `partial_r2`, `n` and `power`, and get the third.
 
-    :param partial_r2: the increment, as a share of what the confounds leave.
-    :param n_confounds: the confounds' degrees of freedom.
-    :param n_columns: the prediction's degrees of freedom.
+    :param partial_r2: the increment, as a share of what the confounds leave unexplained.
+    :param n: the number of rows in the test data.
+    :param power: the chance that the test finds such an increment, such as 0.8.
+    :param alpha: the test's significance level.
+    :param n_confounds: the confounds' degrees of freedom: one for each number, and one less than
+        its levels for each factor.
+    :param n_columns: the prediction's degrees of freedom, which is 1 for a single column.
     :param event_rate: for a logistic model, the share of rows with the event. `partial_r2` is then
-        of the deviance. Confounds that predict the event strongly leave less power than this.
-    :param folds: for the one-sided fold test of out-of-fold predictions.
+        a share of the deviance. Confounds that predict the event strongly leave less power than
+        this.
+    :param folds: True plans for predictions from cross-validation, which get the one-sided fold
+        test.
     :param versus: another prediction's `partial_r2`, to plan the test of their difference in
-        `compare`. The increment that is found is the larger of the two.
-    :param correlation: with `versus`, that of the two predictions, given the confounds. The more
-        alike they are, the smaller a difference can be told.
+        `compare`. If you solve for the increment, you get the larger of the two.
+    :param correlation: with `versus`, the correlation of the two predictions, given the confounds.
+        The more alike they are, the smaller a difference can be found.
     :returns: the one of the three that was not given.
 
     >>> import predconf as pc

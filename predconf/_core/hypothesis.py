@@ -14,9 +14,22 @@ LEARNED_TEST = "learned test"
 
 @dataclass(frozen=True)
 class HypothesisTest(Storable, kind="test"):
-    """A test's `statistic`, `df`, `pvalue` and `method`.
+    """This is the outcome of one statistical test, such as `Results.test` returns.
 
-    `df` is a pair for an F statistic. A test that cannot be made has NaN and a `reason`.
+    :ivar statistic: the value of the test statistic.
+    :ivar df: its degrees of freedom, which are a pair for an F statistic.
+    :ivar pvalue: the p-value. It is NaN where the test cannot be made.
+    :ivar method: the name of the test.
+    :ivar distribution: the name of the distribution that the statistic is compared with.
+    :ivar alternative: the side that was tested: ``"two-sided"``, ``"greater"`` or ``"less"``.
+    :ivar reason: why the test cannot be made. It is empty otherwise.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+    >>> test = results.test()
+    >>> test.method, round(test.statistic, 2), test.pvalue < 0.001
+    ('t test', 7.22, True)
     """
 
     statistic: float
@@ -35,7 +48,14 @@ class HypothesisTest(Storable, kind="test"):
 
     @property
     def symbol(self) -> str:
-        """The distribution with its degrees of freedom, such as ``F(2, 97)``."""
+        """This is the distribution with its degrees of freedom, as a paper would print it.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.test("F").symbol
+        'F(1, 217)'
+        """
         if np.isinf(self.df).all():
             return "z"
         shown = (f"{df:.1f}".removesuffix(".0") for df in np.atleast_1d(self.df))

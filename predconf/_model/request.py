@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from predconf._base import Array, PredconfError, check_choice
+from predconf._core.arguments import WeightType
 from predconf._core.calls import OF_FIT, Call
 from predconf._core.parallel import progress
 from predconf._design.design import Design
@@ -25,7 +26,7 @@ from predconf._outcomes.registry import choose_family
 _OF_FAMILY = ("family", "link", "event", "cause")
 _OF_DESIGN = ("prediction", "missing", "weights", "weight_type", "offset", "context")
 OF_MODEL = (*_OF_FAMILY, *_OF_DESIGN)
-WEIGHT_TYPES = ("precision", "frequency", "sampling")
+WEIGHT_TYPES = get_args(WeightType)
 
 
 def read_fit(setup: Setup, imputations: Any = None, **fit: Any) -> list[tuple[Setup, FitOptions]]:

@@ -37,7 +37,23 @@ class Flag(Storable, kind="flag"):
 
 @dataclass(frozen=True)
 class Summary(Storable, kind="summary"):
-    """A result's finding, tables, flags and notes, as text, HTML or LaTeX."""
+    """A summary holds a result's finding, tables, flags and notes. ``summary()`` makes one.
+
+    It prints as text, and shows as HTML in a notebook.
+
+    :ivar title: the kind of analysis, with its formula.
+    :ivar finding: the main result, in a sentence or two.
+    :ivar body: the tables and paragraphs, in order. `tables` gives the tables as data frames.
+    :ivar flags: the assumptions that look wrong. Each has the name of its ``check``, the
+        ``problem``, the ``advice`` that cures it, and a ``code`` for programs to test.
+    :ivar notes: further remarks, as a list of sentences.
+
+    >>> import predconf as pc
+    >>> data = pc.simulate.situation("unequal_variance", rng=0)
+    >>> summary = pc.ols("y ~ pred + age + sex + site", data).fit().summary()
+    >>> [flag.code for flag in summary.flags]
+    ['unequal_variance']
+    """
 
     title: str
     finding: str
@@ -47,9 +63,32 @@ class Summary(Storable, kind="summary"):
 
     @property
     def tables(self) -> list[pd.DataFrame]:
+        """This list holds the summary's tables as data frames, with their numbers unrounded.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.summary().tables[0].round(3)
+                                            R²  adjusted
+        prediction alone                 0.324     0.321
+        of which shared with confounds   0.187     0.185
+        of which beyond confounds (ΔR²)  0.137     0.136
+        confounds alone                  0.292     0.286
+        prediction and confounds         0.429     0.422
+        """
         return [part.frame for part in self.body if isinstance(part, ReportTable)]
 
     def as_text(self) -> str:
+        """Write the summary as plain text, as ``print`` shows it.
+
+        :returns: the text.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> print(results.summary().as_text().splitlines()[0])
+        Linear regression: progression ~ pred + age + bmi
+        """
         title = _wrap(self.title)
         blocks = [f"{title}\n{'=' * min(len(title), _WIDTH)}\n{_wrap(self.finding)}"]
         blocks += [_wrap(part) if isinstance(part, str) else part.as_text() for part in self.body]
@@ -64,10 +103,29 @@ class Summary(Storable, kind="summary"):
         return "\n\n".join(blocks)
 
     def as_html(self) -> str:
+        """Write the summary as HTML, to be placed in a page. For a whole page, use ``report``.
+
+        :returns: the HTML, as a string.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> "<table" in results.summary().as_html()
+        True
+        """
         return self._fill(".html")
 
     def as_latex(self) -> str:
-        """A fragment that needs no LaTeX package."""
+        """Write the summary as LaTeX, to be placed in a document. It needs no LaTeX package.
+
+        :returns: the LaTeX, as a string.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> "{tabular}" in results.summary().as_latex()
+        True
+        """
         return self._fill(".tex")
 
     def _fill(self, ending: str) -> str:

@@ -3,21 +3,37 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from predconf._core.facts import ModelFacts
+from predconf._core.parameters import with_shared_parameters
 from predconf._present.document import Section, Summary
 from predconf._present.plots.bars import ranked_bars
 from predconf._present.tables import ReportTable
 from predconf._present.text import phrases
 from predconf._results.presentable import Presentable
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class AttributionResults(Presentable, kind="attribution"):
-    """Made by `Results.attribute`."""
+    """These results say which confounds the prediction shares its explanation with.
+
+    `Results.attribute` makes them.
+
+    :ivar seed: the seed of the orders of terms that were sampled, or None if all were used.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+    >>> print(results.attribute().summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+    The prediction shares 18.7% of the variance with the confounds. The largest part, 16.58
+    percentage points, is due to bmi.
+    """
 
     _frame: pd.DataFrame
     _facts: ModelFacts
@@ -25,7 +41,20 @@ class AttributionResults(Presentable, kind="attribution"):
     seed: int | None
 
     def to_frame(self) -> pd.DataFrame:
-        """Each term's part of ``shared``, and its Monte Carlo error (0 where it is exact)."""
+        """Give each confound term's part of the ``shared`` share.
+
+        :returns: a data frame with a row for each term. The parts add up to
+            ``partition["shared"]``. Their Monte Carlo error is 0 unless the orders of terms were
+            sampled.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.attribute().to_frame().round(3)
+             shared  mc_error
+        age   0.021       0.0
+        bmi   0.166       0.0
+        """
         return self._frame.copy()
 
     @property
@@ -51,7 +80,17 @@ class AttributionResults(Presentable, kind="attribution"):
             notes=[note],
         )
 
-    def plot(self, *, ax: Any = None) -> Any:
+    @with_shared_parameters
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw a bar for each confound term's part of the shared share, with the largest first.
+
+        :returns: the matplotlib axes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> ax = results.attribute().plot()
+        """
         return ranked_bars(self._ranked["shared"], f"Shared {self._facts.symbol}", ax)
 
     def _section(self) -> Section:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from predconf._base import PredconfError, warn
 from predconf._core.facts import ModelFacts
 from predconf._core.findings import Finding
 from predconf._core.parallel import check_resamples, resolve_seed
+from predconf._core.parameters import with_shared_parameters
 from predconf._inference.estimates.pvalues import holm
 from predconf._model.analysis import Analysis, average
 from predconf._present.document import Section, Summary, state_pvalue
@@ -21,6 +22,9 @@ from predconf._present.tables import ReportTable
 from predconf._present.text import phrases
 from predconf._present.text.sentences import say_all
 from predconf._results.presentable import Presentable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def bias_test(
@@ -45,7 +49,21 @@ def bias_test(
 
 @dataclass(frozen=True, repr=False, eq=False)
 class BiasResults(Presentable, kind="bias"):
-    """Made by `Results.bias_test`."""
+    """These results say whether the prediction depends on the confounds, given the outcome.
+
+    That is, they ask whether rows with the same outcome get different predictions because of their
+    confounds. `Results.bias_test` makes them.
+
+    :ivar seed: the number to give as ``rng`` to get the same permutations again.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+    >>> bias = results.bias_test(199, rng=0)
+    >>> print(bias.summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+    Given progression, the confounds explain 8.5% of the prediction, against 2.8% by chance (p =
+    0.010).
+    """
 
     _frame: pd.DataFrame
     _facts: ModelFacts
@@ -56,16 +74,40 @@ class BiasResults(Presentable, kind="bias"):
 
     @property
     def statistic(self) -> float:
-        """The share of the prediction, beyond the outcome, that all confounds explain."""
+        """This is the share of the prediction that the confounds explain, given the outcome.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> round(results.bias_test(199, rng=0).statistic, 3)
+        0.085
+        """
         return float(self._frame["partial_r2"].iloc[0])
 
     @property
     def pvalue(self) -> float:
-        """Of all confounds jointly."""
+        """This is the p-value of all confounds together. A small one shows a bias.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.bias_test(199, rng=0).pvalue
+        0.01
+        """
         return float(self._frame["pvalue"].iloc[0])
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for all confounds, then one for each term by itself."""
+        """Give the test of all confounds together, and then of each term by itself.
+
+        :returns: a data frame. ``partial_r2`` is the share of the prediction that is explained, and
+            ``null_mean`` what chance gives. ``pvalue_holm`` is corrected for the number of terms.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.bias_test(199, rng=0).to_frame()["partial_r2"].round(3).to_dict()
+        {'all confounds': 0.085, 'age': 0.031, 'bmi': 0.075}
+        """
         return self._frame.copy()
 
     def summary(self) -> Summary:
@@ -87,8 +129,17 @@ class BiasResults(Presentable, kind="bias"):
             notes=[*say_all(self._untested, facts), note],
         )
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """What each term explains of the prediction, beyond the outcome and chance."""
+    @with_shared_parameters
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw a bar for what each term explains of the prediction, beyond the outcome and chance.
+
+        :returns: the matplotlib axes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> ax = results.bias_test(199, rng=0).plot()
+        """
         frame = self._frame
         marked = frame["pvalue_holm"].fillna(frame["pvalue"]) <= 0.05
         label = "Share of the prediction explained, less chance"

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
+from predconf._core.arguments import Column, Data, FamilyChoice, LinkName, Missing, WeightType
 from predconf._core.calls import Call
+from predconf._core.parameters import with_shared_parameters
 from predconf._model.request import Request
 from predconf._results.model import Model
 
@@ -22,165 +24,225 @@ def _model(function: str, family: Any, arguments: Mapping[str, Any]) -> Model:
     return Model(request.setup(), call)
 
 
+@with_shared_parameters
 def ols(
     formula: str,
-    data: Any,
+    data: Data,
     *,
     prediction: str | Sequence[str] = "pred",
-    missing: str = "drop",
-    weights: Any = None,
-    weight_type: str | None = None,
-    offset: Any = None,
-    context: Mapping[str, Any] | None = None,
+    missing: Missing = "drop",
+    weights: Column | None = None,
+    weight_type: WeightType | None = None,
+    offset: Column | None = None,
+    context: Mapping[str, object] | None = None,
 ) -> Model:
-    """A linear or additive model of a continuous outcome.
+    """Set up a linear model, to ask how much of a continuous outcome a prediction explains.
 
-    :param formula: such as ``"y ~ pred + s(age) + site"``. Terms that use the prediction are
-        tested together; all others are confounds.
-    :param data: a pandas or polars data frame, or a dict of arrays.
-    :param prediction: the column or columns that hold the prediction.
-    :param missing: ``"drop"`` incomplete rows, or ``"raise"``.
-    :param weights: a column name or array.
-    :param weight_type: ``"precision"`` (the default: inverse variances, as in R's ``lm``),
-        ``"frequency"`` (each row stands for so many people) or ``"sampling"`` (a survey's).
-    :param offset: a column name or array, on the scale of the link.
-    :param context: outside objects that the formula may use, by name.
+    The results split the outcome's variance into what the prediction shares with the confounds and
+    what it adds to them, and test that increment. A term such as ``s(age)`` adjusts for a curve.
+
+    :returns: a `Model`. Call its ``fit()`` to get the `Results`.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> results = pc.ols("progression ~ pred + age + sex + bmi", data).fit()
+    >>> results.partition.round(3).to_dict()
+    {'prediction': 0.165, 'shared': 0.159, 'confounds': 0.139, 'unexplained': 0.537}
+    >>> results.test()
+    t test: t(216) = 8.145, p = 3.021e-14
     """
     return _model("ols", "gaussian", locals())
 
 
+@with_shared_parameters
 def glm(
     formula: str,
-    data: Any,
+    data: Data,
     *,
-    family: Any = "gaussian",
-    link: str | None = None,
-    event: Any = None,
-    cause: Any = None,
+    family: FamilyChoice = "gaussian",
+    link: LinkName | None = None,
+    event: Hashable | None = None,
+    cause: Hashable | None = None,
     prediction: str | Sequence[str] = "pred",
-    missing: str = "drop",
-    weights: Any = None,
-    weight_type: str | None = None,
-    offset: Any = None,
-    context: Mapping[str, Any] | None = None,
+    missing: Missing = "drop",
+    weights: Column | None = None,
+    weight_type: WeightType | None = None,
+    offset: Column | None = None,
+    context: Mapping[str, object] | None = None,
 ) -> Model:
-    """A generalised linear or additive model of the outcome. See `ols` for the rest.
+    """Set up a model of any kind of outcome, to ask what a prediction adds to the confounds.
 
-    :param family: ``"gaussian"``, ``"binomial"``, ``"quasibinomial"``, ``"poisson"``,
-        ``"quasipoisson"``, ``"negbin"``, ``"gamma"``, ``"multinomial"``, ``"ordinal"``, ``"cox"``,
-        ``"finegray"``, ``"clogit"``, or a statsmodels family object.
-    :param link: such as ``"probit"``, ``"cloglog"`` or ``"log"``. The default is R's.
-    :param event: as in `logit`.
-    :param cause: as in `coxph`.
-    :param weights: prior weights; for a binomial proportion, the number of trials.
+    Use it for counts, proportions and positive amounts, or for a link other than the usual one. The
+    other outcomes have shorter names too, such as `ols`, `logit` and `coxph`.
+
+    :param weights: each row's weight, as a column name or an array. For a binomial proportion, it
+        is the number of trials. `weight_type` gives it another meaning.
+    :returns: a `Model`. Call its ``fit()`` to get the `Results`.
+
+    >>> import predconf as pc
+    >>> data = pc.simulate.situation("plain", family="poisson", effect=0.5, rng=0)
+    >>> results = pc.glm("y ~ pred + age + sex + site", data, family="poisson").fit()
+    >>> results.effect.round(2)  # rate ratios
+              estimate   low  high
+    per_sd        1.54  1.30  1.84
+    per_unit      1.37  1.21  1.56
     """
     return _model("glm", family, locals())
 
 
+@with_shared_parameters
 def logit(
     formula: str,
-    data: Any,
+    data: Data,
     *,
-    event: Any = None,
+    event: Hashable | None = None,
     prediction: str | Sequence[str] = "pred",
-    missing: str = "drop",
-    weights: Any = None,
-    weight_type: str | None = None,
-    offset: Any = None,
-    context: Mapping[str, Any] | None = None,
+    missing: Missing = "drop",
+    weights: Column | None = None,
+    weight_type: WeightType | None = None,
+    offset: Column | None = None,
+    context: Mapping[str, object] | None = None,
 ) -> Model:
-    """A logistic model of an outcome with two values. See `ols` for the other arguments.
+    """Set up a logistic model, to ask what a prediction adds for an outcome with two values.
 
-    :param event: the value whose probability is modelled. The default is the later level.
+    The results split the deviance, and give the prediction's odds ratio, adjusted for the
+    confounds. If the prediction is a probability, write it as ``logit(pred)`` in the formula.
+
+    :returns: a `Model`. Call its ``fit()`` to get the `Results`.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> data["worse"] = data["progression"] > 150
+    >>> results = pc.logit("worse ~ pred + age + bmi", data).fit()
+    >>> results.effect.round(2)  # odds ratios
+              estimate   low  high
+    per_sd        2.96  2.00  4.39
+    per_unit      1.02  1.01  1.03
     """
     return _model("logit", "binomial", locals())
 
 
+@with_shared_parameters
 def mnlogit(
     formula: str,
-    data: Any,
+    data: Data,
     *,
     prediction: str | Sequence[str] = "pred",
-    missing: str = "drop",
-    weights: Any = None,
-    weight_type: str | None = None,
-    context: Mapping[str, Any] | None = None,
+    missing: Missing = "drop",
+    weights: Column | None = None,
+    weight_type: WeightType | None = None,
+    context: Mapping[str, object] | None = None,
 ) -> Model:
-    """A multinomial logistic model of several classes. See `ols` for the arguments.
+    """Set up a multinomial model, to ask what a prediction adds for an outcome of several classes.
 
-    Name a decoder's probability columns in `prediction`, and use each in the formula.
+    The classes have no order; for grades, use `ordinal`.
+
+    :param prediction: the name of the column that holds the prediction. For a classifier's
+        probabilities, give a list of their columns, and use each of them in the formula.
+    :returns: a `Model`. Call its ``fit()`` to get the `Results`.
+
+    >>> import predconf as pc
+    >>> data = pc.simulate.situation("plain", rng=0)
+    >>> pc.mnlogit("site ~ pred + age + sex", data).fit().test()
+    likelihood-ratio test: χ²(3) = 42.76, p = 2.764e-09
     """
     return _model("mnlogit", "multinomial", locals())
 
 
+@with_shared_parameters
 def ordinal(
     formula: str,
-    data: Any,
+    data: Data,
     *,
-    link: str = "logit",
+    link: Literal["logit", "probit"] = "logit",
     prediction: str | Sequence[str] = "pred",
-    missing: str = "drop",
-    weights: Any = None,
-    weight_type: str | None = None,
-    offset: Any = None,
-    context: Mapping[str, Any] | None = None,
+    missing: Missing = "drop",
+    weights: Column | None = None,
+    weight_type: WeightType | None = None,
+    offset: Column | None = None,
+    context: Mapping[str, object] | None = None,
 ) -> Model:
-    """A cumulative model of ordered grades. See `glm` for the other arguments.
+    """Set up a cumulative model, to ask what a prediction adds for an outcome of ordered grades.
 
-    The order is that of the numbers, or of an ordered categorical. A positive effect means a
-    higher grade.
+    The grades are numbers, or an ordered categorical. A positive effect means a higher grade.
 
-    :param link: ``"logit"`` (proportional odds) or ``"probit"``.
+    :param link: ``"logit"`` gives the proportional odds model, and ``"probit"`` the ordered probit.
+    :returns: a `Model`. Call its ``fit()`` to get the `Results`.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> data["grade"] = data["progression"] // 100
+    >>> results = pc.ordinal("grade ~ pred + age + bmi", data).fit()
+    >>> results.effect.round(2)  # odds ratios of a higher grade
+              estimate   low  high
+    per_sd        2.44  1.78  3.33
+    per_unit      1.02  1.01  1.02
     """
     return _model("ordinal", "ordinal", locals())
 
 
+@with_shared_parameters
 def coxph(
     formula: str,
-    data: Any,
+    data: Data,
     *,
-    cause: Any = None,
+    cause: Hashable | None = None,
     prediction: str | Sequence[str] = "pred",
-    missing: str = "drop",
-    weights: Any = None,
-    weight_type: str | None = None,
-    offset: Any = None,
-    context: Mapping[str, Any] | None = None,
+    missing: Missing = "drop",
+    weights: Column | None = None,
+    weight_type: WeightType | None = None,
+    offset: Column | None = None,
+    context: Mapping[str, object] | None = None,
 ) -> Model:
-    """Cox's model of a time to an event, with Efron's rule for ties. See `glm` for the arguments.
+    """Set up Cox's model, to ask what a prediction adds for the time to an event.
 
-    :param formula: such as ``"Surv(time, event) ~ pred + s(age) + strata(site)"``, or with
-        ``Surv(start, stop, event)``. A positive effect means an earlier event.
+    Tied times are handled by Efron's rule, as in R. A positive effect means an earlier event.
+
+    :param formula: the model in R's notation, such as ``"Surv(time, event) ~ pred + s(age) +
+        strata(site)"``. For late entry, write ``Surv(start, stop, event)``. The terms that use the
+        prediction are tested together, and all others are confounds.
     :param cause: where events compete, the value of the status whose hazard is modelled. A censored
         time has the status 0, or a factor's first level. Risks at a horizon then allow for the
         other causes, each of which gets a model with the same terms.
+    :returns: a `Model`. Call its ``fit()`` to get the `Results`.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> data["time"], data["event"] = 400 - data["progression"], data.index % 3 > 0
+    >>> results = pc.coxph("Surv(time, event) ~ pred + age + bmi", data).fit()
+    >>> results.effect.round(2)  # hazard ratios
+              estimate   low  high
+    per_sd        1.97  1.60  2.41
+    per_unit      1.01  1.01  1.02
     """
     return _model("coxph", "cox", locals())
 
 
+@with_shared_parameters
 def finegray(
     formula: str,
-    data: Any,
+    data: Data,
     *,
-    cause: Any = None,
+    cause: Hashable | None = None,
     prediction: str | Sequence[str] = "pred",
-    missing: str = "drop",
-    weights: Any = None,
-    weight_type: str | None = None,
-    offset: Any = None,
-    context: Mapping[str, Any] | None = None,
+    missing: Missing = "drop",
+    weights: Column | None = None,
+    weight_type: WeightType | None = None,
+    offset: Column | None = None,
+    context: Mapping[str, object] | None = None,
 ) -> Model:
-    """Fine and Gray's model of who will have an event, where other events can rule it out.
+    """Set up Fine and Gray's model, to ask what a prediction adds where events compete.
 
-    Its coefficients and robust errors are those of R's ``cmprsk::crr``. Its test is a robust
-    score test, and assumes that censoring does not follow the prediction, which `diagnose` checks.
-    See `glm` for the other arguments.
+    It models who will have the event, when another event can rule it out. Its coefficients and
+    robust errors are those of R's ``cmprsk::crr``. Its test is a robust score test, and assumes
+    that censoring does not follow the prediction, which `Results.diagnose` checks.
 
-    :param formula: such as ``"Surv(time, status) ~ pred + s(age) + strata(site)"``. A positive
-        effect means a higher cumulative incidence.
+    :param formula: the model in R's notation, such as ``"Surv(time, status) ~ pred + s(age) +
+        strata(site)"``. The terms that use the prediction are tested together, and all others are
+        confounds. A positive effect means a higher cumulative incidence.
     :param cause: the value of the status that is the event of interest; it must be given. A
         censored time has the status 0, or a factor's first level. All other values compete.
-    :returns: a `Model`, whose ``fit()`` gives the results.
+    :returns: a `Model`. Call its ``fit()`` to get the `Results`.
 
     >>> import predconf as pc
     >>> data = pc.datasets.load_diabetes()
@@ -192,20 +254,36 @@ def finegray(
     return _model("finegray", "finegray", locals())
 
 
+@with_shared_parameters
 def clogit(
     formula: str,
-    data: Any,
+    data: Data,
     *,
-    event: Any = None,
+    event: Hashable | None = None,
     prediction: str | Sequence[str] = "pred",
-    missing: str = "drop",
-    weights: Any = None,
-    weight_type: str | None = None,
-    offset: Any = None,
-    context: Mapping[str, Any] | None = None,
+    missing: Missing = "drop",
+    weights: Column | None = None,
+    weight_type: WeightType | None = None,
+    offset: Column | None = None,
+    context: Mapping[str, object] | None = None,
 ) -> Model:
-    """Conditional logistic regression for matched sets. See `logit` for the other arguments.
+    """Set up a conditional logistic model, to ask what a prediction adds within matched sets.
 
-    :param formula: such as ``"case ~ pred + age + strata(set)"``.
+    Each case is compared only with its own controls, so whatever they were matched on is adjusted
+    for.
+
+    :param formula: the model in R's notation, with the sets in ``strata()``, such as ``"case ~ pred
+        + age + strata(pair)"``. The terms that use the prediction are tested together, and all
+        others are confounds.
+    :returns: a `Model`. Call its ``fit()`` to get the `Results`.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> data["case"], data["block"] = data["progression"] > 150, data.index % 20
+    >>> results = pc.clogit("case ~ pred + bmi + strata(block)", data).fit()
+    >>> results.effect.round(2)  # odds ratios
+              estimate   low  high
+    per_sd        2.95  1.94  4.48
+    per_unit      1.02  1.01  1.03
     """
     return _model("clogit", "clogit", locals())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,16 @@ import pandas as pd
 from predconf._analyses.reliability import COLUMNS, Corrected, read_reliabilities
 from predconf._base import PredconfError
 from predconf._core.facts import ModelFacts
+from predconf._core.parameters import with_shared_parameters
 from predconf._model.analysis import Analysis
 from predconf._present.document import Section, Summary, state_pvalue
 from predconf._present.plots import graphs
 from predconf._present.tables import ReportTable
 from predconf._present.text import phrases
 from predconf._results.presentable import Presentable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def measurement_error(analysis: Analysis, reliabilities: Any) -> MeasurementErrorResults:
@@ -45,10 +49,23 @@ def measurement_error(analysis: Analysis, reliabilities: Any) -> MeasurementErro
 
 @dataclass(frozen=True, repr=False, eq=False)
 class MeasurementErrorResults(Presentable, kind="measurement error"):
-    """Made by `Results.measurement_error`."""
+    """These results correct the test for confounds that were measured with error.
 
-    #: Below this reliability, for all the named confounds alike, p exceeds 0.05. It is 1 where the
-    #: test is not significant as it is, and NaN where no possible reliability overturns it.
+    `Results.measurement_error` makes them.
+
+    :ivar critical_reliability: the reliability below which p exceeds 0.05, if all the named
+        confounds have the same. It is 1 if the test is not significant to begin with, and NaN if no
+        possible reliability overturns it.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+    >>> corrected = results.measurement_error({"bmi": 0.8})
+    >>> print(corrected.summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+    With a reliability of 0.8 for bmi, the prediction's coefficient goes from 0.602 to 0.536 (p
+    = 7.8e-09). The finding disappears below a reliability of 0.51.
+    """
+
     critical_reliability: float
     _given: dict[str, float]
     _frame: pd.DataFrame
@@ -58,11 +75,29 @@ class MeasurementErrorResults(Presentable, kind="measurement error"):
 
     @property
     def pvalue(self) -> float:
-        """Of the corrected test."""
+        """This is the prediction's p-value after the correction.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.measurement_error({"bmi": 0.8}).pvalue < 0.001
+        True
+        """
         return float(self._frame["pvalue"].iloc[1])
 
     def to_frame(self) -> pd.DataFrame:
-        """The prediction's coefficient, its 95% interval and its test, before and after."""
+        """Give the prediction's coefficient, its 95% interval and its test, before and after.
+
+        :returns: a data frame with the rows ``as measured`` and ``corrected``.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.measurement_error({"bmi": 0.8}).to_frame().round(2)
+                     estimate   low  high  statistic  pvalue
+        as measured      0.60  0.44  0.77       7.28     0.0
+        corrected        0.54  0.36  0.71       6.01     0.0
+        """
         return self._frame.copy()
 
     def summary(self) -> Summary:
@@ -88,8 +123,17 @@ class MeasurementErrorResults(Presentable, kind="measurement error"):
         table = ReportTable("Coefficient of the prediction", self._frame, formats)
         return Summary(f"Measurement error: {self._facts.formula}", finding, [table], notes=notes)
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """The coefficient and its 95% interval at each reliability."""
+    @with_shared_parameters
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw the prediction's coefficient, with its 95% interval, against the reliability.
+
+        :returns: the matplotlib axes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> ax = results.measurement_error({"bmi": 0.8}).plot()
+        """
         curve = self._curve.assign(x=self._curve.index)
         widths = curve["high"] - curve["low"]
         shown = curve[widths <= 5 * widths.iloc[0]]  # it explodes near the least possible

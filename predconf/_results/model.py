@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from predconf._core.arguments import CovType, Expect
+from predconf._core.arguments import Column, CovType, Expect
 from predconf._core.calls import OF_FIT, Call
+from predconf._core.parameters import with_shared_parameters
 from predconf._model.request import read_fit
 from predconf._model.setup import Setup
 from predconf._present.text.sentences import warn_of
@@ -15,42 +16,52 @@ from predconf._storage import Storable
 
 
 class Model(Storable, kind="model"):
-    """A formula bound to data. Made by `ols`, `logit`, `glm` and the other constructors."""
+    """A model holds a formula and its data, ready to be fitted.
+
+    `ols`, `logit`, `glm` and the other constructors make one. One model can be fitted several
+    times, with different options.
+
+    :ivar formula: the formula, as text.
+    :ivar nobs: the number of rows that will be used.
+
+    >>> import predconf as pc
+    >>> model = pc.ols("progression ~ pred + bmi", pc.datasets.load_diabetes())
+    >>> model
+    <predconf model 'progression ~ pred + bmi' on 221 rows; call .fit()>
+    """
 
     def __init__(self, setup: Setup, call: Call) -> None:
         self._setup, self._call = setup, call
         self.formula = setup.design.text
         self.nobs = setup.design.nobs
 
+    @with_shared_parameters
     def fit(
         self,
         cov_type: CovType | None = None,
-        groups: Any = None,
+        groups: Column | None = None,
         *,
-        strata: Any = None,
-        folds: Any = None,
-        repeats: Any = None,
+        strata: Column | None = None,
+        folds: Column | bool | None = None,
+        repeats: Column | None = None,
         expect: Expect = "positive",
-        imputations: Any = None,
-        time: Any = None,
+        imputations: Column | None = None,
+        time: Column | bool | None = None,
     ) -> Results:
-        """Fit the null, confound, prediction and full models on the same rows.
+        """Fit the model, with and without the prediction and the confounds, on the same rows.
 
-        :param cov_type: ``"nonrobust"`` (the default), ``"HC0"`` to ``"HC3"``, or ``"cluster"``.
-            With `groups`, ``"CR0"`` is R's plain sandwich, with no small-sample correction. For a
-            survey, ``"CR2"`` adds that correction.
-        :param groups: a column name or array that marks dependent rows, such as families or a
-            survey's sampling units, or a list of two that are crossed, such as
-            ``["person", "item"]``. It implies ``"cluster"``, and is the default for resampling.
-        :param time: for a time series, the column of each row's time, or True for the order of
-            the rows. With `groups`, the rows are a panel.
-        :param strata: a survey's strata, with ``weight_type="sampling"``.
-        :param folds: for out-of-fold predictions, the column of each row's fold, or True if the
-            folds were not kept. The test is then the one-sided fold test.
-        :param repeats: the column that tells stacked repeats or seeds of those apart.
-        :param expect: ``"negative"`` where the outcome should fall as the prediction rises.
-        :param imputations: the column that numbers stacked imputations, as SPSS, Stata and mice
-            save them. The result is that of `pool`. The original data, numbered 0, are left out.
+        The arguments say how the rows depend on each other, and where the predictions came from.
+        With none, the rows are taken to be independent, and to be new to the model that made the
+        predictions.
+
+        :returns: the `Results`, or `PooledResults` if `imputations` is given. Print them to read
+            the finding.
+
+        >>> import predconf as pc
+        >>> data = pc.simulate.situation("families", effect=0.3, rng=0)
+        >>> model = pc.ols("y ~ pred + age + sex", data)
+        >>> model.fit(groups="family").test()
+        cluster-robust (CR2) t test: t(26.8) = 3.771, p = 0.0008155
         """
         given = {name: value for name, value in locals().items() if name in OF_FIT}
         call, parts = self._call.given(**given), read_fit(self._setup, **given)

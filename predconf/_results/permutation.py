@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from predconf._base import Array, PredconfError, check_choice
 from predconf._core.calls import Call
 from predconf._core.findings import Finding, found
 from predconf._core.parallel import check_resamples, resolve_seed
+from predconf._core.parameters import with_shared_parameters
 from predconf._inference.checks import Checks
 from predconf._inference.estimates.pvalues import ALTERNATIVES
 from predconf._inference.nested import require_one_column
@@ -27,10 +28,29 @@ from predconf._present.tables import ReportTable
 from predconf._present.text.sentences import say, warn_of
 from predconf._results.presentable import Presentable
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PermutationResults(Presentable, kind="permutation"):
-    """A permutation test. The p-value counts the observed data as one of the permutations."""
+    """These results hold a permutation test. `Results.permutation_test` makes them.
+
+    :ivar statistic: the statistic of the data as they are.
+    :ivar null_distribution: an array of the statistic in each permutation.
+    :ivar alternative: the side that was tested: ``"two-sided"``, ``"greater"`` or ``"less"``.
+    :ivar seed: the number to give as ``rng`` to get the same permutations again.
+    :ivar method: a sentence that says what was shuffled.
+    :ivar delta: after `cross_validate`, the mean of the folds' increments, and otherwise NaN.
+    :ivar null_mean_delta: the mean of `delta` over the permutations, which is what chance gives.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+    >>> test = results.permutation_test(199, rng=0)
+    >>> print(test.summary().finding)
+    HC3-studentised t = 7.180, p = 0.0050 (two-sided; 199 permutations).
+    """
 
     statistic: float
     null_distribution: Array
@@ -40,12 +60,20 @@ class PermutationResults(Presentable, kind="permutation"):
     _statistic_name: str
     _remarks: list[Finding]
     _call: Call
-    #: After cross-validation: the mean fold increment, and its mean over the permutations.
     delta: float = np.nan
     null_mean_delta: float = np.nan
 
     @property
     def n_resamples(self) -> int:
+        """This is the number of permutations that were made.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> test = results.permutation_test(199, rng=0)
+        >>> test.n_resamples
+        199
+        """
         return len(self.null_distribution)
 
     @property
@@ -54,13 +82,34 @@ class PermutationResults(Presentable, kind="permutation"):
 
     @property
     def pvalue(self) -> float:
+        """This is the share of permutations whose statistic is at least as extreme as the data's.
+
+        The data count as one of the permutations, so it is never 0.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> test = results.permutation_test(199, rng=0)
+        >>> test.pvalue
+        0.005
+        """
         if np.isnan(self.statistic):
             return np.nan
         return float(resampled_pvalue(np.array(self._reaching), self.n_resamples))
 
     @property
     def pvalue_interval(self) -> tuple[float, float]:
-        """A 95% interval for the p-value that endless permutations would give."""
+        """This is a 95% interval for the p-value that endless permutations would give.
+
+        If it includes your significance level, run more permutations.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> test = results.permutation_test(199, rng=0)
+        >>> [round(limit, 3) for limit in test.pvalue_interval]
+        [0.0, 0.018]
+        """
         if np.isnan(self.statistic):
             return np.nan, np.nan
         from scipy.stats import binomtest  # which is slow to import
@@ -69,6 +118,18 @@ class PermutationResults(Presentable, kind="permutation"):
         return float(low), float(high)
 
     def to_frame(self) -> pd.DataFrame:
+        """Put the test in one row.
+
+        :returns: a data frame with the statistic, the p-value and `pvalue_interval`.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> test = results.permutation_test(199, rng=0)
+        >>> test.to_frame()[["statistic", "pvalue", "n_resamples"]].round(3)
+                           statistic  pvalue  n_resamples
+        HC3-studentised t       7.18   0.005          199
+        """
         low, high = self.pvalue_interval
         row = {"statistic": self.statistic, "pvalue": self.pvalue}
         row |= {"pvalue_low": low, "pvalue_high": high, "n_resamples": self.n_resamples}
@@ -101,7 +162,17 @@ class PermutationResults(Presentable, kind="permutation"):
             notes=notes + [say(x, self._call) for x in self._remarks],
         )
 
-    def plot(self, *, ax: Any = None) -> Any:
+    @with_shared_parameters
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw a histogram of the permutations' statistics, and mark the observed one.
+
+        :returns: the matplotlib axes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> ax = results.permutation_test(199, rng=0).plot()
+        """
         return null_histogram(self.null_distribution, self.statistic, self._statistic_name, ax)
 
     def _section(self) -> Section:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from predconf._core.arguments import Alternative, TestKind
 from predconf._core.hypothesis import HypothesisTest
 from predconf._inference.partition import PARTS
 from predconf._present.document import Section, Summary
@@ -52,7 +53,9 @@ class PooledTables(PooledResults, kind="pooled"):
         lambda self: float(np.tanh(np.arctanh(self._stored["_each"]["partial_corr"]).mean()))
     )
 
-    def test(self, kind: str | None = None, alternative: str | None = None) -> HypothesisTest:
+    def test(
+        self, kind: TestKind | None = None, alternative: Alternative | None = None
+    ) -> HypothesisTest:
         return super().test(kind, alternative) if kind or alternative else self._stored["_test"]
 
     def plot(self, kind: str = "partition", term: str | None = None, **options: Any) -> Any:

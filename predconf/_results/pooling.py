@@ -24,11 +24,25 @@ if TYPE_CHECKING:
 
 
 def pool(results: Iterable[Results]) -> PooledResults:
-    """Combine the fits of multiply imputed data by Rubin's rules. predconf does not impute.
+    """Combine the fits of multiply imputed data into one result, by Rubin's rules.
 
-    The imputation model must hold the outcome, the prediction and the confounds.
+    predconf does not impute. Whatever does must use the outcome, the prediction and the confounds.
+    If the imputed copies are in one table, ``fit(imputations=...)`` does the same.
 
     :param results: one fit or cross-validation of the same formula for each imputed data set.
+    :returns: `PooledResults`, which are used like any `Results`.
+
+    Here three noisy copies of ``bmi`` stand in for imputations:
+
+    >>> import predconf as pc
+    >>> import numpy as np
+    >>> data, rng = pc.datasets.load_diabetes(), np.random.default_rng(0)
+    >>> copies = [data.assign(bmi=data["bmi"] + rng.normal(size=221)) for _ in range(3)]
+    >>> pooled = pc.pool(pc.ols("progression ~ pred + bmi", x).fit() for x in copies)
+    >>> pooled.effect.round(2)
+              estimate    low   high
+    per_sd       30.44  22.50  38.38
+    per_unit      0.62   0.46   0.78
     """
     fits = list(results) if isinstance(results, Iterable) else []
     if len(fits) < 2 or not all(
@@ -42,14 +56,23 @@ def pool(results: Iterable[Results]) -> PooledResults:
 
 
 class PooledResults(Results, kind="pooled fits"):
-    """The results of multiply imputed data. Made by `pool`, or by ``fit(imputations=...)``.
+    """These are the results of multiply imputed data, combined by Rubin's rules.
 
-    It has the members of `Results`, by Rubin's rules. The likelihood, the permutation test and the
-    hand-overs have no pooled form, and are refused.
+    `pool` and ``fit(imputations=...)`` make them. They have the members of `Results`, except those
+    that cannot be pooled: the likelihood, `permutation_test`, `to_statsmodels` and `to_pygam`.
+
+    :ivar fits: the `Results` of each imputation.
+
+    >>> import predconf as pc
+    >>> import numpy as np
+    >>> data, rng = pc.datasets.load_diabetes(), np.random.default_rng(0)
+    >>> copies = [data.assign(bmi=data["bmi"] + rng.normal(size=221)) for _ in range(3)]
+    >>> pooled = pc.pool(pc.ols("progression ~ pred + bmi", x).fit() for x in copies)
+    >>> [round(fit.partial_r2, 3) for fit in pooled.fits], round(pooled.partial_r2, 3)
+    ([0.209, 0.208, 0.206], 0.208)
     """
 
     def __init__(self, fits: Sequence[Results], call: Call) -> None:
-        #: The results of each imputation.
         self.fits = list(fits)
         self._analysis = Analysis.pooled([fit._analysis for fit in fits], call)
 
@@ -65,23 +88,54 @@ class PooledResults(Results, kind="pooled fits"):
 
     @property
     def model(self) -> Model:
-        """Refused, as each of `fits` has its own."""
+        """Pooled results have no one model, so this raises an error. Each of `fits` has its own.
+
+        >>> import predconf as pc
+        >>> import numpy as np
+        >>> data, rng = pc.datasets.load_diabetes(), np.random.default_rng(0)
+        >>> copies = [data.assign(bmi=data["bmi"] + rng.normal(size=221)) for _ in range(3)]
+        >>> pooled = pc.pool(pc.ols("progression ~ pred + bmi", x).fit() for x in copies)
+        >>> pooled.fits[0].model.formula
+        'progression ~ pred + bmi'
+        """
         raise NoPooledForm("model has no pooled form. Each of results.fits has its own.")
 
     @property
     def fmi(self) -> float:
-        """The fraction of the information about the prediction that is missing."""
+        """This is the fraction of the information about the prediction that is missing.
+
+        As a rule of thumb, make at least 100 times this many imputations.
+
+        >>> import predconf as pc
+        >>> import numpy as np
+        >>> data, rng = pc.datasets.load_diabetes(), np.random.default_rng(0)
+        >>> copies = [data.assign(bmi=data["bmi"] + rng.normal(size=221)) for _ in range(3)]
+        >>> pooled = pc.pool(pc.ols("progression ~ pred + bmi", x).fit() for x in copies)
+        >>> round(pooled.fmi, 2)
+        0.01
+        """
         return self._analysis.default_test[1]
 
     def to_frame(self) -> pd.DataFrame:
-        """The row of `headline`, with ``fmi``."""
+        """Put the main numbers in one row.
+
+        :returns: the data frame of `headline`, with a column for `fmi`.
+
+        >>> import predconf as pc
+        >>> import numpy as np
+        >>> data, rng = pc.datasets.load_diabetes(), np.random.default_rng(0)
+        >>> copies = [data.assign(bmi=data["bmi"] + rng.normal(size=221)) for _ in range(3)]
+        >>> pooled = pc.pool(pc.ols("progression ~ pred + bmi", x).fit() for x in copies)
+        >>> pooled.to_frame()[["delta", "shared", "fmi"]].round(3)
+              delta  shared    fmi
+        pred  0.151   0.174  0.009
+        """
         return self.headline().assign(fmi=self.fmi)
 
     def _numbers(self) -> dict[str, Any]:
         return super()._numbers() | {"imputations": len(self.fits), "fmi": self.fmi}
 
     def summary(self) -> Summary:
-        """The finding with its tables, flags and notes. It runs `diagnose`."""
         summary = summarize(self, f"Pooled {phrases.model_name(self._facts)}")
         return with_imputations(summary, [x.partition["prediction"] for x in self.fits], self.fmi)
 

@@ -14,6 +14,7 @@ from predconf._analyses.checks.diagnosis import Verdicts, verdicts_of
 from predconf._analyses.learned_standing import ShapeTests
 from predconf._analyses.measures.raw import raw_performance
 from predconf._base import PredconfError, check_choice, check_level
+from predconf._core.arguments import Alternative, Data, ModelName, TestKind
 from predconf._core.facts import ModelFacts
 from predconf._core.hypothesis import HypothesisTest, Standing
 from predconf._inference.nested import KINDS
@@ -59,17 +60,55 @@ class Quantities(Presentable):
 
     @property
     def partition(self) -> pd.Series:
-        """``prediction``, ``shared``, ``confounds`` and ``unexplained``. They sum to 1."""
+        """This Series splits the outcome's variation into four shares, which sum to 1.
+
+        - ``prediction`` is the increment: what the prediction explains *beyond* the confounds. For
+          the prediction alone, see `explained`.
+        - ``shared`` is what the prediction and the confounds both explain. It is negative where the
+          prediction explains more once it is adjusted.
+        - ``confounds`` is what only the confounds explain.
+        - ``unexplained`` is the rest.
+
+        They are shares of the variance (R²) for least squares, and of the deviance (D²) for most
+        other models.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.partition.round(3).to_dict()
+        {'prediction': 0.137, 'shared': 0.187, 'confounds': 0.105, 'unexplained': 0.571}
+        """
         return pd.Series(self._analysis.mean(lambda x: x.parts), PARTS)
 
     @property
     def adjusted_partition(self) -> pd.Series:
-        """The partition from R² or D² adjusted for degrees of freedom."""
+        """This is `partition`, less what each model's terms would explain by chance.
+
+        It is computed from adjusted R² or D², so a share can be negative. Here too, ``prediction``
+        is the increment beyond the confounds.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.adjusted_partition.round(3).to_dict()
+        {'prediction': 0.136, 'shared': 0.185, 'confounds': 0.1, 'unexplained': 0.578}
+        """
         return pd.Series(self._analysis.mean(lambda x: x.adjusted_parts), PARTS)
 
     @property
     def explained(self) -> pd.Series:
-        """R² or D² of the ``prediction``, ``confounds`` and ``full`` models."""
+        """This Series holds the share of the outcome (R² or D²) that each of three models explains.
+
+        ``prediction`` is the prediction *alone*, with no confounds taken out. ``confounds`` is the
+        confounds alone, and ``full`` is both together. The increment is ``full`` less
+        ``confounds``, and is in `partition`.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.explained.round(3).to_dict()
+        {'prediction': 0.324, 'confounds': 0.292, 'full': 0.429}
+        """
         left = self._analysis.mean(
             lambda x: x.outcome.share_left(x.deviances[[2, 1, 3]], x.deviances[0])
         )
@@ -77,46 +116,102 @@ class Quantities(Presentable):
 
     @property
     def partial_corr(self) -> float:
-        """The signed root of `partial_r2`; NaN for a prediction of several columns, or none."""
+        """This is the correlation of prediction and outcome, with the confounds held constant.
+
+        It is the square root of `partial_r2`, with the sign of the effect. It is NaN where there is
+        no one direction, as for a prediction of several columns.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> round(results.partial_corr, 3)
+        0.44
+        """
         return self._analysis.partial_corr
 
     @property
     def partial_r2(self) -> float:
-        """The increment as a share of what the confounds leave unexplained."""
+        """This is the increment, as a share of what the confounds leave unexplained.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> round(results.partial_r2, 3)
+        0.194
+        """
         return float(self._analysis.mean(lambda x: x.partial_r2))
 
     @property
     def effect(self) -> pd.DataFrame:
-        """The adjusted effect ``per_sd`` and ``per_unit`` of the prediction, with 95% limits.
+        """This table gives the prediction's effect, adjusted for the confounds, with 95% limits.
 
-        It is an odds, hazard or rate ratio where the link gives one. Several classes have a row
-        each, and a prediction of several columns has NaN.
+        The row ``per_sd`` is for one standard deviation of the prediction, and ``per_unit`` for one
+        unit. The effect is an odds, hazard or rate ratio where the link gives one, and otherwise a
+        difference. An outcome of several classes has rows for each class. A prediction of several
+        columns has no one effect, and gets NaN.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.effect.round(2)
+                  estimate    low   high
+        per_sd        29.6  21.53  37.68
+        per_unit       0.6   0.44   0.77
         """
         return effect_table(self._analysis)
 
     @property
     def performance(self) -> pd.Series:
-        """Scores of the prediction as it was given: not recalibrated, and not adjusted."""
+        """This Series scores the prediction exactly as it was given.
+
+        Nothing is fitted to it, and no confound is taken out. The scores suit the outcome: R² and
+        the correlation, the AUC, the accuracy or the concordance.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.performance.round(3).to_dict()
+        {'r2': 0.234, 'correlation': 0.569}
+        """
         return self._analysis.mean(lambda x: raw_performance(x.design, x.outcome))
 
     @property
     def terms(self) -> pd.DataFrame:
-        """Each term's role, type and (effective) degrees of freedom."""
+        """This table shows how each term of the formula was read.
+
+        ``role`` says whether it is of the prediction or a confound, ``type`` how it is modelled,
+        and ``df`` how many degrees of freedom it uses. For a smooth, those are the effective ones.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> pc.ols("progression ~ pred + sex + bmi", data).fit().terms
+                    role    type   df
+        pred  prediction  linear  1.0
+        sex     confound  factor  1.0
+        bmi     confound  linear  1.0
+        """
         return self._analysis.mean(term_table)
 
-    def test(self, kind: str | None = None, alternative: str | None = None) -> HypothesisTest:
+    def test(
+        self, kind: TestKind | None = None, alternative: Alternative | None = None
+    ) -> HypothesisTest:
         """Test that the prediction adds nothing to the confounds.
 
-        Out-of-fold predictions have the one-sided fold test, and of the kinds only the last two.
+        Predictions from cross-validation get the one-sided fold test. For them, `kind` can only be
+        ``"learned"`` or ``"checked"``.
 
-        :param kind: ``"t"``, ``"F"``, ``"lr"``, ``"wald"`` or ``"score"``. The default is t or F
-            where the scale is estimated and LR otherwise, or a robust test under `cov_type`.
-            `finegray` has a robust score test, and no LR.
-            ``"learned"`` learns the confounds' shape from the data, and has the ``increment`` that
-            remains. ``"checked"`` is the default test where `diagnose` flags no shape, and
-            otherwise the more cautious of the two.
-        :param alternative: ``"two-sided"`` (the default), ``"greater"`` (the outcome rises with
-            the prediction's term) or ``"less"``.
+        :param kind: ``"t"``, ``"F"``, ``"lr"`` (likelihood ratio), ``"wald"`` or ``"score"``. The
+            default is t or F where the model estimates a variance, and otherwise the likelihood
+            ratio; with robust errors it is a robust test. `finegray` has a robust score test, and
+            no likelihood ratio. ``"learned"`` does not trust the formula: it learns the confounds'
+            curves and interactions from the data, and also reports the ``increment`` that then
+            remains. ``"checked"`` is the default test where `diagnose` finds no missed curve or
+            interaction, and otherwise the more cautious of that and the learned test.
+        :param alternative: ``"two-sided"`` (the default); ``"greater"``, to test that the outcome
+            rises with the prediction's term; or ``"less"``, to test that it falls.
+        :returns: a `HypothesisTest`, with the ``statistic`` and the ``pvalue``.
+
+        Here the prediction adds nothing, but the formula misses an interaction of age and sex:
 
         >>> import predconf as pc
         >>> data = pc.simulate.situation("interaction", 400, rng=0)
@@ -133,30 +228,73 @@ class Quantities(Presentable):
         return self._analysis.test(kind, alternative)
 
     def anova(self) -> pd.DataFrame:
-        """Drop in turn the prediction, all confounds, and each confound term.
+        """Test what is lost by dropping the prediction, all confounds, or any one confound.
 
-        Where a term has no test, ``note`` says why.
+        :returns: a data frame with a row for each. Where a term has no test, ``note`` says why.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.anova()[["df", "delta", "statistic", "pvalue"]].round(3)
+                     df  delta  statistic  pvalue
+        prediction  1.0  0.137     52.170   0.000
+        confounds   2.0  0.105     20.015   0.000
+        age         1.0  0.000      0.178   0.674
+        bmi         1.0  0.100     38.217   0.000
         """
         return anova_table(self._analysis)
 
     @property
     def nobs(self) -> int:
-        """The number of rows used; with repeats, in the first."""
+        """This is the number of rows that were used. With repeats, it counts those of the first.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.nobs
+        221
+        """
         return self._facts.nobs
 
     @property
     def df_resid(self) -> float:
-        """The full model's residual degrees of freedom."""
+        """This is the full model's residual degrees of freedom: its rows less its parameters.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.df_resid
+        217.0
+        """
         return float(self._analysis.mean(lambda x: x.outcome.residual_df(x.full)))
 
     @property
     def cov_type(self) -> str:
-        """The covariance behind `test`, `bse` and `pvalues`; ``"survey"`` for sampling weights."""
+        """This names the kind of standard errors behind `test`, `bse` and `pvalues`.
+
+        It is one of the values that `Model.fit` takes, or ``"survey"`` for sampling weights.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.cov_type
+        'nonrobust'
+        """
         return self._analysis.first.options.cov_type
 
     @property
     def params(self) -> Any:
-        """The full model's coefficients, and then any thresholds. Aliased ones are NaN."""
+        """This Series holds the full model's coefficients, and then any thresholds between grades.
+
+        A column that is a function of the others gets NaN. For an outcome of several classes it is
+        a data frame, with a column for each class.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.params.round(2).to_dict()
+        {'Intercept': -113.86, 'pred': 0.6, 'age': 0.12, 'bmi': 5.94}
+        """
         return self._by_class(self._analysis.mean(lambda x: x.coefficients.params))
 
     def _by_class(self, values: pd.Series) -> Any:
@@ -168,22 +306,57 @@ class Quantities(Presentable):
 
     @property
     def bse(self) -> Any:
-        """Standard errors. Those of coefficients that diverge are NaN."""
+        """These are the standard errors of `params`. A coefficient that is infinite gets NaN.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.bse.round(2).to_dict()
+        {'Intercept': 24.23, 'pred': 0.08, 'age': 0.29, 'bmi': 0.96}
+        """
         return self._by_class(self.coefficients["std_error"])
 
     @property
     def tvalues(self) -> Any:
-        """`params` over `bse`."""
+        """These are the t or z statistics: each of `params` divided by its standard error.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.tvalues.round(2).to_dict()
+        {'Intercept': -4.7, 'pred': 7.22, 'age': 0.42, 'bmi': 6.18}
+        """
         return self.params / self.bse
 
     @property
     def pvalues(self) -> Any:
-        """Two-sided Wald p-values of the coefficients. For the prediction, prefer `test`."""
+        """These are the two-sided Wald p-values of `params`. For the prediction, prefer `test`.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.pvalues.round(3).to_dict()
+        {'Intercept': 0.0, 'pred': 0.0, 'age': 0.674, 'bmi': 0.0}
+        """
         return self._by_class(self.coefficients["pvalue"])
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        """A row for each coefficient: its estimate, error, Wald test and 95% limits."""
+        """This table has each coefficient's estimate, standard error, Wald test and 95% limits.
+
+        For imputed data, ``fmi`` is the fraction of the information that is missing. A prediction
+        from cross-validation has no p-value here, as only `test` is valid for it.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.coefficients.round(2)
+                   estimate  std_error  statistic     df  pvalue     low   high
+        Intercept   -113.86      24.23      -4.70  217.0    0.00 -161.62 -66.10
+        pred           0.60       0.08       7.22  217.0    0.00    0.44   0.77
+        age            0.12       0.29       0.42  217.0    0.67   -0.45   0.69
+        bmi            5.94       0.96       6.18  217.0    0.00    4.05   7.83
+        """
         estimates, first = (
             self._analysis.estimates(lambda x: x.coefficients.all),
             self._analysis.first,
@@ -201,7 +374,17 @@ class Quantities(Presentable):
         return table if missing is None else table.assign(fmi=missing)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Wald intervals. As in statsmodels, column 0 is the lower limit and 1 the upper."""
+        """Give a Wald confidence interval for each coefficient.
+
+        :param alpha: one less the confidence level, so 0.05 gives 95% intervals.
+        :returns: a data frame. As in statsmodels, column 0 is the lower limit and 1 the upper.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.conf_int().loc["pred"].round(2).tolist()
+        [0.44, 0.77]
+        """
         estimates = self._analysis.estimates(lambda x: x.coefficients.all)
         limits = estimates.limits(1 - check_level("alpha", alpha))
         return pd.DataFrame(limits[:, 1:], estimates.names)
@@ -216,37 +399,84 @@ class Quantities(Presentable):
 
     @property
     def deviance(self) -> float:
-        """The full model's, as R gives it. For least squares it is the residual sum of squares."""
+        """This is the full model's deviance, as R gives it.
+
+        For least squares it is the residual sum of squares.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> round(results.deviance)
+        641294
+        """
         return self._of_likelihood("deviance", lambda x: x.outcome.usual_deviance(x.full))
 
     @property
     def llf(self) -> float:
-        """The full model's log-likelihood. A quasi family and sampling weights have none."""
+        """This is the full model's log-likelihood. Quasi families and surveys have none.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> round(results.llf, 1)
+        -1194.6
+        """
         return self._of_likelihood("llf", lambda x: x.log_likelihood)
 
     @property
     def aic(self) -> float:
-        """As in R, an estimated scale counts as a parameter. A smooth counts its effective df."""
+        """This is Akaike's information criterion for the full model. Lower is better.
+
+        As in R, an estimated variance counts as a parameter, and a smooth counts as its effective
+        degrees of freedom.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> round(results.aic, 1)
+        2399.2
+        """
         return self._of_likelihood("aic", lambda x: 2 * (x.parameters - x.log_likelihood))
 
     @property
     def nuisance(self) -> pd.Series:
-        """The full model's ``scale``, and a negative binomial's ``theta``."""
+        """This Series holds the full model's ``scale``, and a negative binomial's ``theta``.
+
+        The scale is the dispersion. For least squares, that is the residual variance.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.nuisance.round().to_dict()
+        {'scale': 2955.0}
+        """
         return self._analysis.mean(
             lambda x: pd.Series({"scale": x.full.scale, **x.outcome.extras(x.full)})
         )
 
     def predict(
-        self, data: Any = None, model: str = "full", *, horizon: float | None = None
+        self, data: Data | None = None, model: ModelName = "full", *, horizon: float | None = None
     ) -> Any:
-        """Fitted values on the outcome's scale, with the fitted knots, centres and levels.
+        """Give the outcome that a fitted model expects, for the rows used or for new ones.
 
-        Classes and grades get a probability each. Cox and conditional logistic models give the
-        hazard or odds relative to the average row of the stratum.
+        The values are on the outcome's own scale, and classes and grades get a probability each.
+        Cox and conditional logistic models give the hazard or odds relative to the average row of
+        the stratum.
 
-        :param data: new rows, which need no outcome. One with a gap gets NaN.
-        :param model: ``"full"``, ``"confounds"`` or ``"prediction"``.
-        :param horizon: for a survival outcome, give the probability of an event by this time.
+        :param data: new rows, as a data frame or a dict of arrays. They need no outcome, and a row
+            with a missing value gets NaN. The default is the rows that were fitted.
+        :param model: ``"full"`` uses the prediction and the confounds, ``"confounds"`` the
+            confounds alone, and ``"prediction"`` the prediction alone.
+        :param horizon: for a survival outcome, a time. The values are then the probability of an
+            event by that time.
+        :returns: a Series, or a data frame with a column for each class or grade.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> patients = {"pred": [100, 200], "age": [50, 50], "bmi": [25, 25]}
+        >>> results.predict(patients).round().tolist()
+        [101.0, 161.0]
         """
         warn_of_flags(flags_on_risks(self._facts, horizon))
         if data is None:
@@ -255,18 +485,46 @@ class Quantities(Presentable):
 
     @property
     def fittedvalues(self) -> Any:
-        """`predict` for the rows used."""
+        """These are the full model's expected outcomes for the rows used, as from `predict`.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.fittedvalues.head(3).round().tolist()
+        [61.0, 155.0, 83.0]
+        """
         return self.predict()
 
     @property
     def resid(self) -> Any:
-        """The outcome less what the full model expects; for Cox, the martingale residuals."""
+        """These are the residuals: each row's outcome, less what the full model expects.
+
+        For Cox's model they are the martingale residuals.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.resid.head(3).round().tolist()
+        [14.0, 51.0, 14.0]
+        """
         return self._analysis.by_row(
             lambda x: x.outcome.labelled(x.outcome.residuals(x.full), x.design.index)
         )
 
     def headline(self) -> pd.DataFrame:
-        """One row: the partition, the partial correlation, the test and the effect per SD."""
+        """Put the main numbers in one row, so that several results can be stacked in a table.
+
+        :returns: a data frame of one row. ``delta`` is the increment beyond the confounds, which
+            `partition` calls ``prediction``. The rest of the partition, the partial correlation,
+            the test and the effect per standard deviation follow.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.headline()[["nobs", "delta", "shared", "partial_corr", "effect"]].round(3)
+              nobs  delta  shared  partial_corr  effect
+        pred   221  0.137   0.187          0.44  29.604
+        """
         partition, test, effect = self.partition, self.test(), self.effect
         row = {"nobs": self.nobs, "delta": partition["prediction"], **partition.iloc[1:]}
         row |= {"partial_corr": self.partial_corr, "partial_r2": self.partial_r2}
@@ -283,7 +541,17 @@ class Quantities(Presentable):
         return pd.DataFrame([row], [", ".join(self._facts.prediction)])
 
     def to_frame(self) -> pd.DataFrame:
-        """The same as `headline`."""
+        """Put the main numbers in one row. It is the same as `headline`.
+
+        :returns: a data frame of one row, in which ``delta`` is the increment.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.to_frame()[["nobs", "delta", "shared"]].round(3)
+              nobs  delta  shared
+        pred   221  0.137   0.187
+        """
         return self.headline()
 
     def _numbers(self) -> dict[str, Any]:

@@ -6,8 +6,9 @@ from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
-from predconf._core.arguments import Censoring
+from predconf._core.arguments import Alternative, Censoring, Column, Seed
 from predconf._core.calls import Call
+from predconf._core.parameters import with_shared_parameters
 from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
 from predconf._model.options import FitOptions
@@ -25,7 +26,28 @@ if TYPE_CHECKING:
 
 
 class Results(Questions, kind="results"):
-    """What a prediction explains beyond the confounds. Made by `Model.fit`."""
+    """These results say how much of the outcome a prediction explains beyond the confounds.
+
+    `Model.fit` makes them. Print them, or call `summary`, to read the finding with its checks.
+
+    - The size of the finding is in `partition`, `effect` and `metrics`, and `bootstrap` gives
+      intervals.
+    - `test` and `permutation_test` say whether it is more than chance.
+    - `diagnose`, `robustness` and `measurement_error` say how far it can be trusted.
+    - `plot`, `report` and `to_dict` present it.
+
+    The label ``prediction`` has two meanings. In `partition` it is the increment, which is what the
+    prediction adds to the confounds. In `explained` and `metrics` it is the prediction alone, with
+    no confounds taken out.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+    >>> print(results.partition["prediction"].round(3))  # beyond the confounds
+    0.137
+    >>> print(results.explained["prediction"].round(3))  # alone
+    0.324
+    """
 
     def __init__(self, model: Model, options: FitOptions, call: Call) -> None:
         self._model, self._options, self._call = model, options, call
@@ -36,7 +58,14 @@ class Results(Questions, kind="results"):
 
     @property
     def model(self) -> Model:
-        """The formula and its data, which can be fitted again with other options."""
+        """This is the `Model` that was fitted. It can be fitted again with other options.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.model.fit(cov_type="HC3").cov_type
+        'HC3'
+        """
         return self._model
 
     def _record(self) -> dict[str, Any]:
@@ -54,24 +83,36 @@ class Results(Questions, kind="results"):
         vars(results).update(known)
         return results
 
+    @with_shared_parameters
     def permutation_test(
         self,
         n_resamples: int = 9999,
         *,
-        blocks: Any = None,
-        groups: Any = None,
-        alternative: str = "two-sided",
-        rng: Any = None,
+        blocks: Column | None = None,
+        groups: Column | None = None,
+        alternative: Alternative = "two-sided",
+        rng: Seed | None = None,
         n_jobs: int | None = None,
     ) -> PermutationResults:
-        """Test the prediction by permuting the confound model's residuals.
+        """Test that the prediction adds nothing, by shuffling what the confounds leave unexplained.
 
-        The statistic is studentised, so the test holds under unequal variances. Its very
-        small p-values then need `blocks`.
+        Use it where there are few rows or events, or the errors are far from normal. The statistic
+        is studentised, so the test holds under unequal variances too. For p-values far below 0.05,
+        name what the variance differs by in `blocks`.
 
-        :param blocks: shuffle only within these, such as sites.
-        :param groups: rows that move as one, such as families. The default is the fit's.
-        :param rng: a seed or a numpy generator. It fixes the result for every `n_jobs`.
+        :param n_resamples: the number of permutations. The smallest possible p-value is 1 /
+            (n_resamples + 1).
+        :param groups: a column name or array that marks rows which are moved together, such as
+            families. The default is the groups that were given to `Model.fit`.
+        :param alternative: ``"two-sided"``; ``"greater"``, to test that the outcome rises with the
+            prediction; or ``"less"``, to test that it falls.
+        :returns: `PermutationResults`, with the ``pvalue``.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.permutation_test(999, blocks="sex", rng=0).pvalue
+        0.001
         """
         result = permute_fixed(
             self._analysis, n_resamples, blocks, groups, alternative, rng, n_jobs
@@ -79,7 +120,19 @@ class Results(Questions, kind="results"):
         return self._kept("permutation", result)
 
     def summary(self) -> Summary:
-        """The finding with its tables, flags and notes. It runs `diagnose`."""
+        """State the finding in words, with its tables, and flag any assumption that looks wrong.
+
+        It runs the checks of `diagnose`. Printing the results shows the same text.
+
+        :returns: a `Summary`, which prints as text, and can be turned into HTML or LaTeX.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> print(results.summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+        pred explains 32.4% of the variance in progression: 18.7% shared with the confounds and
+        13.7% beyond them (positive direction; t(217) = 7.22, p = 8.5e-12).
+        """
         return summarize(self)
 
     def report(
@@ -123,9 +176,29 @@ class Results(Questions, kind="results"):
         return self._analysis.first
 
     def to_statsmodels(self) -> Any:
-        """The full model, fitted by statsmodels on the same rows and columns."""
+        """Fit the full model in statsmodels, on the same rows and columns, to use its other tools.
+
+        :returns: the fitted statsmodels results.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.to_statsmodels().params.round(2).to_dict()
+        {'Intercept': -113.86, 'pred': 0.6, 'age': 0.12, 'bmi': 5.94}
+        """
         return to_statsmodels(self._for_handover("to_statsmodels()"))
 
     def to_pygam(self) -> Any:
-        """A fitted pygam model with the same terms. It needs the ``pygam`` extra."""
+        """Fit a pygam model with the same terms, to use its other tools.
+
+        It needs pygam, which ``pip install "predconf[pygam]"`` brings.
+
+        :returns: the fitted pygam model.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> gam = pc.ols("progression ~ pred + s(bmi)", data).fit().to_pygam()
+        >>> gam.statistics_["n_samples"]
+        221
+        """
         return to_pygam(self._for_handover("to_pygam()"))

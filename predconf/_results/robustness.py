@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,16 @@ from predconf._analyses import bounds
 from predconf._base import PredconfError, check_level
 from predconf._core.facts import ModelFacts
 from predconf._core.hypothesis import HypothesisTest
+from predconf._core.parameters import with_shared_parameters
 from predconf._model.analysis import Analysis
 from predconf._present.document import Section, Summary
 from predconf._present.plots import graphs
 from predconf._present.tables import ReportTable
 from predconf._present.text import phrases
 from predconf._results.presentable import Presentable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def robustness(analysis: Analysis, benchmark: Any, alpha: float) -> RobustnessResults:
@@ -42,11 +46,24 @@ def robustness_sentence(value: float, value_alpha: float, alpha: float = 0.05) -
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RobustnessResults(Presentable, kind="robustness"):
-    """Made by `Results.robustness`. Strengths are partial R², with outcome and prediction alike."""
+    """These results say how strong an unmeasured confound must be to overturn the finding.
 
-    #: The strength at which an unmeasured confound could explain the increment away.
+    `Results.robustness` makes them. A confound's strength is the share that it would explain of
+    both the outcome and the prediction, once the measured confounds are taken out (a partial R²).
+
+    :ivar value: the strength at which a confound could explain the whole increment.
+    :ivar value_alpha: the strength at which it could raise the p-value to `alpha`.
+    :ivar alpha: the significance level.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+    >>> bounds = results.robustness()
+    >>> round(bounds.value, 2), round(bounds.value_alpha, 2)
+    (0.38, 0.3)
+    """
+
     value: float
-    #: The strength at which it could take the p-value up to `alpha`.
     value_alpha: float
     alpha: float
     _frame: pd.DataFrame
@@ -56,8 +73,17 @@ class RobustnessResults(Presentable, kind="robustness"):
     _facts: ModelFacts
 
     def to_frame(self) -> pd.DataFrame:
-        """For a confound 1, 2 and 3 times as strong as each benchmark: its partial R², and the
-        prediction's coefficient and statistic after it. NaN where none can be so strong."""
+        """Show what would remain after a confound 1, 2 or 3 times as strong as a measured one.
+
+        :returns: a data frame with that confound's two strengths, and the prediction's coefficient
+            and statistic after adjusting for it. A row is NaN where no confound can be so strong.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.robustness("bmi").to_frame()["statistic"].round(1).to_dict()
+        {('bmi', 1): 3.9, ('bmi', 2): -1.1, ('bmi', 3): -21.4}
+        """
         return self._frame.copy()
 
     @property
@@ -91,8 +117,20 @@ class RobustnessResults(Presentable, kind="robustness"):
             )
         return Summary(f"Robustness: {self._facts.formula}", finding, body, notes=notes)
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """Contours of the statistic over a confound's two strengths, with the top benchmarks."""
+    @with_shared_parameters
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw the test statistic that would remain after a confound of any two strengths.
+
+        The axes are its strengths with the prediction and with the outcome. The strongest measured
+        confounds are marked, for comparison.
+
+        :returns: the matplotlib axes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> ax = results.robustness().plot()
+        """
         marks = (
             self._ranked.iloc[: 3 * len(bounds.MULTIPLES), :2].set_axis(["x", "y"], axis=1).dropna()
         )

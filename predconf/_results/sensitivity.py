@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -18,10 +18,20 @@ from predconf._analyses.sensitivity import (
     sensitivity_table,
 )
 from predconf._base import warn
-from predconf._core.arguments import CovType, Expect
+from predconf._core.arguments import (
+    Column,
+    CovType,
+    Data,
+    Expect,
+    FamilyChoice,
+    LinkName,
+    Missing,
+    WeightType,
+)
 from predconf._core.calls import Call
 from predconf._core.facts import ModelFacts
 from predconf._core.hypothesis import Standing
+from predconf._core.parameters import with_shared_parameters
 from predconf._inference.partition import PARTS
 from predconf._model.request import Request
 from predconf._present.document import Section, Summary
@@ -32,39 +42,56 @@ from predconf._present.text.sentences import flags_of, say
 from predconf._results.presentable import Presentable
 from predconf._storage import Deferred
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
+
+@with_shared_parameters
 def sensitivity(
     formula: str,
-    data: Any,
+    data: Data,
     confound_sets: Mapping[str, str | Sequence[str]] | None = None,
     *,
     prediction: str | Sequence[str] = "pred",
-    family: Any = "gaussian",
+    family: FamilyChoice = "gaussian",
     cov_type: CovType | None = None,
-    groups: Any = None,
-    link: str | None = None,
-    event: Any = None,
-    cause: Any = None,
-    weights: Any = None,
-    offset: Any = None,
-    missing: str = "drop",
-    context: Mapping[str, Any] | None = None,
-    weight_type: str | None = None,
-    strata: Any = None,
-    folds: Any = None,
-    repeats: Any = None,
+    groups: Column | None = None,
+    link: LinkName | None = None,
+    event: Hashable | None = None,
+    cause: Hashable | None = None,
+    weights: Column | None = None,
+    offset: Column | None = None,
+    missing: Missing = "drop",
+    context: Mapping[str, object] | None = None,
+    weight_type: WeightType | None = None,
+    strata: Column | None = None,
+    folds: Column | bool | None = None,
+    repeats: Column | None = None,
     expect: Expect = "positive",
-    imputations: Any = None,
-    time: Any = None,
+    imputations: Column | None = None,
+    time: Column | bool | None = None,
 ) -> SensitivityResults:
-    """Fit the formula, and again with other confounds, on the rows that every fit can use.
+    """Ask whether a finding depends on which confounds were chosen, and on how they are modelled.
 
-    The other fits are: no confounds, each named set, each confound left out, every spline or power
-    made linear, and every numeric confound made smooth. The arguments of the model and of its fit
-    are as in `glm` and `Model.fit`.
+    The formula is fitted as it is, and again: with no confounds, with each of `confound_sets`, with
+    each confound left out, with every spline or power made linear, and with every numeric confound
+    made smooth. All fits use the same rows.
 
-    :param confound_sets: names and terms, such as ``{"size": "s(brain_volume) + sex"}``. Each
-        replaces the formula's confounds. A list of terms works too.
+    :param confound_sets: other confounds to try, each with a name, such as ``{"size":
+        "s(brain_volume) + sex"}``. Each set replaces the formula's confounds, and may also be a
+        list of terms.
+    :returns: `SensitivityResults`, with the increment and the test of each fit.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> results = pc.sensitivity("progression ~ pred + bmi", data, {"body": "bmi + bp"})
+    >>> results.to_frame()[["delta", "shared"]].round(3)
+                  delta  shared
+    unadjusted    0.324   0.000
+    body          0.109   0.215
+    as specified  0.143   0.181
+    linear        0.143   0.181
+    smooth        0.138   0.186
     """
     request = Request.read(Call("sensitivity"), locals())
     analyses, checked = fit_alternatives(request, confound_sets)
@@ -80,7 +107,17 @@ def sensitivity(
 
 @dataclass(frozen=True, repr=False, eq=False)
 class SensitivityResults(Presentable, kind="sensitivity"):
-    """Made by `sensitivity`."""
+    """These results hold one prediction's increment under several sets of confounds.
+
+    `sensitivity` makes them.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> results = pc.sensitivity("progression ~ pred + sex + bmi", data)
+    >>> print(results.summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+    Over 4 distinct adjusted models, the increment runs from 14.3% (without sex) to 36.7%
+    (without bmi), and p is at most 0.05 in 4.
+    """
 
     _frame: pd.DataFrame
     _method: str
@@ -89,9 +126,23 @@ class SensitivityResults(Presentable, kind="sensitivity"):
     _standings: Deferred[dict[Any, Standing]] = field(default_factory=lambda: Deferred.known({}))
 
     def to_frame(self) -> pd.DataFrame:
-        """For each set of confounds: the partition, the test and the formula.
+        """Give the partition, the test and the formula for each set of confounds.
 
-        ``pvalue_checked`` is that of ``test("checked")``, and ``finding`` says what it means.
+        :returns: a data frame with a row for each fit. ``delta`` is the increment beyond its
+            confounds. ``pvalue_checked`` is the p-value of ``test("checked")``, which allows for a
+            missed curve or interaction, and ``finding`` says in a word what that test concludes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.sensitivity("progression ~ pred + sex + bmi", data)
+        >>> results.to_frame()[["delta", "finding"]].round(3)
+                      delta      finding
+        unadjusted    0.324  significant
+        as specified  0.172  significant
+        without sex   0.143  significant
+        without bmi   0.367  significant
+        linear        0.172  significant
+        smooth        0.165  significant
         """
         return shape.with_standings(self._frame, self._standings.value)
 
@@ -128,8 +179,16 @@ class SensitivityResults(Presentable, kind="sensitivity"):
             [note, *shape.legend(standings), *phrases.closing_notes(facts)],
         )
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """The partition under each set of confounds."""
+    @with_shared_parameters
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw the partition as one stacked bar for each set of confounds.
+
+        :returns: the matplotlib axes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> ax = pc.sensitivity("progression ~ pred + sex", data).plot()
+        """
         frame = self._frame.rename(columns={"delta": "prediction"})[list(PARTS)]
         return partition_bars(frame, f"Share of {self._facts.variation}", ax)
 
