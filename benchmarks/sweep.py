@@ -30,7 +30,7 @@ LEFT = {
     "ordinal": "grade",
     "cox": "Surv(time, event)",
     "finegray": "Surv(time, cause)",
-    "clogit": "case",
+    "clogit": "highest",
 }
 DRAWS = 19
 FOLLOW_UPS: dict[str, Callable[[Any], object]] = {
@@ -88,6 +88,7 @@ def fit_of(family: str, sizes: Sizes) -> Callable[[], Any]:
         cause=data["event"] * rng.integers(1, 3, sizes.rows),
         grade=data["grade"] // 2,
         set=rows // 4,
+        highest=data["y"] == data["y"].groupby(rows // 4).transform("max"),
         half=rows // 4 % 2,
         cluster=rows * sizes.clusters // sizes.rows,
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from scipy.special import softmax
 
 import predconf as pc
-from benchmarks.case import Case, Peer
+from benchmarks.case import Case, Peer, Run
 from benchmarks.data import clinical
 
 CONFOUNDS = "age + site"
@@ -78,10 +79,31 @@ def _classes(count: int, rows: int) -> pd.DataFrame:
     return data.assign(label=[f"c{x:02d}" for x in label], age=age, sex=sex)
 
 
-def _multinomial(data: pd.DataFrame) -> dict[str, Any]:
+def _fit_classes(data: pd.DataFrame, confounds: str = "age + sex", **options: Any) -> Any:
     names = [name for name in data if name.startswith("p")]
-    results = pc.mnlogit(f"label ~ {' + '.join(names)} + age + sex", data, prediction=names).fit()
+    formula = f"label ~ {' + '.join(names)} + {confounds}"
+    return pc.mnlogit(formula, data, prediction=names).fit(**options)
+
+
+def _multinomial(data: pd.DataFrame, **options: Any) -> dict[str, Any]:
+    results = _fit_classes(data, **options)
     return {"statistic": results.test().statistic, "partition": results.partition}
+
+
+def _permuted_classes(data: pd.DataFrame) -> dict[str, Any]:
+    return {"statistic": _fit_classes(data).permutation_test(19, rng=0).statistic}
+
+
+def _thirty_classes(name: str, work: str, run: Run, seconds: float | None) -> Case:
+    plain = _multinomial_case(30, 1)
+    name, work = f"{plain.name}-{name}", f"{plain.work}; {work}"
+    return replace(plain, name=name, work=work, run=run, peers=(), seconds=seconds, gigabytes=1.5)
+
+
+def _sites_case(family: str, left: str) -> Case:
+    run = partial(_ratio, family, f"{left} ~ pred + {CONFOUNDS}")
+    work = "8,000 rows; from 50 sites"
+    return Case(f"sites-{family}", work, partial(clinical, 8_000), run, 50, 40, growth=3)
 
 
 def _multinomial_case(count: int, speedup: float) -> Case:
@@ -160,5 +182,10 @@ CASES = [
     ),
     _multinomial_case(15, 3),
     _multinomial_case(30, 1),
+    _thirty_classes("robust", "HC3", partial(_multinomial, cov_type="HC3"), 10),
+    _thirty_classes("smooth", "s(age)", partial(_multinomial, confounds="s(age) + sex"), 30),
+    _thirty_classes("permuted", "19 permutations", _permuted_classes, None),
     _multinomial_case(50, 1),
+    _sites_case("cox", "Surv(time, event)"),
+    _sites_case("ordinal", "grade"),
 ]

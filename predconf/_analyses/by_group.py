@@ -36,11 +36,11 @@ def compared_column(evaluation: Evaluation) -> tuple[Array, bool]:
         x for x in design.prediction_terms if set(design.variables_of(x)) <= set(design.prediction)
     ]
     columns = evaluation.setup.block(terms, ()) if terms else prediction_columns(design)
-    block = evaluation.outcome.stack(columns)
-    if len(block) == 1:
-        return block[0], False
-    nested = Nested(evaluation.baseline, block)
-    return nested.coef @ nested.mix[nested.kept] @ block, True
+    outcome = evaluation.outcome
+    if len(columns) * len(outcome.class_contrasts) == 1:
+        return outcome.stack(columns)[0], False
+    nested = Nested(evaluation.baseline, columns)
+    return outcome.combine(nested.coef @ nested.mix[nested.kept], columns), True
 
 
 def slope_in(subset: Subset, columns: Sequence[Array]) -> tuple[Estimates, str]:

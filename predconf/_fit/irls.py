@@ -34,6 +34,7 @@ _MANY_ROWS = 200_000
 # Of so many rows, a last step needs no new weights if it moves no eta further than this, and
 # leaves no more than this gain. Estimates and errors are then right to a millionth of an error.
 _STILL, _LEFT = 1e-5, 1e-12
+_STRIDE = 7.0
 _MAX_STEPS = 200
 _MAX_HALVINGS = 40
 
@@ -169,6 +170,15 @@ def _largest(values: Array) -> Array:
     return np.maximum(values.max(axis=-1), -values.min(axis=-1))
 
 
+def _strides(gain: Array, last_gain: Array) -> Array:
+    """How many steps to take at once. A draw often leaves a small level with one outcome only.
+
+    On the way to infinity each of Newton's steps is the same, and divides the gain by e.
+    """
+    drifting = (gain < 1) & (np.abs(np.e * gain - last_gain) < 0.1 * last_gain)
+    return np.where(drifting, _STRIDE, 1.0)
+
+
 def is_large(space: Space, outcome: Likelihood) -> bool:
     """Whether a pass over the rows is so dear that it pays to spare one."""
     return outcome.independent_rows and outcome.discrete and space.nobs >= _MANY_ROWS
@@ -223,15 +233,17 @@ def fit_glm(
             coef, eta, score = coef + step, eta + move, score - solver.gram.weigh(move[None])[0]
             converged = ~separated
             break
+        length = np.where(converged, 0.0, 1.0)[..., None]
+        if tolerance == _RESAMPLED and outcome.discrete:
+            length *= _strides(gain / unit, last_gain / unit)[..., None]
         last_gain = np.where(separated, 0.0, gain)
         ceiling = (deviance + np.vecdot(coef**2, penalty)) * (1 + 1e-11) + 1e-13 * unit
-        length = np.where(converged, 0.0, 1.0)[..., None]
         if solver.gram.coupled:
             reach = np.maximum(_largest(eta), _FIRST_REACH)
-            length *= (reach / np.maximum(_largest(move), reach))[..., None]
+            length = np.minimum(length, (reach / np.maximum(_largest(move), TINY))[..., None])
         for halvings in range(_MAX_HALVINGS + 1):
             new_coef = coef + length * step
-            new_eta = eta + (move if length.min() == 1 else length * move)
+            new_eta = eta + (move if np.all(length == 1) else length * move)
             deviance, score, information = outcome.evaluate(new_eta, solver.gram.information)
             worse = ~(deviance + np.vecdot(new_coef**2, penalty) <= ceiling)
             if not worse.any():

@@ -40,6 +40,14 @@ def _pairs(left: Array, right: Array) -> Array:
     return pairs
 
 
+def _pair_sums(columns: Array, weights: Array) -> Array:
+    """(..., pairs, k): the products of `_pairs` of (p, n) columns, with (..., k, n) weights."""
+    if 2 * weights[..., 0].size > len(columns):
+        return _pairs(columns, columns) @ weights.mT
+    crosses = (columns * weights[..., None, :]) @ columns.T
+    return crosses[..., *np.triu_indices(len(columns))].mT
+
+
 def _pair_places(count: int) -> Array:
     """(count, count): where `_pairs` puts each pair, in either order."""
     places = np.zeros((count, count), np.intp)
@@ -124,7 +132,7 @@ class StackedSpace(Space):
         for rows in self._runs():
             spread = contrast_pairs @ weights[..., rows]
             spread -= _pairs(sums[..., rows], shares[..., rows])
-            packed = packed + _pairs(basis[:, rows], basis[:, rows]) @ spread.mT
+            packed = packed + _pair_sums(basis[:, rows], spread)
         first, second = _pair_places(len(basis)), _pair_places(len(contrasts))
         within = np.asarray(packed)[..., first[:, None, :, None], second[:, None]]
         within = within.reshape(*batch, self.width, self.width)
