@@ -149,3 +149,21 @@ def test_progress_shows_only_on_a_terminal(terminal, capsys, monkeypatch):
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     assert list(_parallel.run(pow, 2, range(3), None, "Powers")) == [1, 2, 4]
     assert ("Powers" in capsys.readouterr().err) == terminal
+
+
+@pytest.mark.parametrize(
+    ("label", "ask"),
+    [
+        ("Terms", lambda x: x.anova()),
+        ("Checks", lambda x: x.diagnose()),
+        ("Benchmarks", lambda x: x.robustness()),
+        ("Groups", lambda x: x.by(np.arange(60) % 2)),
+        ("Errors", lambda x: x.bse),
+    ],
+)
+def test_follow_ups_show_their_progress(work, label, ask, capsys, monkeypatch):
+    results = pc.ols(FORMULA, work[1]).fit()
+    monkeypatch.setattr(_parallel, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    ask(results)
+    assert label in capsys.readouterr().err

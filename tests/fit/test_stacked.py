@@ -13,6 +13,7 @@ from predconf._fit.stacked import StackedSpace
 from predconf._inference.dependence.by_class import ClassSandwich
 from predconf._inference.dependence.covariance import Sandwich
 from predconf._inference.nested import Nested
+from predconf._inference.resampling import residuals
 
 NAMES = ["p0", "p1", "p2", "p3"]
 CONFOUNDS = ["age + sex", "s(age) + sex", "s(age, k=5) + (1|ward)"]
@@ -85,10 +86,26 @@ def test_robust_errors_are_the_same(confounds, cov_type):
 
 @pytest.mark.parametrize("groups", [None, "family"])
 @pytest.mark.parametrize("confounds", CONFOUNDS[:2])
-def test_permutations_are_the_same(confounds, groups):
+def test_permutations_are_the_same(confounds, groups, monkeypatch):
+    # One form limits the far values of each class's row, and the other those of an observation.
+    monkeypatch.setattr(residuals, "_FARTHEST", np.inf)
     tests = []
     for nested in both_forms(confounds):
         results = model(confounds).fit()
         results._analysis.first.nested = nested
         tests.append(results.permutation_test(19, groups=groups, rng=0))
     assert_allclose(*([x.statistic, *x.null_distribution] for x in tests), rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::predconf.PredconfWarning")
+def test_a_far_prediction_in_a_certain_row_leaves_the_null_as_it_was():
+    rng = np.random.default_rng(0)
+    age, pred = rng.normal(size=(2, 300))
+    age[0] = 30
+    label = (np.outer(age, [0, 1, 2]) + rng.gumbel(size=(300, 3))).argmax(axis=1)
+    nulls = []
+    for value in (0, 300):
+        data = pd.DataFrame({"label": label, "age": age, "pred": np.append(value, pred[1:])})
+        results = pc.mnlogit("label ~ pred + age", data).fit()
+        nulls.append(results.permutation_test(199, rng=0).null_distribution)
+    assert np.corrcoef(nulls)[0, 1] > 0.9

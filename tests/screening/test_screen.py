@@ -59,16 +59,19 @@ def test_family_wise_p_values_equal_a_loop():
     residual = data["y"].to_numpy() - confounds @ np.linalg.lstsq(confounds, data["y"])[0]
 
     # Each column's t is put on a common scale through its own degrees of freedom.
-    dfs = []
+    dfs, fits = [], []
     for name in columns:
         full = np.column_stack([confounds, columns[name]])
         solved = np.linalg.pinv(full)
         shares = (solved[-1] / (1 - np.diag(full @ solved))) ** 2
         dfs.append(shares.sum() ** 2 / (shares @ shares) - 1)
+        fits.append((solved[-1], full @ solved, shares))
 
     def sizes(y):
-        fits = (pc.ols(FORMULA, data.assign(y=y, pred=columns[x])).fit("HC3") for x in columns)
-        return dfs * np.log1p(np.square([fit.test().statistic for fit in fits]) / dfs)
+        squared_hc3_t = [
+            (row @ y) ** 2 / (shares @ (y - hat @ y) ** 2) for row, hat, shares in fits
+        ]
+        return dfs * np.log1p(np.divide(squared_hc3_t, dfs))
 
     rng = stream(4, 0)
     shuffled = rng.permuted(np.tile(residual, (39, 1)), axis=1)

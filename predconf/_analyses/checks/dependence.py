@@ -133,13 +133,13 @@ class _Search:
     def series(self, known: Grouping | None) -> _Suspect | None:
         """Along a column of times that nearly all differ, or else along the rows."""
         nobs = self.design.nobs
-        orders: list[tuple[Candidate | None, Array]] = []
+        orders: list[tuple[Candidate | None, Array | slice]] = []
         for column in self.columns:
             if column.times and column.times.size > nobs / 2:
                 orders.append((column, np.argsort(column.times.codes, kind="stable")))
         # The copies that frequency weights make stand side by side, and are meant as independent.
         if self.evaluation.setup.weight_type != "frequency":
-            orders.append((None, np.arange(nobs)))
+            orders.append((None, slice(None)))
         for source, order in orders:
             likeness = neighbours(self.pair, order, self._sortable, known)
             self.least_pvalue = min(self.least_pvalue, likeness.pvalue)

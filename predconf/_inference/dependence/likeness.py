@@ -69,15 +69,17 @@ def products_within(
     Pairs of rows that share a `known` group do not count, since the test allows for them.
     """
     trends = _trends(groups, values, 2)
-    terms = terms - groups.expand(groups.sum(terms) @ trends.T @ trends)
+    if len(trends):
+        terms = terms - groups.expand(groups.sum(terms) @ trends.T @ trends)
     cells, owners = terms, groups
     if known is not None:
         both = crossed(groups, known)
         assert both is not None
         cells, owners = both.sum(terms), Grouping(np.zeros(both.size, np.intp), groups.size)
         owners.codes[both.codes] = groups.codes
-    own = owners.sum(cells**2)
-    excess, variance = np.sum(groups.sum(terms) ** 2) - own.sum(), own @ own - np.sum(cells**4)
+    squares = cells**2
+    own = owners.sum(squares)
+    excess, variance = np.sum(groups.sum(terms) ** 2) - own.sum(), own @ own - squares @ squares
     if variance <= 1e-9 * (own @ own):
         return Likeness()
     allowed = own.sum() if known is None else max(np.sum(known.sum(terms) ** 2), own.sum())
@@ -92,10 +94,12 @@ def _without_sorting(residuals: Array, columns: Sequence[Array]) -> Array:
     """
     count = residuals.shape[1]
     cuts = np.zeros(count - 1, bool)
-    for steps in map(np.diff, columns):
-        against = min(steps > 0, steps < 0, key=np.count_nonzero)
-        if against.mean() <= _SORTED:
-            cuts |= steps != 0 if np.mean(steps != 0) <= 3 * _SORTED else against
+    for column in columns:
+        rises, falls = column[1:] > column[:-1], column[1:] < column[:-1]
+        against = min(rises, falls, key=np.count_nonzero)
+        if np.count_nonzero(against) <= _SORTED * len(cuts):
+            changes = rises | falls
+            cuts |= changes if changes.mean() <= 3 * _SORTED else against
             cuts[count // _PIECES :: count // _PIECES + 1] = True
     if not cuts.any():
         return residuals
@@ -106,22 +110,22 @@ def _without_sorting(residuals: Array, columns: Sequence[Array]) -> Array:
 
 
 def neighbours(
-    pair: Sequence[Array], order: Array, columns: Sequence[Array], known: Grouping | None
+    pair: Sequence[Array], order: Array | slice, columns: Sequence[Array], known: Grouping | None
 ) -> Likeness:
     """Of each observation and the next in this order, where they share no `known` group.
 
     `columns` are those that the rows may merely be sorted by.
     """
-    apart = np.ones(len(order) - 1, bool) if known is None else np.diff(known.codes[order]) != 0
-    if apart.sum() < _FEWEST_PAIRS:
-        return Likeness()
+    apart = slice(None) if known is None else np.diff(known.codes[order]) != 0
     outcome, prediction = (x[:, order] for x in pair)
+    if (count := outcome[0, 1:][apart].size) < _FEWEST_PAIRS:
+        return Likeness()
     correlations = []
     for residuals in (outcome, _without_sorting(prediction, [x[order] for x in columns])):
         before, after = residuals[:, :-1][:, apart], residuals[:, 1:][:, apart]
         # The last and the first row of each group may differ from the rest, as December does.
         before, after = (x - x.mean(axis=1, keepdims=True) for x in (before, after))
-        size = np.sqrt(np.sum(before**2) * np.sum(after**2))
-        correlations.append(np.sum(before * after) / (size + 1e-300))
-    z = min(correlations) * np.sqrt(apart.sum() * max(len(outcome) - 1, 1))
+        size = np.sqrt(np.vdot(before, before) * np.vdot(after, after))
+        correlations.append(np.vdot(before, after) / (size + 1e-300))
+    z = min(correlations) * np.sqrt(count * max(len(outcome) - 1, 1))
     return Likeness(float(special.ndtr(-z)), 1 + 2 * correlations[0] * correlations[1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,22 @@ from predconf._base import Array
 from predconf._fit.baseline import Adjuster
 from predconf._fit.grouping import Grouping
 from predconf._fit.stacked import StackedSpace
+
+
+def without_far_values(space: StackedSpace, model: Adjuster, farthest: float) -> StackedSpace:
+    """With the columns beyond `model`'s kept within so many standard deviations.
+
+    Those are taken given the confounds, among the observations whose class is uncertain.
+    """
+    assert isinstance(model.space, StackedSpace)
+    by_class = (model.root_weights**2).reshape(-1, space.depth)
+    weights = by_class.sum(axis=1)
+    weights = np.maximum(weights - np.vecdot(by_class, by_class) / weights, 1e-12 * weights)
+    basis, first = space.basis.copy(), len(model.space.basis)
+    left = Adjuster.least_squares(model.space.observations, weights).remove_fit(basis[first:])
+    reach = farthest * np.sqrt(left**2 @ weights / weights.sum())[:, None]
+    basis[first:] += left.clip(-reach, reach) - left
+    return replace(space, basis=basis)
 
 
 @dataclass(frozen=True)

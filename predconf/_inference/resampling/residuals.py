@@ -18,7 +18,7 @@ from predconf._fit.baseline import Adjuster, Baseline, batches
 from predconf._fit.grouping import Grouping
 from predconf._fit.space import orthonormalize
 from predconf._fit.stacked import StackedSpace
-from predconf._inference.resampling.by_class import ClassStudentizer
+from predconf._inference.resampling.by_class import ClassStudentizer, without_far_values
 from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, resample
 from predconf._inference.resampling.shuffling import Shuffler
 
@@ -144,10 +144,11 @@ class ResidualPermutation:
         """The studentizer and the observer of one prediction."""
         space, baseline = nested.residual_space, self.baseline
         if isinstance(space, StackedSpace) and nested.rank > 1:
+            near = without_far_values(space, baseline, _FARTHEST)
             drawn, seen = (
                 ClassStudentizer.of(columns, x, observation_leverage(x, self.depth), self.clusters)
                 for columns, x in [
-                    (self._adjuster.adjust_stacked(space), self._adjuster),
+                    (self._adjuster.adjust_stacked(near), self._adjuster),
                     (space, baseline),
                 ]
             )
