@@ -37,6 +37,8 @@ def _outcome_model(outcome: Outcome) -> tuple[Array, Grouping]:
     y, kinds = outcome.observed, outcome.balanced_on
     levels = Grouping.of(y)
     if levels.size <= _MOST_DISCRETE or (kinds is not None and np.array_equal(kinds, y)):
+        if kinds is not None:  # few times, each of which can end in several ways
+            levels = Grouping.of(levels.codes * (kinds.max() + 1) + kinds)
         return 1.0 * (levels.codes == np.arange(1, levels.size)[:, None]), levels
     # More flexible than a good fit needs: a bias here would be shared by both sides.
     df = int(np.clip(2 * len(y) ** (1 / 3), 2, min(40, max(len(y) // 6, 2))))

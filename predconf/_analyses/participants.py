@@ -42,6 +42,10 @@ def _columns(evaluation: Evaluation, by: Any) -> dict[str, Array]:
     if by is not None and len((factor := read_levels(design, by)[1]).levels) <= _MOST_COLUMNS:
         name = read_levels(design, by)[0]
         return columns | {f"{name} = {x}": factor.codes == i for i, x in enumerate(factor.levels)}
+    if outcome.has("cause="):
+        censored, event = outcome.censored, outcome.y > 0
+        endings = {"censored": censored, "event": event, "competing event": ~censored & ~event}
+        return columns | {name: rows for name, rows in endings.items() if rows.any()}
     if (events := events_of(outcome)) is not None and not outcome.has_trials:
         return columns | {"no event": events == 0, "event": events > 0}
     return columns

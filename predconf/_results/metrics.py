@@ -53,6 +53,8 @@ def measure_models(
         check_draws(count, LEVEL)
     flags = measure_flags(censoring_doubts(first, settings), analysis.facts, settings.horizon)
     left_out, methods = [], settings_methods(settings.given)
+    if settings.horizon is not None and first.outcome.has("cause="):
+        methods += " A row with a competing event by then counted as a control."
     if by is None:
         table = metrics_table(analysis, settings, count, seed, n_jobs)
     else:

@@ -170,6 +170,8 @@ def _counts(contents: Contents) -> dict[str, float]:
     outcome, counts = first.outcome, {"Rows": float(first.design.nobs)}
     if (events := events_of(outcome)) is not None:
         counts["Events"] = events.sum()
+    if outcome.has("cause="):
+        counts["Competing events"] = np.sum(~outcome.censored) - outcome.y.sum()
     if outcome.measured_as == "survival" and getattr(outcome, "start", None) is None:
         counts["Median follow-up (reverse Kaplan–Meier)"] = median_follow_up(outcome)
     if horizon is not None and (events := events_of(outcome, horizon)) is not None:

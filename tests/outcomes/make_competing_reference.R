@@ -7,7 +7,8 @@ d <- subset(mgus2, !is.na(mspike))
 d$time <- ifelse(d$pstat == 1, d$ptime, d$futime)
 d$status <- ifelse(d$pstat == 1, 1, 2 * d$death)
 d$pred <- d$mspike
-d$risk <- plogis(-3.3 + 0.85 * d$mspike - 0.015 * (d$age - 70))
+# Rounded, as Score would order risks that differ by rounding alone.
+d$risk <- round(plogis(-3.3 + 0.85 * d$mspike - 0.015 * (d$age - 70)), 8)
 d$three <- ifelse(d$status == 2 & d$id %% 3 == 0, 3, d$status)
 # With no tie of an event and a censored time, survival and cmprsk have the same curve of censoring.
 d$apart <- d$time + 0.5 * (d$status == 0)
@@ -66,6 +67,18 @@ out$scores <- list(
   finegray = scores(fitted), raw = scores(d$risk),
   cox = scores(c(predictRisk(CSC(Hist(time, status) ~ pred + age + sex, d), d, 240, cause = 1)))
 )
+# With no censoring after the horizon, which predconf leaves out of its model of censoring.
+d$closed <- ifelse(d$untied > 240, 2, d$status)
+weighted <- Score(list(d$risk), Hist(untied, closed) ~ age + sex, d, times = 240, cause = 1,
+                  null.model = FALSE, se.fit = FALSE, cens.model = "cox")
+out$scores$confounds <- c(weighted$AUC$score$AUC, weighted$Brier$score$Brier)
+curve <- summary(survfit(Surv(time, factor(status)) ~ 1, d), times = 240)
+out$relative_error <- curve$std.err[2] / curve$pstate[2]
+out$centres <- unname(sapply(split(d, d$id %% 3), function(x) c(
+  incidence(x) / mean(x$risk),
+  Score(list(x$risk), Hist(time, status) ~ 1, x, times = 240, cause = 1, null.model = FALSE,
+        se.fit = FALSE)$AUC$score$AUC
+)))
 out$incidence <- list(all = incidence(d), F = incidence(d[d$sex == "F", ]))
 out$slope <- unname(crr(d$time, ifelse(d$time > 240, 0, d$status), log(-log(1 - d$risk)),
                         gtol = 1e-12, maxiter = 50)$coef)

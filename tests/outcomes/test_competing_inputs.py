@@ -195,15 +195,19 @@ def test_a_risk_that_censors_competing_events_is_flagged_with_the_right_call(con
     assert (wrong > right).all()
 
 
+@pytest.mark.filterwarnings("ignore:Censoring depends on the confounds")
 def test_every_question_at_a_horizon_is_flagged():
     results = fit("cox", "status == 1", None, data=DATA.assign(pred=DATA["risk"]))
     for ask in (
         lambda: results.metrics(0, horizon=8),
         lambda: results.calibration(horizon=8),
         lambda: results.plot("roc", horizon=8),
+        lambda: results.meta("site", horizon=8),
     ):
         with pytest.warns(pc.PredconfWarning, match="cause=1"):
             ask()
+    with pytest.warns(pc.PredconfWarning):
+        assert "competing" in [x.check for x in results.calibration(horizon=8).summary().flags]
 
 
 @pytest.mark.filterwarnings("error")
@@ -255,3 +259,29 @@ def test_a_prediction_that_orders_the_times_perfectly_is_named_as_separation(fam
             data=data.assign(pred=-data["time"]),
         )
     assert "link" not in str(error.value)
+
+
+def test_the_report_counts_the_competing_events_apart(tmp_path):
+    results = fit("finegray")
+    results.metrics(0), results.bootstrap(19, rng=0)
+    results.report(tmp_path / "report.csv")
+    cells = pd.read_csv(tmp_path / "report.csv")
+    counts = cells[cells["row"] == "Competing events"][["value", "text"]].astype(float)
+    assert np.nansum(counts) == (DATA["status"] == 2).sum()
+    assert {"censored", "event", "competing event"} <= set(cells["column"])
+
+
+@pytest.mark.parametrize("visits", [1, 5])
+def test_the_bias_test_conditions_on_how_each_time_ended(visits):
+    """Prediction and confound are related only through the competing event."""
+    noise, other = np.random.default_rng(0).normal(size=(2, len(DATA))), 2.0 * (DATA["status"] == 2)
+    data = DATA.assign(pred=other + noise[0], age=other + noise[1], time=DATA["time"] // visits)
+    assert fit("cox", data=data).bias_test(199, rng=0).pvalue > 0.05
+
+
+def test_split_follow_up_gives_the_same_cause_specific_risks():
+    late = DATA[DATA["time"] > 4].assign(start=4)
+    early = DATA.assign(start=0, time=DATA["time"].clip(upper=4))
+    rows = pd.concat([early.assign(status=DATA["status"] * (DATA["time"] <= 4)), late])
+    split = pc.coxph("Surv(start, time, status) ~ pred + age", rows, cause=1).fit()
+    assert_allclose(split.predict(DATA, horizon=8), fit("cox").predict(horizon=8))

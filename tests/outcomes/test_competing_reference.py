@@ -19,7 +19,7 @@ DATA = (
         time=lambda x: x["ptime"].where(x["pstat"] == 1, x["futime"]),
         status=lambda x: np.where(x["pstat"] == 1, 1, 2 * x["death"]),
         pred=lambda x: x["mspike"],
-        risk=lambda x: expit(-3.3 + 0.85 * x["mspike"] - 0.015 * (x["age"] - 70)),
+        risk=lambda x: expit(-3.3 + 0.85 * x["mspike"] - 0.015 * (x["age"] - 70)).round(8),
         three=lambda x: x["status"].mask((x["status"] == 2) & (x["id"] % 3 == 0), 3),
         apart=lambda x: x["time"] + 0.5 * (x["status"] == 0),
         untied=lambda x: x["time"] + x["id"] / 2000,
@@ -120,3 +120,32 @@ def test_net_benefit_of_treating_all_follows_from_the_incidence(family):
     table, risk = fit(family).metrics(0, horizon=240, threshold=0.001), R["incidence"]["all"]
     assert table["full"]["sensitivity"] == pytest.approx(1)
     assert table["full"]["net_benefit"] == pytest.approx(risk - (1 - risk) / 999)
+
+
+@BOTH
+def test_the_prediction_as_given_is_scored_as_by_riskregression(family):
+    data, names = DATA.assign(pred=DATA["risk"]), ["raw_auc", "raw_brier"]
+    table, answer = fit(family, data=data).metrics(0, horizon=240), R["scores"]["raw"]
+    assert_allclose(table["prediction"][names], [answer["auc"], answer["brier"]], 1e-7)
+    results = fit(family, "Surv(untied, status) ~ pred + age + sex", data)
+    table = results.metrics(0, horizon=240, censoring="confounds")
+    auc, brier = R["scores"]["confounds"]
+    assert table["prediction"]["raw_auc"] == pytest.approx(auc)
+    # Its Brier score divides by the rows, and ours by the sum of their weights.
+    assert table["prediction"]["raw_brier"] == pytest.approx(brier, abs=5e-4)
+
+
+def test_the_limits_of_observed_over_expected_follow_aalen_and_johansens_error():
+    data = DATA.assign(pred=0.1 + DATA["risk"] / 20)
+    row = fit("cox", data=data).calibration(horizon=240).to_frame().iloc[0]
+    error = np.log(row["observed_expected_high"] / row["observed_expected"]) / 1.96
+    assert error == pytest.approx(R["relative_error"], rel=0.01)
+
+
+@BOTH
+def test_each_centre_is_judged_against_its_own_incidence(family):
+    data = DATA.assign(pred=DATA["risk"], centre=DATA["id"] % 3)
+    centres = fit(family, data=data).meta("centre", horizon=240).centres
+    assert_allclose(
+        [centres["estimate"][x] for x in ("observed_expected", "auc")], R["centres"], 1e-7
+    )
