@@ -100,7 +100,7 @@ def bias_table(
     residuals = orthonormalize(given.remove_fit(raw), 1e-7 * np.linalg.norm(raw, axis=1))[0]
     if not residuals.any():
         raise PredconfError(
-            "The prediction is constant or a function of the outcome, so it has no bias."
+            "The prediction is constant or a function of the outcome, so there is no bias to test."
         )
     refuse_shuffling(options.dependence(evaluation.outcome), "bias_test()")
     blocks, groups = (

@@ -136,10 +136,14 @@ def power(
     if power is None:
         return at(share, rows)
     if not alpha < check_level("power", power):
-        raise PredconfError(f"power must exceed alpha, {alpha:g}, which any test has by chance.")
+        raise PredconfError(
+            f"power must exceed alpha, {alpha:g}, as any test rejects that often by chance."
+        )
     low, high = (fewest - 1.0, float(_MAX_ROWS)) if n is None else (least, most)
     if (at(share, _MAX_ROWS) if n is None else at(high, rows)) < power:
-        raise PredconfError(f"No {'sample' if n is None else 'increment'} gives so much power.")
+        raise PredconfError(
+            f"No {'sample' if n is None else 'increment'} gives so much power. Ask for less."
+        )
     for _ in range(50):
         middle = (low + high) / 2
         enough = (at(share, int(np.ceil(middle))) if n is None else at(middle, rows)) >= power

@@ -24,8 +24,8 @@ def _parts(evaluation: Evaluation, count: int) -> Array:
     values = evaluation.raw_prediction
     if values is None or not evaluation.nested.rank:
         raise PredconfError(
-            "The quantiles need a prediction of one number, which the confounds do not determine, "
-            "for an outcome with one linear predictor."
+            "The quantiles need a prediction of one number for each row, which is not a function "
+            "of the confounds. An outcome of several unordered classes has none."
         )
     shares, outcome = np.arange(1, count) / count, evaluation.outcome
     if evaluation.setup.weight_type == "sampling" or outcome.has_trials:

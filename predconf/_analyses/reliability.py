@@ -44,7 +44,10 @@ class Correction:
         places = [coefficients.terms.index(design.formula.label(term)) for term in terms]
         contrasts = coefficients.contrasts(np.append(places, coefficients.of_prediction[kept]))
         if coefficients.aliased[places].any() or fit.separated or not kept.any():
-            raise PredconfError("A coefficient is aliased or diverges, so it cannot be corrected.")
+            raise PredconfError(
+                "A coefficient is aliased or diverges, so it cannot be corrected. Drop the term "
+                "that repeats others, or that separates the outcome."
+            )
         noisy = design.matrix(terms, absorb=False).columns
         columns = np.vstack([noisy, setup.prediction_matrix.columns[kept]])
         prior = evaluation.outcome.weights

@@ -231,7 +231,9 @@ class Nested:
                 "score statistic is robust."
             )
         if kind == "F" and known and not covariance.has_own_df:
-            raise PredconfError('This family has no estimated scale, so no F test. Use kind="lr".')
+            raise PredconfError(
+                'This family has no estimated scale, so it has no F test. Use kind="lr".'
+            )
         if robust:
             method = f"{covariance.label} {method}"
         if self.rank == 0:

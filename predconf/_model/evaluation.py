@@ -179,9 +179,9 @@ class Evaluation:
         side = self.options.side
         if kind is not None or alternative not in (None, side):
             raise PredconfError(
-                "Out-of-fold predictions have only the one-sided fold test: they run against the "
-                "outcome by chance, and every other test would reject too often. Call test() with "
-                "no arguments."
+                "Out-of-fold predictions have only the one-sided fold test: even useless ones "
+                "tend to run against the outcome, so every other test would reject too often. "
+                "Call test() with no arguments."
             )
         return self._fold_test(nested, side)
 

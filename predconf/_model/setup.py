@@ -206,8 +206,9 @@ class Setup:
         if size >= len(self.outcome.y):
             count = size - self.design.nobs * (self.outcome.depth > 1)
             raise PredconfError(
-                f"The model has {count:,} coefficients for {self.design.nobs:,} rows, which leaves "
-                "no residual degrees of freedom. Use fewer terms, or a smaller df or k."
+                f"The model has {count:,} coefficients for {self.design.nobs:,} rows, which "
+                "leaves no residual degrees of freedom. Use fewer terms, or a smaller df= or k= "
+                "in their splines."
             )
 
     def check_converged(self, fit: Fit, model: str) -> None:

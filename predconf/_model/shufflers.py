@@ -38,8 +38,8 @@ def check_shuffler(shuffler: Shuffler, sides: dict[str, Array]) -> Shuffler:
 def refuse_shuffling(dependence: Dependence, what: str) -> None:
     if dependence.bars_shuffling:
         raise PredconfError(
-            f"{what} rests on shuffles, which do not hold for {dependence.bars_shuffling}. The "
-            "p-values of test() allow for that design."
+            f"{what} rests on shuffles of the rows, which are not valid for "
+            f"{dependence.bars_shuffling}. The p-values of test() allow for that design."
         )
 
 

@@ -32,7 +32,10 @@ def block_for(setup: Setup, values: Array, alone: bool = False) -> Array:
 def block_formula(setup: Setup, labels: Sequence[Any]) -> tuple[str, list[str]]:
     """The formula with a column for each label in place of `pred`, and their names."""
     if not is_plain(setup):
-        raise PredconfError("For a prediction of several columns, write plain pred.")
+        raise PredconfError(
+            "For a prediction of several columns, write plain pred in the formula, with no "
+            "function or interaction around it."
+        )
     design, stem = setup.design, f"{PRED}_"
     endings = [str(label).replace("`", "'") for label in labels]
     while any(stem + x in design.table or stem + x in design.variables for x in endings):

@@ -135,7 +135,7 @@ class Conditional(Outcome):
             means = self.levels.expand(self.levels.sum(self.weights) / sizes)
             if not np.allclose(means, self.weights, rtol=1e-9, atol=0):
                 raise PredconfError(
-                    "A weight counts a whole matched set, so it must not vary in one."
+                    "A weight counts a whole matched set, so it must not vary within a set."
                 )
 
     @cached_property

@@ -118,9 +118,10 @@ class BiasResults(Presentable, kind="bias"):
             f"chance ({state_pvalue(self.pvalue)})."
         )
         note = (
-            "This asks whether the prediction carries the confounds beyond what the outcome "
-            "implies. The main test asks whether it carries the outcome beyond the confounds. A "
-            "prediction can do both, or neither."
+            "This test asks whether the prediction follows the confounds among rows with the "
+            "same outcome. The main test asks whether it follows the outcome among rows with the "
+            "same confounds. A prediction can do both, or neither. partial_r2 is the share of "
+            "the prediction that is explained, and null_mean is the share that chance gives."
         )
         return Summary(
             f"Bias test: {facts.formula}",

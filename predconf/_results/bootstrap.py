@@ -38,7 +38,7 @@ def describe_draws(analysis: Analysis, options: FitOptions, count: int, level: f
         f"resamples of {units}, with the predictions, knots and smoothing held fixed."
     )
     if options.folds is not None:
-        text += " They are widened by √2, as the folds train on each other."
+        text += " They are widened by √2, as the folds train on each other's rows."
     if analysis.imputations > 1:
         text += " Those of the imputations were combined by Rubin's rules."
     return text
@@ -69,8 +69,12 @@ class PartitionIntervals(Storable, kind="partition intervals"):
             f"The increment is {estimate:.4f} ({100 * self.level:g}% interval {low:.4f} to "
             f"{high:.4f}).",
             [ReportTable("Estimates with intervals", self.table)],
-            notes=["An increment cannot be negative, so judge whether it is zero by the test."],
+            notes=[
+                "The row prediction is the increment: what the prediction explains beyond the "
+                "confounds, and not alone. It cannot be negative, so judge whether it is zero by "
+                "the test, and not by this interval."
+            ],
         )
         draw = partial(forest, self.table.iloc[:3], "Share explained")
-        figure = Figure("The parts with their intervals.", draw)
+        figure = Figure("The parts with their intervals. Here prediction is the increment.", draw)
         return Section(summary, self.methods, [figure], seed=self.seed)

@@ -37,10 +37,10 @@ def measurement_error(analysis: Analysis, reliabilities: Any) -> MeasurementErro
     )
     if np.isnan(rows[1][0]):
         raise PredconfError(
-            f"These reliabilities are impossible: the other terms, the prediction and the outcome "
-            f"explain more of {phrases.listing(list(given))} than its reliable part. The data "
-            f"allow about {curve.index[-1]:.2f} or more"
-            f"{', if all are alike' if len(given) > 1 else ''}."
+            "These reliabilities are impossible: the other terms, the prediction and the outcome "
+            f"together explain more of {phrases.listing(list(given))} than its reliable part. The "
+            f"data allow a reliability of about {curve.index[-1]:.2f} or "
+            f"more{', if all are alike' if len(given) > 1 else ''}."
         )
     frame = pd.DataFrame(rows, ["as measured", "corrected"], COLUMNS)
     tipping, exact = corrected.tipping_point(curve), first.outcome.linear

@@ -154,7 +154,10 @@ class PermutationResults(Presentable, kind="permutation"):
                 f"The mean fold increment is {self.delta:.4f}. By chance alone it would be "
                 f"{self.null_mean_delta:.4f} (its mean over the permutations)."
             )
-        notes = [self.method, "pvalue_low and pvalue_high bound the Monte Carlo error (95%)."]
+        notes = [
+            self.method,
+            ("pvalue_low and pvalue_high are 95% limits for the p-value of endless permutations."),
+        ]
         return Summary(
             "Permutation test",
             finding,

@@ -98,7 +98,9 @@ class PooledResults(Results, kind="pooled fits"):
         >>> pooled.fits[0].model.formula
         'progression ~ pred + bmi'
         """
-        raise NoPooledForm("model has no pooled form. Each of results.fits has its own.")
+        raise NoPooledForm(
+            "model has no pooled form. Each imputation has its own, as in results.fits[0].model."
+        )
 
     @property
     def fmi(self) -> float:
@@ -148,6 +150,10 @@ def with_imputations(summary: Summary, increments: Sequence[float], fmi: float) 
     notes = list(summary.notes)
     if len(increments) < min(100 * fmi, 100):
         notes.insert(
-            0, f"With so much missing, {100 * fmi:.0f} imputations would give a steadier p."
+            0,
+            (
+                f"With so much information missing, {100 * fmi:.0f} imputations would give a "
+                "steadier p-value."
+            ),
         )
     return replace(summary, body=[*summary.body[:2], spread, *summary.body[2:]], notes=notes)

@@ -108,12 +108,16 @@ class RobustnessResults(Presentable, kind="robustness"):
         table = ReportTable("A confound as strong as", shown, formats, most_rows=12)
         body = [table] if len(shown) else []
         notes = [
-            "These are worst cases. statistic is positive in the direction that was seen, and a "
-            "dash means that no confound can be so strong."
+            "Each row supposes an unmeasured confound 1, 2 or 3 times as strong as a measured "
+            "one, which works against the finding. r2_prediction and r2_outcome are the shares "
+            "of each that it would explain. The other columns give the prediction's coefficient "
+            "and test after adjusting for it; a negative statistic means that the effect would "
+            "reverse. A dash means that no confound can be so strong."
         ]
         if not self._exact:
             notes.append(
-                "The bounds are exact for least squares. Here they are of the working linear model."
+                "These numbers are exact only for least squares. For this model they come from a "
+                "linear approximation (the working linear model)."
             )
         return Summary(f"Robustness: {self._facts.formula}", finding, body, notes=notes)
 

@@ -153,8 +153,8 @@ class SensitivityResults(Presentable, kind="sensitivity"):
         finding = (
             f"Over {len(adjusted)} distinct adjusted models, the increment runs from "
             f"{phrases.percent(deltas.min())} ({deltas.idxmin()}) to "
-            f"{phrases.percent(deltas.max())} ({deltas.idxmax()}), "
-            f"and p is at most 0.05 in {(adjusted['pvalue'] <= 0.05).sum()}."
+            f"{phrases.percent(deltas.max())} ({deltas.idxmax()}), and p is at most 0.05 in "
+            f"{(adjusted['pvalue'] <= 0.05).sum()} of them."
         )
         standings = self._standings.value
         if MAIN in standings:
@@ -166,7 +166,11 @@ class SensitivityResults(Presentable, kind="sensitivity"):
                 for name in self._frame.index
             ]
         )
-        note = "These p-values are not corrected: they show robustness. Do not pick from them."
+        note = (
+            "delta is the increment beyond each row's confounds. The p-values are not corrected "
+            "for their number: they show whether the finding depends on the confounds chosen. Do "
+            "not pick the smallest."
+        )
         return Summary(
             f"Sensitivity: {facts.formula}",
             finding,

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict
 
-import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+
+from predconf._core.arguments import Alternative, Column, LinkName, Missing, Seed
 
 if TYPE_CHECKING:
     from nibabel.filebasedimages import FileBasedImage
     from nilearn.surface import PolyMesh, SurfaceImage, SurfaceMesh
     from scipy.sparse import sparray, spmatrix
-    from sklearn.model_selection import BaseCrossValidator, BaseShuffleSplit
-    from statsmodels.genmod.families import Family as StatsmodelsFamily
 
 LoadedImage: TypeAlias = "FileBasedImage | SurfaceImage"
 _OneImage: TypeAlias = "LoadedImage | SurfaceMesh | PolyMesh | str | PathLike[str]"
@@ -24,34 +23,13 @@ FeatureInput: TypeAlias = "ArrayLike | pd.DataFrame | sparray | spmatrix | Image
 Labels: TypeAlias = "ArrayLike | pd.DataFrame | Mapping[Hashable, object] | Image"
 Positions: TypeAlias = "ArrayLike | pd.DataFrame | sparray | spmatrix | Image"
 Names: TypeAlias = "Mapping[int, Hashable] | Sequence[Hashable] | pd.Series"
-Data: TypeAlias = "pd.DataFrame | Mapping[str, ArrayLike]"
-Column: TypeAlias = "str | ArrayLike"
-Seed: TypeAlias = "int | np.random.Generator"
-Folds: TypeAlias = (
-    "int | Column | BaseCrossValidator | BaseShuffleSplit | Iterable[tuple[ArrayLike, ArrayLike]]"
-)
-FamilyName: TypeAlias = Literal[
-    "gaussian",
-    "binomial",
-    "quasibinomial",
-    "poisson",
-    "quasipoisson",
-    "negbin",
-    "gamma",
-    "multinomial",
-    "ordinal",
-    "cox",
-    "clogit",
-    "finegray",
-]
-FamilyChoice: TypeAlias = "FamilyName | StatsmodelsFamily"
 
 
 class ModelOptions(TypedDict, total=False):
-    link: str
+    link: LinkName
     event: Hashable
     cause: Hashable
-    missing: Literal["drop", "raise"]
+    missing: Missing
     context: Mapping[str, object]
 
 
@@ -59,6 +37,6 @@ class PermutationOptions(TypedDict, total=False):
     statistic: Literal["studentized", "delta"]
     blocks: Column | None
     groups: Column | None
-    alternative: Literal["greater", "less", "two-sided"]
+    alternative: Alternative
     rng: Seed | None
     n_jobs: int | None

@@ -9,25 +9,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from predconf._base import warn
+from predconf._core.arguments import Column, Data, FamilyChoice, Folds, Seed
 from predconf._core.calls import Call
 from predconf._crossval.estimators import warn_if_frozen
 from predconf._crossval.refitting import describe_refits, shuffler_of_features
 from predconf._crossval.training import ADJUSTED_METHODS, Train, Training
 from predconf._inference.tfce import Clusters
 from predconf._screening.results import TFCE_METHODS
-from predconf.regions._arguments import (
-    Column,
-    Data,
-    FamilyChoice,
-    FeatureInput,
-    Folds,
-    Image,
-    Labels,
-    ModelOptions,
-    Names,
-    Positions,
-    Seed,
-)
+from predconf.regions._arguments import FeatureInput, Image, Labels, ModelOptions, Names, Positions
 from predconf.regions._features import make_scoring, read_permutations
 from predconf.regions._labels import read_labelled
 from predconf.regions._region_results import RegionResults

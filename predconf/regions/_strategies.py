@@ -14,22 +14,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from predconf._base import Array, PredconfError, check_choice, check_count
+from predconf._core.arguments import Column, Data, FamilyChoice, Folds, Seed
 from predconf._core.calls import Call
 from predconf._crossval.estimators import steps_of
 from predconf._crossval.learner import Learner
 from predconf._crossval.training import Lesson, Train, Training
-from predconf.regions._arguments import (
-    Column,
-    Data,
-    FamilyChoice,
-    FeatureInput,
-    Folds,
-    Image,
-    Labels,
-    ModelOptions,
-    Names,
-    Seed,
-)
+from predconf.regions._arguments import FeatureInput, Image, Labels, ModelOptions, Names
 from predconf.regions._features import make_scoring
 from predconf.regions._labels import read_labelled
 from predconf.regions._mkl_estimators import (

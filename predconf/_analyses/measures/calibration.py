@@ -168,8 +168,8 @@ def _open_interval(risks: Array, design: Design) -> Array:
     if (certain := (risks == 0) | (risks == 1)).any():
         raise PredconfError(
             f"The prediction is exactly 0 or 1 in {some_rows(certain, design.index)}, which is "
-            "infinite on the scale that calibration is fitted on. Move such values in by what "
-            "they were rounded to, as with .clip(0.001, 0.999)."
+            "infinite on the scale that calibration is fitted on. If they were rounded, move "
+            "them just inside those limits, as with .clip(0.001, 0.999)."
         )
     return risks
 
@@ -220,7 +220,10 @@ def recalibrations(evaluation: Evaluation, settings: Settings) -> dict[object, R
             _open_interval(values, design) if outcome.measured_as == "binary" else values
         )
     if not np.isfinite(column).all():
-        raise PredconfError("Calibration needs a predicted mean, which this link wants positive.")
+        raise PredconfError(
+            "Calibration needs a predicted mean, and under this link every prediction must be "
+            "positive."
+        )
     return {None: Recalibration(observed, column, values)}
 
 

@@ -29,7 +29,7 @@ def _risk_models(evaluation: Evaluation, settings: Settings, kind: str) -> list[
     outcome = evaluation.outcome
     if settings.horizon is None and not outcome.has("threshold="):
         needs = "horizon=" if outcome.has("horizon=") else "a binary or survival outcome"
-        raise PredconfError(f'plot("{kind}") is of risks, so it needs {needs}.')
+        raise PredconfError(f'plot("{kind}") draws risks, so it needs {needs}.')
     return fitted_models(evaluation, settings)
 
 
