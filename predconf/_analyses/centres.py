@@ -124,7 +124,10 @@ def centre_tables(
     judged = [Judged.of(x, settings) for x in analysis.evaluations]
     events, found, sizes = events_of(first.outcome, settings.horizon), [], []
     for subset in subsets(analysis, group, as_centres=True):
-        found.append({"effect": slope_in(subset, columns)} | _in_centre(analysis, judged, subset))
+        effect, note = slope_in(subset, columns)
+        if note and effect.errors[0] > 0:
+            note = "few events, so the errors are rough"
+        found.append({"effect": (effect, note)} | _in_centre(analysis, judged, subset))
         sizes.append([subset.nobs, np.nan if events is None else events[subset.members[0]].sum()])
     backs = _BACK if scored[0] else _BACK | {"effect": partial(natural, outcome=first.outcome)}
     rows, tables = {}, {}

@@ -31,6 +31,8 @@ from predconf._present.text.measures import (
 )
 from predconf._results.presentable import Presentable
 
+_SHOWN = ["nobs", "in_the_large", "slope", "slope_low", "slope_high", "observed_expected", "ici", "e90", "intercept"]
+
 
 def calibrate(analysis: Analysis, by: Any, settings: Settings) -> CalibrationResults:
     frame, curves, reasons = calibration_table(analysis, by, settings)
@@ -131,7 +133,7 @@ class CalibrationResults(Presentable, kind="calibration"):
 
     def summary(self) -> Summary:
         """The first row in words, with a table of all rows, and any flags."""
-        names = [x for x in ("nobs", *CALIBRATION, "intercept") if x in self._frame]
+        names = [x for x in _SHOWN if x in self._frame]
         shown = self._frame[names].dropna(axis=1, how="all")
         table = ReportTable("Calibration", shown, dict.fromkeys(COLUMNS[1:], "z.3f"), most_rows=30)
         note = "This is of the prediction as it was given, and is not adjusted for the confounds."

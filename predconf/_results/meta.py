@@ -100,6 +100,8 @@ class MetaResults(Presentable, kind="meta"):
     @property
     def _by_centre(self) -> ReportTable:
         table = self._centres.loc["effect", ["nobs", "events"]].dropna(axis=1).astype(int)
+        if horizon := self._settings.get("horizon"):
+            table = table.rename(columns={"events": f"events by {horizon:g}"})
         for measure in self._frame.index:
             rows = self._centres.loc[measure, ["estimate", "low", "high"]].to_numpy()
             spec = "#.3g" if measure == "effect" else "z.2f"
@@ -122,6 +124,11 @@ class MetaResults(Presentable, kind="meta"):
             notes.append(
                 f"{count} centres say little about tau or about a new centre, and the interval of "
                 "their mean is erratic. Read each centre's own row."
+            )
+        if self._facts.folds is not None:
+            notes.append(
+                "As the folds train on each other, the limits and p-values allow for twice the "
+                "variance. tau and i2 do not, since that would hide differences between centres."
             )
         notes.append(
             "effect is from each centre's own fit of the formula. The other rows are of the "

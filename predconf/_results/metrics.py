@@ -90,7 +90,7 @@ class ModelMeasures(Storable, kind="model measures"):
         if self.seed is None or "optimism" not in main:
             return finding
         expected = with_limits(main.gain - main.optimism, main.low, main.high, named=True)
-        return f"{finding} On new rows, expect {expected}."
+        return f"{finding} On new rows, expect a gain of {expected}."
 
     def _section(self) -> Section:
         table = self.table[[x for x in COLUMNS if x in self.table]].dropna(how="all")

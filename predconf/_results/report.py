@@ -17,11 +17,11 @@ from predconf._core.calls import CommandLine
 from predconf._core.parallel import check_resamples
 from predconf._model.analysis import Analysis
 from predconf._outcomes.risk_sets import reached
-from predconf._present.document import Flag, Section
+from predconf._present.document import Figure, Flag, Section
 from predconf._present.figures.catalogue import report_figures
 from predconf._present.tables import ReportTable
 from predconf._present.text import lead, phrases, sentences, shape
-from predconf._results.bootstrap import bootstrap_partition
+from predconf._results.bootstrap import PartitionIntervals, bootstrap_partition
 from predconf._results.calibration import CalibrationResults, calibrate
 from predconf._results.meta import MetaResults, pool_centres
 from predconf._results.metrics import ModelMeasures, measure_models
@@ -153,16 +153,28 @@ class Contents:
         )
 
     @property
+    def figures(self) -> list[Figure]:
+        """Those that go among the main section's own."""
+        parts = [self.parts[name] for name in _ORDER if name in self.parts]
+        return [figure for part in parts for figure in part._section().figures]
+
+    @property
+    def own_bootstrap(self) -> PartitionIntervals | None:
+        """One that the report drew. It shows in the first table, and has no section."""
+        part = self.parts.get("bootstrap")
+        return None if part is self.results._follow_ups.get("bootstrap") else part
+
+    @property
     def sections(self) -> list[Section]:
-        names = dict.fromkeys([*(x for x in _ORDER if x in self.parts), *self.parts])
-        shown = [*self.flags, *self.results.summary().flags]
-        sections = [self.parts[name]._section() for name in names]
-        return [
-            replace(
-                x, summary=replace(x.summary, flags=[y for y in x.summary.flags if y not in shown])
-            )
-            for x in sections
-        ]
+        shown, sections = [*self.flags, *self.results.summary().flags], []
+        for name in dict.fromkeys([*_ORDER, *self.parts]):
+            if (part := self.parts.get(name)) is not None and part is not self.own_bootstrap:
+                section = part._section()
+                flags = [x for x in section.summary.flags if x not in shown]
+                figures = () if name in _ORDER else section.figures
+                summary = replace(section.summary, flags=flags)
+                sections.append(replace(section, summary=summary, figures=figures))
+        return sections
 
 
 def _counts(contents: Contents) -> dict[str, float]:
@@ -231,5 +243,9 @@ def report_section(contents: Contents, origin: str = "") -> Section:
         flags=[*summary.flags, *contents.flags],
         notes=[*contents.notes, *summary.notes],
     )
-    figures = report_figures(analysis, contents.settings)
-    return Section(summary, methods, figures, tables, lead=_lead(contents, tests))
+    figures = report_figures(analysis, contents.settings, contents.figures)
+    drawn = contents.own_bootstrap
+    if drawn and drawn.methods not in contents.parts["metrics"].methods:
+        methods += f" {drawn.methods}"
+    seed = drawn.seed if drawn else None
+    return Section(summary, methods, figures, tables, seed, _lead(contents, tests))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -96,7 +96,6 @@ def _of_first(analysis: Analysis, figure: Figure) -> Figure:
 
 
 def _performance_figures(analysis: Analysis, settings: Settings) -> Iterator[Figure]:
-    """The calibration curve is not among them, as it comes with its own section."""
     kinds = ["distribution", "roc", "decision", "risk", "quantiles"]
     if analysis.first.outcome.measured_as == "continuous":
         kinds[0] = "observed"
@@ -105,15 +104,16 @@ def _performance_figures(analysis: Analysis, settings: Settings) -> Iterator[Fig
             yield figure_of(analysis, kind, settings=settings if kind in _WITH_SETTINGS else _PLAIN)
 
 
-def report_figures(analysis: Analysis, settings: Settings = _PLAIN) -> list[Figure]:
+def report_figures(analysis: Analysis, settings: Settings = _PLAIN, validation: Sequence[Figure] = ()) -> list[Figure]:
+    """`validation` has those of the calibration and the centres, which precede the checks."""
     evaluation = analysis.first
     design, outcome = evaluation.design, evaluation.outcome
     figures, omitted = [_partition(analysis)], []
     if evaluation.nested.rank:
-        figures += [
-            *_performance_figures(analysis, settings),
-            figure_of(analysis, "added_variable"),
-        ]
+        figures += _performance_figures(analysis, settings)
+    figures += validation
+    if evaluation.nested.rank:
+        figures.append(figure_of(analysis, "added_variable"))
     groups = term_groups(design)
     for terms in groups[:_MOST_CONFOUNDS]:
         try:

@@ -31,8 +31,8 @@ def with_limits(
     if np.isnan(value):
         return "–"
     opening = "95% interval " if named else ""
-    limits = "" if np.isnan(low) else f" ({opening}{low:{spec}} to {high:{spec}})"
-    return f"{value:{spec}}{limits}"
+    middle, lower, upper = (format(x, spec).rstrip(".") for x in (value, low, high))
+    return middle if np.isnan(low) else f"{middle} ({opening}{lower} to {upper})"
 
 
 def state_settings(settings: Mapping[str, Any]) -> str:
