@@ -23,7 +23,6 @@ from predconf._present.figures.performance import calibration_figure
 from predconf._present.tables import ReportTable
 from predconf._present.text import phrases
 from predconf._present.text.measures import (
-    CALIBRATION,
     grouped_reasons,
     measure_flags,
     state_settings,
@@ -31,7 +30,17 @@ from predconf._present.text.measures import (
 )
 from predconf._results.presentable import Presentable
 
-_SHOWN = ["nobs", "in_the_large", "slope", "slope_low", "slope_high", "observed_expected", "ici", "e90", "intercept"]
+_SHOWN = [
+    "nobs",
+    "in_the_large",
+    "slope",
+    "slope_low",
+    "slope_high",
+    "observed_expected",
+    "ici",
+    "e90",
+    "intercept",
+]
 
 
 def calibrate(analysis: Analysis, by: Any, settings: Settings) -> CalibrationResults:

@@ -104,7 +104,9 @@ def _performance_figures(analysis: Analysis, settings: Settings) -> Iterator[Fig
             yield figure_of(analysis, kind, settings=settings if kind in _WITH_SETTINGS else _PLAIN)
 
 
-def report_figures(analysis: Analysis, settings: Settings = _PLAIN, validation: Sequence[Figure] = ()) -> list[Figure]:
+def report_figures(
+    analysis: Analysis, settings: Settings = _PLAIN, validation: Sequence[Figure] = ()
+) -> list[Figure]:
     """`validation` has those of the calibration and the centres, which precede the checks."""
     evaluation = analysis.first
     design, outcome = evaluation.design, evaluation.outcome
