@@ -27,10 +27,13 @@ def all_cells(abide: Path | None) -> list[Cell]:
 
 
 def print_times(cells: list[Cell]) -> None:
-    minutes = pd.Series([cpu_seconds(x) / 60 for x in progress(cells, "Timing", len(cells))])
-    tables = minutes.groupby([x.table for x in cells], sort=False).agg(cells="size", minutes="sum")
-    print(tables.round(1).to_string())
-    print(f"About {minutes.sum():.0f} CPU-minutes for {len(cells)} cells.")
+    """A table at a time, since even the sample takes minutes."""
+    total = 0.0
+    for table in dict.fromkeys(cell.table for cell in cells):
+        own = [cell for cell in cells if cell.table == table]
+        total += (minutes := sum(map(cpu_seconds, progress(own, table))) / 60)
+        print(f"{table}: {len(own)} cells, {minutes:.1f} CPU-minutes", flush=True)
+    print(f"About {total:.0f} CPU-minutes for {len(cells)} cells.")
 
 
 def main() -> int:

@@ -61,6 +61,10 @@ def missed(setting: str, rng: np.random.Generator) -> Outcomes:
         if advice.empty:
             break
         results = eval(advice.iloc[-1], {"pc": pc, "data": data})
+        if isinstance(results, pc.HypothesisTest):  # the advice was another test, and ends there
+            return found | dict.fromkeys(
+                ("after advice", "and no flag left"), results.pvalue <= ALPHA
+            )
         table = results.diagnose()
     significant = results.test().pvalue <= ALPHA
     return found | {
