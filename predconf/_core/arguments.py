@@ -77,6 +77,22 @@ Expect: TypeAlias = Literal["positive", "negative"]
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
 TestKind: TypeAlias = Literal["t", "F", "lr", "wald", "score", "learned", "checked"]
 ModelName: TypeAlias = Literal["full", "confounds", "prediction"]
+PermutedStatistic: TypeAlias = Literal["studentized", "delta"]
+PlotKind: TypeAlias = Literal[
+    "partition",
+    "confound",
+    "quantiles",
+    "calibration",
+    "added_variable",
+    "residuals",
+    "scale",
+    "qq",
+    "observed",
+    "distribution",
+    "roc",
+    "risk",
+    "decision",
+]
 CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR0", "CR2"]
 COV_TYPES = get_args(CovType)
 #: What the chance of being censored may depend on: time alone, or the confounds too.

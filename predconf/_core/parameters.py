@@ -106,6 +106,18 @@ _SHARED = {
         "for a survival outcome, the time by which the risk of an event is taken, in the units of "
         "the outcome's times."
     ),
+    "prevalence": (
+        "the share of the population that has the event, where the sample has more cases than "
+        "that, as in a case-control study. The rows are then weighted to it."
+    ),
+    "threshold": (
+        "the risk from which a row is called a case. It adds sensitivity, specificity, balanced "
+        "accuracy and net benefit."
+    ),
+    "censoring": (
+        'how the measures at a `horizon` allow for censored times. ``"km"`` takes censoring to '
+        'depend on time alone, and ``"confounds"`` lets it depend on the confounds too.'
+    ),
     "rng": (
         "a seed, or a numpy ``Generator``, which makes the random draws repeatable. By default "
         "they differ at each call."

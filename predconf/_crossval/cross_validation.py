@@ -2,18 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError
-from predconf._core.arguments import Censoring, CovType, Expect
+from predconf._core.arguments import (
+    Alternative,
+    Censoring,
+    Column,
+    CovType,
+    Data,
+    Estimator,
+    Expect,
+    FamilyChoice,
+    FeatureMatrix,
+    Folds,
+    LinkName,
+    Missing,
+    PermutedStatistic,
+    PlotKind,
+    Seed,
+    WeightType,
+)
 from predconf._core.calls import OF_FIT, Call
 from predconf._core.findings import Finding, found
+from predconf._core.parameters import with_shared_parameters
 from predconf._crossval.estimators import describe_estimator, estimator_name, warn_if_frozen
 from predconf._crossval.learner import Learner
 from predconf._crossval.refitting import permute_refitted
@@ -40,56 +58,79 @@ from predconf._results.results import Results
 from predconf._results.summary import summarize
 from predconf._storage import Deferred, Sealed
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _MOST_MODELS = 10
 
 
+@with_shared_parameters
 def cross_validate(
-    estimator: Any,
-    X: Any,
+    estimator: Estimator,
+    X: FeatureMatrix,
     formula: str,
-    data: Any,
+    data: Data,
     *,
-    family: Any = "gaussian",
-    cv: Any = 5,
-    groups: Any = None,
+    family: FamilyChoice = "gaussian",
+    cv: Folds = 5,
+    groups: Column | None = None,
     n_jobs: int | None = None,
-    link: str | None = None,
-    event: Any = None,
-    cause: Any = None,
-    missing: str = "drop",
-    context: Mapping[str, Any] | None = None,
-    weights: Any = None,
-    weight_type: str | None = None,
-    offset: Any = None,
+    link: LinkName | None = None,
+    event: Hashable | None = None,
+    cause: Hashable | None = None,
+    missing: Missing = "drop",
+    context: Mapping[str, object] | None = None,
+    weights: Column | None = None,
+    weight_type: WeightType | None = None,
+    offset: Column | None = None,
     cov_type: CovType | None = None,
-    strata: Any = None,
+    strata: Column | None = None,
     expect: Expect = "positive",
-    time: Any = None,
+    time: Column | bool | None = None,
     train: Train = "raw",
 ) -> CrossValidationResults:
-    """Cross-validate an estimator, and split what its out-of-fold predictions explain.
+    """Cross-validate an estimator, and ask what its predictions add to the confounds.
 
-    Rows that lack the outcome or a confound are dropped before the split. The arguments of the
-    model and of its fit are as in `glm` and `Model.fit`. For imputed data, `pool` one
-    cross-validation of each imputation.
+    Each row is predicted by a model that was trained without it, and the predictions get the
+    one-sided fold test. Rows that lack the outcome or a confound are dropped before the split. For
+    imputed data, `pool` one cross-validation of each imputation.
 
-    :param estimator: a scikit-learn estimator or pipeline. It is cloned, never changed.
+    For a survival outcome, a regressor is trained on martingale residuals. Any other estimator gets
+    scikit-survival's array of events and times, and must predict a risk.
+
+    :param estimator: a scikit-learn estimator or pipeline. It is cloned, and never changed.
     :param X: the features, with a row for each row of `data`.
-    :param formula: ``pred`` stands for the out-of-fold prediction: for a classifier, the
-        event's probability or else its decision function, and for grades the expected grade.
-    :param family: as in `glm`. For ``"cox"``, a regressor is trained on martingale residuals. Any
-        other estimator gets scikit-survival's array of events and times, and must predict a risk.
-    :param cv: a number of unshuffled folds (stratified for classes, and keeping `groups`
-        whole), a column that gives each row's fold or site, a scikit-learn splitter, or a list of
-        (train, test) row numbers.
-    :param groups: a column name or array of dependent rows, such as families.
-    :param time: for a time series, as in `Model.fit`. A number of folds then cuts it into
-        unbroken stretches.
-    :param train: ``"adjusted"`` takes what the confounds explain out of the features and, for a
-        regressor, out of the outcome, within each training fold. That aims the estimator at what
-        lies beyond them. The test is the same.
-    :param weights: these and `offset` are for the formula's models. The estimator gets no
-        ``sample_weight`` and no offset; with ``train="adjusted"``, a regressor's target has both.
+    :param formula: the model that judges the predictions, such as ``"y ~ pred + age"``. The
+        estimator learns its left side, and ``pred`` stands for the prediction. For a classifier,
+        that is the event's probability, or else its decision function; for grades, it is the
+        expected grade.
+    :param cv: the folds. A number makes that many, unshuffled, with classes spread evenly and
+        `groups` kept whole. It may also be a column that gives each row's fold or site, a
+        scikit-learn splitter, or a list of (train, test) row numbers.
+    :param groups: a column name or array that marks rows which belong together, such as families.
+        Each group stays in one fold, and the test allows for them.
+    :param time: for a time series, the column that gives each row's time, or True if the rows are
+        in order of time. A number of folds then cuts the series into unbroken stretches.
+    :param train: ``"raw"`` trains on the features and the outcome as they are. ``"adjusted"`` first
+        takes what the confounds explain out of the features and, for a regressor, out of the
+        outcome, within each training fold. That aims the estimator at what lies beyond the
+        confounds. The test is the same.
+    :param weights: each row's weight in the formula's models, as a column name or an array. The
+        estimator gets no ``sample_weight``.
+    :param offset: a term of the formula's models whose coefficient is fixed at 1, as a column name
+        or an array. The estimator does not get it, though with ``train="adjusted"`` a regressor's
+        target allows for it and for the weights.
+    :returns: `CrossValidationResults`, which are used like any `Results`.
+
+    >>> import predconf as pc
+    >>> from sklearn.linear_model import Ridge
+    >>> data = pc.datasets.load_diabetes(predictions=False)
+    >>> X = data[["s3", "s5"]]
+    >>> results = pc.cross_validate(Ridge(), X, "progression ~ pred + bmi", data)
+    >>> results.partition.round(2).to_dict()
+    {'prediction': 0.12, 'shared': 0.23, 'confounds': 0.12, 'unexplained': 0.54}
+    >>> results.test().method
+    'fold test'
     """
     options = {name: value for name, value in locals().items() if name in (*OF_MODEL, *OF_FIT)}
     splits = Splits.draw(Call("cross_validate").given(train=train), formula, data, cv, **options)
@@ -111,7 +152,19 @@ def remarks_on_folds(scoring: FoldScoring) -> list[Finding]:
 
 
 class CrossValidationResults(Results, kind="cross-validation"):
-    """Made by `cross_validate`: stored out-of-fold predictions, with the means to train again."""
+    """These results hold cross-validated predictions, and what they add to the confounds.
+
+    `cross_validate` makes them. They have every member of `Results`, and also keep each fold's
+    estimator, so that `permutation_test` can train again.
+
+    >>> import predconf as pc
+    >>> from sklearn.linear_model import Ridge
+    >>> data = pc.datasets.load_diabetes(predictions=False)
+    >>> X = data[["s3", "s5"]]
+    >>> results = pc.cross_validate(Ridge(), X, "progression ~ pred + bmi", data)
+    >>> round(results.partial_r2, 2)
+    0.18
+    """
 
     def __init__(
         self,
@@ -159,7 +212,18 @@ class CrossValidationResults(Results, kind="cross-validation"):
 
     @property
     def model(self) -> Model:
-        """The formula, with the out-of-fold predictions of the first repeat as ``pred``."""
+        """This is a `Model` of the formula, with the first repeat's predictions as ``pred``.
+
+        To fit it yourself, give ``folds=``, as those predictions come from cross-validation.
+
+        >>> import predconf as pc
+        >>> from sklearn.linear_model import Ridge
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X = data[["s3", "s5"]]
+        >>> results = pc.cross_validate(Ridge(), X, "progression ~ pred + bmi", data)
+        >>> results.model.fit(folds=True).test().method
+        'fold test'
+        """
         options = {x: text for x, text in self._splits.call.options.items() if x in OF_MODEL}
         return Model(self._scoring.setups(self._predictions)[0][0], Call("glm", options))
 
@@ -170,17 +234,47 @@ class CrossValidationResults(Results, kind="cross-validation"):
 
     @property
     def estimators(self) -> list[Any]:
-        """The fitted estimator of each fold."""
+        """This list holds the estimator that was trained for each fold.
+
+        >>> import predconf as pc
+        >>> from sklearn.linear_model import Ridge
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X = data[["s3", "s5"]]
+        >>> results = pc.cross_validate(Ridge(), X, "progression ~ pred + bmi", data)
+        >>> [round(float(fitted.coef_[0]), 1) for fitted in results.estimators]
+        [-1.4, -1.2, -1.2, -1.2, -1.2]
+        """
         return self._training.value[2]
 
     @property
     def nobs(self) -> int:
-        """The number of rows used."""
+        """This is the number of rows that were used.
+
+        >>> import predconf as pc
+        >>> from sklearn.linear_model import Ridge
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X = data[["s3", "s5"]]
+        >>> results = pc.cross_validate(Ridge(), X, "progression ~ pred + bmi", data)
+        >>> results.nobs
+        442
+        """
         return self._splits.nobs
 
     @property
     def predictions(self) -> Any:
-        """Each used row's out-of-fold prediction, averaged over any repeats."""
+        """This Series holds each row's prediction, from the model that was trained without it.
+
+        With repeats, it is their mean. For several classes it is a data frame, with a column for
+        each class.
+
+        >>> import predconf as pc
+        >>> from sklearn.linear_model import Ridge
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X = data[["s3", "s5"]]
+        >>> results = pc.cross_validate(Ridge(), X, "progression ~ pred + bmi", data)
+        >>> results.predictions.head(3).round().tolist()
+        [185.0, 75.0, 168.0]
+        """
         values = np.ma.masked_invalid(self._predictions[0]).mean(axis=0).filled(np.nan)
         index = self._splits.setup.design.index
         if len(values) > 1:
@@ -193,30 +287,60 @@ class CrossValidationResults(Results, kind="cross-validation"):
 
     @property
     def folds(self) -> pd.DataFrame:
-        """Each fold's own partition, which is overfitted; NaN where it cannot be scored."""
+        """This table has the partition within each test fold, to show how much the folds differ.
+
+        As in `partition`, the column ``prediction`` is the increment. A fold has few rows, so these
+        shares are too high: report `partition`, and not their mean. A fold that cannot be fitted by
+        itself gets NaN.
+
+        >>> import predconf as pc
+        >>> from sklearn.linear_model import Ridge
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X = data[["s3", "s5"]]
+        >>> results = pc.cross_validate(Ridge(), X, "progression ~ pred + bmi", data)
+        >>> results.folds["prediction"].round(2).tolist()
+        [0.15, 0.13, 0.1, 0.12, 0.13]
+        """
         return self._folds.copy()
 
+    @with_shared_parameters
     def permutation_test(
         self,
         n_resamples: int = 999,
         *,
-        statistic: str = "studentized",
-        blocks: Any = None,
-        groups: Any = None,
-        alternative: str | None = None,
-        rng: Any = None,
+        statistic: PermutedStatistic = "studentized",
+        blocks: Column | None = None,
+        groups: Column | None = None,
+        alternative: Alternative | None = None,
+        rng: Seed | None = None,
         n_jobs: int | None = None,
     ) -> PermutationResults:
-        """Train again on shuffled rows of X, with outcome and confounds kept together.
+        """Test that the features add nothing, by shuffling them and cross-validating again.
 
-        :param statistic: ``"studentized"``, or ``"delta"`` for the mean fold increment, which
-            is not safe under unequal variances.
-        :param blocks: shuffle only within these, such as sites.
-        :param groups: rows that move as one. The default is the cross-validation's, unless
-            `blocks` lie inside those or each fold is one group.
-        :param alternative: a trained model should predict in the right direction, so the
-            default is the expected side. A prediction of several columns has no direction.
-        :param rng: fixes the shuffles. A random estimator needs its own ``random_state``.
+        The rows of X are shuffled, while the outcome and the confounds stay together.
+
+        :param n_resamples: the number of permutations. Each one repeats the whole cross-validation.
+        :param statistic: ``"studentized"`` holds under unequal variances. ``"delta"`` is the mean
+            of the folds' increments, and does not.
+        :param groups: a column name or array that marks rows which are moved together. The default
+            is the cross-validation's groups, unless `blocks` lie inside those, or each fold is one
+            group.
+        :param alternative: ``"greater"``, ``"less"`` or ``"two-sided"``. A trained model should
+            predict in the right direction, so the default is the side that ``expect`` names. A
+            prediction of several columns has no direction.
+        :param rng: a seed or a numpy ``Generator``, which makes the shuffles repeatable. A random
+            estimator needs its own ``random_state`` too.
+        :param n_jobs: how many workers share the work, where -1 uses every core. The default is
+            what `cross_validate` was given.
+        :returns: `PermutationResults`, with the ``pvalue``.
+
+        >>> import predconf as pc
+        >>> from sklearn.linear_model import Ridge
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X = data[["s3", "s5"]]
+        >>> results = pc.cross_validate(Ridge(), X, "progression ~ pred + bmi", data)
+        >>> results.permutation_test(99, rng=0).pvalue
+        0.01
         """
         result = permute_refitted(
             self._learner,
@@ -233,7 +357,18 @@ class CrossValidationResults(Results, kind="cross-validation"):
         return self._kept("permutation", result)
 
     def to_frame(self) -> pd.DataFrame:
-        """The same as `folds`. For the result of all rows, use `headline`."""
+        """Give the table of `folds`. For one row with the result of all folds, use `headline`.
+
+        :returns: a data frame with a row for each fold, in which ``prediction`` is the increment.
+
+        >>> import predconf as pc
+        >>> from sklearn.linear_model import Ridge
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X = data[["s3", "s5"]]
+        >>> results = pc.cross_validate(Ridge(), X, "progression ~ pred + bmi", data)
+        >>> len(results.to_frame())
+        5
+        """
         return self.folds
 
     def _numbers(self) -> dict[str, Any]:
@@ -241,7 +376,6 @@ class CrossValidationResults(Results, kind="cross-validation"):
         return super()._numbers() | origin | {"folds": self._folds}
 
     def summary(self) -> Summary:
-        """The finding with its tables, flags and notes. It runs `diagnose`."""
         summary = summarize(self, f"Cross-validated {self._names[0]}")
         notes = say_all(remarks_on_folds(self._scoring), self._analysis.facts)
         return replace(summary, notes=[*notes, *self._training_notes, *summary.notes])
@@ -255,17 +389,33 @@ class CrossValidationResults(Results, kind="cross-validation"):
             return [f"The prediction runs backwards. {BACKWARDS_ADVICE}"]
         return []
 
+    @with_shared_parameters
     def plot(
         self,
-        kind: str = "partition",
+        kind: PlotKind | Literal["folds"] = "partition",
         term: str | None = None,
         *,
-        ax: Any = None,
+        ax: Axes | None = None,
         horizon: float | None = None,
         prevalence: float | None = None,
         censoring: Censoring = "km",
-    ) -> Any:
-        """As `Results.plot`. The kind ``"folds"`` shows each fold's own partition too."""
+    ) -> Axes:
+        """Draw the partition in each fold, or any of the pictures of `Results.plot`.
+
+        :param kind: ``"folds"`` shows each fold's own partition beside that of all rows. The others
+            are ``"partition"``, ``"added_variable"``, ``"confound"``, ``"observed"``,
+            ``"distribution"``, ``"quantiles"``, ``"calibration"``, ``"roc"``, ``"risk"``,
+            ``"decision"``, ``"residuals"``, ``"scale"`` and ``"qq"``.
+        :param term: for ``"confound"``, the name of the confound. The default is the first.
+        :returns: the matplotlib axes.
+
+        >>> import predconf as pc
+        >>> from sklearn.linear_model import Ridge
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X = data[["s3", "s5"]]
+        >>> results = pc.cross_validate(Ridge(), X, "progression ~ pred + bmi", data)
+        >>> ax = results.plot("folds")
+        """
         if kind != "folds":
             return super().plot(
                 kind, term, ax=ax, horizon=horizon, prevalence=prevalence, censoring=censoring

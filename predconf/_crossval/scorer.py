@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from predconf._base import Array, PredconfError, check_choice
-from predconf._core.arguments import Expect
+from predconf._core.arguments import (
+    Column,
+    Data,
+    Estimator,
+    Expect,
+    FamilyChoice,
+    FeatureMatrix,
+    LinkName,
+    Missing,
+    Values,
+    WeightType,
+)
 from predconf._core.calls import Call
+from predconf._core.parameters import with_shared_parameters
 from predconf._crossval.estimators import predictor_of
 from predconf._crossval.outputs import class_scores, length_of, predicted_values
 from predconf._crossval.pairing import RowFinder, check_target, places_of_classes
@@ -22,35 +34,39 @@ from predconf._model.stand_in import block_for, is_plain
 from predconf._storage import Storable
 
 
+@with_shared_parameters
 def scorer(
     formula: str,
-    data: Any,
+    data: Data,
     *,
-    family: Any = "gaussian",
-    link: str | None = None,
-    event: Any = None,
-    cause: Any = None,
-    missing: str = "drop",
-    context: Mapping[str, Any] | None = None,
-    weights: Any = None,
-    weight_type: str | None = None,
-    offset: Any = None,
+    family: FamilyChoice = "gaussian",
+    link: LinkName | None = None,
+    event: Hashable | None = None,
+    cause: Hashable | None = None,
+    missing: Missing = "drop",
+    context: Mapping[str, object] | None = None,
+    weights: Column | None = None,
+    weight_type: WeightType | None = None,
+    offset: Column | None = None,
     expect: Expect = "positive",
 ) -> Scorer:
-    """Make a scikit-learn scorer of the increment, to choose a model by what it adds.
+    """Make a scikit-learn scorer, to choose a model by what it adds to the confounds.
 
     Give it as ``scoring=`` to ``GridSearchCV``, ``cross_val_score``, ``RFECV`` or
-    ``permutation_importance``. The score estimates ``partition["prediction"]``, less what chance
-    gives in a fold of that size. It is negative for a prediction that runs backwards. The
-    arguments of the model are as in `glm`.
+    ``permutation_importance``. The score estimates the increment, ``partition["prediction"]``, less
+    what chance gives in a fold of that size. It is negative for a prediction that runs against the
+    outcome.
 
     The test rows are found in `data` by the index of X. For arrays, and in ``RFECV``, turn on
     scikit-learn's metadata routing and pass ``rows=np.arange(len(data))`` to ``fit``. Inside
     `cross_validate`, neither is needed.
 
-    :param formula: ``pred`` stands for the estimator's prediction, as in `cross_validate`.
-    :param data: the outcome and confounds of all rows. Those with a gap are not scored.
-    :param expect: ``"negative"`` if the outcome should fall as the prediction rises.
+    :param formula: the model that judges the predictions, such as ``"y ~ pred + age"``, where
+        ``pred`` stands for the estimator's prediction.
+    :param data: a data frame with the outcome and the confounds of all rows. Rows with a missing
+        value are not scored.
+    :param expect: ``"positive"`` if the outcome should rise with the prediction, and ``"negative"``
+        if it should fall.
     :returns: a `Scorer`.
 
     >>> import predconf as pc
@@ -74,17 +90,50 @@ def scorer(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scorer(Storable, kind="scorer"):
-    """Made by `scorer`. It and its pickles hold the formula's columns and the data's index."""
+    """A scorer tells scikit-learn what a fitted estimator adds to the confounds.
+
+    `scorer` makes one. It holds the formula's columns and the data's index, and so does any pickle
+    of it, or of a search that uses it.
+
+    >>> import predconf as pc
+    >>> from sklearn.linear_model import Ridge
+    >>> data = pc.datasets.load_diabetes(predictions=False)
+    >>> beyond = pc.scorer("progression ~ pred + bmi", data)
+    >>> X, y = data[["s3", "s5"]], data["progression"]
+    >>> fitted = Ridge().fit(X[:300], y[:300])
+    >>> round(beyond(fitted, X[300:], y[300:]), 2)
+    0.11
+    """
 
     _setup: Setup
     _finder: RowFinder
     _expected_sign: int
 
-    def __call__(self, estimator: Any, X: Any, y: Any = None, *, rows: Any = None) -> float:
-        """The signed increment of a fitted estimator's prediction for X.
+    def __call__(
+        self,
+        estimator: Estimator,
+        X: FeatureMatrix,
+        y: Values | None = None,
+        *,
+        rows: Values | None = None,
+    ) -> float:
+        """Score a fitted estimator on test rows. scikit-learn calls this for each fold.
 
+        :param estimator: the fitted estimator.
+        :param X: the features of the test rows.
         :param y: what the estimator was trained to predict, for these rows.
-        :param rows: the position in the data of each row of X, in place of its index.
+        :param rows: the position in the data of each row of X. The default is to find them by the
+            index of X.
+        :returns: the increment, which is negative if the prediction runs against the outcome.
+
+        >>> import predconf as pc
+        >>> from sklearn.linear_model import Ridge
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> beyond = pc.scorer("progression ~ pred + bmi", data)
+        >>> X, y = data[["s3", "s5"]], data["progression"]
+        >>> fitted = Ridge().fit(X[:300], y[:300])
+        >>> round(beyond(fitted, X[300:], rows=range(300, 442)), 2)
+        0.11
         """
         setup, outcome = self._setup, self._setup.outcome
         of_x, observations = self._finder.find(X, rows)
@@ -131,7 +180,15 @@ class Scorer(Storable, kind="scorer"):
         return terms, terms[0] * np.sign(terms[0] @ (values[0] - values[0].mean()))
 
     def get_metadata_routing(self) -> Any:
-        """Ask scikit-learn for `rows`."""
+        """Tell scikit-learn that this scorer takes ``rows``. You need not call it yourself.
+
+        :returns: scikit-learn's ``MetadataRequest``.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> pc.scorer("progression ~ pred + bmi", data).get_metadata_routing().score.requests
+        {'rows': True}
+        """
         from sklearn.utils.metadata_routing import MetadataRequest
 
         request = MetadataRequest(owner="Scorer")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from predconf._analyses.checks.diagnosis import STRUCTURAL, Verdicts, verdicts_o
 from predconf._base import Array, check_level
 from predconf._core.facts import ModelFacts
 from predconf._core.hypothesis import HypothesisTest
+from predconf._core.parameters import with_shared_parameters
 from predconf._model.analysis import Analysis
 from predconf._present.document import Section, Summary
 from predconf._present.plots.bars import forest
@@ -21,6 +22,9 @@ from predconf._present.text import phrases
 from predconf._present.text.sentences import flags_of
 from predconf._results.presentable import Presentable
 from predconf._storage import Deferred
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def by_group(analysis: Analysis, group: Any, level: float) -> GroupResults:
@@ -33,7 +37,17 @@ def by_group(analysis: Analysis, group: Any, level: float) -> GroupResults:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class GroupResults(Presentable, kind="groups"):
-    """Made by `Results.by`. `heterogeneity` tests that the slope is the same in every group."""
+    """These results hold the prediction's effect within each group. `Results.by` makes them.
+
+    :ivar heterogeneity: the `HypothesisTest` that the slope is the same in every group.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+    >>> by_sex = results.by("sex")
+    >>> round(by_sex.heterogeneity.pvalue, 2)
+    0.85
+    """
 
     _frame: pd.DataFrame
     heterogeneity: HypothesisTest
@@ -45,7 +59,19 @@ class GroupResults(Presentable, kind="groups"):
     _scored: bool
 
     def to_frame(self) -> pd.DataFrame:
-        """Each group's own fit. ``estimate``, ``low`` and ``high`` are the prediction's slope."""
+        """Give the results of each group's own fit.
+
+        :returns: a data frame with a row for each group. ``delta`` is the increment, and
+            ``estimate`` the prediction's slope, with the limits ``low`` and ``high``. Where a group
+            cannot be fitted, ``note`` says why.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> by_sex = results.by("sex")
+        >>> by_sex.to_frame()["delta"].round(2).to_dict()
+        {1: 0.2, 2: 0.15}
+        """
         return self._frame.copy()
 
     def summary(self) -> Summary:
@@ -78,8 +104,17 @@ class GroupResults(Presentable, kind="groups"):
         )
         return Summary(title, finding, [table], flags, [*notes, *phrases.assumptions(facts)])
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """A forest plot of the slopes."""
+    @with_shared_parameters
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw a forest plot of the prediction's slope in each group.
+
+        :returns: the matplotlib axes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> ax = results.by("sex").plot()
+        """
         label = f"Slope of the prediction, with {100 * self._level:g}% interval"
         return forest(self._frame, label, ax)
 

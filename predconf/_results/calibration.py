@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from predconf._analyses.measures.calibration import (
 from predconf._analyses.measures.observed import SEPARATED
 from predconf._analyses.measures.sample import Settings
 from predconf._core.facts import ModelFacts
+from predconf._core.parameters import with_shared_parameters
 from predconf._model.analysis import Analysis
 from predconf._present.document import Flag, Section, Summary
 from predconf._present.figures.performance import calibration_figure
@@ -29,6 +30,9 @@ from predconf._present.text.measures import (
     with_limits,
 )
 from predconf._results.presentable import Presentable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _SHOWN = [
     "nobs",
@@ -61,7 +65,19 @@ def calibrate(analysis: Analysis, by: Any, settings: Settings) -> CalibrationRes
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CalibrationResults(Presentable, kind="calibration"):
-    """Made by `Results.calibration`. The numbers are those of the first row of `to_frame`."""
+    """These results say whether the prediction, as it was given, matches the outcome in size.
+
+    `Results.calibration` makes them. The properties are those of the first row of `to_frame`, which
+    is of all rows together or, for several classes, of the first class.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> calibration = pc.ols("progression ~ pred", data).fit().calibration()
+    >>> print(calibration.summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+    The calibration slope (all rows) is 0.83 (95% interval 0.67 to 0.99), where 1 is right.
+    Calibration in the large is -19.67 (-27.54 to -11.80), where 0 is right. Observed over
+    expected is 0.88 (0.83 to 0.93).
+    """
 
     _frame: pd.DataFrame
     _curves: dict[str, pd.DataFrame]
@@ -78,41 +94,116 @@ class CalibrationResults(Presentable, kind="calibration"):
 
     @property
     def in_the_large(self) -> float:
-        """The intercept with the slope held at 1. It is above 0 where predictions are too low."""
+        """This is how far the predictions are off on average, on the scale of the link.
+
+        It is the intercept with the slope held at 1. It is 0 for a calibrated prediction, and above
+        0 where the predictions are too low.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> calibration = pc.ols("progression ~ pred", data).fit().calibration()
+        >>> round(calibration.in_the_large, 1)
+        -19.7
+        """
         return float(self._first["in_the_large"])
 
     @property
     def intercept(self) -> float:
-        """Fitted together with the slope, on the scale of the link. See also `in_the_large`."""
+        """This is the intercept that is fitted together with `slope`, on the scale of the link.
+
+        To judge whether the predictions are too high or too low, read `in_the_large`.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> calibration = pc.ols("progression ~ pred", data).fit().calibration()
+        >>> round(calibration.intercept, 1)
+        8.6
+        """
         return float(self._first["intercept"])
 
     @property
     def slope(self) -> float:
-        """Below 1 where the predictions are too extreme, and above 1 where they are too timid."""
+        """This is the slope of the outcome on the prediction, which should be 1.
+
+        Below 1, the predictions are too extreme. Above 1, they stay too close to their mean.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> calibration = pc.ols("progression ~ pred", data).fit().calibration()
+        >>> round(calibration.slope, 2)
+        0.83
+        """
         return float(self._first["slope"])
 
     @property
     def observed_expected(self) -> float:
-        """The mean outcome over the mean prediction; NaN where either can be negative."""
+        """This is the mean outcome divided by the mean prediction, which should be 1.
+
+        It is NaN where either can be negative.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> calibration = pc.ols("progression ~ pred", data).fit().calibration()
+        >>> round(calibration.observed_expected, 2)
+        0.88
+        """
         return float(self._first["observed_expected"])
 
     @property
     def ici(self) -> float:
-        """The mean distance between the rows' predictions and `curve`, in the outcome's units."""
+        """This is the integrated calibration index: the predictions' mean distance from `curve`.
+
+        It is in the outcome's units, and is 0 for a calibrated prediction.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> calibration = pc.ols("progression ~ pred", data).fit().calibration()
+        >>> round(calibration.ici, 1)
+        22.0
+        """
         return float(self._first["ici"])
 
     @property
     def e90(self) -> float:
-        """The distance that 90% of the rows stay within."""
+        """This is the distance from `curve` that 90% of the predictions stay within.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> calibration = pc.ols("progression ~ pred", data).fit().calibration()
+        >>> round(calibration.e90, 1)
+        28.9
+        """
         return float(self._first["e90"])
 
     @property
     def curve(self) -> pd.DataFrame:
-        """``predicted`` values, with the smoothed ``observed`` and its ``low`` and ``high``."""
+        """This table holds the calibration curve: the smoothed outcome at each predicted value.
+
+        Its columns are ``predicted``, ``observed``, and the 95% limits ``low`` and ``high``.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> calibration = pc.ols("progression ~ pred", data).fit().calibration()
+        >>> calibration.curve.head(2).round()
+           predicted  observed   low   high
+        0       69.0     105.0  70.0  140.0
+        1       81.0     101.0  75.0  126.0
+        """
         return next(iter(self._curves.values())).copy()
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for all rows and for each group, with 95% intervals; for each class in turn."""
+        """Give each measure of calibration, with its 95% interval where it has one.
+
+        :returns: a data frame with a row for all rows together, and one for each level of ``by``.
+            An outcome of several classes has these for each class.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> calibration = pc.ols("progression ~ pred", data).fit().calibration()
+        >>> calibration.to_frame()[["slope", "slope_low", "slope_high"]].round(2)
+                  slope  slope_low  slope_high
+        all rows   0.83       0.67        0.99
+        """
         return self._frame.copy()
 
     def _numbers(self) -> dict[str, Any]:
@@ -141,7 +232,6 @@ class CalibrationResults(Presentable, kind="calibration"):
         return f"{finding} {state_settings(self._settings)}".strip()
 
     def summary(self) -> Summary:
-        """The first row in words, with a table of all rows, and any flags."""
         names = [x for x in _SHOWN if x in self._frame]
         shown = self._frame[names].dropna(axis=1, how="all")
         table = ReportTable("Calibration", shown, dict.fromkeys(COLUMNS[1:], "z.3f"), most_rows=30)
@@ -156,8 +246,17 @@ class CalibrationResults(Presentable, kind="calibration"):
             f"Calibration: {self._facts.formula}", self._finding, [table], self._flags, notes
         )
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """The smooth curve of all rows, with its 95% band, and that of each group."""
+    @with_shared_parameters
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw the calibration curve of all rows with its 95% band, and the curve of each group.
+
+        :returns: the matplotlib axes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> calibration = pc.ols("progression ~ pred", data).fit().calibration()
+        >>> ax = calibration.plot()
+        """
         return calibration_figure(list(self._curves.items()), self._horizon).draw(ax)
 
     def _section(self) -> Section:

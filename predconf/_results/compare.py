@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,22 @@ import numpy as np
 from predconf._analyses.bootstrap import check_draws
 from predconf._analyses.measures.sample import read_settings
 from predconf._base import Array, PredconfError, check_level
-from predconf._core.arguments import Censoring, CovType, Expect
+from predconf._core.arguments import (
+    Censoring,
+    Column,
+    CovType,
+    Data,
+    Expect,
+    FamilyChoice,
+    LinkName,
+    ManyColumns,
+    Missing,
+    Seed,
+    WeightType,
+)
 from predconf._core.calls import OF_FIT, Call
 from predconf._core.parallel import check_resamples, resolve_seed
+from predconf._core.parameters import with_shared_parameters
 from predconf._design.columns import read_columns
 from predconf._design.table import Table
 from predconf._model.analysis import Analysis
@@ -29,50 +42,59 @@ from predconf._results.results import Results
 _MAX_MODELS = 50
 
 
+@with_shared_parameters
 def compare(
-    formula: Any,
-    data: Any = None,
-    predictions: Any = None,
+    formula: str | Mapping[str, Results] | Sequence[Results],
+    data: Data | None = None,
+    predictions: ManyColumns | None = None,
     *,
-    family: Any = None,
+    family: FamilyChoice | None = None,
     n_resamples: int = 1999,
     confidence_level: float = 0.95,
-    groups: Any = None,
+    groups: Column | None = None,
     cov_type: CovType | None = None,
-    rng: Any = None,
+    rng: Seed | None = None,
     n_jobs: int | None = None,
-    link: str | None = None,
-    event: Any = None,
-    cause: Any = None,
-    weights: Any = None,
-    offset: Any = None,
-    missing: str | None = None,
-    context: Mapping[str, Any] | None = None,
-    weight_type: str | None = None,
-    strata: Any = None,
-    folds: Any = None,
-    repeats: Any = None,
+    link: LinkName | None = None,
+    event: Hashable | None = None,
+    cause: Hashable | None = None,
+    weights: Column | None = None,
+    offset: Column | None = None,
+    missing: Missing | None = None,
+    context: Mapping[str, object] | None = None,
+    weight_type: WeightType | None = None,
+    strata: Column | None = None,
+    folds: Column | bool | None = None,
+    repeats: Column | None = None,
     expect: Expect | None = None,
-    imputations: Any = None,
-    time: Any = None,
+    imputations: Column | None = None,
+    time: Column | bool | None = None,
     horizon: float | None = None,
     prevalence: float | None = None,
     censoring: Censoring = "km",
 ) -> ComparisonResults:
-    """Compare predictions by what they add to the confounds, on the rows that all of them have.
+    """Ask which of several predictions adds most to the confounds.
 
-    Results of one formula on the same rows are compared as they stand:
-    ``compare({"svm": first, "forest": second})``. The arguments of the model and of its fit are as
-    in `glm` and `Model.fit`.
+    They are compared on the rows that all of them have, by a paired bootstrap. For more than 50
+    predictions, use `screen`.
 
-    :param formula: ``pred`` stands for each prediction in turn.
-    :param predictions: column names, or a data frame, dict or array of rows by columns. For a
-        prediction of several columns, such as class probabilities, give a list of their names
-        in a dict: ``{"A": ["a1", "a2", "a3"], "B": ["b1", "b2", "b3"]}``.
-    :param n_resamples: bootstrap draws, shared by all predictions.
-    :param groups: dependent rows. They are resampled whole, and make the tests cluster-robust.
-    :param horizon: for the differences in AUC and Brier score. It is as in `Results.metrics`, and
-        so are `prevalence` and `censoring`.
+    :param formula: the model, such as ``"y ~ pred + age"``, where ``pred`` stands for each
+        prediction in turn. Or give results that were fitted with one formula on the same rows, as
+        in ``compare({"svm": first, "forest": second})``, and leave out `data` and the arguments of
+        the model.
+    :param predictions: a list of column names, or a data frame, dict or array with a column for
+        each prediction. For predictions of several columns, such as class probabilities, give lists
+        of names in a dict: ``{"A": ["a1", "a2", "a3"], "B": ["b1", "b2", "b3"]}``.
+    :param n_resamples: the number of bootstrap draws, which all predictions share.
+    :returns: `ComparisonResults`, with each prediction's increment and the differences between
+        them.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> formula = "progression ~ pred + bmi"
+    >>> results = pc.compare(formula, data, ["pred", "bp"], n_resamples=99, rng=0)
+    >>> results.to_frame()["delta"].round(3).to_dict()
+    {'pred': 0.143, 'bp': 0.048}
     """
     arguments = dict(locals())
     count, seed = check_resamples(n_resamples), resolve_seed(rng)

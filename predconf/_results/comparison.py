@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from predconf._analyses.measures.metrics import censoring_doubts
 from predconf._analyses.measures.sample import Settings
 from predconf._core.facts import ModelFacts
 from predconf._core.hypothesis import Standing
+from predconf._core.parameters import with_shared_parameters
 from predconf._model.analysis import Analysis
 from predconf._present.document import Flag, Section, Summary, state_pvalue
 from predconf._present.plots.bars import forest
@@ -27,6 +28,9 @@ from predconf._present.text.sentences import shared_flags
 from predconf._results.bootstrap import describe_draws
 from predconf._results.presentable import Presentable
 from predconf._storage import Deferred
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_SHOWN = 5
 _NO_MEASURES = Deferred.known(pd.DataFrame(columns=COLUMNS, dtype=float))
@@ -65,9 +69,19 @@ def compare_analyses(
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ComparisonResults(Presentable, kind="comparison"):
-    """Made by `compare`."""
+    """These results say which of several predictions adds most. `compare` makes them.
 
-    #: The seed of the bootstrap.
+    :ivar seed: the number to give as ``rng`` to get the same bootstrap draws again.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> formula = "progression ~ pred + bmi"
+    >>> results = pc.compare(formula, data, ["pred", "bp"], n_resamples=99, rng=0)
+    >>> print(results.summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+    pred adds most to the confounds (14.3% of the variance in progression). Its lead over bp
+    (4.8%) is more than chance (corrected p = 0.030).
+    """
+
     seed: int
     _models: pd.DataFrame
     _differences: pd.DataFrame
@@ -82,15 +96,38 @@ class ComparisonResults(Presentable, kind="comparison"):
     _flags: Sequence[Flag] = ()
 
     def to_frame(self) -> pd.DataFrame:
-        """Each increment over the confounds (``delta``), and over the others too (``unique``).
+        """Give each prediction's increment, with its interval and its tests.
 
-        ``pvalue_checked`` is that of ``test("checked")``, and ``finding`` says what it means.
+        :returns: a data frame with a row for each prediction. ``delta`` is its increment beyond the
+            confounds, and ``unique`` its increment beyond the confounds and the other predictions.
+            P-values that end in ``_holm`` are corrected for the number of predictions.
+            ``pvalue_checked`` is the p-value of ``test("checked")``, which allows for a missed
+            curve or interaction, and ``finding`` says in a word what that test concludes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> formula = "progression ~ pred + bmi"
+        >>> results = pc.compare(formula, data, ["pred", "bp"], n_resamples=99, rng=0)
+        >>> results.to_frame()[["delta", "unique", "finding"]].round(3)
+              delta  unique      finding
+        pred  0.143   0.109  significant
+        bp    0.048   0.014  significant
         """
         return shape.with_standings(self._models, self._standings.value)
 
     @property
     def differences(self) -> pd.DataFrame:
-        """First less second increment, with intervals that hold for all pairs at once."""
+        """This table has, for each pair, the first prediction's increment less the second's.
+
+        The intervals and ``pvalue_fwer`` are corrected so that they hold for all pairs at once.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> formula = "progression ~ pred + bmi"
+        >>> results = pc.compare(formula, data, ["pred", "bp"], n_resamples=99, rng=0)
+        >>> results.differences["estimate"].round(3).to_dict()
+        {('pred', 'bp'): 0.095}
+        """
         return self._differences.copy()
 
     def _numbers(self) -> dict[str, Any]:
@@ -98,10 +135,19 @@ class ComparisonResults(Presentable, kind="comparison"):
 
     @property
     def measures(self) -> pd.DataFrame:
-        """First less second AUC, Brier score and concordance, where the outcome has them.
+        """This table has each pair's difference in AUC, Brier score and concordance.
 
-        They are of the full models, and in rows that start with ``raw_`` of the predictions as
-        given. ``low`` and ``high`` bound ``estimate - optimism``, for each pair by itself.
+        Each is the first less the second, and an outcome has only those that suit it. They are of
+        the models with the confounds, except in rows that start with ``raw_``, which are of the
+        predictions as they were given. ``low`` and ``high`` are the limits of ``estimate`` less
+        ``optimism``, and are not corrected for the number of pairs.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> formula = "I(progression > 150) ~ pred + bmi"
+        >>> results = pc.compare(formula, data, ["pred", "bp"], family="binomial", n_resamples=99)
+        >>> results.measures.loc[("pred", "bp"), "estimate"].round(2).to_dict()
+        {'auc': 0.06, 'brier': -0.02, 'raw_auc': 0.11}
         """
         return self._measures.value.copy()
 
@@ -174,8 +220,18 @@ class ComparisonResults(Presentable, kind="comparison"):
             [*notes, *shape.legend(standings), *phrases.closing_notes(facts)],
         )
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """Each increment and each difference, with its interval."""
+    @with_shared_parameters
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw each increment and each difference between two, with its interval.
+
+        :returns: the matplotlib axes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> formula = "progression ~ pred + bmi"
+        >>> results = pc.compare(formula, data, ["pred", "bp"], n_resamples=99, rng=0)
+        >>> ax = results.plot()
+        """
         frame = pd.concat(
             [self._models.rename(columns={"delta": "estimate"}), self._pairs.iloc[:28]]
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pandas as pd
 
@@ -16,6 +16,7 @@ from predconf._analyses.measures.metrics import censoring_doubts
 from predconf._analyses.measures.sample import Settings
 from predconf._base import check_choice
 from predconf._core.facts import ModelFacts
+from predconf._core.parameters import with_shared_parameters
 from predconf._model.analysis import Analysis
 from predconf._present.document import Figure, Flag, Section, Summary
 from predconf._present.plots import graphs
@@ -32,6 +33,10 @@ from predconf._present.text.sentences import flags_of
 from predconf._results.presentable import Presentable
 from predconf._storage import Deferred
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_Measure: TypeAlias = Literal["effect", "auc", "in_the_large", "slope", "observed_expected"]
 _REFERENCES = {"auc": 0.5, "in_the_large": 0.0, "slope": 1.0, "observed_expected": 1.0}
 _FEW_CENTRES = 5
 
@@ -55,7 +60,16 @@ def pool_centres(analysis: Analysis, group: Any, settings: Settings) -> MetaResu
 
 @dataclass(frozen=True, repr=False, eq=False)
 class MetaResults(Presentable, kind="meta"):
-    """Made by `Results.meta`: each measure in each centre, and its random-effects summary."""
+    """These results hold each measure in each centre, and its random-effects summary.
+
+    `Results.meta` makes them.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes().assign(site=lambda x: x.index % 4)
+    >>> pooled = pc.ols("progression ~ pred + bmi", data).fit().meta("site")
+    >>> pooled.to_frame()["estimate"].round(2).to_dict()
+    {'effect': 0.64, 'in_the_large': -18.55, 'slope': 0.86, 'observed_expected': 0.89}
+    """
 
     _frame: pd.DataFrame
     _centres: pd.DataFrame
@@ -67,15 +81,34 @@ class MetaResults(Presentable, kind="meta"):
     _verdicts: Deferred[Verdicts]
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each measure, with the 95% limits of its mean and of a new centre's value.
+        """Give each measure's mean over the centres, and the range to expect in a new centre.
 
-        ``tau`` is on the scale of the pooling: the log of a ratio, and the logit of the AUC.
+        :returns: a data frame with a row for each measure. ``low`` and ``high`` are the 95% limits
+            of the mean, and ``new_low`` and ``new_high`` those of a new centre's value. ``tau`` is
+            the standard deviation between centres: on the log scale for a ratio, and on the logit
+            scale for the AUC.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes().assign(site=lambda x: x.index % 4)
+        >>> pooled = pc.ols("progression ~ pred + bmi", data).fit().meta("site")
+        >>> pooled.to_frame().loc[["effect"], ["estimate", "low", "high", "tau"]].round(2)
+                estimate  low  high  tau
+        effect      0.64  0.4  0.89  0.0
         """
         return self._frame.copy()
 
     @property
     def centres(self) -> pd.DataFrame:
-        """A row for each measure and centre. One with no ``weight`` has a ``note`` on why."""
+        """This table has each centre's own estimate of each measure, with its limits.
+
+        A centre that was left out of the pooling has no ``weight``, and its ``note`` says why.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes().assign(site=lambda x: x.index % 4)
+        >>> pooled = pc.ols("progression ~ pred + bmi", data).fit().meta("site")
+        >>> pooled.centres.loc["effect", "estimate"].round(2).to_dict()
+        {0: 0.54, 1: 0.51, 2: 0.63, 3: 0.85}
+        """
         return self._centres.copy()
 
     def _numbers(self) -> dict[str, Any]:
@@ -138,7 +171,6 @@ class MetaResults(Presentable, kind="meta"):
         return notes
 
     def summary(self) -> Summary:
-        """The effect and the AUC in words, with the summary and the centres as tables."""
         facts, frame = self._facts, self._frame.dropna(axis=1, how="all")
         formats = dict.fromkeys(frame.columns[:-1], "#.3g") | {"i2": ".0%"}
         return Summary(
@@ -149,8 +181,18 @@ class MetaResults(Presentable, kind="meta"):
             [*self._notes, *phrases.assumptions(facts)],
         )
 
-    def plot(self, measure: str = "effect", *, ax: Any = None) -> Any:
-        """A forest plot of one measure: each centre with its size, the summary and a new centre."""
+    @with_shared_parameters
+    def plot(self, measure: _Measure = "effect", *, ax: Axes | None = None) -> Axes:
+        """Draw a forest plot of one measure: each centre, their mean, and the range for a new one.
+
+        :param measure: the name of a row of `to_frame`.
+        :returns: the matplotlib axes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes().assign(site=lambda x: x.index % 4)
+        >>> pooled = pc.ols("progression ~ pred + bmi", data).fit().meta("site")
+        >>> ax = pooled.plot("slope")
+        """
         check_choice("measure", measure, self._frame.index)
         ratio = self._is_ratio if measure == "effect" else measure == "observed_expected"
         reference = _REFERENCES.get(measure, float(ratio))

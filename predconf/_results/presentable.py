@@ -6,16 +6,20 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from numbers import Real
 from os import PathLike
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pandas as pd
 
 from predconf._base import VERSION
 from predconf._core.hypothesis import HypothesisTest
+from predconf._core.parameters import with_shared_parameters
 from predconf._present.document import Figure, Section, Summary
 from predconf._present.plain import plain
 from predconf._present.report.writing import check_destination, write_report
 from predconf._storage import Storable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Reportable(Protocol):
@@ -25,14 +29,24 @@ class Reportable(Protocol):
 class Presentable(Storable, ABC):
     @abstractmethod
     def summary(self) -> Summary:
-        """The finding with its tables and notes. It has `as_text`, `as_html` and `as_latex`."""
+        """State the finding in words, with its tables and notes. Printing the result does the same.
+
+        :returns: a `Summary`, which prints as text, and can be turned into HTML or LaTeX.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.attribute().summary().title
+        'Attribution: progression ~ pred + age + bmi'
+        """
 
     @abstractmethod
     def to_frame(self) -> pd.DataFrame:
         """The numbers, as a new data frame."""
 
     @abstractmethod
-    def plot(self, *, ax: Any = None) -> Any:
+    @with_shared_parameters
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw on `ax`, or on a new figure, and return the axes."""
 
     @abstractmethod
@@ -45,13 +59,16 @@ class Presentable(Storable, ABC):
         return {}
 
     def to_dict(self) -> dict[str, Any]:
-        """The finding, numbers, flags and notes, as plain values that ``json.dumps`` takes.
+        """Give the finding, numbers, flags and notes as plain values, which ``json.dumps`` takes.
 
-        Tables are dicts of rows, and NaN is None. A flag's ``code`` names its kind of problem, and
-        stays when the wording changes. The command line's ``--json`` prints this.
+        The command line's ``--json`` prints this.
+
+        :returns: a dict. Tables are dicts of rows, and NaN is None. A flag's ``code`` names its
+            kind of problem, and stays the same when the wording changes.
 
         >>> import predconf as pc
-        >>> results = pc.ols("progression ~ pred + bmi", pc.datasets.load_diabetes()).fit()
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
         >>> results.to_dict()["test"]["method"]
         't test'
         """
@@ -67,10 +84,15 @@ class Presentable(Storable, ABC):
         return numbers | {"table": self.to_frame()}
 
     def report(self, path: str | PathLike[str]) -> None:
-        """Write a report: ``.html``, ``.tex``, ``.md`` or ``.docx``; or its tables alone as
-        ``.xlsx`` or ``.csv``.
+        """Write a report with the finding, its tables and figures, and a paragraph of methods.
 
-        It includes the latest permutation test, intervals and bounds that were run on this result.
+        :param path: the file to write. Its ending chooses the format: ``.html``, ``.tex``, ``.md``
+            or ``.docx``, or ``.xlsx`` or ``.csv`` for the tables alone.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.attribute().report("attribution.csv")
         """
         check_destination(path)
         write_report(path, self._sections())

@@ -135,6 +135,7 @@ class Results(Questions, kind="results"):
         """
         return summarize(self)
 
+    @with_shared_parameters
     def report(
         self,
         path: str | PathLike[str],
@@ -143,20 +144,26 @@ class Results(Questions, kind="results"):
         threshold: float | None = None,
         prevalence: float | None = None,
         censoring: Censoring | None = None,
-        by: Any = None,
+        by: Column | None = None,
         n_resamples: int | None = None,
     ) -> None:
-        """Write a report: ``.html``, ``.tex``, ``.md`` or ``.docx``; or its tables alone as
-        ``.xlsx`` or ``.csv``.
+        """Write a report with the finding, its tables and figures, and a paragraph of methods.
 
-        It has the participants, discrimination, calibration and net benefit, and the latest of
-        each follow-up that was run on this result.
+        It describes the participants, and gives discrimination, calibration and net benefit where
+        the outcome has them. It also holds the latest of each follow-up analysis that was run on
+        these results. `horizon`, `threshold`, `prevalence` and `censoring` default to what those
+        were given.
 
-        :param horizon: as in `metrics`, and so are `threshold`, `prevalence` and `censoring`.
-            Each defaults to what the latest follow-ups were given.
-        :param by: the column that names each row's centre. It adds `meta`.
-        :param n_resamples: draws for the intervals. The default is those that were already made,
-            or else 999 where that takes under a minute or so.
+        :param path: the file to write. Its ending chooses the format: ``.html``, ``.tex``, ``.md``
+            or ``.docx``, or ``.xlsx`` or ``.csv`` for the tables alone.
+        :param by: the column that names each row's centre. The report then includes `meta`.
+        :param n_resamples: the number of bootstrap draws for the intervals. The default is to use
+            those that were already made, or else 999 where that takes under a minute or so.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results.report("progression.csv", n_resamples=0)
         """
         check_destination(path)
         given = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from predconf._analyses.checks.diagnosis import Verdicts
 from predconf._base import PredconfError, check_choice
 from predconf._core.facts import ModelFacts
+from predconf._core.parameters import with_shared_parameters
 from predconf._present.document import Section, Summary
 from predconf._present.plots import bars, maps
 from predconf._present.tables import ReportTable
@@ -18,6 +19,9 @@ from predconf._present.text import phrases
 from predconf._present.text.sentences import flags_of
 from predconf._results.presentable import Presentable
 from predconf._storage import Deferred
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 LEVEL = 0.05
 _MOST_BARS = 30
@@ -39,9 +43,19 @@ TFCE_NOTE = (
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ScreenResults(Presentable, kind="screen"):
-    """Made by `screen`. `to_frame` has a row for each prediction or outcome, in the order given."""
+    """These results hold a test of each of many predictions or outcomes. `screen` makes them.
 
-    #: The seed of the permutations, if there were any.
+    :ivar seed: the number to give as ``rng`` to get the same permutations again, or None if there
+        were none.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> results = pc.screen("progression ~ pred + bmi", data, ["s1", "s3", "s5"])
+    >>> print(results.summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+    2 of 3 predictions explain progression beyond the confounds, at a false discovery rate of
+    5%. The direction is positive in 1 and NEGATIVE in 1.
+    """
+
     seed: int | None
     _frame: pd.DataFrame
     _title: str
@@ -53,12 +67,24 @@ class ScreenResults(Presentable, kind="screen"):
     _shape: tuple[int, ...]  # of the map, where its points lie on a grid
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each.
+        """Give the result of each prediction or outcome, in the order in which they were given.
 
-        The columns are ``delta``, ``partial_corr`` (which has the direction), ``statistic``,
-        ``pvalue``, ``pvalue_fdr``, ``nobs`` and ``note``. Permutations add ``pvalue_perm``
-        (uncorrected) and ``pvalue_fwer``; adjacency adds ``tfce`` and ``pvalue_tfce``; and folds
-        add ``pvalue_holm``.
+        - ``delta`` is the increment beyond the confounds, and ``partial_corr`` has its direction.
+        - ``statistic`` and ``pvalue`` are of the column's own test, and ``pvalue_fdr`` is corrected
+          for the false discovery rate.
+        - Permutations add ``pvalue_perm``, which is not corrected, and ``pvalue_fwer``, which is
+          corrected for the family-wise error.
+        - ``adjacency`` adds ``tfce`` and ``pvalue_tfce``, the test of clusters.
+        - ``folds`` adds ``pvalue_holm``, which is corrected for the family-wise error.
+        - ``nobs`` counts the rows used, and ``note`` names any problem with the column.
+
+        :returns: a data frame with a row for each.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.screen("progression ~ pred + bmi", data, ["s1", "s3", "s5"])
+        >>> results.to_frame().query("pvalue_fdr < 0.05").index.tolist()
+        ['s3', 's5']
         """
         return self._frame.copy()
 
@@ -132,12 +158,22 @@ class ScreenResults(Presentable, kind="screen"):
             index=values.index.unique(0), columns=values.index.unique(1)
         )
 
-    def plot(self, kind: str | None = None, *, ax: Any = None) -> Any:
-        """Draw on `ax`, or on a new figure, and return the axes.
+    @with_shared_parameters
+    def plot(
+        self, kind: Literal["ranking", "course", "map"] | None = None, *, ax: Axes | None = None
+    ) -> Axes:
+        """Draw the effect of each column, and mark those that are significant after correction.
 
-        :param kind: ``"ranking"`` (bars or, for many, effect against p-value), ``"course"`` (in
-            order, with the significant stretches) or ``"map"`` (of two axes, such as time by time
-            or network by network). The default suits the adjacency.
+        :param kind: ``"ranking"`` draws bars or, for many columns, the effect against the p-value.
+            ``"course"`` draws the columns in order, as for time points. ``"map"`` draws a grid of
+            two axes, such as time by time or network by network. The default suits the
+            ``adjacency``.
+        :returns: the matplotlib axes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.screen("progression ~ pred + bmi", data, ["s1", "s3", "s5"])
+        >>> ax = results.plot()
         """
         kind = {1: "course", 2: "map"}.get(len(self._shape), "ranking") if kind is None else kind
         check_choice("kind", kind, ("ranking", "course", "map"))

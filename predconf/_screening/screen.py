@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from predconf._analyses.checks.diagnosis import STRUCTURAL, verdicts_of
 from predconf._base import PredconfError, check_choice
-from predconf._core.arguments import CovType, Expect
+from predconf._core.arguments import (
+    Alternative,
+    Column,
+    CovType,
+    Data,
+    Expect,
+    FamilyChoice,
+    LinkName,
+    ManyColumns,
+    Missing,
+    Seed,
+    SparseMatrix,
+    Values,
+    WeightType,
+)
 from predconf._core.calls import Call
 from predconf._core.parallel import check_resamples, resolve_seed, run
+from predconf._core.parameters import with_shared_parameters
 from predconf._design.columns import Columns, read_columns
 from predconf._fit.baseline import batches
 from predconf._inference.estimates.combiner import Combiner
@@ -45,54 +60,66 @@ _ONLY_THE_FOLD_TEST = (
 )
 
 
+@with_shared_parameters
 def screen(
     formula: str,
-    data: Any,
-    predictions: Any,
+    data: Data,
+    predictions: ManyColumns,
     *,
-    family: Any = "gaussian",
+    family: FamilyChoice = "gaussian",
     n_resamples: int = 0,
-    rng: Any = None,
-    blocks: Any = None,
-    groups: Any = None,
+    rng: Seed | None = None,
+    blocks: Column | None = None,
+    groups: Column | None = None,
     cov_type: CovType | None = None,
     n_jobs: int | None = None,
-    link: str | None = None,
-    event: Any = None,
-    cause: Any = None,
-    weights: Any = None,
-    offset: Any = None,
-    missing: str = "drop",
-    context: Mapping[str, Any] | None = None,
-    outcomes: Any = None,
-    adjacency: Any = None,
-    alternative: str | None = None,
-    weight_type: str | None = None,
-    strata: Any = None,
-    folds: Any = None,
-    repeats: Any = None,
+    link: LinkName | None = None,
+    event: Hashable | None = None,
+    cause: Hashable | None = None,
+    weights: Column | None = None,
+    offset: Column | None = None,
+    missing: Missing = "drop",
+    context: Mapping[str, object] | None = None,
+    outcomes: ManyColumns | None = None,
+    adjacency: Literal["sequence"] | Values | SparseMatrix | None = None,
+    alternative: Alternative | None = None,
+    weight_type: WeightType | None = None,
+    strata: Column | None = None,
+    folds: Column | bool | None = None,
+    repeats: Column | None = None,
     expect: Expect | None = None,
-    imputations: Any = None,
-    time: Any = None,
+    imputations: Column | None = None,
+    time: Column | bool | None = None,
 ) -> ScreenResults:
     """Test each of many predictions beyond the confounds, and correct for their number.
 
-    Each row of the result is what `glm` gives for that column alone. A column that is constant,
-    aliased, unreadable or partly missing says so in its own ``note``. The arguments of the model
-    and of its fit are as in `glm` and `Model.fit`.
+    Each column gets the result that `glm` would give for it alone. A column that is constant, a
+    function of the confounds, unreadable or partly missing says so in its own ``note``.
 
-    :param formula: ``pred`` stands for each column in turn.
-    :param predictions: a data frame, dict or array of rows by columns, or column names. An array
-        may have more axes, such as rows by time by time.
-    :param n_resamples: permutations, shared by all columns, for max-T family-wise p-values.
-    :param blocks: shuffle only within these.
-    :param groups: dependent rows. They make each test cluster-robust, and move as one.
-    :param outcomes: given like `predictions`. The formula's left side stands for each in turn,
-        against the prediction in the same place, or against the one prediction.
-    :param adjacency: which columns are neighbours, for ``pvalue_tfce``: ``"sequence"``, the shape
-        of a grid in C order, or a sparse matrix.
-    :param alternative: ``"two-sided"``, ``"greater"`` or ``"less"``. The default is two-sided,
-        and the expected side with `folds`.
+    :param formula: the model, such as ``"y ~ pred + age"``, where ``pred`` stands for each column
+        in turn.
+    :param predictions: a list of column names, or a data frame, dict or array with a column for
+        each prediction. An array may have more axes, such as rows by time by time.
+    :param n_resamples: the number of permutations, which all columns share. They give p-values that
+        are corrected for the family-wise error (max-T). With 0, only the false discovery rate is
+        controlled.
+    :param outcomes: many outcomes, given like `predictions`. The formula's left side then stands
+        for each in turn, against the prediction in the same place, or against the only prediction.
+    :param adjacency: which columns are neighbours: ``"sequence"``, the shape of a grid in C order,
+        or a sparse matrix. It adds ``pvalue_tfce``, a test of clusters, and needs `n_resamples`.
+    :param alternative: ``"two-sided"``; ``"greater"``, to test that the outcome rises with the
+        prediction; or ``"less"``. The default is two-sided, and with `folds` the side that `expect`
+        names.
+    :returns: `ScreenResults`, with a row for each prediction or outcome.
+
+    >>> import predconf as pc
+    >>> data = pc.datasets.load_diabetes()
+    >>> results = pc.screen("progression ~ pred + bmi", data, ["s1", "s3", "s5"])
+    >>> results.to_frame()[["delta", "partial_corr", "pvalue_fdr"]].round(3)
+        delta  partial_corr  pvalue_fdr
+    s1  0.003         0.067       0.325
+    s3  0.030        -0.203       0.004
+    s5  0.136         0.436       0.000
     """
     arguments = dict(locals())
     own = {x: arguments[x] for x in ("outcomes", "adjacency", "alternative", "blocks")}

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
 from predconf._analyses.confound_effects import term_groups
 from predconf._analyses.measures.sample import Settings
 from predconf._base import PredconfError, check_choice, quoted
+from predconf._core.arguments import PlotKind
 from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
 from predconf._present.document import Figure
@@ -36,7 +37,6 @@ _OF_RISKS = {
     "risk": performance.risk,
     "decision": performance.decision,
 }
-_KINDS = ("partition", "confound", "quantiles", "calibration", *_OF_ONE_FIT, *_OF_RISKS)
 _WITH_SETTINGS = ("calibration", *_OF_RISKS)
 _PLAIN = Settings()
 _MOST_IMPUTATIONS = 20
@@ -63,7 +63,7 @@ def _partition(analysis: Analysis) -> Figure:
 def figure_of(
     analysis: Analysis, kind: str, term: str | None = None, settings: Settings = _PLAIN
 ) -> Figure:
-    check_choice("kind", kind, _KINDS)
+    check_choice("kind", kind, get_args(PlotKind))
     if term is not None and kind != "confound":
         raise PredconfError('term= goes with kind="confound".')
     if settings.given and kind not in _WITH_SETTINGS:
