@@ -47,7 +47,8 @@ class PredconfWarning(UserWarning):
     >>> with warnings.catch_warnings(record=True, action="always") as caught:
     ...     results = pc.ols("progression ~ pred + bmi", data).fit()
     >>> print(caught[0].message)
-    The prediction 'pred' reproduces the outcome exactly. Did it leak?
+    The prediction 'pred' reproduces the outcome exactly. Did it leak? Check that the outcome was
+    not among the model's features.
     """
 
     __module__ = "predconf"

@@ -17,6 +17,12 @@ class SupportsArray(Protocol):
     def __array__(self) -> object: ...
 
 
+class PandasArray(Protocol):
+    """What a pandas column's ``values`` may be."""
+
+    def to_numpy(self) -> object: ...
+
+
 class SparseMatrix(Protocol):
     def tocsr(self) -> object: ...
 
@@ -43,7 +49,7 @@ class Splitter(Protocol):
 
 # A dict of unlike columns is a dict of objects to a type checker.
 Data: TypeAlias = pd.DataFrame | PolarsFrame | Mapping[str, object] | Mapping[Hashable, object]
-Values: TypeAlias = SupportsArray | Sequence[object]
+Values: TypeAlias = SupportsArray | PandasArray | Sequence[object]
 #: A column's name, or a value for each row.
 Column: TypeAlias = str | Values
 #: Several columns: their names, a table, or an array of rows by columns.

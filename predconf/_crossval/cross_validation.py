@@ -438,5 +438,7 @@ class CrossValidationResults(Results, kind="cross-validation"):
             "The partition in each test fold, where the confounds are overfitted, and in all rows."
         )
         figure = Figure(caption, lambda ax: self.plot("folds", ax=ax))
-        table = ReportTable("Test folds, each fitted by itself", self.folds, most_rows=30)
+        table = ReportTable(
+            "Each test fold by itself (prediction is the increment)", self.folds, most_rows=30
+        )
         return replace(section, figures=[*section.figures, figure], tables=[*section.tables, table])

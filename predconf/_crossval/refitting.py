@@ -67,8 +67,9 @@ def shuffler_of_features(scoring: FoldScoring, blocks: Any, groups: Any) -> Shuf
     check_shuffler(shuffler, {"outcome": outcome.for_regressor})
     if shuffler.moving_share < 0.5:
         warn(
-            f"Only {shuffler.moving_share:.0%} of the rows have a like partner to trade places "
-            "with, so the test has little power. If the groups are sites, pass them as blocks=."
+            f"Only {shuffler.moving_share:.0%} of the rows are in a group that can trade places "
+            "with another like it, so the test has little power. If the groups are sites, pass "
+            "them as blocks=."
         )
     return shuffler
 

@@ -82,7 +82,10 @@ def scorer(
     check_choice("expect", expect, ("positive", "negative"))
     setup = Request.read(Call("scorer"), arguments).with_values().setup()
     if setup.outcome.depth > 1 and not is_plain(setup):
-        raise PredconfError("With several classes, write the prediction as plain pred.")
+        raise PredconfError(
+            "With several classes, write the prediction as plain pred, with no function or "
+            "interaction around it."
+        )
     # A fault of the confound model must show now: a search would turn it into scores of NaN.
     _ = setup.baseline
     return Scorer(setup, RowFinder.of(setup.design), 1 if expect == "positive" else -1)

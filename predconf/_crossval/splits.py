@@ -108,7 +108,10 @@ class Splits:
         )
         setup = request.with_values().setup()
         if setup.outcome.depth > 1 and not is_plain(setup):
-            raise PredconfError("With several classes, write the prediction as plain pred.")
+            raise PredconfError(
+                "With several classes, write the prediction as plain pred, with no function or "
+                "interaction around it."
+            )
         options = FitOptions.read(setup, **request.fit)
         grouping, names = options.groups, None
         if options.crossed_groups or (grouping and options.time):
@@ -143,8 +146,8 @@ class Splits:
         fewest = int(self._round_sizes.min())
         if not self.partitions and fewest < self.setup.by_observation.edf + 2:
             raise PredconfError(
-                f"This cv tests as few as {fewest} rows before it tests one again or ends, which "
-                "is too few to fit the formula to. Use larger test sets, KFold or RepeatedKFold."
+                f"This cv tests as few as {fewest} rows without testing one twice, which is too "
+                "few to fit the formula to. Use larger test sets, KFold or RepeatedKFold."
             )
 
     def to_record(self) -> dict[str, Any]:

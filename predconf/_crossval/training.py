@@ -31,12 +31,12 @@ ADJUSTED_METHODS = (
 )
 ADJUSTED_NOTE = (
     'With train="adjusted" the learner sees only what the confounds leave, so the prediction '
-    "shares little with them, and is not on the outcome's scale. Read the increment and its test; "
-    "the raw scores and the calibration say nothing."
+    "shares little with them, and is not on the outcome's scale. Read the increment and its "
+    "test; the raw scores and the calibration mean nothing here."
 )
 BACKWARDS_ADVICE = (
-    "A learner of the raw outcome learns the wrong sign where the confounds reverse a slope. "
-    'Use train="adjusted".'
+    "Where adjusting for the confounds reverses a feature's slope, a model that is trained on "
+    'the raw outcome learns the wrong sign. Use train="adjusted".'
 )
 
 

@@ -30,7 +30,7 @@ class AttributionResults(Presentable, kind="attribution"):
     >>> import predconf as pc
     >>> data = pc.datasets.load_diabetes()
     >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
-    >>> print(results.attribute().summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+    >>> print(results.attribute().summary().finding)
     The prediction shares 18.7% of the variance with the confounds. The largest part, 16.58
     percentage points, is due to bmi.
     """

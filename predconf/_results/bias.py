@@ -60,7 +60,7 @@ class BiasResults(Presentable, kind="bias"):
     >>> data = pc.datasets.load_diabetes()
     >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
     >>> bias = results.bias_test(199, rng=0)
-    >>> print(bias.summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+    >>> print(bias.summary().finding)
     Given progression, the confounds explain 8.5% of the prediction, against 2.8% by chance (p =
     0.010).
     """

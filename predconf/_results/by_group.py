@@ -83,13 +83,17 @@ class GroupResults(Presentable, kind="groups"):
         if known := np.count_nonzero(self._directions):
             side = "positive" if facts.expected_sign > 0 else "negative"
             expected = np.sum(self._directions == facts.expected_sign)
-            finding += f" The direction is {side} in {expected} of {known}."
+            finding += f" The direction is {side} in {expected} of {known} groups."
         slope = "the prediction's coefficient in that group's own fit"
         if self._scored:
-            slope = "the slope of the prediction's overall fitted score, where 1 is as in all rows"
+            slope = (
+                "the slope, in that group, of the score that the prediction's terms get in the "
+                "fit of all rows (so 1 is the same effect as in all rows)"
+            )
         notes = [
-            f"estimate is {slope}, with a {100 * self._level:g}% interval. The p-values of the "
-            "groups are not corrected, and a small group has little power.",
+            f"delta is the increment within the group. estimate is {slope}, with a "
+            f"{100 * self._level:g}% interval. The p-values of the groups are not corrected, and "
+            "a small group has little power.",
             *(
                 f"{note}: {phrases.listing(list(map(str, x.index)))}."
                 for note, x in frame.groupby("note")

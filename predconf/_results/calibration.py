@@ -73,7 +73,7 @@ class CalibrationResults(Presentable, kind="calibration"):
     >>> import predconf as pc
     >>> data = pc.datasets.load_diabetes()
     >>> calibration = pc.ols("progression ~ pred", data).fit().calibration()
-    >>> print(calibration.summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+    >>> print(calibration.summary().finding)
     The calibration slope (all rows) is 0.83 (95% interval 0.67 to 0.99), where 1 is right.
     Calibration in the large is -19.67 (-27.54 to -11.80), where 0 is right. Observed over
     expected is 0.88 (0.83 to 0.93).
@@ -227,7 +227,8 @@ class CalibrationResults(Presentable, kind="calibration"):
         if len(frame) > 1:
             off = ((frame["slope_low"] > 1) | (frame["slope_high"] < 1)).iloc[1:]
             finding += (
-                f" The slope's interval leaves out 1 in {off.sum()} of the {len(off)} other rows."
+                f" In {off.sum()} of the table's {len(off)} other rows, the slope's interval "
+                "excludes 1."
             )
         return f"{finding} {state_settings(self._settings)}".strip()
 
@@ -235,7 +236,7 @@ class CalibrationResults(Presentable, kind="calibration"):
         names = [x for x in _SHOWN if x in self._frame]
         shown = self._frame[names].dropna(axis=1, how="all")
         table = ReportTable("Calibration", shown, dict.fromkeys(COLUMNS[1:], "z.3f"), most_rows=30)
-        note = "This is of the prediction as it was given, and is not adjusted for the confounds."
+        note = "This judges the prediction as it was given, and is not adjusted for the confounds."
         if not len(self.curve) and not self._reasons:
             note += (
                 " It is read as a linear predictor, which has a slope but no intercept. Write a "

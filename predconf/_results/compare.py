@@ -132,7 +132,8 @@ def _check_agreement(fitted: Evaluation, arguments: Mapping[str, Any]) -> None:
 def _check_number(models: Mapping[Any, Any]) -> None:
     if not 2 <= len(models) <= _MAX_MODELS:
         raise PredconfError(
-            f"compare takes 2 to {_MAX_MODELS} predictions; got {len(models):,}. Try screen."
+            f"compare takes 2 to {_MAX_MODELS} predictions; got {len(models):,}. For one, use "
+            "ols() or glm(); for more, use screen()."
         )
 
 

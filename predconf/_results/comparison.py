@@ -77,7 +77,7 @@ class ComparisonResults(Presentable, kind="comparison"):
     >>> data = pc.datasets.load_diabetes()
     >>> formula = "progression ~ pred + bmi"
     >>> results = pc.compare(formula, data, ["pred", "bp"], n_resamples=99, rng=0)
-    >>> print(results.summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+    >>> print(results.summary().finding)
     pred adds most to the confounds (14.3% of the variance in progression). Its lead over bp
     (4.8%) is more than chance (corrected p = 0.030).
     """
@@ -159,8 +159,10 @@ class ComparisonResults(Presentable, kind="comparison"):
             return []
         labels = [f"{a} – {b}: {name}" for a, b, name in table.index]
         note = (
-            "Those that start with raw_ are of the predictions as given, and the others of the "
-            "full models. Each interval holds by itself, and bounds the estimate less its optimism."
+            "Measures that start with raw_ compare the predictions as they were given, and the "
+            "others compare the models that also have the confounds. low and high are the limits "
+            "of the estimate less its optimism (what will be lost on new rows), and are not "
+            "corrected for the number of pairs."
         )
         return [
             ReportTable("Differences in measures", table.set_axis(labels)),
@@ -194,8 +196,10 @@ class ComparisonResults(Presentable, kind="comparison"):
         if best in standings:
             finding += shape.sentence(str(best), standings[best])
         notes = [
-            "unique is the increment over the confounds and the other predictions. The intervals "
-            f"of the differences hold together with {self._level:.0%} confidence."
+            "delta is the increment over the confounds, and unique is the increment over the "
+            "confounds and the other predictions. P-values that end in _holm or _fwer are "
+            "corrected for their number. The intervals of the differences all hold at once with "
+            f"{self._level:.0%} confidence."
         ]
         if len(backwards):
             names = phrases.listing(list(map(str, backwards)))

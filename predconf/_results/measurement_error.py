@@ -61,7 +61,7 @@ class MeasurementErrorResults(Presentable, kind="measurement error"):
     >>> data = pc.datasets.load_diabetes()
     >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
     >>> corrected = results.measurement_error({"bmi": 0.8})
-    >>> print(corrected.summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+    >>> print(corrected.summary().finding)
     With a reliability of 0.8 for bmi, the prediction's coefficient goes from 0.602 to 0.536 (p
     = 7.8e-09). The finding disappears below a reliability of 0.51.
     """

@@ -164,9 +164,11 @@ class MetaResults(Presentable, kind="meta"):
                 "variance. tau and i2 do not, since that would hide differences between centres."
             )
         notes.append(
-            "effect is from each centre's own fit of the formula. The other rows are of the "
-            "prediction as it was given. tau is on the log scale for ratios, and on the logit "
-            "scale for the AUC."
+            "effect is from each centre's own fit of the formula. The other rows judge the "
+            "prediction as it was given. new_low and new_high are the range to expect in a new "
+            "centre. tau is the standard deviation between centres, on the log scale for ratios, "
+            "and on the logit scale for the AUC. i2 is the share of the centres' differences "
+            "that is not chance."
         )
         return notes
 
@@ -218,5 +220,5 @@ class MetaResults(Presentable, kind="meta"):
         ]
         return Section(self.summary(), methods, figures)
 
-    def _draw(self, measure: str, ax: Any) -> Any:
+    def _draw(self, measure: _Measure, ax: Any) -> Any:
         return self.plot(measure, ax=ax)

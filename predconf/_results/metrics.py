@@ -103,10 +103,13 @@ class ModelMeasures(Storable, kind="model measures"):
         shown = [replace(x, frame=x.frame.dropna(axis=1, how="all")) for x in body if len(x.frame)]
         notes = [
             *self.left_out,
-            "The refitted models are calibrated by construction, the one of the prediction too. "
-            "Only the rows that start with raw_ judge the prediction as it was given.",
-            "gain is the full model less the confound model, on the rows that they were fitted to. "
-            "low and high bound gain less optimism. The test of the prediction is its p-value.",
+            "The column prediction is a model of the prediction alone, and not the increment; "
+            "confounds is a model of the confounds alone, and full has both. All three were "
+            "fitted to these rows, which calibrates them. Only the rows that start with raw_ "
+            "judge the prediction as it was given.",
+            "gain is the full model less the confound model, and optimism is how much of it will "
+            "be lost on new rows. low and high are the limits of the gain less its optimism. For "
+            "a p-value, use the test of the prediction.",
         ]
         title = " by ".join(["Measures", *map(str, table.index.names[:-1])])
         finding = f"{self._finding} {state_settings(self.settings)}".strip()

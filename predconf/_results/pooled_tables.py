@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from predconf._core.arguments import Alternative, TestKind
+from predconf._core.arguments import Alternative, PlotKind, TestKind
 from predconf._core.hypothesis import HypothesisTest
 from predconf._inference.partition import PARTS
 from predconf._present.document import Section, Summary
@@ -58,7 +58,7 @@ class PooledTables(PooledResults, kind="pooled"):
     ) -> HypothesisTest:
         return super().test(kind, alternative) if kind or alternative else self._stored["_test"]
 
-    def plot(self, kind: str = "partition", term: str | None = None, **options: Any) -> Any:
+    def plot(self, kind: PlotKind = "partition", term: str | None = None, **options: Any) -> Any:
         if kind != "partition" or term or set(options) - {"ax"}:
             return super().plot(kind, term, **options)
         each = self._stored["_each"][list(PARTS)].iloc[:20].rename(lambda x: f"imputation {x + 1}")

@@ -48,8 +48,9 @@ class QuantileEffects(Storable, kind="quantile effects"):
         top = others.iloc[-1]
         highest = with_limits(top.estimate, top.low, top.high, "#.3g")
         finding = (
-            f"In {len(table)} parts of the prediction, the adjusted {self.effect} of part "
-            f"{others.index[-1]} against {parts} is {highest}, with {100 * self.level:g}% limits."
+            f"With the prediction cut into {len(table)} parts of equal size, the adjusted "
+            f"{self.effect} of part {others.index[-1]} against part {parts} is {highest}, with "
+            f"{100 * self.level:g}% limits."
         )
         formats = dict.fromkeys(["lowest", "highest", "estimate", "low", "high"], "#.3g")
         notes = [

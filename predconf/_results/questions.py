@@ -104,6 +104,8 @@ class Questions(Quantities):
 
         :param n_resamples: the number of bootstrap draws. With 0 there are no intervals and no
             optimism.
+        :param prevalence: the share of the population that has the event, where the sample has more
+            cases than that. The rows are then weighted to it, and the liability-scale R² is added.
         :param by: a column name or array, such as the site. Each level is then fitted by itself,
             and the rows are (level, measure). A level that cannot be fitted gets NaN, and is named
             in a warning.

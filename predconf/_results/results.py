@@ -129,7 +129,7 @@ class Results(Questions, kind="results"):
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
         >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
-        >>> print(results.summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+        >>> print(results.summary().finding)
         pred explains 32.4% of the variance in progression: 18.7% shared with the confounds and
         13.7% beyond them (positive direction; t(217) = 7.22, p = 8.5e-12).
         """

@@ -114,9 +114,9 @@ class SensitivityResults(Presentable, kind="sensitivity"):
     >>> import predconf as pc
     >>> data = pc.datasets.load_diabetes()
     >>> results = pc.sensitivity("progression ~ pred + sex + bmi", data)
-    >>> print(results.summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+    >>> print(results.summary().finding)
     Over 4 distinct adjusted models, the increment runs from 14.3% (without sex) to 36.7%
-    (without bmi), and p is at most 0.05 in 4.
+    (without bmi), and p is at most 0.05 in 4 of them.
     """
 
     _frame: pd.DataFrame

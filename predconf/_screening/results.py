@@ -51,7 +51,7 @@ class ScreenResults(Presentable, kind="screen"):
     >>> import predconf as pc
     >>> data = pc.datasets.load_diabetes()
     >>> results = pc.screen("progression ~ pred + bmi", data, ["s1", "s3", "s5"])
-    >>> print(results.summary().finding)  # doctest: +NORMALIZE_WHITESPACE
+    >>> print(results.summary().finding)
     2 of 3 predictions explain progression beyond the confounds, at a false discovery rate of
     5%. The direction is positive in 1 and NEGATIVE in 1.
     """
@@ -175,7 +175,9 @@ class ScreenResults(Presentable, kind="screen"):
         >>> results = pc.screen("progression ~ pred + bmi", data, ["s1", "s3", "s5"])
         >>> ax = results.plot()
         """
-        kind = {1: "course", 2: "map"}.get(len(self._shape), "ranking") if kind is None else kind
+        if kind is None:
+            axes = len(self._shape)
+            kind = "course" if axes == 1 else "map" if axes == 2 else "ranking"
         check_choice("kind", kind, ("ranking", "course", "map"))
         (effect, name), frame = self._effect, self._frame
         column, correction = self._corrected

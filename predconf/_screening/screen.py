@@ -202,8 +202,10 @@ def _read_outcomes(outcomes: Any, predictions: Columns, request: Request) -> Col
     return targets
 
 
-def _read_alternative(alternative: str | None, expect: str | None, out_of_fold: bool) -> str:
-    expected = "less" if expect == "negative" else "greater"
+def _read_alternative(
+    alternative: Alternative | None, expect: Expect | None, out_of_fold: bool
+) -> Alternative:
+    expected: Alternative = "less" if expect == "negative" else "greater"
     alternative = (expected if out_of_fold else "two-sided") if alternative is None else alternative
     check_choice("alternative", alternative, ALTERNATIVES)
     if expect is not None and alternative not in ("two-sided", expected):
@@ -229,7 +231,8 @@ def _check_permutations(count: int, arguments: Mapping[str, Any], out_of_fold: b
 def _check_model(setup: Setup, options: FitOptions) -> None:
     if options.folds is not None and setup.outcome.depth > 1:
         raise PredconfError(
-            "One column has no direction among several classes, so it has no fold test."
+            "With an outcome of several classes, a single column has no direction, so it has no "
+            "fold test."
         )
 
 

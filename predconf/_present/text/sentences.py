@@ -33,18 +33,22 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "own rises. Its models learned nothing else, so it adds nothing, and has no p-value."
     ),
     "separation_in_folds": (
-        "The outcome is separated by {terms}: some fitted values are at their limit. The fold test "
-        "stands; the sizes and limits of the diverging coefficients mean nothing."
+        "The outcome is separated by {terms}: some fitted values are at their limit. The fold "
+        "test is still valid, but the sizes and limits of the diverging coefficients mean "
+        "nothing."
     ),
     "huge_unit": (
         "One unit of the prediction is {sds:,.0f} of its standard deviations, so the {ratio} per "
         "unit is too far from 1 to be held as a number. Read per_sd, or rescale the prediction."
     ),
-    "leak": "The prediction {names} reproduces the outcome exactly. Did it leak?",
+    "leak": (
+        "The prediction {names} reproduces the outcome exactly. Did it leak? Check that the "
+        "outcome was not among the model's features."
+    ),
     "separation": (
         "The outcome is separated by {terms}: some fitted values are at their limit. A "
-        "likelihood-ratio or score test stands; the Wald values of the diverging coefficients mean "
-        "nothing and are NaN."
+        "likelihood-ratio or score test is still valid. The Wald values of the diverging "
+        "coefficients mean nothing, and are NaN."
     ),
     "few_events": lambda call, events, remedy: (
         f"There are only {events:.1f} informative events for each parameter, so the parametric "
@@ -166,19 +170,19 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     "censored_competitors": lambda call, name, values, censored, **_: (
         f"Rows where {name} is {quoted(values)} count as censored, like those where it is "
         f"{str(censored)!r}. If they had a competing event, every absolute risk here is too high, "
-        "and the measures at a horizon are wrong. Hazard ratios and their tests stand."
+        "and the measures at a horizon are wrong. Hazard ratios and their tests are still valid."
     ),
     "harmless": lambda call, finding: (
         f"{say(finding, call)} That changes neither the conclusion nor the increment by much."
         + "".join(f" A closer formula is {x}" for x in finding.values["remedy"].values())
     ),
-    "same_cause": "The missed curve or interaction accounts for this.",
-    "too_large": "Not checked, as too large for these rows: {subjects}.",
+    "same_cause": "The missed curve or interaction accounts for this, so it is not flagged.",
+    "too_large": "Not checked, as they have too many columns for so few rows: {subjects}.",
     "check_failed": "Not checked, as the check itself failed on these data ({error}).",
     # Remarks on the data.
     "near_twins": "{name} has levels that differ only in case or spaces: {levels}.",
     "missing_code": (
-        "{name} is {code:.0f} in {count:,} rows, apart from its other values. If that is a code "
+        "{name} is {code:.0f} in {count:,} rows, far from its other values. If that is a code "
         "for missing, replace it with NaN."
     ),
     "codes_as_line": (
@@ -206,8 +210,8 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "{spelling} by itself, or make another variable the outcome and adjust for {name}."
     ),
     "many_dropped": (
-        "{share:.0%} of the rows were dropped, most of them for {cause}. The rest may not stand "
-        "for all; consider multiple imputation and pool()."
+        "{share:.0%} of the rows were dropped, most of them for {cause}. The rows that remain "
+        "may not be representative; consider multiple imputation and pool()."
     ),
     "idle_term": "{term} adjusts for nothing: it is constant, or a function of other confounds.",
     "kept_intercept": "Every model keeps an intercept, although the formula removes it.",
@@ -222,8 +226,8 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     ),
     "likelihood_r2": "R² is Cox and Snell's, from the likelihood ratio; each model has its own θ.",
     "explained_randomness": (
-        "ρ² is explained randomness, 1 − exp(−LR / events) (O'Quigley, Xu and Stare, 2005). It is "
-        "no share of variance, and heavy censoring can raise it."
+        "ρ² is explained randomness, 1 − exp(−LR / events) (O'Quigley, Xu and Stare, 2005). It "
+        "is not a share of variance, and heavy censoring can raise it."
     ),
     "cause_specific": (
         "The hazard is among those who are still free of every event. A prediction can raise it "
@@ -231,11 +235,13 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     ),
     "subdistribution": (
         "The effect is on the cumulative incidence, so a prediction of the competing events has "
-        "one too. The LR in ρ² is of a weighted partial likelihood, and is no test."
+        "one too. The LR in ρ² is of a weighted partial likelihood, so it cannot be used as a "
+        "test."
     ),
     "within_sets": "The partition is of the deviance within the matched sets.",
     "broken_sets": (
-        "{count:,} sets lost their cases or controls with the dropped rows, and say nothing."
+        "{count:,} sets lost their cases or controls with the dropped rows, and so add nothing "
+        "to the fit."
     ),
     # Remarks on the result.
     "logit_fits_better": (
@@ -248,7 +254,7 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     ),
     "no_adjusted_partition": (
         "There are too few rows or events for so many terms to adjust the partition, so its "
-        "adjusted column is empty. The plain one is mostly overfitting."
+        "adjusted column is empty. The unadjusted column is mostly overfitting."
     ),
     "dependent_censoring": lambda call, pvalue, before, after, moved: (
         f"Censoring depends on the confounds ({state_pvalue(pvalue)}), which biases the measures "
@@ -263,12 +269,14 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     ),
     "negative_shared": "The shared part is negative: the prediction explains more once adjusted.",
     "negative_confounds": (
-        "The confounds' own part is below zero, as penalised models are not quite nested."
+        "The part that only the confounds explain is below zero. That can happen with smooths, "
+        "as penalised models are not quite nested; read it as zero."
     ),
     "wrong_direction": lambda call, target, sign: (
-        f"The direction is {'positive' if sign > 0 else 'negative'}: given the confounds, a higher "
-        f"prediction goes with a {'higher' if sign > 0 else 'lower'} {target}. The increment is "
-        "unsigned, so it is no evidence of a good prediction."
+        f"The direction is {'positive' if sign > 0 else 'negative'}: given the confounds, a "
+        f"higher prediction goes with a {'higher' if sign > 0 else 'lower'} {target}. The "
+        "increment is positive in either direction, so here it is no evidence of a good "
+        "prediction."
         + (
             f" If that is what you expect, say {call.option('expect', 'negative')}."
             if sign < 0
@@ -282,16 +290,18 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     ),
     "folds_disagree": lambda call, spelling: (
         "The test weighs the folds alike, and its sign is not that of the effect in all rows. A "
-        "few far predictions, or a fold with a scale of its own, may rule the effect and the "
-        f"increment. To see, write rank({spelling}) in the formula."
+        "few extreme predictions, or one fold whose predictions have another scale, may dominate "
+        f"the effect and the increment. To find out, write rank({spelling}) in the formula."
     ),
     "overlapping_splits": (
-        "The splits test some rows more than once. Numbers are means over {sets} sets of splits "
-        "that do not, each on its own test rows. Checks and plots are of the first."
+        "The splits test some rows more than once. So they were sorted into {sets} sets of "
+        "splits that test no row twice, and the numbers are means over those sets. Checks and "
+        "plots are of the first set."
     ),
     "backwards_in_folds": (
-        "Out-of-fold predictions run backwards where the model learned little, as each has the "
-        "mean of the other rows. Read such an increment as none."
+        "Out-of-fold predictions run backwards where the model learned little: each is then near "
+        "the mean of the other rows, which is low where the row's own outcome is high. Read such "
+        "an increment as zero."
     ),
     "fixed_predictions": lambda call: (
         "These p-values assume predictions made on independent test data. For out-of-fold "
@@ -302,22 +312,24 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "preprocessing included, saw the outcomes of that row's fold."
     ),
     "first_repeat": (
-        "Numbers are means over the {repeats} repeats. Checks and plots are of the first."
+        "Numbers are means over the {repeats} repeats. Checks and plots are of the first repeat."
     ),
     # Remarks on a resampling.
     "curves_remain": (
         "Permutation does not repair a missed curve or interaction; diagnose() looks for those."
     ),
     "far_tail": lambda call: (
-        "The variances are unequal. The test holds near 0.05, but p-values far below that are too "
-        f"small. Pass what the variance differs by, as in {call.option('blocks', 'site')}."
+        "The variances are unequal. The test holds near 0.05, but p-values far below that are "
+        "too small. Shuffle within the groups whose variances differ, as in "
+        f"{call.option('blocks', 'site')}."
     ),
     "not_studentized": (
         "The mean fold increment is not studentised: where outcome and prediction are noisier in "
         "the same rows, this p-value is far too small. The default statistic is safe."
     ),
     "untested_term": (
-        "{term} is not tested: the blocks or groups keep its effect in every permutation."
+        "{term} is not tested: the blocks or groups keep its effect in every permutation, so the "
+        "shuffles cannot show what chance gives."
     ),
     "fold_is_group": (
         "Each fold is one group, such as a site. Rows are compared within it, and are taken to be "

@@ -36,8 +36,8 @@ _MEANINGS = {
 _METHODS = (
     " As the formula missed a shape of the confounds, the prediction was tested again with that "
     "shape learned from the data: by smooths, by cross-fitted trees and kernel ridge regression, "
-    "and by comparing neighbouring rows, with a margin for what these leave. The larger of the two "
-    "p-values stands."
+    "and by comparing neighbouring rows, with a margin for what these leave. The larger of the "
+    "two p-values decides the finding."
 )
 
 
