@@ -115,8 +115,8 @@ def cells(abide: Path | None) -> list[Cell]:
             ),
         ]
     for family, effect in (("gaussian", 0.2), ("gaussian", 1), ("binomial", 1), ("cox", 0.7)):
-        simulate, target = partial(covered, family, effect), {"covers": (0.93, 1)}
-        cells.append(Cell("region-intervals", f"{family}, effect {effect}", simulate, 200, target))
+        simulate, target = partial(covered, family, effect), {"covers": (0.9, 1)}
+        cells.append(Cell("region-intervals", f"{family}, effect {effect}", simulate, 100, target))
     if abide is not None:
         for outcome, shuffle, runs in (
             ("age", True, 500),

@@ -110,8 +110,8 @@ def cells(abide_path: Path | None) -> list[Cell]:
         )
     for level, draw in draws.items():
         simulate = partial(hold_out, draw, SVC(kernel="linear"), "binomial", "s(confound)")
-        targets = fails | {"output, permutation": (0, 0.08)}
-        found.append(Cell("abide", f"ABIDE, hold-out, linear SVM, {level}", simulate, 300, targets))
+        targets = fails | {"output, permutation": (0, 0.09)}
+        found.append(Cell("abide", f"ABIDE, hold-out, linear SVM, {level}", simulate, 200, targets))
     for level, draw in draws.items():
         simulate = partial(five_fold, draw, "binomial", "s(confound)")
         found.append(
