@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from predconf._base import Array
@@ -34,6 +35,12 @@ def directions(setup: Setup, X: Array, regions: Regions) -> Array:
         signed = signed_root(shares, gains.coef[:, 0] * outcome.sign)
         correlations[part] = np.where(residuals.kept[:, 0], signed, np.nan)
     return correlations
+
+
+def with_clear_directions(frame: pd.DataFrame, nobs: int) -> pd.DataFrame:
+    """For a plot: without the directions that are within two standard errors of zero."""
+    direction = frame.get("direction", pd.Series(np.nan, frame.index))
+    return frame.assign(direction=direction.where(direction.abs() * np.sqrt(nobs) > 2))
 
 
 def increment_limits(scoring: FoldScoring, predictions: Array, delta: Array) -> tuple[Array, Array]:

@@ -29,6 +29,7 @@ from predconf._present.text.sentences import say_all, shared_flags
 from predconf._screening.results import LEVEL, TFCE_NOTE, ScreenResults
 from predconf._storage import Deferred, Sealed
 from predconf.regions._brain import can_draw, draw_map, place_regions
+from predconf.regions._effects import with_clear_directions
 from predconf.regions._features import Features, label_text
 from predconf.regions._images import Anatomy
 from predconf.regions._labels import Regions
@@ -297,6 +298,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
             frame = frame.assign(significant=frame["pvalue_fwer"] <= LEVEL)
             last = np.flatnonzero(frame["significant"]).max(initial=0)
             rows = min(max(rows, last + _BARS_BEYOND), _MOST_BARS)
+        frame = with_clear_directions(frame, self._scoring.splits.nobs)
         return region_bars(frame, name, ax, rows=rows, target=self._facts.target, **extras)
 
     def _map(

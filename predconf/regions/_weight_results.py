@@ -21,6 +21,7 @@ from predconf._results.permutation import PermutationResults
 from predconf._results.presentable import Presentable
 from predconf._storage import Storable
 from predconf.regions._brain import can_draw, draw_map, place_regions, require_anatomy
+from predconf.regions._effects import with_clear_directions
 from predconf.regions._images import Anatomy, Volume
 from predconf.regions._labels import Regions
 
@@ -222,7 +223,7 @@ class WeightResults(Presentable, kind="regions.weights"):
         :param kind: the column of `to_frame` to draw, such as ``"pattern"``. The default is the one
             that ranks the regions. ``"frequency"`` has a dot for each region's most stable feature.
         """
-        strategy, frame = self._strategy, self._frame
+        strategy, frame = self._strategy, with_clear_directions(self._frame, self.model.nobs)
         column = strategy.key if kind is None else kind
         check_choice("kind", column, [name for name in get_args(WeightPlot) if name in frame])
         order = np.lexsort((-frame["weight"], -frame[column].fillna(0)))

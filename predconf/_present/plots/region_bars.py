@@ -27,7 +27,7 @@ def region_bars(
     dots: Mapping[str, Array] | None = None,
     line: tuple[str, float] | None = None,
 ) -> Axes:
-    """The first `rows` of the column size, with any direction, low, high and significant.
+    """The first `rows` of the columns size and direction, with any low, high and significant.
 
     `dots` are (dots, regions) values under their name. `line` is a threshold with its name.
     """
@@ -36,15 +36,14 @@ def region_bars(
     ax = ranked_bars(frame["size"], xlabel, ax, most=rows, asides=asides)
     frame = frame.iloc[:rows]
     shown = frame.get("significant", pd.Series(True, frame.index)).to_numpy()
-    direction = frame.get("direction", pd.Series(np.nan, frame.index)).to_numpy()
+    direction = frame["direction"].to_numpy()
     places = np.arange(len(frame))
-    unsigned = "significant" if "significant" in frame else "no direction"
     kinds = [
         (f"rises with {style.shorten(target)}", style.RED, shown & (direction > 0)),
         (f"falls with {style.shorten(target)}", style.BLUE, shown & (direction < 0)),
         (
-            unsigned,
-            style.GREEN,
+            "no clear direction",
+            style.GREEN if "significant" in frame else style.GREY,
             shown & ~(np.abs(direction) > 0) & frame["size"].notna().to_numpy(),
         ),
         ("not significant", style.GREY, ~shown),
