@@ -102,9 +102,10 @@ class Learner:
 
     def _adjusted(self, lesson: Lesson, order: Array | None) -> Any:
         """All the rows of X. What is shuffled is what the confounds leave of them."""
-        values = lesson.adjust(self._numbers.T)
-        if order is not None:
-            values = values[:, order]
+        if order is None:
+            values = lesson.adjust(self._numbers.T)
+        else:
+            values = self.scoring.all_rows.adjust(self._numbers.T)[:, order]
             # Labels still hold the confounds' part, which shuffled features would follow by chance.
             values = values if self.learns_residuals else lesson.adjust(values)
         if hasattr(self.X, "columns"):

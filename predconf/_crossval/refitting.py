@@ -170,7 +170,7 @@ def permute_refitted(
     paired = studentized and pairs_folds(learner, fitted)
     predict = predictor(learner, count, quick, paired)
     if paired:  # trained anew: the user holds `fitted`, and may have refitted them since
-        predictions = predict(np.arange(shuffler.nobs)[None])
+        predictions = learner.fit_in_order(None, paired)[1]
     observed = float(scoring.statistics(predictions, folds)[0]) if studentized else delta
 
     batches = batches_of_draws(

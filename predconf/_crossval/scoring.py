@@ -32,6 +32,9 @@ class FoldScoring:
         self.splits, self.setup, self.outcome = splits, splits.setup, splits.setup.outcome
         self.training = training or Training()
         self.lessons = [Lesson(self.setup, train) for train, _ in splits.pairs]
+        #: Shuffles move features that are adjusted on all rows. The folds' own fits differ by
+        #: terms of the confounds, which once shuffled would make every model look less stable.
+        self.all_rows = Lesson(self.setup, np.arange(splits.nobs))
         #: The round and the observations that are scored together: each fold, or each round.
         self.units = [(x, test) for x, (_, test) in zip(splits.rounds, splits.pairs, strict=True)]
         self.pooled = np.mean([x.is_large_enough for x in self.make_folds(None)]) < 0.5

@@ -115,7 +115,8 @@ class Shortcut:
 
         if self._hats:
             return (targets @ self._hats[number])[None]
-        seen, unseen = self._learner.inputs(self._learner.scoring.lessons[number], rows)
+        lesson, unmoved = self._learner.scoring.lessons[number], np.arange(self._splits.nobs)
+        seen, unseen = self._learner.inputs(lesson, rows, unmoved)
         model = clone(self._model).fit(seen, targets.T)
         return model.predict(unseen).reshape(len(rows), -1).T[None]
 

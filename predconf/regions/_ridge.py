@@ -79,7 +79,23 @@ class BatchRidge:
         return cls(scoring, targets, bool(before), None if estimator is None else alpha)
 
     def predict(self, X: Array, orders: Array) -> Array:
-        """For X of (regions, features, rows): (regions, orders, rounds, columns, rows)."""
+        """For X of (regions, features, rows): (regions, orders, rounds, columns, rows).
+
+        The first order is the data's own.
+        """
+        scoring = self.scoring
+        if not scoring.training.adjusted:
+            return self._shuffled(X, orders)
+
+        def fit(number: int, known: Array, rows: Array) -> Array:
+            return self._fit(scoring.lessons[number].adjust(X), None, number, known, rows)
+
+        own = predict_targets(scoring.splits, self._targets, scoring.shows_stability, fit)[:, None]
+        if len(orders) == 1:
+            return own
+        return np.concatenate([own, self._shuffled(scoring.all_rows.adjust(X), orders[1:])], axis=1)
+
+    def _shuffled(self, X: Array, orders: Array) -> Array:
         splits, paired = self.scoring.splits, self.scoring.shows_stability
         if self.scoring.keeps_splits:
             fit = partial(self._fit, X, None)
@@ -95,7 +111,6 @@ class BatchRidge:
 
     def _fit(self, X: Array, order: Array | None, number: int, known: Array, rows: Array) -> Array:
         lesson = self.scoring.lessons[number]
-        X = lesson.adjust(X) if self.scoring.training.adjusted else X
         train, rows = (lesson.rows, rows) if order is None else (order[lesson.rows], order[rows])
         seen, unseen = self._prepare(X.take(train, axis=-1), X.take(rows, axis=-1))
         mean = known.mean(axis=-1, keepdims=True)

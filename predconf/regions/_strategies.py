@@ -18,7 +18,7 @@ from predconf._core.arguments import Column, Data, FamilyChoice, Folds, Seed
 from predconf._core.calls import Call
 from predconf._crossval.estimators import steps_of
 from predconf._crossval.learner import Learner
-from predconf._crossval.training import Lesson, Train, Training
+from predconf._crossval.training import Train, Training
 from predconf.regions._arguments import FeatureInput, Image, Labels, ModelOptions, Names
 from predconf.regions._features import make_scoring
 from predconf.regions._labels import read_labelled
@@ -438,8 +438,7 @@ def summarize_weights(
     ]
     if is_fitted(estimator):
         check_columns(estimator, X)
-        every_row = Lesson(scoring.setup, np.arange(scoring.splits.nobs))
-        given = Maps.of(whole.learner, [(estimator, every_row)], per_sd)
+        given = Maps.of(whole.learner, [(estimator, scoring.all_rows)], per_sd)
         notes.append(
             "The weights are the given model's; the increment is from copies trained anew."
         )

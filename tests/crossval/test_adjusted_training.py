@@ -80,6 +80,15 @@ def test_the_short_cut_is_kept_and_equals_the_loop(count, monkeypatch):
     assert_allclose(quick[:3], results.permutation_test(3, rng=0).null_distribution, atol=1e-7)
 
 
+def test_all_folds_see_the_same_shuffled_features():
+    """Otherwise shuffled models look less stable than the real one, and the null is too narrow."""
+    learner = pc.cross_validate(Ridge(), X, "y ~ c + site", DATA, **ADJUSTED)._learner
+    order = np.random.default_rng(1).permutation(N)
+    for lesson in learner.scoring.lessons:
+        shuffled = learner.inputs(lesson, np.arange(N), order)[1]
+        assert_allclose(shuffled, sm.OLS(X, CONFOUNDS).fit().resid[order], atol=1e-9)
+
+
 def test_a_classifiers_shuffled_features_are_adjusted_again():
     results = pc.cross_validate(
         LogisticRegression(), X, "ill ~ c", DATA, family="binomial", **ADJUSTED
