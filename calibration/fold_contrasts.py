@@ -66,12 +66,11 @@ def difference(learner: Any, sample: Sample, rng: np.random.Generator) -> Outcom
 
 
 def slopes(
-    learner: Any, width: int, own: bool, spread: float, rng: np.random.Generator
+    learner: Any, width: int, own: bool, effects: list[float], rng: np.random.Generator
 ) -> Outcomes:
     """At three sites. With `own`, each site has its own columns of X, and so its own model."""
     site, age, X = np.arange(300) % 3, rng.normal(size=300), rng.normal(size=(300, width))
-    effects = 0.35 + spread * (site - 1)
-    y = 0.4 * age + effects * X[:, :3].sum(axis=1) + rng.normal(size=300)
+    y = 0.4 * age + np.array(effects)[site] * X[:, :3].sum(axis=1) + rng.normal(size=300)
     X = np.hstack([X * (site == x)[:, None] for x in range(3)]) if own else X
     results = _crossed(learner, X, pd.DataFrame({"y": y, "age": age}))
     fits = {
@@ -121,9 +120,10 @@ def cells() -> list[Cell]:
     chosen = [(f"compare: {x}", partial(difference, *y), level) for x, y in nulls.items()]
     chosen += [
         ("compare: power", partial(difference, plain, partial(copies, noise=0.9)), {}),
-        ("by: one model", partial(slopes, plain, 6, False, 0), level),
-        ("by: a model for each site", partial(slopes, shrunk, 20, True, 0), level),
-        ("by: power", partial(slopes, plain, 6, False, 0.12), {}),
+        ("by: one model", partial(slopes, plain, 6, False, [0.35] * 3), level),
+        ("by: a model for each site", partial(slopes, shrunk, 20, True, [0.35] * 3), level),
+        ("by: the same, with no signal", partial(slopes, shrunk, 20, True, [0] * 3), level),
+        ("by: power", partial(slopes, plain, 6, False, [0.23, 0.35, 0.47]), {}),
     ]
     return [Cell("fold-contrasts", name, run, 400, bounds) for name, run, bounds in chosen] + [
         Cell("planned-difference", name, partial(planned, name == "binary"), 300)
