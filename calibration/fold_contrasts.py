@@ -125,7 +125,9 @@ def cells() -> list[Cell]:
         ("by: the same, with no signal", partial(slopes, shrunk, 20, True, [0] * 3), level),
         ("by: power", partial(slopes, plain, 6, False, [0.23, 0.35, 0.47]), {}),
     ]
-    return [Cell("fold-contrasts", name, run, 400, bounds) for name, run, bounds in chosen] + [
+    runs = {"compare: neighbours": 1100}  # it lies near its bound
+    found = [Cell("fold-contrasts", x, run, runs.get(x, 400), bounds) for x, run, bounds in chosen]
+    return found + [
         Cell("planned-difference", name, partial(planned, name == "binary"), 300)
         for name in ("continuous", "binary")
     ]
