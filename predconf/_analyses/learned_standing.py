@@ -56,18 +56,19 @@ class ShapeTests:
         return own if own.pvalue > learned.pvalue else learned
 
     @property
-    def _is_quick(self) -> bool:
+    def _cells(self) -> int:
+        """What the learning still costs."""
         evaluations = self._analysis.evaluations
         rows = sum(max(len(x.outcome.y), _LEAST_ROWS) for x in evaluations)
         confounds = max(len(confound_names(evaluations[0].design)), _LEAST_CONFOUNDS)
-        return self.has_learned or rows * confounds <= MOST_CELLS
+        return 0 if self.has_learned else rows * confounds
 
-    def standing(self, verdicts: Verdicts) -> Standing:
-        """For a summary, which must not keep its reader waiting."""
+    def standing(self, verdicts: Verdicts, fits: int = 1) -> Standing:
+        """For a summary, which must not keep its reader waiting. So many `fits` share its time."""
         own = self._analysis.test()
         if own.reason or not misses_a_shape(verdicts):
             return Standing(own, own)
-        if not self._is_quick:
+        if self._cells * fits > MOST_CELLS:
             return Standing(own)
         return Standing(own, self.checked(verdicts), self.learned())
 
@@ -75,5 +76,11 @@ class ShapeTests:
 def standings_of(
     analyses: Mapping[Any, Analysis], verdicts: Mapping[Any, Verdicts]
 ) -> dict[Any, Standing]:
-    """Of those that were checked."""
-    return {name: ShapeTests(analyses[name]).standing(x) for name, x in verdicts.items()}
+    """Of those that were checked. Fits of the same terms share their verdicts, and so this too."""
+    names = {id(x): name for name, x in verdicts.items()}
+    flagged = sum(misses_a_shape(verdicts[name]) for name in names.values())
+    each = {
+        key: ShapeTests(analyses[name]).standing(verdicts[name], flagged)
+        for key, name in names.items()
+    }
+    return {name: each[id(x)] for name, x in verdicts.items()}
