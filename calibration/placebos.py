@@ -132,7 +132,7 @@ def cells() -> list[Cell]:
             "learned-shapes",
             f"{shape}, {confounds} confounds",
             partial(on_shape, shape, confounds),
-            60 if promised else 30,
+            100 if promised else 40,
             {"checked": FEW} if promised else {},
         )
         for confounds in (3, 12)
@@ -154,5 +154,5 @@ def cells() -> list[Cell]:
             ("gaussian", 0.14, True),
         ]
     ]
-    designs = [Cell("learned-designs", x, partial(by_design, x), 25) for x in DESIGNS]
+    designs = [Cell("learned-designs", x, partial(by_design, x), 50) for x in DESIGNS]
     return [*real, *shapes, *powers, *designs]

@@ -135,12 +135,14 @@ class Checks:
         spreads = np.abs(self.prediction) / np.sqrt(np.maximum(1 - self.baseline.leverage, 1e-6))
         # Roots, because the correlation of two skewed spreads is far from normal.
         sizes, spreads = np.sqrt(np.abs(errors)), np.sqrt(spreads)
-        # Where both are skewed, the error of the prediction's slope makes them alike by chance, as
-        # in Glejser's test. `slope` is how the errors' mean size follows a shift in them.
-        slope = np.mean(errors / (2 * np.maximum(sizes, _SMALLEST_ROOT) ** 3)) / sizes.std()
-        skew = _correlation(spreads, self.prediction)
-        variance = 1 + skew**2 * slope * (slope - 2 * _correlation(sizes, errors))
-        return upper_tail(_correlation(sizes, spreads) * np.sqrt(self.df / max(variance, 1))), ratio
+        z = _correlation(sizes, spreads) * np.sqrt(self.df)
+        if z > CRITICAL_Z:  # only a small p-value is worth these further passes over the rows
+            # Where both are skewed, the error of the prediction's slope makes them alike by chance,
+            # as in Glejser's test. `slope` is how the errors' mean size follows a shift in them.
+            slope = np.mean(errors / (2 * np.maximum(sizes, _SMALLEST_ROOT) ** 3)) / sizes.std()
+            skew = _correlation(spreads, self.prediction)
+            z /= np.sqrt(max(1 + skew**2 * slope * (slope - 2 * _correlation(sizes, errors)), 1))
+        return upper_tail(z), ratio
 
     def imprecise_weights(self, weights: Array) -> float:
         """A p-value for the weighted residuals growing with the weights, as a survey's do."""
