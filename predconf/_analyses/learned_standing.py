@@ -16,7 +16,7 @@ from predconf._design.variants import confound_names
 from predconf._model.analysis import Analysis
 
 #: Unless it is asked for, the learned test is run up to this many rows times confounds, summed
-#: over the fits. That takes a few seconds.
+#: over the fits. That takes up to about ten seconds.
 MOST_CELLS = 200_000
 _LEAST_ROWS, _LEAST_CONFOUNDS = 2_000, 5  # a smaller fit is hardly quicker
 
