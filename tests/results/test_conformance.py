@@ -188,7 +188,7 @@ POOLED = {"imputed", "imputed, out of fold"}
 NO_SHUFFLES = {"crossed", "serial", "panel"}
 REFUSED = {
     **dict.fromkeys(["deviance", "llf", "aic"], POOLED),
-    "permutation_test": OUT_OF_FOLD | POOLED | {"crossed", "panel"},
+    "permutation_test": OUT_OF_FOLD | POOLED | NO_SHUFFLES,
     "bias_test": NO_SHUFFLES,
 }
 # A cross-validation can train again, which its stored predictions cannot.

@@ -25,7 +25,7 @@ from predconf._inference.dependence.likeness import (
     products_within,
 )
 from predconf._inference.estimates.combiner import normal_scores
-from predconf._inference.resampling.shuffling import constant_within
+from predconf._inference.resampling.shuffling import constant_within, crossed
 from predconf._model.evaluation import Evaluation
 from predconf._model.stacks import are_copies
 
@@ -34,6 +34,7 @@ _FEWEST_LEVELS = 5
 _FEWEST_FOR_SLOPES = 8
 _FEWEST_GROUPS = 20  # with fewer, a factor in the formula serves better than clustered errors
 _MOST_TESTED = 30
+_LEAST_CROSSING = 4  # how many known groups each level of a crossed column meets, on average
 _REPEAT_WORDS = re.compile(r"(?<![a-z])(rep|repeat|repetition|seed|run)(?![a-z])", re.I)
 
 
@@ -97,34 +98,43 @@ class _Search:
             and self._keeps_sets_whole(groups)
         ][:_MOST_TESTED]
         # Both residuals must be alike, or a finding be at stake, so chance seldom reaches this.
-        level, suspects = SUSPECT / 2 / np.sqrt(max(len(columns), 1)), []
+        level = SUSPECT / 2 / np.sqrt(max(len(columns), 1))
+        suspects = (
+            self._by_residuals(*x, known, level) or self._by_products(*x, known, level)
+            for x in columns
+        )
+        return max(filter(None, suspects), key=lambda x: x.likeness.inflation, default=None)
+
+    def _by_residuals(
+        self, column: Candidate, groups: Grouping, known: Sequence[Grouping], level: float
+    ) -> _Suspect | None:
+        """Beside known groups, this looks only at a column that runs across them."""
+        if column.adjusted or len(known) > 1:
+            return None
+        pair, share = self.pair, 1.0
+        for own in known:
+            if (cells := crossed(groups, own)) and cells.size < _LEAST_CROSSING * groups.size:
+                return None
+            pair = [x - own.expand(own.mean(x)) for x in pair]
+            share = min(self._terms @ self._terms / np.sum(own.sum(self._terms) ** 2), 1.0)
+        pvalue, inflation = both_within(pair, groups, column.numbers)
+        likeness = Likeness(pvalue, 1 + share * (inflation - 1))
+        clear = pvalue < level and likeness.inflation > _LEAST_INFLATION
+        return _Suspect(likeness, column, "grouped_by") if clear else None
+
+    def _by_products(
+        self, column: Candidate, groups: Grouping, known: Sequence[Grouping], level: float
+    ) -> _Suspect | None:
+        if groups.size < _FEWEST_FOR_SLOPES or not (known or self._may_overturn):
+            return None
         allowed: Sequence[Grouping | None] = known or [None]
-        for column, groups in columns:
-            if not known and not column.adjusted:
-                likeness = both_within(self.pair, groups, column.numbers)
-                if likeness.pvalue < level and likeness.inflation > _LEAST_INFLATION:
-                    suspects.append(_Suspect(likeness, column, "grouped_by"))
-                    continue
-            if groups.size < _FEWEST_FOR_SLOPES or not (known or self._may_overturn):
-                continue
-            each = (products_within(self._terms, groups, column.numbers, x) for x in allowed)
-            likeness = min(each, key=lambda x: x.inflation)
-            # A slope that differs between the formula's own levels is common, and often harmless.
-            plain = (
-                bool(known)
-                and not column.adjusted
-                and likeness.pvalue < CLEAR / 20
-                and likeness.inflation > 1.15
-            )
-            if plain or (
-                likeness.pvalue < 2 * level
-                and likeness.inflation > 1.2
-                and self._overturns(likeness)
-            ):
-                suspects.append(
-                    _Suspect(likeness, column, "slopes_differ" if column.adjusted else "grouped_by")
-                )
-        return max(suspects, key=lambda x: x.likeness.inflation, default=None)
+        each = (products_within(self._terms, groups, column.numbers, x) for x in allowed)
+        pvalue, inflation = likeness = min(each, key=lambda x: x.inflation)
+        at_stake = pvalue < 2 * level and inflation > 1.2 and self._overturns(likeness)
+        if column.adjusted:  # slopes often differ between the formula's own levels, harmlessly
+            return _Suspect(likeness, column, "slopes_differ") if at_stake else None
+        clear = bool(known) and pvalue < CLEAR / 20 and inflation > 1.15
+        return _Suspect(likeness, column, "grouped_by") if clear or at_stake else None
 
     @property
     def _may_overturn(self) -> bool:
