@@ -109,7 +109,7 @@ def _require_independent(evaluation: Evaluation, name: str, codes: Array) -> Non
     if not all(constant_within(codes, x) for x in evaluation.dependence.groupings):
         raise PredconfError(
             f"The fit's groups, matched sets or blocks of time span levels of {name}, so the "
-            "levels are not independent centres. Use by(), or metrics(by=)."
+            "levels are not independent centres, as meta() needs. Use by(), or metrics(by=)."
         )
 
 

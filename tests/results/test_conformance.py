@@ -6,6 +6,7 @@ refused by both in words that name it. `test_every_outcome` ties the plain numbe
 
 import inspect
 import json
+import os
 import pickle
 import warnings
 from functools import cache
@@ -15,7 +16,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsRegressor
 from test_every_outcome import DATA, FEATURES, LEFT, formula, shared
 
 import predconf as pc
@@ -23,8 +25,11 @@ import predconf as pc
 ROWS = 320
 TERMS = "age + side"
 BASE = DATA[:ROWS].assign(
+    pred=lambda x: special.expit(x["pred"] / 2),
+    other=lambda x: special.expit(x["other"] / 2),
     side=lambda x: np.where(np.sin(7 * x.index) > 0, "left", "right"),
     kin=lambda x: x["set"] // 2,
+    centre=lambda x: (x["kin"] - 1).clip(0) // 11,
     rater=lambda x: x["set"] % 11,
     w=lambda x: 1 + x["set"] % 3,
 )
@@ -44,10 +49,10 @@ def disguised(data):
 def imputations():
     """Three that really differ, in a confound and in the prediction."""
     rng, gaps = np.random.default_rng(1), BASE.index % 4 == 0
-    spread = BASE[["age", "pred"]].std().to_numpy()
     each = [BASE.copy() for _ in range(3)]
     for data in each:
-        data.loc[gaps, ["age", "pred"]] += spread * rng.normal(size=(gaps.sum(), 2))
+        for name in ("age", "pred"):
+            data.loc[gaps, name] = rng.choice(BASE[name], gaps.sum())
     return BASE.assign(age=BASE["age"].mask(gaps)), each
 
 
@@ -81,7 +86,9 @@ def repeated(family):
 
 
 def trained(family):
-    learner = LogisticRegression() if family in ("binomial", "ordinal", "clogit") else Ridge()
+    # A mean of neighbours is positive, as a predicted count or cost must be.
+    classes = family in ("binomial", "ordinal", "clogit")
+    learner = LogisticRegression() if classes else KNeighborsRegressor(20)
     arguments = (learner, FEATURES[:ROWS], formula(family, TERMS), BASE)
     results = pc.cross_validate(*arguments, cv="fold", **shared(family))
     return [results, fit(family, BASE.assign(pred=results.predictions), folds="fold")]
@@ -166,6 +173,8 @@ MEMBERS = {
     "metrics": lambda x, drawn: estimates(x.metrics(19 * drawn, rng=0), drawn),
     "calibration": lambda x, drawn: x.calibration("half").to_frame(),
     "by": lambda x, drawn: x.by("half").to_frame(),
+    "meta": lambda x, drawn: x.meta("centre").to_frame(),
+    "quantiles": lambda x, drawn: x.quantiles(3),
     "attribute": lambda x, drawn: x.attribute().to_frame(),
     "robustness": lambda x, drawn: x.robustness().to_frame(),
     "measurement_error": lambda x, drawn: x.measurement_error({"age": 0.9}).to_frame(),
@@ -189,13 +198,19 @@ NO_SHUFFLES = {"crossed", "serial", "panel"}
 REFUSED = {
     **dict.fromkeys(["deviance", "llf", "aic"], POOLED),
     "permutation_test": OUT_OF_FOLD | POOLED | NO_SHUFFLES,
-    "bias_test": NO_SHUFFLES,
+    **dict.fromkeys(["bias_test", "meta"], NO_SHUFFLES),
+    "measurement_error": set(LEFT) - {"gaussian", "binomial"},
+    # One column is no set of class probabilities.
+    **dict.fromkeys(["calibration", "quantiles"], frozenset({"multinomial"})),
 }
 # A cross-validation can train again, which its stored predictions cannot.
 ONE_ROUTE = {("cross-validated", "permutation_test")}
 # Rows that were copied by hand are rightly flagged as dependent.
 ONE_ROUTE |= {("frequencies", "diagnose"), ("frequencies", "summary")}
 CELLS = [(x, y) for x in DESIGNS for y in LEFT if (x, y) != ("cross-validated", "multinomial")]
+# All cells take minutes. By default each outcome meets three designs, in turn.
+if "EVERY_CELL" not in os.environ:
+    CELLS = [(x, y) for x, y in CELLS if ([*DESIGNS].index(x) + [*LEFT].index(y)) % 4 == 0]
 
 
 def as_array(value):
@@ -215,10 +230,9 @@ def test_both_routes_give_every_member_alike(design, family):
     first, second = DESIGNS[design](family)
     for member in (x for x in MEMBERS if (design, x) not in ONE_ROUTE):
         ours, theirs = (answer(member, x, design not in DRAWS_ROWS) for x in (first, second))
-        lacking = member == "measurement_error" and family not in ("gaussian", "binomial")
-        if lacking or design in REFUSED.get(member, ()):
+        if {design, family} & REFUSED.get(member, set()):
             assert isinstance(ours, str) and ours == theirs, member
-            assert member.removesuffix("_test") in ours, ours
+            assert member.removesuffix("_test") in ours.lower(), ours
         else:
             assert not isinstance(ours, str), f"{member}: {ours}"
             assert_allclose(ours, theirs, rtol=2e-4, atol=1e-7, err_msg=member)
