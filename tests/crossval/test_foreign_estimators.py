@@ -83,7 +83,7 @@ class XGBClassifier(LogisticRegression):
         GridSearchCV(SurvivalModel("path"), {"keeps": ["slopes of time"]}, scoring=lambda *_: 0),
         *map(SurvivalModel, ["path", "intercept", "the other sign"]),
     ],
-    ids=str,
+    ids=lambda x: type(x).__name__,
 )
 def test_a_survival_learner_gets_its_target_and_gives_a_risk_and_its_weights(estimator):
     results = regions.summarize_weights(X, list("abc"), SURVIVAL, DATA, estimator=estimator, **COX)
