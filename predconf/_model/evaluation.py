@@ -8,6 +8,7 @@ import numpy as np
 
 from predconf._base import Array, PredconfError
 from predconf._core.hypothesis import HypothesisTest
+from predconf._design.variants import on_rows
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._inference.dependence.kinds import Dependence, Survey
@@ -48,6 +49,11 @@ class Evaluation:
         if terms := self.design.confound_terms and self.design.prediction_terms:
             self.alone = Nested(setup.null_baseline, setup.block(terms, ()))
             setup.check_converged(self.alone.full, "prediction")
+
+    def of_observations(self, kept: Array) -> Evaluation:
+        """What the same call would give on these observations alone."""
+        design = on_rows(self._as_given.design, kept)
+        return Evaluation(self._as_given.with_design(design), self.options.take(kept))
 
     def dependence_under(self, options: FitOptions) -> Dependence:
         dependence = options.dependence(self.outcome)

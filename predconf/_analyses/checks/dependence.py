@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from predconf._analyses.checks.candidates import Candidate, candidates_of
-from predconf._analyses.checks.confounds import Confound
+from predconf._analyses.checks.confounds import Confound, confounds_of
 from predconf._analyses.checks.extensions import rewrite
-from predconf._base import Array
+from predconf._base import Array, PredconfError
 from predconf._core.calls import source_text
-from predconf._core.findings import Code, Finding, Verdict, found
+from predconf._core.findings import Code, Finding, Rows, Verdict, found
 from predconf._fit.grouping import Grouping
 from predconf._formula.syntax.nodes import spell
 from predconf._inference.checks import CLEAR, CRITICAL_Z, SUSPECT, Checks
@@ -251,13 +252,28 @@ def _remedy(search: _Search, suspect: _Suspect) -> dict[str, Any]:
     return {"groups": _as_groups([*kept, column.argument])}
 
 
-def dependence(evaluation: Evaluation, checks: Checks, confounds: Sequence[Confound]) -> Verdict:
+def _without(search: _Search, far: Rows) -> _Search:
+    """A far row drags the fit, which makes the residuals of its site or its neighbours alike."""
+    kept = ~np.isin(search.design.given_rows, far.positions)
+    with suppress(PredconfError):  # the other rows may not be enough for a fit
+        rest = search.evaluation.of_observations(kept)
+        if rest.nested.rank and rest.partial_r2 < 1 - 1e-9:
+            return _Search(rest, Checks(rest.nested, rest.clusters), confounds_of(rest.design))
+    return search
+
+
+def dependence(
+    evaluation: Evaluation, checks: Checks, confounds: Sequence[Confound], far: Rows | None
+) -> Verdict:
+    """`far` are the rows that the check of influence would drop."""
     search, options = _Search(evaluation, checks, confounds), evaluation.options
     if stacked := _stacked(search):
         return Verdict(np.nan, True, stacked)
     if options.strata and options.groups:  # a survey's design is what it is
         return Verdict()
-    known = [Grouping(x.codes[:: checks.depth], x.size) for x in evaluation.dependence.groupings]
+    search = _without(search, far) if far else search
+    groupings = search.evaluation.dependence.groupings
+    known = [Grouping(x.codes[:: checks.depth], x.size) for x in groupings]
     if checks.depth > 1 and not (options.groups or options.time):
         known = []
     suspect = search.grouping(known)

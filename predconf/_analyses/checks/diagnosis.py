@@ -15,7 +15,7 @@ from predconf._analyses.checks.proportionality import proportionality
 from predconf._analyses.checks.structure import missed_curves, missed_interactions
 from predconf._analyses.checks.suspects import Sums
 from predconf._base import PredconfError
-from predconf._core.findings import Verdict, found
+from predconf._core.findings import Rows, Verdict, found
 from predconf._core.parallel import progress
 from predconf._inference.checks import CLEAR, Checks, upper_tail
 from predconf._model.analysis import Analysis
@@ -84,6 +84,12 @@ def _overdispersion(evaluation: Evaluation) -> Verdict:
     return Verdict(pvalue, True, found("overdispersion", remedy={"family": excess[1]}, **values))
 
 
+def _far_rows(verdicts: Verdicts) -> Rows | None:
+    finding = verdicts.get("influence", Verdict()).finding
+    far = finding and finding.code in ("outlying_rows", "outlying_term")
+    return finding.values["remedy"]["drop"] if finding and far else None
+
+
 def _attempt(name: str, check: Callable[[], Verdict | Verdicts]) -> Verdicts:
     """A check that fails says so, and never takes the result with it."""
     try:
@@ -109,7 +115,7 @@ def diagnose(evaluation: Evaluation, wanted: Sequence[str] | None = None) -> Ver
             "variance": lambda: _variance(evaluation, checks),
             "overdispersion": lambda: _overdispersion(evaluation),
             "influence": lambda: influence(evaluation, checks, confounds),
-            "dependence": lambda: dependence(evaluation, checks, confounds),
+            "dependence": lambda: dependence(evaluation, checks, confounds, _far_rows(verdicts)),
             "leftover": lambda: any_shape(evaluation, sums, confounds),
             outcome.proportionality: lambda: proportionality(evaluation),
             "censoring": lambda: censoring(evaluation),
