@@ -157,7 +157,7 @@ def _sample(evaluation: Evaluation, confounds: Sequence[Confound]) -> Sample | N
         if x.size <= _MOST_LEVELS
         for level in range(x.size == 2, x.size)
     ]
-    units = evaluation.dependence.units
+    units = evaluation.dependence.widest
     if not (numbers or dummies) or units.size < 2:
         return None
     ranks = [_standardized(_ranks(x)) for x in numbers]

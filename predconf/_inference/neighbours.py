@@ -23,6 +23,8 @@ class Neighbourhood(ABC):
     """A symmetric relation between different observations."""
 
     pairs: float  # ordered
+    #: Large units, such as blocks of time, within which the statistic's terms may be alike.
+    units: Grouping | None = None
 
     @abstractmethod
     def sums(self, values: Array) -> Array:
@@ -34,6 +36,8 @@ class Neighbourhood(ABC):
         given = [(outcome * near_prediction).sum(axis=0), (prediction * near_outcome).sum(axis=0)]
         products = (outcome * prediction).sum(axis=0, keepdims=True)
         shared = max(float(np.sum(products * self.sums(products))), 0)
+        if self.units:
+            given += [self.units.sum(x - x.mean()) for x in given]
         return float(given[0].sum()), max(x @ x for x in given) + shared / len(outcome)
 
     def leftover(self, outcome: Array, prediction: Array, df: float, before: float) -> Leftover:

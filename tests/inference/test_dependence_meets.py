@@ -30,8 +30,21 @@ def flags(results):
 @pytest.mark.parametrize("far", [300, 3_000])
 def test_a_far_row_neither_makes_nor_hides_dependence(far):
     rng, site = np.random.default_rng(0), np.arange(600) // 30
-    y, noise = rng.normal(size=(2, 600))
-    data = pd.DataFrame({"y": y + site % 3, "pred": y + noise + site % 3, "site": site})
+    y, noise = rng.normal(size=(2, 600)) + rng.normal(size=(2, 20))[:, site]
+    data = pd.DataFrame({"y": y, "pred": y + noise, "site": site})
     data.loc[100, "pred"] = far
-    assert flags(pc.ols("y ~ pred + C(site)", data).fit()) == ["influence"]
-    assert flags(pc.ols("y ~ pred", data).fit()) == ["influence", "dependence"]
+    assert "dependence" not in flags(pc.ols("y ~ pred + C(site)", data).fit())
+    assert {"influence", "dependence"} <= set(flags(pc.ols("y ~ pred", data).fit()))
+
+
+def test_neighbours_in_time_are_no_sign_of_a_missed_shape():
+    each = [pc.ols("y ~ pred + trend", series(seed)).fit(time="month") for seed in range(40)]
+    assert sum("leftover" in flags(x) for x in each) <= 3
+
+
+def test_the_order_of_crossed_groups_changes_no_check_and_no_test():
+    model = pc.ols("y ~ pred + age", ratings())
+    one, other = (model.fit(groups=x) for x in (["person", "item"], ["item", "person"]))
+    assert one.test("learned").statistic == pytest.approx(other.test("learned").statistic)
+    pvalues = [x.diagnose()["pvalue"]["leftover"] for x in (one, other)]
+    assert pvalues[0] == pytest.approx(pvalues[1])

@@ -75,11 +75,17 @@ class _Comparison:
     def __init__(self, evaluation: Evaluation, sums: Sums) -> None:
         self.evaluation, self.sums, self.checks = evaluation, sums, sums.checks
         self.pair = self.checks.outcome, self.checks.prediction
+        # Rows of one group or one block of time are alike whatever the confounds' shape.
+        self._units = None
+        if evaluation.options.time or evaluation.options.crossed_groups:
+            units = evaluation.dependence.widest
+            self._units = Grouping(units.codes[:: sums.depth], units.size)
 
     def among(
         self, confounds: Sequence[Confound], pair: tuple[Array, Array] | None = None
     ) -> Leftover:
-        near = _neighbourhood(confounds, self.evaluation.options.groups, self.sums)
+        near = _neighbourhood(confounds, self._units or self.evaluation.options.groups, self.sums)
+        near.units = self._units
         checks, pair = self.checks, pair or self.pair
         before = float(pair[0] @ pair[1] / np.sqrt(checks.df))
         outcome, prediction = (checks.for_pooling(x).reshape(-1, checks.depth).T for x in pair)

@@ -57,6 +57,11 @@ class Dependence:
         """Each way in which the fitted rows belong together."""
         return [self.clusters] if self.clusters else []
 
+    @property
+    def widest(self) -> Grouping:
+        """Of its groupings, the one whose units tie the most rows together."""
+        return min(self.groupings or [self.units], key=lambda x: x.size)
+
     def fitted_to(self, fit: Fit, direction: Array) -> Dependence:
         """For the sum of this fit's scores along one direction. Only time needs to know it."""
         return self
