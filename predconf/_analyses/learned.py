@@ -49,6 +49,9 @@ class Learned:
         if own.reason:
             return no_test(LEARNED_TEST, rank, own.reason)
         df = float(np.ravel(own.df)[-1]) if own.distribution in ("t", "F") else np.inf
+        if self.evaluation.dependence.bars_shuffling and self.evaluation.options.folds is not None:
+            # The fold test gives a z, but its error rests on few groups or blocks of time.
+            df = self.evaluation.covariance.df(self.evaluation.nested.contrasts)
         if rank == 1:
             return t_test(self.z, df, LEARNED_TEST, alternative)
         # The best of all combinations of the columns was taken, which is what their rank pays for.
@@ -74,10 +77,7 @@ def learn(evaluation: Evaluation) -> Learned:
     prediction = sign * nested.leading_direction
     guessed, left, shared = _from_confounds(evaluation, confounds, nested.baseline, prediction)
     kept = max(min(float(left @ (fit.score - guessed)), score - shared), 0.0)
-    terms = fit.contributions(left[None])[0] - left * guessed
-    variance = float(evaluation.dependence.variances(terms[None])[0])
-    if evaluation.clusters is None:
-        variance /= _unfitted_share(nested.baseline)
+    variance = _variance(evaluation, nested.baseline, left, guessed)
     error = np.sqrt(max(variance, 1e-300)) * evaluation.options.widening
     z = max(kept - MARGIN * max(score - kept, 0.0), 0.0) / error
 
@@ -86,6 +86,19 @@ def learn(evaluation: Evaluation) -> Learned:
     drop = nested.drop * (kept / score) ** 2 * before / max(after, 1e-300)
     increment = outcome.increment(np.asarray(drop), fit.deviance, evaluation.deviances[0])
     return Learned(evaluation, rank, float(z * sign * outcome.sign) or 0.0, float(increment))
+
+
+def _variance(evaluation: Evaluation, baseline: Baseline, left: Array, guessed: Array) -> float:
+    """Of the score of what learning `left` of the prediction."""
+    fit, dependence = baseline.fit, evaluation.dependence
+    if dependence.bars_shuffling:
+        # Blocks of time and crossed groups are few. The squares of their own scores would hold
+        # the effect too, so that no z could be large. The fit's own kind of error does not.
+        nested = Nested(baseline, left[None])
+        t = nested.test(dependence.covariance(nested.full), "t").statistic
+        return float((left @ fit.score / t) ** 2) if abs(t) > 0 else np.inf
+    variance = float(dependence.variances(fit.contributions(left[None]) - left * guessed)[0])
+    return variance / _unfitted_share(baseline) if evaluation.clusters is None else variance
 
 
 def _with_smooths(evaluation: Evaluation, confounds: Sequence[Confound]) -> Baseline:

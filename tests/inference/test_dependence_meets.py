@@ -48,3 +48,14 @@ def test_the_order_of_crossed_groups_changes_no_check_and_no_test():
     assert one.test("learned").statistic == pytest.approx(other.test("learned").statistic)
     pvalues = [x.diagnose()["pvalue"]["leftover"] for x in (one, other)]
     assert pvalues[0] == pytest.approx(pvalues[1])
+
+
+def test_with_nothing_to_learn_the_learned_test_is_the_fits_own():
+    data = series(0).assign(y=lambda x: x["y"] + 2 * x["pred"], fold=lambda x: x["month"] // 48)
+    for results in (
+        pc.ols("y ~ pred", data).fit(time="month"),
+        pc.ols("y ~ pred", ratings()).fit(groups=["person", "item"]),
+    ):
+        assert results.test("learned").pvalue == pytest.approx(results.test().pvalue)
+    folded = pc.ols("y ~ pred", data).fit(time="month", folds=True)
+    assert folded.test("learned").pvalue == pytest.approx(folded.test().pvalue)
