@@ -190,6 +190,14 @@ class FitOptions(Storable, kind="options"):
         first, second, *_ = *read_groups(setup, groups), None
         if second and self.time:
             raise PredconfError("With time=, groups takes one column: the units of the panel.")
+        fitted, given = (self.groups, self.crossed_groups), [x for x in (first, second) if x]
+        if self.crossed_groups and not all(
+            any(constant_within(new.codes, old) for new in given) for old in fitted if old
+        ):
+            raise PredconfError(
+                "The fit has two crossed groupings, and these groups would ignore one of them. "
+                "Drop groups= here, or fit again with the groups that you mean."
+            )
         names = [x if isinstance(x, str) else None for x in each_grouping(setup.design, groups)]
         return replace(self, groups=first, crossed_groups=second, group_names=names)
 

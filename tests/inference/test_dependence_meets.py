@@ -59,3 +59,10 @@ def test_with_nothing_to_learn_the_learned_test_is_the_fits_own():
         assert results.test("learned").pvalue == pytest.approx(results.test().pvalue)
     folded = pc.ols("y ~ pred", data).fit(time="month", folds=True)
     assert folded.test("learned").pvalue == pytest.approx(folded.test().pvalue)
+
+
+@pytest.mark.parametrize("name", ["permutation_test", "bias_test", "bootstrap"])
+def test_a_resampling_cannot_drop_one_of_the_crossed_groups(name):
+    results = pc.ols("y ~ pred + age", ratings()).fit(groups=["person", "item"])
+    with pytest.raises(pc.PredconfError, match="would ignore one"):
+        getattr(results, name)(99, groups="person")
