@@ -14,6 +14,7 @@ from predconf._inference.estimates.pvalues import ALTERNATIVES, no_test
 from predconf._inference.estimates.rubin import Rubin
 from predconf._inference.nested import Nested, require_one_column
 from predconf._model.evaluation import Evaluation
+from predconf._model.options import FitOptions
 from predconf._model.setup import Setup
 
 _MAX_IMPUTATIONS = 1_000
@@ -50,6 +51,15 @@ def split_imputations(setup: Setup, imputations: Any) -> list[Setup]:
     return [setup.with_design(design.of_table_rows(np.flatnonzero(rows))) for rows in members]
 
 
+def _groupings(options: FitOptions) -> str:
+    named = {
+        "groups": options.groups,
+        "crossed groups": options.crossed_groups,
+        "time": options.time,
+    }
+    return " and ".join(name for name, given in named.items() if given) or "none"
+
+
 def check_alike(each: Sequence[Sequence[Evaluation]]) -> None:
     """`each` holds the repeats of each imputation."""
     traits: dict[str, Callable[[Evaluation], Any]] = {
@@ -57,6 +67,7 @@ def check_alike(each: Sequence[Sequence[Evaluation]]) -> None:
         "families": lambda x: f"{x.outcome.words.model} of {x.outcome.words.target}",
         "predictions": lambda x: ", ".join(x.design.prediction),
         "covariances": lambda x: x.options.cov_type,
+        "groupings": lambda x: _groupings(x.options),
         "folds": lambda x: x.options.folds and x.options.folds.size,
         "expected directions": lambda x: x.options.side,
         "numbers of rows": lambda x: x.design.nobs,

@@ -66,3 +66,10 @@ def test_a_resampling_cannot_drop_one_of_the_crossed_groups(name):
     results = pc.ols("y ~ pred + age", ratings()).fit(groups=["person", "item"])
     with pytest.raises(pc.PredconfError, match="would ignore one"):
         getattr(results, name)(99, groups="person")
+
+
+@pytest.mark.parametrize("other", [{"groups": ["person", "item"]}, {"time": "person"}])
+def test_fits_that_allow_for_unlike_dependence_are_not_pooled(other):
+    model = pc.ols("y ~ pred", ratings())
+    with pytest.raises(pc.PredconfError, match="different groupings"):
+        pc.pool([model.fit(groups="person"), model.fit(**other)])
