@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from predconf._base import PredconfError, check_choice, quoted
+from predconf._base import Array, PredconfError, check_choice, quoted
 from predconf._core.hypothesis import HypothesisTest
+from predconf._design.design import Design
 from predconf._inference.estimates.pvalues import ALTERNATIVES, no_test
 from predconf._inference.estimates.rubin import Rubin
 from predconf._inference.nested import Nested, require_one_column
@@ -21,11 +23,31 @@ _MAX_IMPUTATIONS = 1_000
 _STATA_ID = "_mi_id"
 
 
+def _place_of_original(
+    design: Design, labels: Sequence[Any], members: Sequence[Array]
+) -> int | None:
+    """SPSS labels them. Under the number 0, their gaps tell them from an imputation."""
+    names = [str(x).lower() for x in labels]
+    if named := [place for place, x in enumerate(names) if x.startswith("original")]:
+        return named[0]
+    if not names[0].startswith("0"):
+        return None
+    first, second = members[:2]
+    if np.count_nonzero(design.used & first) != np.count_nonzero(design.used & second):
+        return 0
+    # The gaps may lie outside the formula, as in the features of a model that accepts them.
+    for name in design.table.names:
+        with suppress(PredconfError):  # an odd column that the formula does not use stops no fit
+            gaps = design.table.column(name).isna().to_numpy()
+            if gaps[first].any() and not gaps[~first].any():
+                return 0
+    return None
+
+
 def split_imputations(setup: Setup, imputations: Any) -> list[Setup]:
     """One setup for each imputation of a stacked table.
 
-    SPSS, Stata and mice put the original data first, under the number 0. It is told from an
-    imputation with that number by its gaps, and is left out.
+    The original data, which SPSS, Stata and mice stack with the imputations, are left out.
     """
     design, table = setup.design, setup.design.table
     codes, labels = design.labels_of_all_rows(imputations, "imputations")
@@ -35,9 +57,8 @@ def split_imputations(setup: Setup, imputations: Any) -> list[Setup]:
             "number of each row's imputation, of which there must be two or more."
         )
     members = [codes == code for code in range(len(labels))]
-    usable = [np.count_nonzero(design.used & rows) for rows in members]
-    if str(labels[0]).lower().startswith(("0", "original")) and usable[0] != usable[1]:
-        original, *members = members
+    if (place := _place_of_original(design, labels, members)) is not None:
+        original = members.pop(place)
         if original.sum() > members[0].sum() and _STATA_ID in table:
             # In Stata's style mlong, an imputation holds only the rows that had gaps.
             ids = table.column(_STATA_ID).to_numpy()
