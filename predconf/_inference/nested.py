@@ -227,8 +227,7 @@ class Nested:
         if robust and kind in ("lr", "score"):
             raise PredconfError(
                 f"The {method} has no robust form, so it would ignore "
-                f'cov_type={covariance.name!r}. Use kind="wald", or permutation_test(), whose '
-                "score statistic is robust."
+                f'cov_type={covariance.name!r}. Use the default test, or kind="wald".'
             )
         if kind == "F" and known and not covariance.has_own_df:
             raise PredconfError(

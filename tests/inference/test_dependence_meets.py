@@ -73,3 +73,10 @@ def test_fits_that_allow_for_unlike_dependence_are_not_pooled(other):
     model = pc.ols("y ~ pred", ratings())
     with pytest.raises(pc.PredconfError, match="different groupings"):
         pc.pool([model.fit(groups="person"), model.fit(**other)])
+
+
+def test_folds_of_time_are_not_advised_to_be_shuffled():
+    data = series(0).assign(trend=lambda x: 1.0 * x["month"], fold=lambda x: x["month"] // 48)
+    model = pc.ols("y ~ pred + trend", data)
+    assert "nearly coincide" in str(model.fit(folds="fold").summary())
+    assert "nearly coincide" not in str(model.fit(folds="fold", time="month").summary())
