@@ -228,7 +228,7 @@ def _read_survey(
 ) -> FitOptions:
     """Dropped rows still count as units of their strata, as in a survey's domain analysis."""
     design, nrows = setup.design, setup.design.table.nrows
-    if (cov_type or "").startswith("HC"):
+    if (cov_type or "").startswith(("HC", "CR0")):
         raise PredconfError("Sampling weights get design-based errors, so drop cov_type=.")
     groups, *others = each_grouping(design, groups) or [None]
     if others or not (time is None or time is False):

@@ -80,3 +80,9 @@ def test_folds_of_time_are_not_advised_to_be_shuffled():
     model = pc.ols("y ~ pred + trend", data)
     assert "nearly coincide" in str(model.fit(folds="fold").summary())
     assert "nearly coincide" not in str(model.fit(folds="fold", time="month").summary())
+
+
+def test_a_survey_refuses_the_plain_sandwich():
+    model = pc.ols("y ~ pred", ratings(), weights=1 + np.arange(240) % 3, weight_type="sampling")
+    with pytest.raises(pc.PredconfError, match="design-based"):
+        model.fit("CR0", "person")
