@@ -62,7 +62,12 @@ def _refuse_what_it_lacks(evaluation: Evaluation) -> None:
 def _use_covariance(results: Any, evaluation: Evaluation, contrasts: Array) -> None:
     """statsmodels has no CR2 or survey errors, and for a GLM it answers HC1 to HC3 with HC0."""
     covariance, places = evaluation.covariance, evaluation.coefficients.of_prediction
-    results.cov_params_default = covariance.matrix(contrasts)
+    matrix = covariance.matrix(contrasts)
+    if evaluation.options.time or evaluation.options.crossed_groups:
+        # There a coefficient's own error is not that of the joint matrix.
+        scale = np.sqrt(covariance.variances(contrasts) / np.maximum(np.diag(matrix), 1e-300))
+        matrix = matrix * np.outer(scale, scale)
+    results.cov_params_default = matrix
     results.cov_type = covariance.name
     results.cov_kwds = {"description": f"Standard errors are {covariance.label}, from predconf."}
     if covariance.has_own_df:

@@ -86,3 +86,12 @@ def test_a_survey_refuses_the_plain_sandwich():
     model = pc.ols("y ~ pred", ratings(), weights=1 + np.arange(240) % 3, weight_type="sampling")
     with pytest.raises(pc.PredconfError, match="design-based"):
         model.fit("CR0", "person")
+
+
+def test_statsmodels_gets_the_errors_of_time_and_crossed_groups():
+    noisy = series(0).assign(noise=np.random.default_rng(0).normal(size=240))
+    for results in (
+        pc.ols("y ~ pred + noise", noisy).fit(time="month"),
+        pc.ols("y ~ pred + age", ratings()).fit(groups=["person", "item"]),
+    ):
+        assert list(results.to_statsmodels().bse) == pytest.approx(list(results.bse))
