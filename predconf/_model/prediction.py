@@ -53,7 +53,7 @@ def check_horizon(outcome: Outcome, horizon: Any) -> float:
     if reached(last, float(horizon)):
         raise PredconfError(
             f"horizon must be below the longest follow-up, {last:g}, because some rows must "
-            f"outlast it; got {horizon!r}. The end of follow-up is "
+            f"outlast it; got {horizon}. The end of follow-up is "
             f"horizon={_just_before(last, outcome.observed):.10g}."
         )
     return float(horizon)
