@@ -175,7 +175,7 @@ def _strides(gain: Array, last_gain: Array) -> Array:
 
     On the way to infinity each of Newton's steps is the same, and divides the gain by e.
     """
-    drifting = (gain < 1) & (np.abs(np.e * gain - last_gain) < 0.1 * last_gain)
+    drifting = (gain < 1) & (np.abs(np.exp(1) * gain - last_gain) < 0.1 * last_gain)
     return np.where(drifting, _STRIDE, 1.0)
 
 

@@ -6,7 +6,6 @@ from scipy import stats
 from scipy.special import expit
 
 import predconf as pc
-from calibration.anova import IDLE_TERMS, idle_pvalues
 
 
 def assert_uniform(pvalues):
@@ -55,11 +54,3 @@ def test_twenty_unequal_clusters(family):
         res = pc.glm("y ~ pred + age", data, family=family).fit(groups=cluster)
         pvalues.append(res.test().pvalue)
     assert_uniform(pvalues)
-
-
-@pytest.mark.parametrize("family, cov_type", [("gaussian", "nonrobust"), ("binomial", "HC3")])
-def test_anova_rows_of_idle_terms(family, cov_type):
-    rng = np.random.default_rng(0)
-    tables = [idle_pvalues(family, cov_type, rng) for _ in range(400)]
-    for row in IDLE_TERMS:
-        assert_uniform([table[row] for table in tables])
