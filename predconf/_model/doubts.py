@@ -15,7 +15,6 @@ from predconf._model.stacks import named_imputations
 
 MIN_EVENTS_PER_PARAMETER = 5
 _WIDE_BLOCK = 50
-_LARGEST_EXPONENT = 350  # so that the limits of its interval overflow too
 _MIN_CLUSTER_DF = 4
 _MIN_PLAIN_CLUSTERS = 40  # for a sandwich with no small-sample correction
 _LARGEST_LIKELY_COUNT = 10  # on average, where a row's weight counts identical people
@@ -34,16 +33,6 @@ def doubts_about(evaluation: Evaluation) -> list[Finding]:
         return [*doubts, found(evaluation.idleness or "aliased", names=design.prediction)]
     if evaluation.leaks:
         doubts.append(found("leak", names=design.prediction))
-    if outcome.words.ratio and len(evaluation.setup.prediction_matrix.columns) == 1:
-        slopes = evaluation.coefficients.values[evaluation.coefficients.of_prediction]
-        if np.abs(slopes).max() > _LARGEST_EXPONENT and not evaluation.nested.diverges:
-            doubts.append(
-                found(
-                    "huge_unit",
-                    sds=1 / evaluation.setup.prediction_matrix.columns.std(),
-                    ratio=outcome.words.ratio,
-                )
-            )
     if options.groups_span_folds:
         doubts.append(found("groups_span_folds"))
     if options.folds is None:

@@ -16,6 +16,7 @@ from predconf._core.hypothesis import Standing
 from predconf._formula.syntax.nodes import spell
 from predconf._inference.dependence.kinds import Survey
 from predconf._model.analysis import Analysis
+from predconf._model.effect import term_sd
 from predconf._model.options import FitOptions
 from predconf._present.document import Summary
 from predconf._present.tables import ReportTable
@@ -66,6 +67,9 @@ def _notes(results: Quantities) -> list[str]:
         findings.append(found("wrong_direction", target=facts.target, sign=analysis.direction))
         if facts.folds is not None:
             findings.append(found("backwards_in_folds"))
+    ratio, per_unit = analysis.first.outcome.words.ratio, results.effect.loc[["per_unit"]]
+    if ratio and per_unit.isin([0, np.inf]).any(axis=None) and not analysis.first.full.separated:
+        findings.append(found("huge_unit", sds=1 / analysis.mean(term_sd), ratio=ratio))
     if results.adjusted_partition.isna().any():
         findings.append(found("no_adjusted_partition"))
     if partition["shared"] < -5e-4:

@@ -96,8 +96,7 @@ def test_anova_says_why_a_term_has_no_test():
 
 def test_a_ratio_per_unit_that_overflows_is_said_in_words():
     data = sample().assign(pred=lambda x: 0.5 + 1e-4 * x["own"])
-    with pytest.warns(pc.PredconfWarning, match="odds ratio per unit"):
-        results = pc.logit("case ~ pred + c", data).fit()
+    results = pc.logit("case ~ pred + c", data).fit()
     assert any("Read per_sd" in note for note in results.summary().notes)
     expected = pc.logit("case ~ own + c", data, prediction="own").fit().effect.loc["per_sd"]
     assert results.effect.loc["per_sd"].tolist() == pytest.approx(expected.tolist())
