@@ -24,6 +24,7 @@ from predconf._present.text import phrases, sentences, shape
 from predconf._results.quantities import Quantities
 from predconf._results.robustness import robustness_sentence
 
+_FEW_DF = 4
 _MOST_TERMS = 10
 
 
@@ -70,6 +71,8 @@ def _notes(results: Quantities) -> list[str]:
     ratio, per_unit = analysis.first.outcome.words.ratio, results.effect.loc[["per_unit"]]
     if ratio and per_unit.isin([0, np.inf]).any(axis=None) and not analysis.first.full.separated:
         findings.append(found("huge_unit", sds=1 / analysis.mean(term_sd), ratio=ratio))
+    if facts.times and (df := np.ravel(analysis.test().df)[-1]) < _FEW_DF:
+        findings.append(found("few_blocks", df=df))
     if results.adjusted_partition.isna().any():
         findings.append(found("no_adjusted_partition"))
     if partition["shared"] < -5e-4:

@@ -126,6 +126,13 @@ def test_each_coefficient_gets_blocks_that_suit_it():
     assert dfs["pred"] > 1.5 * dfs["x"]
 
 
+def test_a_note_says_where_a_series_holds_almost_no_evidence():
+    y, pred = np.random.default_rng(0).normal(size=(2, 200)).cumsum(axis=1).cumsum(axis=1)
+    for data, noted in (({"y": y, "pred": pred}, True), (monthly(months=1200), False)):
+        notes = pc.ols("y ~ pred", data).fit(time=True).summary().notes
+        assert any("so persistent" in note for note in notes) == noted
+
+
 def test_the_bootstraps_match_their_covariances():
     for results in (LINEAR.fit(groups=BOTH), pc.ols("y ~ pred + x", monthly()).fit(time="month")):
         limits = results.bootstrap(399, rng=0).loc["partial_corr"]

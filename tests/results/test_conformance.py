@@ -207,7 +207,8 @@ REFUSED = {
 ONE_ROUTE = {("cross-validated", "permutation_test")}
 # Rows that were copied by hand are rightly flagged as dependent.
 ONE_ROUTE |= {("frequencies", "diagnose"), ("frequencies", "summary")}
-CELLS = [(x, y) for x in DESIGNS for y in LEFT if (x, y) != ("cross-validated", "multinomial")]
+# One column has no direction among several classes, and so no fold test.
+CELLS = [(x, y) for x in DESIGNS for y in LEFT if x not in OUT_OF_FOLD or y != "multinomial"]
 # All cells take minutes. By default each outcome meets three designs, in turn.
 if "EVERY_CELL" not in os.environ:
     CELLS = [(x, y) for x, y in CELLS if ([*DESIGNS].index(x) + [*LEFT].index(y)) % 4 == 0]

@@ -47,11 +47,16 @@ def every_kind():
     labelled = (X, list("aabb"), FORMULA, data)
     competing = "Surv(time, status) ~ pred + age"
     ended = data.assign(status=data["event"] * (1 + data["fold"] // 3))
+    stacked = pd.concat([data.assign(m=1), data.assign(m=2, age=data["age"].round())])
     kinds = {
         "model": pc.ols(FORMULA, data),
         "ols": fit,
         "terms": pc.ols(shaped, data).fit("HC3"),
         "clustered": pc.ols(FORMULA, data).fit(groups="family"),
+        "crossed": pc.ols(FORMULA, data).fit(groups=["family", np.arange(len(data)) % 16]),
+        "serial": pc.ols(FORMULA, data).fit(time="set"),
+        "clustered cox": pc.coxph("Surv(time, event) ~ pred", data).fit(groups="family"),
+        "imputations": pc.ols(FORMULA, stacked).fit(imputations="m"),
         "folds": pc.ols(FORMULA, data).fit(folds="fold"),
         "left out": pc.ols(FORMULA, data).fit(folds="patient"),
         "survey": weighted.fit(groups="family"),

@@ -58,6 +58,10 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "The {groups} groups give the test only {df:.1f} degrees of freedom, too few to trust. "
         "Adjust for the groups in the formula instead."
     ),
+    "few_blocks": (
+        "The series are so persistent that the test has only {df:.1f} degrees of freedom, and can "
+        "miss even a large effect. Changes from one time to the next often hold more evidence."
+    ),
     "few_times": (
         "With only {times} times, the test has almost no power. Adjust for the times in the "
         "formula instead."
