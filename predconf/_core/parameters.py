@@ -3,7 +3,7 @@
 import inspect
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
@@ -130,14 +130,18 @@ _SHARED = {
 }
 
 
-def with_shared_parameters(function: _Function) -> _Function:
-    """Complete a docstring with the shared help on each parameter that it does not describe."""
+def with_shared_parameters(function: _Function, more: Mapping[str, str] | None = None) -> _Function:
+    """Complete a docstring with the shared help on each parameter that it does not describe.
+
+    `more` is the help that one part of the package shares, and comes before the common help.
+    """
     if function.__doc__ is None:  # python -OO removes docstrings
         return function
     text = inspect.cleandoc(function.__doc__) + "\n"
     own = {field[1]: field[0] for field in _FIELD.finditer(text)}
     names = inspect.signature(function).parameters
-    fields = "".join(own.pop(name, "") or _shared_field(name) for name in names)
+    shared = {**_SHARED, **(more or {})}
+    fields = "".join(own.pop(name, "") or _field(name, shared.get(name)) for name in names)
     fields += "".join(own.values())
     before, after = _AFTER_FIELDS.split(_FIELD.sub("", text), maxsplit=1)
     gap = "" if after.startswith(":") else "\n"
@@ -146,8 +150,8 @@ def with_shared_parameters(function: _Function) -> _Function:
 
 
 @cache
-def _shared_field(name: str) -> str:
-    if name not in _SHARED:
+def _field(name: str, text: str | None) -> str:
+    if text is None:
         return ""
-    field = f":param {name}: {_SHARED[name]}"
+    field = f":param {name}: {text}"
     return textwrap.fill(field, 92, subsequent_indent="    ", break_on_hyphens=False) + "\n"

@@ -19,6 +19,7 @@ from predconf._screening.results import TFCE_METHODS
 from predconf.regions._arguments import FeatureInput, Image, Labels, ModelOptions, Names, Positions
 from predconf.regions._features import make_scoring, read_permutations
 from predconf.regions._labels import read_labelled
+from predconf.regions._parameters import with_region_parameters
 from predconf.regions._region_results import RegionResults
 from predconf.regions._ridge import describe_model
 from predconf.regions._scan import Models, scan
@@ -30,6 +31,7 @@ _FLIPS = (
 )
 
 
+@with_region_parameters
 def roi(
     X: FeatureInput,
     labels: Labels,
@@ -55,30 +57,9 @@ def roi(
     Each row is what ``cross_validate(...).permutation_test()`` gives for that region alone. All
     regions share the permutations, which gives family-wise p-values.
 
-    :param X: rows by features (an array or data frame), an array with more axes, an image with a
-        map for each row, or an image for each row. An image is a NIfTI volume, a nilearn surface
-        image, GIFTI or CIFTI, and may be given by its path.
-    :param labels: a label for each feature (None for no region); a data frame of several labels,
-        whose combinations are the regions; a dict from column name to label; for more axes, a
-        dict with each axis's labels or None; for symmetric matrices, a label for each node; or
-        an atlas image, where 0 is no region.
-    :param formula: ``pred`` stands for a region's out-of-fold prediction.
-    :param data: the outcome and the confounds, with a row for each row of `X`.
-    :param estimator: the default is ridge regression or classification on standardised features,
-        with ``alpha`` equal to their number.
-    :param train: ``"adjusted"`` trains on what the confounds leave of the features and the
-        outcome. It finds a region whose slope the confounds reverse, which ``"raw"`` cannot.
-    :param n_resamples: permutations. With 0 there are no p-values.
-    :param rng: a seed or a numpy generator. It fixes the result for every `n_jobs`.
+    :param n_resamples: the number of permutations. With 0 there are no p-values.
     :param regions: the regions to test, chosen before seeing the results. The default is all.
-    :param names: the atlas's region names: a dict by code, or a list in the order of the codes.
-    :param mask: an image of the voxels to use. The default is all that the atlas labels.
-    :param groups: dependent rows, such as families. They stay in one fold, and move as one.
-    :param blocks: shuffle only within these, such as sites.
-    :param n_jobs: the number of workers, as in joblib.
-    :param options: ``link``, ``event``, ``cause``, ``missing`` and ``context``. These, `family`
-        and `cv` are as in `cross_validate`.
-    :return: a `RegionResults`, with a row for each region.
+    :returns: a `RegionResults`, with a row for each region.
 
     >>> import numpy as np
     >>> from predconf import regions
@@ -106,6 +87,7 @@ def roi(
     )
 
 
+@with_region_parameters
 def searchlight(
     X: FeatureInput,
     positions: Positions,
@@ -125,16 +107,18 @@ def searchlight(
     n_jobs: int | None = None,
     **options: Unpack[ModelOptions],
 ) -> RegionResults:
-    """`roi` for a sphere around each feature. See there for the other arguments.
+    """Cross-validate a model in a sphere around each feature, and test what it adds to confounds.
 
     A sphere is named after its centre: its x, y and z in mm, its vertex, or the name of that
     feature. Neighbouring centres form clusters, which gives ``pvalue_tfce``.
 
     :param positions: a mask image; a surface image or mesh, along which distance is measured; a row
         of coordinates in mm for each feature; or an adjacency matrix, whose radius counts steps.
-    :param radius: in mm. A feature at exactly this distance is inside.
+    :param radius: the size of a sphere, in mm or in the unit of `positions`. A feature at exactly
+        this distance is inside.
+    :param n_resamples: the number of permutations. With 0 there are no p-values.
     :param centers: a mask image, or True or False for each feature: where to put spheres.
-    :return: a `RegionResults`, with a row for each sphere.
+    :returns: a `RegionResults`, with a row for each sphere.
 
     >>> import numpy as np
     >>> from predconf import regions

@@ -91,19 +91,19 @@ class SimpleMKLClassifier(ClassifierMixin, _SimpleMKL):
     :param C: the SVM's cost of errors.
     :param normalize: divide each centred kernel by its mean diagonal in the training rows.
         Without this, large regions win.
-    :param tol: stop once the duality gap is this share of the objective. A smaller one refines d,
-        and can take far longer.
+    :param tol: stop once the duality gap is this share of the objective. A smaller one refines the
+        kernel weights, and can take far longer.
     :param max_iter: the most gradient steps.
     :param max_regions: give weight to no more regions than this. They enter one at a time, each
         the one that lowers the objective fastest, so the set need not be the best of its size.
 
     :ivar regions_: the labels, in the order of their first features.
-    :ivar kernel_weights_: d, which is not negative and sums to 1.
+    :ivar kernel_weights_: the weight of each region. They are not negative, and sum to 1.
     :ivar kernel_scales_: what each kernel was divided by.
     :ivar dual_coef_: yᵢαᵢ for every training row.
     :ivar coef_: the weight map in the units of X. The decision is ``X @ coef_.T + intercept_``.
-    :ivar objective_: the SVM's optimal value at d.
-    :ivar duality_gap_: over all kernels, as a share of the objective.
+    :ivar objective_: the SVM's optimal value at those weights.
+    :ivar duality_gap_: how far that value may be from the best, as a share of it.
 
     >>> import numpy as np
     >>> from predconf.regions import SimpleMKLClassifier
@@ -127,7 +127,18 @@ class SimpleMKLClassifier(ClassifierMixin, _SimpleMKL):
         self.tol, self.max_iter, self.max_regions = tol, max_iter, max_regions
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn the kernel weights and the SVM together."""
+        """Learn the kernel weights and the support vector machine together.
+
+        :param X: the features, with a row for each observation.
+        :param y: the class of each row.
+        :returns: this estimator, fitted.
+
+        >>> from predconf.regions import SimpleMKLClassifier
+        >>> X, y = [[-2, 1], [-1, -1], [1, -1], [2, 1]], ["no", "no", "yes", "yes"]
+        >>> model = SimpleMKLClassifier(["front", "back"]).fit(X, y)
+        >>> model.regions_[model.kernel_weights_.argmax()]
+        'front'
+        """
         features, classes = validate_data(self, X, y, dtype=float)
         check_classification_targets(classes)
         self.classes_ = np.unique(classes)
@@ -137,11 +148,31 @@ class SimpleMKLClassifier(ClassifierMixin, _SimpleMKL):
         return self
 
     def decision_function(self, X: ArrayLike) -> Array:
-        """The score of the second class or, for several, a column for each."""
+        """Score new rows. A higher score speaks for the class.
+
+        :param X: the features, with a row for each observation.
+        :returns: the score of the second class or, for several classes, a column for each.
+
+        >>> from predconf.regions import SimpleMKLClassifier
+        >>> X, y = [[-2, 1], [-1, -1], [1, -1], [2, 1]], ["no", "no", "yes", "yes"]
+        >>> model = SimpleMKLClassifier(["front", "back"]).fit(X, y)
+        >>> (model.decision_function([[-3, 0], [3, 0]]) > 0).tolist()
+        [False, True]
+        """
         return self._decide(X)
 
     def predict(self, X: ArrayLike) -> Array:
-        """The class with the highest score."""
+        """Predict the class of new rows.
+
+        :param X: the features, with a row for each observation.
+        :returns: the class with the highest score, for each row.
+
+        >>> from predconf.regions import SimpleMKLClassifier
+        >>> X, y = [[-2, 1], [-1, -1], [1, -1], [2, 1]], ["no", "no", "yes", "yes"]
+        >>> model = SimpleMKLClassifier(["front", "back"]).fit(X, y)
+        >>> model.predict([[-3, 0], [3, 0]]).tolist()
+        ['no', 'yes']
+        """
         scores = self._decide(X)  # refuses a model that is not fitted
         return best_class(self.classes_, scores)
 
@@ -174,12 +205,33 @@ class SimpleMKLRegressor(RegressorMixin, _SimpleMKL):
         self.tol, self.max_iter, self.max_regions = tol, max_iter, max_regions
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn the kernel weights and the SVM together."""
+        """Learn the kernel weights and the support vector machine together.
+
+        :param X: the features, with a row for each observation.
+        :param y: the outcome of each row.
+        :returns: this estimator, fitted.
+
+        >>> from predconf.regions import SimpleMKLRegressor
+        >>> X, y = [[-2, 1], [-1, -1], [1, -1], [2, 1]], [-2, -1, 1, 2]
+        >>> model = SimpleMKLRegressor(["front", "back"]).fit(X, y)
+        >>> model.regions_[model.kernel_weights_.argmax()]
+        'front'
+        """
         features, targets = validate_data(self, X, y, dtype=float, y_numeric=True)
         self._fit(features, targets[None].astype(float), SVR(epsilon=self.epsilon))
         self.coef_ = self.coef_[0]
         return self
 
     def predict(self, X: ArrayLike) -> Array:
-        """``X @ coef_ + intercept_``."""
+        """Predict the outcome of new rows.
+
+        :param X: the features, with a row for each observation.
+        :returns: ``X @ coef_ + intercept_``, which has a number for each row.
+
+        >>> from predconf.regions import SimpleMKLRegressor
+        >>> X, y = [[-2, 1], [-1, -1], [1, -1], [2, 1]], [-2, -1, 1, 2]
+        >>> model = SimpleMKLRegressor(["front", "back"]).fit(X, y)
+        >>> model.predict([[-1, 0], [2, 0]]).round().tolist()
+        [-1.0, 2.0]
+        """
         return self._decide(X)

@@ -33,6 +33,7 @@ from predconf.regions._effects import with_clear_directions
 from predconf.regions._features import Features, label_text
 from predconf.regions._images import Anatomy
 from predconf.regions._labels import Regions
+from predconf.regions._parameters import with_region_parameters
 from predconf.regions._scan import Models, Scan, as_z
 
 if TYPE_CHECKING:
@@ -69,7 +70,12 @@ def _check_regions(models: Models, frame: pd.DataFrame) -> dict[str, Verdicts]:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RegionResults(ScreenResults, kind="regions.tests"):
-    """Made by `roi` and `searchlight`: an increment and a test for each region or sphere.
+    """These results hold an increment and a test for each region or sphere.
+
+    `roi` and `searchlight` make them.
+
+    :ivar seed: the number to give as ``rng`` to get the same permutations again, or None if there
+        were none.
 
     >>> import numpy as np
     >>> from predconf import regions
@@ -145,20 +151,44 @@ class RegionResults(ScreenResults, kind="regions.tests"):
 
     @property
     def null_mean_delta(self) -> float:
-        """What ``delta`` would be by chance: its mean over regions and permutations."""
+        """This is what ``delta`` would be by chance: its mean over regions and permutations.
+
+        It is NaN if there were no permutations.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
+        >>> formula = "progression ~ pred + bmi"
+        >>> results = pc.regions.roi(X, labels, formula, data, n_resamples=19, rng=0)
+        >>> results.null_mean_delta < 0.01
+        True
+        """
         return self._null_mean.value
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each region, in the order of the labels.
+        """Give the result of each region, in the order of the labels.
 
-        ``delta``, with its 95% limits ``delta_low`` and ``delta_high``, and ``partial_corr`` are
-        those of the prediction on all rows. ``direction`` is the partial correlation of the
-        region's mean standardised feature: it says whether the region rises or falls with the
-        outcome. ``pvalue`` is the one-sided refitting permutation p-value of ``statistic``, and
-        ``pvalue_fdr`` and ``pvalue_fwer`` correct it. A searchlight adds ``tfce`` and
-        ``pvalue_tfce``. ``r2``, ``auc``, ``accuracy`` or ``concordance`` is the raw score, which is
-        not adjusted, and is NaN with ``train="adjusted"``. ``note`` says "constant" where no
-        feature varies, and "backwards" where the prediction clearly runs against the outcome.
+        - ``delta`` is the increment beyond the confounds, with the 95% limits ``delta_low`` and
+          ``delta_high``. It and ``partial_corr`` are those of the prediction on all rows.
+        - ``direction`` is the partial correlation of the region's mean standardised feature. It
+          says whether the region rises or falls with the outcome.
+        - ``statistic`` is the sum of the folds' z scores, and ``pvalue`` is its one-sided p-value
+          from permutations that train the model again.
+        - ``pvalue_fwer`` is corrected for the family-wise error, and ``pvalue_fdr`` for the false
+          discovery rate. A searchlight adds ``tfce`` and ``pvalue_tfce``, the test of clusters.
+        - ``r2``, ``auc``, ``accuracy`` or ``concordance`` is the raw score, which is not adjusted.
+          It is NaN with ``train="adjusted"``.
+        - ``note`` says "constant" where no feature varies, and "backwards" where the prediction
+          clearly runs against the outcome.
+
+        :returns: a data frame with a row for each region.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
+        >>> results = pc.regions.roi(X, labels, "progression ~ pred + bmi", data, n_resamples=0)
+        >>> results.to_frame()["delta"].round(2).to_dict()
+        {'lipids': 0.12, 'sugar': 0.02}
         """
         return self._frame.copy()
 
@@ -166,7 +196,17 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         return super()._numbers() | {"train": self._scoring.training.name}
 
     def ranked(self) -> pd.DataFrame:
-        """`to_frame`, with the strongest evidence first."""
+        """Give the table of `to_frame`, with the strongest evidence first.
+
+        :returns: a data frame with a row for each region.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
+        >>> results = pc.regions.roi(X, labels, "progression ~ pred + bmi", data, n_resamples=0)
+        >>> results.ranked().index[0]
+        'lipids'
+        """
         return self._ranked
 
     @property
@@ -175,7 +215,17 @@ class RegionResults(ScreenResults, kind="regions.tests"):
 
     @property
     def predictions(self) -> pd.DataFrame:
-        """Out-of-fold predictions, rows by regions; by region and class for several classes."""
+        """These are the out-of-fold predictions, with a column for each region.
+
+        With several classes, there is a column for each region and class.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
+        >>> results = pc.regions.roi(X, labels, "progression ~ pred + bmi", data, n_resamples=0)
+        >>> results.predictions.shape
+        (442, 2)
+        """
         outcome, columns = self._scoring.outcome, self._frame.index
         if outcome.depth > 1:
             columns = pd.MultiIndex.from_tuples(
@@ -187,7 +237,18 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         return pd.DataFrame(values, self._scoring.setup.design.index, columns, copy=True)
 
     def cross_validation(self, region: Hashable) -> CrossValidationResults:
-        """One region's model, trained again, with its partition, folds and `diagnose`."""
+        """Train one region's model again, to look at it closely.
+
+        :param region: its label, as in the index of `to_frame`.
+        :returns: `CrossValidationResults`, with the region's partition, folds and ``diagnose()``.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
+        >>> results = pc.regions.roi(X, labels, "progression ~ pred + bmi", data, n_resamples=0)
+        >>> round(results.cross_validation("lipids").partial_r2, 2)
+        0.18
+        """
         models = Models(self._estimator.value, self._features, self._regions, self._scoring)
         return train_folds(models.learner(self._regions.place(region)), None)
 
@@ -235,7 +296,17 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         ]
 
     def summary(self) -> Summary:
-        """The finding, the top regions, and the flags and notes."""
+        """Say in words what was found.
+
+        :returns: a summary to print, with the finding, the top regions, the flags and the notes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
+        >>> results = pc.regions.roi(X, labels, "progression ~ pred + bmi", data, n_resamples=0)
+        >>> print(results.summary().title)
+        Regions of interest: progression ~ pred + bmi
+        """
         frame, facts, unit = self._frame, self._facts, self._unit
         beyond = phrases.beyond(facts)
         raw, tested = main_score(self._scoring.outcome), self.seed is not None
@@ -262,15 +333,23 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         half = values.unstack().reindex(index=networks, columns=networks)
         return half.fillna(half.T).rename_axis(index=None, columns=None)
 
+    @with_region_parameters
     def plot(  # type: ignore[override,unused-ignore]
         self, kind: RegionPlot | None = None, *, ax: Axes | None = None
     ) -> Axes:
-        """Draw on `ax`, or on a new figure, and return the axes.
+        """Draw the evidence or the increment of each region.
 
         :param kind: ``"ranking"`` has each region's z against the family-wise threshold, and
             ``"increment"`` its increment with the interval. Both show every significant region, up
             to 150. ``"course"`` is for spheres along one axis, and ``"map"`` for labels of two
             levels, such as network by network. The default suits the labels.
+        :returns: the matplotlib axes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
+        >>> results = pc.regions.roi(X, labels, "progression ~ pred + bmi", data, n_resamples=0)
+        >>> ax = results.plot("increment")
         """
         if kind is not None:
             check_choice("kind", kind, get_args(RegionPlot))
@@ -313,6 +392,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
             values = values.where(self._frame[test] <= check_level("level", level))
         return place_regions(values, self._regions, self._features.anatomy, atlas, names)
 
+    @with_region_parameters
     def to_image(
         self,
         column: str = "delta",
@@ -321,17 +401,28 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         atlas: Image | None = None,
         names: Names | None = None,
     ) -> LoadedImage:
-        """A column of `to_frame` as an image like the atlas or mask, NaN outside the regions.
+        """Put a value for each region into an image, to save or to view elsewhere.
 
-        :param level: keep only the regions whose ``pvalue_fwer`` is at most this; for the
-            two TFCE columns, their ``pvalue_tfce``.
-        :param atlas: an atlas to draw a table of regions on. They are matched by name, whatever
-            the case and punctuation, and however FreeSurfer writes the hemisphere.
-        :param names: that atlas's names, as in `roi`.
+        :param column: the column of `to_frame` that gives the values.
+        :param level: keep only the regions whose ``pvalue_fwer`` is at most this or, for the two
+            TFCE columns, whose ``pvalue_tfce`` is. None keeps all.
+        :returns: an image in the format of the atlas or mask, with NaN outside the regions.
+
+        >>> import nibabel
+        >>> import numpy as np
+        >>> from predconf import regions
+        >>> scans = np.random.default_rng(0).normal(size=(2, 1, 1, 60))
+        >>> data = {"memory": scans[0, 0, 0] + np.sin(range(60))}
+        >>> X = nibabel.Nifti1Image(scans, np.eye(4))
+        >>> atlas = nibabel.Nifti1Image(np.array([[[1.0]], [[2.0]]]), np.eye(4))
+        >>> results = regions.roi(X, atlas, "memory ~ pred", data, n_resamples=0)
+        >>> results.to_image().get_fdata().ravel().round(1).tolist()
+        [0.5, 0.0]
         """
         anatomy, values = self._map(column, level, atlas, names)
         return anatomy.to_image(values)
 
+    @with_region_parameters
     def plot_brain(
         self,
         column: str = "delta",
@@ -342,11 +433,25 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         background: Image | None = None,
         ax: Axes | None = None,
     ) -> Axes:
-        """Three slices through the peak of `to_image`, on the mask or on a `background` image.
+        """Draw a value for each region on the brain.
 
-        A surface is seen from both sides, on its own mesh or that of `background`. A p-value is
-        drawn as its −log₁₀, and ``"direction"`` shows what rises and what falls. The other
-        arguments are as in `to_image`, so ``"tfce"`` shows the clusters.
+        A volume is cut in three slices through the peak, and a surface is seen from both sides.
+
+        :param column: the column of `to_frame` to draw. A p-value is drawn as its −log₁₀.
+            ``"direction"`` shows what rises and what falls, and ``"tfce"`` shows the clusters.
+        :param level: keep only the regions whose ``pvalue_fwer`` is at most this or, for the two
+            TFCE columns, whose ``pvalue_tfce`` is. None keeps all.
+        :returns: the matplotlib axes.
+
+        >>> import nibabel
+        >>> import numpy as np
+        >>> from predconf import regions
+        >>> scans = np.random.default_rng(0).normal(size=(2, 1, 1, 60))
+        >>> data = {"memory": scans[0, 0, 0] + np.sin(range(60))}
+        >>> X = nibabel.Nifti1Image(scans, np.eye(4))
+        >>> atlas = nibabel.Nifti1Image(np.array([[[1.0]], [[2.0]]]), np.eye(4))
+        >>> results = regions.roi(X, atlas, "memory ~ pred", data, n_resamples=0)
+        >>> ax = results.plot_brain(level=None)
         """
         anatomy, values = self._map(column, level, atlas, names)
         label = {

@@ -27,6 +27,7 @@ from predconf.regions._mkl_estimators import (
     SimpleMKLRegressor,
     check_positive,
 )
+from predconf.regions._parameters import with_region_parameters
 from predconf.regions._ridge import default_estimator, describe_model, learns_classes, ridge_for
 from predconf.regions._stability import ElasticNetClassifier, Stability, elastic_net
 from predconf.regions._weight_map import check_columns, is_fitted
@@ -37,6 +38,7 @@ from predconf.regions._whole_model import WholeModel, tuned
 _SHORT_LIST = 10
 
 
+@with_region_parameters
 def select(
     X: FeatureInput,
     labels: Labels,
@@ -62,14 +64,14 @@ def select(
     """Select features within each training fold, and count where they lie.
 
     The column ``selected`` is the share of a region's features that a fold keeps, on average.
-    See `summarize_weights` for the other arguments.
 
     :param method: ``"univariate"`` keeps the largest F statistics. ``"rfe"`` refits the estimator,
         and each time drops the tenth of all features that has the smallest weights.
     :param k: how many features to keep, or a list to choose from by an inner cross-validation.
         The default is a tenth of them.
-    :param estimator: a linear model, which is given the standardised, selected features.
-    :return: a `WeightResults`, with a row for each region.
+    :param estimator: a linear model, which is given the standardised, selected features. The
+        default is ridge regression or classification.
+    :returns: a `WeightResults`, with a row for each region.
 
     >>> import numpy as np
     >>> from predconf import regions
@@ -150,6 +152,7 @@ def _selected(fitted: Any) -> Array:
     return np.asarray(kept)
 
 
+@with_region_parameters
 def sparse(
     X: FeatureInput,
     labels: Labels,
@@ -180,15 +183,15 @@ def sparse(
     indicators. A feature's ``frequency`` is the share of random halves of the rows (or of the
     `groups`) that select it. A region has its features' mean ``frequency``, their
     ``max_frequency``, their number ``n_stable`` at or above `threshold`, and the share
-    ``selected`` by a fold, which gives the folds' ranks. See `summarize_weights` for the rest.
+    ``selected`` by a fold, which gives the folds' ranks.
 
     :param l1_ratio: 1 is the lasso; less is an elastic net, which keeps correlated features.
-    :param n_subsamples: the number of halves.
+    :param n_subsamples: the number of random halves.
     :param n_selected: each half selects this many features, the first to enter as the penalty
         falls. The default, √((2·threshold − 1)·features), expects at most one stable by chance.
-    :param threshold: above 0.5.
+    :param threshold: the frequency, above 0.5, from which a feature counts as stable.
     :param estimator: your own sparse linear model. Each half then selects its nonzero weights.
-    :return: a `WeightResults`, with a row for each region.
+    :returns: a `WeightResults`, with a row for each region.
 
     >>> import numpy as np
     >>> from predconf import regions
@@ -263,6 +266,7 @@ def sparse(
     return whole.results(strategy, {"selected": by_fold}, by_region, by_feature)
 
 
+@with_region_parameters
 def mkl(
     X: FeatureInput,
     labels: Labels,
@@ -285,17 +289,17 @@ def mkl(
     n_jobs: int | None = None,
     **options: Unpack[ModelOptions],
 ) -> WeightResults:
-    """Cross-validate SimpleMKL, with one linear kernel for each region.
+    """Cross-validate multiple kernel learning (SimpleMKL), with one linear kernel for each region.
 
     Each kernel is centred and scaled on the training rows, and so is a numeric outcome. The column
-    ``kernel_weight`` is the folds' mean d, and ``selected`` is the share of folds where it is not
-    zero. See `summarize_weights` for the other arguments.
+    ``kernel_weight`` is a region's weight in the sum of kernels, averaged over the folds, and
+    ``selected`` is the share of folds where it is not zero.
 
     :param C: the SVM's cost of errors, or a list to choose from by an inner cross-validation.
     :param n_selected: give weight to at most this many regions in each fold. They enter one at a
         time, on the training rows alone. Without it, MKL often keeps nearly all.
     :param tol: stop once the duality gap is this share of the objective.
-    :return: a `WeightResults`, with a row for each region.
+    :returns: a `WeightResults`, with a row for each region.
 
     >>> import numpy as np
     >>> from predconf import regions
@@ -344,7 +348,7 @@ def mkl(
         f"SimpleMKL (Rakotomamonjy et al., 2008; {setting}) combined a linear kernel for each of "
         f"{len(regions.names):,} regions, centred and scaled on the training rows.",
         "kernel_weight",
-        "mean weight d of the region's kernel",
+        "mean weight of the region's kernel",
         ["kernel_weight", "selected", "share"],
         [
             _kept_regions(by_fold > 0, n_selected),
@@ -368,6 +372,7 @@ def _kept_regions(kept: Array, limit: int | None) -> str:
     return sentence
 
 
+@with_region_parameters
 def summarize_weights(
     X: FeatureInput,
     labels: Labels,
@@ -390,17 +395,14 @@ def summarize_weights(
 ) -> WeightResults:
     """Cross-validate a linear model of all the features, and average its weights by region.
 
-    The map is the mean of the folds' maps. See `roi` for the other arguments.
+    The map is the mean of the folds' maps.
 
-    :param estimator: anything that `weight_map` takes; the default is that of `roi`. If it is
-        already fitted, its own map is summarised, and copies trained in each fold give the
-        increment and the folds' ranks.
-    :param train: ``"adjusted"`` trains on what the confounds leave of the features and the
-        outcome, so that a region that only follows a confound gets no more weight than noise.
-    :param n_resamples: permutations for a test of the whole model, which may also be run later.
+    :param estimator: a linear scikit-learn model or pipeline. The default is ridge regression or
+        classification on standardised features. If yours is already fitted, its own map is
+        summarised, and copies trained in each fold give the increment and the folds' ranks.
     :param per_sd: give the weight of one SD of each feature, not of one unit of X. The default
         does so for the default estimator, and leaves your own model's weights as they are.
-    :return: a `WeightResults`, with a row for each region.
+    :returns: a `WeightResults`, with a row for each region.
 
     >>> import numpy as np
     >>> from predconf import regions

@@ -40,7 +40,7 @@ def weight_map(model: BaseEstimator, X: ArrayLike | pd.DataFrame) -> Array:
     :param model: a fitted estimator, pipeline or parameter search. Dual coefficients serve too.
     :param X: rows by features. For an SVM or kernel ridge on a precomputed linear kernel, these
         must be the training rows.
-    :return: a weight for each feature or, for several classes, a row of them for each score.
+    :returns: a weight for each feature or, for several classes, a row of them for each score.
 
     >>> from sklearn.linear_model import LinearRegression
     >>> from sklearn.pipeline import make_pipeline

@@ -24,6 +24,7 @@ from predconf.regions._brain import can_draw, draw_map, place_regions, require_a
 from predconf.regions._effects import with_clear_directions
 from predconf.regions._images import Anatomy, Volume
 from predconf.regions._labels import Regions
+from predconf.regions._parameters import with_region_parameters
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,7 +69,9 @@ class Strategy(Storable, kind="regions.strategy"):
 
 
 class WeightResults(Presentable, kind="regions.weights"):
-    """Made by `select`, `sparse`, `mkl` and `summarize_weights`.
+    """These results hold one model of all regions, and say where its weight lies.
+
+    `select`, `sparse`, `mkl` and `summarize_weights` make them.
 
     The increment and its test are those of the whole model, and are adjusted for the confounds.
     The weights only describe that model, and are adjusted only with ``train="adjusted"``.
@@ -122,28 +125,78 @@ class WeightResults(Presentable, kind="regions.weights"):
 
     @property
     def partition(self) -> pd.Series:
-        """The whole model's partition. ``prediction`` is the adjusted increment."""
+        """This splits the outcome's variation between the whole model and the confounds.
+
+        Its entry ``prediction`` is the increment: what the model adds to the confounds.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
+        >>> results = pc.regions.summarize_weights(X, labels, "progression ~ pred + bmi", data)
+        >>> results.partition.round(2).to_dict()
+        {'prediction': 0.12, 'shared': 0.23, 'confounds': 0.11, 'unexplained': 0.54}
+        """
         return self.model.partition
 
     def permutation_test(
         self, n_resamples: int = 999, **options: Unpack[PermutationOptions]
     ) -> PermutationResults:
-        """Test the whole model as `cross_validate` does. Selection and tuning are repeated."""
+        """Test that the features add nothing, by shuffling them and cross-validating again.
+
+        The test is of the whole model, and repeats its selection and tuning. The summary and the
+        report then show it.
+
+        :param n_resamples: the number of permutations.
+        :param options: ``rng`` (a seed), ``blocks`` (shuffle only within these), ``groups`` (rows
+            that move together), ``statistic``, ``alternative`` and ``n_jobs``. They are those of
+            `CrossValidationResults.permutation_test`.
+        :returns: `PermutationResults`, with the ``pvalue``.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
+        >>> results = pc.regions.summarize_weights(X, labels, "progression ~ pred + bmi", data)
+        >>> results.permutation_test(19, rng=0).pvalue
+        0.05
+        """
         self.permutation = self.model.permutation_test(n_resamples, **options)
         return self.permutation
 
     def diagnose(self) -> pd.DataFrame:
-        """The checks that concern the whole model's test."""
+        """Check the assumptions of the whole model's test.
+
+        :returns: a data frame with a row for each check, and advice where one is flagged.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
+        >>> results = pc.regions.summarize_weights(X, labels, "progression ~ pred + bmi", data)
+        >>> "advice" in results.diagnose()
+        True
+        """
         return self.model.diagnose()
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each region, in the order of the labels.
+        """Give the weight of each region, in the order of the labels.
 
-        ``weight`` is NW, the mean absolute weight of the region's features, and ``share`` is its
-        part of the sum over regions; ``pattern`` and ``pattern_share`` are the same for the
-        activation pattern. ``rank`` orders the first column; ``mean_rank`` and ``rank_sd``
-        describe the folds' own rankings. ``direction`` is the partial correlation of the region's
-        mean standardised feature, given the confounds.
+        - ``weight`` is the mean absolute weight of the region's features, and ``share`` is its part
+          of the sum over regions.
+        - ``pattern`` and ``pattern_share`` are the same for the activation pattern, which says how
+          much a feature moves with the prediction.
+        - ``rank`` orders the first column. ``mean_rank`` and ``rank_sd`` describe the folds' own
+          rankings.
+        - ``direction`` is the partial correlation of the region's mean standardised feature, given
+          the confounds.
+
+        :returns: a data frame with a row for each region. `select`, `sparse` and `mkl` add columns
+            of their own.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
+        >>> results = pc.regions.summarize_weights(X, labels, "progression ~ pred + bmi", data)
+        >>> results.to_frame()["share"].round(1).to_dict()
+        {'lipids': 0.7, 'sugar': 0.3}
         """
         return self._frame.copy()
 
@@ -158,19 +211,46 @@ class WeightResults(Presentable, kind="regions.weights"):
         return "adjusted" if self.model._scoring.training.adjusted else "not adjusted"
 
     def ranked(self) -> pd.DataFrame:
-        """`to_frame`, sorted by rank."""
+        """Give the table of `to_frame`, sorted by ``rank``.
+
+        :returns: a data frame with a row for each region.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
+        >>> results = pc.regions.summarize_weights(X, labels, "progression ~ pred + bmi", data)
+        >>> results.ranked().index[0]
+        'lipids'
+        """
         return self._frame.iloc[np.lexsort((-self._frame["weight"], self._frame["rank"]))]
 
     @property
     def features(self) -> pd.DataFrame:
-        """A row for each feature: its ``region``, signed ``weight`` and ``pattern``, and more.
+        """This table gives each feature's ``region``, and its signed ``weight`` and ``pattern``.
 
         For several classes, weight and pattern are mean magnitudes over the classes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
+        >>> results = pc.regions.summarize_weights(X, labels, "progression ~ pred + bmi", data)
+        >>> results.features["weight"].round().to_dict()
+        {'s3': -14.0, 's5': 33.0, 's6': 10.0}
         """
         return self._features.copy()
 
     def summary(self) -> Summary:
-        """The finding, the top regions, and the flags and notes."""
+        """Say in words what was found.
+
+        :returns: a summary to print, with the finding, the top regions, the flags and the notes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
+        >>> results = pc.regions.summarize_weights(X, labels, "progression ~ pred + bmi", data)
+        >>> print(results.summary().title)
+        Weights by region: progression ~ pred + bmi
+        """
         model, strategy, test = self.model, self._strategy, self.permutation
         facts = model._analysis.facts
         tested = "permutation_test() gives a test that trains the model again."
@@ -217,11 +297,19 @@ class WeightResults(Presentable, kind="regions.weights"):
             notes,
         )
 
+    @with_region_parameters
     def plot(self, kind: WeightPlot | None = None, *, ax: Axes | None = None) -> Axes:
-        """The first 30 regions that are not at zero, as bars, with a dot for each fold.
+        """Draw the first 30 regions that are not at zero, as bars, with a dot for each fold.
 
         :param kind: the column of `to_frame` to draw, such as ``"pattern"``. The default is the one
             that ranks the regions. ``"frequency"`` has a dot for each region's most stable feature.
+        :returns: the matplotlib axes.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes(predictions=False)
+        >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
+        >>> results = pc.regions.summarize_weights(X, labels, "progression ~ pred + bmi", data)
+        >>> ax = results.plot("pattern")
         """
         strategy, frame = self._strategy, with_clear_directions(self._frame, self.model.nobs)
         column = strategy.key if kind is None else kind
@@ -257,6 +345,7 @@ class WeightResults(Presentable, kind="regions.weights"):
             return column, require_anatomy(self._anatomy), table[column].to_numpy(float)
         return column, *place_regions(table[column], self._regions, None, atlas, names)
 
+    @with_region_parameters
     def to_image(
         self,
         column: str | None = None,
@@ -265,12 +354,24 @@ class WeightResults(Presentable, kind="regions.weights"):
         atlas: Image | None = None,
         names: Names | None = None,
     ) -> LoadedImage:
-        """A column of `to_frame` as an image like the atlas, which is NaN outside the regions.
+        """Put a value for each region into an image, to save or to view elsewhere.
 
-        :param column: the default is the one that ranks the regions.
-        :param voxels: take the column from `features`; the default is then ``"weight"``.
-        :param atlas: this and `names` are as in `RegionResults.to_image`. With `voxels`, it is the
-            names of the features that are matched.
+        :param column: the column of `to_frame` that gives the values. The default is the one that
+            ranks the regions.
+        :param voxels: True gives each feature its own value, from a column of `features`, which is
+            ``"weight"`` by default. An `atlas` is then matched to the names of the features.
+        :returns: an image in the format of the atlas, with NaN outside the regions.
+
+        >>> import nibabel
+        >>> import numpy as np
+        >>> from predconf import regions
+        >>> scans = np.random.default_rng(0).normal(size=(2, 1, 1, 60))
+        >>> data = {"memory": scans[0, 0, 0] + np.sin(range(60))}
+        >>> X = nibabel.Nifti1Image(scans, np.eye(4))
+        >>> atlas = nibabel.Nifti1Image(np.array([[[1.0]], [[2.0]]]), np.eye(4))
+        >>> results = regions.summarize_weights(X, atlas, "memory ~ pred", data)
+        >>> results.to_image().get_fdata().ravel().round(1).tolist()
+        [1.0, 0.0]
         """
         _, anatomy, values = self._map(column, voxels, atlas, names)
         image = anatomy.to_image(values)
@@ -278,6 +379,7 @@ class WeightResults(Presentable, kind="regions.weights"):
             image.header["descrip"] = f"{self._adjustment} for the confounds"
         return image
 
+    @with_region_parameters
     def plot_brain(
         self,
         column: str | None = None,
@@ -288,7 +390,26 @@ class WeightResults(Presentable, kind="regions.weights"):
         background: Image | None = None,
         ax: Axes | None = None,
     ) -> Axes:
-        """Draw `to_image`, as `RegionResults.plot_brain` does."""
+        """Draw a value for each region on the brain.
+
+        A volume is cut in three slices through the peak, and a surface is seen from both sides.
+
+        :param column: the column of `to_frame` that gives the values. The default is the one that
+            ranks the regions.
+        :param voxels: True gives each feature its own value, from a column of `features`, which is
+            ``"weight"`` by default. An `atlas` is then matched to the names of the features.
+        :returns: the matplotlib axes.
+
+        >>> import nibabel
+        >>> import numpy as np
+        >>> from predconf import regions
+        >>> scans = np.random.default_rng(0).normal(size=(2, 1, 1, 60))
+        >>> data = {"memory": scans[0, 0, 0] + np.sin(range(60))}
+        >>> X = nibabel.Nifti1Image(scans, np.eye(4))
+        >>> atlas = nibabel.Nifti1Image(np.array([[[1.0]], [[2.0]]]), np.eye(4))
+        >>> results = regions.summarize_weights(X, atlas, "memory ~ pred", data)
+        >>> ax = results.plot_brain()
+        """
         column, anatomy, values = self._map(column, voxels, atlas, names)
         adjustment = "adjusted" if column == "direction" else self._adjustment
         return draw_map(

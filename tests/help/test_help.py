@@ -73,7 +73,7 @@ def failed_examples(name, text):
     return reports
 
 
-PUBLIC = public_names(pc, pc.simulate, pc.datasets)
+PUBLIC = public_names(pc, pc.simulate, pc.datasets, pc.regions)
 
 
 @pytest.mark.parametrize("name", PUBLIC)
@@ -81,14 +81,6 @@ def test_the_help_is_complete_and_its_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # some examples write a report
     value, text, called = PUBLIC[name]
     assert list(faults_of(value, text, called)) == []
-    reports = failed_examples(name, text)
-    assert not reports, "".join(reports)
-
-
-@pytest.mark.parametrize("name", pc.regions.__all__)
-def test_each_function_and_class_of_regions_has_an_example_that_runs(name):
-    text = inspect.getdoc(getattr(pc.regions, name))
-    assert ">>> " in text
     reports = failed_examples(name, text)
     assert not reports, "".join(reports)
 
