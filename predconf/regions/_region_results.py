@@ -21,6 +21,8 @@ from predconf._crossval.cross_validation import (
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.splits import Splits
 from predconf._crossval.training import BACKWARDS_ADVICE
+from predconf._fit.grouping import Grouping
+from predconf._model import fold_remarks
 from predconf._present.document import Figure, Flag, Section, Summary
 from predconf._present.plots.region_bars import region_bars
 from predconf._present.tables import ReportTable
@@ -47,6 +49,10 @@ _MOST_CHECKED = 10
 _FEWEST_BARS, _ALL_BARS, _MOST_BARS = 30, 70, 150
 _BARS_BEYOND = 4  # the last significant region, and three more
 _MOST_NAMED = 30
+_PVALUES_NOTE = (
+    "pvalue_fwer is the one-sided p-value, corrected for the number of {unit}s. They are ranked "
+    "by their test statistic, so delta need not fall in order."
+)
 
 
 def _check_regions(models: Models, frame: pd.DataFrame) -> dict[str, Verdicts]:
@@ -113,6 +119,9 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         """`methods` are the sentences before and after those on the model."""
         scoring, splits = models.scoring, models.scoring.splits
         facts = replace(splits.facts, groups=scoring.groups.size if scoring.groups else 0)
+        folds = Grouping.of(splits.folds_in(0)) if splits.partitions else None
+        on_folds = fold_remarks.remarks_on_folds(splits.setup, folds)
+        facts = replace(facts, remarks=[*facts.remarks, *on_folds])
         return cls(
             seed,
             scan.frame,
@@ -265,9 +274,9 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         frame, unit, checked = self._frame, self._unit, len(self._checked.value)
         where = f"was checked in the top {unit}" if checked else "could not be checked"
         if checked > 1:
-            where += f" and {checked - 1} other significant one(s)"
+            where += f" and {checked - 1} more of the significant ones"
         training, features = self._scoring.training, self._features
-        notes = say_all(remarks_on_folds(self._scoring), self._facts)
+        notes = say_all([*self._facts.remarks, *remarks_on_folds(self._scoring)], self._facts)
         if len(backwards := self._backwards):
             advice = "" if training.adjusted or not self._facts.confounds else BACKWARDS_ADVICE
             notes.insert(
@@ -280,19 +289,21 @@ class RegionResults(ScreenResults, kind="regions.tests"):
             notes.append(f"{constant:,} {unit}(s) hold only constant features, and have no test.")
         learned = f"{main_score(self._scoring.outcome)} is the raw score, which is not adjusted."
         if training.adjusted:
-            learned = "The learners saw only what the confounds leave."
+            learned = "The models were trained on what the confounds leave of the data."
         if "pvalue_tfce" in frame:
             notes.append(TFCE_NOTE)
         return [
             *notes,
-            f"delta is Δ{self._facts.symbol} on all rows; its 95% limits do not allow for the "
-            f"number of {unit}s. direction is the partial correlation of the {unit}'s mean "
-            f"feature. {learned}",
+            f"delta is the increment Δ{self._facts.symbol} on all rows. low and high are its 95% "
+            f"limits, which do not allow for the number of {unit}s. direction is the partial "
+            f"correlation of the {unit}'s mean feature with the outcome, given the confounds. "
+            f"{learned}",
+            *([_PVALUES_NOTE.format(unit=unit)] if self.seed is not None else []),
             f"Each {unit} is judged alone: two may carry the same information, and one that is "
             "not significant may still help a model of the whole brain.",
-            f"A missed curve or interaction makes a {unit} that carries only a confound "
-            f"significant. This {where}; for any {unit}, use cross_validation(name).diagnose().",
-            *say_all(self._facts.remarks, self._facts),
+            f"If the formula misses a curve or interaction, a {unit} that carries only a confound "
+            f"can be significant. This {where}; for any {unit}, use "
+            "cross_validation(name).diagnose().",
         ]
 
     def summary(self) -> Summary:
@@ -309,22 +320,27 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         """
         frame, facts, unit = self._frame, self._facts, self._unit
         beyond = phrases.beyond(facts)
-        raw, tested = main_score(self._scoring.outcome), self.seed is not None
         finding = f"{len(frame):,} {unit}s were scored {beyond}. For a test, give n_resamples."
         chance = "delta is above zero even by chance."
-        shown = [raw, "delta", "delta_low", "delta_high", "direction"]
-        if tested:
-            shown += ["pvalue_fwer", "pvalue_tfce"]
+        if self.seed is not None:
             finding = self._finding(f"predict {facts.outcome}")
             chance = f"By chance alone, delta would be about {self.null_mean_delta:.4f}."
         if len(self._backwards):
             finding += f" {len(self._backwards):,} run BACKWARDS: see the notes."
-        top = self._ranked.filter(shown).dropna(axis=1, how="all")
-        top = top.rename(columns={"delta_low": "low", "delta_high": "high"})
-        formats = {"direction": "+.3f", raw: "z.3f", "low": ".4f", "high": ".4f"}
-        table = ReportTable(f"Top {unit}s", top, formats, most_rows=10)
+        table = self._table("Top", 10)
         body: list[ReportTable | str] = [table, chance, phrases.rows_sentence(facts)]
         return Summary(self._title, finding, body, self._flags, self._notes())
+
+    def _table(self, which: str, rows: int, *more: str) -> ReportTable:
+        """The columns that a paper gives, and then `more`. An empty one is left out."""
+        raw = main_score(self._scoring.outcome)
+        shown = [raw, "delta", "delta_low", "delta_high", "direction"]
+        if self.seed is not None:
+            shown += ["pvalue_fwer", "pvalue_tfce"]
+        frame = self._ranked.filter([*shown, *more]).dropna(axis=1, how="all")
+        frame = frame.rename(columns={"delta_low": "low", "delta_high": "high"})
+        formats = {"direction": "+.3f", raw: "z.3f", "low": ".4f", "high": ".4f"}
+        return ReportTable(f"{which} {self._unit}s", frame, formats, most_rows=rows)
 
     def _as_matrix(self, values: pd.Series) -> pd.DataFrame:
         if not self._regions.symmetric:
@@ -467,9 +483,13 @@ class RegionResults(ScreenResults, kind="regions.tests"):
     def _section(self) -> Section:
         section = super()._section()
         sizes = Figure(
-            "The increments, with their intervals.", lambda ax: self.plot("increment", ax=ax)
+            f"What each {self._unit} adds to the confounds, with its 95% interval.",
+            lambda ax: self.plot("increment", ax=ax),
         )
-        section = replace(section, figures=[*section.figures, sizes])
+        more = [] if self.seed is None else ["pvalue_fdr"]
+        more += ["note"] if (self._frame["note"] != "").any() else []
+        tables = [self._table("All", 100, *more)] if section.tables else []
+        section = replace(section, figures=[*section.figures, sizes], tables=tables)
         if not can_draw(self._features.anatomy):
             return section
         level = None if self.seed is None else LEVEL

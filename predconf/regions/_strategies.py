@@ -447,8 +447,8 @@ def summarize_weights(
     strategy = Strategy(
         "Weights by region",
         "Absolute weights, and activation patterns (Haufe et al., 2014), were averaged within "
-        f"regions (Schrouff et al., 2013). The model, {words.rstrip(',')}, used all "
-        f"{len(features.names):,} features.",
+        f"regions (Schrouff et al., 2013). All {len(features.names):,} features were given to "
+        f"{words.rstrip(',')}.",
         "share",
         "region's share of the mean absolute weights",
         ["share", "weight", "pattern_share"],

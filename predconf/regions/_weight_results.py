@@ -239,6 +239,17 @@ class WeightResults(Presentable, kind="regions.weights"):
         """
         return self._features.copy()
 
+    def _table(self, which: str, rows: int) -> ReportTable:
+        shown = self._strategy.shown
+        formats = {"mean_rank": ".1f", "rank_sd": ".1f", "weight": "#.3g", "direction": "+.3f"}
+        frame = self.ranked().filter([*shown, "direction", "mean_rank", "rank_sd"])
+        return ReportTable(
+            f"{which} regions ({self._adjustment})",
+            frame.dropna(axis=1, how="all"),
+            dict.fromkeys(shown, ".3f") | formats,
+            most_rows=rows,
+        )
+
     def summary(self) -> Summary:
         """Say in words what was found.
 
@@ -259,23 +270,21 @@ class WeightResults(Presentable, kind="regions.weights"):
                 f"Test of the whole model, trained again in {test.n_resamples:,} permutations: "
                 f"{phrases.state_p(test)}."
             )
-        formats = {"mean_rank": ".1f", "rank_sd": ".1f", "weight": ".3g"}
-        formats = dict.fromkeys(strategy.shown, ".3f") | formats | {"direction": "+.3f"}
-        shown = self.ranked().filter([*strategy.shown, "direction", "mean_rank", "rank_sd"])
         adjusted = model._scoring.training.adjusted
         scores = "" if adjusted else phrases.performance_sentence(model.performance)
         ranking = f"{strategy.key} is the {strategy.meaning}."
+        if "pattern_share" in strategy.shown:
+            ranking += f" pattern_share is the {_MEANINGS['pattern_share']}."
+        ranking += (
+            " direction is the partial correlation of the region's mean feature with the outcome, "
+            "given the confounds. mean_rank and rank_sd describe the region's rank in the folds."
+        )
         if not np.isnan(self.rank_stability):
             ranking += f" The folds' rankings correlate {self.rank_stability:.2f} (Spearman)."
         body: list[ReportTable | str] = [
             phrases.partition_table(facts, {facts.symbol: self.partition}),
             tested,
-            ReportTable(
-                f"Top regions ({self._adjustment})",
-                shown.dropna(axis=1, how="all"),
-                formats,
-                most_rows=10,
-            ),
+            self._table("Top", 10),
             ranking,
             phrases.rows_sentence(facts) + scores,
         ]
@@ -425,14 +434,15 @@ class WeightResults(Presentable, kind="regions.weights"):
             f"and were {self._adjustment} for the confounds."
         )
         figures = [
-            Figure("The whole model's partition.", lambda ax: self.model.plot(ax=ax)),
-            Figure(f"The regions, {self._adjustment}.", lambda ax: self.plot(ax=ax)),
+            Figure(
+                "What the whole model and the confounds explain.", lambda ax: self.model.plot(ax=ax)
+            ),
+            Figure(
+                f"The regions, ranked by the {strategy.meaning}. This is no test of a region.",
+                lambda ax: self.plot(ax=ax),
+            ),
         ]
         if can_draw(self._anatomy):
             figures.append(Figure("The same in the brain.", lambda ax: self.plot_brain(ax=ax)))
-        formats = dict.fromkeys(["rank", "mean_rank", "rank_sd"], ".1f")
-        formats |= dict.fromkeys(["weight", "pattern"], ".3g")
-        table = ReportTable(
-            f"All regions ({self._adjustment})", self.ranked(), formats, most_rows=100
-        )
+        table = self._table("All", 100)
         return Section(self.summary(), methods, figures, [table], strategy.seed)

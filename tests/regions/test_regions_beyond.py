@@ -10,6 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 from nilearn.surface import InMemoryMesh, SurfaceImage
 from numpy.testing import assert_allclose
+from sklearn.model_selection import KFold
 
 import predconf as pc
 from predconf import regions
@@ -172,3 +173,19 @@ def test_to_dict_holds_plain_values(found):
     assert (first["train"], first["table"]["Insula"]["r2"]) == ("adjusted", None)
     assert second["partition"] == weights.partition.to_dict()
     assert second["permutation"]["pvalue"] == weights.permutation.pvalue
+
+
+@pytest.mark.parametrize("strategy", [regions.roi, regions.summarize_weights])
+def test_folds_of_a_sorted_file_are_noticed_and_shuffled_ones_are_not(strategy):
+    data = DATA.assign(site=np.repeat(list("abcdefgh"), N // 8))
+    for cv, noticed in ((5, True), (KFold(5, shuffle=True, random_state=0), False)):
+        results = strategy(X, LABELS, f"{FORMULA} + site", data, cv=cv, n_resamples=0)
+        assert ("nearly coincide with 'site'" in " ".join(results.summary().notes)) == noticed
+
+
+def test_the_report_keeps_each_limit_beside_its_increment():
+    many = np.random.default_rng(1).normal(size=(N, 11))
+    results = regions.roi(many, range(11), FORMULA, DATA, train="adjusted", n_resamples=19, rng=0)
+    (table,) = results._section().tables
+    assert list(table.frame) == ["delta", "low", "high", "direction", "pvalue_fwer", "pvalue_fdr"]
+    assert len(table.frame) == 11
