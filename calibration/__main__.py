@@ -78,7 +78,11 @@ def main() -> int:
             if options.cells:  # the other rows stay as they are
                 stored = pd.read_csv(DOCS / f"{table}.csv", index_col=0)
                 order = [cell.name for cell in cells if cell.table == table]
-                frame = pd.concat([stored.drop(frame.index, errors="ignore"), frame]).loc[order]
+                frame = (
+                    pd.concat([stored.drop(frame.index, errors="ignore"), frame])
+                    .reindex(order)
+                    .dropna(how="all")
+                )
             frame.to_csv(DOCS / f"{table}.csv")
     if not options.runs and (not options.tables or "null" in options.tables):
         figure.draw(DOCS)

@@ -14,7 +14,8 @@ from predconf._storage import Storable
 NO_REMEDY = "No remedy is known."
 FIT_ALONE = 'Fit this one prediction by itself, and use its test("checked").'
 #: What to change: arguments by name, `formula`, `drop` (some `Rows`), `permute`, `learned`, or
-#: `instead` (a sentence, where no call would help). An argument of None is left out.
+#: `instead` (a sentence, where no call would help). An argument of None is left out, and
+#: `refold` says that other folds are needed first.
 Remedy = Mapping[str, Any]
 
 _CONSTRUCTORS = ("ols", "logit", "glm", "mnlogit", "coxph", "finegray", "ordinal", "clogit")
@@ -82,6 +83,10 @@ class Call(Storable, kind="call"):
             return f"{self.advice(formula, {})}.{self.checked}" if single else FIT_ALONE
         changes, function = dict(remedy), self.function
         formula, data = changes.pop("formula", formula), "data"
+        if changes.pop("refold", False):
+            if not self._draws_folds(changes):
+                return self._refold_first(changes)
+            changes["cv"] = None  # the default folds respect groups and time
         if rows := changes.pop("drop", None):
             data = self._without(rows)
         constructor, permute = function in _CONSTRUCTORS, changes.pop("permute", False)
@@ -105,6 +110,19 @@ class Call(Storable, kind="call"):
         if constructor:
             line += f".fit({', '.join(of_fit)})" + (".permutation_test()" if permute else "")
         return line
+
+    def _draws_folds(self, remedy: Remedy) -> bool:
+        in_regions = self.function.startswith("regions.") and "time" not in remedy
+        return self.function == "cross_validate" or in_regions
+
+    def _refold_first(self, remedy: Remedy) -> str:
+        name, whole = (
+            ("time", "unbroken stretches") if "time" in remedy else ("groups", "whole groups")
+        )
+        if self.function.startswith("regions."):
+            return "Number some long stretches of the rows in a column, and give it as groups=."
+        option = self.option(name, remedy[name])
+        return f"Cross-validate again with folds of {whole}, then add {option}."
 
     def _blanks(self, rows: Rows) -> bool:
         """Whether other arguments have a value for each row, so that the data must keep theirs."""
@@ -132,12 +150,17 @@ class Call(Storable, kind="call"):
             return "results.permutation_test()"
         if "learned" in remedy:
             return 'results.test("checked")'
+        if "refold" in remedy and not self._draws_folds(remedy):
+            return self._refold_first(remedy)
         text = ", ".join(
             f"{name}={source_text(name, value)}"
             for name, value in remedy.items()
-            if value is not None
+            if value is not None and name != "refold"
         )
-        return f"model.fit({text})" if set(remedy) <= set(OF_FIT) else text
+        if "refold" in remedy:
+            return f"{text}, with the default cv"
+        of_fit = self.function in _CONSTRUCTORS and set(remedy) <= set(OF_FIT)
+        return f"model.fit({text})" if of_fit else text
 
 
 @dataclass(frozen=True)
@@ -166,6 +189,8 @@ class CommandLine(Call, kind="command line"):
     def advice(self, formula: str, remedy: Remedy) -> str:
         if "instead" in remedy:
             return str(remedy["instead"])
+        if "refold" in remedy:
+            return self._refold_first(remedy)
         changes = dict(remedy)
         formula = changes.pop("formula", formula)
         if rows := changes.pop("drop", None):

@@ -68,6 +68,8 @@ def _about_units(evaluation: Evaluation) -> list[Finding]:
         return [found("few_times", times=options.time.size)]
     if evaluation.covariance.name == "survey":
         return _about_the_survey(evaluation)
+    if evaluation.test.reason:
+        return []
     if sizes and evaluation.covariance.has_own_df:
         df = np.atleast_1d(evaluation.test.df)[-1]
         # In a panel it may be the blocks of time that are few, and their jackknife bears that.

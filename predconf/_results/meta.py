@@ -152,7 +152,13 @@ class MetaResults(Presentable, kind="meta"):
                 by_centre = own.reset_index(0).groupby(level=0, sort=False)["measure"].agg(tuple)
                 for measures, centres in by_centre.groupby(by_centre, sort=False):
                     reason = grouped_reasons(dict.fromkeys(centres.index, note))[0]
-                    notes.append(f"{opening} {phrases.listing(list(measures))}, {reason}")
+                    notes.append(f"{opening} {phrases.listing(list(measures))}, centre {reason}")
+        weights = self._centres["weight"]
+        if "observed_expected" in weights[weights.isna()].reset_index()["measure"].tolist():
+            notes.append(
+                "Centres without events are those where a risk is most overestimated, so leaving "
+                "them out raises observed over expected. calibration() gives it for all rows."
+            )
         if (count := self._centres.loc["effect", "weight"].count()) < _FEW_CENTRES:
             notes.append(
                 f"{count} centres say little about tau or about a new centre, and the interval of "

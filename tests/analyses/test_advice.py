@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold
 
 import predconf as pc
 from calibration import dependence as study
@@ -187,6 +189,20 @@ def test_few_events_and_separation_lead_to_a_permutation_test(left):
         assert (
             eval(code.replace("_test()", "_test(19)"), {"pc": pc, "data": base()}).n_resamples == 19
         )
+
+
+@pytest.mark.parametrize("sample", [series, lambda rng: study.unequal_clusters(60, rng)])
+def test_advice_on_dependence_under_shuffled_folds_ends_in_a_test(sample):
+    data = simulated(sample).drop(columns="year", errors="ignore")
+    names = {"pc": pc, "data": data, "estimator": Ridge(), "X": data[["pred"]]}
+    names["cv"] = KFold(5, shuffle=True, random_state=0)
+    before = eval('pc.cross_validate(estimator, X, "y ~ pred + x", data, cv=cv)', names)
+    check = before.diagnose().loc["dependence"]
+    assert check.flagged and "model.fit" not in check.advice
+    after = eval(check.code, names)
+    assert 0 < after.test().pvalue < 1 and not after.diagnose()["flagged"]["dependence"]
+    stored = pc.ols("y ~ pred + x", data).fit(folds=data.index % 5).diagnose()
+    assert stored["code"]["dependence"].startswith("Cross-validate again")
 
 
 def test_a_shape_that_no_term_describes_leads_to_the_checked_test():

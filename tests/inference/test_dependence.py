@@ -64,6 +64,17 @@ def test_the_correction_of_coupled_models_lies_between_plain_and_jackknife(famil
     assert corrected.bse["pred"] > 1.02 * plain and 4 < corrected.test().df < 11
 
 
+def test_a_cox_model_can_be_clustered_by_a_factor_of_its_own():
+    data = DATA.assign(kin=DATA.index // 20)
+    factor, strata = (
+        pc.coxph(f"Surv(time, event) ~ pred + age + {term}(kin)", data).fit(groups="kin")
+        for term in ("C", "strata")
+    )
+    assert factor.test().statistic == pytest.approx(strata.test().statistic, rel=0.2)
+    assert factor.test().df == pytest.approx(strata.test().df, rel=0.2)
+    assert factor.bse.filter(like="kin").isna().all()
+
+
 def test_a_cox_fit_of_format_1_keeps_rs_plain_sandwich():
     model = pc.coxph("Surv(time, event) ~ pred + age", DATA)
     results = model.fit(groups="kin")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -127,6 +128,9 @@ class _Search:
         self, column: Candidate, groups: Grouping, known: Sequence[Grouping], level: float
     ) -> _Suspect | None:
         if groups.size < _FEWEST_FOR_SLOPES or not (known or self._may_overturn):
+            return None
+        # Folds that keep the formula's own levels whole would ask about new levels instead.
+        if column.adjusted and self.options.folds is not None:
             return None
         allowed: Sequence[Grouping | None] = known or [None]
         each = (products_within(self._terms, groups, column.numbers, x) for x in allowed)
@@ -262,6 +266,19 @@ def _without(search: _Search, far: Rows) -> _Search:
     return search
 
 
+def _cuts_through(search: _Search, suspect: _Suspect, remedy: dict[str, Any]) -> bool:
+    """Whether the folds would leave this remedy without a test."""
+    column, options = suspect.column, search.options
+    if "time" in remedy:
+        times = (
+            column.times if column and column.times else Grouping.of(np.arange(search.design.nobs))
+        )
+        return replace(options, groups=None, time=times).groups_span_folds
+    return (
+        "groups" in remedy and replace(options, groups=column and column.groups).groups_span_folds
+    )
+
+
 def dependence(
     evaluation: Evaluation, checks: Checks, confounds: Sequence[Confound], far: Rows | None
 ) -> Verdict:
@@ -281,6 +298,8 @@ def dependence(
         suspect = search.series(known[0] if known else None)
     if suspect is None or not (remedy := _remedy(search, suspect)):
         return Verdict(search.least_pvalue if search.least_pvalue < 1 else np.nan)
+    if options.folds is not None and _cuts_through(search, suspect, remedy):
+        remedy["refold"] = True
     name = suspect.column.name if suspect.column else ""
     finding = found(suspect.code, name=name, inflation=suspect.likeness.inflation, remedy=remedy)
     return Verdict(suspect.likeness.pvalue, True, finding)

@@ -93,6 +93,9 @@ class Sandwich(Covariance):
         parts = influence * fit.pearson
         if fit.coupled:  # a row also moves the baseline or the thresholds
             parts += fit.contributions(directions) - directions * fit.score
+            if lost.any():  # only the working model's own direction is free of the other columns
+                own = fit.space.predict(fit.working_model.solve(contrasts)) * fit.root_weights
+                lost = self._leverage.corrected(own)[1]
         parts[lost > 1e-6 * np.vecdot(plain, plain)] = np.nan
         if len(contrasts) == 1:
             self._latest = contrasts.tobytes(), (influence, parts)

@@ -142,7 +142,7 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     "slopes_differ": (
         "The prediction's effect differs between the levels of {name}. If those are a sample, as "
         "people or items are, the variance of the test is too small by a factor of about "
-        "{inflation:.1f}, which puts the finding in doubt."
+        "{inflation:.1f}. The finding may then hold for these levels, but not for new ones."
     ),
     "serial_dependence": lambda call, name="", **_: (
         f"Rows that are neighbours in {name or 'the table'} are alike in both outcome and "
