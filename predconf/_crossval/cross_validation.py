@@ -146,7 +146,7 @@ def train_folds(learner: Learner, n_jobs: int | None) -> CrossValidationResults:
     return CrossValidationResults(learner.scoring, predictions, training, names, n_jobs)
 
 
-def remarks_on_folds(scoring: FoldScoring) -> list[Finding]:
+def remarks_on_scoring(scoring: FoldScoring) -> list[Finding]:
     applies = {"fold_is_group": scoring.within_groups, "pooled_folds": scoring.pooled}
     return [found(code) for code in applies if applies[code]]
 
@@ -377,7 +377,7 @@ class CrossValidationResults(Results, kind="cross-validation"):
 
     def summary(self) -> Summary:
         summary = summarize(self, f"Cross-validated {self._names[0]}")
-        notes = say_all(remarks_on_folds(self._scoring), self._analysis.facts)
+        notes = say_all(remarks_on_scoring(self._scoring), self._analysis.facts)
         return replace(summary, notes=[*notes, *self._training_notes, *summary.notes])
 
     @property

@@ -15,14 +15,14 @@ from predconf._analyses.measures.raw import main_score
 from predconf._base import Array, PredconfError, check_choice, check_level, quoted
 from predconf._crossval.cross_validation import (
     CrossValidationResults,
-    remarks_on_folds,
+    remarks_on_scoring,
     train_folds,
 )
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.splits import Splits
 from predconf._crossval.training import BACKWARDS_ADVICE
 from predconf._fit.grouping import Grouping
-from predconf._model import fold_remarks
+from predconf._model.fold_remarks import remarks_on_folds
 from predconf._present.document import Figure, Flag, Section, Summary
 from predconf._present.plots.region_bars import region_bars
 from predconf._present.tables import ReportTable
@@ -120,7 +120,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         scoring, splits = models.scoring, models.scoring.splits
         facts = replace(splits.facts, groups=scoring.groups.size if scoring.groups else 0)
         folds = Grouping.of(splits.folds_in(0)) if splits.partitions else None
-        on_folds = fold_remarks.remarks_on_folds(splits.setup, folds)
+        on_folds = remarks_on_folds(splits.setup, replace(splits.options, folds=folds))
         facts = replace(facts, remarks=[*facts.remarks, *on_folds])
         return cls(
             seed,
@@ -276,7 +276,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         if checked > 1:
             where += f" and {checked - 1} more of the significant ones"
         training, features = self._scoring.training, self._features
-        notes = say_all([*self._facts.remarks, *remarks_on_folds(self._scoring)], self._facts)
+        notes = say_all([*self._facts.remarks, *remarks_on_scoring(self._scoring)], self._facts)
         if len(backwards := self._backwards):
             advice = "" if training.adjusted or not self._facts.confounds else BACKWARDS_ADVICE
             notes.insert(

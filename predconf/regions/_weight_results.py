@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, check_choice
-from predconf._crossval.cross_validation import CrossValidationResults, remarks_on_folds
+from predconf._crossval.cross_validation import CrossValidationResults, remarks_on_scoring
 from predconf._crossval.training import ADJUSTED_METHODS
 from predconf._present.document import Figure, Section, Summary
 from predconf._present.plots.region_bars import region_bars
@@ -289,7 +289,7 @@ class WeightResults(Presentable, kind="regions.weights"):
             phrases.rows_sentence(facts) + scores,
         ]
         remarks = [
-            *remarks_on_folds(model._scoring),
+            *remarks_on_scoring(model._scoring),
             *facts.remarks,
             *(test._remarks[1:] if test else ()),
         ]

@@ -275,7 +275,8 @@ def _cuts_through(search: _Search, suspect: _Suspect, remedy: dict[str, Any]) ->
         )
         return replace(options, groups=None, time=times).groups_span_folds
     return (
-        "groups" in remedy and replace(options, groups=column and column.groups).groups_span_folds
+        "groups" in remedy
+        and replace(options, groups=column.groups if column else None).groups_span_folds
     )
 
 
