@@ -20,6 +20,9 @@ def read_grouping(design: Design, value: Any, name: str) -> Grouping | None:
     """An argument such as `blocks`, on the rows used."""
     if value is None or isinstance(value, Grouping):
         return value
+    in_formula = isinstance(value, str) and value in design.variables
+    if not in_formula and (values := design.table.argument(value, name)).dtype == np.int64:
+        return Grouping.of(values.to_numpy()[design.used])  # counting beats sorting the labels
     factor = design.labels(value, name)
     return Grouping(factor.codes, len(factor.levels))
 

@@ -23,7 +23,11 @@ _SERIES_FROM, _SERIES_TERMS, _SERIES_ERROR = 100_000, 4, 0.02
 
 def inflation(leverage: Array, power: float) -> Array:
     exact = leverage > 1 - FITTED_EXACTLY
-    return np.where(exact, 0, np.where(exact, 1, 1 - leverage) ** -power)
+    left = 1 - leverage
+    left[exact] = 1
+    inflation = 1 / np.sqrt(left) if power == 0.5 else left**-power
+    inflation[exact] = 0
+    return inflation
 
 
 class RowLeverage:
@@ -52,8 +56,9 @@ class ClusterLeverage(RowLeverage):
             return np.array([self.clusters.size == 1])
         home = np.zeros(levels.size, np.intp)
         home[levels.codes] = codes
-        strays = np.bincount(levels.codes, home[levels.codes] != codes, levels.size)
-        return (strays == 0) & (not self.model.space.random)
+        nested = np.ones(levels.size, bool)
+        nested[levels.codes[home[levels.codes] != codes]] = False
+        return nested & (not self.model.space.random)
 
     @cached_property
     def _cells(self) -> Grouping | None:
