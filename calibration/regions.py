@@ -1,5 +1,6 @@
 """Family-wise error and power of roi and searchlight, where the features carry the confounds."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -88,4 +89,7 @@ def _cells(table: str, train: str) -> list[Cell]:
 def cells() -> list[Cell]:
     hardest = ("unequal_variance", "families", "power", "80%", "share age")
     adjusted = _cells("regions-adjusted", "adjusted")
-    return _cells("regions", "raw") + [x for x in adjusted if any(y in x.name for y in hardest)]
+    adjusted = [x for x in adjusted if any(y in x.name for y in hardest)]
+    # Unequal variances come near the bound, so they need more runs.
+    adjusted = [replace(x, runs=1500) if "unequal" in x.name else x for x in adjusted]
+    return _cells("regions", "raw") + adjusted

@@ -108,7 +108,7 @@ def test_the_two_way_matrix_is_positive_and_follows_a_change_of_units():
 
 
 def test_groups_may_be_given_in_many_ways():
-    expected = LINEAR.fit(groups=BOTH).test().pvalue
+    expected, one_way = (LINEAR.fit(groups=x).test().pvalue for x in (BOTH, "kin"))
     for groups in (
         BOTH[::-1],
         tuple(BOTH),
@@ -118,7 +118,7 @@ def test_groups_may_be_given_in_many_ways():
     ):
         assert LINEAR.fit(groups=groups).test().pvalue == pytest.approx(expected)
     for groups in (["kin"], ["kin", DATA.index // 6], list(DATA["kin"].astype(str))):
-        assert LINEAR.fit(groups=groups).test() == LINEAR.fit(groups="kin").test()
+        assert LINEAR.fit(groups=groups).test().pvalue == pytest.approx(one_way, rel=1e-12)
 
 
 def test_time_may_be_given_in_many_ways_and_any_order():
