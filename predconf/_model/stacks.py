@@ -19,11 +19,13 @@ _BEYOND_CHANCE = 1e-6
 
 def named_imputations(design: Design) -> str | None:
     """A column with one of those names that differs among the rows used."""
-    for name in (x for x in design.table.names if x.lower() in IMPUTATION_NAMES):
-        if (
-            design.table.names.count(name) == 1
-            and design.table.column(name)[design.used].nunique() > 1
-        ):
+    table = design.table
+    for name in (
+        x for x in table.names if x.lower() in IMPUTATION_NAMES and table.names.count(x) == 1
+    ):
+        numbers = table.column(name)[design.used]
+        # In Stata's style mlong, the complete rows are numbered 0 and belong to every imputation.
+        if (numbers[~numbers.isin([0, "0"])] if name == "_mi_m" else numbers).nunique() > 1:
             return name
     return None
 

@@ -32,7 +32,8 @@ class Search:
     def attempt(self, checks: Checks, outcome: Outcome, extensions: Sequence[Extension]) -> None:
         for place, extension in enumerate(extensions):
             if not extension.is_affordable(len(outcome.observed), outcome.depth):
-                self.too_large += [extension.subject] * (place == 0)
+                if place == 0:
+                    self.too_large.append(extension.subject)
             elif leftover := checks.leftover(outcome.stack(extension.columns())):
                 self.tried.append((extension, leftover))
 
