@@ -202,7 +202,11 @@ class Analysis:
             assert isinstance(self.combiner, Rubin)
             return pooled_test(self.combiner, self.evaluations, blocks, kind, alternative)
         pairs = zip(self.evaluations, blocks, strict=True)
-        tests = [x.test_of(nested, kind, alternative) for x, nested in pairs]
+        usual = kind is None and alternative is None  # each evaluation keeps that test of its own
+        tests = [
+            x.test if usual and nested is x.nested else x.test_of(nested, kind, alternative)
+            for x, nested in pairs
+        ]
         scores = [Estimates(np.array([x.statistic]), np.ones(1), np.full(1, np.inf)) for x in tests]
         missing = self.combiner.estimates(scores).missing_information
         return self.combiner.test(tests), np.nan if missing is None else float(missing[0])
