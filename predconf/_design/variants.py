@@ -34,7 +34,7 @@ def on_rows(design: Design, rows: Array) -> Design:
 
 
 def source_of(design: Design, term: Term) -> str:
-    return ":".join(map(design.formula.source, term))
+    return ":".join(term)
 
 
 def with_confounds(design: Design, confounds: Sequence[str]) -> str:
@@ -51,16 +51,14 @@ def with_confounds(design: Design, confounds: Sequence[str]) -> str:
     }
     kept = [
         ":".join(
-            design.formula.source(x)
-            for x in term
-            if not gone & set(design.variables_of((x,))) or _predicts(design, x)
+            x for x in term if not gone & set(design.variables_of((x,))) or _predicts(design, x)
         )
         for term in design.formula.terms
         if term in design.prediction_terms
     ]
     sorted_terms = (*design.prediction_terms, *design.confound_terms)
     offsets = [source_of(design, x) for x in design.formula.terms if x not in sorted_terms]
-    outcome = design.formula.source(design.formula.outcome)
+    outcome = design.formula.outcome
     return f"{outcome} ~ {' + '.join(dict.fromkeys([*kept, *offsets, *confounds]))}"
 
 
@@ -99,7 +97,7 @@ def straightened(design: Design) -> list[str]:
     """Every spline or power becomes a line, and every surface a product."""
 
     def straight(source: str) -> str:
-        text, names = design.formula.source(source), design.variables_of((source,))
+        text, names = source, design.variables_of((source,))
         power = len(names) == 1 and re.fullmatch(r"I\(.* \*\* \d+\)", text)
         if not (power or is_curve(design, source)):
             return text

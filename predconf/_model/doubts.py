@@ -53,7 +53,8 @@ def _about_the_test(evaluation: Evaluation) -> list[Finding]:
     needed = MIN_EVENTS_PER_PARAMETER * max(1, np.sqrt(nested.rank / _WIDE_BLOCK))
     if (events := evaluation.events_per_parameter) < needed:
         doubts.append(found("few_events", events=events, remedy=permute))
-    doubts += _about_units(evaluation) if not dependence.classical else []
+    if not dependence.classical:
+        doubts += _about_units(evaluation)
     wald = nested.default_kind(evaluation.covariance) != "score"
     if wald and dependence.robust_by_row and nested.too_wide_for_hc:
         doubts.append(found("wide_sandwich", cov_type=options.cov_type, columns=nested.rank))

@@ -67,7 +67,7 @@ def _on_terms(design: Design) -> Iterator[Finding]:
             if count := _count_of_codes(names[0], value.columns[0]):
                 yield found("codes_as_line", name=names[0], count=count, spelling=spell(names[0]))
         elif isinstance(value, Factor) and len(names) == 1:
-            cut = design.formula.source(source).startswith("cut(")
+            cut = source.startswith("cut(")
             if cut or all(_INTERVAL.fullmatch(str(level)) for level in value.levels):
                 spelling = "x" if source in design.formula.lookups else spell(names[0])
                 yield found("bands", term=design.formula.label((source,)), spelling=spelling)

@@ -88,14 +88,14 @@ def is_probability(outcome: Outcome, values: Array) -> bool:
 
 def like_the_outcome(design: Design) -> Array | None:
     """The prediction on the scale of the left side: for log(y), a term log(pred)."""
-    raw, left = single_column(design), design.formula.source(design.formula.outcome)
+    raw, left = single_column(design), design.formula.outcome
     if raw is None or design.formula.outcome in design.formula.lookups:
         return raw
     names, terms = design.variables_of((design.formula.outcome,)), design.prediction_terms
     if all(source in design.formula.lookups for term in terms for source in term):
         return raw
     wanted = left.replace(names[0], design.prediction[0]) if len(names) == 1 else ""
-    alike = [x for x in terms if len(x) == 1 and design.formula.source(x[0]) == wanted]
+    alike = [x for x in terms if len(x) == 1 and x[0] == wanted]
     return design.matrix(alike, absorb=False).columns[0] if alike else None
 
 

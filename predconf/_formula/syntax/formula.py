@@ -32,10 +32,6 @@ class ParsedFormula:
     def name_of(self, source: str) -> str:
         return self.trees[source].value if source in self.lookups else source
 
-    def source(self, expression: str) -> str:
-        """The expression as it can be pasted into a formula."""
-        return expression
-
     def label(self, term: Term) -> str:
         return ":".join(map(self._label, term))
 

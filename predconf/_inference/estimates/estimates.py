@@ -24,7 +24,6 @@ class Scale(NamedTuple):
 # The ends of a bounded scale are moved in by this much, so that they stay finite.
 _INSET = 1e-6
 PLAIN = Scale(np.positive, np.positive)
-LOG = Scale(np.log, np.exp)
 LOGIT = Scale(
     lambda x: special.logit(_INSET + x * (1 - 2 * _INSET)),
     lambda x: (special.expit(x) - _INSET) / (1 - 2 * _INSET),
