@@ -16,6 +16,7 @@ from predconf._base import PredconfError, check_count
 _T = TypeVar("_T")
 MAX_RESAMPLES = 10_000_000
 _QUIET_SECONDS = 2
+_LARGEST_KEPT = 31 * 2**20  # bytes
 
 
 def generator(rng: Any) -> np.random.Generator:
@@ -53,6 +54,9 @@ def run(
     """function(shared, task) for each task, in order. `threads` suits work that is all numpy."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise PredconfError(f"n_jobs must be None, a count of workers, or -1; got {n_jobs!r}.")
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise each
+    # task fetches its arrays from the system anew, which can take a quarter of the time.
+    np.empty(_LARGEST_KEPT, np.uint8)
     with closing(_results(function, shared, tasks, n_jobs, threads)) as results:
         yield from progress(results, label, len(tasks))
 

@@ -133,19 +133,28 @@ def _weight_below(ordered: Array, weights: Array) -> Array:
     return (_first_of_run(upto - weights, new) + upto[:, -1:] - after[:, ::-1]) / 2
 
 
+def _area(cases: Array, controls: Array, below: Array) -> Array:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.vecdot(cases, below) / (cases.sum(axis=-1) * controls.sum(axis=-1))
+
+
 def area_under_curve(scores: Array, cases: Array, controls: Array) -> Array:
     """Each row may weigh as both a case and a control, as grouped or censored rows do."""
     scores = np.atleast_2d(scores)
     if scores.dtype == np.uint16:
         bins, size = scores.astype(np.intp), int(scores.max()) + 1
         high, low = (_tables(bins, x, size) for x in (cases, controls))
-        middle = np.cumsum(low, axis=-1) - low / 2
-    else:
-        order, ordered = _sorted(scores)
-        high, low = (_take(x, order) for x in (cases, controls))
-        middle = _weight_below(ordered, low)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.vecdot(high, middle) / (high.sum(axis=-1) * low.sum(axis=-1))
+        return _area(high, low, np.cumsum(low, axis=-1) - low / 2)
+    order, ordered = _sorted(scores)
+    high, low = (_take(x, order) for x in (cases, controls))
+    return _area(high, low, _weight_below(ordered, low))
+
+
+def binned_area(scores: Array, bins: int, is_case: Array, weights: Array) -> Array:
+    """The same for `binned` scores where no row is both, so that one table holds all of them."""
+    cells = np.add(np.atleast_2d(binned(scores, bins)), bins * is_case, dtype=np.intp)
+    low, high = np.split(_tables(cells, weights, 2 * bins), 2, axis=-1)
+    return _area(high, low, np.cumsum(low, axis=-1) - low / 2)
 
 
 def area_influence(scores: Array, cases: Array, controls: Array) -> Array:

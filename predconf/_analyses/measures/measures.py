@@ -10,7 +10,6 @@ import numpy as np
 from scipy import special
 
 from predconf._analyses.measures.raw import (
-    brier,
     correlation,
     mean_of,
     net_benefit,
@@ -20,7 +19,7 @@ from predconf._analyses.measures.raw import (
 from predconf._analyses.measures.sample import Sample, Settings
 from predconf._base import Array
 from predconf._fit.irls import Fit
-from predconf._inference.concordance import area_under_curve, binned
+from predconf._inference.concordance import binned
 from predconf._model.evaluation import MODELS, Evaluation
 from predconf._outcomes.base import Outcome
 
@@ -96,7 +95,7 @@ class Scored:
         return rates_at_threshold(self.sample, self.predicted)
 
     def area(self, scores: Array) -> Array:
-        return area_under_curve(binned(scores, self.models.bins), *self.sample.sides)
+        return self.sample.area(scores, self.models.bins)
 
 
 def _auc(model: Scored) -> Array:
@@ -115,8 +114,8 @@ def _adjusted_auc(model: Scored) -> Array:
         return np.full(len(model.score), 0.5)
     eta = np.atleast_2d(model.fit.eta)
     left = model.models.trained.among_controls.remove_fit(eta[:, None])[:, 0]
-    left *= np.ptp(left, axis=-1, keepdims=True) > 1e-7 * np.ptp(eta, axis=-1, keepdims=True)
-    return model.area(left)
+    beyond_rounding = np.vecdot(left, left) > 1e-14 * np.vecdot(eta, eta)
+    return 0.5 + (model.area(left) - 0.5) * beyond_rounding
 
 
 def _nagelkerke(model: Scored) -> Array:
@@ -161,7 +160,7 @@ def _new_information(model: Scored) -> Array:
 Measure = Callable[[Scored], Array]
 _OF_RISKS: dict[str, Measure] = {
     "auc": _auc,
-    "brier": lambda x: brier(*x.sample.sides, x.predicted),
+    "brier": lambda x: x.sample.brier(x.predicted),
 }
 AT_THRESHOLD: dict[str, Measure] = {
     "sensitivity": lambda x: x.rates[0],

@@ -24,7 +24,6 @@ from predconf._analyses.measures.sample import Sample, Settings, read_settings
 from predconf._analyses.subsets import first_sentence, read_levels, subsets
 from predconf._base import Array, PredconfError
 from predconf._core.findings import Finding, found
-from predconf._inference.concordance import area_under_curve
 from predconf._inference.estimates.estimates import LOGIT, Scale
 from predconf._model.analysis import Analysis
 from predconf._model.evaluation import MODELS, Evaluation
@@ -145,7 +144,7 @@ def censoring_doubts(evaluation: Evaluation, settings: Settings) -> list[Finding
     if not (pvalue := dependence_pvalue(modelled.censoring, strata)) < _CLEAR:
         return []
     scores = np.array([evaluation.baseline.fit.eta, evaluation.full.eta])
-    shift = area_under_curve(scores, *plain.sides) - area_under_curve(scores, *modelled.sides)
+    shift = plain.area(scores) - modelled.area(scores)
     before, after, moved = float(plain.risk), float(modelled.risk), float(np.abs(shift).max())
     if abs(before / after - 1) < _RISK_MOVED and moved < _AUC_MOVED:
         return []

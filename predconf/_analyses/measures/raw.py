@@ -41,10 +41,8 @@ def correlation(outcome: Outcome, values: Array) -> Array:
     return product / np.sqrt(np.where(np.ptp(values, axis=-1) > 0, spread, np.nan))
 
 
-def brier(cases: Array, controls: Array, risks: Array) -> Array:
-    squares, events = risks**2, cases.sum(axis=-1)
-    errors = events - 2 * np.vecdot(cases, risks) + np.vecdot(cases, squares)
-    return (errors + np.vecdot(controls, squares)) / (events + controls.sum(axis=-1))
+def _brier(outcome: Outcome, risks: Array) -> Array:
+    return mean_of(outcome, outcome.y * (1 - 2 * risks) + risks**2)
 
 
 def rates_at_threshold(sample: Sample, risks: Array) -> tuple[Array, Array]:
@@ -67,7 +65,7 @@ RAW_SCORES: dict[str, RawScore] = {
     "r2": lambda outcome, x: r2(outcome, x[:, 0]),
     "correlation": lambda outcome, x: correlation(outcome, x[:, 0]),
     "auc": lambda outcome, x: area_under_curve(x[:, 0], *outcome.cases_and_controls()),
-    "brier": lambda outcome, x: brier(*outcome.cases_and_controls(), x[:, 0]),
+    "brier": lambda outcome, x: _brier(outcome, x[:, 0]),
     "accuracy": lambda outcome, x: mean_of(outcome, 1.0 * (x.argmax(axis=1) == outcome.observed)),
     "concordance": lambda outcome, x: outcome.concordance(x[:, 0]),
 }
@@ -153,13 +151,13 @@ class RawPrediction:
 
     def measures(self, sample: Sample, bins: int | None = None) -> dict[str, Array]:
         settings, measures = sample.settings, {}
-        for name in self.names:
-            values = binned(self.values, bins) if name in ("auc", "concordance") else self.values
+        for name in (x for x in self.names if x != "auc"):
+            values = binned(self.values, bins) if name == "concordance" else self.values
             measures[name] = RAW_SCORES[name](sample.outcome, values)
-        if settings.horizon is not None and self.names:
-            measures["auc"] = area_under_curve(binned(self.values[0], bins), *sample.sides)
+        if "auc" in self.names or (settings.horizon is not None and self.names):
+            measures["auc"] = sample.area(self.values[0], bins)
         if self.risks is not None:
-            measures["brier"] = brier(*sample.sides, self.risks)
+            measures["brier"] = sample.brier(self.risks)
         if self.risks is not None and settings.threshold is not None:
             rates = rates_at_threshold(sample, self.risks)
             measures |= {"sensitivity": rates[0], "specificity": 1 - rates[1]}

@@ -13,6 +13,7 @@ from predconf._base import Array, PredconfError, check_choice, check_level
 from predconf._core.arguments import Censoring
 from predconf._fit.baseline import Adjuster
 from predconf._fit.irls import Fit
+from predconf._inference.concordance import area_under_curve, binned, binned_area
 from predconf._inference.resampling.shortcuts import Effort, refitted
 from predconf._model.evaluation import Evaluation
 from predconf._model.prediction import check_horizon
@@ -106,11 +107,34 @@ class Sample:
             return cases, controls
         return cases * self._factors[0], controls * self._factors[1]
 
-    @property
+    @cached_property
+    def _weights(self) -> Array:
+        return np.add(*self.sides)
+
+    @cached_property
+    def _total(self) -> Array:
+        return self._weights.sum(axis=-1)
+
+    @cached_property
     def risk(self) -> Array:
         """The share of cases."""
-        cases, controls = (x.sum(axis=-1) for x in self.sides)
-        return cases / (cases + controls)
+        return self.sides[0].sum(axis=-1) / self._total
+
+    @cached_property
+    def _is_case(self) -> Array | None:
+        """None where a row weighs as both a case and a control."""
+        cases, controls = (np.atleast_2d(x).sum(axis=0) > 0 for x in self.sides)
+        return None if np.any(cases & controls) else cases
+
+    def area(self, scores: Array, bins: int | None = None) -> Array:
+        """Under the ROC curve. With `bins`, they stand in for a sort."""
+        if bins is None or self._is_case is None:
+            return area_under_curve(binned(scores, bins), *self.sides)
+        return binned_area(scores, bins, self._is_case, self._weights)
+
+    def brier(self, risks: Array) -> Array:
+        squares, hits = np.vecdot(self._weights, risks**2), np.vecdot(self.sides[0], risks)
+        return self.risk + (squares - 2 * hits) / self._total
 
     def in_population(self, risks: Array) -> Array:
         """Risks that were fitted to these rows, moved to the prevalence by Bayes' rule."""

@@ -31,7 +31,7 @@ def _drawn(units: Grouping, rng: np.random.Generator, count: int) -> Array:
     drawn = rng.integers(units.size, size=(count, units.size))
     drawn += units.size * np.arange(count)[:, None]
     counts = np.bincount(drawn.ravel(), minlength=drawn.size).astype(float)
-    return counts.reshape(count, -1)[:, units.codes]
+    return counts.reshape(count, -1).take(units.codes, axis=1, mode="clip")
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ from predconf._analyses.measures.sample import Sample, Settings
 from predconf._analyses.quantiles import quantile_effects
 from predconf._analyses.residuals import binned_means
 from predconf._base import Array, PredconfError
-from predconf._inference.concordance import area_under_curve
 from predconf._model.analysis import Analysis
 from predconf._model.evaluation import Evaluation
 from predconf._present.document import Figure
@@ -61,7 +60,7 @@ def roc(evaluation: Evaluation, settings: Settings) -> Figure:
         cases, controls = _rates(
             sample, risks, np.append(steps[:: -(-len(steps) // _MOST_POINTS)], np.inf)
         )
-        auc = area_under_curve(risks, *sample.sides).item()
+        auc = sample.area(risks).item()
         series.append((f"{name} ({auc:.3f})", controls, cases))
     chance = [("chance", np.arange(2), np.arange(2))]
     draw = partial(graphs.lines, series, ("1 − specificity", "Sensitivity"), guides=chance)
