@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import factorial
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,38 @@ from predconf._formula.rlang.calls import Memory, check_flag
 from predconf._formula.rlang.numeric import quantiles
 from predconf._formula.rlang.values import Numeric, as_vector
 
+_CACHED_ROWS = 8192
+_MOST_PIECES = 12  # of a spline whose polynomials are quicker to evaluate than scipy's recursion
+
 
 def evaluate_basis(spline: Any, x: Array, width: int) -> Array:
-    """A vector-valued function at x, as (width, n), in pieces that stay in the cache."""
+    """A vector-valued spline at x, as (width, n), in runs of rows that stay in the cache."""
     check_size(width, len(x), "this spline")
     basis = np.empty((width, len(x)))
-    for start in range(0, len(x), 8192):
-        basis[:, start : start + 8192] = spline(x[start : start + 8192]).T
+    polynomials = _as_cubics(spline) if len(x) > _CACHED_ROWS else None
+    for start in range(0, len(x), _CACHED_ROWS):
+        rows = slice(start, start + _CACHED_ROWS)
+        basis[:, rows] = polynomials(x[rows]) if polynomials else spline(x[rows]).T
     return basis
+
+
+def _as_cubics(spline: Any) -> Callable[[Array], Array] | None:
+    """Each piece is expanded at its first knot, so a column that is zero there is exactly so."""
+    knots = np.unique(spline.t if hasattr(spline, "t") else spline.x)
+    if getattr(spline, "k", 3) != 3 or len(knots) > _MOST_PIECES:
+        return None
+    taylor = np.concatenate([spline(knots, order) / factorial(order) for order in range(4)]).T
+    places = np.arange(len(knots), dtype=np.uint8)[:, None]
+
+    def at(x: Array) -> Array:
+        piece = (x >= knots[1:, None]).sum(axis=0, dtype=np.uint8)
+        powers, offsets = np.empty((4, len(knots), len(x))), x - knots[piece]
+        powers[0] = piece == places
+        for order in range(3):
+            np.multiply(powers[order], offsets, out=powers[order + 1])
+        return taylor @ powers.reshape(-1, len(x))
+
+    return at
 
 
 def straight_beyond(spline: Any, x: Array, bounds: Any, width: int) -> Array:
