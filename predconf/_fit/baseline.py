@@ -9,8 +9,8 @@ import numpy as np
 
 from predconf._base import Array
 from predconf._fit.factorised import Factorised
-from predconf._fit.head_start import fit_from_sample
-from predconf._fit.irls import DEVIANCE_ONLY, EXACT, Fit, fit_glm, is_large
+from predconf._fit.head_start import fit_from_sample, has_head_start
+from predconf._fit.irls import DEVIANCE_ONLY, EXACT, Fit, fit_glm
 from predconf._fit.likelihood import Information, Likelihood
 from predconf._fit.reml import fit_smooth, smoothing_ceiling, smoothing_for, smoothing_from_sums
 from predconf._fit.solver import Gram, Solver
@@ -191,7 +191,7 @@ class Baseline(Adjuster):
         """The confound model's penalty is kept, so the penalised deviance can only fall."""
         penalty = np.broadcast_to(self.solver.penalty, (*free.shape[:-1], self.space.size))
         penalty = np.concatenate([penalty, 1.0 * ~free], axis=-1)
-        if self.space.size == 1 and free.ndim == 1 and is_large(space, self.outcome):
+        if free.ndim == 1 and has_head_start(space, self.outcome):
             return fit_from_sample(space, self.outcome, penalty)
         start = np.concatenate([self.fit.coef, np.zeros(free.shape[-1])])
         # A batch needs an eta for each member.

@@ -68,11 +68,11 @@ class Grouping(Storable, kind="grouping"):
         return np.reshape([np.bincount(self.codes, row, self.size) for row in flat], shape)
 
     @cached_property
-    def _members(self) -> sparse.csc_array:
+    def _members(self) -> sparse.coo_array:
         """A sparse product sums faster than bincount, which scans the codes on every call."""
         nobs = len(self.codes)
-        places = (self.codes.astype(np.int32), np.arange(nobs + 1, dtype=np.int32))
-        return sparse.csc_array((np.broadcast_to(1.0, nobs), *places), (self.size, nobs))
+        places = (self.codes.astype(np.int32), np.arange(nobs, dtype=np.int32))
+        return sparse.coo_array((np.broadcast_to(1.0, nobs), places), (self.size, nobs))
 
     def _weighted_sum(self, values: Array, weights: Array) -> Array:
         members = copy(self._members)

@@ -19,9 +19,13 @@ _ROWS_EACH = 200  # of the sample, for each coefficient
 _RIDGE = 1e-3
 
 
+def has_head_start(space: Space, outcome: Likelihood) -> bool:
+    return is_large(space, outcome) and 1 < space.size < space.nobs / (_STRIDE * _ROWS_EACH)
+
+
 def fit_from_sample(space: Space, outcome: Likelihood, penalty: Array) -> Fit:
     """As `fit_glm`. The sample's fit is as near as two of Newton's steps from a constant."""
-    if not is_large(space, outcome) or not 1 < space.size < space.nobs / (_STRIDE * _ROWS_EACH):
+    if not has_head_start(space, outcome):
         return fit_glm(space, outcome, penalty)
     rows = np.arange(0, space.nobs, _STRIDE)
     if (few := outcome.take(rows)).constant:
@@ -29,11 +33,20 @@ def fit_from_sample(space: Space, outcome: Likelihood, penalty: Array) -> Fit:
     levels = Grouping(space.levels.codes[rows], space.levels.size)
     sample = replace(space, levels=levels, basis=space.basis[:, rows], spare=[])
     rough = fit_glm(sample, few, penalty / _STRIDE + _RIDGE * few.mean_weight, tolerance=1.0)
-    eta = space.predict(rough.coef[None])[0]
-    deviance, score, information = outcome.evaluate(eta)
+    near = _moved(rough, space, outcome, penalty, rough.coef)
     # A sample that misleads, as by a rare level, shows in the deviance of the other rows.
-    if not deviance < 1.1 * _STRIDE * rough.deviance:
+    if not near.deviance < 1.1 * _STRIDE * rough.deviance:
         return fit_glm(space, outcome, penalty)
+    # The sample's curvature serves a first step as well as that of all the rows would.
+    gradient = space.project(near.score[None]) - penalty * near.coef
+    nearer = _moved(rough, space, outcome, penalty, near.coef + rough.solve(gradient)[0] / _STRIDE)
+    start = nearer if nearer.penalized_deviance < near.penalized_deviance else near
+    return fit_glm(space, outcome, penalty, start.coef, at_start=start)
+
+
+def _moved(fit: Fit, space: Space, outcome: Likelihood, penalty: Array, coef: Array) -> Fit:
+    """To all the rows and these coefficients. Its Gram matrix is not computed until it is used."""
+    eta = space.predict(coef[None])[0]
+    deviance, score, information = outcome.evaluate(eta)
     solver = Solver(Gram(space, information), penalty)
-    start = replace(rough, solver=solver, eta=eta, deviance=deviance, score=score)
-    return fit_glm(space, outcome, penalty, rough.coef, at_start=start)
+    return replace(fit, solver=solver, coef=coef, eta=eta, deviance=deviance, score=score)

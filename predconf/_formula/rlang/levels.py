@@ -16,6 +16,9 @@ _PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"  # in Unicode's default ord
 def level_codes(values: Any) -> tuple[Array, list[Any]]:
     """Codes and the levels that occur, in order. Whole floats are shown as integers."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+        ones = values == 1
+        if 0 < ones.sum() == np.count_nonzero(values) < len(values):  # the usual two classes
+            return ones.astype(np.intp), shown_levels(np.arange(2).astype(values.dtype))
         codes, levels = pd.factorize(values, sort=True)
         if values.dtype.kind == "f" and np.isclose(levels[1:], levels[:-1], 1e-14, 0).any():
             merged = pd.factorize(np.array([level_text(x) for x in levels.tolist()]))[0]

@@ -167,7 +167,7 @@ def quantiles(values: Array, probs: Any) -> Array:
     """R's default. A cut point that should equal a value of the data does so exactly."""
     places = 1 + (len(values) - 1) * np.asarray(probs, dtype=float)
     sides = np.array([np.floor(places), np.ceil(places)], dtype=int) - 1
-    low, high = np.sort(values)[sides]
+    low, high = np.partition(values, np.unique(sides))[sides]
     return np.where(low == high, low, (1 - places % 1) * low + places % 1 * high)
 
 
