@@ -16,6 +16,7 @@ OBLIQUE = {
     "oblique crease": lambda a, b, c: 0.7 * np.abs(a + b + c),
 }
 _PROMISED = ("bump", "pair", "product of three", "sign(a·b·c)")
+_RUNS = {"held out": (200, 100), "tuning": (40, 25), "wide": (40, 20)}  # placebos, predictions
 _FORMS = {"lines": False, "s()": True}
 
 
@@ -25,9 +26,9 @@ def passes(results: pc.Results) -> tuple[bool, bool]:
     return own, own and results.test("checked").pvalue <= ALPHA
 
 
-def on_real_table(half: str, learner: str, real: bool, rng: np.random.Generator) -> Outcomes:
+def on_real_table(kind: str, learner: str, real: bool, rng: np.random.Generator) -> Outcomes:
     """For a real prediction, the checked rate is among the runs that the fit's own test passes."""
-    tables = real_tables.HALVES[half]
+    tables = real_tables.SETS[kind]
     data = real_tables.predicted(tables[rng.integers(len(tables))], learner, real, rng)
     found = {}
     for form, smooth in _FORMS.items():
@@ -118,12 +119,12 @@ def cells() -> list[Cell]:
     real = [
         Cell(
             "placebos",
-            f"{half} tables, {learner} {'prediction' if real else 'placebo'}",
-            partial(on_real_table, half, learner, real),
-            (50 if real else 120) // (2 if half == "tuning" else 1),
-            {f"{form}: checked": MOST if real else FEW for form in _FORMS},
+            f"{kind} tables, {learner} {'prediction' if real else 'placebo'}",
+            partial(on_real_table, kind, learner, real),
+            _RUNS[kind][real],
+            {f"{form}: checked": MOST if real else FEW for form in _FORMS if kind == "held out"},
         )
-        for half in ("held out", "tuning")
+        for kind in _RUNS
         for real in (False, True)
         for learner in real_tables.LEARNERS
     ]

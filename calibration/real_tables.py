@@ -20,7 +20,7 @@ class Table(NamedTuple):
     confounds: str
 
 
-_TABLES = [
+_TUNING = [
     Table("AER/CollegeDistance", "education", "score", "unemp wage distance tuition gender income"),
     Table("AER/CreditCard", "card", "reports", "age income dependents months owner"),
     Table("AER/NMES1988", "visits", "chronic", "age school income gender insurance"),
@@ -52,8 +52,59 @@ _TABLES = [
     Table("carData/BEPS", "Blair", "economic.cond.national",
           "age Europe Hague political.knowledge gender"),
 ]  # fmt: skip
-#: The rule was chosen on the first of these, and never changed for the second.
-HALVES = {"tuning": _TABLES[::2], "held out": _TABLES[1::2]}
+_HELD_OUT = [
+    Table("AER/CPS1988", "wage", "education", "experience ethnicity smsa region parttime"),
+    Table("AER/DoctorVisits", "visits", "reduced", "age income illness health gender"),
+    Table("AER/HMDA", "deny", "chist", "pirat hirat lvrat unemp single"),
+    Table("AER/PSID1976", "participation", "youngkids", "age education experience hwage"),
+    Table("AER/GSS7402", "kids", "education", "age year siblings ethnicity"),
+    Table("AER/PhDPublications", "articles", "mentor", "prestige kids gender married"),
+    Table("Ecdat/Star", "tmathssk", "freelunk", "totexpk classk sex race"),
+    Table("Ecdat/HI", "whrswk", "whi", "experience husby kidslt6 kids618"),
+    Table("Ecdat/BudgetUK", "wfood", "children", "totexp income age"),
+    Table("ISLR/Wage", "wage", "education", "age year jobclass health"),
+    Table("ISLR/OJ", "Purchase", "PriceDiff", "LoyalCH WeekofPurchase Store7"),
+    Table("modeldata/ames", "Sale_Price", "Garage_Area",
+          "Gr_Liv_Area Year_Built Lot_Area Latitude Longitude"),
+    Table("modeldata/attrition", "Attrition", "OverTime",
+          "Age MonthlyIncome YearsAtCompany DistanceFromHome"),
+    Table("modeldata/cells", "class", "fiber_width_ch_1",
+          "area_ch_1 avg_inten_ch_1 avg_inten_ch_2 length_ch_1"),
+    Table("modeldata/hotel_rates", "avg_price_per_room", "adults",
+          "lead_time arrival_date_num stays_in_week_nights children"),
+    Table("survival/rotterdam", "death", "nodes", "age year pgr er grade"),
+    Table("wooldridge/wage2", "lwage", "IQ", "educ exper tenure age married"),
+    Table("wooldridge/htv", "educ", "abil", "motheduc fatheduc sibs urban"),
+    Table("wooldridge/k401k", "prate", "mrate", "age totemp sole"),
+    Table("wooldridge/catholic", "math12", "read12", "lfaminc motheduc fatheduc female"),
+    Table("wooldridge/econmath", "score", "colgpa", "hsgpa actmth acteng work study"),
+    Table("causaldata/cps_mixtape", "re78", "re75", "re74 age educ marr"),
+    Table("carData/Wells", "switch", "arsenic", "distance education association"),
+    Table("openintro/babies", "bwt", "smoke", "gestation age height weight"),
+    Table("openintro/loans_full_schema", "interest_rate", "term",
+          "annual_income debt_to_income total_debit_limit loan_amount"),
+    Table("openintro/bdims", "wgt", "hip_gi", "hgt wai_gi age sex"),
+    Table("MASS/Boston", "medv", "rm", "lstat crim nox dis"),
+    Table("nycflights13/weather", "visib", "humid", "temp month hour pressure wind_speed"),
+]  # fmt: skip
+_WIDE = [
+    Table("MASS/Boston", "medv", "rm", "crim zn indus chas nox age dis rad tax ptratio lstat"),
+    Table("ISLR/College", "Grad.Rate", "Outstate", "Apps Accept Enroll Top10perc Top25perc "
+          "F.Undergrad P.Undergrad Books Personal PhD S.F.Ratio Expend"),
+    Table("openintro/bdims", "wgt", "wai_gi", "bia_di bii_di bit_di che_de che_di elb_di wri_di "
+          "kne_di ank_di age hgt sex"),
+    Table("modeldata/attrition", "Attrition", "OverTime", "Age DailyRate DistanceFromHome JobLevel "
+          "MonthlyIncome NumCompaniesWorked PercentSalaryHike StockOptionLevel TotalWorkingYears "
+          "YearsAtCompany YearsInCurrentRole YearsWithCurrManager"),
+    Table("modeldata/ames", "Sale_Price", "Gr_Liv_Area", "Lot_Frontage Lot_Area Year_Built "
+          "Year_Remod_Add Mas_Vnr_Area Bsmt_Unf_SF Total_Bsmt_SF Garage_Area Wood_Deck_SF "
+          "Fireplaces Latitude Longitude"),
+    Table("modeldata/lending_club", "int_rate", "term", "funded_amnt annual_inc delinq_2yrs "
+          "inq_last_6mths revol_util open_il_6m open_il_24m total_bal_il all_util inq_fi "
+          "inq_last_12m num_il_tl"),
+]  # fmt: skip
+#: The rule was chosen on the first of these, and never changed for the others.
+SETS = {"tuning": _TUNING, "held out": _HELD_OUT, "wide": _WIDE}
 
 LEARNERS = {
     "boosted": lambda: HistGradientBoostingRegressor(max_iter=60, max_leaf_nodes=12),

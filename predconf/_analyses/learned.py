@@ -2,13 +2,14 @@
 
 The score of the prediction is a sum of products of two residuals. Learners and neighbouring rows
 each say how much of it the confounds supply. Neither finds all of a shape, so the test keeps a
-margin in proportion to what they found.
+margin in proportion to what they found, and a larger one where it is fine in its detail.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,8 +27,9 @@ from predconf._inference.estimates.pvalues import chi2_test, f_test, no_test, t_
 from predconf._inference.nested import Nested
 from predconf._model.evaluation import Evaluation
 
-#: The share of what was found that is taken to be there still. It was chosen on real tables.
-MARGIN = 0.5
+#: Of the broad shape that was found and of the fine one, the shares that are taken to be there
+#: still. They were chosen on real tables.
+BROAD_MARGIN, FINE_MARGIN = 0.15, 0.75
 _BASIS, _FEWEST_KNOTS = 12, 4
 _MOST_LEVELS = 12  # a factor with more is given to the learners as one column
 _FARTHEST = 3.0  # in standard deviations
@@ -75,11 +77,13 @@ def learn(evaluation: Evaluation) -> Learned:
 
     sign, score = np.sign(score), abs(score)
     prediction = sign * nested.leading_direction
-    guessed, left, shared = _from_confounds(evaluation, confounds, nested.baseline, prediction)
-    kept = max(min(float(left @ (fit.score - guessed)), score - shared), 0.0)
-    variance = _variance(evaluation, nested.baseline, left, guessed)
-    error = np.sqrt(max(variance, 1e-300)) * evaluation.options.widening
-    z = max(kept - MARGIN * max(score - kept, 0.0), 0.0) / error
+    found = _from_confounds(evaluation, confounds, nested.baseline, prediction, block)
+    left = found.left
+    kept = max(min(float(left @ (fit.score - found.guessed)), score - found.shared), 0.0)
+    fine = max(found.beyond_broad - kept, 0.0)
+    margin = BROAD_MARGIN * max(score - kept, 0.0) + (FINE_MARGIN - BROAD_MARGIN) * fine
+    variance = _variance(evaluation, nested.baseline, left, found.guessed)
+    z = max(kept - margin, 0.0) / (np.sqrt(max(variance, 1e-300)) * evaluation.options.widening)
 
     # A drop in deviance is about a squared score over its information.
     before, after = (np.sum((x * nested.baseline.root_weights) ** 2) for x in (prediction, left))
@@ -132,24 +136,44 @@ def _unfitted_share(baseline: Baseline) -> float:
     return float((nobs - baseline.edf) / (nobs // depth * max(depth - 1, 1)))
 
 
+class _Found(NamedTuple):
+    guessed: Array  # the outcome's scores, as they were learned
+    left: Array  # what learning leaves of the prediction
+    shared: float  # the part of the prediction's score that neighbours share
+    beyond_broad: float  # the part that the broad learners alone leave
+
+
 def _from_confounds(
-    evaluation: Evaluation, confounds: Sequence[Confound], baseline: Baseline, prediction: Array
-) -> tuple[Array, Array, float]:
-    """The outcome's scores as they were learned, what learning leaves of the prediction, and the
-    part of the prediction's score that neighbours share."""
+    evaluation: Evaluation,
+    confounds: Sequence[Confound],
+    baseline: Baseline,
+    prediction: Array,
+    block: Array,
+) -> _Found:
     outcome, scores = evaluation.outcome, baseline.fit.score
     if (sample := _sample(evaluation, confounds)) is None:
-        return np.zeros(len(scores)), prediction, 0.0
+        return _Found(np.zeros(len(scores)), prediction, 0.0, 0.0)
     weights = outcome.per_row(sample.weights)
     pair = scores / weights, prediction
-    learners, neighbours = sample.guesses(np.hstack([x.reshape(-1, outcome.depth) for x in pair]))
-    of_scores, of_prediction = (x.reshape(len(x), -1) for x in np.split(learners, 2, axis=-1))
-    near_scores, near_prediction = (x.ravel() for x in np.split(neighbours, 2, axis=-1))
+    # A single column is learned as it was given too, since the smooths blur a model's steps.
+    given = np.zeros((len(sample.weights), 0))
+    if block.shape == (1, len(scores)):
+        given = block.T * np.copysign(1, baseline.remove_fit(block) @ prediction)
+    guesses = sample.guesses(np.hstack([x.reshape(-1, outcome.depth) for x in pair]), given)
+
+    def blended(learners: Array, *further: Array) -> tuple[Array, Array]:
+        of_scores, of_prediction = (x.reshape(len(x), -1) for x in np.split(learners, 2, axis=-1))
+        of_prediction = baseline.remove_fit(np.vstack([of_prediction, *further]))
+        guessed = weights * best_blend(of_scores, pair[0], weights)
+        return guessed, prediction - best_blend(of_prediction, prediction, weights)
+
+    near_scores, near_prediction = (x.ravel() for x in np.split(guesses.neighbours, 2, axis=-1))
     shared = (scores @ near_prediction + (weights * prediction) @ near_scores) / 2
-    return (
-        weights * best_blend(of_scores, pair[0], weights),
-        prediction - best_blend(baseline.remove_fit(of_prediction), prediction, weights),
+    guessed, left = blended(guesses.broad)
+    return _Found(
+        *blended(np.concatenate([guesses.broad, guesses.fine]), *guesses.given.T),
         float(shared) / _unfitted_share(baseline),
+        float(left @ (scores - guessed)),
     )
 
 

@@ -11,24 +11,30 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
+from threadpoolctl import threadpool_limits
 
 from predconf._base import Array
 from predconf._core.parallel import progress
+from predconf._inference.neighbours import shares_in_products
 
 _FOLDS, _TREES, _LEAF = 5, 25, 3
 _LANDMARKS, _PENALTIES = 150, (0.02, 0.3, 5.0)
 # In units of the confounds' total variance. The wide kernel is nearly a quadratic surface.
 _WIDE_KERNEL, _NARROW_KERNELS = 0.15, (1.0, 3.0)
-_NEIGHBOURS, _MOST_PASSED_OVER = 3, 30
+_NEIGHBOURS, _MOST_PASSED_OVER = 6, 30
 _MOST_DIMENSIONS = 8  # with more, no rows are close, and the search for them is not linear
+_PRODUCT_WEIGHT = 20  # of the variance that a product explains, beside importances that sum to 1
+_BOOSTING = {"max_iter": 40, "learning_rate": 0.25, "max_leaf_nodes": 10, "min_samples_leaf": 5}
 _SEED = 0
 
 
 class Guesses(NamedTuple):
     """Of (observations, targets) values. None of them has seen its own row, or its row's unit."""
 
-    learners: Array  # (learners, observations, targets)
+    broad: Array  # (learners, observations, targets), as is the next
+    fine: Array
     neighbours: Array
+    given: Array  # (observations, columns), of the prediction as it was given
 
 
 @dataclass(frozen=True)
@@ -40,29 +46,37 @@ class Sample:
     weights: Array
     units: Array
 
-    def guesses(self, targets: Array) -> Guesses:
+    def guesses(self, targets: Array, given: Array) -> Guesses:
         """The rows are put in an order that follows from their values, so theirs has no effect."""
         spread = np.maximum(targets.std(axis=0), 1e-300)
         # Rounding error differs with the order of the rows, and could decide between two splits.
         targets, weights = _rounded(targets / spread), _rounded(self.weights / self.weights.mean())
+        given = _rounded((given - given.mean(axis=0)) / given.std(axis=0))
         of_unit = np.bincount(self.units, targets.sum(axis=1))[self.units]
-        order = np.lexsort([of_unit, weights, *targets.T, *self.ranks.T])
+        order = np.lexsort([of_unit, weights, *given.T, *targets.T, *self.ranks.T])
         firsts, codes = np.unique(self.units[order], return_index=True, return_inverse=True)[1:]
         units = np.random.default_rng(_SEED).permutation(len(firsts))[firsts.argsort().argsort()]
         ordered = Sample(
             _rounded(self.ranks[order]), self.scores[order], weights[order], units[codes]
         )
         back = order.argsort()
-        return Guesses(*(x[..., back, :] * spread for x in ordered._guesses(targets[order])))
+        broad, fine, near = (x[..., back, :] * spread for x in ordered._guesses(targets[order]))
+        return Guesses(broad, fine, near, ordered._boosted(given[order])[back])
 
-    def _guesses(self, targets: Array) -> Guesses:
+    def _guesses(self, targets: Array) -> tuple[Array, Array, Array]:
         forest, importances = self._forest(targets)
+        if len(importances) > _MOST_DIMENSIONS:
+            shares = shares_in_products(self.scores.T, targets.T, importances)
+            importances += _PRODUCT_WEIGHT * _rounded(shares)
         # Closeness counts most in the confounds that the trees found a use for.
         stretch = np.sqrt(importances + 1e-3 / len(importances))
-        kernels = [self._kernel(self.scores, _WIDE_KERNEL, targets)]
-        kernels += [self._kernel(self.scores * stretch, x, targets) for x in _NARROW_KERNELS]
+        narrow = [self._kernel(self.scores * stretch, x, targets) for x in _NARROW_KERNELS]
         points = (self.ranks * stretch)[:, np.argsort(-stretch)[:_MOST_DIMENSIONS]]
-        return Guesses(np.concatenate([forest[None], *kernels]), self._nearby(points, targets))
+        return (
+            self._kernel(self.scores, _WIDE_KERNEL, targets),
+            np.concatenate([forest[None], *narrow]),
+            self._nearby(points, targets),
+        )
 
     def _held_out(self) -> list[Array]:
         folds = self.units % _FOLDS
@@ -78,6 +92,20 @@ class Sample:
             guesses[rows] = forest.predict(self.ranks[rows])
             importances.append(forest.feature_importances_)
         return guesses, np.mean(importances, axis=0)
+
+    def _boosted(self, columns: Array) -> Array:
+        from sklearn.ensemble import HistGradientBoostingRegressor
+
+        trees = HistGradientBoostingRegressor(**_BOOSTING, early_stopping=False, random_state=_SEED)
+        guesses = np.empty(columns.shape)
+        # Threads only wait for each other on trees this small.
+        with threadpool_limits(1, "openmp"):
+            for place, column in enumerate(columns.T):
+                for rows in progress(self._held_out(), "Boosting"):
+                    # With weights, scikit-learn takes twenty times as long to find its bins.
+                    trees.fit(self.ranks[~rows], column[~rows])
+                    guesses[rows, place] = trees.predict(self.ranks[rows])
+        return guesses
 
     def _kernel(self, points: Array, sharpness: float, targets: Array) -> Array:
         """Kernel ridge regression, with a guess for each penalty."""

@@ -17,6 +17,27 @@ from predconf._fit.grouping import Grouping
 from predconf._inference.checks import Leftover, upper_tail
 
 NEAREST = 10
+_MOST_MULTIPLIED = 16
+
+
+def shares_in_products(confounds: Array, residuals: Array, promise: Array) -> Array:
+    """For each of (k, rows) confounds, the largest share of some residuals' variance, beyond
+    chance, that it explains in a product of two or three. Only the most promising are tried.
+
+    Among many confounds no rows are close, so those of a shape must be picked out first. The
+    factors of a product do not show one at a time.
+    """
+    tried, shares = np.argsort(-promise)[:_MOST_MULTIPLIED], np.zeros(len(confounds))
+    centred = confounds[tried] - confounds[tried].mean(axis=1, keepdims=True)
+    squared = centred**2
+    chance = 2 * np.log(len(tried) ** 3 * len(residuals) / 6)  # about the largest squared z
+    for residual in residuals:
+        for third in (1.0, *centred):
+            weights = residual * third
+            variances = (squared * weights**2) @ squared.T + 1e-300
+            squares = ((centred * weights) @ centred.T) ** 2 / variances
+            shares[tried] = np.maximum(shares[tried], squares.max(axis=1) - chance)
+    return shares / confounds.shape[1]
 
 
 class Neighbourhood(ABC):

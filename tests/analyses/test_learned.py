@@ -9,8 +9,8 @@ import pytest
 import statsmodels.formula.api as smf
 
 import predconf as pc
-from calibration import placebos, remaining
-from predconf._analyses import learned_standing
+from calibration import placebos, real_tables, remaining
+from predconf._analyses import learned_shapes, learned_standing
 from predconf._cli import main
 
 FORMULA = "y ~ pred + a + b"
@@ -166,3 +166,21 @@ def test_an_aliased_prediction_has_no_learned_test():
     with pytest.warns(pc.PredconfWarning, match="function of the confounds"):
         results = pc.ols(FORMULA, product(0).assign(pred=lambda x: x["a"])).fit()
     assert "function of the confounds" in results.test("learned").reason
+
+
+def test_a_product_is_found_among_twelve_confounds():
+    data = placebos.shaped("product of three", 12, np.random.default_rng(0))
+    results = pc.ols(real_tables.formula(data, False), data).fit()
+    assert results.test().pvalue < 0.001 and results.test("checked").pvalue > 0.05
+
+
+def test_the_steps_of_a_boosted_placebo_are_learned_whichever_way_it_points(monkeypatch):
+    a, b, own, noise = np.random.default_rng(0).normal(size=(4, 400))
+    steps = (np.floor(2 * a) % 2) * (b > 0)
+    data = pd.DataFrame({"a": a, "b": b, "pred": steps + own / 10, "y": steps + noise / 2})
+    rising, falling = (pc.ols(FORMULA, data.assign(pred=x * data["pred"])).fit() for x in (1, -1))
+    assert rising.test().pvalue < 1e-10 and rising.test("learned").pvalue > 0.05
+    left = rising.test("learned").increment
+    assert falling.test("learned").increment == pytest.approx(left, rel=1e-3)
+    monkeypatch.setattr(learned_shapes.Sample, "_boosted", lambda _, columns: 0 * columns)
+    assert left < pc.ols(FORMULA, data).fit().test("learned").increment

@@ -13,7 +13,13 @@ from predconf._base import Array
 from predconf._core.findings import Verdict, found
 from predconf._fit.grouping import Grouping
 from predconf._inference.checks import CRITICAL_Z, Leftover
-from predconf._inference.neighbours import NEAREST, Nearest, Neighbourhood, SameCell
+from predconf._inference.neighbours import (
+    NEAREST,
+    Nearest,
+    Neighbourhood,
+    SameCell,
+    shares_in_products,
+)
 from predconf._model.evaluation import Evaluation
 
 _MOST_DIMENSIONS = 5
@@ -62,13 +68,21 @@ def _neighbourhood(
 
 def _most_relevant(sums: Sums, confounds: list[Confound]) -> list[Confound]:
     """With many confounds no rows are close. Those are kept along which the prediction's residual
-    changes most in size, which is a choice that the outcome has no part in."""
+    follows a product or changes most in size, which is a choice that the outcome has no part in."""
     if len(confounds) <= _MOST_DIMENSIONS:
         return confounds
     squares = (sums.residuals[sums.depth :] ** 2).sum(axis=0)
     squares -= squares.mean()
-    changes = [np.mean(x.bins.sum(squares) ** 2 / np.maximum(x.bins.counts, 1)) for x in confounds]
-    return [confounds[place] for place in sorted(np.argsort(changes)[-_MOST_DIMENSIONS:])]
+    changes = np.array(
+        [np.mean(x.bins.sum(squares) ** 2 / np.maximum(x.bins.counts, 1)) for x in confounds]
+    )
+    shares = np.zeros(len(confounds))
+    if len(squares) <= _MOST_FOR_NEAREST:
+        ranks = np.array([x.bin_ranks[x.bins.codes] for x in confounds])
+        leading = sums.residuals[sums.depth :][:1]
+        shares = shares_in_products(ranks, leading, changes)
+    order = np.lexsort([changes, shares])
+    return [confounds[place] for place in sorted(order[-_MOST_DIMENSIONS:])]
 
 
 class _Comparison:
