@@ -48,8 +48,8 @@ FOLLOW_UPS: dict[str, Callable[[Any], object]] = {
     "learned": lambda x: x.test("learned"),
     "predict": lambda x: x.predict(),
 }
-# These fit a model for each term, or for each set of terms, so their work is squared.
-_FOR_EACH_TERM = {"anova", "robustness", "attribute"}
+# These fit a model for each term, so their work is squared.
+_FOR_EACH_TERM = {"anova", "robustness"}
 _SLACK = 2.0
 _NOTICED = 0.5  # seconds
 
@@ -74,6 +74,9 @@ def work_growth(axis: str, follow_up: str) -> float:
     """How much more work ten times the size is. Sites and clusters add no rows."""
     if axis == "rows" or follow_up == "coefficients":
         return 10
+    if axis == "confounds" and follow_up == "attribute":
+        # All 16 sets of four terms, and then the sets along each sampled order of 31.
+        return 10 * DRAWS * 30 / 16
     if axis == "confounds":
         return 100 if follow_up in _FOR_EACH_TERM else 10
     return 1.5
@@ -130,10 +133,13 @@ def times_of(family: str, sizes: Sizes, names: list[str], limit: float) -> pd.Se
     return pd.Series({"fit": seconds} | times)
 
 
-def cliffs(family: str, axis: str, before: pd.Series, after: pd.Series) -> Iterator[str]:
+def cliffs(
+    family: str, axis: str, before: pd.Series, after: pd.Series, limit: float
+) -> Iterator[str]:
+    """Work that was stopped is known only to take as long as the `limit`."""
     for name in after.index:
         allowed = _SLACK * work_growth(axis, name) * before[name]
-        if after[name] > max(allowed, _NOTICED) or after[name] == np.inf:
+        if min(after[name], limit) > max(allowed, _NOTICED) or before[name] == np.inf:
             large = "the limit" if after[name] == np.inf else f"{after[name]:.2f} s"
             yield f"{family}, {name}, {axis}: from {before[name]:.2f} s to {large}"
 
@@ -162,7 +168,7 @@ def main() -> int:
                     if sizes not in known:
                         known[sizes] = times_of(family, sizes, names, options.limit)
                     table[axis, getattr(sizes, axis)] = known[sizes]
-                found += cliffs(family, axis, known[small], known[sizes])
+                found += cliffs(family, axis, known[small], known[sizes], options.limit)
             print(f"\n{family}\n{pd.DataFrame(table).round(2).to_string(na_rep='')}", flush=True)
     print("", *(found or ["Nothing grew faster than its work."]), sep="\n")
     return int(bool(found))

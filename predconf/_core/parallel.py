@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from importlib import import_module
 from numbers import Integral
+from threading import Timer
 from typing import Any, TypeVar
 
 import numpy as np
@@ -75,7 +76,14 @@ def progress(
     from tqdm import tqdm
 
     with tqdm(steps, label, count, leave=False, delay=_QUIET_SECONDS) as bar:
-        yield from bar
+        # Left to itself, the bar appears only after a step, and the first may be a long one.
+        timer = Timer(_QUIET_SECONDS * 1.1, bar.update, [0])
+        timer.daemon = True
+        timer.start()
+        try:
+            yield from bar
+        finally:
+            timer.cancel()
 
 
 def _results(

@@ -8,20 +8,19 @@ import numpy as np
 
 from predconf._base import Array
 
-_MAX_STEPS = 100
-
 
 def conjugate_gradients(
     times: Callable[[Array], Array],
     precondition: Callable[[Array], Array],
     rhs: Array,
     tolerance: float,
+    most_steps: int,
 ) -> Array | None:
     """x with times(x) = rhs along the last axis, to a relative tolerance; None if that fails."""
     direction = precondition(rhs)
     solution, size = np.zeros(direction.shape), np.vecdot(rhs, direction)
     enough = tolerance**2 * size
-    for _ in range(_MAX_STEPS):
+    for _ in range(most_steps):
         if np.all(done := size <= enough):
             return solution
         moved = times(direction)

@@ -15,6 +15,8 @@ from predconf._storage import Storable
 # Below these sizes one matrix product beats a bincount for each vector.
 _DENSE_LEVELS = 64
 _DENSE_CELLS = 2**18
+# Many short vectors are summed in one call. Long ones would be dear to transpose.
+_FEW_VECTORS, _SHORT_VECTOR = 16, 2**14
 _SPARSEST = 8  # the largest code for each row, up to which counting beats sorting
 
 
@@ -77,6 +79,8 @@ class Grouping(Storable, kind="grouping"):
     def _weighted_sum(self, values: Array, weights: Array) -> Array:
         members = copy(self._members)
         members.data = np.ascontiguousarray(weights, float)
+        if len(values) > _FEW_VECTORS and len(self.codes) <= _SHORT_VECTOR:
+            return (members.tocsr() @ values.T).T
         return np.reshape([members @ row for row in values], (len(values), self.size))
 
     def mean(self, values: Array) -> Array:

@@ -35,6 +35,7 @@ _MANY_ROWS = 200_000
 # leaves no more than this gain. Estimates and errors are then right to a millionth of an error.
 _STILL, _LEFT = 1e-5, 1e-12
 _STRIDE = 7.0
+_DEAR_WIDTH = 90  # from so many columns, a step is dear enough to take strides in any fit
 _MAX_STEPS = 200
 _MAX_HALVINGS = 40
 
@@ -205,11 +206,13 @@ def fit_glm(
     else:
         eta, deviance, score = at_start.eta, at_start.deviance, at_start.score
         information = at_start.information
-    solver = Solver(gram or Gram(space, information), penalty)
+    solver = guide = Solver(gram or Gram(space, information), penalty)
     last_gain, large = np.array(np.inf), score.ndim == 1 and is_large(space, outcome)
     for steps in rounds(_MAX_STEPS + 1, space, "Steps"):
         gradient = space.project(score[..., None, :]) - (penalty * coef)[..., None, :]
-        step = solver.solve(gradient, _STEP_ERROR)[..., 0, :]
+        if (solution := solver.solve_near(guide, gradient)) is None:
+            solution, guide = solver.solve(gradient, _STEP_ERROR), solver
+        step = solution[..., 0, :]
         unit = outcome.mean_weight if outcome.discrete else deviance / space.nobs
         gain = np.vecdot(step, gradient[..., 0, :])
         # The second term is what rounding leaves when the fit is all but perfect.
@@ -234,8 +237,12 @@ def fit_glm(
             converged = ~separated
             break
         length = np.where(converged, 0.0, 1.0)[..., None]
-        if tolerance == _RESAMPLED and outcome.discrete:
+        if outcome.discrete and tolerance == _RESAMPLED:
             length *= _strides(gain / unit, last_gain / unit)[..., None]
+        elif outcome.discrete and space.width >= _DEAR_WIDTH:
+            # It stops short of where separation is judged, so that the judgement is the same.
+            room = np.log(np.maximum(gain / (_FLAT * unit), np.e**2)) - 1
+            length *= np.minimum(_strides(gain / unit, last_gain / unit), room)[..., None]
         last_gain = np.where(separated, 0.0, gain)
         ceiling = (deviance + np.vecdot(coef**2, penalty)) * (1 + 1e-11) + 1e-13 * unit
         if solver.gram.coupled:

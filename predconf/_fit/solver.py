@@ -21,6 +21,10 @@ _JITTER = 1e-14
 _LOOPED_WIDTH = 12
 _SOLVED = 1e-13  # the relative error of an iterative solution
 _USUAL_STEPS = 12  # that one takes; each costs as much as a column of the Gram matrix
+_MOST_STEPS = 100
+# For a solution that is guided by other factors. A step costs as much as so many columns of a
+# dense Gram matrix.
+_ROUGH, _COLUMNS_FOR_A_STEP, _FEWEST_GUIDED_STEPS, _MOST_GUIDED_STEPS = 1e-2, 15, 6, 15
 _HELD_AT_ZERO = 1e100  # a penalty
 
 
@@ -52,6 +56,7 @@ class Gram:
     def __init__(self, space: Space, information: Information) -> None:
         self.space, self.information, self.weights = space, information, information.weights
         self._levels: tuple[Array, Array] | None = None
+        self._totals: Array | None = None
         self._within: Array | None = None
 
     @property
@@ -69,7 +74,11 @@ class Gram:
 
     @property
     def totals(self) -> Array:
-        return self._level_moments()[0]
+        if self._levels is not None:
+            return self._levels[0]
+        if self._totals is None:
+            self._totals = self.space.level_totals(self.weights)
+        return self._totals
 
     @property
     def means(self) -> Array:
@@ -131,7 +140,7 @@ class Solver:
     def _factorise(self) -> _Factors:
         gram, split = self.gram, self.space.levels.size
         ridge = self.penalty[..., :split]
-        pivots, means, schur = gram.totals + ridge, gram.means, gram.within
+        means, schur, pivots = gram.means, gram.within, gram.totals + ridge
         if ridge.any():
             means = gram.means * (gram.totals / pivots)[..., None, :]
             schur = schur + (means * ridge[..., None, :]) @ gram.means.mT
@@ -190,10 +199,20 @@ class Solver:
             return self._solve_working(rhs)
         for_each_gram = rhs[..., 0].size / self.gram.totals[..., 0].size
         if for_each_gram * _USUAL_STEPS < self.space.width:
-            solution = conjugate_gradients(self._times, self._solve_working, rhs, tolerance)
+            solution = conjugate_gradients(
+                self._times, self._solve_working, rhs, tolerance, _MOST_STEPS
+            )
             if solution is not None:
                 return solution
         return self.solve_factorised(rhs)
+
+    def solve_near(self, guide: Solver, rhs: Array) -> Array | None:
+        """Roughly, by conjugate gradients from the factors of like weights. It gives None where
+        this model's own factors would be the quicker."""
+        steps = min(self.space.width // _COLUMNS_FOR_A_STEP, _MOST_GUIDED_STEPS)
+        if steps < _FEWEST_GUIDED_STEPS or guide is self or isinstance(self.space, CodedSpace):
+            return None
+        return conjugate_gradients(self._times, guide.solve_factorised, rhs, _ROUGH, steps)
 
     def _times(self, coef: Array) -> Array:
         diagonal = (self.penalty + self.gram.floor)[..., None, :]

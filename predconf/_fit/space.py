@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from predconf._core.parallel import progress
 from predconf._fit.grouping import Grouping
 from predconf._fit.likelihood import CoupledInformation
 
+_T = TypeVar("_T")
 # A column is aliased when what is left of it is this small beside its spread,
 _RANK_TOLERANCE = 1e-9
 # or this small beside its magnitude, which makes it rounding error.
@@ -132,13 +133,14 @@ class Space:
             to_levels=np.hstack([self.to_levels, -levels - self.to_levels @ dense]),
         )
 
+    def level_totals(self, weights: Array | None) -> Array:
+        if weights is None:
+            return np.maximum(self.levels.counts, 1e-300)
+        return np.maximum(self.levels.sum(weights[..., None, :])[..., 0, :], 1e-300)
+
     def level_moments(self, weights: Array | None) -> tuple[Array, Array]:
         """Each level's total weight, and the columns' weighted means in it."""
-        if weights is None and not self.random:
-            totals = np.maximum(self.levels.counts, 1e-300)
-        else:
-            row_weights = np.ones(self.nobs) if weights is None else weights
-            totals = np.maximum(self.levels.sum(row_weights[..., None, :])[..., 0, :], 1e-300)
+        totals = self.level_totals(weights)
         return totals, self.levels.sum(self.columns, weights) / totals[..., None, :]
 
     def moments(self, weights: Array | None) -> tuple[Array, Array, Array]:
@@ -203,7 +205,7 @@ def row_chunks(nobs: int, width: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, nobs, step)]
 
 
-def shown(parts: list[slice], width: int) -> Iterable[slice]:
+def shown(parts: Sequence[_T], width: int) -> Iterable[_T]:
     """Narrow models get no bar, since resampling fits thousands of them."""
     return progress(parts, "Fitting", len(parts)) if width > _LONG_WIDTH else parts
 

@@ -16,6 +16,8 @@ from predconf._base import MAX_CELLS, Array, PredconfError
 from predconf._fit.grouping import Grouping
 from predconf._fit.space import CANCELLATION, Space, product, row_chunks, shown
 
+_FEW_VECTORS = 4
+
 
 def stack(columns: Array, contrasts: Array) -> Array:
     """(..., p, observations) to (..., p * contrasts, observations * classes), multiplied out."""
@@ -27,6 +29,13 @@ def stack(columns: Array, contrasts: Array) -> Array:
             f"the limit is {MAX_CELLS:,} cells. Merge classes, or use fewer terms."
         )
     return (columns[..., None, :, None] * contrasts[:, None]).reshape(*batch, width, rows)
+
+
+def _times(left: Array, basis: Array) -> Array:
+    """BLAS copies a matrix before a product, which for a few vectors is most of the work."""
+    if left[..., 0].size > _FEW_VECTORS:
+        return product(left, basis)
+    return (np.ascontiguousarray(left)[..., None, :] @ basis)[..., 0, :]
 
 
 def _pairs(left: Array, right: Array) -> Array:
@@ -106,14 +115,14 @@ class StackedSpace(Space):
 
     def predict(self, coef: Array) -> Array:
         levels, dense = np.split(coef, [self.levels.size], axis=-1)
-        by_class = product(dense.reshape(*coef.shape[:-1], len(self.basis), -1), self.contrasts)
-        values = self.basis.T @ by_class
+        by_contrast = dense.reshape(*coef.shape[:-1], len(self.basis), -1).mT
+        values = _times(by_contrast, self.basis).mT @ self.contrasts
         values += levels[..., None]
         return values.reshape(*coef.shape[:-1], self.nobs)
 
     def project(self, values: Array) -> Array:
         by_class = values.reshape(*values.shape[:-1], -1, self.depth)
-        dense = product(self.basis @ by_class, self.contrasts.T)
+        dense = _times(self.contrasts @ by_class.mT, self.basis.T).mT
         totals = by_class @ np.ones(self.depth)
         return np.concatenate([totals, dense.reshape(*values.shape[:-1], self.width)], axis=-1)
 

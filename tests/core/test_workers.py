@@ -151,6 +151,13 @@ def test_progress_shows_only_on_a_terminal(terminal, capsys, monkeypatch):
     assert ("Powers" in capsys.readouterr().err) == terminal
 
 
+def test_a_bar_appears_during_a_long_first_step(capsys, monkeypatch):
+    monkeypatch.setattr(_parallel, "_QUIET_SECONDS", 0.15)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    for _ in _parallel.progress(range(1), "Waiting"):
+        wait_for(lambda: "Waiting" in capsys.readouterr().err)
+
+
 @pytest.mark.parametrize(
     ("label", "ask"),
     [

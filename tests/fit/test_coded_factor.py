@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import predconf as pc
-from predconf._fit import conjugate
+from predconf._fit import solver
 from predconf._fit.coded import CodedSpace
 from predconf._model import coded_factor
 
@@ -99,7 +99,7 @@ def test_sites_without_events_diverge_alike(monkeypatch):
 
 
 def test_a_solution_that_is_not_reached_by_iteration_is_factorised(monkeypatch):
-    monkeypatch.setattr(conjugate, "_MAX_STEPS", 2)
+    monkeypatch.setattr(solver, "_MOST_STEPS", 2)
     assert_same(*both(monkeypatch, "cox", COX + "age + site", essentials))
 
 

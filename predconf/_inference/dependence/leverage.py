@@ -13,6 +13,7 @@ import numpy as np
 from predconf._base import Array
 from predconf._fit.factorised import Factorised
 from predconf._fit.grouping import Grouping
+from predconf._fit.space import shown
 
 # A direction that the model fits exactly leaves no residual to estimate a variance from.
 FITTED_EXACTLY = 1e-9
@@ -28,6 +29,18 @@ def inflation(leverage: Array, power: float) -> Array:
     inflation = 1 / np.sqrt(left) if power == 0.5 else left**-power
     inflation[exact] = 0
     return inflation
+
+
+def _crossed_squares(fitted: Array) -> float:
+    """Over pairs of (clusters, d) matrices, with C their cross-product: the sum of C * (C + C')."""
+    count, _, width = fitted.shape
+    columns, total = np.ascontiguousarray(fitted.mT), 0.0
+    for first in shown(range(count), count * width):
+        later = columns[first:].reshape(-1, columns.shape[-1])
+        crossed = (later @ fitted[first]).reshape(-1, width, width)
+        sums = np.einsum("tab,tab->t", crossed, crossed + crossed.mT)
+        total += 2 * sums.sum() - sums[0]
+    return total
 
 
 class RowLeverage:
@@ -134,10 +147,8 @@ class ClusterLeverage(RowLeverage):
         fitted = np.tensordot(whiten.T, fitted, 1)
         overlap = np.einsum("sid,tid->sti", fitted, fitted)
         own_trace, overlap_trace = own.trace(), overlap.trace()
-        crossed = fitted.mT[:, None] @ fitted[None]
         variance = (own * (own - 2 * overlap)).sum() + own_trace @ (own_trace - 2 * overlap_trace)
-        variance += (crossed * crossed.mT).sum() + (crossed**2).sum()
-        return float(count * (count + 1) / variance)
+        return float(count * (count + 1) / (variance + _crossed_squares(fitted)))
 
     def _fitted_part(self, influence: Array) -> Array:
         dense, level = self.model.hat
