@@ -16,7 +16,7 @@ OBLIQUE = {
     "oblique crease": lambda a, b, c: 0.7 * np.abs(a + b + c),
 }
 _PROMISED = ("bump", "pair", "product of three", "sign(a·b·c)")
-_RUNS = {"held out": (200, 100), "tuning": (40, 25), "wide": (40, 20)}  # placebos, predictions
+_RUNS = {"held out": (200, 100), "tuning": (40, 25), "wide": (60, 20)}  # placebos, predictions
 _FORMS = {"lines": False, "s()": True}
 
 
@@ -115,6 +115,15 @@ def power(family: str, effect: float, own_shape: bool, rng: np.random.Generator)
     return {"own": own, "checked": checked, "loss": own and not checked}
 
 
+def among_twelve(effect: float, rng: np.random.Generator) -> Outcomes:
+    confounds, (own, noise) = rng.normal(size=(500, 12)), rng.normal(size=(2, 500))
+    shared = confounds.sum(axis=1) / 4
+    data = pd.DataFrame(confounds).add_prefix("x")
+    data = data.assign(pred=shared + own, y=shared + effect * own + noise)
+    found, checked = passes(pc.ols(real_tables.formula(data, False), data).fit())
+    return {"own": found, "checked": checked, "loss": found and not checked}
+
+
 def cells() -> list[Cell]:
     real = [
         Cell(
@@ -155,5 +164,7 @@ def cells() -> list[Cell]:
             ("gaussian", 0.14, True),
         ]
     ]
+    name, simulate = "gaussian, effect 0.12, 12 confounds", partial(among_twelve, 0.12)
+    powers.insert(-1, Cell("learned-power", name, simulate, 400, {"loss": SMALL_LOSS}))
     designs = [Cell("learned-designs", x, partial(by_design, x), 50) for x in DESIGNS]
     return [*real, *shapes, *powers, *designs]

@@ -33,7 +33,7 @@ def on_rows(design: Design, rows: Array) -> Design:
     return subset.with_values({design.formula.outcome: outcome})
 
 
-def source_of(design: Design, term: Term) -> str:
+def source_of(term: Term) -> str:
     return ":".join(term)
 
 
@@ -57,7 +57,7 @@ def with_confounds(design: Design, confounds: Sequence[str]) -> str:
         if term in design.prediction_terms
     ]
     sorted_terms = (*design.prediction_terms, *design.confound_terms)
-    offsets = [source_of(design, x) for x in design.formula.terms if x not in sorted_terms]
+    offsets = [source_of(x) for x in design.formula.terms if x not in sorted_terms]
     outcome = design.formula.outcome
     return f"{outcome} ~ {' + '.join(dict.fromkeys([*kept, *offsets, *confounds]))}"
 
@@ -73,9 +73,7 @@ def confound_names(design: Design) -> list[str]:
 
 
 def without(design: Design, name: str) -> list[str]:
-    return [
-        source_of(design, x) for x in design.confound_terms if name not in design.variables_of(x)
-    ]
+    return [source_of(x) for x in design.confound_terms if name not in design.variables_of(x)]
 
 
 def is_curve(design: Design, source: str) -> bool:
@@ -119,9 +117,7 @@ def smoothed(design: Design) -> list[str]:
         names, value = design.variables_of(term), design.values[term[0]]
         numeric = len(term) == len(names) == 1 and isinstance(value, Numeric)
         return (
-            f"s({spell(names[0])})"
-            if numeric and _is_number(design, names[0])
-            else source_of(design, term)
+            f"s({spell(names[0])})" if numeric and _is_number(design, names[0]) else source_of(term)
         )
 
     return [smooth(term) for term in design.confound_terms]

@@ -135,7 +135,7 @@ class Binomial(GeneralizedLinear):
             factor = value.factor if isinstance(value, RandomIntercept) else value
             if len(term) == 1 and isinstance(factor, Factor) and self._are_matched_sets(factor):
                 strata = f"strata({', '.join(map(spell, design.variables_of(term)))})"
-                others = [source_of(design, x) for x in design.confound_terms if x != term]
+                others = [source_of(x) for x in design.confound_terms if x != term]
                 formula = with_confounds(design, [*others, strata])
                 remedy = {"formula": formula, "family": "clogit"}
                 doubts.append(found("matched_sets", term=design.formula.label(term), remedy=remedy))

@@ -184,3 +184,16 @@ def test_the_steps_of_a_boosted_placebo_are_learned_whichever_way_it_points(monk
     assert falling.test("learned").increment == pytest.approx(left, rel=1e-3)
     monkeypatch.setattr(learned_shapes.Sample, "_boosted", lambda _, columns: 0 * columns)
     assert left < pc.ols(FORMULA, data).fit().test("learned").increment
+
+
+def test_many_small_products_are_flagged_together_and_the_advice_cures_them():
+    rng = np.random.default_rng(0)
+    confounds, slopes = rng.normal(size=(600, 10)), np.triu(rng.choice([-1, 1], (10, 10)), 1)
+    shared = 0.07 * np.vecdot(confounds @ slopes, confounds)
+    y, pred = shared + rng.normal(size=(2, 600))
+    data = pd.DataFrame(confounds).add_prefix("x").assign(y=y, pred=pred)
+    results = pc.ols(real_tables.formula(data, False), data).fit()
+    code = results.diagnose()["code"]["interaction"]
+    assert results.test().pvalue < 0.01 and ")^2" in code
+    cured = eval(code, {"pc": pc, "data": data})
+    assert cured.test().pvalue > 0.05 and not cured.diagnose()["flagged"].any()

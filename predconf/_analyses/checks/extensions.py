@@ -38,7 +38,7 @@ class Extension:
 
 
 def rewrite(design: Design, add: str, drop: Sequence[Term] = ()) -> str:
-    kept = [source_of(design, term) for term in design.confound_terms if term not in drop]
+    kept = [source_of(term) for term in design.confound_terms if term not in drop]
     return with_confounds(design, [*kept, add])
 
 
@@ -106,6 +106,20 @@ def interactions(pair: Sequence[Confound]) -> list[Extension]:
         )
         for df, formula in options.items()
     ]
+
+
+def all_pairs(confounds: Sequence[Confound]) -> Extension:
+    """The product of every two, for confounds of one column each."""
+    term = f"({' + '.join(confound.spelling for confound in confounds)})^2"
+    first, second = np.triu_indices(len(confounds), 1)
+
+    def columns() -> Array:
+        lines = np.vstack([confound.basis(1) for confound in confounds])
+        return lines[first] * lines[second]
+
+    plain = [y for x in confounds for y in x.plain_terms]
+    formula = partial(rewrite, confounds[0].design, term, plain)
+    return Extension("many pairs of confounds", formula, columns, len(first))
 
 
 def full_product(confounds: Sequence[Confound]) -> Extension:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from predconf._analyses.checks.confounds import Confound
-from predconf._analyses.checks.extensions import Extension, curves, interactions, step
+from predconf._analyses.checks.extensions import Extension, all_pairs, curves, interactions, step
 from predconf._analyses.checks.suspects import Sums, Suspect, curve_suspects, pair_suspects
 from predconf._core.findings import Verdict, found
 from predconf._inference.checks import Checks, Leftover
@@ -16,6 +16,9 @@ from predconf._outcomes.base import Outcome
 # Below this many rows times subjects, every subject gets the exact check.
 _FEW_CELLS, _FEW_SUBJECTS = 20_000, 15
 _MOST_SUSPECTS = 4
+# Pairs are tried all at once too, among more confounds than this. With more cells there are rows
+# enough to show them singly.
+_FEW_LINES, _MOST_JOINT_CELLS, _JOINT_TESTS = 6, 500_000, 1.5
 # Looser than a flag, so that whatever the exact check would flag is passed on to it.
 _SUSPECT_PVALUE, _SUSPECT_SHARE = 0.2, 0.5
 
@@ -112,4 +115,13 @@ def missed_curves(
 def missed_interactions(sums: Sums, outcome: Outcome, confounds: Sequence[Confound]) -> Verdict:
     pairs: list[tuple[Confound, ...]] = list(combinations(confounds, 2))
     search = _search(sums, outcome, pairs, interactions, pair_suspects(sums, confounds))
-    return search.verdict("missed_interaction")
+    verdict = search.verdict("missed_interaction")
+    lines = [x for x in confounds if x.width(1) == 1]
+    together = all_pairs(lines) if len(lines) > _FEW_LINES else None
+    if verdict.flagged or not together or together.width * len(outcome.y) > _MOST_JOINT_CELLS:
+        return verdict
+    # A model of many confounds learns many small products, and none of them stands out alone.
+    joint = Search(_JOINT_TESTS)
+    joint.attempt(sums.checks, outcome, [together])
+    jointly = joint.verdict("missed_interaction")
+    return jointly if jointly.flagged else verdict
