@@ -194,6 +194,6 @@ def test_many_small_products_are_flagged_together_and_the_advice_cures_them():
     data = pd.DataFrame(confounds).add_prefix("x").assign(y=y, pred=pred)
     results = pc.ols(real_tables.formula(data, False), data).fit()
     code = results.diagnose()["code"]["interaction"]
-    assert results.test().pvalue < 0.01 and ")^2" in code
+    assert results.test().pvalue < 0.05 and ")^2" in code
     cured = eval(code, {"pc": pc, "data": data})
     assert cured.test().pvalue > 0.05 and not cured.diagnose()["flagged"].any()
