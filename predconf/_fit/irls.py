@@ -241,7 +241,7 @@ def fit_glm(
             length *= _strides(gain / unit, last_gain / unit)[..., None]
         elif outcome.discrete and space.width >= _DEAR_WIDTH:
             # It stops short of where separation is judged, so that the judgement is the same.
-            room = np.log(np.maximum(gain / (_FLAT * unit), np.e**2)) - 1
+            room = np.log(np.maximum(gain / (_FLAT * unit), np.exp(2))) - 1
             length *= np.minimum(_strides(gain / unit, last_gain / unit), room)[..., None]
         last_gain = np.where(separated, 0.0, gain)
         ceiling = (deviance + np.vecdot(coef**2, penalty)) * (1 + 1e-11) + 1e-13 * unit
