@@ -166,5 +166,9 @@ def cells() -> list[Cell]:
     ]
     name, simulate = "gaussian, effect 0.12, 12 confounds", partial(among_twelve, 0.12)
     powers.insert(-1, Cell("learned-power", name, simulate, 400, {"loss": SMALL_LOSS}))
-    designs = [Cell("learned-designs", x, partial(by_design, x), 50) for x in DESIGNS]
+    designs = [
+        # Cox's rate was the highest in 50 runs, so it has enough to tell that from chance.
+        Cell("learned-designs", x, partial(by_design, x), 300 if x == "cox" else 50)
+        for x in DESIGNS
+    ]
     return [*real, *shapes, *powers, *designs]
