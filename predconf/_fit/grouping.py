@@ -15,6 +15,7 @@ from predconf._storage import Storable
 # Below these sizes one matrix product beats a bincount for each vector.
 _DENSE_LEVELS = 64
 _DENSE_CELLS = 2**18
+_DENSE_VECTORS = 3  # fewer do not repay the making of its matrix
 # Many short vectors are summed in one call. Long ones would be dear to transpose.
 _FEW_VECTORS, _SHORT_VECTOR = 16, 2**14
 _SPARSEST = 8  # the largest code for each row, up to which counting beats sorting
@@ -65,7 +66,7 @@ class Grouping(Storable, kind="grouping"):
             return values.sum(axis=-1, keepdims=True)
         flat = values.reshape(-1, len(self.codes))
         shape = (*values.shape[:-1], self.size)
-        if self._indicator is not None:
+        if len(flat) >= _DENSE_VECTORS and self._indicator is not None:
             return (flat @ self._indicator).reshape(shape)
         return np.reshape([np.bincount(self.codes, row, self.size) for row in flat], shape)
 

@@ -100,9 +100,10 @@ def _missing_codes(name: str, values: Array) -> Iterator[Finding]:
     fractional = np.mean(sample != np.round(sample)) > 0.75
     if not fractional and lowest not in _MISSING_CODES and highest not in _MISSING_CODES:
         return
-    whole = np.isin(sample, list(_MISSING_CODES))
+    whole = (sample == np.array(list(_MISSING_CODES))[:, None]).any(axis=0)
+    if not (codes := {lowest, highest, *sample[whole & fractional]} & _MISSING_CODES):
+        return
     low, high = np.quantile(sample[~whole], [0.01, 0.99]) if not whole.all() else (0, 0)
-    codes = {lowest, highest, *sample[whole & fractional]} & _MISSING_CODES
     for code in sorted(x for x in codes if not low <= x <= high):
         rest = values[values != code]
         if len(rest) == 0 or rest.min() == rest.max():

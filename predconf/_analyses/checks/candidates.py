@@ -73,7 +73,8 @@ class Candidate:
     def times(self) -> Grouping | None:
         """The rank of each row, where the column's name or values say that it is a time."""
         dated = self.values.dtype.kind == "M" or isinstance(self.values.dtype, pd.PeriodDtype)
-        dated = dated or any(_ISO_DATE.match(str(x)) for x in self._sample.iloc[:1])
+        if not dated and self.values.dtype.kind not in "fiub":
+            dated = any(_ISO_DATE.match(str(x)) for x in self._sample.iloc[:1])
         if not (dated or self._named_as_time) or self.groups is None:
             return None
         if (ordered := in_time_order(pd.Series(self._levels[1]))) is None:

@@ -18,6 +18,7 @@ from predconf._formula.terms.splines import ns
 MAX_CODES = 150  # so few numbers may be labels
 BINS = 48
 _SAMPLE = 4_096
+_MOST_KEPT = 20_000  # cells of a basis
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which spreads keys evenly
 _STEPS = 4_096  # of the table from which a row's bin is looked up
 
@@ -27,6 +28,7 @@ class Confound:
 
     def __init__(self, design: Design, name: str, sampled: Array | slice = slice(None)) -> None:
         self._sampled = sampled
+        self._bases: dict[int, Array] = {}
         self.design, self.name, self.values = design, name, design.variables[name]
         self.terms = [x for x in design.confound_terms if name in design.variables_of(x)]
         sources = [x for term in self.terms for x in term if name in design.variables_of((x,))]
@@ -103,15 +105,24 @@ class Confound:
 
     def basis(self, df: int) -> Array:
         """Centred, so that a product of two holds little of either's own curve."""
+        if df in self._bases:
+            return self._bases[df]
         if not self.numeric or df >= self.distinct - 1:
             columns = self.dummies()
+        elif df == 1:
+            columns = self.values.to_numpy()[None]
         else:
             # Knots among the distinct values, as tied ones would put several knots in one place.
-            values = self.values.to_numpy()
-            knots = np.unique(np.quantile(self.sample, np.arange(1, df) / df))
+            values, count = self.values.to_numpy(), len(self.sample)
+            places = np.arange(1, df) / df * (count - 1)
+            knots = np.unique(np.interp(places, np.arange(count), self.sample))
             knots = knots[(knots > values.min()) & (knots < values.max())]
             columns = ns(values, knots=knots).columns if len(knots) else values[None]
-        return columns - columns.mean(axis=1, keepdims=True)
+        columns = columns - columns.mean(axis=1, keepdims=True)
+        if columns.size <= _MOST_KEPT:  # each pair asks for them again
+            columns.flags.writeable = False
+            self._bases[df] = columns
+        return columns
 
 
 def _sampled_rows(design: Design, names: list[str]) -> Array | slice:
