@@ -17,6 +17,7 @@ _STRIDE = 17  # a prime, so that it misses no part of a table that repeats
 _ROWS_EACH = 200  # of the sample, for each coefficient
 # It keeps a coefficient defined where the sample lacks its rows.
 _RIDGE = 1e-3
+_SINGLE_ERROR = 1 + 1e-6  # a factor on a deviance, for its rounding in single precision
 
 
 def has_head_start(space: Space, outcome: Likelihood) -> bool:
@@ -33,20 +34,18 @@ def fit_from_sample(space: Space, outcome: Likelihood, penalty: Array) -> Fit:
     levels = Grouping(space.levels.codes[rows], space.levels.size)
     sample = replace(space, levels=levels, basis=space.basis[:, rows], spare=[])
     rough = fit_glm(sample, few, penalty / _STRIDE + _RIDGE * few.mean_weight, tolerance=1.0)
-    near = _moved(rough, space, outcome, penalty, rough.coef)
+    # This pass only aims the first step, so single precision is enough, and it is much faster.
+    near = outcome.evaluate(space.predict(rough.coef[None])[0].astype(np.float32))
     # A sample that misleads, as by a rare level, shows in the deviance of the other rows.
     if not near.deviance < 1.1 * _STRIDE * rough.deviance:
         return fit_glm(space, outcome, penalty)
     # The sample's curvature serves a first step as well as that of all the rows would.
-    gradient = space.project(near.score[None]) - penalty * near.coef
-    nearer = _moved(rough, space, outcome, penalty, near.coef + rough.solve(gradient)[0] / _STRIDE)
-    start = nearer if nearer.penalized_deviance < near.penalized_deviance else near
-    return fit_glm(space, outcome, penalty, start.coef, at_start=start)
-
-
-def _moved(fit: Fit, space: Space, outcome: Likelihood, penalty: Array, coef: Array) -> Fit:
-    """To all the rows and these coefficients. Its Gram matrix is not computed until it is used."""
+    gradient = space.project(near.score[None]) - penalty * rough.coef
+    coef = rough.coef + rough.solve(gradient)[0] / _STRIDE
     eta = space.predict(coef[None])[0]
     deviance, score, information = outcome.evaluate(eta)
+    if not deviance + coef**2 @ penalty < near.deviance * _SINGLE_ERROR + rough.coef**2 @ penalty:
+        return fit_glm(space, outcome, penalty, rough.coef)
     solver = Solver(Gram(space, information), penalty)
-    return replace(fit, solver=solver, coef=coef, eta=eta, deviance=deviance, score=score)
+    start = replace(rough, solver=solver, coef=coef, eta=eta, deviance=deviance, score=score)
+    return fit_glm(space, outcome, penalty, coef, at_start=start)

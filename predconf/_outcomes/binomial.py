@@ -87,6 +87,11 @@ class Binomial(GeneralizedLinear):
             return binary_logit_terms(y, eta)
         return binomial_terms(y, eta, self.family.link)
 
+    def pooled_terms(self, y: Array, eta: Array) -> RowTerms:
+        if self.categorical and self.family.link == "logit":
+            return binary_logit_terms(y, eta, pooled=True)
+        return self.row_terms(y, eta)
+
     @cached_property
     def categorical(self) -> bool:
         return not np.any(self.y * (1 - self.y))
@@ -111,8 +116,11 @@ class Binomial(GeneralizedLinear):
 
     def informative_events(self, fit: Fit) -> float:
         """Rows that the fit classifies with certainty count as no events."""
-        mean = self.expected(fit)
-        return float(min(map(self.total, (self.y, 1 - self.y, 2 * mean * (1 - mean)))))
+        if self.family.link == "logit" and fit.working_weights is not None:
+            variance = fit.working_weights.sum()
+        else:
+            variance = self.total((mean := self.expected(fit)) * (1 - mean))
+        return float(min(self.total(self.y), self.total(1 - self.y), 2 * variance))
 
     def overdispersion(self, fit: Fit) -> tuple[float, str] | None:
         if not self.has_trials or self.prior_weights.max() <= 1 or not self.known_scale:

@@ -19,7 +19,7 @@ from predconf._outcomes.base import Family, Outcome
 from predconf._outcomes.links import LINKS, Link, RowTerms
 from predconf._outcomes.words import Words
 
-_CACHED_ROWS = 8192  # so that the temporary arrays stay in the processor's cache
+_CACHED_ROWS = 16_384  # so that the temporary arrays stay in the processor's cache
 GLM_FEATURES = frozenset({"offset", "to_statsmodels()", 'plot("scale")', 'plot("qq")'})
 
 
@@ -59,6 +59,10 @@ class GeneralizedLinear(Outcome):
     def categorical(self) -> bool:
         return False
 
+    def pooled_terms(self, y: Array, eta: Array) -> RowTerms:
+        """As `row_terms`, for a caller that needs only the sum of the deviances."""
+        return self.row_terms(y, eta)
+
     def evaluate(self, eta: Array, near: Information | None = None) -> Slopes:
         with np.errstate(all="ignore"):
             if len(self.y) <= 2 * _CACHED_ROWS:
@@ -75,9 +79,10 @@ class GeneralizedLinear(Outcome):
 
     def _weighted_terms(self, eta: Array, rows: slice) -> RowTerms:
         eta = eta[..., rows] if self.offset is None else eta[..., rows] + self.offset[rows]
-        deviance, score, weight = self.row_terms(self.y[rows], eta)
         if self.weights is None:
+            deviance, score, weight = self.pooled_terms(self.y[rows], eta)
             return deviance.sum(axis=-1), score, weight
+        deviance, score, weight = self.row_terms(self.y[rows], eta)
         prior = self.weights[..., rows]
         return np.vecdot(deviance, prior), score * prior, weight * prior
 

@@ -13,6 +13,7 @@ from predconf._fit.likelihood import TINY
 
 #: Each row's deviance, score and Fisher weight.
 RowTerms = tuple[Array, Array, Array]
+_POOL, _FEWEST_POOLED = 16, 4_096  # rows
 
 
 class Link(NamedTuple):
@@ -72,15 +73,35 @@ def _logit_terms(y: Array, eta: Array) -> RowTerms:
     return deviance, miss + np.copysign(minor, eta), np.maximum(major * minor, TINY)
 
 
-def binary_logit_terms(y: Array, eta: Array) -> RowTerms:
-    """The same in fewer passes, where y is 0 or 1. It is the inner loop of most large fits."""
-    sign = 2 * y - 1
+def binary_logit_terms(y: Array, eta: Array, pooled: bool = False) -> RowTerms:
+    """The same in fewer passes, where y is 0 or 1. It is the inner loop of most large fits.
+
+    With `pooled`, a deviance may stand for several rows, and only their sum has a meaning.
+    """
+    sign = (2 * y - 1).astype(eta.dtype, copy=False)
     against = np.multiply(sign, eta)
     np.exp(np.negative(against, out=against).clip(-340, 340, out=against), out=against)
     right = 1 / (1 + against)
-    deviance = np.log1p(against)
+    deviance = _pooled_losses(right) if pooled else None
+    if deviance is None:
+        deviance = np.log1p(against)
     deviance *= 2
     against *= right
     right *= against
     against *= sign
     return deviance, against, right
+
+
+def _pooled_losses(probabilities: Array) -> Array | None:
+    """Minus the logs of their products, since a log is far dearer than a product.
+
+    It gives None where a product underflows, or the losses are so small that rounding matters.
+    """
+    *batch, count = probabilities.shape
+    if count < _FEWEST_POOLED or count % _POOL:
+        return None
+    products = probabilities.reshape(*batch, _POOL, -1).prod(axis=-2)
+    if not products.min() >= np.finfo(products.dtype).tiny:
+        return None
+    losses = -np.log(products)
+    return losses if losses.sum(axis=-1).min() > 1 else None

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import predconf as pc
 from predconf._fit import head_start, irls
+from predconf._outcomes import links
 
 pytestmark = pytest.mark.filterwarnings("ignore::predconf.PredconfWarning")
 
@@ -41,3 +42,18 @@ def test_the_fit_is_the_usual_one(monkeypatch, formula, model):
     assert np.all(np.abs(sampled.params - usual.params) < 2e-6 * usual.bse)
     assert_allclose(sampled.bse, usual.bse, rtol=2e-6)
     assert_allclose(sampled.partition, usual.partition, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("spread", "right"),
+    [(1, 0.5), (5, 0.9), (300, 0.5), (300, 1.0)],
+    ids=["usual", "steep", "products underflow", "all but perfect"],
+)
+def test_pooled_rows_have_the_deviance_of_single_ones(spread, right):
+    rng = np.random.default_rng(0)
+    eta = spread * rng.uniform(0.2, 1, (2, 8_192)) * (signs := rng.choice([-1, 1], 8_192))
+    y = 1.0 * ((signs > 0) == (rng.random(8_192) < right))
+    pooled = links.binary_logit_terms(y, eta, pooled=True)[0]
+    assert (pooled.size < eta.size) == (spread < 300)
+    expected = 2 * np.logaddexp(0, (1 - 2 * y) * eta).sum(axis=1)
+    assert_allclose(pooled.sum(axis=1), expected, rtol=1e-13)

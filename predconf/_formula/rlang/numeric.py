@@ -15,6 +15,8 @@ from predconf._formula.rlang.calls import Memory, check_flag
 from predconf._formula.rlang.values import Factor
 from predconf._formula.rlang.vectors import Column, Rows, gaps_of, items_of, like, numbers, operands
 
+_FEW_PLACES = 10  # of quantiles; for more, one sort is the faster
+
 
 def elementwise(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda x: like(function(numbers(x)), [x])
@@ -163,11 +165,21 @@ def var(x: Any, *, na_rm: Any = True) -> float:
     return float(values.var(ddof=1)) if len(values) > 1 else np.nan
 
 
+def _partitioned(values: Array, places: Array) -> Array:
+    """As `np.partition`, which is several times as fast when it is given one place at a time."""
+    if len(places) > _FEW_PLACES:
+        return np.sort(values)
+    ordered = np.array(values)
+    for start, place in zip(np.r_[0, places + 1], places, strict=False):
+        ordered[start:].partition(place - start)
+    return ordered
+
+
 def quantiles(values: Array, probs: Any) -> Array:
     """R's default. A cut point that should equal a value of the data does so exactly."""
     places = 1 + (len(values) - 1) * np.asarray(probs, dtype=float)
     sides = np.array([np.floor(places), np.ceil(places)], dtype=int) - 1
-    low, high = np.partition(values, np.unique(sides))[sides]
+    low, high = _partitioned(values, np.unique(sides))[sides]
     return np.where(low == high, low, (1 - places % 1) * low + places % 1 * high)
 
 
