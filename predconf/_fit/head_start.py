@@ -26,11 +26,17 @@ def has_head_start(space: Space, outcome: Likelihood) -> bool:
 
 def fit_from_sample(space: Space, outcome: Likelihood, penalty: Array) -> Fit:
     """As `fit_glm`. The sample's fit is as near as two of Newton's steps from a constant."""
+    # No name holds the start, so that its arrays are freed after the next step.
+    return fit_glm(space, outcome, penalty, at_start=_head_start(space, outcome, penalty))
+
+
+def _head_start(space: Space, outcome: Likelihood, penalty: Array) -> Fit | None:
+    """The sample's fit, and one step on all the rows. It gives None where a sample is no help."""
     if not has_head_start(space, outcome):
-        return fit_glm(space, outcome, penalty)
+        return None
     rows = np.arange(0, space.nobs, _STRIDE)
     if (few := outcome.take(rows)).constant:
-        return fit_glm(space, outcome, penalty)
+        return None
     levels = Grouping(space.levels.codes[rows], space.levels.size)
     sample = replace(space, levels=levels, basis=space.basis[:, rows], spare=[])
     rough = fit_glm(sample, few, penalty / _STRIDE + _RIDGE * few.mean_weight, tolerance=1.0)
@@ -38,14 +44,18 @@ def fit_from_sample(space: Space, outcome: Likelihood, penalty: Array) -> Fit:
     near = outcome.evaluate(space.predict(rough.coef[None])[0].astype(np.float32))
     # A sample that misleads, as by a rare level, shows in the deviance of the other rows.
     if not near.deviance < 1.1 * _STRIDE * rough.deviance:
-        return fit_glm(space, outcome, penalty)
+        return None
     # The sample's curvature serves a first step as well as that of all the rows would.
     gradient = space.project(near.score[None]) - penalty * rough.coef
-    coef = rough.coef + rough.solve(gradient)[0] / _STRIDE
+    nearer = _moved(rough, space, outcome, penalty, rough.coef + rough.solve(gradient)[0] / _STRIDE)
+    if nearer.penalized_deviance < near.deviance * _SINGLE_ERROR + rough.coef**2 @ penalty:
+        return nearer
+    return _moved(rough, space, outcome, penalty, rough.coef)
+
+
+def _moved(fit: Fit, space: Space, outcome: Likelihood, penalty: Array, coef: Array) -> Fit:
+    """To all the rows and these coefficients. Its Gram matrix is not computed until it is used."""
     eta = space.predict(coef[None])[0]
     deviance, score, information = outcome.evaluate(eta)
-    if not deviance + coef**2 @ penalty < near.deviance * _SINGLE_ERROR + rough.coef**2 @ penalty:
-        return fit_glm(space, outcome, penalty, rough.coef)
     solver = Solver(Gram(space, information), penalty)
-    start = replace(rough, solver=solver, coef=coef, eta=eta, deviance=deviance, score=score)
-    return fit_glm(space, outcome, penalty, coef, at_start=start)
+    return replace(fit, solver=solver, coef=coef, eta=eta, deviance=deviance, score=score)

@@ -112,7 +112,7 @@ class Fit(Factorised):
         near = _follow(self, outcome, penalty)
         if np.all(near.converged):
             return near
-        return fit_glm(space, outcome, penalty, near.coef, _RESAMPLED, at_start=near)
+        return fit_glm(space, outcome, penalty, tolerance=_RESAMPLED, at_start=near)
 
 
 def _follow(fit: Fit, outcome: Likelihood, penalty: Array) -> Fit:
@@ -199,13 +199,15 @@ def fit_glm(
     Where they are known, `gram` is the Gram matrix at `start`, and `at_start` a fit with its eta.
     """
     penalty = np.zeros(space.size) if penalty is None else penalty
-    coef = space.constant(outcome.starting_level()) if start is None else start
+    if start is None:
+        start = space.constant(outcome.starting_level()) if at_start is None else at_start.coef
+    coef = start
     if at_start is None:
         eta = space.predict(coef[..., None, :])[..., 0, :]
         deviance, score, information = outcome.evaluate(eta)
     else:
         eta, deviance, score = at_start.eta, at_start.deviance, at_start.score
-        information = at_start.information
+        information, at_start = at_start.information, None
     solver = guide = Solver(gram or Gram(space, information), penalty)
     last_gain, large = np.array(np.inf), score.ndim == 1 and is_large(space, outcome)
     for steps in rounds(_MAX_STEPS + 1, space, "Steps"):
