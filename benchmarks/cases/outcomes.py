@@ -188,4 +188,5 @@ CASES = [
     _multinomial_case(50, 1),
     _sites_case("cox", "Surv(time, event)"),
     _sites_case("ordinal", "grade"),
+    _sites_case("multinomial", "grade"),
 ]

@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
 
 from predconf._base import Array
+from predconf._fit.blocks import Blocks
+from predconf._fit.cholesky import inverse_factor
 from predconf._fit.coded import CodedSpace
 from predconf._fit.conjugate import conjugate_gradients
 from predconf._fit.likelihood import CoupledInformation, Information
@@ -17,8 +18,6 @@ from predconf._fit.stacked import StackedSpace
 
 # Keeps the Cholesky factor real when weights span many orders of magnitude.
 _JITTER = 1e-14
-# From this width, a loop over triangular inverses beats one call for general ones.
-_LOOPED_WIDTH = 12
 _SOLVED = 1e-13  # the relative error of an iterative solution
 _USUAL_STEPS = 12  # that one takes; each costs as much as a column of the Gram matrix
 _MOST_STEPS = 100
@@ -26,21 +25,6 @@ _MOST_STEPS = 100
 # dense Gram matrix.
 _ROUGH, _COLUMNS_FOR_A_STEP, _FEWEST_GUIDED_STEPS, _MOST_GUIDED_STEPS = 1e-2, 15, 6, 15
 _HELD_AT_ZERO = 1e100  # a penalty
-
-
-def _triangular_inverse(factors: Array) -> Array:
-    if factors.shape[-1] < _LOOPED_WIDTH:
-        return np.linalg.inv(factors)
-    inverses = np.empty(factors.shape)
-    for index in np.ndindex(factors.shape[:-2]):
-        inverses[index] = dtrtri(factors[index].T)[0].T
-    return inverses
-
-
-def _scaled_cholesky(matrices: Array) -> tuple[Array, Array]:
-    """The roots of the diagonal, and the factor of the matrix that has been divided by them."""
-    scales = np.sqrt(np.abs(matrices.diagonal(0, -2, -1)))
-    return scales, np.linalg.cholesky(matrices / scales[..., None] / scales[..., None, :])
 
 
 class Gram:
@@ -130,6 +114,16 @@ class Solver:
         self.penalty = np.zeros(self.space.size) if penalty is None else penalty
         self._known: _Factors | None = None
         self._absorbing: Solver | None = None
+        self._blocks: tuple[Array, Array, Blocks] | None = None
+
+    @property
+    def _by_blocks(self) -> bool:
+        return isinstance(self.space, StackedSpace) and self.space.has_blocks
+
+    @property
+    def _spares_factors(self) -> bool:
+        """Whether a large factor's codes give a quicker way to solve."""
+        return self._by_blocks or isinstance(self.space, CodedSpace)
 
     @property
     def _factors(self) -> _Factors:
@@ -148,7 +142,7 @@ class Solver:
         extra = self.penalty[..., split:] + _JITTER * width * schur.diagonal(0, -2, -1) + 1e-300
         schur = schur + extra[..., None] * np.eye(width)
         try:
-            scales, factor = _scaled_cholesky(schur)
+            return _Factors(pivots, means, *inverse_factor(schur))
         except np.linalg.LinAlgError:
             if not gram.coupled:
                 raise
@@ -156,9 +150,7 @@ class Solver:
             # outweighs their curvature, and is taken as a bound on it.
             lowest = np.linalg.eigvalsh(schur)[..., :1, None]
             shift = 2 * np.maximum(-lowest, 0) + gram.floor[..., -1:, None]
-            scales, factor = _scaled_cholesky(schur + shift * np.eye(width))
-        root = _triangular_inverse(factor) / scales[..., None, :]
-        return _Factors(pivots, means, factor.diagonal(0, -2, -1) * scales, root)
+            return _Factors(pivots, means, *inverse_factor(schur + shift * np.eye(width)))
 
     @property
     def pivots(self) -> Array:
@@ -180,7 +172,7 @@ class Solver:
     def last_covariance(self, count: int) -> Array:
         """The block of H's inverse that belongs to the last columns."""
         size = self.space.size
-        if isinstance(self.space, CodedSpace):
+        if self._spares_factors:
             batch = self.gram.totals.shape[:-1]
             units = np.broadcast_to(np.eye(count, size, size - count), (*batch, count, size))
             return self.solve(units)[..., -count:]
@@ -210,7 +202,7 @@ class Solver:
         """Roughly, by conjugate gradients from the factors of like weights. It gives None where
         this model's own factors would be the quicker."""
         steps = min(self.space.width // _COLUMNS_FOR_A_STEP, _MOST_GUIDED_STEPS)
-        if steps < _FEWEST_GUIDED_STEPS or guide is self or isinstance(self.space, CodedSpace):
+        if steps < _FEWEST_GUIDED_STEPS or guide is self or self._spares_factors:
             return None
         return conjugate_gradients(self._times, guide.solve_factorised, rhs, _ROUGH, steps)
 
@@ -227,8 +219,24 @@ class Solver:
             self._absorbing = Solver(gram, space.to_absorbing(penalty, _HELD_AT_ZERO))
         return space.from_absorbing(self._absorbing.solve(space.to_absorbing(rhs)))
 
+    def _solve_blocks(self, rhs: Array) -> Array:
+        """The observations' intercepts are eliminated first, and then the factor's levels."""
+        space = self.space
+        assert isinstance(space, StackedSpace)
+        if self._blocks is None:
+            totals, shares, blocks = space.blocks(self.gram.weights)
+            penalty = self.penalty[..., space.levels.size :] + 1e-300
+            self._blocks = totals[..., None, :], shares[..., None, :, :], blocks.plus(penalty)
+        totals, shares, blocks = self._blocks
+        levels, dense = np.split(rhs, [space.levels.size], axis=-1)
+        dense = blocks.solve(dense - space.sums(shares * levels[..., None, :]))
+        levels = levels / totals - (shares * space.combine(dense)).sum(axis=-2)
+        return np.concatenate([levels, dense], axis=-1)
+
     def solve_factorised(self, rhs: Array) -> Array:
         """The same for a caller that needs the factors anyway, or solves very often."""
+        if self._by_blocks:
+            return self._solve_blocks(rhs)
         split = self.space.levels.size
         reduced = rhs[..., split:] - product(rhs[..., :split], self.means.mT)
         dense = product(product(reduced, self.root.mT), self.root)

@@ -6,13 +6,17 @@ product is kept as its two factors, which saves a factor of the classes squared 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from predconf._base import MAX_CELLS, Array, PredconfError
+from predconf._fit.blocks import Blocks
+from predconf._fit.coded import CodedSpace
 from predconf._fit.grouping import Grouping
 from predconf._fit.space import CANCELLATION, Space, product, row_chunks, shown
 
@@ -66,7 +70,11 @@ def _pair_places(count: int) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class StackedSpace(Space):
-    """`basis` has a value for each observation, and starts with a constant. Levels are those."""
+    """`basis` has a value for each observation, and starts with a constant. Levels are those.
+
+    Where `observations` holds a large factor as codes, its dummies follow the constant, and
+    products with them use the codes.
+    """
 
     observations: Space  # the same columns, as a model of one number for each observation
     contrasts: Array  # (classes - 1, classes), with a mean square of 1
@@ -80,7 +88,7 @@ class StackedSpace(Space):
         penalties = depth * observations.penalties.repeat(count, axis=1)
         return cls(
             Grouping(np.arange(nobs).repeat(depth), nobs),
-            np.vstack([np.ones(nobs), observations.columns]),
+            np.vstack([np.ones(nobs), observations.columns_at(slice(None))]),
             np.pad(penalties, ((0, 0), (nobs, 0))),
             np.kron(to_raw, np.sqrt(depth) * np.eye(count)),
             np.broadcast_to(0.0, (nobs, observations.size * count)),
@@ -102,6 +110,39 @@ class StackedSpace(Space):
         return len(self.basis) * len(self.contrasts)
 
     @cached_property
+    def mean_squares(self) -> Array:
+        of_columns = np.append(1.0, self.observations.mean_squares[1:]).repeat(self.depth - 1)
+        return np.append(np.full(self.levels.size, 1 / self.levels.size), of_columns)
+
+    @property
+    def _factor(self) -> Grouping | None:
+        """Its last level has no dummy."""
+        coded = self.observations
+        return coded.absorbing.levels if isinstance(coded, CodedSpace) else None
+
+    @property
+    def has_blocks(self) -> bool:
+        """Whether `blocks` is its cross-product, and far cheaper to solve than the whole."""
+        return self._factor is not None
+
+    @property
+    def _dummies(self) -> slice:
+        return slice(1, self._factor.size if self._factor else 1)
+
+    @cached_property
+    def _plain(self) -> Array:
+        """The rows of `basis` that are no dummies."""
+        return np.delete(self.basis, self._dummies, axis=0) if self._factor else self.basis
+
+    def _within_levels(self, rows: slice) -> sparse.csc_array:
+        """(levels * plain columns, observations): each plain column, on each level's rows alone."""
+        assert self._factor
+        values, count = self._plain[:, rows].T, len(self._plain)
+        places = self._factor.codes[rows, None] * count + np.arange(count)
+        starts, shape = count * np.arange(len(values) + 1), (self._factor.size * count, len(values))
+        return sparse.csc_array((values.ravel(), places.ravel(), starts), shape)
+
+    @cached_property
     def columns(self) -> Array:
         return stack(self.basis, self.contrasts)
 
@@ -113,57 +154,99 @@ class StackedSpace(Space):
     def last_columns(self, count: int) -> Array:
         return stack(self.basis[len(self.basis) - count // len(self.contrasts) :], self.contrasts)
 
+    def combine(self, coef: Array) -> Array:
+        """(..., width) coefficients of the columns to (..., contrasts, observations)."""
+        by_contrast = coef.reshape(*coef.shape[:-1], len(self.basis), -1).mT
+        if self._factor is None:
+            return _times(by_contrast, self.basis)
+        values = _times(np.delete(by_contrast, self._dummies, axis=-1), self._plain)
+        of_levels = np.zeros((*by_contrast.shape[:-1], self._factor.size))
+        of_levels[..., :-1] = by_contrast[..., self._dummies]
+        return values + self._factor.expand(of_levels)
+
+    def sums(self, values: Array) -> Array:
+        """The transpose of `combine`."""
+        sums = _times(values, self._plain.T)
+        if self._factor:
+            parts = sums[..., :1], self._factor.sum(values)[..., :-1], sums[..., 1:]
+            sums = np.concatenate(parts, axis=-1)
+        return sums.mT.reshape(*values.shape[:-2], self.width)
+
     def predict(self, coef: Array) -> Array:
         levels, dense = np.split(coef, [self.levels.size], axis=-1)
-        by_contrast = dense.reshape(*coef.shape[:-1], len(self.basis), -1).mT
-        values = _times(by_contrast, self.basis).mT @ self.contrasts
+        values = self.combine(dense).mT @ self.contrasts
         values += levels[..., None]
         return values.reshape(*coef.shape[:-1], self.nobs)
 
     def project(self, values: Array) -> Array:
         by_class = values.reshape(*values.shape[:-1], -1, self.depth)
-        dense = _times(self.contrasts @ by_class.mT, self.basis.T).mT
         totals = by_class @ np.ones(self.depth)
-        return np.concatenate([totals, dense.reshape(*values.shape[:-1], self.width)], axis=-1)
+        return np.concatenate([totals, self.sums(self.contrasts @ by_class.mT)], axis=-1)
 
-    def moments(self, weights: Array | None) -> tuple[Array, Array, Array]:
-        basis, contrasts = self.basis, self.contrasts
+    def blocks(self, weights: Array | None) -> tuple[Array, Array, Blocks]:
+        """Each observation's total weight, the contrasts' means in it, and the cross-product."""
+        plain, contrasts, count = self._plain, self.contrasts, self.depth - 1
         weights = np.ones(self.nobs) if weights is None else weights
-        batch = weights.shape[:-1]
+        batch, width = weights.shape[:-1], len(plain) * count
         weights = weights.reshape(*batch, -1, self.depth).mT
         totals = np.maximum(np.ones(self.depth) @ weights, 1e-300)
         sums = contrasts @ weights
         shares = sums / totals[..., None, :]
-        means = (basis[:, None] * shares[..., None, :, :]).reshape(*batch, self.width, -1)
         # Both factors are symmetric, so a quarter of the products are distinct.
-        contrast_pairs = _pairs(contrasts, contrasts)
+        contrast_pairs, levels = _pairs(contrasts, contrasts), self._dummies.stop
         packed: Array | float = 0.0
+        by_level = np.zeros((levels * len(plain), math.prod(batch) * len(contrast_pairs)))
         for rows in self._runs():
             spread = contrast_pairs @ weights[..., rows]
             spread -= _pairs(sums[..., rows], shares[..., rows])
-            packed = packed + _pair_sums(basis[:, rows], spread)
-        first, second = _pair_places(len(basis)), _pair_places(len(contrasts))
-        within = np.asarray(packed)[..., first[:, None, :, None], second[:, None]]
-        within = within.reshape(*batch, self.width, self.width)
-        squares = (basis**2 @ weights.mT @ contrasts.T**2).reshape(*batch, self.width)
-        return (
-            totals,
-            means,
-            within + CANCELLATION * self.width * squares[..., None] * np.eye(self.width),
-        )
+            packed = packed + _pair_sums(plain[:, rows], spread)
+            if self._factor:
+                by_level += self._within_levels(rows) @ spread.reshape(-1, spread.shape[-1]).T
+        first, second = _pair_places(len(plain)), _pair_places(count)
+        dense = np.asarray(packed)[..., first[:, None, :, None], second[:, None]]
+        by_level = by_level.T.reshape(*batch, len(contrast_pairs), levels, len(plain))
+        mixed = np.moveaxis(by_level[..., :-1, :], -3, -1)[..., second].swapaxes(-3, -2)
+        mixed = mixed.reshape(*batch, levels - 1, count, width)
+        squares = contrasts**2 @ weights
+        floors = CANCELLATION * self.width * (plain**2 @ squares.mT).reshape(*batch, width, 1)
+        own = mixed[..., :count]  # a dummy's product with the constant is that with itself
+        if self._factor:
+            of_levels = self._factor.sum(squares).mT[..., :-1, :, None]
+            own = own + CANCELLATION * self.width * of_levels * np.eye(count)
+        dense = dense.reshape(*batch, width, width) + floors * np.eye(width)
+        return totals, shares, Blocks(own, mixed, dense, count)
+
+    def moments(self, weights: Array | None) -> tuple[Array, Array, Array]:
+        totals, shares, blocks = self.blocks(weights)
+        means = self.basis[:, None] * shares[..., None, :, :]
+        return totals, means.reshape(*totals.shape[:-1], self.width, -1), blocks.whole()
 
     def _runs(self) -> Iterable[slice]:
         """Of observations."""
-        return shown(row_chunks(self.basis.shape[1], self.width), self.width)
+        width = len(self._plain) * len(self.contrasts)
+        return shown(row_chunks(self.basis.shape[1], width), width)
 
     def class_forms(self, matrix: Array) -> Array:
         """(observations, classes, classes): x' matrix z, for any two rows of one observation."""
-        basis, count, depth = self.basis, len(self.basis), self.depth
+        plain, count, depth = self._plain, len(self.basis), self.depth
         blocks = matrix.reshape(count, depth - 1, count, depth - 1).swapaxes(1, 2)
-        blocks = self.contrasts.T @ blocks @ self.contrasts
-        blocks = blocks + blocks.swapaxes(0, 1) * (1 - np.eye(count))[..., None, None]
-        packed = blocks[np.triu_indices(count)][:, *np.triu_indices(depth)]
-        forms = [_pairs(basis[:, rows], basis[:, rows]).T @ packed for rows in self._runs()]
+        dummies, others = np.arange(count)[self._dummies], np.delete(range(count), self._dummies)
+
+        def packed(first: Array, second: Array) -> Array:
+            """For pairs of columns in both their orders, and each pair of classes."""
+            forms = self.contrasts.T @ blocks[first, second] @ self.contrasts
+            forms = forms + forms.mT * (first != second)[..., None, None]
+            return forms[..., *np.triu_indices(depth)]
+
+        among_plain = packed(*others[np.array(np.triu_indices(len(others)))])
+        by_level = np.zeros((len(dummies) + 1, *among_plain[: len(others)].shape))
+        by_level[:-1] = packed(dummies[:, None], others)
+        by_level[:-1, 0] += packed(dummies, dummies)
+        forms = []
+        for rows in self._runs():
+            forms.append(_pairs(plain[:, rows], plain[:, rows]).T @ among_plain)
+            if self._factor:
+                forms[-1] += self._within_levels(rows).T @ np.concatenate(by_level)
         return np.concatenate(forms)[:, _pair_places(depth)]
 
     def project_each(self, values: Array) -> Array:
@@ -199,6 +282,10 @@ class AdjustedSpace(StackedSpace):
     """
 
     removed: Array  # (k, earlier size)
+
+    @property
+    def has_blocks(self) -> bool:
+        return False
 
     @property
     def _earlier(self) -> int:

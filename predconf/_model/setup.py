@@ -105,9 +105,14 @@ class Setup:
     def model_of(self, terms: Sequence[Term]) -> tuple[Matrix, Space]:
         """Their matrix without its rows, which would be a second copy of their space."""
         refuse_large_crossing(self.design, terms)
-        levels = self.outcome.levels if self.outcome.depth == 1 else None
+        stacked = self.outcome.depth > 1
+        levels = Grouping.single(self.design.nobs) if stacked else self.outcome.levels
         if levels and (coded := coded_model(self.design, terms, levels)):
-            return coded
+            matrix, space = coded
+            self.check_width(len(matrix.names))
+            return matrix, StackedSpace.of(
+                space, self.outcome.class_contrasts
+            ) if stacked else space
         matrix = self.matrix(terms)
         return replace(matrix, columns=np.zeros((len(matrix.columns), 0))), self.space(matrix)
 

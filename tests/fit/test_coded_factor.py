@@ -29,6 +29,7 @@ def cohort(rows=720, sites=36):
         event=1 * event,
         spared=1 * (event & (site % 12 > 0)),
         grade=np.digitize(y, [-0.6, 0.6]),
+        kind=np.digitize(y + np.sin(1000 * noise) * 3, [-1, 1]),
         sex=rng.choice(["f", "m"], rows),
         region=[f"r{x % 3}" for x in site],
         beds=np.sqrt(site),
@@ -42,7 +43,8 @@ def both(monkeypatch, family, formula, ask, coded=True, **options):
     for fewest in (coded_factor._FEWEST_LEVELS, 10**6):
         monkeypatch.setattr(coded_factor, "_FEWEST_LEVELS", fewest)
         results = pc.glm(formula, cohort(), family=family, **options).fit()
-        assert isinstance(results._analysis.first.full.space, CodedSpace) == coded
+        space = results._analysis.first.full.space
+        assert isinstance(getattr(space, "observations", space), CodedSpace) == coded
         coded = False
         yield ask(results)
 
@@ -50,7 +52,7 @@ def both(monkeypatch, family, formula, ask, coded=True, **options):
 def essentials(results):
     table = results.coefficients
     return [
-        table.iloc[:, :2].set_axis(table.index.astype(str)),
+        table.iloc[:, :2].set_axis(list(map(str, table.index))),
         results.partition,
         results.terms["df"],
         results.predict(cohort()[:20]),
@@ -74,16 +76,21 @@ def assert_same(ours, theirs, tolerance=1e-6):
         ("cox", COX + "s(age) + site"),
         ("ordinal", "grade ~ pred + age + site + sex"),
         ("ordinal", "grade ~ bs(pred, df=4) + site + s(age)"),
+        ("multinomial", "kind ~ pred + site"),
+        ("multinomial", "kind ~ pred + age + relevel(factor(site), 's07') + sex"),
+        ("multinomial", "kind ~ pred + region + beds + site + age"),
+        ("multinomial", "kind ~ bs(pred, df=4) + site + s(age)"),
     ],
 )
 def test_the_model_is_the_same(monkeypatch, family, formula):
     assert_same(*both(monkeypatch, family, formula, essentials))
 
 
-def test_a_random_intercept_is_the_same(monkeypatch):
+@pytest.mark.parametrize(("family", "start"), [("cox", COX), ("multinomial", "kind ~ pred + ")])
+def test_a_random_intercept_is_the_same(monkeypatch, family, start):
     monkeypatch.setattr("predconf._design.matrix._DENSE_RANDOM_LEVELS", 30)
-    formula = COX + "sex + (1|region) + (1|site) + s(age)"
-    assert_same(*both(monkeypatch, "cox", formula, essentials), 1e-4)
+    formula = start + "sex + (1|region) + (1|site) + s(age)"
+    assert_same(*both(monkeypatch, family, formula, essentials), 1e-4)
 
 
 def test_a_column_that_the_factor_all_but_spans_gets_dummy_columns(monkeypatch):
@@ -98,12 +105,26 @@ def test_sites_without_events_diverge_alike(monkeypatch):
     assert_same(*both(monkeypatch, "cox", "Surv(time, spared) ~ pred + age + site", ask))
 
 
+@pytest.mark.parametrize("reference", ["s00", "s01"])
+def test_sites_without_a_class_diverge_alike(monkeypatch, reference):
+    def ask(results):
+        assert results._analysis.first.full.separated
+        rows = results.coefficients.xs("pred", level=1)
+        return [results.partition, results.bse.isna(), rows, results.bootstrap(19, rng=0)]
+
+    formula = f"I(spared * (1 + (w > 1.2))) ~ pred + age + relevel(factor(site), '{reference}')"
+    assert_same(*both(monkeypatch, "multinomial", formula, ask, weights="w"), 1e-5)
+
+
 def test_a_solution_that_is_not_reached_by_iteration_is_factorised(monkeypatch):
     monkeypatch.setattr(solver, "_MOST_STEPS", 2)
     assert_same(*both(monkeypatch, "cox", COX + "age + site", essentials))
 
 
-@pytest.mark.parametrize(("family", "formula"), [("cox", COX), ("ordinal", "grade ~ pred + ")])
+@pytest.mark.parametrize(
+    ("family", "formula"),
+    [("cox", COX), ("ordinal", "grade ~ pred + "), ("multinomial", "kind ~ pred + ")],
+)
 def test_the_follow_ups_are_the_same(monkeypatch, family, formula):
     def ask(results):
         screen = pc.screen(formula + "age + site", cohort(), ["pred", "w"], family=family)
