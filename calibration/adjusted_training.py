@@ -120,7 +120,7 @@ def cells(abide: Path | None) -> list[Cell]:
     if abide is not None:
         for outcome, shuffle, runs in (
             ("age", True, 500),
-            ("asd", True, 2000),
+            ("asd", True, 1000),
             ("age", False, 500),
         ):
             name = (
