@@ -199,15 +199,15 @@ def fit_glm(
     Where they are known, `gram` is the Gram matrix at `start`, and `at_start` a fit with its eta.
     """
     penalty = np.zeros(space.size) if penalty is None else penalty
-    if start is None:
-        start = space.constant(outcome.starting_level()) if at_start is None else at_start.coef
-    coef = start
     if at_start is None:
+        coef = space.constant(outcome.starting_level()) if start is None else start
         eta = space.predict(coef[..., None, :])[..., 0, :]
         deviance, score, information = outcome.evaluate(eta)
     else:
+        coef = at_start.coef if start is None else start
         eta, deviance, score = at_start.eta, at_start.deviance, at_start.score
-        information, at_start = at_start.information, None
+        information = at_start.information
+        del at_start  # so that its arrays are freed after the first step
     solver = guide = Solver(gram or Gram(space, information), penalty)
     last_gain, large = np.array(np.inf), score.ndim == 1 and is_large(space, outcome)
     for steps in rounds(_MAX_STEPS + 1, space, "Steps"):

@@ -242,11 +242,11 @@ class StackedSpace(Space):
         by_level = np.zeros((len(dummies) + 1, *among_plain[: len(others)].shape))
         by_level[:-1] = packed(dummies[:, None], others)
         by_level[:-1, 0] += packed(dummies, dummies)
-        forms = []
+        of_levels, forms = np.concatenate(by_level), []
         for rows in self._runs():
             forms.append(_pairs(plain[:, rows], plain[:, rows]).T @ among_plain)
             if self._factor:
-                forms[-1] += self._within_levels(rows).T @ np.concatenate(by_level)
+                forms[-1] += self._within_levels(rows).T @ of_levels
         return np.concatenate(forms)[:, _pair_places(depth)]
 
     def project_each(self, values: Array) -> Array:

@@ -100,7 +100,7 @@ def _missing_codes(name: str, values: Array) -> Iterator[Finding]:
     fractional = np.mean(sample != np.round(sample)) > 0.75
     if not fractional and lowest not in _MISSING_CODES and highest not in _MISSING_CODES:
         return
-    whole = (sample == np.array(list(_MISSING_CODES))[:, None]).any(axis=0)
+    whole = np.isin(sample, list(_MISSING_CODES))
     if not (codes := {lowest, highest, *sample[whole & fractional]} & _MISSING_CODES):
         return
     low, high = np.quantile(sample[~whole], [0.01, 0.99]) if not whole.all() else (0, 0)

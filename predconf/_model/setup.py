@@ -109,10 +109,10 @@ class Setup:
         levels = Grouping.single(self.design.nobs) if stacked else self.outcome.levels
         if levels and (coded := coded_model(self.design, terms, levels)):
             matrix, space = coded
-            self.check_width(len(matrix.names))
-            return matrix, StackedSpace.of(
-                space, self.outcome.class_contrasts
-            ) if stacked else space
+            if stacked:
+                self.check_width(len(matrix.names))
+                space = StackedSpace.of(space, self.outcome.class_contrasts)
+            return matrix, space
         matrix = self.matrix(terms)
         return replace(matrix, columns=np.zeros((len(matrix.columns), 0))), self.space(matrix)
 
