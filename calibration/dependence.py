@@ -120,7 +120,7 @@ def run(
 def is_flagged(results: pc.Results) -> bool:
     """By the check of dependence, or by a warning of the fit."""
     return bool(
-        results._analysis.doubts
+        results._analysis.fit_warnings
         or verdicts_of(results._analysis, ["dependence"])["dependence"].flagged
     )
 

@@ -174,7 +174,7 @@ def many_folds(family: str, count: int, rng: np.random.Generator) -> Outcomes:
     y, folds = data["y"].to_numpy(float), np.empty(600, int)
     folds[np.argsort(y, kind="stable") if family == "cox" else slice(None)] = np.arange(600) % count
     if family == "cox":
-        y = pc.coxph(formula, data)._setup.outcome.for_regressor
+        y = pc.coxph(formula, data)._confound_model.outcome.for_regressor
     # The confounds' part is taken out, so that a skewed function of the rest adds nothing.
     known = np.c_[np.ones(600), data[["age", "sex"]]]
     X = X - known @ np.linalg.lstsq(known, X)[0]

@@ -13,27 +13,27 @@ from predconf._formula.syntax.formula import Term
 from predconf._inference import shapley
 from predconf._inference.nested import Nested
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 _MOST_EXACT = 12
 
 
-def _shared_with(context: tuple[Evaluation, list[Term]], coalition: int) -> float:
-    evaluation, terms = context
-    setup, (null, _, alone, _) = evaluation.setup, evaluation.deviances
+def _shared_with(context: tuple[NestedFits, list[Term]], coalition: int) -> float:
+    fits, terms = context
+    confound_model, (null, _, alone, _) = fits.confound_model, fits.deviances
     chosen = [term for place, term in enumerate(terms) if coalition >> place & 1]
     if len(chosen) in (0, len(terms)):
-        return float(evaluation.parts[1]) if chosen else 0.0
-    baseline = setup.fit_terms(chosen)
-    nested = Nested(baseline, setup.block(setup.design.prediction_terms, chosen))
-    setup.check_converged(nested.full, "reduced")
-    added = setup.outcome.increment(np.asarray(nested.drop), baseline.fit.deviance, null)
-    return float(1 - setup.outcome.share_left(alone, null) - added)
+        return float(fits.parts[1]) if chosen else 0.0
+    baseline = confound_model.fit_terms(chosen)
+    nested = Nested(baseline, confound_model.block(confound_model.design.prediction_terms, chosen))
+    confound_model.check_converged(nested.full, "reduced")
+    added = confound_model.outcome.increment(np.asarray(nested.drop), baseline.fit.deviance, null)
+    return float(1 - confound_model.outcome.share_left(alone, null) - added)
 
 
-def _split(evaluation: Evaluation, orders: Array | None) -> pd.DataFrame:
+def _split(fits: NestedFits, orders: Array | None) -> pd.DataFrame:
     """Over all orders of the terms, or over those that were sampled."""
-    design = evaluation.design
+    design = fits.design
     # Sorted, so that the sampled orders do not depend on the formula's.
     terms = sorted(design.confound_terms, key=design.formula.label)
     if orders is None:
@@ -41,7 +41,7 @@ def _split(evaluation: Evaluation, orders: Array | None) -> pd.DataFrame:
     else:
         each = (shapley.coalitions_along(order) for order in orders.reshape(-1, len(terms)))
         coalitions = list(dict.fromkeys(x for along in each for x in along))
-    worth = list(run(_shared_with, (evaluation, terms), coalitions, None, "Sets of terms", True))
+    worth = list(run(_shared_with, (fits, terms), coalitions, None, "Sets of terms", True))
     if orders is None:
         values, errors = shapley.exact(np.array(worth)), np.zeros(len(terms))
     else:

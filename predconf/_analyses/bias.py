@@ -21,8 +21,8 @@ from predconf._formula.terms.splines import ns
 from predconf._inference.resampling.conditional import ConditionalTest, neighbours
 from predconf._inference.resampling.engine import count_reaching, resampled_pvalue
 from predconf._inference.resampling.shuffling import Shuffler, constant_within, crossed
-from predconf._model.evaluation import Evaluation
 from predconf._model.groupings import read_grouping
+from predconf._model.nested_fits import NestedFits
 from predconf._model.shufflers import check_shuffler, refuse_shuffling
 from predconf._outcomes.base import Outcome
 
@@ -86,12 +86,12 @@ def _survives_shuffling(
 
 
 def bias_table(
-    evaluation: Evaluation, count: int, blocks: Any, groups: Any, seed: int, n_jobs: int | None
+    fits: NestedFits, count: int, blocks: Any, groups: Any, seed: int, n_jobs: int | None
 ) -> tuple[pd.DataFrame, Shuffler, list[Finding]]:
     """The table, how the rows were shuffled, and the terms that could not be tested."""
-    design, options = evaluation.design, evaluation.options.regrouped(evaluation.setup, groups)
+    design, options = fits.design, fits.options.regrouped(fits.confound_model, groups)
     terms, folds = design.confound_terms, options.folds
-    columns, close = _outcome_model(evaluation.outcome)
+    columns, close = _outcome_model(fits.outcome)
     if folds is not None and folds.counts.min() >= _FEWEST_IN_A_FOLD:
         # Each fold has its own model, and so its own mean prediction.
         columns = np.vstack([columns, folds.codes == np.arange(1, folds.size)[:, None]])
@@ -102,10 +102,10 @@ def bias_table(
         raise PredconfError(
             "The prediction is constant or a function of the outcome, so there is no bias to test."
         )
-    refuse_shuffling(options.dependence(evaluation.outcome), "bias_test()")
+    refuse_shuffling(options.dependence(fits.outcome), "bias_test()")
     blocks, groups = (
         read_grouping(design, blocks, "blocks"),
-        options.groups or evaluation.outcome.matched_sets,
+        options.groups or fits.outcome.matched_sets,
     )
     fixed = [term for term in terms if _survives_shuffling(design, term, blocks, groups)]
     reason = "the blocks or groups keep its effect in every permutation"

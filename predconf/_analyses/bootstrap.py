@@ -19,7 +19,7 @@ from predconf._inference.resampling.bootstrap import (
     share_interval,
 )
 from predconf._model.analysis import Analysis, average
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 _SCALES = {"prediction": ROOT, "partial_r2": ROOT, "partial_corr": FISHER}
 
@@ -42,44 +42,44 @@ def usable_refits(
     return refits.take(usable)
 
 
-def signs_of(evaluation: Evaluation, draws: Array) -> tuple[float, Array] | None:
+def signs_of(fits: NestedFits, draws: Array) -> tuple[float, Array] | None:
     """The prediction's coefficient and its draws, where it has just one."""
-    return (evaluation.nested.coef[0], draws) if evaluation.nested.rank == 1 else None
+    return (fits.nested.coef[0], draws) if fits.nested.rank == 1 else None
 
 
 def _partition_table(
-    evaluation: Evaluation, groups: Any, count: int, level: float, seed: int, n_jobs: int | None
+    fits: NestedFits, groups: Any, count: int, level: float, seed: int, n_jobs: int | None
 ) -> pd.DataFrame:
-    options = evaluation.options.regrouped(evaluation.setup, groups)
-    resampler = evaluation.dependence_under(options).resampler(options.widening)
-    fits = [evaluation.setup.null, evaluation.baseline.fit, evaluation.alone.full, evaluation.full]
-    refits = usable_refits(fits, resampler, count, seed, n_jobs)
+    options = fits.options.regrouped(fits.confound_model, groups)
+    resampler = fits.dependence_under(options).resampler(options.se_inflation)
+    models = [fits.confound_model.null, fits.baseline.fit, fits.alone.full, fits.full]
+    refits = usable_refits(models, resampler, count, seed, n_jobs)
     (_, confounds, alone, _), partial = refits.left, refits.removed[3]
     draws = split_shares(confounds, np.minimum(alone, 1), confounds * (1 - partial))
 
-    parts, signs = evaluation.parts, signs_of(evaluation, refits.last_coef[3])
+    parts, signs = fits.parts, signs_of(fits, refits.last_coef[3])
     limits = np.transpose(interval(parts, draws, level, resampler))
     limits[2:] = limits[2:].clip(np.minimum(parts[2:, None], 0), 1)
     limits[0] = share_interval(parts[0], draws[0], signs, level, resampler)
-    corr = evaluation.partial_corr
+    corr = fits.partial_corr
     corr_limits = np.full(2, corr)
     if signs is not None:
-        roots = signed_root(partial, evaluation.outcome.sign * signs[1])
+        roots = signed_root(partial, fits.outcome.sign * signs[1])
         corr_limits = np.clip(interval(np.asarray(corr), roots, level, resampler), -1, 1)
-    partial_limits = share_interval(evaluation.partial_r2, partial, signs, level, resampler)
+    partial_limits = share_interval(fits.partial_r2, partial, signs, level, resampler)
     table = pd.DataFrame(
         np.vstack([limits, corr_limits, partial_limits]),
         [*PARTS, "partial_corr", "partial_r2"],
         ["low", "high"],
     )
-    table.insert(0, "estimate", [*parts, corr, evaluation.partial_r2])
+    table.insert(0, "estimate", [*parts, corr, fits.partial_r2])
     return table
 
 
 def partition_intervals(
     analysis: Analysis, groups: Any, count: int, level: float, seed: int, n_jobs: int | None
 ) -> pd.DataFrame:
-    tables = [_partition_table(x, groups, count, level, seed, n_jobs) for x in analysis.evaluations]
+    tables = [_partition_table(x, groups, count, level, seed, n_jobs) for x in analysis.nested_fits]
     means = average(tables, analysis.combiner)["estimate"]
     means["partial_corr"] = analysis.partial_corr
     return around(analysis.intervals(tables, level, _SCALES), means)

@@ -21,7 +21,7 @@ from predconf._formula.syntax.formula import Term
 from predconf._inference.estimates.estimates import Estimates
 from predconf._model.analysis import Analysis
 from predconf._model.effect import slope
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 MULTIPLES = (1, 2, 3)
 _MOST_BENCHMARKS = 30
@@ -37,12 +37,12 @@ def robustness_value(f: float, critical: float = 0.0) -> float:
     return float(2 / (1 + np.sqrt(1 + 4 / (f - critical) ** 2)))
 
 
-def partial_f(evaluation: Evaluation) -> float:
+def partial_f(fits: NestedFits) -> float:
     """Cohen's f of the prediction in least squares, or else in the working linear model."""
-    nested, fit = evaluation.nested, evaluation.full
+    nested, fit = fits.nested, fits.full
     df = fit.space.nobs - fit.edf
-    if evaluation.outcome.linear:
-        return float(np.sqrt(nested.drop / max(evaluation.deviances[3], 1e-300)))
+    if fits.outcome.linear:
+        return float(np.sqrt(nested.drop / max(fits.deviances[3], 1e-300)))
     return float(np.sqrt(nested.drop / max(fit.dispersion * df, 1e-300)))
 
 
@@ -64,17 +64,17 @@ def critical_share(test: HypothesisTest, alpha: float) -> float:
     )
 
 
-def benchmark_strength(evaluation: Evaluation, terms: list[Term]) -> Array:
+def benchmark_strength(fits: NestedFits, terms: list[Term]) -> Array:
     """The partial R² of these confound terms with the prediction, and with the outcome."""
-    setup, fit, nested = evaluation.setup, evaluation.full, evaluation.nested
+    confound_model, fit, nested = fits.confound_model, fits.full, fits.nested
     weights = fit.working_weights
     coef = np.zeros(len(nested.kept))
     coef[nested.kept] = nested.contrasts @ fit.coef if nested.rank > 1 else 1
-    term = setup.outcome.combine(coef, setup.prediction_matrix.columns)
+    term = confound_model.outcome.combine(coef, confound_model.prediction_matrix.columns)
     pair = np.array([term, fit.eta + fit.pearson / fit.root_weights])
-    others = [x for x in evaluation.design.confound_terms if x not in terms]
+    others = [x for x in fits.design.confound_terms if x not in terms]
     squares = []
-    for space in (evaluation.baseline.space, setup.model_of(others)[1]):
+    for space in (fits.baseline.space, confound_model.model_of(others)[1]):
         left = Adjuster.least_squares(space, weights).remove_fit(pair) * fit.root_weights
         gram = left @ left.T
         squares.append([gram[0, 0], gram[1, 1] - gram[0, 1] ** 2 / gram[0, 0]])
@@ -106,9 +106,9 @@ def robustness_values(analysis: Analysis, alpha: float = 0.05) -> tuple[float, f
     return robustness_value(f), robustness_value(f, critical)
 
 
-def _benchmarks(evaluation: Evaluation, benchmark: Any) -> dict[str, list[Term]]:
+def _benchmarks(fits: NestedFits, benchmark: Any) -> dict[str, list[Term]]:
     """A confound stands with all the terms that use it."""
-    design = evaluation.design
+    design = fits.design
     if benchmark is None:
         groups = term_groups(design)[:_MOST_BENCHMARKS]
         return {", ".join(design.variables_of(sum(x, ()))): x for x in groups}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predconf._analyses.instability import widening_of_slopes
+from predconf._analyses.instability import se_inflation_of_slopes
 from predconf._analyses.interaction import survey_interaction
 from predconf._analyses.subsets import Subset, read_levels, subsets
 from predconf._base import Array
@@ -22,24 +22,24 @@ from predconf._inference.estimates.pvalues import no_test
 from predconf._inference.nested import Nested
 from predconf._inference.resampling.shuffling import constant_within
 from predconf._model.analysis import Analysis
-from predconf._model.doubts import MIN_EVENTS_PER_PARAMETER
-from predconf._model.evaluation import Evaluation
+from predconf._model.fit_warnings import MIN_EVENTS_PER_PARAMETER
+from predconf._model.nested_fits import NestedFits
 
 
-def compared_column(evaluation: Evaluation) -> tuple[Array, bool]:
+def compared_column(fits: NestedFits) -> tuple[Array, bool]:
     """The column whose slope is compared, and whether it is a score fitted to several.
 
     Interactions are left out: with them the score would already hold each group's own slope.
     """
-    design = evaluation.design
+    design = fits.design
     terms = [
         x for x in design.prediction_terms if set(design.variables_of(x)) <= set(design.prediction)
     ]
-    columns = evaluation.setup.block(terms, ()) if terms else prediction_columns(design)
-    outcome = evaluation.outcome
+    columns = fits.confound_model.block(terms, ()) if terms else prediction_columns(design)
+    outcome = fits.outcome
     if len(columns) * len(outcome.class_contrasts) == 1:
         return outcome.stack(columns)[0], False
-    nested = Nested(evaluation.baseline, columns)
+    nested = Nested(fits.baseline, columns)
     return outcome.combine(nested.coef @ nested.mix[nested.kept], columns), True
 
 
@@ -48,7 +48,7 @@ def slope_in(subset: Subset, columns: Sequence[Array]) -> tuple[Estimates, str]:
     if (analysis := subset.analysis) is None:
         return Estimates.unknown(), subset.reason
     each = []
-    for fit, members, column in zip(analysis.evaluations, subset.members, columns, strict=True):
+    for fit, members, column in zip(analysis.nested_fits, subset.members, columns, strict=True):
         nested = Nested(fit.baseline, column[None, fit.outcome.per_row(members)])
         if reason := nested.test(fit.dependence.covariance(nested.full), "t").reason:
             return Estimates.unknown(), reason
@@ -61,7 +61,7 @@ def group_table(
     analysis: Analysis, group: Any, level: float
 ) -> tuple[pd.DataFrame, HypothesisTest, Array]:
     """A row for each group, the test of equal slopes, and each group's direction."""
-    columns = [compared_column(x)[0] for x in analysis.evaluations]
+    columns = [compared_column(x)[0] for x in analysis.nested_fits]
     rows, slopes, directions = [], [], []
     for subset in (every := list(subsets(analysis, group))):
         (slope, note), own, sizes = slope_in(subset, columns), subset.analysis, [np.nan] * 3
@@ -70,7 +70,7 @@ def group_table(
         rows.append([subset.nobs, *sizes, *slope.limits(level)[0], note])
         slopes.append(slope)
         directions.append(own.direction if own else 0)
-    share = widening_of_slopes(analysis, every) / analysis.first.options.widening
+    share = se_inflation_of_slopes(analysis, every) / analysis.first.options.se_inflation
     slopes = [replace(x, errors=x.errors * share) for x in slopes]
     name, factor = read_levels(analysis.first.design, group)
     headings = ["nobs", "delta", "partial_corr", "pvalue", *LIMITS, "note"]

@@ -27,7 +27,7 @@ from predconf._inference.estimates.random_effects import RandomEffects
 from predconf._inference.resampling.shuffling import constant_within
 from predconf._model.analysis import Analysis
 from predconf._model.effect import natural
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 COLUMNS = [*LIMITS, "new_low", "new_high", "tau", "i2", "pvalue_heterogeneity"]
 _OF_CALIBRATION = {
@@ -41,7 +41,7 @@ _BACK: dict[str, Callable[[Array], Array]] = {"auc": special.expit, "observed_ex
 Noted = tuple[Estimates, str]
 
 
-class Judged(NamedTuple):
+class RawPerformance(NamedTuple):
     """The raw prediction of one evaluation, for whichever measures suit it."""
 
     observed: Observed
@@ -50,16 +50,16 @@ class Judged(NamedTuple):
     refused_because: str
 
     @classmethod
-    def of(cls, evaluation: Evaluation, settings: Settings) -> Judged:
-        of_risks = evaluation.outcome.measured_as == "binary" or settings.horizon is not None
+    def of(cls, fits: NestedFits, settings: Settings) -> RawPerformance:
+        of_risks = fits.outcome.measured_as == "binary" or settings.horizon is not None
         calibration, reason = None, ""
-        if can_be_calibrated(evaluation, settings):
+        if can_be_calibrated(fits, settings):
             try:
-                calibration = recalibrations(evaluation, settings)[None]
+                calibration = recalibrations(fits, settings)[None]
             except PredconfError as error:
                 reason = first_sentence(error)
-        observed = Observed.of(Sample.of(evaluation, settings), evaluation.options)
-        return cls(observed, evaluation.raw_prediction if of_risks else None, calibration, reason)
+        observed = Observed.of(Sample.of(fits, settings), fits.options)
+        return cls(observed, fits.raw_prediction if of_risks else None, calibration, reason)
 
     def within(self, members: Array) -> dict[str, Noted]:
         rows, measures = np.flatnonzero(members), {}
@@ -76,7 +76,9 @@ class Judged(NamedTuple):
         return measures
 
 
-def _in_centre(analysis: Analysis, judged: list[Judged], subset: Subset) -> dict[str, Noted]:
+def _in_centre(
+    analysis: Analysis, judged: list[RawPerformance], subset: Subset
+) -> dict[str, Noted]:
     each = [x.within(members) for x, members in zip(judged, subset.members, strict=True)]
     measures = {}
     for name in (x for x in each[0] if all(x in own for own in each)):
@@ -90,23 +92,25 @@ def _in_centre(analysis: Analysis, judged: list[Judged], subset: Subset) -> dict
 
 
 def _summary(
-    each: Estimates, widening: float, back: Callable[[Array], Array]
+    each: Estimates, se_inflation: float, back: Callable[[Array], Array]
 ) -> tuple[Array, Array]:
     """A row of `COLUMNS`, and each centre's weight."""
     known, weights = each.errors > 0, np.full(len(each.values), np.nan)
     if known.sum() < 2:
         return np.full(len(COLUMNS), np.nan), weights
     # Widened errors would hide some of the spread between the centres.
-    pooled = RandomEffects(each.values[known], (each.errors[known] / widening) ** 2, widening)
+    pooled = RandomEffects(
+        each.values[known], (each.errors[known] / se_inflation) ** 2, se_inflation
+    )
     limits = back(np.append(pooled.mean.limits(), pooled.of_another.limits()[0, 1:]))
     weights[known] = pooled.weights
     spread = np.sqrt(pooled.between), pooled.share_between, heterogeneity(each).pvalue
     return np.append(limits, spread), weights
 
 
-def _require_independent(evaluation: Evaluation, name: str, codes: Array) -> None:
-    codes = evaluation.outcome.per_row(codes)
-    if not all(constant_within(codes, x) for x in evaluation.dependence.groupings):
+def _require_independent(fits: NestedFits, name: str, codes: Array) -> None:
+    codes = fits.outcome.per_row(codes)
+    if not all(constant_within(codes, x) for x in fits.dependence.groupings):
         raise PredconfError(
             f"The fit's groups, matched sets or blocks of time span levels of {name}, so the "
             "levels are not independent centres, as meta() needs. Use by(), or metrics(by=)."
@@ -120,8 +124,8 @@ def centre_tables(
     first = analysis.first
     name, factor = read_levels(first.design, group)
     _require_independent(first, name, factor.codes)
-    columns, scored = zip(*map(compared_column, analysis.evaluations), strict=True)
-    judged = [Judged.of(x, settings) for x in analysis.evaluations]
+    columns, scored = zip(*map(compared_column, analysis.nested_fits), strict=True)
+    judged = [RawPerformance.of(x, settings) for x in analysis.nested_fits]
     events, found, sizes = events_of(first.outcome, settings.horizon), [], []
     for subset in subsets(analysis, group, as_centres=True):
         effect, note = slope_in(subset, columns)
@@ -142,7 +146,7 @@ def centre_tables(
             and not any(x[measure][1] for x in found)
         ):
             continue
-        rows[measure], weights = _summary(each, first.options.widening, back)
+        rows[measure], weights = _summary(each, first.options.se_inflation, back)
         table = pd.DataFrame(sizes, pd.Index(factor.levels, name=name), ["nobs", "events"])
         table[LIMITS], table["weight"] = back(each.limits()), weights
         table["note"] = [

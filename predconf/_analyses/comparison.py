@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._analyses.bootstrap import around, signs_of, usable_refits
-from predconf._analyses.instability import widening_of_difference
+from predconf._analyses.instability import se_inflation_of_difference
 from predconf._base import Array
 from predconf._fit.baseline import Baseline
 from predconf._inference.estimates.estimates import LIMITS, ROOT, Estimates
@@ -19,23 +19,28 @@ from predconf._inference.estimates.pvalues import holm
 from predconf._inference.nested import Nested
 from predconf._inference.resampling.bootstrap import share_interval, simultaneous, standardize
 from predconf._model.analysis import Analysis, average
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 
-def _with_rivals(evaluation: Evaluation, rivals: Sequence[Evaluation]) -> Nested:
+def _with_rivals(fits: NestedFits, rivals: Sequence[NestedFits]) -> Nested:
     """Its prediction, added to the confounds and the other predictions."""
-    setup, baseline = evaluation.setup, evaluation.baseline
-    space = Nested(baseline, np.vstack([x.setup.prediction_block for x in rivals])).full.space
-    nested = Nested(Baseline(space, setup.outcome, baseline.log_lambda), setup.prediction_block)
-    setup.check_residual_df(nested.full.space.size)
-    setup.check_converged(nested.full, "joint")
+    confound_model, baseline = fits.confound_model, fits.baseline
+    space = Nested(
+        baseline, np.vstack([x.confound_model.prediction_block for x in rivals])
+    ).full.space
+    nested = Nested(
+        Baseline(space, confound_model.outcome, baseline.log_lambda),
+        confound_model.prediction_block,
+    )
+    confound_model.check_residual_df(nested.full.space.size)
+    confound_model.check_converged(nested.full, "joint")
     return nested
 
 
 def _unique(analysis: Analysis, rivals: Sequence[Analysis]) -> list[float]:
     """Its increment beyond the other predictions too, and the p-value of that."""
-    fits = analysis.evaluations
-    blocks = [_with_rivals(x, [y.evaluations[i] for y in rivals]) for i, x in enumerate(fits)]
+    fits = analysis.nested_fits
+    blocks = [_with_rivals(x, [y.nested_fits[i] for y in rivals]) for i, x in enumerate(fits)]
     shares = [
         x.outcome.increment(np.asarray(block.drop), block.baseline.fit.deviance, x.deviances[0])
         for x, block in zip(fits, blocks, strict=True)
@@ -44,11 +49,11 @@ def _unique(analysis: Analysis, rivals: Sequence[Analysis]) -> list[float]:
 
 
 def _resampled(
-    fitted: Sequence[Evaluation], count: int, level: float, seed: int, n_jobs: int | None
+    fitted: Sequence[NestedFits], count: int, level: float, seed: int, n_jobs: int | None
 ) -> tuple[pd.DataFrame, Estimates, Array]:
     """From shared draws: the increments with their limits, and `standardize` of each pair's."""
     first, resampler = fitted[0], fitted[0].resampler
-    fits = [first.setup.null, first.baseline.fit, *(x.full for x in fitted)]
+    fits = [first.confound_model.null, first.baseline.fit, *(x.full for x in fitted)]
     refits = usable_refits(fits, resampler, count, seed, n_jobs)
     draws, deltas = refits.left[1] * refits.removed[2:], np.array([x.parts[0] for x in fitted])
     rows = [
@@ -67,13 +72,13 @@ def paired_bootstrap(
     each: Sequence[Analysis], count: int, level: float, seed: int, n_jobs: int | None
 ) -> tuple[pd.DataFrame, Array]:
     """The increments with their limits, and `simultaneous` of each pair's difference."""
-    main, fits = each[0], zip(*(analysis.evaluations for analysis in each), strict=True)
+    main, fits = each[0], zip(*(analysis.nested_fits for analysis in each), strict=True)
     tables, pairs, sizes = zip(
         *(_resampled(x, count, level, seed, n_jobs) for x in fits), strict=True
     )
     limits = main.intervals(tables, level, dict.fromkeys(range(len(each)), ROOT))
-    shares = np.array([widening_of_difference(*pair) for pair in combinations(each, 2)])
-    shares /= main.first.options.widening
+    shares = np.array([se_inflation_of_difference(*pair) for pair in combinations(each, 2)])
+    shares /= main.first.options.se_inflation
     narrowed = main.combiner.estimates([replace(x, errors=x.errors * shares) for x in pairs])
     increments = around(limits, average(tables, main.combiner)["estimate"])
     return increments, simultaneous(narrowed, sizes[0], level)

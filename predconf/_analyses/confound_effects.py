@@ -18,7 +18,7 @@ from predconf._fit.irls import DRIFT
 from predconf._formula.syntax.formula import Term
 from predconf._inference.dependence.covariance import Covariance
 from predconf._inference.estimates.estimates import LIMITS, Estimates
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 
 def term_groups(design: Design) -> list[list[Term]]:
@@ -35,29 +35,29 @@ def term_groups(design: Design) -> list[list[Term]]:
 class Effect:
     """The sum of some terms on the scale of the link; for classes, `outcome` against the first."""
 
-    def __init__(self, evaluation: Evaluation, terms: list[Term], outcome: int = 1) -> None:
-        self._evaluation, self._fit = evaluation, evaluation.baseline.fit
-        self._setup = setup = evaluation.setup
-        matrix, space = setup.confound_matrix, self._fit.space
+    def __init__(self, fits: NestedFits, terms: list[Term], outcome: int = 1) -> None:
+        self._fits, self._fit = fits, fits.baseline.fit
+        self._confound_model = confound_model = fits.confound_model
+        matrix, space = confound_model.confound_matrix, self._fit.space
         self._own = np.array([owner in terms for owner in matrix.owners], dtype=bool)
         self._absorbed = bool(matrix.absorbed and matrix.absorbed.term in terms)
 
         # The centre is weighted by information, so that a separated level cannot drag it away.
         weights = self._fit.root_weights**2
         self._classes = np.ones(1)
-        if (depth := setup.outcome.depth) > 1:
-            self._classes = setup.outcome.against_reference[outcome - 1]
-            weights = 1 / (1 / weights[::depth] + 1 / weights[outcome::depth])
+        if (rows_per_obs := confound_model.outcome.rows_per_obs) > 1:
+            self._classes = confound_model.outcome.against_reference[outcome - 1]
+            weights = 1 / (1 / weights[::rows_per_obs] + 1 / weights[outcome::rows_per_obs])
         self._weights = weights / weights.sum()
 
-        intercept = int(setup.has_intercept_column(matrix))
+        intercept = int(confound_model.has_intercept_column(matrix))
         shape = (intercept + len(self._own), len(self._classes), space.to_raw.shape[1])
         self._by_class = space.to_raw.reshape(shape)[intercept:]
         self._to_raw = self._classes @ self._by_class[self._own]
 
     @property
     def _columns(self) -> Array:
-        return self._setup.confound_columns[self._own]
+        return self._confound_model.confound_columns[self._own]
 
     def _at_rows(self, coef: Array) -> Array:
         space = self._fit.space
@@ -79,10 +79,10 @@ class Effect:
     def identified(self) -> bool:
         """False where a dropped column is a copy that mixes these terms with others."""
         dropped = ~self._by_class.any(axis=(1, 2))
-        columns = self._setup.confound_columns[dropped]
+        columns = self._confound_model.confound_columns[dropped]
         for column, own in zip(columns, self._own[dropped], strict=True):
             column = column - column.mean()
-            coef = self._fit.regress(self._setup.outcome.stack(column[None])[:1])[0]
+            coef = self._fit.regress(self._confound_model.outcome.stack(column[None])[:1])[0]
             moved = self._at_rows(coef) - own * self._classes[0] * column
             if np.ptp(moved) > 1e-4 * np.ptp(column) > 0:
                 return False
@@ -90,7 +90,7 @@ class Effect:
 
     @cached_property
     def _covariance(self) -> Covariance:
-        return self._evaluation.dependence.covariance(self._fit)
+        return self._fits.dependence.covariance(self._fit)
 
     def _contrasts(self, rows: Array) -> Array:
         space, columns = self._fit.space, self._columns

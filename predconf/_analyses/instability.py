@@ -14,7 +14,7 @@ import numpy as np
 from predconf._analyses.subsets import Subset
 from predconf._base import Array
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 # A model's fit to its own training rows hides part of its noise. Simulations set this margin.
 _MARGIN = 1.5
@@ -28,7 +28,7 @@ class _Models(NamedTuple):
     information: Array
 
     @classmethod
-    def of(cls, fit: Evaluation, terms: Array) -> _Models:
+    def of(cls, fit: NestedFits, terms: Array) -> _Models:
         residuals = fit.baseline.remove_fit(terms)
         information = residuals**2 @ (np.ones(terms.shape[1]) * fit.baseline.root_weights**2)
         return cls(residuals, residuals @ fit.baseline.fit.score, information + 1e-300)
@@ -39,11 +39,11 @@ class _Models(NamedTuple):
 
 
 def _terms(analysis: Analysis) -> Array | None:
-    own, each = analysis.first.setup.prediction_block, analysis.fold_models()
+    own, each = analysis.first.confound_model.prediction_block, analysis.fold_models()
     return None if each is None or len(own) > 1 else np.vstack([own, each])
 
 
-def _widening(fit: Evaluation, directions: Array, moved: Array, variances: Array) -> float:
+def _se_inflation(fit: NestedFits, directions: Array, moved: Array, variances: Array) -> float:
     """From two jackknives over the folds' models.
 
     One is the share of the contrast's direction that is noise, which makes the folds correlate.
@@ -57,12 +57,12 @@ def _widening(fit: Evaluation, directions: Array, moved: Array, variances: Array
     return float(np.sqrt(1 + min(1, _MARGIN * noise + training)))
 
 
-def widening_of_difference(first: Analysis, second: Analysis) -> float:
+def se_inflation_of_difference(first: Analysis, second: Analysis) -> float:
     """For the difference of their increments."""
     fits, terms = (first.first, second.first), (_terms(first), _terms(second))
     folds = [x.options.folds and x.options.folds.codes for x in fits]
     if terms[0] is None or terms[1] is None or not np.array_equal(*folds):  # type: ignore[arg-type]
-        return fits[0].options.widening
+        return fits[0].options.se_inflation
     sides = []
     for fit, own in zip(fits, (terms[0], terms[1]), strict=True):
         models = _Models.of(fit, own)
@@ -71,16 +71,16 @@ def widening_of_difference(first: Analysis, second: Analysis) -> float:
         parts = fit.baseline.fit.contributions(added[:1]) + fit.full.contributions(added[:1])
         sides.append((added, (models.scores * models.slopes)[1:, None], parts - parts.mean()))
     added, drops, parts = (left - right for left, right in zip(*sides, strict=True))
-    return _widening(fits[0], added, drops, fits[0].dependence.variances(parts))
+    return _se_inflation(fits[0], added, drops, fits[0].dependence.variances(parts))
 
 
-def widening_of_slopes(analysis: Analysis, groups: Sequence[Subset]) -> float:
+def se_inflation_of_slopes(analysis: Analysis, groups: Sequence[Subset]) -> float:
     """For the differences between the prediction's slopes in these groups."""
     whole, terms = analysis.first, _terms(analysis)
     fits = [(x.analysis.first, x.members[0]) for x in groups if x.analysis]
     fits = [(fit, members) for fit, members in fits if fit.nested.rank]
     if terms is None or len(fits) < 2:
-        return whole.options.widening
+        return whole.options.se_inflation
     directions, slopes, variances = np.zeros(terms.shape), [], []
     for fit, members in fits:
         models = _Models.of(fit, terms[:, members])
@@ -90,4 +90,4 @@ def widening_of_slopes(analysis: Analysis, groups: Sequence[Subset]) -> float:
         variances.append(fit.dependence.variances(parts)[0] + 1e-300)
     moved, errors = np.transpose(slopes), np.array(variances)
     common = np.average(moved, axis=1, weights=errors.min() / errors, keepdims=True)
-    return _widening(whole, directions, moved - common, errors)
+    return _se_inflation(whole, directions, moved - common, errors)

@@ -25,16 +25,16 @@ def _differences(
 
     Groups share sampling units, so their errors are summed within those together.
     """
-    whole = analysis.evaluations[place]
+    whole = analysis.nested_fits[place]
     slopes, influence = np.zeros(len(subsets)), np.zeros((len(subsets), len(column)))
     for row, subset in enumerate(subsets):
         assert subset.analysis is not None
         members = whole.outcome.per_row(subset.members[place])
-        nested = Nested(subset.analysis.evaluations[place].baseline, column[None, members])
+        nested = Nested(subset.analysis.nested_fits[place].baseline, column[None, members])
         slopes[row] = nested.contrasts[0] @ nested.full.coef
         influence[row, members] = nested.full.influence(nested.contrasts)[0]
     covariance = whole.dependence.matrix(influence[1:] - influence[0])
-    return slopes[1:] - slopes[0], covariance * whole.options.widening**2
+    return slopes[1:] - slopes[0], covariance * whole.options.se_inflation**2
 
 
 def survey_interaction(

@@ -29,7 +29,7 @@ class ShapeTests:
 
     @cached_property
     def _each(self) -> list[Learned]:
-        return [learn(evaluation) for evaluation in self._analysis.evaluations]
+        return [learn(fits) for fits in self._analysis.nested_fits]
 
     @property
     def has_learned(self) -> bool:
@@ -58,9 +58,9 @@ class ShapeTests:
     @property
     def _cells(self) -> int:
         """What the learning still costs."""
-        evaluations = self._analysis.evaluations
-        rows = sum(max(len(x.outcome.y), _LEAST_ROWS) for x in evaluations)
-        confounds = max(len(confound_names(evaluations[0].design)), _LEAST_CONFOUNDS)
+        nested_fits = self._analysis.nested_fits
+        rows = sum(max(len(x.outcome.y), _LEAST_ROWS) for x in nested_fits)
+        confounds = max(len(confound_names(nested_fits[0].design)), _LEAST_CONFOUNDS)
         return 0 if self.has_learned else rows * confounds
 
     def standing(self, verdicts: Verdicts, fits: int = 1) -> Standing:

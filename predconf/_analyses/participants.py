@@ -10,7 +10,7 @@ import pandas as pd
 from predconf._analyses.subsets import read_levels
 from predconf._base import Array
 from predconf._design.variants import confound_names
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 from predconf._outcomes.base import Outcome
 from predconf._outcomes.risk_sets import reached
 
@@ -35,9 +35,9 @@ class Cell(NamedTuple):
     quartiles: Array | None = None
 
 
-def _columns(evaluation: Evaluation, by: Any) -> dict[str, Array]:
+def _columns(fits: NestedFits, by: Any) -> dict[str, Array]:
     """The rows of all, and of each of a few centres or else of each outcome."""
-    outcome, design = evaluation.outcome, evaluation.design
+    outcome, design = fits.outcome, fits.design
     columns = {"all": np.ones(design.nobs, bool)}
     if by is not None and len((factor := read_levels(design, by)[1]).levels) <= _MOST_COLUMNS:
         name = read_levels(design, by)[0]
@@ -68,10 +68,10 @@ def _shares(marked: Array, columns: list[Array]) -> list[Cell]:
     return [Cell(marked[x].sum(), marked[x].mean()) for x in columns]
 
 
-def participants(evaluation: Evaluation, by: Any) -> tuple[list[str], dict[str, list[Cell]]]:
+def participants(fits: NestedFits, by: Any) -> tuple[list[str], dict[str, list[Cell]]]:
     """The headings, and the cells of each row. They count rows, whatever their weights."""
-    design, outcome = evaluation.design, evaluation.outcome
-    named = {name: rows for name, rows in _columns(evaluation, by).items() if rows.any()}
+    design, outcome = fits.design, fits.outcome
+    named = {name: rows for name, rows in _columns(fits, by).items() if rows.any()}
     columns = list(named.values())
     rows = {"Rows": [Cell(x.sum()) for x in columns]}
     if (events := events_of(outcome)) is not None and "event" not in named:

@@ -20,15 +20,15 @@ from predconf._inference.dependence.kinds import Clustered
 from predconf._inference.dependence.several_ways import Crossed
 from predconf._inference.estimates.estimates import Estimates
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 _ALPHA = 0.05
 COLUMNS = ["estimate", "low", "high", "statistic", "pvalue"]
 
 
 class Correction:
-    def __init__(self, evaluation: Evaluation, names: Sequence[str]) -> None:
-        design, setup, fit = evaluation.design, evaluation.setup, evaluation.full
+    def __init__(self, fits: NestedFits, names: Sequence[str]) -> None:
+        design, confound_model, fit = fits.design, fits.confound_model, fits.full
         known = {design.formula.label(term): term for term in design.confound_terms}
         known |= {
             x[0]: term for term in design.confound_terms if len(x := design.variables_of(term)) == 1
@@ -38,9 +38,9 @@ class Correction:
             if name not in known:
                 raise PredconfError(f"{name!r} is not a confound. {nearest(str(name), known)}")
             terms.append(known[name])
-            self._check_term(evaluation, name, known[name])
-        coefficients, self.evaluation, self.count = evaluation.coefficients, evaluation, len(terms)
-        kept = evaluation.nested.kept
+            self._check_term(fits, name, known[name])
+        coefficients, self.fits, self.count = fits.coefficients, fits, len(terms)
+        kept = fits.nested.kept
         places = [coefficients.terms.index(design.formula.label(term)) for term in terms]
         contrasts = coefficients.contrasts(np.append(places, coefficients.of_prediction[kept]))
         if coefficients.aliased[places].any() or fit.separated or not kept.any():
@@ -49,10 +49,12 @@ class Correction:
                 "that repeats others, or that separates the outcome."
             )
         noisy = design.matrix(terms, absorb=False).columns
-        columns = np.vstack([noisy, setup.prediction_matrix.columns[kept]])
-        prior = evaluation.outcome.weights
+        columns = np.vstack([noisy, confound_model.prediction_matrix.columns[kept]])
+        prior = fits.outcome.weights
         self._weights = np.ones(design.nobs) if prior is None else prior
-        others = setup.observation_space([x for x in design.confound_terms if x not in terms])
+        others = confound_model.observation_space(
+            [x for x in design.confound_terms if x not in terms]
+        )
         self._left = Adjuster.least_squares(others, prior).remove_fit(columns)
         self._gram = self._left * self._weights @ self._left.T
         centred = noisy - np.average(noisy, axis=1, weights=prior)[:, None]
@@ -60,11 +62,11 @@ class Correction:
         self._squares = centred**2 * self._weights * (design.nobs - others.size) / (design.nobs - 1)
         self._naive = contrasts @ fit.coef
         self._influence = fit.influence(contrasts) / np.sqrt(np.maximum(1 - fit.leverage, 1e-6))
-        self.df = evaluation.covariance.df(contrasts[self.count : self.count + 1])
+        self.df = fits.covariance.df(contrasts[self.count : self.count + 1])
 
     @staticmethod
-    def _check_term(evaluation: Evaluation, name: str, term: tuple[str, ...]) -> None:
-        design = evaluation.design
+    def _check_term(fits: NestedFits, name: str, term: tuple[str, ...]) -> None:
+        design = fits.design
         variables = set(design.variables_of(term))
         every = (*design.confound_terms, *design.prediction_terms)
         uses = sum(bool(variables & set(design.variables_of(x))) for x in every)
@@ -87,19 +89,19 @@ class Correction:
         scales = np.sqrt(np.diag(self._gram))
         if np.linalg.eigvalsh(true / np.outer(scales, scales))[0] <= 1e-10:
             return Estimates.unknown()
-        evaluation, corrected = self.evaluation, np.linalg.solve(true, self._gram @ self._naive)
+        fits, corrected = self.fits, np.linalg.solve(true, self._gram @ self._naive)
         gained = (corrected - self._naive) @ self._gram @ self._naive
-        if evaluation.outcome.linear and gained > evaluation.full.deviance:
+        if fits.outcome.linear and gained > fits.full.deviance:
             return (
                 Estimates.unknown()
             )  # the true confounds would explain more than all of the outcome
         moved = (self._naive - corrected) @ self._left * self._weights
         terms = self._gram @ self._influence + self._left * moved + errors * corrected[:, None]
         influence = np.linalg.solve(true, terms)[self.count :]
-        variances = evaluation.dependence.variances(influence)
-        if isinstance(evaluation.dependence, Clustered | Crossed):
-            variances /= 1 - 1 / evaluation.resampler.independent_units
-        errors = np.sqrt(variances) * evaluation.options.widening
+        variances = fits.dependence.variances(influence)
+        if isinstance(fits.dependence, Clustered | Crossed):
+            variances /= 1 - 1 / fits.resampler.independent_units
+        errors = np.sqrt(variances) * fits.options.se_inflation
         return Estimates(corrected[self.count :], errors, np.full(1, self.df))
 
 
@@ -118,7 +120,7 @@ class Corrected:
     """The correction of a whole analysis, at any reliabilities."""
 
     def __init__(self, analysis: Analysis, names: list[str]) -> None:
-        self._corrections = [Correction(x, names) for x in analysis.evaluations]
+        self._corrections = [Correction(x, names) for x in analysis.nested_fits]
         self._combiner = analysis.combiner
         self._side, self._count = analysis.test().alternative, len(names)
 

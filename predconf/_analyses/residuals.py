@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from predconf._base import Array
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 _MOST_QUANTILES = 2_000
 # Not a small number: data simulated with the same seed would be correlated with the jitter.
@@ -29,24 +29,24 @@ def binned_means(x: Array, y: Array, weights: Array | None = None) -> pd.DataFra
     return pd.DataFrame({"x": centres, "mean": means, "margin": 2 * errors})
 
 
-def standardized(evaluation: Evaluation) -> Array:
+def standardized(fits: NestedFits) -> Array:
     """Pearson residuals of unit variance. Rows that the model fits exactly have none."""
-    fit = evaluation.full
+    fit = fits.full
     free = 1 - fit.leverage
     variance = fit.scale * np.where(free > 1e-9, free, np.nan)
-    return evaluation.outcome.sign * fit.pearson / np.sqrt(np.maximum(variance, 1e-300))
+    return fits.outcome.sign * fit.pearson / np.sqrt(np.maximum(variance, 1e-300))
 
 
-def normal_quantiles(evaluation: Evaluation) -> tuple[Array, Array, str]:
+def normal_quantiles(fits: NestedFits) -> tuple[Array, Array, str]:
     """The expected and observed quantiles of the residuals, and what kind of residual they are."""
-    if (limits := evaluation.outcome.probability_limits(evaluation.full)) is None:
-        values, label = standardized(evaluation), "Standardised residual"
+    if (limits := fits.outcome.probability_limits(fits.full)) is None:
+        values, label = standardized(fits), "Standardised residual"
     else:
         # Dunn and Smyth's residuals, which are normal under the model even for small counts.
         below, upto = limits
         level = below + (upto - below) * np.random.default_rng(_JITTER_SEED).random(len(below))
         values = special.ndtri(level.clip(1e-15, 1 - 1e-15))
-        discrete = evaluation.outcome.discrete
+        discrete = fits.outcome.discrete
         label = "Randomised quantile residual" if discrete else "Quantile residual"
     values = np.sort(values[np.isfinite(values)])
     expected = special.ndtri((np.arange(len(values)) + 0.5) / len(values))

@@ -26,13 +26,13 @@ MAIN, UNADJUSTED = "as specified", "unadjusted"
 
 def fit_alternatives(request: Request, confound_sets: Any) -> tuple[dict[str, Analysis], list[str]]:
     """The analysis under each set of confounds, and the names of those that are to be checked."""
-    main = request.setup().design
+    main = request.confound_model().design
     if not main.confound_terms and not confound_sets:
         raise PredconfError("Give confounds to vary: in the formula, or as confound_sets.")
     named = _named_formulas(main, confound_sets)
     designs = [
         main,
-        *(replace(request, formula=text).setup().design for text in named.values()),
+        *(replace(request, formula=text).confound_model().design for text in named.values()),
     ]
     keep = np.all([design.used for design in designs], axis=0)
 
@@ -51,9 +51,11 @@ def fit_alternatives(request: Request, confound_sets: Any) -> tuple[dict[str, An
     dropped = {cause: count for design in designs for cause, count in design.dropped.items()}
     analyses = {}
     for name, text in progress(formulas.items(), "Formulas"):
-        setup = replace(request, formula=text).setup(None if keep.all() else keep)
-        setup = setup.with_prediction_of(setup.design.described(text, dropped))
-        analyses[name] = request.analysis(setup)
+        confound_model = replace(request, formula=text).confound_model(None if keep.all() else keep)
+        confound_model = confound_model.with_prediction_of(
+            confound_model.design.described(text, dropped)
+        )
+        analyses[name] = request.analysis(confound_model)
     principal = [*named, MAIN, UNADJUSTED, "linear", "smooth"]
     return analyses, [x for x in analyses if x in principal or len(analyses) <= _MOST_CHECKED]
 

@@ -13,7 +13,7 @@ from predconf._design.design import Design
 from predconf._design.variants import on_rows
 from predconf._formula.rlang.values import Factor
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 _MAX_GROUPS = 1_000
 
@@ -41,12 +41,14 @@ class Subset(NamedTuple):
         return round(float(np.mean([rows.sum() for rows in self.members])))
 
 
-def _on_members(evaluation: Evaluation, members: Array, as_centre: bool) -> Evaluation:
-    outcome = evaluation.outcome
+def _on_members(fits: NestedFits, members: Array, as_centre: bool) -> NestedFits:
+    outcome = fits.outcome
     outcome.take(np.flatnonzero(outcome.per_row(members))).check_complete()
-    setup = evaluation.setup.with_design(on_rows(evaluation.design, members))
-    options = evaluation.options
-    return Evaluation(setup, options.within(members) if as_centre else options.take(members))
+    confound_model = fits.confound_model.with_design(on_rows(fits.design, members))
+    options = fits.options
+    return NestedFits(
+        confound_model, options.within(members) if as_centre else options.take(members)
+    )
 
 
 def first_sentence(error: PredconfError) -> str:
@@ -59,12 +61,12 @@ def subsets(analysis: Analysis, group: Any, as_centres: bool = False) -> Iterato
 
     For `as_centres`, see `FitOptions.within`.
     """
-    factors = [read_levels(x.design, group)[1] for x in analysis.evaluations]
+    factors = [read_levels(x.design, group)[1] for x in analysis.nested_fits]
     for level in progress(factors[0].levels, "Groups"):
         members = [x.codes == (x.levels.index(level) if level in x.levels else -1) for x in factors]
         try:
             fits = [
-                _on_members(*x, as_centres) for x in zip(analysis.evaluations, members, strict=True)
+                _on_members(*x, as_centres) for x in zip(analysis.nested_fits, members, strict=True)
             ]
         except PredconfError as error:
             yield Subset(level, members, None, first_sentence(error))

@@ -205,8 +205,8 @@ def _refuse_damaged_numbers(texts: pd.Series, counts: Array) -> None:
     numeric, as_labels = texts.str.fullmatch(_NUMBER), f"For labels, write C({spell(texts.name)})."
     words, advice = texts[~numeric], "Give --thousands, or save it without units, dates as numbers"
     decorated, marked = words[words.str.match(_DECORATED)], words[words.str.fullmatch(_MARKED)]
-    suspects = decorated if len(decorated) > max(10, len(words) / 2) else marked
-    _refuse(suspects, f", which is not a plain number. {advice}. {as_labels}")
+    prescreen = decorated if len(decorated) > max(10, len(words) / 2) else marked
+    _refuse(prescreen, f", which is not a plain number. {advice}. {as_labels}")
     if counts[numeric].sum() > counts[~numeric].sum() or numeric.sum() > 2 * len(words):
         _refuse(words, f", among numbers. Correct it, or if it means missing use --na. {as_labels}")
 

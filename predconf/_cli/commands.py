@@ -75,7 +75,7 @@ def _fit(options: Namespace) -> Results:
     data, call = read_data(options, wanted), _as_typed(options)
     values = {name: _as_labelled(arguments[name], data) for name in ("event", "cause")}
     request = Request.read(call, arguments | values | {"data": data})
-    return Model(request.setup(), call).fit(**request.fit)
+    return Model(request.confound_model(), call).fit(**request.fit)
 
 
 def _measure(results: Results, options: Namespace, seed: int) -> None:

@@ -38,6 +38,7 @@ class ModelFacts(Storable, kind="facts"):
     repeats: int = 1
     expected_sign: int = 1
     imputations: int = 1
+    #: The warnings that apply to absolute risks. Stored results fix the name of this field.
     doubts_about_risks: list[Finding] = field(default_factory=list)
     crossed_groups: int = 0
     times: int = 0

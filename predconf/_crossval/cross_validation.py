@@ -225,7 +225,7 @@ class CrossValidationResults(Results, kind="cross-validation"):
         'fold test'
         """
         options = {x: text for x, text in self._splits.call.options.items() if x in OF_MODEL}
-        return Model(self._scoring.setups(self._predictions)[0][0], Call("glm", options))
+        return Model(self._scoring.confound_models(self._predictions)[0][0], Call("glm", options))
 
     @property
     def _learner(self) -> Learner:
@@ -276,7 +276,7 @@ class CrossValidationResults(Results, kind="cross-validation"):
         [185.0, 75.0, 168.0]
         """
         values = np.ma.masked_invalid(self._predictions[0]).mean(axis=0).filled(np.nan)
-        index = self._splits.setup.design.index
+        index = self._splits.confound_model.design.index
         if len(values) > 1:
             return pd.DataFrame(values.T, index, self._scoring.outcome.classes)
         return pd.Series(values[0], index, name="pred")

@@ -23,7 +23,7 @@ from predconf._crossval.survival_learners import (
     survival_target,
     takes_records,
 )
-from predconf._crossval.training import Lesson, numbers_to_adjust, within_reach
+from predconf._crossval.training import TrainingFold, numbers_to_adjust, within_reach
 
 
 class Learner:
@@ -40,10 +40,10 @@ class Learner:
             for_residuals(estimator) if self.training.adjusted else estimator
         )
         self.classifier = is_classifier(estimator) and not takes_records(predictor_of(estimator))
-        self._scored = bind_scorers(self.estimator, scoring.setup)
+        self._scored = bind_scorers(self.estimator, scoring.confound_model)
         self.pairwise = get_tags(estimator).input_tags.pairwise
         if self.pairwise and np.shape(X)[1] > np.shape(X)[0]:
-            self.X = np.asarray(X)[:, scoring.setup.design.used]
+            self.X = np.asarray(X)[:, scoring.confound_model.design.used]
         if self.classifier and self.outcome.has("horizon="):
             raise PredconfError(
                 "A survival outcome needs a regressor, or an estimator of risk scores."
@@ -56,7 +56,7 @@ class Learner:
             and self.censored_times is None
             and (is_regressor(estimator) or not self.outcome.has("horizon="))
         )
-        if self.outcome.depth > 1 and not (self.classifier or self.learns_residuals):
+        if self.outcome.rows_per_obs > 1 and not (self.classifier or self.learns_residuals):
             raise PredconfError("An outcome of several classes needs a classifier.")
         if self.training.adjusted:
             if self.pairwise:
@@ -95,30 +95,36 @@ class Learner:
             else self.outcome.for_estimator
         )
 
-    def target(self, lesson: Lesson) -> Array:
+    def target(self, training_fold: TrainingFold) -> Array:
         if not self.learns_residuals:
-            return self._raw_target[lesson.rows]
-        return lesson.residuals[0] if self.outcome.depth == 1 else lesson.residuals.T
+            return self._raw_target[training_fold.rows]
+        return (
+            training_fold.residuals[0]
+            if self.outcome.rows_per_obs == 1
+            else training_fold.residuals.T
+        )
 
-    def _adjusted(self, lesson: Lesson, order: Array | None) -> Any:
+    def _adjusted(self, training_fold: TrainingFold, order: Array | None) -> Any:
         """All the rows of X. What is shuffled is what the confounds leave of them."""
         if order is None:
-            values = lesson.adjust(self._numbers.T)
+            values = training_fold.adjust(self._numbers.T)
         else:
             values = self.scoring.all_rows.adjust(self._numbers.T)[:, order]
             # Labels still hold the confounds' part, which shuffled features would follow by chance.
-            values = values if self.learns_residuals else lesson.adjust(values)
+            values = values if self.learns_residuals else training_fold.adjust(values)
         if hasattr(self.X, "columns"):
             return pd.DataFrame(values.T, columns=self.X.columns)
         return values.T
 
-    def inputs(self, lesson: Lesson, rows: Array, order: Array | None = None) -> tuple[Any, Any]:
+    def inputs(
+        self, training_fold: TrainingFold, rows: Array, order: Array | None = None
+    ) -> tuple[Any, Any]:
         """The features of the training rows, and of the `rows` to predict. X[order] replaces X."""
         from sklearn.utils import _safe_indexing
 
-        X, train = self.X, lesson.rows
+        X, train = self.X, training_fold.rows
         if self.training.adjusted:
-            X = self._adjusted(lesson, order)
+            X = self._adjusted(training_fold, order)
         elif order is not None:
             train, rows = order[train], order[rows]
         seen, unseen = _safe_indexing(X, train), _safe_indexing(X, rows)
@@ -126,18 +132,22 @@ class Learner:
             return _safe_indexing(seen, train, axis=1), _safe_indexing(unseen, train, axis=1)
         return seen, within_reach(seen.T, unseen.T).T if self.training.bounded else unseen
 
-    def fit(self, lesson: Lesson, X: Any) -> Any:
+    def fit(self, training_fold: TrainingFold, X: Any) -> Any:
         """A copy of the estimator that has learned the lesson from these features."""
-        groups, target = self.splits.groups or self.outcome.matched_sets, self.target(lesson)
-        codes = groups.codes[lesson.rows] if groups else None
-        rows = self.splits.setup.design.given_rows[lesson.rows] if self._scored else None
+        groups, target = self.splits.groups or self.outcome.matched_sets, self.target(training_fold)
+        codes = groups.codes[training_fold.rows] if groups else None
+        rows = (
+            self.splits.confound_model.design.given_rows[training_fold.rows]
+            if self._scored
+            else None
+        )
         try:
             return fit_copy(self.estimator, X, target, codes, rows)
         except ValueError:
             if not self.classes:
                 raise
             # Some classifiers, such as XGBoost's, take no labels but 0, 1, 2 and so on.
-            numbers = np.unique(self._codes[1][lesson.rows], return_inverse=True)[1]
+            numbers = np.unique(self._codes[1][training_fold.rows], return_inverse=True)[1]
             if set(numbers) == set(target):
                 raise
             return fit_copy(self.estimator, X, numbers, codes, rows)
@@ -153,17 +163,23 @@ class Learner:
         self, number: int, order: Array | None = None, paired: bool = False
     ) -> tuple[Any, Array]:
         """The fitted estimator and its (columns, rows) prediction. X[order] replaces X."""
-        lesson, test = self.scoring.lessons[number], self.splits.rows_to_predict(number, paired)[1]
-        seen, unseen = self.inputs(lesson, test, order)
+        training_fold, test = (
+            self.scoring.lessons[number],
+            self.splits.rows_to_predict(number, paired)[1],
+        )
+        seen, unseen = self.inputs(training_fold, test, order)
         try:
-            fitted = self.fit(lesson, seen)
-            prediction = self._output(fitted, unseen, lesson.rows)
+            fitted = self.fit(training_fold, seen)
+            prediction = self._output(fitted, unseen, training_fold.rows)
         except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError) as error:
             reason = str(error).strip().partition("\n")[0]
             if self.learns_residuals:
                 reason += ' (With train="adjusted" its target is residuals, of either sign.)'
             raise PredconfError(f"The estimator failed in fold {number}: {reason}") from error
-        if prediction.shape != (self.outcome.depth, len(test)) or not np.isfinite(prediction).all():
+        if (
+            prediction.shape != (self.outcome.rows_per_obs, len(test))
+            or not np.isfinite(prediction).all()
+        ):
             raise PredconfError(
                 f"In fold {number} the estimator did not give one finite prediction a row."
             )
@@ -173,7 +189,7 @@ class Learner:
         if not self.classes:
             return predicted_values(fitted, X)
         places = self.places_of_classes(fitted, train)
-        return class_scores(fitted, X, places, len(self.classes), self.outcome.depth)
+        return class_scores(fitted, X, places, len(self.classes), self.outcome.rows_per_obs)
 
     def assemble(self, pieces: list[Array], paired: bool = False) -> Array:
         """Each fold's prediction, as a batch of one."""
@@ -186,15 +202,15 @@ class Learner:
     def pair(self, fitted: Sequence[Any]) -> Array:
         """The paired predictions of the folds' `fitted` estimators, as a batch of one."""
         pieces = []
-        for number, lesson in enumerate(self.scoring.lessons):
-            unseen = self.inputs(lesson, self.splits.rows_to_predict(number, True)[1])[1]
-            pieces.append(self._output(fitted[number], unseen, lesson.rows))
+        for number, training_fold in enumerate(self.scoring.lessons):
+            unseen = self.inputs(training_fold, self.splits.rows_to_predict(number, True)[1])[1]
+            pieces.append(self._output(fitted[number], unseen, training_fold.rows))
         return self.assemble(pieces, True)
 
     def predict_all_rows(self, number: int, fitted: Any) -> Array:
         """By the `fitted` estimator of one fold, its training rows included."""
-        lesson, rows = self.scoring.lessons[number], np.arange(self.splits.nobs)
-        return self._output(fitted, self.inputs(lesson, rows)[1], lesson.rows)
+        training_fold, rows = self.scoring.lessons[number], np.arange(self.splits.nobs)
+        return self._output(fitted, self.inputs(training_fold, rows)[1], training_fold.rows)
 
     def fit_folds(self, n_jobs: int | None = None) -> tuple[list[Any], Array]:
         folds = range(len(self.splits.pairs))

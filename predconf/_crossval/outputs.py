@@ -21,13 +21,13 @@ def predicted_values(fitted: Any, X: Any) -> Array:
     return (-values if predicts_time(fitted) else values).T.reshape(-1, length_of(X))
 
 
-def class_scores(fitted: Any, X: Any, places: list[int], count: int, depth: int) -> Array:
-    """(depth, rows): the event's score, the expected grade, or a score for each class.
+def class_scores(fitted: Any, X: Any, places: list[int], count: int, rows_per_obs: int) -> Array:
+    """(rows_per_obs, rows): the event's score, the expected grade, or a score for each class.
 
     `places` say where each of the classifier's classes stands among the outcome's `count`.
     """
     lowest = 0.0
-    graded = depth == 1 and count > 2
+    graded = rows_per_obs == 1 and count > 2
     if hasattr(fitted, "predict_proba"):
         scores = fitted.predict_proba(X).T
     elif hasattr(fitted, "decision_function") and not graded:
@@ -44,4 +44,4 @@ def class_scores(fitted: Any, X: Any, places: list[int], count: int, depth: int)
     columns[places] = scores
     if graded:
         return np.arange(count)[None] @ columns
-    return columns if depth > 1 else columns[1:]
+    return columns if rows_per_obs > 1 else columns[1:]

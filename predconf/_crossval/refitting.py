@@ -31,11 +31,11 @@ _REFITS_IN_A_TASK = 4
 
 def _blocks_hide_confounding(scoring: FoldScoring, blocks: Grouping) -> bool:
     """Shuffled features then still predict the confounds, but less well than the real ones."""
-    baseline, outcome = scoring.setup.baseline, scoring.outcome
+    baseline, outcome = scoring.confound_model.baseline, scoring.outcome
     if all(np.ptp(blocks.codes[rows]) == 0 for _, rows in scoring.units):
         return False
-    trend = baseline.fit.eta.reshape(-1, outcome.depth).T
-    trend = trend if outcome.depth == 1 else trend - trend.mean(axis=0)
+    trend = baseline.fit.eta.reshape(-1, outcome.rows_per_obs).T
+    trend = trend if outcome.rows_per_obs == 1 else trend - trend.mean(axis=0)
     trend = trend - trend.mean(axis=1, keepdims=True)
     between = blocks.expand(blocks.mean(trend)) + np.zeros_like(trend)
     unadjusted = baseline.residualize(outcome.stack(between)[None]).kept.any()
@@ -44,10 +44,10 @@ def _blocks_hide_confounding(scoring: FoldScoring, blocks: Grouping) -> bool:
 
 def shuffler_of_features(scoring: FoldScoring, blocks: Any, groups: Any) -> Shuffler:
     """Without `blocks` or `groups`, the groups that were split move as wholes."""
-    setup, outcome = scoring.setup, scoring.outcome
-    options = replace(scoring.splits.options, strata=None).regrouped(setup, groups)
+    confound_model, outcome = scoring.confound_model, scoring.outcome
+    options = replace(scoring.splits.options, strata=None).regrouped(confound_model, groups)
     refuse_shuffling(options.dependence(outcome), "A permutation test")
-    blocks = read_grouping(setup.design, blocks, "blocks")
+    blocks = read_grouping(confound_model.design, blocks, "blocks")
     groups = None if groups is None else options.groups
     if blocks and _blocks_hide_confounding(scoring, blocks):
         warn(
@@ -60,10 +60,10 @@ def shuffler_of_features(scoring: FoldScoring, blocks: Any, groups: Any) -> Shuf
     if groups is None:
         blocks = crossed(blocks, outcome.levels if outcome.has("strata()") else None)
     for train, test in scoring.splits.pairs if scoring.keeps_splits else ():
-        roles = np.zeros(setup.design.nobs, np.intp)
+        roles = np.zeros(confound_model.design.nobs, np.intp)
         roles[train], roles[test] = 1, 2
         blocks = crossed(blocks, Grouping(roles, 3))
-    shuffler = Shuffler(setup.design.nobs, blocks, groups, may_flip=False)
+    shuffler = Shuffler(confound_model.design.nobs, blocks, groups, may_flip=False)
     check_shuffler(shuffler, {"outcome": outcome.for_regressor})
     if shuffler.moving_share < 0.5:
         warn(
@@ -105,7 +105,7 @@ def predictor(learner: Learner, count: int, quick: bool, paired: bool) -> Callab
 
 def describe_refits(scoring: FoldScoring, shuffler: Shuffler, blocks: Any) -> str:
     places = ["folds"] if scoring.keeps_splits else []
-    if scoring.setup.design.strata is not None:
+    if scoring.confound_model.design.strata is not None:
         places.append("strata")
     if blocks is not None:
         places.append(f"blocks of {blocks}" if isinstance(blocks, str) else "blocks")

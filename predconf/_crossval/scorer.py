@@ -28,9 +28,9 @@ from predconf._crossval.outputs import class_scores, length_of, predicted_values
 from predconf._crossval.pairing import RowFinder, check_target, places_of_classes
 from predconf._crossval.survival_learners import takes_records
 from predconf._inference.held_out import signed_drop
+from predconf._model.confound_model import ConfoundModel
+from predconf._model.placeholder import block_for, is_plain
 from predconf._model.request import OF_MODEL, Request
-from predconf._model.setup import Setup
-from predconf._model.stand_in import block_for, is_plain
 from predconf._storage import Storable
 
 
@@ -80,15 +80,17 @@ def scorer(
     """
     arguments = {x: value for x, value in locals().items() if x in ("formula", "data", *OF_MODEL)}
     check_choice("expect", expect, ("positive", "negative"))
-    setup = Request.read(Call("scorer"), arguments).with_values().setup()
-    if setup.outcome.depth > 1 and not is_plain(setup):
+    confound_model = Request.read(Call("scorer"), arguments).with_values().confound_model()
+    if confound_model.outcome.rows_per_obs > 1 and not is_plain(confound_model):
         raise PredconfError(
             "With several classes, write the prediction as plain pred, with no function or "
             "interaction around it."
         )
     # A fault of the confound model must show now: a search would turn it into scores of NaN.
-    _ = setup.baseline
-    return Scorer(setup, RowFinder.of(setup.design), 1 if expect == "positive" else -1)
+    _ = confound_model.baseline
+    return Scorer(
+        confound_model, RowFinder.of(confound_model.design), 1 if expect == "positive" else -1
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,7 +110,7 @@ class Scorer(Storable, kind="scorer"):
     0.11
     """
 
-    _setup: Setup
+    _confound_model: ConfoundModel
     _finder: RowFinder
     _expected_sign: int
 
@@ -138,7 +140,7 @@ class Scorer(Storable, kind="scorer"):
         >>> round(beyond(fitted, X[300:], rows=range(300, 442)), 2)
         0.11
         """
-        setup, outcome = self._setup, self._setup.outcome
+        confound_model, outcome = self._confound_model, self._confound_model.outcome
         of_x, observations = self._finder.find(X, rows)
         target = None if y is None else np.asarray(y)
         if target is not None and len(target) != length_of(X):
@@ -147,20 +149,20 @@ class Scorer(Storable, kind="scorer"):
         if target is not None and rows is None:
             check_target(target, outcome, observations)
         values = self._prediction(estimator, X, target, observations)
-        if values.shape != (outcome.depth, length_of(X)) or not np.isfinite(values).all():
+        if values.shape != (outcome.rows_per_obs, length_of(X)) or not np.isfinite(values).all():
             raise PredconfError("The estimator did not give one finite prediction a row.")
         terms, rising = self._terms(values[:, of_x], observations)
-        baseline = setup.baseline
+        baseline = confound_model.baseline
         drop = signed_drop(baseline, outcome.rows_of(observations), outcome.stack(terms), rising)
-        share = outcome.increment(np.abs(drop), baseline.fit.deviance, setup.null.deviance)
+        share = outcome.increment(np.abs(drop), baseline.fit.deviance, confound_model.null.deviance)
         return float(share * np.sign(drop) * outcome.sign * self._expected_sign)
 
     def _prediction(self, fitted: Any, X: Any, target: Array | None, observations: Array) -> Array:
         from sklearn.base import is_classifier
 
-        outcome = self._setup.outcome
+        outcome = self._confound_model.outcome
         if not is_classifier(fitted) or takes_records(predictor_of(fitted)):
-            if outcome.depth > 1:
+            if outcome.rows_per_obs > 1:
                 raise PredconfError("An outcome of several classes needs a classifier.")
             return predicted_values(fitted, X)
         if outcome.has("horizon="):
@@ -168,16 +170,16 @@ class Scorer(Storable, kind="scorer"):
                 "A survival outcome needs a regressor, or an estimator of risk scores."
             )
         places, count = places_of_classes(list(fitted.classes_), target, outcome, observations)
-        return class_scores(fitted, X, places, count, outcome.depth)
+        return class_scores(fitted, X, places, count, outcome.rows_per_obs)
 
     def _terms(self, values: Array, observations: Array) -> tuple[Array, Array]:
         """The prediction's terms, and a column of fitted rows that gives its sign."""
-        if is_plain(self._setup):
+        if is_plain(self._confound_model):
             return values, values.T.ravel()
         # The other rows repeat these values, so that knots and ranks are those of the test rows.
-        every = np.resize(values[0], self._setup.design.nobs)
+        every = np.resize(values[0], self._confound_model.design.nobs)
         every[observations] = values[0]
-        terms = block_for(self._setup, every)[:, observations]
+        terms = block_for(self._confound_model, every)[:, observations]
         if len(terms) > 1:
             return terms, values[0]
         return terms, terms[0] * np.sign(terms[0] @ (values[0] - values[0].mean()))
@@ -199,24 +201,26 @@ class Scorer(Storable, kind="scorer"):
         return request
 
     def __repr__(self) -> str:
-        return f"scorer({self._setup.design.text!r})"
+        return f"scorer({self._confound_model.design.text!r})"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # Each clone of a search copies its scorer, and would fit the confound model again.
         return self
 
     def _record(self) -> dict[str, Any]:
-        return super()._record() | {"_setup": self._setup.to_record()}
+        record = super()._record()
+        record["_setup"] = record.pop("_confound_model").to_record()
+        return record
 
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
-        return cls(Setup.from_record(record.pop("_setup")), **record)
+        return cls(ConfoundModel.from_record(record.pop("_setup")), **record)
 
 
-def bind_scorers(estimator: Any, setup: Setup) -> bool:
+def bind_scorers(estimator: Any, confound_model: ConfoundModel) -> bool:
     """Whether it has scorers of ours. They lose their index, which results must not store.
 
-    A cross-validation of `setup` will tell them their rows by position.
+    A cross-validation of `confound_model` will tell them their rows by position.
     """
     found = False
     for name, value in estimator.get_params().items():
@@ -224,7 +228,7 @@ def bind_scorers(estimator: Any, setup: Setup) -> bool:
         ours = {key: x for key, x in each.items() if isinstance(x, Scorer)}
         if ours:
             each = each | {
-                key: replace(x, _finder=x._finder.by_position(setup.design))
+                key: replace(x, _finder=x._finder.by_position(confound_model.design))
                 for key, x in ours.items()
             }
             estimator.set_params(**{name: each if isinstance(value, dict) else each[None]})

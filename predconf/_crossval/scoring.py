@@ -11,17 +11,17 @@ import pandas as pd
 
 from predconf._base import Array, PredconfError
 from predconf._crossval.splits import Splits
-from predconf._crossval.training import Lesson, Training
+from predconf._crossval.training import Training, TrainingFold
 from predconf._design.variants import on_rows
 from predconf._fit.grouping import Grouping
 from predconf._inference.folds import Fold, instabilities, variance_ratios
 from predconf._inference.partition import PARTS, signed_root
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import Evaluation
+from predconf._model.confound_model import ConfoundModel
 from predconf._model.fold_predictions import FoldPredictions
+from predconf._model.nested_fits import NestedFits
 from predconf._model.options import FitOptions
-from predconf._model.setup import Setup
-from predconf._model.stand_in import PRED, block_for, block_formula, is_plain
+from predconf._model.placeholder import PRED, block_for, block_formula, is_plain
 from predconf._storage import Deferred
 
 _FEWEST_MODELS = 4  # with fewer, their spread is too rough a measure
@@ -29,12 +29,16 @@ _FEWEST_MODELS = 4  # with fewer, their spread is too rough a measure
 
 class FoldScoring:
     def __init__(self, splits: Splits, training: Training | None = None) -> None:
-        self.splits, self.setup, self.outcome = splits, splits.setup, splits.setup.outcome
+        self.splits, self.confound_model, self.outcome = (
+            splits,
+            splits.confound_model,
+            splits.confound_model.outcome,
+        )
         self.training = training or Training()
-        self.lessons = [Lesson(self.setup, train) for train, _ in splits.pairs]
+        self.lessons = [TrainingFold(self.confound_model, train) for train, _ in splits.pairs]
         #: Shuffles move features that are adjusted on all rows. The folds' own fits differ by
         #: terms of the confounds, which once shuffled would make every model look less stable.
-        self.all_rows = Lesson(self.setup, np.arange(splits.nobs))
+        self.all_rows = TrainingFold(self.confound_model, np.arange(splits.nobs))
         #: The round and the observations that are scored together: each fold, or each round.
         self.units = [(x, test) for x, (_, test) in zip(splits.rounds, splits.pairs, strict=True)]
         self.pooled = np.mean([x.is_large_enough for x in self.make_folds(None)]) < 0.5
@@ -49,7 +53,7 @@ class FoldScoring:
         self.folds = self.make_folds(self.groups)
 
     def make_folds(self, groups: Grouping | None) -> list[Fold]:
-        models = (self.setup.null_baseline, self.setup.baseline)
+        models = (self.confound_model.null_baseline, self.confound_model.baseline)
         clusters = FitOptions(groups=groups).clusters(self.outcome)
         return [Fold(*models, self.outcome.rows_of(rows), clusters) for _, rows in self.units]
 
@@ -63,19 +67,24 @@ class FoldScoring:
         """Whether this is ordinary k-fold, with one column entering the formula as it is."""
         nobs, sizes = self.splits.nobs, np.array([[*map(len, x)] for x in self.splits.pairs])
         complete = sizes[:, 1].sum() == nobs and bool(np.all(sizes.sum(axis=1) == nobs))
-        return complete and is_plain(self.setup) and self.outcome.depth == 1 and self.keeps_splits
+        return (
+            complete
+            and is_plain(self.confound_model)
+            and self.outcome.rows_per_obs == 1
+            and self.keeps_splits
+        )
 
     @property
     def is_signed(self) -> bool:
-        return self.outcome.depth > 1 or len(self.setup.prediction_block) == 1
+        return self.outcome.rows_per_obs > 1 or len(self.confound_model.prediction_block) == 1
 
     def _columns(self, predictions: Array, alone: bool = False) -> Array:
         """(batch, rounds, q, observations): the prediction's terms in the formula."""
-        if is_plain(self.setup):
+        if is_plain(self.confound_model):
             return predictions
         flat = predictions.reshape(-1, self.splits.nobs)
         filled = np.where(np.isnan(flat), np.nanmedian(flat, axis=1, keepdims=True), flat)
-        blocks = [block_for(self.setup, values, alone) for values in filled]
+        blocks = [block_for(self.confound_model, values, alone) for values in filled]
         padded = np.zeros((len(flat), max(map(len, blocks)), flat.shape[1]))
         for target, block, values in zip(padded, blocks, filled, strict=True):
             # So that a falling transform does not turn the one-sided test round.
@@ -96,7 +105,7 @@ class FoldScoring:
         if predictions.shape[1] > self.splits.round_count:
             changes = predictions[:, 0] - predictions[:, 1]
             predictions = self.splits.without_pairs(predictions)
-        if self.outcome.depth > 1:  # each class's own score, as one column, keeps a sign
+        if self.outcome.rows_per_obs > 1:  # each class's own score, as one column, keeps a sign
             blocks = predictions.mT.reshape(*predictions.shape[:2], 1, -1)
         else:
             blocks = self._blocks(predictions) * self.outcome.sign
@@ -110,15 +119,15 @@ class FoldScoring:
     @cached_property
     def _trained_and_fitted(self) -> tuple[Array, Array]:
         """What a regressor learns from, and the confound model's part of it."""
-        outcome, fit = self.outcome, self.setup.baseline.fit
-        if outcome.depth > 1 or not fit.coupled:
+        outcome, fit = self.outcome, self.confound_model.baseline.fit
+        if outcome.rows_per_obs > 1 or not fit.coupled:
             return outcome.y, outcome.expected(fit)
         return outcome.for_regressor, fit.eta
 
     def _variance_ratios(self, predictions: Array, instability: Array | float) -> Array:
         tested = np.concatenate([rows for number, rows in self.units if number == 0])
         y, fitted = (
-            x.reshape(-1, self.outcome.depth).T[:, tested] for x in self._trained_and_fitted
+            x.reshape(-1, self.outcome.rows_per_obs).T[:, tested] for x in self._trained_and_fitted
         )
         in_order = len(tested) == self.splits.nobs and np.all(np.diff(tested) > 0)
         first = predictions[:, 0] if in_order else predictions[:, 0][..., tested]
@@ -146,86 +155,98 @@ class FoldScoring:
         return table
 
     @cached_property
-    def _rounds(self) -> list[tuple[Array, Setup, FitOptions]]:
+    def _rounds(self) -> list[tuple[Array, ConfoundModel, FitOptions]]:
         """Each round as stored predictions: its rows, its model, and its folds."""
         rounds, given = [], self.splits.options
         if self.within_groups and given.strata is None:
             given = replace(given, cov_type="nonrobust", groups=None)
         for number in range(self.splits.round_count):
             folds = self.splits.folds_in(number)
-            rows, setup = folds >= 0, self.setup
+            rows, confound_model = folds >= 0, self.confound_model
             if not rows.all():
-                setup = setup.with_design(on_rows(setup.design, rows))
+                confound_model = confound_model.with_design(on_rows(confound_model.design, rows))
             codes = Grouping(folds, len(self.splits.pairs))
             options = replace(given, folds=codes, fold_names=self.splits.names)
-            rounds.append((rows, setup, options.take(rows)))
+            rounds.append((rows, confound_model, options.take(rows)))
         return rounds
 
     @cached_property
     def _folded(self) -> list[FoldPredictions]:
-        return [FoldPredictions(setup, options) for _, setup, options in self._rounds]
+        return [
+            FoldPredictions(confound_model, options) for _, confound_model, options in self._rounds
+        ]
 
     def _unless_idle(self, blocks: Array, predictions: Array) -> Array:
         """Pooled folds would credit the mean of the other rows with the outcome that it mirrors."""
         if not self.pooled:
             return blocks
-        idleness = [
-            folded.idleness(predictions[:, number][..., self._rounds[number][0]])
+        degenerate_reason = [
+            folded.degenerate_reason(predictions[:, number][..., self._rounds[number][0]])
             for number, folded in enumerate(self._folded)
         ]
-        return np.where((np.transpose(idleness) == "")[..., None, None], blocks, 0.0)
+        return np.where((np.transpose(degenerate_reason) == "")[..., None, None], blocks, 0.0)
 
     def increments(self, predictions: Array) -> tuple[Array, Array]:
         """Each one's increment and partial correlation on all rows, as `analysis` gives them."""
         columns, scores = self._columns(predictions), []
-        for number, (rows, setup, _) in enumerate(self._rounds):
-            baseline, outcome, folded = setup.baseline, setup.outcome, self._folded[number]
-            idleness = folded.idleness(predictions[:, number][..., rows])
-            values = folded.terms(columns[:, number][..., rows], idleness)
+        for number, (rows, confound_model, _) in enumerate(self._rounds):
+            baseline, outcome, folded = (
+                confound_model.baseline,
+                confound_model.outcome,
+                self._folded[number],
+            )
+            degenerate_reason = folded.degenerate_reason(predictions[:, number][..., rows])
+            values = folded.terms(columns[:, number][..., rows], degenerate_reason)
             residuals, left = baseline.residualize(outcome.stack(values)), baseline.fit.deviance
             gains = baseline.gains(residuals)
             sign = gains.coef[:, 0] * outcome.sign if gains.coef.shape[1] == 1 else np.nan
             root = signed_root(outcome.share_removed(gains.drop, left), np.asarray(sign))
-            scores.append([outcome.increment(gains.drop, left, setup.null.deviance), root])
+            scores.append([outcome.increment(gains.drop, left, confound_model.null.deviance), root])
         delta, correlation = np.mean(scores, axis=0)
         return delta, correlation
 
-    def setups(self, predictions: Array) -> list[tuple[Setup, FitOptions]]:
+    def confound_models(self, predictions: Array) -> list[tuple[ConfoundModel, FitOptions]]:
         """Each round of a batch of one, as if its predictions had been stored with their folds."""
-        setups, design = [], self.setup.design
-        for values, (rows, setup, options) in zip(predictions[0], self._rounds, strict=True):
+        confound_models, design = [], self.confound_model.design
+        for values, (rows, confound_model, options) in zip(
+            predictions[0], self._rounds, strict=True
+        ):
             formula, names = design.formula.expanded, [PRED]
             if len(values) > 1:
-                formula, names = block_formula(self.setup, self.outcome.classes)
+                formula, names = block_formula(self.confound_model, self.outcome.classes)
             given = design.rebuilt(formula, dict(zip(names, values, strict=True)), rows)
-            shared = setup.with_prediction_of(given) if rows.all() else setup.with_design(given)
-            setups.append((shared, options))
-        return setups
+            shared = (
+                confound_model.with_prediction_of(given)
+                if rows.all()
+                else confound_model.with_design(given)
+            )
+            confound_models.append((shared, options))
+        return confound_models
 
     @property
     def can_measure_instability(self) -> bool:
         """Whether a few models of the first round, on all rows, stand for those of its k folds."""
         pairs = self.splits.pairs[: self.splits.rounds.count(0)]
         complete = all(len(train) + len(test) == self.splits.nobs for train, test in pairs)
-        one_column = self.outcome.depth == 1 and self.is_signed
+        one_column = self.outcome.rows_per_obs == 1 and self.is_signed
         return self.splits.partitions and complete and one_column and len(pairs) >= _FEWEST_MODELS
 
     def _terms_of(self, of_models: Deferred[Array | None]) -> Array | None:
-        if (values := of_models.value) is None or is_plain(self.setup):
+        if (values := of_models.value) is None or is_plain(self.confound_model):
             return values
         try:
-            return np.vstack([block_for(self.setup, x) for x in values])
+            return np.vstack([block_for(self.confound_model, x) for x in values])
         except PredconfError:  # a model may be certain of its training rows, and logit(1) is none
             return None
 
     def analysis(self, predictions: Array, of_models: Deferred[Array | None]) -> Analysis:
         """`of_models` are the (models, observations) predictions of some folds' estimators."""
-        evaluations = [Evaluation(*pair) for pair in self.setups(predictions)]
+        nested_fits = [NestedFits(*pair) for pair in self.confound_models(predictions)]
         places = [np.flatnonzero(rows) for rows, _, _ in self._rounds]
         whole = None if self.splits.partitions else self.splits.facts
         if whole:
-            whole = replace(whole, prediction=evaluations[0].design.prediction)
-        index, terms = self.setup.design.index, partial(self._terms_of, of_models)
+            whole = replace(whole, prediction=nested_fits[0].design.prediction)
+        index, terms = self.confound_model.design.index, partial(self._terms_of, of_models)
         return Analysis(
-            evaluations, self.splits.call, places, index, whole=whole, fold_models=terms
+            nested_fits, self.splits.call, places, index, whole=whole, fold_models=terms
         )

@@ -45,25 +45,27 @@ def predict_shuffles(
     splits: Splits, targets: Targets, orders: Array, paired: bool, fit: LinearFit
 ) -> Array:
     """(models, orders, rounds, columns, rows), for orders of X that stay within folds."""
-    depth, nobs = splits.setup.outcome.depth, splits.nobs
+    rows_per_obs, nobs = splits.confound_model.outcome.rows_per_obs, splits.nobs
     inverses = np.empty_like(orders)
     np.put_along_axis(inverses, orders, np.arange(nobs)[None], axis=1)
 
     def shuffled(number: int) -> Array:
-        train, every = splits.pairs[number][0], np.zeros((depth, nobs))
+        train, every = splits.pairs[number][0], np.zeros((rows_per_obs, nobs))
         every[:, train] = targets(number)
         moved = every.take(inverses.take(train, axis=1), axis=1)
         return moved.swapaxes(0, 1).reshape(-1, len(train))
 
     fitted = predict_targets(splits, shuffled, paired, fit)
-    places = (np.arange(len(orders) * depth).reshape(-1, depth, 1) * nobs + orders[:, None]).ravel()
+    places = (
+        np.arange(len(orders) * rows_per_obs).reshape(-1, rows_per_obs, 1) * nobs + orders[:, None]
+    ).ravel()
     back = fitted.reshape(*fitted.shape[:2], -1).take(places, axis=2)
-    return back.reshape(*fitted.shape[:2], len(orders), depth, nobs).swapaxes(1, 2)
+    return back.reshape(*fitted.shape[:2], len(orders), rows_per_obs, nobs).swapaxes(1, 2)
 
 
 def is_linear(learner: Learner, fitted: Sequence[Any]) -> bool:
     """Whether the prediction is one column, linear in the outcome, in each `fitted` fold."""
-    if learner.outcome.depth > 1 or (learner.classifier and len(learner.classes) != 2):
+    if learner.outcome.rows_per_obs > 1 or (learner.classifier and len(learner.classes) != 2):
         return False
     if hasattr(learner.estimator, "steps") and sklearn_name(learner.estimator) != "Pipeline":
         return False
@@ -115,8 +117,8 @@ class Shortcut:
 
         if self._hats:
             return (targets @ self._hats[number])[None]
-        lesson, unmoved = self._learner.scoring.lessons[number], np.arange(self._splits.nobs)
-        seen, unseen = self._learner.inputs(lesson, rows, unmoved)
+        training_fold, unmoved = self._learner.scoring.lessons[number], np.arange(self._splits.nobs)
+        seen, unseen = self._learner.inputs(training_fold, rows, unmoved)
         model = clone(self._model).fit(seen, targets.T)
         return model.predict(unseen).reshape(len(rows), -1).T[None]
 

@@ -19,11 +19,11 @@ from predconf._fit.grouping import Grouping
 from predconf._inference.dependence.persistence import blocks_of
 from predconf._inference.resampling.shuffling import constant_within
 from predconf._model.analysis import facts_of
+from predconf._model.confound_model import ConfoundModel
 from predconf._model.groupings import each_grouping
 from predconf._model.options import FitOptions
+from predconf._model.placeholder import is_plain
 from predconf._model.request import Request
-from predconf._model.setup import Setup
-from predconf._model.stand_in import is_plain
 
 Split = tuple[Array, Array]
 _FEWEST_FOR_A_NAME = 10  # a smaller fold may be one person, whose label is not to be stored
@@ -38,11 +38,13 @@ def _by_level(codes: Array) -> list[Split]:
     return [(np.flatnonzero(codes != x), np.flatnonzero(codes == x)) for x in np.unique(codes)]
 
 
-def _draw(setup: Setup, cv: Any, groups: Grouping | None) -> tuple[list[Split], str]:
+def _draw(
+    confound_model: ConfoundModel, cv: Any, groups: Grouping | None
+) -> tuple[list[Split], str]:
     """The training and test rows, and the splitter in words."""
     from sklearn import model_selection
 
-    design, balanced = setup.design, setup.outcome.balanced_on
+    design, balanced = confound_model.design, confound_model.outcome.balanced_on
     if isinstance(cv, model_selection.PredefinedSplit):
         cv = list(cv.split())
     try:
@@ -51,7 +53,7 @@ def _draw(setup: Setup, cv: Any, groups: Grouping | None) -> tuple[list[Split], 
             kind = kind if balanced is None else f"Stratified{kind}"
             cv = getattr(model_selection, kind)(5 if cv is None else cv)
         if hasattr(cv, "split"):
-            y = setup.outcome.observed if balanced is None else balanced
+            y = confound_model.outcome.observed if balanced is None else balanced
             pairs = cv.split(np.zeros((design.nobs, 1)), y, groups.codes if groups else None)
             named = type(cv).__repr__ is not object.__repr__
             return list(pairs), " ".join(repr(cv).split()) if named else type(cv).__name__
@@ -62,10 +64,10 @@ def _draw(setup: Setup, cv: Any, groups: Grouping | None) -> tuple[list[Split], 
     return pairs, "the given splits"
 
 
-def _check(setup: Setup, pairs: list[Split], groups: Grouping | None) -> None:
+def _check(confound_model: ConfoundModel, pairs: list[Split], groups: Grouping | None) -> None:
     if not pairs:
         raise PredconfError("cv gives no fold with test rows.")
-    outcome = setup.outcome
+    outcome = confound_model.outcome
     values = outcome.observed if outcome.balanced_on is None else outcome.balanced_on
     values = outcome.observed if np.ptp(values) == 0 else values
     for number, (train, test) in enumerate(pairs):
@@ -93,7 +95,7 @@ class Splits:
     A round is a run of folds that test no row twice. There is one column, or one for each class.
     """
 
-    setup: Setup
+    confound_model: ConfoundModel
     call: Call
     pairs: Sequence[Split]
     names: list[Any]  # of the folds
@@ -106,13 +108,13 @@ class Splits:
         request = Request.read(
             call.given(cv=None if isinstance(cv, int) and cv == 5 else cv), arguments
         )
-        setup = request.with_values().setup()
-        if setup.outcome.depth > 1 and not is_plain(setup):
+        confound_model = request.with_values().confound_model()
+        if confound_model.outcome.rows_per_obs > 1 and not is_plain(confound_model):
             raise PredconfError(
                 "With several classes, write the prediction as plain pred, with no function or "
                 "interaction around it."
             )
-        options = FitOptions.read(setup, **request.fit)
+        options = FitOptions.read(confound_model, **request.fit)
         grouping, names = options.groups, None
         if options.crossed_groups or (grouping and options.time):
             raise PredconfError(
@@ -123,28 +125,32 @@ class Splits:
             codes = blocks_of(options.time, max(int(cv or 5), 1)).codes
             pairs, splitter = _by_level(codes), "unbroken stretches of time"
         elif _is_fold_column(cv):
-            factor = setup.design.labels(cv, "cv")
+            factor = confound_model.design.labels(cv, "cv")
             pairs = _by_level(factor.codes)
             names, splitter = (
                 factor.levels,
                 f"the folds in {cv if isinstance(cv, str) else 'a column'}",
             )
         else:
-            pairs, splitter = _draw(setup, cv, grouping or setup.outcome.matched_sets)
+            pairs, splitter = _draw(
+                confound_model, cv, grouping or confound_model.outcome.matched_sets
+            )
             pairs = [pair for pair in pairs if len(pair[1])]
-        _check(setup, pairs, grouping)
+        _check(confound_model, pairs, grouping)
         splits = cls(
-            setup, request.call, pairs, names or list(range(len(pairs))), options, splitter
+            confound_model, request.call, pairs, names or list(range(len(pairs))), options, splitter
         )
         splits._check_rounds()
         if names is None and splits.leaves_one_group_out:
-            factor = setup.design.labels(each_grouping(setup.design, groups)[0], "groups")
+            factor = confound_model.design.labels(
+                each_grouping(confound_model.design, groups)[0], "groups"
+            )
             splits.names[:] = [factor.levels[factor.codes[test[0]]] for _, test in pairs]
         return splits
 
     def _check_rounds(self) -> None:
         fewest = int(self._round_sizes.min())
-        if not self.partitions and fewest < self.setup.by_observation.edf + 2:
+        if not self.partitions and fewest < self.confound_model.by_observation.edf + 2:
             raise PredconfError(
                 f"This cv tests as few as {fewest} rows without testing one twice, which is too "
                 "few to fit the formula to. Use larger test sets, KFold or RepeatedKFold."
@@ -157,14 +163,14 @@ class Splits:
             (None if np.array_equal(train, self._others(test)) else train, test)
             for train, test in self.pairs
         ]
-        record = {"setup": self.setup.to_record(), "call": self.call, "pairs": pairs}
+        record = {"setup": self.confound_model.to_record(), "call": self.call, "pairs": pairs}
         record["names"] = self.names if few else list(range(len(pairs)))
         return record | {"options": self.options, "splitter": self.splitter}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
-        setup = Setup.from_record(record["setup"])
-        every = np.arange(setup.design.nobs)
+        confound_model = ConfoundModel.from_record(record["setup"])
+        every = np.arange(confound_model.design.nobs)
         pairs = [
             (np.delete(every, test) if train is None else train, test)
             for train, test in record["pairs"]
@@ -173,7 +179,9 @@ class Splits:
         options = record.get("options") or FitOptions(
             "cluster" if groups else "nonrobust", groups, corrects_coupled=False
         )
-        return cls(setup, record["call"], pairs, record["names"], options, record["splitter"])
+        return cls(
+            confound_model, record["call"], pairs, record["names"], options, record["splitter"]
+        )
 
     @property
     def groups(self) -> Grouping | None:
@@ -184,7 +192,7 @@ class Splits:
 
     @property
     def nobs(self) -> int:
-        return self.setup.design.nobs
+        return self.confound_model.design.nobs
 
     @cached_property
     def rounds(self) -> list[int]:
@@ -213,7 +221,7 @@ class Splits:
     @property
     def facts(self) -> ModelFacts:
         """Of all the rows, be they tested or only trained on."""
-        count, facts = len(self.pairs), facts_of(self.setup, self.options, self.call)
+        count, facts = len(self.pairs), facts_of(self.confound_model, self.options, self.call)
         facts = replace(facts, folds=self.rounds.count(0), repeats=self.round_count)
         if self.partitions:
             return facts
@@ -247,7 +255,8 @@ class Splits:
 
     def empty(self, count: int, paired: bool = False) -> Array:
         return np.full(
-            (count, self.round_count + paired, self.setup.outcome.depth, self.nobs), np.nan
+            (count, self.round_count + paired, self.confound_model.outcome.rows_per_obs, self.nobs),
+            np.nan,
         )
 
     def rows_to_predict(self, number: int, paired: bool) -> tuple[Array, Array]:
@@ -267,7 +276,7 @@ class Splits:
         """The features of the rows used. Arrays, data frames, sparse matrices and lists work."""
         from sklearn.utils import _safe_indexing, indexable
 
-        design = self.setup.design
+        design = self.confound_model.design
         count = X.shape[0] if getattr(X, "shape", ()) else len(X) if isinstance(X, list) else None
         if count != design.table.given_rows:
             raise PredconfError(

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from predconf._base import Array, PredconfError, check_choice
 from predconf._fit.baseline import Adjuster, Baseline
-from predconf._model.setup import Setup
+from predconf._model.confound_model import ConfoundModel
 from predconf._storage import Storable
 
 Train: TypeAlias = Literal["raw", "adjusted"]
@@ -56,28 +56,28 @@ class Training(Storable, kind="training"):
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingFold:
     """Some training rows, and the confound models that are fitted to them alone."""
 
-    setup: Setup
+    confound_model: ConfoundModel
     rows: Array
 
     @cached_property
     def residuals(self) -> Array:
         """(columns, training rows): the confound model's score, rising with the outcome."""
-        outcome = self.setup.outcome
+        outcome = self.confound_model.outcome
         fitted = outcome.rows_of(self.rows)
-        fit = Baseline(self.setup.baseline.space.take(fitted), outcome.take(fitted)).fit
+        fit = Baseline(self.confound_model.baseline.space.take(fitted), outcome.take(fitted)).fit
         mean_weight = 1.0 if outcome.weights is None else outcome.weights[fitted].mean()
-        return outcome.sign * fit.score.reshape(-1, outcome.depth).T / mean_weight
+        return outcome.sign * fit.score.reshape(-1, outcome.rows_per_obs).T / mean_weight
 
     @cached_property
     def _confounds(self) -> Adjuster:
-        weights = np.full(self.setup.design.nobs, _OTHER_ROWS)
+        weights = np.full(self.confound_model.design.nobs, _OTHER_ROWS)
         weights[self.rows] = 1
-        if (prior := self.setup.outcome.observation_weights) is not None:
+        if (prior := self.confound_model.outcome.observation_weights) is not None:
             weights *= prior
-        return Adjuster.least_squares(self.setup.by_observation.space, weights)
+        return Adjuster.least_squares(self.confound_model.by_observation.space, weights)
 
     def adjust(self, X: Array) -> Array:
         """(..., all rows) features less the training rows' least-squares fit on the confounds."""

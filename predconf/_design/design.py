@@ -106,20 +106,20 @@ class Design:
         )
 
     def _fit(self, missing: str, first: bool = False) -> None:
-        evaluations = {source: self._evaluate(source, self._keep) for source in self.formula.trees}
+        nested_fits = {source: self._evaluate(source, self._keep) for source in self.formula.trees}
         if first:  # a subgroup may lack a label, and a saved design must open
-            for evaluation in evaluations.values():
-                evaluation.check_can_match()
-        self._select_rows(evaluations, missing)
+            for fits in nested_fits.values():
+                fits.check_can_match()
+        self._select_rows(nested_fits, missing)
         if self.nobs < 3:
             cause = f" Values are missing in {counts(self.dropped)}." if self.dropped else ""
             raise PredconfError(f"Only {self.nobs} usable rows remain, too few to fit.{cause}")
-        for source, evaluation in evaluations.items():
-            if evaluation.fitted.centred and self.dropped:
-                evaluations[source] = self._evaluate(source, self.used)
-        check_bases(evaluations.values(), self.used)
-        self._make_terms(evaluations)
-        self._fitted = {source: evaluation.fitted for source, evaluation in evaluations.items()}
+        for source, fits in nested_fits.items():
+            if fits.fitted.centred and self.dropped:
+                nested_fits[source] = self._evaluate(source, self.used)
+        check_bases(nested_fits.values(), self.used)
+        self._make_terms(nested_fits)
+        self._fitted = {source: fits.fitted for source, fits in nested_fits.items()}
         outcome = self.values[self.formula.outcome]
         if isinstance(outcome, Factor) and outcome.reference:
             self.values[self.formula.outcome] = outcome.with_first(outcome.reference)
@@ -130,13 +130,13 @@ class Design:
         for source in dict.fromkeys(x for term in self.formula.terms for x in term):
             self._refuse_identifier(source)
 
-    def _select_rows(self, evaluations: Mapping[str, Expression], missing: str) -> None:
+    def _select_rows(self, nested_fits: Mapping[str, Expression], missing: str) -> None:
         start = np.ones(self.table.nrows, bool) if self._keep is None else self._keep
-        causes = gaps_by_cause(evaluations, self._names, self._columns)
+        causes = gaps_by_cause(nested_fits, self._names, self._columns)
         self.used, self.dropped = select_rows(causes, self._extras, missing, start)
         self.nobs = int(self.used.sum())
 
-    def _make_terms(self, evaluations: Mapping[str, Expression]) -> None:
+    def _make_terms(self, nested_fits: Mapping[str, Expression]) -> None:
         numbers = {x: v.values for x, v in self._columns.items() if isinstance(v, Column)}
         for name, values in (*numbers.items(), *self._extras.items()):
             if (infinite := np.isinf(values)).any() and infinite[self.used].any():
@@ -145,7 +145,7 @@ class Design:
                     "Correct the values or mark them as missing."
                 )
         kept = {name: values[self.used] for name, values in self._extras.items()}
-        self.values = {source: self._term(x) for source, x in evaluations.items()}
+        self.values = {source: self._term(x) for source, x in nested_fits.items()}
         right = [self.values[term[0]] for term in self.formula.terms if term[0] in self.values]
         self.weights, self.offset = (
             kept.get("weights"),
@@ -153,15 +153,15 @@ class Design:
         )
         self.strata = roles.all_strata(right)
 
-    def _term(self, evaluation: Expression) -> Value:
-        wrong = evaluation.gaps[self.used] if evaluation.gaps.any() else np.zeros(0, bool)
+    def _term(self, fits: Expression) -> Value:
+        wrong = fits.gaps[self.used] if fits.gaps.any() else np.zeros(0, bool)
         if not wrong.any():
-            value = evaluation.term(self.used)
+            value = fits.term(self.used)
             if not isinstance(value, Numeric) or np.isfinite(value.columns).all():
                 return value
             wrong = np.asarray(~np.isfinite(value.columns).all(axis=0))
         raise PredconfError(
-            f"{evaluation.label} is infinite or undefined in {some_rows(wrong, self.index)}, as "
+            f"{fits.label} is infinite or undefined in {some_rows(wrong, self.index)}, as "
             "log(0) and logit(1) are. Clip or shift the values, or drop those rows."
         )
 
@@ -302,9 +302,9 @@ class Design:
         changed = [source for source, names in self._names.items() if set(names) & set(columns)]
         stale = {node.text for source in changed for node in self.formula.trees[source].walk()}
         other._saved = {text: value for text, value in self._saved.items() if text not in stale}
-        evaluations = {source: other._evaluate(source, other._keep) for source in changed}
-        other.values = self.values | {source: other._term(x) for source, x in evaluations.items()}
-        other._fitted = self._fitted | {source: x.fitted for source, x in evaluations.items()}
+        nested_fits = {source: other._evaluate(source, other._keep) for source in changed}
+        other.values = self.values | {source: other._term(x) for source, x in nested_fits.items()}
+        other._fitted = self._fitted | {source: x.fitted for source, x in nested_fits.items()}
         return other
 
     def of_table_rows(self, places: Array, missing: str = "drop") -> Design:
@@ -363,7 +363,7 @@ class Design:
         sources = dict.fromkeys(
             x for term in self.formula.terms if term not in skipped for x in term
         )
-        evaluations = {
+        nested_fits = {
             x: carry(
                 self.formula.trees[x],
                 self.formula.label((x,)),
@@ -373,8 +373,8 @@ class Design:
             )
             for x in sources
         }
-        other._select_rows(evaluations, "drop")
-        other._make_terms(evaluations)
+        other._select_rows(nested_fits, "drop")
+        other._make_terms(nested_fits)
         if self.strata and other.strata:
             try:
                 other.strata = other.strata.coded_as(self.strata)

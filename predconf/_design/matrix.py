@@ -49,13 +49,13 @@ class Matrix:
     intercepts: tuple[int, ...] = ()  # the penalties that belong to random intercepts
 
 
-def check_bases(evaluations: Iterable[Expression], used: Array) -> None:
+def check_bases(nested_fits: Iterable[Expression], used: Array) -> None:
     """Bases that each fit may be too large together. A sample shows that before one is made."""
     rows, width = np.flatnonzero(used), 0
     if len(rows) > 10 * _SAMPLE_ROWS:
-        for evaluation in evaluations:
-            width += evaluation.basis_width(rows[:: len(rows) // _SAMPLE_ROWS])
-            check_size(width, len(rows), evaluation.label)
+        for fits in nested_fits:
+            width += fits.basis_width(rows[:: len(rows) // _SAMPLE_ROWS])
+            check_size(width, len(rows), fits.label)
 
 
 def build_matrix(

@@ -49,21 +49,21 @@ def carry(tree: Node, label: str, fitted: Fitted, old: Scope, new: Scope) -> Exp
 
     It works row by row if old and new rows together give what each gives alone.
     """
-    evaluation = Expression(tree, label, new, fitted=fitted)
-    if not evaluation.unproven:
-        return evaluation
+    fits = Expression(tree, label, new, fitted=fitted)
+    if not fits.unproven:
+        return fits
     old = replace(old, saved={})
     both = replace(
         new, column=lambda x: _join(new.column(x), old.column(x)), nrows=new.nrows + old.nrows
     )
     before, together = (Expression(tree, label, scope, fitted=fitted) for scope in (old, both))
-    parts = zip(*(columns_in(x.result) for x in (evaluation, before, together)), strict=True)
+    parts = zip(*(columns_in(x.result) for x in (fits, before, together)), strict=True)
     if not all(same(_join(first, second), whole) for first, second, whole in parts):
         raise PredconfError(
-            f"{label} cannot be carried to new rows, as {evaluation.unproven[-1]} depends on the "
+            f"{label} cannot be carried to new rows, as {fits.unproven[-1]} depends on the "
             "other rows. Store it as a column of the data, and fit again."
         )
-    return evaluation
+    return fits
 
 
 def _join(first: Rows, second: Rows) -> Rows:

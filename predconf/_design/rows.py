@@ -13,7 +13,7 @@ from predconf._formula.terms.expression import Expression
 
 
 def gaps_by_cause(
-    evaluations: Mapping[str, Expression],
+    nested_fits: Mapping[str, Expression],
     names: Mapping[str, Sequence[str]],
     columns: Mapping[str, Rows],
 ) -> dict[str, Array]:
@@ -22,20 +22,16 @@ def gaps_by_cause(
     Rows where arithmetic is undefined are not among them: they are an error, if they are kept.
     """
     causes: dict[str, Array] = {}
-    for source, evaluation in evaluations.items():
-        if not evaluation.gaps.any():
+    for source, fits in nested_fits.items():
+        if not fits.gaps.any():
             continue
-        left = (
-            evaluation.gaps
-            if evaluation.undefined is None
-            else evaluation.gaps & ~evaluation.undefined
-        )
+        left = fits.gaps if fits.undefined is None else fits.gaps & ~fits.undefined
         for name in names[source]:
-            if name in columns and (own := gaps_of(columns[name]) & evaluation.gaps).any():
+            if name in columns and (own := gaps_of(columns[name]) & fits.gaps).any():
                 causes[name] = causes.get(name, False) | own
                 left = left & ~own
         if left.any():
-            causes[evaluation.label] = causes.get(evaluation.label, False) | left
+            causes[fits.label] = causes.get(fits.label, False) | left
     return causes
 
 

@@ -14,8 +14,8 @@ from predconf._fit.irls import DEVIANCE_ONLY, EXACT, Fit, fit_glm
 from predconf._fit.likelihood import Information, Likelihood
 from predconf._fit.reml import fit_smooth, smoothing_ceiling, smoothing_for, smoothing_from_sums
 from predconf._fit.solver import Gram, Solver
-from predconf._fit.space import ROUNDING, Space, orthonormalize
-from predconf._fit.stacked import StackedSpace
+from predconf._fit.space import ROUNDING, DesignBasis, orthonormalize
+from predconf._fit.stacked import StackedBasis
 
 # A prediction is a function of the confounds when this share of its spread is left, as in R.
 _ALIASED = 1e-7
@@ -40,7 +40,7 @@ class Residuals:
     def kept(self) -> Array:
         return self.mix.diagonal(0, -2, -1) != 0
 
-    def added_to(self, space: Space) -> Space:
+    def added_to(self, space: DesignBasis) -> DesignBasis:
         """For a batch of one."""
         kept = self.kept[0]
         return space.extended(self.values[0, kept], self.mix[0, kept], self.coef[0, kept])
@@ -65,7 +65,7 @@ class Adjuster(Factorised):
         self.solver, self.log_lambda = solver, log_lambda
 
     @staticmethod
-    def least_squares(space: Space, weights: Array | None = None) -> Adjuster:
+    def least_squares(space: DesignBasis, weights: Array | None = None) -> Adjuster:
         """On the whole span, with no smoothing. The weights may be a batch."""
         gram = Gram(space, Information(weights))
         ridge = 1e-10 * gram.totals.sum(axis=-1, keepdims=True) * space.mean_squares
@@ -148,7 +148,7 @@ class Adjuster(Factorised):
             coef += smooth
         return Residuals(values, mix, coef, self.log_lambda if log_lambda is None else log_lambda)
 
-    def adjust_stacked(self, full: StackedSpace, own_smoothing: bool = False) -> StackedSpace:
+    def adjust_stacked(self, full: StackedBasis, own_smoothing: bool = False) -> StackedBasis:
         """`full` with its columns beyond this model's turned into residuals, all still unstacked.
 
         With `own_smoothing` they are smoothed as in `residualize`.
@@ -178,7 +178,9 @@ class Adjuster(Factorised):
 class Baseline(Adjuster):
     """The confound model, fitted and factorised once."""
 
-    def __init__(self, space: Space, outcome: Likelihood, log_lambda: Array | None = None) -> None:
+    def __init__(
+        self, space: DesignBasis, outcome: Likelihood, log_lambda: Array | None = None
+    ) -> None:
         if space.penalized and log_lambda is None:
             self.fit, log_lambda = fit_smooth(space, outcome)
         else:
@@ -187,7 +189,7 @@ class Baseline(Adjuster):
         self.outcome = outcome
         super().__init__(self.fit.solver, log_lambda)
 
-    def _fit_with(self, space: Space, free: Array, tolerance: float) -> Fit:
+    def _fit_with(self, space: DesignBasis, free: Array, tolerance: float) -> Fit:
         """The confound model's penalty is kept, so the penalised deviance can only fall."""
         penalty = np.broadcast_to(self.solver.penalty, (*free.shape[:-1], self.space.size))
         penalty = np.concatenate([penalty, 1.0 * ~free], axis=-1)
@@ -206,8 +208,11 @@ class Baseline(Adjuster):
     def extend_stacked(self, block: Array) -> tuple[Fit, Array]:
         """The same, and its `Residuals.mix`, for columns of observations that stay unstacked."""
         space = self.space
-        assert isinstance(space, StackedSpace)
-        plain, contrasts = Adjuster.least_squares(space.observations), np.eye(space.depth - 1)
+        assert isinstance(space, StackedBasis)
+        plain, contrasts = (
+            Adjuster.least_squares(space.observations),
+            np.eye(space.rows_per_obs - 1),
+        )
         values, mix, coef = plain._standardize(block[None], space.penalized)
         # The product holds only what lies outside the confounds, so that no precision is lost.
         inside = plain.regress(values)
@@ -218,15 +223,15 @@ class Baseline(Adjuster):
             full = full.less(np.pad(-inside, ((0, 0), (space.levels.size, 0))))
             full = self.adjust_stacked(full, own_smoothing=True)
         fit = self._fit_with(full, np.ones(full.width - space.width, bool), EXACT)
-        return fit, np.kron(mix[0], np.sqrt(space.depth) * contrasts)
+        return fit, np.kron(mix[0], np.sqrt(space.rows_per_obs) * contrasts)
 
-    def steepest(self, full: Space) -> Array:
+    def steepest(self, full: DesignBasis) -> Array:
         """The coefficients of one scoring step along the residual columns that `full` adds."""
         width = self.space.width
         information = Gram(full, self.fit.information).within[width:, width:]
         return np.linalg.solve(information, full.project(self.fit.score)[self.space.size :])
 
-    def score_statistic(self, full: Space) -> float:
+    def score_statistic(self, full: DesignBasis) -> float:
         """Rao's, unscaled, for the columns that `full` has beyond this model's."""
         added = full.size - self.space.size
         solver = Solver(Gram(full, self.fit.information), np.pad(self.penalty, (0, added)))

@@ -14,7 +14,7 @@ import numpy as np
 from predconf._base import Array
 from predconf._fit.grouping import Grouping
 from predconf._fit.likelihood import CoupledInformation
-from predconf._fit.space import Space, build_space, shown
+from predconf._fit.space import DesignBasis, build_space, shown
 
 # Shares of a column's variance that lie within the factor's levels. Below the first it is aliased.
 # Between the two, only orthonormal columns keep its coefficient precise.
@@ -23,12 +23,12 @@ _DUMMY_CELLS = 2**18
 
 
 @dataclass(frozen=True, kw_only=True)
-class CodedSpace(Space):
+class CodedBasis(DesignBasis):
     """Its columns are the dummies, as zeros and ones, and then `basis`."""
 
     #: The same span with the factor absorbed. Its last level has no dummy here, and its columns
     #: are the dummies of `levels` and then `basis`.
-    absorbing: Space
+    absorbing: DesignBasis
 
     @property
     def dummies(self) -> int:
@@ -108,13 +108,13 @@ class CodedSpace(Space):
         cross = np.concatenate(rows, axis=-2)[..., self.levels.size :]
         return (cross + cross.mT) / 2
 
-    def beside(self, block: Array) -> Space:
+    def beside(self, block: Array) -> DesignBasis:
         absorbing = self.absorbing.beside(block)
         penalties = np.pad(self.penalties, ((0, 0), (0, block.shape[-2])))
         basis = absorbing.basis[..., self.levels.size :, :]
         return replace(self, basis=basis, penalties=penalties, absorbing=absorbing)
 
-    def take(self, rows: Array) -> Space:
+    def take(self, rows: Array) -> DesignBasis:
         levels, factor = self.levels.take(rows), self.absorbing.levels
         penalties = np.delete(self.penalties, slice(levels.size, self.levels.size), axis=1)
         factor = Grouping(factor.codes[rows], factor.size)
@@ -129,7 +129,7 @@ def coded_space(
     place: int,
     penalties: Array,
     magnitude: float = 0.0,
-) -> CodedSpace | None:
+) -> CodedBasis | None:
     """As `build_space`, for raw columns that have the factor's dummies inserted at `place`.
 
     The last level has no dummy. With None, a column is all but aliased with the factor.
@@ -154,18 +154,18 @@ def coded_space(
     to_raw[dummies, np.arange(count)], to_raw[others, count:] = 1, dense.to_raw
     basis, nothing = np.vstack([members, dense.basis]), np.zeros((0, count + 1 + dense.size))
     of_levels, of_dense = np.hsplit(dense.penalties, [split])
-    return CodedSpace(
+    return CodedBasis(
         levels,
         basis[split:],
         np.hstack([of_levels, penalties[:, split + dummies], of_dense]),
         to_raw,
         np.pad(dense.to_levels, ((0, 0), (count, 0))),
-        absorbing=Space(Grouping(codes, count + 1), basis, nothing, nothing, nothing),
+        absorbing=DesignBasis(Grouping(codes, count + 1), basis, nothing, nothing, nothing),
     )
 
 
 def _aliased(
-    dense: Space, members: Array, factor: Grouping, dummies: Array, others: Array
+    dense: DesignBasis, members: Array, factor: Grouping, dummies: Array, others: Array
 ) -> list[int] | None:
     """The places of the raw columns that earlier ones span, from what is constant within levels."""
     free = ~dense.penalties[:, len(members) :].any(axis=0)

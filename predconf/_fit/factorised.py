@@ -8,7 +8,7 @@ import numpy as np
 
 from predconf._base import Array
 from predconf._fit.solver import Solver
-from predconf._fit.space import Space, row_chunks
+from predconf._fit.space import DesignBasis, row_chunks
 
 
 class Factorised:
@@ -17,7 +17,7 @@ class Factorised:
     solver: Solver
 
     @property
-    def space(self) -> Space:
+    def space(self) -> DesignBasis:
         return self.solver.space
 
     @property

@@ -11,7 +11,7 @@ from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit, fit_glm, is_large
 from predconf._fit.likelihood import Likelihood
 from predconf._fit.solver import Gram, Solver
-from predconf._fit.space import Space
+from predconf._fit.space import DesignBasis
 
 _STRIDE = 17  # a prime, so that it misses no part of a table that repeats
 _ROWS_EACH = 200  # of the sample, for each coefficient
@@ -20,17 +20,17 @@ _RIDGE = 1e-3
 _SINGLE_ERROR = 1 + 1e-6  # a factor on a deviance, for its rounding in single precision
 
 
-def has_head_start(space: Space, outcome: Likelihood) -> bool:
+def has_head_start(space: DesignBasis, outcome: Likelihood) -> bool:
     return is_large(space, outcome) and 1 < space.size < space.nobs / (_STRIDE * _ROWS_EACH)
 
 
-def fit_from_sample(space: Space, outcome: Likelihood, penalty: Array) -> Fit:
+def fit_from_sample(space: DesignBasis, outcome: Likelihood, penalty: Array) -> Fit:
     """As `fit_glm`. The sample's fit is as near as two of Newton's steps from a constant."""
     # No name holds the start, so that its arrays are freed after the next step.
     return fit_glm(space, outcome, penalty, at_start=_head_start(space, outcome, penalty))
 
 
-def _head_start(space: Space, outcome: Likelihood, penalty: Array) -> Fit | None:
+def _head_start(space: DesignBasis, outcome: Likelihood, penalty: Array) -> Fit | None:
     """The sample's fit, and one step on all the rows. It gives None where a sample is no help."""
     if not has_head_start(space, outcome):
         return None
@@ -53,7 +53,7 @@ def _head_start(space: Space, outcome: Likelihood, penalty: Array) -> Fit | None
     return _moved(rough, space, outcome, penalty, rough.coef)
 
 
-def _moved(fit: Fit, space: Space, outcome: Likelihood, penalty: Array, coef: Array) -> Fit:
+def _moved(fit: Fit, space: DesignBasis, outcome: Likelihood, penalty: Array, coef: Array) -> Fit:
     """To all the rows and these coefficients. Its Gram matrix is not computed until it is used."""
     eta = space.predict(coef[None])[0]
     deviance, score, information = outcome.evaluate(eta)

@@ -11,7 +11,7 @@ from predconf._base import Array
 from predconf._fit.factorised import Factorised
 from predconf._fit.likelihood import TINY, CoupledInformation, Information, Likelihood
 from predconf._fit.solver import Gram, Solver
-from predconf._fit.space import Space, rounds
+from predconf._fit.space import DesignBasis, rounds
 
 # Tolerances are on the deviance that one more step would gain, in units of the dispersion.
 EXACT = 1e-15
@@ -109,13 +109,13 @@ class Fit(Factorised):
             return fit_glm(space, outcome, penalty, start, _RESAMPLED)
         if outcome.linear:
             return fit_glm(space, outcome, penalty, self.coef, _RESAMPLED)
-        near = _follow(self, outcome, penalty)
+        near = _bfgs_refit(self, outcome, penalty)
         if np.all(near.converged):
             return near
         return fit_glm(space, outcome, penalty, tolerance=_RESAMPLED, at_start=near)
 
 
-def _follow(fit: Fit, outcome: Likelihood, penalty: Array) -> Fit:
+def _bfgs_refit(fit: Fit, outcome: Likelihood, penalty: Array) -> Fit:
     """Steps from `fit` to the optimum of a batch of like outcomes, for as long as they gain fast.
 
     They take their curvature from the fit, corrected by the steps so far as in BFGS, so no draw
@@ -180,13 +180,13 @@ def _strides(gain: Array, last_gain: Array) -> Array:
     return np.where(drifting, _STRIDE, 1.0)
 
 
-def is_large(space: Space, outcome: Likelihood) -> bool:
+def is_large(space: DesignBasis, outcome: Likelihood) -> bool:
     """Whether a pass over the rows is so dear that it pays to spare one."""
     return outcome.independent_rows and outcome.discrete and space.nobs >= _MANY_ROWS
 
 
 def fit_glm(
-    space: Space,
+    space: DesignBasis,
     outcome: Likelihood,
     penalty: Array | None = None,
     start: Array | None = None,

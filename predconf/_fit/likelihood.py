@@ -93,7 +93,7 @@ class Likelihood(ABC):
         return 1
 
     @property
-    def depth(self) -> int:
+    def rows_per_obs(self) -> int:
         """The fitted rows of each observation."""
         return 1
 

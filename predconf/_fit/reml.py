@@ -13,7 +13,7 @@ from predconf._base import Array
 from predconf._fit.irls import Fit, fit_glm
 from predconf._fit.likelihood import Likelihood
 from predconf._fit.solver import Gram, Solver
-from predconf._fit.space import Space, rounds
+from predconf._fit.space import DesignBasis, rounds
 from predconf._fit.spectrum import minimize_single
 
 # How far log(lambda) may go beyond the range in which it shrinks some columns and not others.
@@ -216,7 +216,7 @@ def _working_criterion(fit: Fit) -> Criterion:
     return Criterion(gram, rhs, np.array([total]), signs, 1, outcome.known_scale)
 
 
-def fit_smooth(space: Space, outcome: Likelihood) -> tuple[Fit, Array]:
+def fit_smooth(space: DesignBasis, outcome: Likelihood) -> tuple[Fit, Array]:
     """The model with REML smoothing, and its log(lambda)."""
     start = space.constant(outcome.starting_level())
     gram = Gram(space, outcome.evaluate(space.predict(start[None])[0]).information)

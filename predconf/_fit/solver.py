@@ -10,11 +10,11 @@ import numpy as np
 from predconf._base import Array
 from predconf._fit.blocks import Blocks
 from predconf._fit.cholesky import inverse_factor
-from predconf._fit.coded import CodedSpace
+from predconf._fit.coded import CodedBasis
 from predconf._fit.conjugate import conjugate_gradients
 from predconf._fit.likelihood import CoupledInformation, Information
-from predconf._fit.space import CANCELLATION, Space, product, row_chunks
-from predconf._fit.stacked import StackedSpace
+from predconf._fit.space import CANCELLATION, DesignBasis, product, row_chunks
+from predconf._fit.stacked import StackedBasis
 
 # Keeps the Cholesky factor real when weights span many orders of magnitude.
 _JITTER = 1e-14
@@ -37,7 +37,7 @@ class Gram:
     all threads wait for each other while it is.
     """
 
-    def __init__(self, space: Space, information: Information) -> None:
+    def __init__(self, space: DesignBasis, information: Information) -> None:
         self.space, self.information, self.weights = space, information, information.weights
         self._levels: tuple[Array, Array] | None = None
         self._totals: Array | None = None
@@ -49,7 +49,7 @@ class Gram:
 
     def _level_moments(self) -> tuple[Array, Array]:
         if self._levels is None:
-            if self.coupled or isinstance(self.space, CodedSpace):
+            if self.coupled or isinstance(self.space, CodedBasis):
                 self._levels = self.space.level_moments(self.weights)
             else:
                 totals, means, self._within = self.space.moments(self.weights)
@@ -118,12 +118,12 @@ class Solver:
 
     @property
     def _by_blocks(self) -> bool:
-        return isinstance(self.space, StackedSpace) and self.space.has_blocks
+        return isinstance(self.space, StackedBasis) and self.space.has_blocks
 
     @property
     def _spares_factors(self) -> bool:
         """Whether a large factor's codes give a quicker way to solve."""
-        return self._by_blocks or isinstance(self.space, CodedSpace)
+        return self._by_blocks or isinstance(self.space, CodedBasis)
 
     @property
     def _factors(self) -> _Factors:
@@ -185,7 +185,7 @@ class Solver:
         A coded factor spares the factorisation. With independent rows it is absorbed. With coupled
         rows, that model of the working weights guides conjugate gradients to the `tolerance`.
         """
-        if not isinstance(self.space, CodedSpace):
+        if not isinstance(self.space, CodedBasis):
             return self.solve_factorised(rhs)
         if not self.gram.coupled:
             return self._solve_working(rhs)
@@ -212,7 +212,7 @@ class Solver:
 
     def _solve_working(self, rhs: Array) -> Array:
         space = self.space
-        assert isinstance(space, CodedSpace)
+        assert isinstance(space, CodedBasis)
         if self._absorbing is None:
             gram = Gram(space.absorbing, Information(self.gram.weights))
             penalty = self.penalty + self.gram.floor if self.gram.coupled else self.penalty
@@ -222,7 +222,7 @@ class Solver:
     def _solve_blocks(self, rhs: Array) -> Array:
         """The observations' intercepts are eliminated first, and then the factor's levels."""
         space = self.space
-        assert isinstance(space, StackedSpace)
+        assert isinstance(space, StackedBasis)
         if self._blocks is None:
             totals, shares, blocks = space.blocks(self.gram.weights)
             penalty = self.penalty[..., space.levels.size :] + 1e-300
@@ -279,7 +279,7 @@ class Solver:
     @property
     def class_hats(self) -> Array:
         """(observations, classes, classes): the diagonal blocks of u'u, for a stacked space."""
-        assert isinstance(self.space, StackedSpace)
+        assert isinstance(self.space, StackedBasis)
         forms = self.space.class_forms(self.inverse)
         roots = self.gram.root_weights.reshape(len(forms), -1)
         shares = roots**2 / self.pivots[:, None]
@@ -291,7 +291,7 @@ class Solver:
 
     @cached_property
     def leverage(self) -> Array:
-        if isinstance(self.space, StackedSpace):
+        if isinstance(self.space, StackedBasis):
             weights = self.gram.root_weights**2
             hats = self.class_hats.diagonal(0, 1, 2).ravel()
             return hats + weights / self.space.levels.expand(self.pivots)

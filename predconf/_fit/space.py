@@ -33,7 +33,7 @@ _LITTLE = 0.3  # of a column's mean square, which is 1
 
 
 @dataclass(frozen=True)
-class Space:
+class DesignBasis:
     """Coefficient vectors hold the absorbed levels first, then the columns.
 
     An intercept is an absorbed factor with one level. When the absorbed factor is a
@@ -112,7 +112,7 @@ class Space:
             coef[: self.levels.size] = value
         return coef
 
-    def beside(self, block: Array) -> Space:
+    def beside(self, block: Array) -> DesignBasis:
         """With more unpenalised columns, or a batch of them. The raw maps are not extended."""
         if self.spare and block.shape[:-1] == (1,):
             columns = self.spare.pop()
@@ -123,7 +123,7 @@ class Space:
         penalties = np.pad(self.penalties, ((0, 0), (0, block.shape[-2])))
         return replace(self, basis=columns, penalties=penalties, spare=[])
 
-    def extended(self, values: Array, mix: Array, coef: Array) -> Space:
+    def extended(self, values: Array, mix: Array, coef: Array) -> DesignBasis:
         """With the columns values = mix @ raw - predict(coef), and the map to those raw ones."""
         levels, dense = coef[:, : self.levels.size].T, coef[:, self.levels.size :].T
         corner = np.zeros((mix.shape[1], self.width))
@@ -164,7 +164,7 @@ class Space:
         """X'IX of the columns."""
         return information.cross(self.columns)
 
-    def take(self, rows: Array) -> Space:
+    def take(self, rows: Array) -> DesignBasis:
         """The same space on some rows, with its rank found afresh and its penalties kept."""
         levels = Grouping.of(self.levels.codes[rows])
         split = self.levels.size
@@ -210,7 +210,7 @@ def shown(parts: Sequence[_T], width: int) -> Iterable[_T]:
     return progress(parts, "Fitting", len(parts)) if width > _LONG_WIDTH else parts
 
 
-def rounds(count: int, space: Space, label: str) -> Iterable[int]:
+def rounds(count: int, space: DesignBasis, label: str) -> Iterable[int]:
     """Up to `count` rounds of a search, which are counted aloud where the model is large."""
     large = space.nobs * (space.width + 4) > _LONG_CELLS
     return progress(iter(range(count)), label) if large else range(count)
@@ -256,7 +256,7 @@ def orthonormalize(vectors: Array, floors: Array) -> tuple[Array, Array]:
 
 def build_space(
     raw: Array, levels: Grouping, penalties: Array | None = None, magnitude: float = 0.0
-) -> Space:
+) -> DesignBasis:
     """Centre, scale and orthonormalise raw (p, n) columns, dropping aliased ones in order.
 
     Penalised columns are only scaled: their penalty identifies them. `magnitude` is the size
@@ -300,7 +300,7 @@ def build_space(
     scaled = penalties[:, split:][:, shrunk] * scales**2
     penalties = np.hstack([penalties[:, :split], unpenalized, scaled])
     room = room[: to_raw.shape[1] + 1]
-    return Space(levels, room[:-1], penalties, to_raw, shifts, spare=[room])
+    return DesignBasis(levels, room[:-1], penalties, to_raw, shifts, spare=[room])
 
 
 def _orthonormal_mix(columns: Array, gram: Array, free: Array, floors: Array) -> Array:

@@ -16,9 +16,9 @@ from scipy import sparse
 
 from predconf._base import MAX_CELLS, Array, PredconfError
 from predconf._fit.blocks import Blocks
-from predconf._fit.coded import CodedSpace
+from predconf._fit.coded import CodedBasis
 from predconf._fit.grouping import Grouping
-from predconf._fit.space import CANCELLATION, Space, product, row_chunks, shown
+from predconf._fit.space import CANCELLATION, DesignBasis, product, row_chunks, shown
 
 _FEW_VECTORS = 4
 
@@ -69,41 +69,41 @@ def _pair_places(count: int) -> Array:
 
 
 @dataclass(frozen=True, kw_only=True)
-class StackedSpace(Space):
+class StackedBasis(DesignBasis):
     """`basis` has a value for each observation, and starts with a constant. Levels are those.
 
     Where `observations` holds a large factor as codes, its dummies follow the constant, and
     products with them use the codes.
     """
 
-    observations: Space  # the same columns, as a model of one number for each observation
+    observations: DesignBasis  # the same columns, as a model of one number for each observation
     contrasts: Array  # (classes - 1, classes), with a mean square of 1
 
     @classmethod
-    def of(cls, observations: Space, orthonormal: Array) -> StackedSpace:
+    def of(cls, observations: DesignBasis, orthonormal: Array) -> StackedBasis:
         """Its raw columns are the stacked constant, and then the stacked raw columns."""
-        nobs, (count, depth) = observations.nobs, orthonormal.shape
+        nobs, (count, rows_per_obs) = observations.nobs, orthonormal.shape
         to_raw = np.pad(np.vstack([observations.to_levels, observations.to_raw]), ((0, 0), (1, 0)))
         to_raw[0, 0] = 1
-        penalties = depth * observations.penalties.repeat(count, axis=1)
+        penalties = rows_per_obs * observations.penalties.repeat(count, axis=1)
         return cls(
-            Grouping(np.arange(nobs).repeat(depth), nobs),
+            Grouping(np.arange(nobs).repeat(rows_per_obs), nobs),
             np.vstack([np.ones(nobs), observations.columns_at(slice(None))]),
             np.pad(penalties, ((0, 0), (nobs, 0))),
-            np.kron(to_raw, np.sqrt(depth) * np.eye(count)),
+            np.kron(to_raw, np.sqrt(rows_per_obs) * np.eye(count)),
             np.broadcast_to(0.0, (nobs, observations.size * count)),
             observations.intercepts,
             observations=observations,
-            contrasts=np.sqrt(depth) * orthonormal,
+            contrasts=np.sqrt(rows_per_obs) * orthonormal,
         )
 
     @property
-    def depth(self) -> int:
+    def rows_per_obs(self) -> int:
         return int(self.contrasts.shape[1])
 
     @property
     def orthonormal(self) -> Array:
-        return self.contrasts / np.sqrt(self.depth)
+        return self.contrasts / np.sqrt(self.rows_per_obs)
 
     @property
     def width(self) -> int:
@@ -111,14 +111,16 @@ class StackedSpace(Space):
 
     @cached_property
     def mean_squares(self) -> Array:
-        of_columns = np.append(1.0, self.observations.mean_squares[1:]).repeat(self.depth - 1)
+        of_columns = np.append(1.0, self.observations.mean_squares[1:]).repeat(
+            self.rows_per_obs - 1
+        )
         return np.append(np.full(self.levels.size, 1 / self.levels.size), of_columns)
 
     @property
     def _factor(self) -> Grouping | None:
         """Its last level has no dummy."""
         coded = self.observations
-        return coded.absorbing.levels if isinstance(coded, CodedSpace) else None
+        return coded.absorbing.levels if isinstance(coded, CodedBasis) else None
 
     @property
     def has_blocks(self) -> bool:
@@ -147,7 +149,7 @@ class StackedSpace(Space):
         return stack(self.basis, self.contrasts)
 
     def columns_at(self, rows: slice) -> Array:
-        observations, classes = np.divmod(np.arange(*rows.indices(self.nobs)), self.depth)
+        observations, classes = np.divmod(np.arange(*rows.indices(self.nobs)), self.rows_per_obs)
         products = self.basis[:, None, observations] * self.contrasts[:, classes]
         return products.reshape(self.width, -1)
 
@@ -179,17 +181,17 @@ class StackedSpace(Space):
         return values.reshape(*coef.shape[:-1], self.nobs)
 
     def project(self, values: Array) -> Array:
-        by_class = values.reshape(*values.shape[:-1], -1, self.depth)
-        totals = by_class @ np.ones(self.depth)
+        by_class = values.reshape(*values.shape[:-1], -1, self.rows_per_obs)
+        totals = by_class @ np.ones(self.rows_per_obs)
         return np.concatenate([totals, self.sums(self.contrasts @ by_class.mT)], axis=-1)
 
     def blocks(self, weights: Array | None) -> tuple[Array, Array, Blocks]:
         """Each observation's total weight, the contrasts' means in it, and the cross-product."""
-        plain, contrasts, count = self._plain, self.contrasts, self.depth - 1
+        plain, contrasts, count = self._plain, self.contrasts, self.rows_per_obs - 1
         weights = np.ones(self.nobs) if weights is None else weights
         batch, width = weights.shape[:-1], len(plain) * count
-        weights = weights.reshape(*batch, -1, self.depth).mT
-        totals = np.maximum(np.ones(self.depth) @ weights, 1e-300)
+        weights = weights.reshape(*batch, -1, self.rows_per_obs).mT
+        totals = np.maximum(np.ones(self.rows_per_obs) @ weights, 1e-300)
         sums = contrasts @ weights
         shares = sums / totals[..., None, :]
         # Both factors are symmetric, so a quarter of the products are distinct.
@@ -228,15 +230,15 @@ class StackedSpace(Space):
 
     def class_forms(self, matrix: Array) -> Array:
         """(observations, classes, classes): x' matrix z, for any two rows of one observation."""
-        plain, count, depth = self._plain, len(self.basis), self.depth
-        blocks = matrix.reshape(count, depth - 1, count, depth - 1).swapaxes(1, 2)
+        plain, count, rows_per_obs = self._plain, len(self.basis), self.rows_per_obs
+        blocks = matrix.reshape(count, rows_per_obs - 1, count, rows_per_obs - 1).swapaxes(1, 2)
         dummies, others = np.arange(count)[self._dummies], np.delete(range(count), self._dummies)
 
         def packed(first: Array, second: Array) -> Array:
             """For pairs of columns in both their orders, and each pair of classes."""
             forms = self.contrasts.T @ blocks[first, second] @ self.contrasts
             forms = forms + forms.mT * (first != second)[..., None, None]
-            return forms[..., *np.triu_indices(depth)]
+            return forms[..., *np.triu_indices(rows_per_obs)]
 
         among_plain = packed(*others[np.array(np.triu_indices(len(others)))])
         by_level = np.zeros((len(dummies) + 1, *among_plain[: len(others)].shape))
@@ -247,35 +249,37 @@ class StackedSpace(Space):
             forms.append(_pairs(plain[:, rows], plain[:, rows]).T @ among_plain)
             if self._factor:
                 forms[-1] += self._within_levels(rows).T @ of_levels
-        return np.concatenate(forms)[:, _pair_places(depth)]
+        return np.concatenate(forms)[:, _pair_places(rows_per_obs)]
 
     def project_each(self, values: Array) -> Array:
         """(columns, observations): each one's part of the columns' products with (n,) values."""
-        by_contrast = self.contrasts @ values.reshape(-1, self.depth).T
+        by_contrast = self.contrasts @ values.reshape(-1, self.rows_per_obs).T
         return (self.basis[:, None] * by_contrast).reshape(self.width, -1)
 
-    def less(self, removed: Array) -> StackedSpace:
+    def less(self, removed: Array) -> StackedBasis:
         """With the last columns less these (k, earlier size) combinations of the earlier ones."""
         split = self.levels.size
         to_raw, earlier = self.to_raw.copy(), removed.shape[1] - split
         to_raw[:, earlier:] -= to_raw[:, :earlier] @ removed[:, split:].T
-        parts = {x.name: getattr(self, x.name) for x in fields(StackedSpace) if x.name != "to_raw"}
-        return AdjustedSpace(**parts, to_raw=to_raw, removed=removed)
+        parts = {x.name: getattr(self, x.name) for x in fields(StackedBasis) if x.name != "to_raw"}
+        return AdjustedBasis(**parts, to_raw=to_raw, removed=removed)
 
-    def take(self, rows: Array) -> Space:
+    def take(self, rows: Array) -> DesignBasis:
         """The rows must be whole observations."""
-        return self.with_observations(self.observations.take(rows[:: self.depth] // self.depth))
+        return self.with_observations(
+            self.observations.take(rows[:: self.rows_per_obs] // self.rows_per_obs)
+        )
 
-    def with_observations(self, observations: Space) -> StackedSpace:
-        return StackedSpace.of(observations, self.orthonormal)
+    def with_observations(self, observations: DesignBasis) -> StackedBasis:
+        return StackedBasis.of(observations, self.orthonormal)
 
-    def beside(self, block: Array) -> Space:
+    def beside(self, block: Array) -> DesignBasis:
         maps = (self.to_raw, self.to_levels, self.intercepts)
-        return Space(self.levels, self.columns, self.penalties, *maps).beside(block)
+        return DesignBasis(self.levels, self.columns, self.penalties, *maps).beside(block)
 
 
 @dataclass(frozen=True, kw_only=True)
-class AdjustedSpace(StackedSpace):
+class AdjustedBasis(StackedBasis):
     """Its last columns are residuals under weights that differ by class, so they are no product.
 
     They are held as a product less a combination of the levels and the earlier columns.
@@ -332,11 +336,11 @@ class AdjustedSpace(StackedSpace):
         return super().class_forms(turn.T @ matrix @ turn)
 
     def project_each(self, values: Array) -> Array:
-        totals = values.reshape(-1, self.depth).sum(axis=1)
+        totals = values.reshape(-1, self.rows_per_obs).sum(axis=1)
         return self._adjust(super().project_each(values), totals)
 
-    def less(self, removed: Array) -> StackedSpace:
+    def less(self, removed: Array) -> StackedBasis:
         return replace(self, to_raw=super().less(removed).to_raw, removed=self.removed + removed)
 
-    def take(self, rows: Array) -> Space:
-        return Space.take(self, rows)
+    def take(self, rows: Array) -> DesignBasis:
+        return DesignBasis.take(self, rows)

@@ -64,7 +64,7 @@ class Checks:
         self.nested, self.clusters = nested, clusters
         self.baseline, fit = nested.baseline, nested.baseline.fit
         self.df = fit.space.nobs - fit.edf
-        self.depth, self.categorical = fit.outcome.depth, fit.outcome.categorical
+        self.rows_per_obs, self.categorical = fit.outcome.rows_per_obs, fit.outcome.categorical
         self.outcome = fit.pearson if self.categorical else self._standardized(fit.pearson)
         self.roots = self.baseline.root_weights
         self.prediction = self._standardized(nested.leading_direction * self.roots)
@@ -146,8 +146,8 @@ class Checks:
 
     def imprecise_weights(self, weights: Array) -> float:
         """A p-value for the weighted residuals growing with the weights, as a survey's do."""
-        likeness = _correlation(np.sqrt(np.abs(self._full_residuals)), weights**0.25)
-        return upper_tail(likeness * np.sqrt(self.df))
+        residual_correlation = _correlation(np.sqrt(np.abs(self._full_residuals)), weights**0.25)
+        return upper_tail(residual_correlation * np.sqrt(self.df))
 
     @cached_property
     def freed(self) -> tuple[Array, Array]:
@@ -162,18 +162,23 @@ class Checks:
     def heavy_observations(self) -> Array:
         """Those that each supply nearly a significant z."""
         pushes = self.outcome * self.prediction * (np.sign(self.z) / np.sqrt(self.df))
-        if pushes.max() * self.depth < _HEAVY * _LEAST_FREEDOM:
+        if pushes.max() * self.rows_per_obs < _HEAVY * _LEAST_FREEDOM:
             return np.zeros(0, int)
-        pushes /= np.maximum(1 - observation_leverage(self.baseline, self.depth), _LEAST_FREEDOM)
-        return np.flatnonzero(pushes.reshape(-1, self.depth).sum(axis=1) > _HEAVY)
+        pushes /= np.maximum(
+            1 - observation_leverage(self.baseline, self.rows_per_obs), _LEAST_FREEDOM
+        )
+        return np.flatnonzero(pushes.reshape(-1, self.rows_per_obs).sum(axis=1) > _HEAVY)
 
     def z_without(self, observations: Array) -> tuple[float, float] | None:
         """The z of the likelihood ratio with these observations, and without them."""
         baseline, nested = self.baseline, self.nested
-        kept = np.ones(len(self.outcome) // self.depth, bool)
+        kept = np.ones(len(self.outcome) // self.rows_per_obs, bool)
         kept[observations] = False
-        rows = np.flatnonzero(kept.repeat(self.depth))
-        if baseline.outcome.take(rows).constant or self.df - self.depth * len(observations) < 3:
+        rows = np.flatnonzero(kept.repeat(self.rows_per_obs))
+        if (
+            baseline.outcome.take(rows).constant
+            or self.df - self.rows_per_obs * len(observations) < 3
+        ):
             return None
         return _ratio_z(nested), _ratio_z(nested.on_rows(rows))
 

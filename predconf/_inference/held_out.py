@@ -26,8 +26,8 @@ def signed_drop(baseline: Baseline, rows: Array, block: Array, rising: Array) ->
     df = len(rows) - within.edf
     if df < len(block) + _FEWEST_DF:
         raise PredconfError(
-            f"The confounds leave too little of these {len(rows) // baseline.outcome.depth:,} test "
-            "rows to score. Use fewer folds, or fewer confound terms."
+            f"The confounds leave too little of {len(rows) // baseline.outcome.rows_per_obs:,}"
+            " test rows to score. Use fewer folds, or fewer confound terms."
         )
     left = within.residualize(block[None])
     if not (rank := int(left.kept.sum())):

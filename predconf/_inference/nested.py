@@ -11,8 +11,8 @@ from predconf._base import Array, PredconfError, check_choice
 from predconf._core.hypothesis import HypothesisTest
 from predconf._fit.baseline import Baseline
 from predconf._fit.irls import DRIFT
-from predconf._fit.space import Space
-from predconf._fit.stacked import AdjustedSpace, StackedSpace, stack
+from predconf._fit.space import DesignBasis
+from predconf._fit.stacked import AdjustedBasis, StackedBasis, stack
 from predconf._inference.dependence.covariance import Covariance
 from predconf._inference.dependence.kinds import Dependence
 from predconf._inference.dependence.score_covariance import ScoreSandwich
@@ -71,7 +71,7 @@ class Nested:
 
     def __init__(self, baseline: Baseline, block: Array) -> None:
         self.baseline, space = baseline, baseline.space
-        if isinstance(space, AdjustedSpace) and block.shape[1] < space.nobs:
+        if isinstance(space, AdjustedBasis) and block.shape[1] < space.nobs:
             block = stack(block, space.orthonormal)
         self._unstacked = block.shape[1] < space.nobs
         if self._unstacked:
@@ -92,10 +92,10 @@ class Nested:
             self.drop = float(self.coef @ information @ self.coef)
 
     @cached_property
-    def residual_space(self) -> Space:
+    def residual_space(self) -> DesignBasis:
         """The full model's, with `directions` as its last columns."""
         space = self.full.space
-        if isinstance(space, StackedSpace) and not space.penalized:
+        if isinstance(space, StackedBasis) and not space.penalized:
             return self.baseline.adjust_stacked(space)
         return space
 
@@ -137,8 +137,8 @@ class Nested:
             baseline.space.take(rows), baseline.outcome.take(rows), baseline.log_lambda
         )
         if self._unstacked:
-            depth = baseline.outcome.depth
-            return Nested(reduced, self._block[:, rows[::depth] // depth])
+            rows_per_obs = baseline.outcome.rows_per_obs
+            return Nested(reduced, self._block[:, rows[::rows_per_obs] // rows_per_obs])
         return Nested(reduced, self.directions[:, rows])
 
     @property

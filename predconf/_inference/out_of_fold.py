@@ -34,12 +34,12 @@ class FoldTest:
 
     @property
     def _has_many_folds(self) -> bool:
-        large = self.folds.counts >= FEWEST_ROWS * self.baseline.outcome.depth
+        large = self.folds.counts >= FEWEST_ROWS * self.baseline.outcome.rows_per_obs
         return int(large.sum()) > _FEW_FOLDS
 
     def _adjuster(self, rows: Array) -> Adjuster:
         adjuster, outcome = self.baseline.on_rows(rows), self.baseline.outcome
-        if not (self._has_many_folds and self.baseline.fit.coupled and outcome.depth == 1):
+        if not (self._has_many_folds and self.baseline.fit.coupled and outcome.rows_per_obs == 1):
             return adjuster
         # One source: these working weights, such as cumulative hazards, hold the row's outcome.
         return adjuster.reweighted(None if outcome.weights is None else outcome.weights[rows])
@@ -47,9 +47,9 @@ class FoldTest:
     @cached_property
     def _units(self) -> list[tuple[Array, Adjuster]]:
         """Each fold that has room for the confounds, and then all the others as one."""
-        baseline, depth = self.baseline, self.baseline.outcome.depth
+        baseline, rows_per_obs = self.baseline, self.baseline.outcome.rows_per_obs
         units, small = [], np.ones(baseline.space.nobs, bool)
-        for fold in np.flatnonzero(self.folds.counts >= FEWEST_ROWS * depth):
+        for fold in np.flatnonzero(self.folds.counts >= FEWEST_ROWS * rows_per_obs):
             rows = np.flatnonzero(self.folds.codes == fold)
             adjuster = self._adjuster(rows)
             # Refitting the confounds in a fold must leave it most of its information.
@@ -62,8 +62,8 @@ class FoldTest:
 
     def _centred(self, values: Array, rows: Array, adjuster: Adjuster) -> Array:
         """Pooled folds of some size still lose their own means."""
-        depth, folds = self.baseline.outcome.depth, self.folds.take(rows)
-        if folds.size == 1 or depth > 1:
+        rows_per_obs, folds = self.baseline.outcome.rows_per_obs, self.folds.take(rows)
+        if folds.size == 1 or rows_per_obs > 1:
             return values
         return centre_in_folds(values, adjuster, folds)
 

@@ -21,13 +21,13 @@ from predconf._inference.estimates.combiner import Combiner
 from predconf._inference.estimates.estimates import FISHER, PLAIN, Estimates, Scale
 from predconf._inference.estimates.rubin import Rubin
 from predconf._inference.nested import Nested
-from predconf._model.doubts import doubts_about
-from predconf._model.evaluation import Evaluation
+from predconf._model.confound_model import ConfoundModel
+from predconf._model.fit_warnings import fit_warnings_of
 from predconf._model.fold_remarks import remarks_on_folds
 from predconf._model.imputations import check_alike, check_order, pooled_test
+from predconf._model.nested_fits import NestedFits
 from predconf._model.options import FitOptions
 from predconf._model.remarks import remarks_on
-from predconf._model.setup import Setup
 
 _MAX_REPEATS = 1_000
 
@@ -47,8 +47,10 @@ def average(values: Sequence[Any], combiner: Combiner) -> Any:
     return mean
 
 
-def facts_of(setup: Setup, options: FitOptions, call: Call, fit: Any = None) -> ModelFacts:
-    design, outcome = setup.design, setup.outcome
+def facts_of(
+    confound_model: ConfoundModel, options: FitOptions, call: Call, fit: Any = None
+) -> ModelFacts:
+    design, outcome = confound_model.design, confound_model.outcome
     weighted = design.weights is not None
     return ModelFacts(
         formula=design.text,
@@ -63,14 +65,14 @@ def facts_of(setup: Setup, options: FitOptions, call: Call, fit: Any = None) -> 
         reading=outcome.describe(fit),
         smooth=any(map(design.is_penalized, design.confound_terms)),
         offset=design.offset is not None,
-        weight_type=setup.weight_type
-        if setup.weight_type == "frequency" or not weighted
-        else setup.weight_type or "precision",
+        weight_type=confound_model.weight_type
+        if confound_model.weight_type == "frequency" or not weighted
+        else confound_model.weight_type or "precision",
         nobs=design.nobs,
         nrows=design.table.nrows,
         dropped=dict(design.dropped),
-        doubts_about_risks=outcome.doubts_about_risks(design),
-        remarks=remarks_on(setup) + remarks_on_folds(setup, options),
+        doubts_about_risks=outcome.risk_warnings(design),
+        remarks=remarks_on(confound_model) + remarks_on_folds(confound_model, options),
         groups=options.groups.size if options.groups else 0,
         crossed_groups=options.crossed_groups.size if options.crossed_groups else 0,
         times=options.time.size if options.time else 0,
@@ -80,16 +82,21 @@ def facts_of(setup: Setup, options: FitOptions, call: Call, fit: Any = None) -> 
     )
 
 
-def by_repeat(setup: Setup, options: FitOptions) -> list[tuple[Setup, FitOptions]]:
+def by_repeat(
+    confound_model: ConfoundModel, options: FitOptions
+) -> list[tuple[ConfoundModel, FitOptions]]:
     if options.repeats is None:
-        return [(setup, options)]
-    if options.repeats.size > min(_MAX_REPEATS, setup.design.nobs / 3):
+        return [(confound_model, options)]
+    if options.repeats.size > min(_MAX_REPEATS, confound_model.design.nobs / 3):
         raise PredconfError(
-            f"repeats has {options.repeats.size:,} values in {setup.design.nobs:,} rows. It should "
-            "name the repeat or seed of each row, and not the subject."
+            f"repeats has {options.repeats.size:,} values in {confound_model.design.nobs:,} "
+            "rows. It should name the repeat or seed of each row, and not the subject."
         )
     members = (options.repeats.codes == code for code in range(options.repeats.size))
-    return [(setup.with_design(on_rows(setup.design, x)), options.take(x)) for x in members]
+    return [
+        (confound_model.with_design(on_rows(confound_model.design, x)), options.take(x))
+        for x in members
+    ]
 
 
 def _unknown() -> None:
@@ -106,7 +113,7 @@ class Analysis:
 
     def __init__(
         self,
-        evaluations: Sequence[Evaluation],
+        nested_fits: Sequence[NestedFits],
         call: Call,
         places: Sequence[Array] = (),
         index: pd.Index | None = None,
@@ -115,45 +122,47 @@ class Analysis:
         fold_models: Callable[[], Array | None] = _unknown,
     ) -> None:
         self._whole, self.fold_models = whole, fold_models
-        self.evaluations, self.first, self.call = evaluations, evaluations[0], call
+        self.nested_fits, self.first, self.call = nested_fits, nested_fits[0], call
         self.places, self._index, self.imputations = places, index, imputations
         self.combiner = Combiner()
         if imputations > 1:
-            dfs = [x.outcome.complete_data_df(x.full) for x in evaluations]
+            dfs = [x.outcome.complete_data_df(x.full) for x in nested_fits]
             self.combiner = Rubin(imputations, float(np.mean(dfs)))
 
     @classmethod
-    def of(cls, setup: Setup, options: FitOptions, call: Call) -> Analysis:
-        evaluations = [Evaluation(*pair) for pair in progress(by_repeat(setup, options), "Fits")]
+    def of(cls, confound_model: ConfoundModel, options: FitOptions, call: Call) -> Analysis:
+        nested_fits = [
+            NestedFits(*pair) for pair in progress(by_repeat(confound_model, options), "Fits")
+        ]
         if (repeats := options.repeats) is None:
-            return cls(evaluations, call)
+            return cls(nested_fits, call)
         places = [np.flatnonzero(repeats.codes == code) for code in range(repeats.size)]
-        return cls(evaluations, call, places, setup.design.index)
+        return cls(nested_fits, call, places, confound_model.design.index)
 
     @classmethod
     def pooled(cls, each: Sequence[Analysis], call: Call) -> Analysis:
         """From one analysis for each imputation."""
-        check_alike([x.evaluations for x in each])
-        evaluations = [evaluation for x in each for evaluation in x.evaluations]
+        check_alike([x.nested_fits for x in each])
+        nested_fits = [fits for x in each for fits in x.nested_fits]
         places = [rows for x in each for rows in x.places]
         one = each[0]
-        return cls(evaluations, call, places, one._index, len(each), one._whole, one.fold_models)
+        return cls(nested_fits, call, places, one._index, len(each), one._whole, one.fold_models)
 
     @property
-    def checked(self) -> Sequence[Evaluation]:
+    def checked(self) -> Sequence[NestedFits]:
         """The first evaluation of each imputation."""
-        return self.evaluations[:: len(self.evaluations) // self.imputations]
+        return self.nested_fits[:: len(self.nested_fits) // self.imputations]
 
     @property
     def pools_coefficients(self) -> bool:
         """Whether its tests are of pooled coefficients. Fold tests are pooled as they stand."""
         return self.imputations > 1 and self.first.options.folds is None
 
-    def mean(self, number: Callable[[Evaluation], Any]) -> Any:
-        return average([number(evaluation) for evaluation in self.evaluations], self.combiner)
+    def mean(self, number: Callable[[NestedFits], Any]) -> Any:
+        return average([number(fits) for fits in self.nested_fits], self.combiner)
 
-    def estimates(self, estimate: Callable[[Evaluation], Estimates]) -> Estimates:
-        return self.combiner.estimates([estimate(x) for x in self.evaluations])
+    def estimates(self, estimate: Callable[[NestedFits], Estimates]) -> Estimates:
+        return self.combiner.estimates([estimate(x) for x in self.nested_fits])
 
     def intervals(
         self, tables: Sequence[pd.DataFrame], level: float, scales: Mapping[Any, Scale]
@@ -167,9 +176,9 @@ class Analysis:
         ]
         return pd.DataFrame(rows, index, columns)
 
-    def by_row(self, values: Callable[[Evaluation], Any]) -> Any:
+    def by_row(self, values: Callable[[NestedFits], Any]) -> Any:
         """A series or frame with each of the result's rows, averaged over the fits that have it."""
-        pieces = [values(x) for x in self.evaluations]
+        pieces = [values(x) for x in self.nested_fits]
         if len(pieces) == 1:
             return pieces[0]
         if self.imputations > 1:
@@ -182,17 +191,17 @@ class Analysis:
 
     @property
     def partial_corr(self) -> float:
-        each = np.array([x.partial_corr for x in self.evaluations])
+        each = np.array([x.partial_corr for x in self.nested_fits])
         return float(self.combiner.mean(each, FISHER))
 
     def test(self, kind: str | None = None, alternative: str | None = None) -> HypothesisTest:
         if kind is None and alternative is None:
             return self.default_test[0]
-        return self.test_of([x.nested for x in self.evaluations], kind, alternative)[0]
+        return self.test_of([x.nested for x in self.nested_fits], kind, alternative)[0]
 
     @cached_property
     def default_test(self) -> tuple[HypothesisTest, float]:
-        return self.test_of([x.nested for x in self.evaluations])
+        return self.test_of([x.nested for x in self.nested_fits])
 
     def test_of(
         self, blocks: Sequence[Nested], kind: str | None = None, alternative: str | None = None
@@ -200,8 +209,8 @@ class Analysis:
         """Of one block of columns in each evaluation, with the fraction of missing information."""
         if self.pools_coefficients:
             assert isinstance(self.combiner, Rubin)
-            return pooled_test(self.combiner, self.evaluations, blocks, kind, alternative)
-        pairs = zip(self.evaluations, blocks, strict=True)
+            return pooled_test(self.combiner, self.nested_fits, blocks, kind, alternative)
+        pairs = zip(self.nested_fits, blocks, strict=True)
         usual = kind is None and alternative is None  # each evaluation keeps that test of its own
         tests = [
             x.test if usual and nested is x.nested else x.test_of(nested, kind, alternative)
@@ -221,14 +230,14 @@ class Analysis:
         return self.first.options.folds is None or not self.direction * self.test().statistic < 0
 
     @cached_property
-    def doubts(self) -> list[Finding]:
-        every = (doubt for x in reversed(self.evaluations) for doubt in doubts_about(x))
+    def fit_warnings(self) -> list[Finding]:
+        every = (doubt for x in reversed(self.nested_fits) for doubt in fit_warnings_of(x))
         return list({doubt.code: doubt for doubt in every}.values())
 
     @cached_property
     def facts(self) -> ModelFacts:
-        first, repeats = self.first, len(self.evaluations) // self.imputations
-        facts = self._whole or facts_of(first.setup, first.options, self.call, first.full)
+        first, repeats = self.first, len(self.nested_fits) // self.imputations
+        facts = self._whole or facts_of(first.confound_model, first.options, self.call, first.full)
         return replace(facts, repeats=repeats, imputations=self.imputations)
 
     def require_one_fit(self, what: str, instead: str) -> None:

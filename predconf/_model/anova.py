@@ -14,14 +14,14 @@ from predconf._formula.syntax.formula import Term
 from predconf._inference.estimates.pvalues import chi2_test, f_test, no_test
 from predconf._inference.nested import Nested
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 # Beyond this, a factor is never expanded into dummy columns to be tested.
 _MAX_DENSE_LEVELS = 200
 
 
-def _classical(evaluation: Evaluation, drop: float, rank: float) -> HypothesisTest:
-    full = evaluation.full
+def _classical(fits: NestedFits, drop: float, rank: float) -> HypothesisTest:
+    full = fits.full
     if rank < 1e-6:
         return no_test("aliased", 0, "it is aliased")
     if full.outcome.known_scale:
@@ -39,13 +39,13 @@ class _Row(NamedTuple):
     block: Nested | None = None
 
 
-def _block_test(evaluation: Evaluation, nested: Nested, smooth: bool) -> HypothesisTest:
-    known, dependence = evaluation.outcome.known_scale, evaluation.dependence
-    if nested is evaluation.nested and evaluation.options.folds:
-        return evaluation.test
+def _block_test(fits: NestedFits, nested: Nested, smooth: bool) -> HypothesisTest:
+    known, dependence = fits.outcome.known_scale, fits.dependence
+    if nested is fits.nested and fits.options.folds:
+        return fits.test
     # A penalty can hide a term's separation, which shrinks its sandwich to nothing.
     fragile = smooth or nested.too_wide_for_hc or (known and nested.baseline.space.penalized)
-    if fragile and dependence.robust_by_row and nested is not evaluation.nested:
+    if fragile and dependence.robust_by_row and nested is not fits.nested:
         return nested.robust_score_test(dependence)
     if not np.all(nested.full.converged & nested.baseline.fit.converged):
         return no_test("did not converge", nested.rank, "the model did not converge")
@@ -55,56 +55,56 @@ def _block_test(evaluation: Evaluation, nested: Nested, smooth: bool) -> Hypothe
     if smooth and known and nested.rank:
         # The likelihood ratio of a whole unpenalised basis is too liberal.
         return chi2_test(nested.score_statistic, nested.rank, "score test")
-    return _classical(evaluation, nested.drop, nested.rank)
+    return _classical(fits, nested.drop, nested.rank)
 
 
 def _drop_terms(
-    evaluation: Evaluation, terms: Sequence[Term], others: Sequence[Term], as_block: bool
+    fits: NestedFits, terms: Sequence[Term], others: Sequence[Term], as_block: bool
 ) -> _Row:
-    setup, design = evaluation.setup, evaluation.design
-    without, matrix = setup.fit_terms(others), setup.matrix([*others, *terms])
+    confound_model, design = fits.confound_model, fits.design
+    without, matrix = confound_model.fit_terms(others), confound_model.matrix([*others, *terms])
     smooth = any(map(design.is_penalized, terms))
-    robust = not evaluation.dependence.classical
+    robust = not fits.dependence.classical
     absorbed = matrix.absorbed
     wide = absorbed and absorbed.term in terms and len(absorbed.factor.levels) > _MAX_DENSE_LEVELS
     if not wide and (as_block or smooth or robust or without.space.penalized):
         # Fits with different penalties are not nested, so the terms enter unpenalised.
-        nested = Nested(without, setup.block(terms, others))
-        test = _block_test(evaluation, nested, smooth)
+        nested = Nested(without, confound_model.block(terms, others))
+        test = _block_test(fits, nested, smooth)
         return _Row(nested.rank, nested.drop, test, None if smooth else nested)
-    both = setup.fit_terms([*others, *terms]).fit
+    both = confound_model.fit_terms([*others, *terms]).fit
     rank, drop = both.edf - without.fit.edf, max(float(without.fit.deviance - both.deviance), 0)
     if not np.all(both.converged & without.fit.converged):
         return _Row(rank, np.nan, no_test("did not converge", rank, "the model did not converge"))
     if robust or both.space.penalized:
         return _Row(rank, drop, no_test("too many levels to test", rank, "it has too many levels"))
-    return _Row(rank, drop, _classical(evaluation, drop, rank))
+    return _Row(rank, drop, _classical(fits, drop, rank))
 
 
-def _rows(evaluation: Evaluation, as_blocks: bool) -> list[tuple[str, _Row]]:
-    design, nested = evaluation.design, evaluation.nested
+def _rows(fits: NestedFits, as_blocks: bool) -> list[tuple[str, _Row]]:
+    design, nested = fits.design, fits.nested
     confounds, prediction = design.confound_terms, design.prediction_terms
-    test = _block_test(evaluation, nested, False)
+    test = _block_test(fits, nested, False)
     rows = [("prediction", _Row(nested.rank, nested.drop, test, nested))]
     if confounds:
-        rows.append(("confounds", _drop_terms(evaluation, confounds, prediction, as_blocks)))
+        rows.append(("confounds", _drop_terms(fits, confounds, prediction, as_blocks)))
     for term in progress(confounds, "Terms"):
         others = [other for other in (*confounds, *prediction) if not set(term) <= set(other)]
-        row = _drop_terms(evaluation, [term], others, as_blocks)
+        row = _drop_terms(fits, [term], others, as_blocks)
         rows.append((design.formula.label(term), row))
     return rows
 
 
-def _sizes(evaluation: Evaluation, row: _Row) -> list[float]:
-    null, full = evaluation.deviances[[0, -1]]
-    share = evaluation.outcome.increment(np.asarray(row.drop), full + row.drop, null)
+def _sizes(fits: NestedFits, row: _Row) -> list[float]:
+    null, full = fits.deviances[[0, -1]]
+    share = fits.outcome.increment(np.asarray(row.drop), full + row.drop, null)
     return [row.rank, row.drop, float(share)]
 
 
 def anova_table(analysis: Analysis) -> pd.DataFrame:
     """A term is tested without the interactions that contain it (type II)."""
-    evaluations, table = analysis.evaluations, []
-    each = [_rows(x, analysis.pools_coefficients) for x in evaluations]
+    nested_fits, table = analysis.nested_fits, []
+    each = [_rows(x, analysis.pools_coefficients) for x in nested_fits]
     for labelled in zip(*each, strict=True):
         rows = [row for _, row in labelled]
         blocks = [row.block for row in rows if row.block]
@@ -112,7 +112,7 @@ def anova_table(analysis: Analysis) -> pd.DataFrame:
             test = analysis.test_of(blocks)[0]
         else:
             test = analysis.combiner.test([row.test for row in rows])
-        sizes = np.mean(list(map(_sizes, evaluations, rows)), axis=0)
+        sizes = np.mean(list(map(_sizes, nested_fits, rows)), axis=0)
         table.append([*sizes, test.statistic, test.pvalue, test.method, test.reason])
     columns = ["df", "deviance", "delta", "statistic", "pvalue", "method", "note"]
     return pd.DataFrame(table, [label for label, _ in each[0]], columns)

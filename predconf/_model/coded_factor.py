@@ -12,7 +12,7 @@ from predconf._design.design import Design
 from predconf._design.matrix import Matrix, choose_absorbed
 from predconf._fit.coded import coded_space
 from predconf._fit.grouping import Grouping
-from predconf._fit.space import Space
+from predconf._fit.space import DesignBasis
 from predconf._formula.syntax.formula import Term
 
 # Codes pay from this many more levels than twice the outcome's own, which then take columns.
@@ -21,7 +21,7 @@ _FEWEST_LEVELS = 24
 
 def coded_model(
     design: Design, terms: Sequence[Term], levels: Grouping
-) -> tuple[Matrix, Space] | None:
+) -> tuple[Matrix, DesignBasis] | None:
     """The matrix of the terms without its rows, and their space. None where codes do not pay."""
     absorbed = choose_absorbed(design.values, terms)
     if absorbed is None or len(absorbed.factor.levels) < _FEWEST_LEVELS + 2 * levels.size:

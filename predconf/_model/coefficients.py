@@ -14,7 +14,7 @@ from predconf._fit.baseline import batches
 from predconf._fit.irls import DRIFT, Fit
 from predconf._inference.dependence.covariance import Covariance
 from predconf._inference.estimates.estimates import Estimates
-from predconf._model.setup import Setup
+from predconf._model.confound_model import ConfoundModel
 
 INTERCEPT = "Intercept"
 
@@ -22,19 +22,24 @@ INTERCEPT = "Intercept"
 class Coefficients:
     """Each coefficient is a contrast: a linear combination of those that were fitted.
 
-    `widening` multiplies the errors of the prediction's.
+    `se_inflation` multiplies the errors of the prediction's.
     """
 
-    def __init__(self, setup: Setup, fit: Fit, covariance: Covariance, widening: float) -> None:
-        self.outcome, self.fit, self.covariance = setup.outcome, fit, covariance
-        design, space, outcome = setup.design, fit.space, setup.outcome
-        confounds, block = setup.confound_matrix, setup.prediction_matrix
+    def __init__(
+        self, confound_model: ConfoundModel, fit: Fit, covariance: Covariance, se_inflation: float
+    ) -> None:
+        self.outcome, self.fit, self.covariance = confound_model.outcome, fit, covariance
+        design, space, outcome = confound_model.design, fit.space, confound_model.outcome
+        confounds, block = confound_model.confound_matrix, confound_model.prediction_matrix
         label = design.formula.label
         self.names = [*confounds.names, *block.names]
         self.terms = [label(term) for term in (*confounds.owners, *block.owners)]
-        self._widening, self._predicting = widening, len(block.names) * len(outcome.class_contrasts)
+        self._se_inflation, self._predicting = (
+            se_inflation,
+            len(block.names) * len(outcome.class_contrasts),
+        )
         split, absorbed = space.levels.size, confounds.absorbed
-        if setup.has_intercept_column(confounds):
+        if confound_model.has_intercept_column(confounds):
             self.names, self.terms = [INTERCEPT, *self.names], [INTERCEPT, *self.terms]
         # The first coefficients are an absorbed level's, less the reference level's in `_versus`.
         self._levels, self._versus = np.arange(0 if outcome.levels else split), slice(0)
@@ -107,7 +112,7 @@ class Coefficients:
             contrasts = self.contrasts(places[part])
             errors[part] = np.sqrt(self.covariance.variances(contrasts))
             dfs[part] = self.covariance.each_df(contrasts)
-        errors[places >= self.of_prediction[0]] *= self._widening
+        errors[places >= self.of_prediction[0]] *= self._se_inflation
         errors[(self.aliased | self.diverging)[places]] = np.nan
         return Estimates(self.values[places], errors, dfs)
 
@@ -128,7 +133,7 @@ class Coefficients:
         """Places and labels in the formula's order. Several classes follow one another."""
         names, classes = [self.names[x] for x in self.order], len(self.outcome.class_contrasts)
         places = (self.order * classes + np.arange(classes)[:, None]).ravel()
-        if self.outcome.depth > 1:
+        if self.outcome.rows_per_obs > 1:
             return places, pd.MultiIndex.from_product([self.outcome.classes[1:], names])
         return places, pd.Index([*names, *self.of_likelihood.names])
 

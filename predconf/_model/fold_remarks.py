@@ -10,8 +10,8 @@ from predconf._core.findings import Finding, found
 from predconf._design.variants import confound_names
 from predconf._fit.grouping import Grouping
 from predconf._inference.fold_offsets import FEWEST_ROWS
+from predconf._model.confound_model import ConfoundModel
 from predconf._model.options import FitOptions
-from predconf._model.setup import Setup
 
 _NEARLY = 0.5  # the share of the one's variation that the other tells
 
@@ -46,8 +46,8 @@ def _follows(values: Array, is_number: bool, folds: Grouping, may_be_meant: bool
     return bool(share >= _NEARLY or (few and of_folds >= _NEARLY))
 
 
-def remarks_on_folds(setup: Setup, options: FitOptions) -> list[Finding]:
-    design, outcome, folds = setup.design, setup.outcome, options.folds
+def remarks_on_folds(confound_model: ConfoundModel, options: FitOptions) -> list[Finding]:
+    design, outcome, folds = confound_model.design, confound_model.outcome, options.folds
     # Stretches of time follow any slow confound, and must not be shuffled.
     if folds is None or options.time or not 1 < folds.size <= design.nobs / FEWEST_ROWS:
         return []

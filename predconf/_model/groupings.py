@@ -12,7 +12,7 @@ from predconf._design.design import Design
 from predconf._design.rows import some_rows
 from predconf._fit.grouping import Grouping
 from predconf._inference.resampling.shuffling import constant_within
-from predconf._model.setup import Setup
+from predconf._model.confound_model import ConfoundModel
 from predconf._outcomes.base import Outcome
 
 
@@ -41,18 +41,18 @@ def each_grouping(design: Design, groups: Any) -> list[Any]:
     return [] if groups is None else [groups]
 
 
-def read_groups(setup: Setup, groups: Any) -> list[Grouping]:
+def read_groups(confound_model: ConfoundModel, groups: Any) -> list[Grouping]:
     """None, one, or two that are crossed. Of two that are nested, the larger groups suffice."""
-    if len(given := each_grouping(setup.design, groups)) > 2:
+    if len(given := each_grouping(confound_model.design, groups)) > 2:
         raise PredconfError(
             f"groups takes one column or two; got {len(given)}. Adjust for the one with the fewest "
             "levels in the formula."
         )
-    read = [x for value in given if (x := read_grouping(setup.design, value, "groups"))]
+    read = [x for value in given if (x := read_grouping(confound_model.design, value, "groups"))]
     for grouping in read:
         if grouping.size < 2:
             raise PredconfError("groups has a single value, so there are no independent groups.")
-        require_whole_sets(setup.outcome, grouping, "groups")
+        require_whole_sets(confound_model.outcome, grouping, "groups")
     if len(read) == 2:
         larger, smaller = sorted(read, key=lambda x: x.size)
         return [larger] if constant_within(larger.codes, smaller) else read
@@ -76,13 +76,13 @@ def in_time_order(values: pd.Series) -> pd.Series | None:
     return None if read.isna().any() else read.reindex(codes).reset_index(drop=True)
 
 
-def read_time(setup: Setup, time: Any) -> Grouping | None:
+def read_time(confound_model: ConfoundModel, time: Any) -> Grouping | None:
     """The rank of each row's time. True stands for the order of the rows."""
-    design = setup.design
+    design = confound_model.design
     if time is None or time is False:
         return None
     if time is True:
-        sets = setup.outcome.matched_sets
+        sets = confound_model.outcome.matched_sets
         times = Grouping.of(design.given_rows if sets is None else _first_rows(sets))
     else:
         values = design.table.argument(time, "time")[design.used]
@@ -100,7 +100,7 @@ def read_time(setup: Setup, time: Any) -> Grouping | None:
         raise PredconfError(
             f"time has {times.size} value(s), too few for a series. Adjust for it in the formula."
         )
-    require_whole_sets(setup.outcome, times, "times")
+    require_whole_sets(confound_model.outcome, times, "times")
     return times
 
 

@@ -15,9 +15,9 @@ from predconf._design.design import Design
 from predconf._inference.estimates.pvalues import ALTERNATIVES, no_test
 from predconf._inference.estimates.rubin import Rubin
 from predconf._inference.nested import Nested, require_one_column
-from predconf._model.evaluation import Evaluation
+from predconf._model.confound_model import ConfoundModel
+from predconf._model.nested_fits import NestedFits
 from predconf._model.options import FitOptions
-from predconf._model.setup import Setup
 
 _MAX_IMPUTATIONS = 1_000
 _STATA_ID = "_mi_id"
@@ -44,12 +44,12 @@ def _place_of_original(
     return None
 
 
-def split_imputations(setup: Setup, imputations: Any) -> list[Setup]:
+def split_imputations(confound_model: ConfoundModel, imputations: Any) -> list[ConfoundModel]:
     """One setup for each imputation of a stacked table.
 
     The original data, which SPSS, Stata and mice stack with the imputations, are left out.
     """
-    design, table = setup.design, setup.design.table
+    design, table = confound_model.design, confound_model.design.table
     codes, labels = design.labels_of_all_rows(imputations, "imputations")
     if not 2 <= len(labels) <= min(_MAX_IMPUTATIONS, table.nrows / 3):
         raise PredconfError(
@@ -69,7 +69,9 @@ def split_imputations(setup: Setup, imputations: Any) -> list[Setup]:
                 f"{len(members)} imputation(s) of {members[0].sum():,}. Give two or more, each "
                 "with all the rows."
             )
-    return [setup.with_design(design.of_table_rows(np.flatnonzero(rows))) for rows in members]
+    return [
+        confound_model.with_design(design.of_table_rows(np.flatnonzero(rows))) for rows in members
+    ]
 
 
 def _groupings(options: FitOptions) -> str:
@@ -81,9 +83,9 @@ def _groupings(options: FitOptions) -> str:
     return " and ".join(name for name, given in named.items() if given) or "none"
 
 
-def check_alike(each: Sequence[Sequence[Evaluation]]) -> None:
+def check_alike(each: Sequence[Sequence[NestedFits]]) -> None:
     """`each` holds the repeats of each imputation."""
-    traits: dict[str, Callable[[Evaluation], Any]] = {
+    traits: dict[str, Callable[[NestedFits], Any]] = {
         "formulas": lambda x: "".join(x.design.formula.expanded.split()),
         "families": lambda x: f"{x.outcome.words.model} of {x.outcome.words.target}",
         "predictions": lambda x: ", ".join(x.design.prediction),
@@ -100,10 +102,10 @@ def check_alike(each: Sequence[Sequence[Evaluation]]) -> None:
             raise PredconfError(f"The imputations have different {name}: {quoted(distinct, 2)}.")
 
 
-def check_order(evaluations: Sequence[Evaluation]) -> None:
+def check_order(nested_fits: Sequence[NestedFits]) -> None:
     """Rows are matched by position. In one order, the values that were observed line up."""
-    first = evaluations[0].design.variables
-    for other in evaluations[1:]:
+    first = nested_fits[0].design.variables
+    for other in nested_fits[1:]:
         for name, values in other.design.variables.items():
             ours, theirs = first[name].to_numpy(object), values.to_numpy(object)
             in_place, anywhere = np.mean(ours == theirs), values.isin(first[name]).mean()
@@ -115,12 +117,12 @@ def check_order(evaluations: Sequence[Evaluation]) -> None:
 
 
 def _pooled_score_test(
-    rubin: Rubin, evaluations: Sequence[Evaluation], blocks: Sequence[Nested]
+    rubin: Rubin, nested_fits: Sequence[NestedFits], blocks: Sequence[Nested]
 ) -> tuple[HypothesisTest, float]:
     """Rubin's rules for the scores of the block's own columns, which mean the same in each fit."""
     scores, matrices = [], []
-    for evaluation, block in zip(evaluations, blocks, strict=True):
-        score, matrix = block.robust_score(evaluation.dependence)
+    for fits, block in zip(nested_fits, blocks, strict=True):
+        score, matrix = block.robust_score(fits.dependence)
         unmix = np.linalg.inv(block.mix[np.ix_(block.kept, block.kept)])
         scores.append(unmix @ score)
         matrices.append(unmix @ matrix @ unmix.T)
@@ -130,7 +132,7 @@ def _pooled_score_test(
 
 def pooled_test(
     rubin: Rubin,
-    evaluations: Sequence[Evaluation],
+    nested_fits: Sequence[NestedFits],
     blocks: Sequence[Nested],
     kind: str | None = None,
     alternative: str | None = None,
@@ -138,7 +140,7 @@ def pooled_test(
     """Rubin's t or D1 for a block of columns, with the fraction of missing information."""
     rank, method, alternative = blocks[0].rank, "pooled Wald test", alternative or "two-sided"
     by_score = (
-        kind in (None, "score") and blocks[0].default_kind(evaluations[0].covariance) == "score"
+        kind in (None, "score") and blocks[0].default_kind(nested_fits[0].covariance) == "score"
     )
     if not by_score:
         check_choice("With imputations, kind", kind or "wald", ("wald", "t" if rank <= 1 else "F"))
@@ -148,9 +150,9 @@ def pooled_test(
     if any(x.rank != rank or not rank or x.diverges for x in blocks):
         return no_test(method, rank, "an imputation's estimate is aliased or diverges"), np.nan
     if by_score:
-        test, missing = _pooled_score_test(rubin, evaluations, blocks)
+        test, missing = _pooled_score_test(rubin, nested_fits, blocks)
         return blocks[0].sided(test, alternative), missing
-    pairs = [(x, y.dependence.covariance(x.full)) for x, y in zip(blocks, evaluations, strict=True)]
+    pairs = [(x, y.dependence.covariance(x.full)) for x, y in zip(blocks, nested_fits, strict=True)]
     estimates = np.array([x.contrasts @ x.full.coef for x in blocks])
     matrices = np.array([covariance.matrix(x.contrasts) for x, covariance in pairs])
     df = float(np.mean([covariance.df(x.contrasts) for x, covariance in pairs]))

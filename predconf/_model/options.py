@@ -15,6 +15,7 @@ from predconf._inference.dependence.persistence import FEWEST_BLOCKS, blocks_of
 from predconf._inference.dependence.several_ways import Crossed, Serial
 from predconf._inference.out_of_fold import WIDENING
 from predconf._inference.resampling.shuffling import constant_within, crossed
+from predconf._model.confound_model import ConfoundModel
 from predconf._model.groupings import (
     each_grouping,
     read_grouping,
@@ -22,7 +23,6 @@ from predconf._model.groupings import (
     read_time,
     require_whole_sets,
 )
-from predconf._model.setup import Setup
 from predconf._outcomes.base import Outcome
 from predconf._storage import Storable
 
@@ -51,7 +51,7 @@ class FitOptions(Storable, kind="options"):
     @classmethod
     def read(
         cls,
-        setup: Setup,
+        confound_model: ConfoundModel,
         cov_type: str | None = None,
         groups: Any = None,
         strata: Any = None,
@@ -63,19 +63,21 @@ class FitOptions(Storable, kind="options"):
         check_choice("expect", expect, ("positive", "negative"))
         if cov_type is not None:
             check_choice("cov_type", cov_type, COV_TYPES)
-        if setup.weight_type == "sampling":
-            options = _read_survey(setup, cov_type, groups, strata, time)
+        if confound_model.weight_type == "sampling":
+            options = _read_survey(confound_model, cov_type, groups, strata, time)
         elif strata is not None:
             raise PredconfError('strata= is for surveys, with weight_type="sampling".')
         else:
-            times = read_time(setup, time)
-            chosen = _covariance_type(setup, cov_type, groups is not None, times is not None)
-            options = cls(chosen, time=times).regrouped(setup, groups)
+            times = read_time(confound_model, time)
+            chosen = _covariance_type(
+                confound_model, cov_type, groups is not None, times is not None
+            )
+            options = cls(chosen, time=times).regrouped(confound_model, groups)
         options = replace(options, expected_sign=1 if expect == "positive" else -1)
-        return options._with_folds(setup, folds, repeats)
+        return options._with_folds(confound_model, folds, repeats)
 
-    def _with_folds(self, setup: Setup, folds: Any, repeats: Any) -> FitOptions:
-        design, names = setup.design, []
+    def _with_folds(self, confound_model: ConfoundModel, folds: Any, repeats: Any) -> FitOptions:
+        design, names = confound_model.design, []
         if folds is False or folds is None:
             if repeats is None:
                 return self
@@ -91,7 +93,7 @@ class FitOptions(Storable, kind="options"):
             grouping, names = Grouping(factor.codes, len(factor.levels)), factor.levels
         stacked = read_grouping(design, repeats, "repeats")
         if stacked is None:
-            require_whole_sets(setup.outcome, grouping, "folds")
+            require_whole_sets(confound_model.outcome, grouping, "folds")
         return replace(self, folds=grouping, fold_names=names, repeats=stacked)
 
     def _record(self) -> dict[str, Any]:
@@ -130,7 +132,7 @@ class FitOptions(Storable, kind="options"):
         return replace(options, groups=groups, crossed_groups=None, cov_type=cov_type)
 
     @property
-    def widening(self) -> float:
+    def se_inflation(self) -> float:
         """What the standard errors of the prediction's effects are multiplied by."""
         return 1.0 if self.folds is None else WIDENING
 
@@ -162,14 +164,14 @@ class FitOptions(Storable, kind="options"):
             return Survey(rows, cov_type, clusters, strata=strata, sizes=self.stratum_sizes)
         if times:
             blocks = blocks_of(times, FEWEST_BLOCKS)
-            serial = Serial(rows, cov_type, blocks, times=times, depth=outcome.depth)
+            serial = Serial(rows, cov_type, blocks, times=times, rows_per_obs=outcome.rows_per_obs)
             return Crossed(rows, cov_type, groups, second=serial) if groups else serial
         if groups is None:
             lacking = cov_type == "nonrobust" and not outcome.true_likelihood
             return Dependence(rows, "HC0" if lacking else cov_type, clusters)
         if second:
             return Crossed(rows, cov_type, groups, second=Clustered(rows, cov_type, second))
-        plain = not self.corrects_coupled and outcome.levels and outcome.depth == 1
+        plain = not self.corrects_coupled and outcome.levels and outcome.rows_per_obs == 1
         return Clustered(rows, "CR0" if plain and cov_type == "cluster" else cov_type, groups)
 
     def clusters(self, outcome: Outcome) -> Grouping | None:
@@ -181,13 +183,13 @@ class FitOptions(Storable, kind="options"):
         """The one-sided alternative that the expected direction stands for."""
         return "greater" if self.expected_sign > 0 else "less"
 
-    def regrouped(self, setup: Setup, groups: Any) -> FitOptions:
+    def regrouped(self, confound_model: ConfoundModel, groups: Any) -> FitOptions:
         """For a resampling that was given groups of its own."""
         if groups is None:
             return self
         if self.strata:
             raise PredconfError("A survey is resampled by its own design, so drop groups= here.")
-        first, second, *_ = *read_groups(setup, groups), None
+        first, second, *_ = *read_groups(confound_model, groups), None
         if second and self.time:
             raise PredconfError("With time=, groups takes one column: the units of the panel.")
         fitted, given = (self.groups, self.crossed_groups), [x for x in (first, second) if x]
@@ -198,21 +200,25 @@ class FitOptions(Storable, kind="options"):
                 "The fit has two crossed groupings, and these groups would ignore one of them. "
                 "Drop groups= here, or fit again with the groups that you mean."
             )
-        names = [x if isinstance(x, str) else None for x in each_grouping(setup.design, groups)]
+        names = [
+            x if isinstance(x, str) else None for x in each_grouping(confound_model.design, groups)
+        ]
         return replace(self, groups=first, crossed_groups=second, group_names=names)
 
 
-def _covariance_type(setup: Setup, cov_type: str | None, grouped: bool, serial: bool) -> str:
+def _covariance_type(
+    confound_model: ConfoundModel, cov_type: str | None, grouped: bool, serial: bool
+) -> str:
     clustered = cov_type in ("cluster", "CR0", "CR2")
     if not grouped and not serial:
         if clustered:
             raise PredconfError(f'cov_type="{cov_type}" needs groups=, such as groups="family".')
-        if cov_type == "nonrobust" and not setup.outcome.true_likelihood:
+        if cov_type == "nonrobust" and not confound_model.outcome.true_likelihood:
             raise PredconfError(
-                f"The {setup.outcome.words.model} model has no true likelihood, so it has only "
-                "robust errors. Leave out cov_type=."
+                f"The {confound_model.outcome.words.model} model has no true likelihood, so it "
+                "has only robust errors. Leave out cov_type=."
             )
-        return cov_type or setup.outcome.default_covariance
+        return cov_type or confound_model.outcome.default_covariance
     if serial and cov_type not in (None, "nonrobust", "cluster"):
         raise PredconfError(f"time= has a covariance of its own, so drop cov_type={cov_type!r}.")
     if (cov_type or "").startswith("HC"):
@@ -224,10 +230,10 @@ def _covariance_type(setup: Setup, cov_type: str | None, grouped: bool, serial: 
 
 
 def _read_survey(
-    setup: Setup, cov_type: str | None, groups: Any, strata: Any, time: Any
+    confound_model: ConfoundModel, cov_type: str | None, groups: Any, strata: Any, time: Any
 ) -> FitOptions:
     """Dropped rows still count as units of their strata, as in a survey's domain analysis."""
-    design, nrows = setup.design, setup.design.table.nrows
+    design, nrows = confound_model.design, confound_model.design.table.nrows
     if (cov_type or "").startswith(("HC", "CR0")):
         raise PredconfError("Sampling weights get design-based errors, so drop cov_type=.")
     groups, *others = each_grouping(design, groups) or [None]
@@ -242,7 +248,7 @@ def _read_survey(
     units = np.arange(nrows)
     if groups is not None:
         units = design.labels_of_all_rows(groups, "groups")[0]
-    elif sets := setup.outcome.matched_sets:
+    elif sets := confound_model.outcome.matched_sets:
         units = np.full(nrows, -1)
         units[design.used] = sets.codes
     known = (layers >= 0) & (units >= 0)
@@ -257,5 +263,5 @@ def _read_survey(
         )
     in_use = Grouping.of(layers[design.used])
     nested = None if groups is None else crossed(in_use, Grouping.of(units[design.used]))
-    require_whole_sets(setup.outcome, nested or in_use, "groups or strata")
+    require_whole_sets(confound_model.outcome, nested or in_use, "groups or strata")
     return FitOptions("CR2" if cov_type == "CR2" else "survey", nested, in_use, sizes)

@@ -11,26 +11,30 @@ import pandas as pd
 from predconf._base import Array, PredconfError, check_choice
 from predconf._design.design import Design
 from predconf._fit.irls import Fit
-from predconf._model.evaluation import MODELS, Evaluation
+from predconf._model.nested_fits import MODELS, NestedFits
 from predconf._outcomes.base import NewRows, Outcome
 from predconf._outcomes.risk_sets import reached
 
 
-def _new_rows(evaluation: Evaluation, model: str, data: Any) -> tuple[Design, NewRows]:
-    design, setup = evaluation.design, evaluation.setup
+def _new_rows(fits: NestedFits, model: str, data: Any) -> tuple[Design, NewRows]:
+    design, confound_model = fits.design, fits.confound_model
     confounds = [] if model == "prediction" else design.confound_terms
     predicting = [] if model == "confounds" else design.prediction_terms
     new = design.on_new_rows(data, [*confounds, *predicting])
-    matrix = new.matrix(confounds, absorb=setup.outcome.levels is None)
+    matrix = new.matrix(confounds, absorb=confound_model.outcome.levels is None)
     block = new.matrix(predicting, confounds, absorb=False).columns
-    columns = np.vstack([setup.raw_columns(matrix), block])
+    columns = np.vstack([confound_model.raw_columns(matrix), block])
     factor = matrix.absorbed.factor if matrix.absorbed else new.strata
-    codes = np.zeros(new.nobs * setup.outcome.depth, np.intp) if factor is None else factor.codes
+    codes = (
+        np.zeros(new.nobs * confound_model.outcome.rows_per_obs, np.intp)
+        if factor is None
+        else factor.codes
+    )
 
     def eta_of(fit: Fit) -> Array:
         space = fit.space
         levels, dense = np.split(fit.coef, [space.levels.size])
-        eta = setup.outcome.combine(space.to_raw @ dense, columns)
+        eta = confound_model.outcome.combine(space.to_raw @ dense, columns)
         return eta + (levels + space.to_levels @ dense)[codes]
 
     return new, NewRows(eta_of, 0.0 if new.offset is None else new.offset, codes)
@@ -71,14 +75,14 @@ def _on_outcome_scale(
 
 
 def predict(
-    evaluation: Evaluation, data: Any = None, model: str = "full", horizon: float | None = None
+    fits: NestedFits, data: Any = None, model: str = "full", horizon: float | None = None
 ) -> Any:
     """New rows with a gap in a term get NaN."""
     check_choice("model", model, MODELS)
-    outcome, fit = evaluation.outcome, evaluation.fits[model]
+    outcome, fit = fits.outcome, fits.by_model[model]
     if data is None:
-        return outcome.labelled(_on_outcome_scale(outcome, fit, horizon), evaluation.design.index)
-    new, rows = _new_rows(evaluation, model, data)
+        return outcome.labelled(_on_outcome_scale(outcome, fit, horizon), fits.design.index)
+    new, rows = _new_rows(fits, model, data)
     known = _on_outcome_scale(outcome, fit, horizon, rows)
     values = np.full((new.table.nrows, *known.shape[1:]), np.nan)
     values[new.used] = known

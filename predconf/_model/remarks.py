@@ -14,7 +14,7 @@ from predconf._core.findings import Finding, found
 from predconf._design.design import Design
 from predconf._formula.rlang.values import Factor, Numeric
 from predconf._formula.syntax.nodes import spell
-from predconf._model.setup import Setup
+from predconf._model.confound_model import ConfoundModel
 from predconf._model.terms import confound_dfs
 
 _MISSING_CODES = {-1, -7, -8, -9} | {
@@ -26,10 +26,10 @@ _MANY_DROPPED = 0.3
 _SAMPLE = 2_000  # rows that are enough to see what kind of values a column holds
 
 
-def remarks_on(setup: Setup) -> list[Finding]:
-    design = setup.design
+def remarks_on(confound_model: ConfoundModel) -> list[Finding]:
+    design = confound_model.design
     remarks = [*_on_values(design), *_on_terms(design), *_unadjusted(design)]
-    dfs = confound_dfs(setup)
+    dfs = confound_dfs(confound_model)
     remarks += [
         found("idle_term", term=design.formula.label(term))
         for term in design.confound_terms
@@ -42,7 +42,7 @@ def remarks_on(setup: Setup) -> list[Finding]:
         )
     if not design.formula.intercept:
         remarks.append(found("kept_intercept"))
-    return remarks + setup.outcome.remarks(design)
+    return remarks + confound_model.outcome.remarks(design)
 
 
 def _on_values(design: Design) -> Iterator[Finding]:

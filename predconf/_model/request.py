@@ -16,10 +16,10 @@ from predconf._design.design import Design
 from predconf._design.table import Table
 from predconf._formula.rlang.cleaning import as_numbers
 from predconf._model.analysis import Analysis
+from predconf._model.confound_model import ConfoundModel
 from predconf._model.imputations import split_imputations
 from predconf._model.options import FitOptions
-from predconf._model.setup import Setup
-from predconf._model.stand_in import PRED, block_formula, with_pred
+from predconf._model.placeholder import PRED, block_formula, with_pred
 from predconf._outcomes.base import Family
 from predconf._outcomes.registry import choose_family
 
@@ -29,10 +29,14 @@ OF_MODEL = (*_OF_FAMILY, *_OF_DESIGN)
 WEIGHT_TYPES = get_args(WeightType)
 
 
-def read_fit(setup: Setup, imputations: Any = None, **fit: Any) -> list[tuple[Setup, FitOptions]]:
+def read_fit(
+    confound_model: ConfoundModel, imputations: Any = None, **fit: Any
+) -> list[tuple[ConfoundModel, FitOptions]]:
     """The arguments of `Model.fit`, for each imputation or for the one data set."""
-    setups = [setup] if imputations is None else split_imputations(setup, imputations)
-    return [(x, FitOptions.read(x, **fit)) for x in setups]
+    confound_models = (
+        [confound_model] if imputations is None else split_imputations(confound_model, imputations)
+    )
+    return [(x, FitOptions.read(x, **fit)) for x in confound_models]
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ class Request:
         table = self.table.repeated(np.where(np.isnan(counts), 0, counts))
         return replace(self, table=table, weights=None)
 
-    def setup(self, keep: Array | None = None) -> Setup:
+    def confound_model(self, keep: Array | None = None) -> ConfoundModel:
         design = Design(
             self.formula,
             self.table,
@@ -90,14 +94,16 @@ class Request:
             supplied=self.supplied,
             keep=keep,
         )
-        return Setup(design, self.family, self.weight_type)
+        return ConfoundModel(design, self.family, self.weight_type)
 
-    def imputed(self, setup: Setup) -> list[tuple[Setup, FitOptions]]:
+    def imputed(self, confound_model: ConfoundModel) -> list[tuple[ConfoundModel, FitOptions]]:
         """The setup with its options, or one such pair for each imputation."""
-        return read_fit(setup, **self.fit)
+        return read_fit(confound_model, **self.fit)
 
-    def analysis(self, setup: Setup) -> Analysis:
-        each = [Analysis.of(*pair, self.call) for pair in progress(self.imputed(setup), "Fits")]
+    def analysis(self, confound_model: ConfoundModel) -> Analysis:
+        each = [
+            Analysis.of(*pair, self.call) for pair in progress(self.imputed(confound_model), "Fits")
+        ]
         return each[0] if len(each) == 1 else Analysis.pooled(each, self.call)
 
     def with_values(self, values: Array | None = None) -> Request:
@@ -110,6 +116,6 @@ class Request:
         """With (k, rows) columns in place of a plain `pred`, each named after its label."""
         if len(values) == 1:
             return self.with_values(values[0])
-        formula, names = block_formula(self.with_values().setup(), labels)
+        formula, names = block_formula(self.with_values().confound_model(), labels)
         supplied = {**self.with_values().supplied, **dict(zip(names, values, strict=True))}
         return replace(self, formula=formula, prediction=names, supplied=supplied)

@@ -9,8 +9,8 @@ import numpy as np
 from predconf._base import Array, PredconfError, warn
 from predconf._inference.dependence.kinds import Dependence
 from predconf._inference.resampling.shuffling import Shuffler, constant_within, crossed
+from predconf._model.confound_model import ConfoundModel
 from predconf._model.groupings import read_grouping
-from predconf._model.setup import Setup
 
 _FEWEST_ARRANGEMENTS = 100
 
@@ -44,17 +44,17 @@ def refuse_shuffling(dependence: Dependence, what: str) -> None:
 
 
 def shuffler_of_residuals(
-    setup: Setup,
+    confound_model: ConfoundModel,
     dependence: Dependence,
     blocks: Any,
     prediction: Array | None = None,
     outcome_moves: bool = True,
 ) -> Shuffler:
-    outcome, design = setup.outcome, setup.design
+    outcome, design = confound_model.outcome, confound_model.design
     refuse_shuffling(dependence, "A permutation test")
     strata = outcome.levels if design.strata is not None else None
     blocks = crossed(read_grouping(design, blocks, "blocks"), strata)
-    shuffler = dependence.shuffler(outcome.depth, blocks, bool(outcome.matched_sets))
+    shuffler = dependence.shuffler(outcome.rows_per_obs, blocks, bool(outcome.matched_sets))
     sides = {"outcome": outcome.for_regressor} if outcome_moves else {}
     return check_shuffler(
         shuffler, sides if prediction is None else sides | {"prediction": prediction}

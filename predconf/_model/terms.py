@@ -10,8 +10,8 @@ import pandas as pd
 from predconf._design.design import Design
 from predconf._formula.rlang.values import Factor, Numeric, RandomIntercept, Smooth
 from predconf._formula.syntax.formula import Term
-from predconf._model.evaluation import Evaluation
-from predconf._model.setup import Setup
+from predconf._model.confound_model import ConfoundModel
+from predconf._model.nested_fits import NestedFits
 
 
 def term_kind(design: Design, term: Term) -> str:
@@ -27,31 +27,37 @@ def term_kind(design: Design, term: Term) -> str:
     return "basis" if isinstance(value, Numeric) and len(value.columns) > 1 else "linear"
 
 
-def _column_owners(setup: Setup) -> list[Term]:
+def _column_owners(confound_model: ConfoundModel) -> list[Term]:
     """The term of each column of the confound model's space; () is the intercept."""
-    matrix, space = setup.confound_matrix, setup.baseline.space
-    owners = [(), *matrix.owners] if setup.has_intercept_column(matrix) else matrix.owners
-    owners = [term for term in owners for _ in setup.outcome.class_contrasts]
+    matrix, space = confound_model.confound_matrix, confound_model.baseline.space
+    owners = [(), *matrix.owners] if confound_model.has_intercept_column(matrix) else matrix.owners
+    owners = [term for term in owners for _ in confound_model.outcome.class_contrasts]
     # Columns are orthonormalised in order, so each belongs to the last raw column that it uses.
     last = len(owners) - 1 - (space.to_raw[::-1] != 0).argmax(axis=0) if owners else []
     return [owners[place] for place in last]
 
 
-def confound_dfs(setup: Setup) -> dict[Term, float]:
-    dfs: dict[Term, float] = dict.fromkeys([(), *setup.design.confound_terms], 0.0)
-    levels, columns = np.split(setup.baseline.coefficient_dfs, [setup.baseline.space.levels.size])
-    for term, edf in zip(_column_owners(setup), columns, strict=True):
+def confound_dfs(confound_model: ConfoundModel) -> dict[Term, float]:
+    dfs: dict[Term, float] = dict.fromkeys([(), *confound_model.design.confound_terms], 0.0)
+    levels, columns = np.split(
+        confound_model.baseline.coefficient_dfs, [confound_model.baseline.space.levels.size]
+    )
+    for term, edf in zip(_column_owners(confound_model), columns, strict=True):
         dfs[term] += edf
-    if absorbed := setup.confound_matrix.absorbed:
+    if absorbed := confound_model.confound_matrix.absorbed:
         dfs[absorbed.term] = levels.sum() - (not absorbed.random)
     return dfs
 
 
-def term_table(evaluation: Evaluation) -> pd.DataFrame:
-    setup, design = evaluation.setup, evaluation.design
-    owners = [x for x in setup.prediction_matrix.owners for _ in setup.outcome.class_contrasts]
-    counts = Counter(owners[place] for place in np.flatnonzero(evaluation.nested.kept))
-    dfs = confound_dfs(setup)
+def term_table(fits: NestedFits) -> pd.DataFrame:
+    confound_model, design = fits.confound_model, fits.design
+    owners = [
+        x
+        for x in confound_model.prediction_matrix.owners
+        for _ in confound_model.outcome.class_contrasts
+    ]
+    counts = Counter(owners[place] for place in np.flatnonzero(fits.nested.kept))
+    dfs = confound_dfs(confound_model)
     rows = [(x, "prediction", float(counts[x])) for x in design.prediction_terms]
     rows += [(x, "confound", dfs[x]) for x in design.confound_terms]
     return pd.DataFrame(

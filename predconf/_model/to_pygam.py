@@ -11,12 +11,12 @@ import pandas as pd
 from predconf._base import Array, PredconfError, warn
 from predconf._formula.rlang.values import RandomIntercept, Smooth
 from predconf._formula.syntax.formula import Term
-from predconf._model.evaluation import Evaluation
 from predconf._model.model_matrix import model_matrix
+from predconf._model.nested_fits import NestedFits
 from predconf._outcomes.glm import GeneralizedLinear
 
 
-def to_pygam(evaluation: Evaluation) -> Any:
+def to_pygam(fits: NestedFits) -> Any:
     """A fitted GAM whose splines are pygam's own, with our effective degrees of freedom.
 
     The columns that it was fitted on are in its `exog` attribute.
@@ -27,19 +27,19 @@ def to_pygam(evaluation: Evaluation) -> Any:
     except ImportError:
         raise PredconfError('to_pygam() needs pygam: pip install "predconf[pygam]".') from None
 
-    design, outcome, link = evaluation.design, evaluation.outcome, evaluation.setup.family.link
+    design, outcome, link = fits.design, fits.outcome, fits.confound_model.family.link
     outcome.require("to_pygam()")
     assert isinstance(outcome, GeneralizedLinear)
     if link not in ("identity", "logit", "log", "inverse"):
         raise PredconfError(f"pygam has no {link} link. Use to_statsmodels().")
     if design.offset is not None:
         raise PredconfError("pygam takes no offset. Use to_statsmodels().")
-    if evaluation.covariance.robust:
+    if fits.covariance.robust:
         warn(
             f"pygam has only classical standard errors, and this fit's are "
-            f"{evaluation.covariance.label}. Take tests and intervals from predconf, not from it."
+            f"{fits.covariance.label}. Take tests and intervals from predconf, not from it."
         )
-    exog, about = model_matrix(evaluation)
+    exog, about = model_matrix(fits)
     smooths = {design.formula.label(x): x for x in design.confound_terms if design.is_penalized(x)}
     plain = ~about["term"].isin([*smooths, "Intercept"]).to_numpy()
     features = {name: values.to_numpy() for name, values in exog.loc[:, plain].items()}
@@ -51,7 +51,7 @@ def to_pygam(evaluation: Evaluation) -> Any:
             terms.append(pygam.f(len(features), lam=ridge))
             features[label] = value.factor.codes
         else:
-            terms += _splines(evaluation, term, features)
+            terms += _splines(fits, term, features)
     frame = pd.DataFrame(features, design.index)
     gam = pygam.GAM(TermList(*terms), distribution=outcome.peer_names[1], link=link, tol=1e-8)
     # pygam puts a small ridge on every coefficient, which would shrink that of a small column.
@@ -70,13 +70,13 @@ def to_pygam(evaluation: Evaluation) -> Any:
     return gam
 
 
-def _splines(evaluation: Evaluation, term: Term, features: dict[str, Array]) -> Iterator[Any]:
+def _splines(fits: NestedFits, term: Term, features: dict[str, Array]) -> Iterator[Any]:
     """A pygam term for each curve of a smooth. Its variables are added to `features`."""
     import pygam
 
-    design, baseline = evaluation.design, evaluation.baseline
+    design, baseline = fits.design, fits.baseline
     label, smooth = design.formula.label(term), design.values[term[0]]
-    matrix = evaluation.setup.confound_matrix
+    matrix = fits.confound_model.confound_matrix
     assert isinstance(smooth, Smooth)
     roots = baseline.root_weights
     penalties = np.exp(baseline.log_lambda)[int(baseline.space.random) :, None] * matrix.penalties

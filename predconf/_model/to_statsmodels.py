@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError, warn
-from predconf._model.evaluation import Evaluation
 from predconf._model.model_matrix import model_matrix
+from predconf._model.nested_fits import NestedFits
 from predconf._outcomes.base import Outcome
 from predconf._outcomes.conditional import Conditional
 from predconf._outcomes.cox import Cox
@@ -20,26 +20,26 @@ _LINKS = {"inverse": "InversePower", "cloglog": "CLogLog"}
 _AGREEMENT = 1e-2  # in standard errors
 
 
-def to_statsmodels(evaluation: Evaluation) -> Any:
+def to_statsmodels(fits: NestedFits) -> Any:
     """Its results, with our robust covariance where one was chosen."""
-    outcome, covariance = evaluation.outcome, evaluation.covariance
+    outcome, covariance = fits.outcome, fits.covariance
     outcome.require("to_statsmodels()")
-    _refuse_what_it_lacks(evaluation)
-    exog, about = model_matrix(evaluation)
+    _refuse_what_it_lacks(fits)
+    exog, about = model_matrix(fits)
     copies = len(outcome.class_contrasts)
     places = (about.index.to_numpy() * copies + np.arange(copies)[:, None]).ravel()
-    contrasts = _contrasts(evaluation, places, about)
-    ours = contrasts @ evaluation.full.coef
+    contrasts = _contrasts(fits, places, about)
+    ours = contrasts @ fits.full.coef
     if outcome.levels is None:
-        results = _fit_glm(evaluation, exog, about, ours)
+        results = _fit_glm(fits, exog, about, ours)
     else:
-        results = _fit_other(evaluation, exog, ours)
+        results = _fit_other(fits, exog, ours)
     if covariance.robust:
-        _use_covariance(getattr(results, "_results", results), evaluation, contrasts)
+        _use_covariance(getattr(results, "_results", results), fits, contrasts)
     errors = np.sqrt(covariance.variances(contrasts))
     theirs = [np.ravel(x, order="F")[: len(ours)] for x in (results.params, results.bse)]
     gaps = np.abs(np.subtract(theirs, [ours, errors]))
-    if not evaluation.full.separated and np.any(gaps > _AGREEMENT * errors):
+    if not fits.full.separated and np.any(gaps > _AGREEMENT * errors):
         warn(
             "statsmodels does not reproduce this fit, which happens when columns differ vastly "
             "in scale. Centre and scale them, or rely on predconf's values."
@@ -47,23 +47,21 @@ def to_statsmodels(evaluation: Evaluation) -> Any:
     return results
 
 
-def _refuse_what_it_lacks(evaluation: Evaluation) -> None:
-    outcome, coupled = evaluation.outcome, evaluation.full.coupled
-    robust = coupled and evaluation.covariance.robust
-    if outcome.levels and (
-        outcome.weights is not None or evaluation.baseline.space.penalized or robust
-    ):
+def _refuse_what_it_lacks(fits: NestedFits) -> None:
+    outcome, coupled = fits.outcome, fits.full.coupled
+    robust = coupled and fits.covariance.robust
+    if outcome.levels and (outcome.weights is not None or fits.baseline.space.penalized or robust):
         raise PredconfError(
             f"statsmodels' {outcome.words.model} model takes neither weights nor s() and te() terms"
             f"{' nor robust errors' if coupled else ''}. Use params, bse and predict()."
         )
 
 
-def _use_covariance(results: Any, evaluation: Evaluation, contrasts: Array) -> None:
+def _use_covariance(results: Any, fits: NestedFits, contrasts: Array) -> None:
     """statsmodels has no CR2 or survey errors, and for a GLM it answers HC1 to HC3 with HC0."""
-    covariance, places = evaluation.covariance, evaluation.coefficients.of_prediction
+    covariance, places = fits.covariance, fits.coefficients.of_prediction
     matrix = covariance.matrix(contrasts)
-    if evaluation.options.time or evaluation.options.crossed_groups:
+    if fits.options.time or fits.options.crossed_groups:
         # There a coefficient's own error is not that of the joint matrix.
         scale = np.sqrt(covariance.variances(contrasts) / np.maximum(np.diag(matrix), 1e-300))
         matrix = matrix * np.outer(scale, scale)
@@ -72,7 +70,7 @@ def _use_covariance(results: Any, evaluation: Evaluation, contrasts: Array) -> N
     results.cov_kwds = {"description": f"Standard errors are {covariance.label}, from predconf."}
     if covariance.has_own_df:
         results.use_t = True
-        results.df_resid_inference = evaluation.coefficients.at(places[:1]).df[0]
+        results.df_resid_inference = fits.coefficients.at(places[:1]).df[0]
     getattr(results, "_cache", {}).pop("bse", None)
 
 
@@ -99,31 +97,31 @@ def _other_model(outcome: Outcome, exog: pd.DataFrame) -> Any:
     return MNLogit(pd.DataFrame(y.reshape(-1, len(names)), exog.index, names), exog)
 
 
-def _fit_other(evaluation: Evaluation, exog: pd.DataFrame, start: Array) -> Any:
-    outcome = evaluation.outcome
+def _fit_other(fits: NestedFits, exog: pd.DataFrame, start: Array) -> Any:
+    outcome = fits.outcome
     model = _other_model(outcome, exog)
-    thresholds = evaluation.coefficients.of_likelihood.values
+    thresholds = fits.coefficients.of_likelihood.values
     if len(thresholds):  # statsmodels holds the first, and the logs of the steps between them
         start = np.concatenate([start, thresholds[:1], np.log(np.diff(thresholds))])
     return model.fit(start_params=start, method="newton", disp=False)
 
 
-def _contrasts(evaluation: Evaluation, places: Array, about: pd.DataFrame) -> Array:
+def _contrasts(fits: NestedFits, places: Array, about: pd.DataFrame) -> Array:
     """The handed-over coefficients as combinations of ours."""
-    contrasts, space = evaluation.coefficients.contrasts(places), evaluation.baseline.space
+    contrasts, space = fits.coefficients.contrasts(places), fits.baseline.space
     if space.penalized:
         contrasts[~about["prediction"].to_numpy(), space.size :] = 0
     return contrasts
 
 
-def _fit_glm(evaluation: Evaluation, exog: pd.DataFrame, about: pd.DataFrame, start: Array) -> Any:
+def _fit_glm(fits: NestedFits, exog: pd.DataFrame, about: pd.DataFrame, start: Array) -> Any:
     from statsmodels.gam.api import GLMGam
     from statsmodels.gam.smooth_basis import GenericSmoothers, UnivariateGenericSmoother
     from statsmodels.genmod import families
     from statsmodels.genmod.generalized_linear_model import GLM
     from statsmodels.regression.linear_model import OLS, WLS
 
-    outcome, design, link = evaluation.outcome, evaluation.design, evaluation.setup.family.link
+    outcome, design, link = fits.outcome, fits.design, fits.confound_model.family.link
     assert isinstance(outcome, GeneralizedLinear)
     endog = pd.Series(outcome.y, design.index, name=design.outcome_name)
     shrunk = about["penalty"].to_numpy() > 0
@@ -131,7 +129,7 @@ def _fit_glm(evaluation: Evaluation, exog: pd.DataFrame, about: pd.DataFrame, st
         return (
             OLS(endog, exog) if design.weights is None else WLS(endog, exog, design.weights)
         ).fit()
-    extras = outcome.extras(evaluation.full)
+    extras = outcome.extras(fits.full)
     family = getattr(families, outcome.peer_names[0])(
         getattr(families.links, _LINKS.get(link, link.capitalize()))(),
         **({"alpha": 1 / extras["theta"]} if extras else {}),

@@ -133,7 +133,7 @@ class Outcome(Likelihood):
 
     @property
     def observation_weights(self) -> Array | None:
-        return None if self.weights is None else self.weights[..., :: self.depth]
+        return None if self.weights is None else self.weights[..., :: self.rows_per_obs]
 
     @property
     def levels(self) -> Grouping | None:
@@ -152,21 +152,21 @@ class Outcome(Likelihood):
 
     @property
     def class_contrasts(self) -> Array:
-        """(columns, depth): the fitted columns that each column of the design becomes."""
+        """(columns, rows_per_obs): the fitted columns that each column of the design becomes."""
         return np.ones((1, 1))
 
     @property
     def against_reference(self) -> Array:
         """From the fitted columns of one design column to the coefficients that are reported."""
         contrasts = self.class_contrasts
-        return (contrasts[:, 1:] - contrasts[:, :1]).T if self.depth > 1 else contrasts
+        return (contrasts[:, 1:] - contrasts[:, :1]).T if self.rows_per_obs > 1 else contrasts
 
     def per_row(self, values: Array) -> Array:
         """(..., observations) to (..., fitted rows)."""
-        return values if self.depth == 1 else np.repeat(values, self.depth, axis=-1)
+        return values if self.rows_per_obs == 1 else np.repeat(values, self.rows_per_obs, axis=-1)
 
     def rows_of(self, observations: Array) -> Array:
-        rows = observations[..., None] * self.depth + np.arange(self.depth)
+        rows = observations[..., None] * self.rows_per_obs + np.arange(self.rows_per_obs)
         return rows.reshape(*observations.shape[:-1], -1)
 
     def stack(self, columns: Array) -> Array:
@@ -209,7 +209,7 @@ class Outcome(Likelihood):
         """
         raise NotImplementedError
 
-    def doubts_about_risks(self, design: Design) -> list[Finding]:
+    def risk_warnings(self, design: Design) -> list[Finding]:
         """Reasons to doubt what is given at a horizon, although the effects and tests stand."""
         return []
 
@@ -328,7 +328,7 @@ class Outcome(Likelihood):
         for each unit of its log hazard ratio of censoring. None where censoring cannot matter."""
         raise NotImplementedError
 
-    def doubts(self, design: Design) -> list[Finding]:
+    def fit_warnings(self, design: Design) -> list[Finding]:
         """Reasons to doubt that this kind of model suits the data."""
         return []
 

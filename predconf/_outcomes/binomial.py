@@ -136,8 +136,8 @@ class Binomial(GeneralizedLinear):
         below, upto = (special.bdtr(k, trials.astype(int), mean) for k in (count - 1, count))
         return (np.where(count > 0, below, 0), upto) if self.known_scale else None
 
-    def doubts(self, design: Design) -> list[Finding]:
-        doubts = reading.event_order_doubts(design, self.family.event, self.classes)
+    def fit_warnings(self, design: Design) -> list[Finding]:
+        fit_warnings = reading.event_order_warnings(design, self.family.event, self.classes)
         for term in design.confound_terms if self.classes else ():
             value = design.values[term[0]]
             factor = value.factor if isinstance(value, RandomIntercept) else value
@@ -146,8 +146,10 @@ class Binomial(GeneralizedLinear):
                 others = [source_of(x) for x in design.confound_terms if x != term]
                 formula = with_confounds(design, [*others, strata])
                 remedy = {"formula": formula, "family": "clogit"}
-                doubts.append(found("matched_sets", term=design.formula.label(term), remedy=remedy))
-        return doubts
+                fit_warnings.append(
+                    found("matched_sets", term=design.formula.label(term), remedy=remedy)
+                )
+        return fit_warnings
 
     def _are_matched_sets(self, factor: Factor) -> bool:
         """Small levels that hold both a case and a control far more often than chance allows."""

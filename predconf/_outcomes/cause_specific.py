@@ -13,7 +13,7 @@ from predconf._core.findings import Finding, found
 from predconf._design.design import Design
 from predconf._fit.baseline import Baseline
 from predconf._fit.irls import Fit
-from predconf._fit.space import Space
+from predconf._fit.space import DesignBasis
 from predconf._outcomes.base import NewRows
 from predconf._outcomes.competing import Competing
 from predconf._outcomes.cox import Cox
@@ -47,10 +47,10 @@ class CauseSpecific(Competing):
         return {label: self._cox_model_of(rows) for label, rows in events.items() if rows.any()}
 
     @cached_property
-    def _fitted(self) -> list[tuple[Space, list[Fit]]]:
+    def _fitted(self) -> list[tuple[DesignBasis, list[Fit]]]:
         return []
 
-    def _other_fits(self, space: Space) -> list[Fit]:
+    def _other_fits(self, space: DesignBasis) -> list[Fit]:
         """Each competing cause's model of these columns, with its own smoothing."""
         if self.drawn_from is not None:
             source, counts = self.drawn_from

@@ -46,7 +46,7 @@ class Competing(Cox):
     def balanced_on(self) -> Array:
         return self.y.astype(int) + 2 * (self.competing > 0)
 
-    def doubts_about_risks(self, design: Design) -> list[Finding]:
+    def risk_warnings(self, design: Design) -> list[Finding]:
         return []
 
     @property

@@ -213,8 +213,8 @@ class Conditional(Outcome):
     def informative_events(self, fit: Fit) -> float:
         return float(np.minimum(self._cases, self.levels.counts - self._cases).sum())
 
-    def doubts(self, design: Design) -> list[Finding]:
-        return reading.event_order_doubts(design, self.family.event, self.classes)
+    def fit_warnings(self, design: Design) -> list[Finding]:
+        return reading.event_order_warnings(design, self.family.event, self.classes)
 
     def remarks(self, design: Design) -> list[Finding]:
         broken = len(np.unique(self.sets[~self.informative]))

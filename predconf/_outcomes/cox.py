@@ -253,7 +253,7 @@ class Cox(LikelihoodShares):
         levels = self.levels.codes if new is None else new.levels
         return -np.expm1(-baselines[..., levels] * relative)
 
-    def doubts_about_risks(self, design: Design) -> list[Finding]:
+    def risk_warnings(self, design: Design) -> list[Finding]:
         return censored_competitors(design, reading.left_side(design))
 
     def concordance(self, scores: Array) -> Array:

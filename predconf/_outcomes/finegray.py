@@ -17,7 +17,7 @@ from predconf._inference.concordance import ordered_pairs
 from predconf._outcomes.base import Outcome
 from predconf._outcomes.competing import Competing
 from predconf._outcomes.cox import Cox, Hazards
-from predconf._outcomes.lingering import LingeringSets, Schedule
+from predconf._outcomes.finegray_risk_sets import FineGrayRiskSets, Schedule
 from predconf._outcomes.risk_sets import RiskSets
 from predconf._outcomes.words import Words
 
@@ -25,7 +25,7 @@ from predconf._outcomes.words import Words
 class _SubdistributionHazards(Hazards):
     def contributions(self, values: Array, score: Array) -> Array:
         """With each row's effect on the curve of censoring, which was estimated too."""
-        if not isinstance(self.sets, LingeringSets):
+        if not isinstance(self.sets, FineGrayRiskSets):
             return super().contributions(values, score)
         parts = np.empty(values.shape)
         for some in batches(values.shape[-2], values.shape[-1]):  # to keep temporaries small
@@ -72,7 +72,7 @@ class FineGray(Competing):
             self.schedules.append(
                 Schedule(sets, self.stop, self.y, self.competing > 0, self.levels)
             )
-        return LingeringSets(sets, self.schedules[0], self.weights)
+        return FineGrayRiskSets(sets, self.schedules[0], self.weights)
 
     @property
     def for_estimator(self) -> Array:
@@ -84,7 +84,7 @@ class FineGray(Competing):
     def _pairs(self, scores: Array) -> Array:
         """An event is also compared with each row that lingers in its risk set, by that weight."""
         sets, pairs = self.risk_sets, super()._pairs(scores)
-        if not isinstance(sets, LingeringSets):
+        if not isinstance(sets, FineGrayRiskSets):
             return pairs
         rows = self.schedules[0].rows
         upper = self.event_weights * sets.of_slots[..., sets.exits]
@@ -95,7 +95,7 @@ class FineGray(Competing):
 
     def censoring_bias(self, fit: Fit) -> tuple[Outcome, Array] | None:
         sets, hazards = self.risk_sets, fit.information
-        if not isinstance(sets, LingeringSets) or not isinstance(hazards, Hazards):
+        if not isinstance(sets, FineGrayRiskSets) or not isinstance(hazards, Hazards):
             return None
         censoring = self._cox_model_of(self.censored)
         if censoring.constant:

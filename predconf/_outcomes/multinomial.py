@@ -37,27 +37,27 @@ class Multinomial(Outcome):
     @classmethod
     def read(cls, design: Design, family: Family) -> Self:
         factor = reading.classes(design)
-        depth, weights = len(factor.levels), design.weights
+        rows_per_obs, weights = len(factor.levels), design.weights
         return cls(
-            y=np.eye(depth)[factor.codes].ravel(),
-            weights=None if weights is None else weights.repeat(depth),
+            y=np.eye(rows_per_obs)[factor.codes].ravel(),
+            weights=None if weights is None else weights.repeat(rows_per_obs),
             family=family,
             name=design.outcome_name,
             classes=factor.levels,
         )
 
     def evaluate(self, eta: Array, near: Information | None = None) -> Slopes:
-        by_class = eta.reshape(*eta.shape[:-1], -1, self.depth)
+        by_class = eta.reshape(*eta.shape[:-1], -1, self.rows_per_obs)
         with np.errstate(invalid="ignore"):
             shifted = by_class - by_class.max(axis=-1, keepdims=True)
         mean = np.exp(shifted)
-        totals = mean @ np.ones(self.depth)
+        totals = mean @ np.ones(self.rows_per_obs)
         mean /= totals[..., None]
         losses = np.log(totals) - shifted[..., np.arange(len(self.observed)), self.observed]
         mean = np.maximum(mean, TINY, out=mean).reshape(eta.shape)
         if self.weights is None:
             return Slopes(2 * losses.sum(axis=-1), self.y - mean, Information(mean))
-        deviance = 2 * np.vecdot(losses, self.weights[..., :: self.depth])
+        deviance = 2 * np.vecdot(losses, self.weights[..., :: self.rows_per_obs])
         return Slopes(deviance, (self.y - mean) * self.weights, Information(mean * self.weights))
 
     def weight_slope(self, eta: Array, information: Information) -> float:
@@ -67,16 +67,16 @@ class Multinomial(Outcome):
         return self.predicted(fit.eta, fit.information).reshape(fit.eta.shape)
 
     @property
-    def depth(self) -> int:
+    def rows_per_obs(self) -> int:
         return len(self.classes)
 
     @cached_property
     def observed(self) -> Array:
-        return self.y.reshape(-1, self.depth).argmax(axis=1)
+        return self.y.reshape(-1, self.rows_per_obs).argmax(axis=1)
 
     @cached_property
     def levels(self) -> Grouping:
-        nobs = len(self.y) // self.depth
+        nobs = len(self.y) // self.rows_per_obs
         return Grouping(self.per_row(np.arange(nobs)), nobs)
 
     @property
@@ -89,7 +89,7 @@ class Multinomial(Outcome):
 
         With two classes the contrast rises towards the later one, as in a logistic model.
         """
-        return -helmert(self.depth)
+        return -helmert(self.rows_per_obs)
 
     def stack(self, columns: Array) -> Array:
         return stack(columns, self.class_contrasts)
@@ -99,11 +99,11 @@ class Multinomial(Outcome):
         return Binomial(y=y, weights=self.observation_weights, family=family, name=self.name)
 
     def check_complete(self) -> None:
-        if len(np.unique(self.observed)) < self.depth:
+        if len(np.unique(self.observed)) < self.rows_per_obs:
             raise PredconfError("it lacks a class")
 
     def predicted(self, eta: Array, information: Information) -> Array:
-        return special.softmax(eta.reshape(*eta.shape[:-1], -1, self.depth), axis=-1)
+        return special.softmax(eta.reshape(*eta.shape[:-1], -1, self.rows_per_obs), axis=-1)
 
     @property
     def predicted_columns(self) -> list[Any]:
@@ -114,12 +114,12 @@ class Multinomial(Outcome):
 
     def informative_events(self, fit: Fit) -> float:
         mean = self.expected(fit)
-        totals = np.bincount(self.observed, self.observation_weights, self.depth)
-        return float(min(totals.min() * (self.depth - 1), self.total(mean * (1 - mean))))
+        totals = np.bincount(self.observed, self.observation_weights, self.rows_per_obs)
+        return float(min(totals.min() * (self.rows_per_obs - 1), self.total(mean * (1 - mean))))
 
     def probability_limits(self, fit: Fit) -> tuple[Array, Array]:
         mean, chosen = self.expected(fit), self.y == 1
-        upper = mean.reshape(-1, self.depth).cumsum(axis=1).ravel()[chosen]
+        upper = mean.reshape(-1, self.rows_per_obs).cumsum(axis=1).ravel()[chosen]
         return upper - mean[chosen], upper
 
     @property
@@ -128,4 +128,4 @@ class Multinomial(Outcome):
         return of_probabilities("multinomial logistic", self.name, scale)
 
     def describe(self, fit: Fit | None) -> str:
-        return f"{self.name} has {self.depth} classes; the reference is {self.classes[0]}."
+        return f"{self.name} has {self.rows_per_obs} classes; the reference is {self.classes[0]}."

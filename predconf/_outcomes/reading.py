@@ -96,7 +96,7 @@ def events(design: Design, event: Any) -> tuple[Array, list[Any]]:
     return (factor.codes == place).astype(float), [levels[1 - place], levels[place]]
 
 
-def event_order_doubts(design: Design, event: Any, labels: list[Any]) -> list[Finding]:
+def event_order_warnings(design: Design, event: Any, labels: list[Any]) -> list[Finding]:
     """Python sorts capitals first and R does not, so the two can model opposite events."""
     in_r = getattr(left_side(design), "r_order", None)
     if event is not None or not in_r or not labels or in_r[-1] == labels[-1]:

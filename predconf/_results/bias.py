@@ -33,7 +33,7 @@ def bias_test(
     count, seed = check_resamples(n_resamples), resolve_seed(rng)
     if not analysis.first.design.confound_terms:
         raise PredconfError("The formula has no confounds, so there is no bias to test.")
-    tests = [bias_table(x, count, blocks, groups, seed, n_jobs) for x in analysis.evaluations]
+    tests = [bias_table(x, count, blocks, groups, seed, n_jobs) for x in analysis.nested_fits]
     _, shuffler, untested = tests[0]
     how = "shuffled among rows with nearly the same outcome"
     if blocks is not None:

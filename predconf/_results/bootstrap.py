@@ -51,7 +51,9 @@ def bootstrap_partition(
     level, first = check_level("confidence_level", level), analysis.first
     check_draws(count, level)
     table = partition_intervals(analysis, groups, count, level, seed, n_jobs)
-    methods = describe_draws(analysis, first.options.regrouped(first.setup, groups), count, level)
+    methods = describe_draws(
+        analysis, first.options.regrouped(first.confound_model, groups), count, level
+    )
     return PartitionIntervals(table, methods, level, seed)
 
 

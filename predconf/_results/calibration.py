@@ -11,8 +11,8 @@ import pandas as pd
 
 from predconf._analyses.measures.calibration import (
     COLUMNS,
-    calibration_doubts,
     calibration_table,
+    calibration_warnings,
 )
 from predconf._analyses.measures.observed import SEPARATED
 from predconf._analyses.measures.sample import Settings
@@ -50,7 +50,7 @@ _SHOWN = [
 def calibrate(analysis: Analysis, by: Any, settings: Settings) -> CalibrationResults:
     frame, curves, reasons = calibration_table(analysis, by, settings)
     flags = measure_flags(
-        calibration_doubts(analysis.first, settings), analysis.facts, settings.horizon
+        calibration_warnings(analysis.first, settings), analysis.facts, settings.horizon
     )
     if separated := [name for name, reason in reasons.items() if reason == SEPARATED]:
         problem = (

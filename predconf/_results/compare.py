@@ -29,10 +29,10 @@ from predconf._core.parameters import with_shared_parameters
 from predconf._design.columns import read_columns
 from predconf._design.table import Table
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import Evaluation
+from predconf._model.confound_model import ConfoundModel
+from predconf._model.nested_fits import NestedFits
+from predconf._model.placeholder import PRED, with_pred
 from predconf._model.request import OF_MODEL, Request
-from predconf._model.setup import Setup
-from predconf._model.stand_in import PRED, with_pred
 from predconf._outcomes.registry import choose_family
 from predconf._present.text.measures import warn_of_flags
 from predconf._present.text.sentences import warn_of
@@ -112,11 +112,12 @@ def compare(
     return results
 
 
-def _check_agreement(fitted: Evaluation, arguments: Mapping[str, Any]) -> None:
+def _check_agreement(fitted: NestedFits, arguments: Mapping[str, Any]) -> None:
     """Results were fitted already, so an argument of the model may only repeat their own."""
     family = arguments["family"]
     agrees = {
-        "family": family is not None and choose_family(family).name == fitted.setup.family.name,
+        "family": family is not None
+        and choose_family(family).name == fitted.confound_model.family.name,
         "expect": arguments["expect"]
         == ("positive" if fitted.options.expected_sign > 0 else "negative"),
         "missing": arguments["missing"] == "drop",
@@ -148,8 +149,8 @@ def _of_results(results: Any) -> dict[Any, Analysis]:
     analyses = {name: x._analysis for name, x in results.items()}
     first, *others = analyses.values()
     for other in others:
-        pairs = list(zip(first.evaluations, other.evaluations, strict=False))
-        if len(first.evaluations) != len(other.evaluations) or not all(_alike(*x) for x in pairs):
+        pairs = list(zip(first.nested_fits, other.nested_fits, strict=False))
+        if len(first.nested_fits) != len(other.nested_fits) or not all(_alike(*x) for x in pairs):
             raise PredconfError(
                 "These results differ in their rows, outcome, weights, confounds, groups, repeats "
                 "or imputations, so they cannot be paired. Fit each on the same data and formula."
@@ -184,24 +185,27 @@ def _fit_each(request: Request, predictions: Any) -> dict[Any, Analysis]:
         raise PredconfError(f'Missing values in {name!r}. Fill them, or use missing="drop".')
     complete = ~np.any(list(gaps.values()), axis=0)
     analyses: dict[Any, Analysis] = {}
-    first: Setup | None = None
+    first: ConfoundModel | None = None
     for name, values in models.items():
         try:
-            setup = request.with_columns(values, range(1, len(values) + 1)).setup(
+            confound_model = request.with_columns(values, range(1, len(values) + 1)).confound_model(
                 None if complete.all() else complete
             )
         except PredconfError as error:
-            request.with_values().setup()  # a fault of the formula is not this prediction's
+            # A fault of the formula is not this prediction's.
+            request.with_values().confound_model()
             raise PredconfError(f"With {name!r} as pred: {error}") from error
-        design = setup.design
+        design = confound_model.design
         dropped = {x: n for x, n in design.dropped.items() if x not in (PRED, *design.prediction)}
         dropped |= {str(x): int(rows.sum()) for x, rows in gaps.items() if rows.any()}
-        setup = setup.with_prediction_of(design.described(with_pred(request.formula), dropped))
+        confound_model = confound_model.with_prediction_of(
+            design.described(with_pred(request.formula), dropped)
+        )
         if first:
-            setup.share_confound_model(first)
-        analyses[name] = request.analysis(setup)
-        warn_of(analyses[name].doubts, request.call, f"With {name!r} as pred: ")
-        first = first or setup
+            confound_model.share_fitted_models(first)
+        analyses[name] = request.analysis(confound_model)
+        warn_of(analyses[name].fit_warnings, request.call, f"With {name!r} as pred: ")
+        first = first or confound_model
     return analyses
 
 

@@ -13,7 +13,7 @@ from predconf._analyses.checks.diagnosis import Verdicts, verdicts_of
 from predconf._analyses.comparison import comparison_tables
 from predconf._analyses.learned_standing import standings_of
 from predconf._analyses.measures.differences import COLUMNS, measure_differences
-from predconf._analyses.measures.metrics import censoring_doubts
+from predconf._analyses.measures.metrics import censoring_warnings
 from predconf._analyses.measures.sample import Settings
 from predconf._core.facts import ModelFacts
 from predconf._core.hypothesis import Standing
@@ -63,7 +63,7 @@ def compare_analyses(
         Deferred(lambda: standings_of(analyses, verdicts.value)),
         Deferred(lambda: measure_differences(analyses, settings, count, level, seed, n_jobs)),
         settings.given,
-        measure_flags(censoring_doubts(first, settings), facts, settings.horizon),
+        measure_flags(censoring_warnings(first, settings), facts, settings.horizon),
     )
 
 

@@ -21,7 +21,7 @@ def _model(function: str, family: Any, arguments: Mapping[str, Any]) -> Model:
         call = Call(function, {x: text for x, text in call.options.items() if x != "family"})
     if function == "logit":  # shares of trials need glm, so that no score is read as one
         request = replace(request, family=replace(request.family, proportions=False))
-    return Model(request.setup(), call)
+    return Model(request.confound_model(), call)
 
 
 @with_shared_parameters

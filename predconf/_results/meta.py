@@ -12,7 +12,7 @@ import pandas as pd
 from predconf._analyses.by_group import compared_column
 from predconf._analyses.centres import centre_tables
 from predconf._analyses.checks.diagnosis import STRUCTURAL, Verdicts, verdicts_of
-from predconf._analyses.measures.metrics import censoring_doubts
+from predconf._analyses.measures.metrics import censoring_warnings
 from predconf._analyses.measures.sample import Settings
 from predconf._base import check_choice
 from predconf._core.facts import ModelFacts
@@ -53,7 +53,7 @@ def pool_centres(analysis: Analysis, group: Any, settings: Settings) -> MetaResu
         "Adjusted slope of the fitted score" if scored else effect,
         bool(words.ratio) and not scored,
         settings.given,
-        measure_flags(censoring_doubts(first, settings), facts, settings.horizon),
+        measure_flags(censoring_warnings(first, settings), facts, settings.horizon),
         Deferred(lambda: verdicts_of(analysis, STRUCTURAL)),
     )
 

@@ -12,7 +12,7 @@ from predconf._analyses.bootstrap import check_draws
 from predconf._analyses.measures.metrics import (
     COLUMNS,
     LEVEL,
-    censoring_doubts,
+    censoring_warnings,
     metrics_by_group,
     metrics_table,
 )
@@ -51,7 +51,7 @@ def measure_models(
     count, seed, first = check_resamples(n_resamples, 0), resolve_seed(rng), analysis.first
     if count:
         check_draws(count, LEVEL)
-    flags = measure_flags(censoring_doubts(first, settings), analysis.facts, settings.horizon)
+    flags = measure_flags(censoring_warnings(first, settings), analysis.facts, settings.horizon)
     left_out, methods = [], settings_methods(settings.given)
     if settings.horizon is not None and first.outcome.has("cause="):
         methods += " A row with a competing event by then counted as a control."

@@ -7,8 +7,8 @@ from typing import Any, Self
 from predconf._core.arguments import Column, CovType, Expect
 from predconf._core.calls import OF_FIT, Call
 from predconf._core.parameters import with_shared_parameters
+from predconf._model.confound_model import ConfoundModel
 from predconf._model.request import read_fit
-from predconf._model.setup import Setup
 from predconf._present.text.sentences import warn_of
 from predconf._results.pooling import PooledResults
 from predconf._results.results import Results
@@ -30,10 +30,10 @@ class Model(Storable, kind="model"):
     <predconf model 'progression ~ pred + bmi' on 221 rows; call .fit()>
     """
 
-    def __init__(self, setup: Setup, call: Call) -> None:
-        self._setup, self._call = setup, call
-        self.formula = setup.design.text
-        self.nobs = setup.design.nobs
+    def __init__(self, confound_model: ConfoundModel, call: Call) -> None:
+        self._confound_model, self._call = confound_model, call
+        self.formula = confound_model.design.text
+        self.nobs = confound_model.design.nobs
 
     @with_shared_parameters
     def fit(
@@ -64,22 +64,22 @@ class Model(Storable, kind="model"):
         cluster-robust (CR2) t test: t(26.8) = 3.771, p = 0.0008155
         """
         given = {name: value for name, value in locals().items() if name in OF_FIT}
-        call, parts = self._call.given(**given), read_fit(self._setup, **given)
+        call, parts = self._call.given(**given), read_fit(self._confound_model, **given)
         if imputations is None:
             results = Results(self, parts[0][1], call)
         else:
             alone = self._call.given(**given | {"imputations": None})
             fits = [Results(Model(x, self._call), options, alone) for x, options in parts]
             results = PooledResults(fits, call)
-        warn_of(results._analysis.doubts, call)
+        warn_of(results._analysis.fit_warnings, call)
         return results
 
     def _record(self) -> dict[str, Any]:
-        return {"setup": self._setup.to_record(), "call": self._call}
+        return {"setup": self._confound_model.to_record(), "call": self._call}
 
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
-        return cls(Setup.from_record(record["setup"]), record["call"])
+        return cls(ConfoundModel.from_record(record["setup"]), record["call"])
 
     def __repr__(self) -> str:
         return f"<predconf model {self.formula!r} on {self.nobs:,} rows; call .fit()>"

@@ -20,7 +20,7 @@ from predconf._inference.resampling.engine import count_reaching, resampled_pval
 from predconf._inference.resampling.residuals import ResidualPermutation
 from predconf._inference.resampling.shuffling import Shuffler
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 from predconf._model.shufflers import shuffler_of_residuals
 from predconf._present.document import Section, Summary, state_pvalue
 from predconf._present.plots.bars import null_histogram
@@ -198,10 +198,10 @@ def describe_shuffling(shuffler: Shuffler) -> str:
     return text if shuffler.blocks is None else f"{text} within {shuffler.blocks.size:,} blocks"
 
 
-def _variances_differ(evaluation: Evaluation) -> bool:
-    if not evaluation.nested.rank or evaluation.partial_r2 > 1 - 1e-9:
+def _variances_differ(fits: NestedFits) -> bool:
+    if not fits.nested.rank or fits.partial_r2 > 1 - 1e-9:
         return False
-    checks = Checks(evaluation.nested, None)
+    checks = Checks(fits.nested, None)
     return not checks.categorical and checks.unequal_variance()[0] < 0.001
 
 
@@ -218,19 +218,19 @@ def permute_fixed(
         "." if analysis.imputations > 1 else ", or retrain with cross_validate."
     )
     analysis.require_one_fit("This permutation_test()", instead)
-    evaluation = analysis.first
-    setup, nested, outcome = evaluation.setup, evaluation.nested, evaluation.outcome
+    fits = analysis.first
+    confound_model, nested, outcome = fits.confound_model, fits.nested, fits.outcome
     count, seed = check_resamples(n_resamples), resolve_seed(rng)
     check_choice("alternative", alternative, ALTERNATIVES)
     if alternative != "two-sided":
         require_one_column(nested.rank)
-    options = evaluation.options.regrouped(setup, groups)
+    options = fits.options.regrouped(confound_model, groups)
     if (groups := options.groups) is not None and groups.size <= nested.rank + 1:
         raise PredconfError(f"{groups.size} groups are too few to test this prediction.")
-    columns = setup.prediction_matrix.columns if nested.rank else None
-    dependence = evaluation.dependence_under(options)
-    shuffler = shuffler_of_residuals(setup, dependence, blocks, columns)
-    permutation = ResidualPermutation(setup.baseline, shuffler, dependence.clusters)
+    columns = confound_model.prediction_matrix.columns if nested.rank else None
+    dependence = fits.dependence_under(options)
+    shuffler = shuffler_of_residuals(confound_model, dependence, blocks, columns)
+    permutation = ResidualPermutation(confound_model.baseline, shuffler, dependence.clusters)
     if nested.rank:
         studentizer, observer = permutation.of_block(nested)
         statistic = float(permutation.observed(observer)[0])
@@ -241,7 +241,7 @@ def permute_fixed(
                 "in every group. Use the cluster-robust test, fit(groups=...).test()."
             )
     else:
-        warn_of(analysis.doubts, analysis.call)
+        warn_of(analysis.fit_warnings, analysis.call)
         statistic, null = np.nan, np.full(count, np.nan)
     kind = ("t" if nested.rank <= 1 else "Wald") if outcome.linear else "score"
     variance = "cluster" if groups else "HC2" if permutation.discrete else "HC3"
@@ -250,7 +250,7 @@ def permute_fixed(
         f"The confound model's residuals were {describe_shuffling(shuffler)} "
         f"(Freedman–Lane), and the {name} statistic of the prediction was recomputed."
     )
-    remarks = [found("far_tail")] if blocks is None and _variances_differ(evaluation) else []
+    remarks = [found("far_tail")] if blocks is None and _variances_differ(fits) else []
     remarks += [found("curves_remain"), found("fixed_predictions")]
     return PermutationResults(
         statistic, null, alternative, seed, method, name, remarks, analysis.call

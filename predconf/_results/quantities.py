@@ -22,7 +22,7 @@ from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
 from predconf._model.anova import anova_table
 from predconf._model.effect import effect_table
-from predconf._model.evaluation import MODELS, Evaluation
+from predconf._model.nested_fits import MODELS, NestedFits
 from predconf._model.prediction import predict
 from predconf._model.terms import term_table
 from predconf._present.text.measures import warn_of_flags
@@ -389,7 +389,7 @@ class Quantities(Presentable):
         limits = estimates.limits(1 - check_level("alpha", alpha))
         return pd.DataFrame(limits[:, 1:], estimates.names)
 
-    def _of_likelihood(self, name: str, number: Callable[[Evaluation], float]) -> float:
+    def _of_likelihood(self, name: str, number: Callable[[NestedFits], float]) -> float:
         if self._analysis.imputations > 1:
             raise NoPooledForm(
                 f"{name} has no pooled form, as each imputation has a likelihood of its own. Read "

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pandas as pd
 
 from predconf._analyses.attribution import attribute
-from predconf._analyses.measures.metrics import censoring_doubts
+from predconf._analyses.measures.metrics import censoring_warnings
 from predconf._analyses.measures.sample import Settings, read_settings
 from predconf._core.arguments import Censoring, Column, PlotKind, Seed
 from predconf._core.parameters import with_shared_parameters
@@ -380,6 +380,6 @@ class Questions(Quantities):
         'bmi'
         """
         settings = self._settings(prevalence, horizon, None, censoring)
-        doubts = censoring_doubts(self._analysis.first, settings)
-        warn_of_flags(measure_flags(doubts, self._facts, horizon))
+        fit_warnings = censoring_warnings(self._analysis.first, settings)
+        warn_of_flags(measure_flags(fit_warnings, self._facts, horizon))
         return figure_of(self._analysis, kind, term, settings).draw(ax)

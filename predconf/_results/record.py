@@ -12,15 +12,15 @@ _OF_PERMUTATION = ("statistic", "pvalue", "pvalue_interval", "n_resamples")
 
 
 def numbers_of(results: Quantities) -> dict[str, Any]:
-    setup, facts = results._analysis.first.setup, results._facts
-    classes, standing = setup.outcome.classes, results._standing
+    confound_model, facts = results._analysis.first.confound_model, results._facts
+    classes, standing = confound_model.outcome.classes, results._standing
     return {
         "formula": facts.formula,
-        "family": setup.family.name,
-        "link": setup.family.link,
+        "family": confound_model.family.name,
+        "link": confound_model.family.link,
         "prediction": facts.prediction,
-        "event": classes[1] if classes and setup.outcome.has("event=") else None,
-        "cause": setup.family.cause,
+        "event": classes[1] if classes and confound_model.outcome.has("event=") else None,
+        "cause": confound_model.family.cause,
         "nobs": results.nobs,
         "dropped": facts.nrows - facts.nobs,
         "partition": results.partition,

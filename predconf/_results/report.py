@@ -49,10 +49,10 @@ _ORDER = ("metrics", "calibration", "meta", "metrics by", "quantiles")
 
 def _no_draws_because(analysis: Analysis) -> str:
     first = analysis.first
-    events = first.outcome.informative_events(first.setup.null)
+    events = first.outcome.informative_events(first.confound_model.null)
     if min(first.resampler.independent_units, 2 * events) < _FEWEST_UNITS:
         return "there are too few independent rows or events for a bootstrap to be trusted"
-    cells = len(analysis.evaluations) * first.full.space.nobs * (first.full.space.width + 4)
+    cells = len(analysis.nested_fits) * first.full.space.nobs * (first.full.space.width + 4)
     return "they would take minutes" if cells > _MOST_CELLS_FOR_INTERVALS else ""
 
 

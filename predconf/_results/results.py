@@ -10,7 +10,7 @@ from predconf._core.arguments import Alternative, Censoring, Column, Seed
 from predconf._core.calls import Call
 from predconf._core.parameters import with_shared_parameters
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 from predconf._model.options import FitOptions
 from predconf._model.to_pygam import to_pygam
 from predconf._model.to_statsmodels import to_statsmodels
@@ -54,7 +54,7 @@ class Results(Questions, kind="results"):
 
     @cached_property
     def _analysis(self) -> Analysis:
-        return Analysis.of(self._model._setup, self._options, self._call)
+        return Analysis.of(self._model._confound_model, self._options, self._call)
 
     @property
     def model(self) -> Model:
@@ -178,7 +178,7 @@ class Results(Questions, kind="results"):
     def _section(self, contents: Contents | None = None) -> Section:
         return report_section(contents or Contents.of(self))
 
-    def _for_handover(self, name: str) -> Evaluation:
+    def _for_handover(self, name: str) -> NestedFits:
         self._analysis.require_one_fit(name, "Use test() and coefficients.")
         return self._analysis.first
 

@@ -95,9 +95,12 @@ def sensitivity(
     """
     request = Request.read(Call("sensitivity"), locals())
     analyses, checked = fit_alternatives(request, confound_sets)
-    doubts = {name: [say(x, fit.call) for x in fit.doubts] for name, fit in analyses.items()}
-    for doubt in dict.fromkeys(x for texts in doubts.values() for x in texts):
-        warn(f"In {phrases.listing([name for name in doubts if doubt in doubts[name]])}: {doubt}")
+    fit_warnings = {
+        name: [say(x, fit.call) for x in fit.fit_warnings] for name, fit in analyses.items()
+    }
+    for doubt in dict.fromkeys(x for texts in fit_warnings.values() for x in texts):
+        affected = [name for name in fit_warnings if doubt in fit_warnings[name]]
+        warn(f"In {phrases.listing(affected)}: {doubt}")
     verdicts = Deferred(lambda: checks_of({name: analyses[name] for name in checked}))
     main = analyses[MAIN]
     standings = Deferred(lambda: standings_of(analyses, verdicts.value))

@@ -60,7 +60,9 @@ def _tests_table(analysis: Analysis, standing: Standing) -> ReportTable:
 def _notes(results: Quantities) -> list[str]:
     analysis, partition = results._analysis, results.partition
     facts = analysis.facts
-    findings = [x for x in analysis.doubts if FLAGGED_DOUBTS.get(x.code) not in results._verdicts]
+    findings = [
+        x for x in analysis.fit_warnings if FLAGGED_DOUBTS.get(x.code) not in results._verdicts
+    ]
     if not analysis.direction_is_clear:
         if abs(analysis.test().statistic) >= 1:
             findings.append(found("folds_disagree", spelling=spell(facts.prediction[0])))

@@ -16,26 +16,28 @@ from predconf._inference.out_of_fold import FoldTest
 from predconf._inference.partition import signed_root
 from predconf._inference.resampling.residuals import ResidualPermutation
 from predconf._inference.screening import can_batch, permute_batch, score_batch
-from predconf._model.fold_predictions import IDLE, FoldPredictions
+from predconf._model.confound_model import ConfoundModel
+from predconf._model.fold_predictions import DEGENERATE, FoldPredictions
 from predconf._model.options import FitOptions
-from predconf._model.setup import Setup
-from predconf._model.stand_in import block_for, is_plain
-from predconf._screening.sheet import LEAK, SEPARATION, Sheet, Testing
+from predconf._model.placeholder import block_for, is_plain
+from predconf._screening.sheet import LEAK, SEPARATION, ScreenScores, Testing
 
 
 @dataclass(frozen=True)
 class Screening:
-    setup: Setup
+    confound_model: ConfoundModel
     options: FitOptions
     columns: Columns
     rows: Array  # of the data, that the setup uses
     testing: Testing
     permutation: ResidualPermutation | None
 
-    def score(self, part: slice) -> Sheet:
+    def score(self, part: slice) -> ScreenScores:
         values = np.ascontiguousarray(self.columns.values[part])
         values = values if self.rows.all() else values[:, self.rows]
-        sheet = Sheet([self.columns.unreadable.get(x, "") for x in range(part.start, part.stop)])
+        sheet = ScreenScores(
+            [self.columns.unreadable.get(x, "") for x in range(part.start, part.stop)]
+        )
         sheet.notes[np.isinf(values).any(axis=1)] = "has infinite values"
         residuals: list[tuple[Array, Array]] = []
         for places, seen in self.testing.by_missing_rows(np.isnan(values), sheet.notes):
@@ -49,7 +51,10 @@ class Screening:
         return sheet
 
     def _permute(
-        self, permutation: ResidualPermutation, residuals: list[tuple[Array, Array]], sheet: Sheet
+        self,
+        permutation: ResidualPermutation,
+        residuals: list[tuple[Array, Array]],
+        sheet: ScreenScores,
     ) -> None:
         places, stacked = (
             np.concatenate([x for x, _ in residuals]),
@@ -60,22 +65,22 @@ class Screening:
         if len(usable):
             sheet.permuted[places[usable]], testing = True, self.testing
             values = stacked if np.array_equal(usable, np.arange(len(stacked))) else stacked[usable]
-            values = values if self.setup.outcome.sign > 0 else -values
+            values = values if self.confound_model.outcome.sign > 0 else -values
             clusters = testing.clusters and testing.clusters.among(sheet.permuted)
             sheet.tally = permute_batch(
                 permutation, values, testing.count, testing.seed, testing.alternative, clusters
             )
 
     def _terms(
-        self, setup: Setup, values: Array, places: Array, sheet: Sheet
+        self, confound_model: ConfoundModel, values: Array, places: Array, sheet: ScreenScores
     ) -> tuple[Array, Array, Array]:
         """The places, raw values and (m, q, observations) terms of the columns that have terms."""
-        if is_plain(setup):
+        if is_plain(confound_model):
             return places, values, values[:, None]
         made = {}
         for place, column in enumerate(values):
             try:
-                made[place] = block_for(setup, column)[None]
+                made[place] = block_for(confound_model, column)[None]
             except PredconfError as error:
                 sheet.notes[places[place]] = str(error)
         return (
@@ -85,32 +90,35 @@ class Screening:
         )
 
     def _score_alike(
-        self, values: Array, places: Array, seen: Array, sheet: Sheet
+        self, values: Array, places: Array, seen: Array, sheet: ScreenScores
     ) -> list[tuple[Array, Array]]:
         """Fills in columns that share their rows, and gives their residuals on all rows."""
-        setup, options, notes = self.setup, self.options, sheet.notes
+        confound_model, options, notes = self.confound_model, self.options, sheet.notes
         values = values if len(places) == len(values) else values[places]
         if not seen.all():
             if seen.sum() < 3:
                 raise PredconfError("has too few values")
-            setup, options = setup.with_design(on_rows(setup.design, seen)), options.take(seen)
+            confound_model, options = (
+                confound_model.with_design(on_rows(confound_model.design, seen)),
+                options.take(seen),
+            )
             values, notes[places] = values[:, seen], f"{np.sum(~seen):,} rows missing"
-        places, values, terms = self._terms(setup, values, places, sheet)
+        places, values, terms = self._terms(confound_model, values, places, sheet)
         if not len(places):
             return []
-        baseline, outcome = setup.baseline, setup.outcome
-        idleness = np.full(len(places), "")
+        baseline, outcome = confound_model.baseline, confound_model.outcome
+        degenerate_reason = np.full(len(places), "")
         if options.folds is not None:
-            folded = FoldPredictions(setup, options)
-            idleness = folded.idleness(values[:, None])
-            terms = folded.terms(terms, idleness)
+            folded = FoldPredictions(confound_model, options)
+            degenerate_reason = folded.degenerate_reason(values[:, None])
+            terms = folded.terms(terms, degenerate_reason)
         blocks = outcome.stack(terms)
-        setup.check_residual_df(baseline.space.size + blocks.shape[1])
+        confound_model.check_residual_df(baseline.space.size + blocks.shape[1])
         residuals = baseline.residualize(blocks)
         scores = score_batch(baseline, residuals)
         statistic, pvalue = scores.statistic, scores.pvalue
         if options.folds is not None:
-            statistic, pvalue = _fold_tests(setup, options, values, terms)
+            statistic, pvalue = _fold_tests(confound_model, options, values, terms)
         elif not (dependence := options.dependence(outcome)).classical or not can_batch(baseline):
             for place in np.flatnonzero(~np.isnan(pvalue)).tolist():
                 nested = Nested(baseline, blocks[place])
@@ -123,29 +131,29 @@ class Screening:
         partial = signed_root(
             outcome.share_removed(drop, left), np.where(aliased, np.nan, scores.sign)
         )
-        delta = outcome.increment(drop, left, setup.null.deviance)
+        delta = outcome.increment(drop, left, confound_model.null.deviance)
         sheet.numbers[places] = np.transpose(
-            np.broadcast_arrays(setup.design.nobs, delta, partial, statistic, pvalue)
+            np.broadcast_arrays(confound_model.design.nobs, delta, partial, statistic, pvalue)
         )
         notes[places[drop > (1 - 1e-12) * left]] = LEAK
         notes[places[scores.separates]] = SEPARATION
         notes[places[~scores.converged]] = "the fit did not converge"
         for place in np.flatnonzero(aliased).tolist():
             cause = "a function of the confounds" if np.ptp(values[place]) else "constant"
-            notes[places[place]] = IDLE.get(idleness[place], cause)
+            notes[places[place]] = DEGENERATE.get(degenerate_reason[place], cause)
         if seen.all() or not self.permutation:
             return [(places, residuals.values)]
         # Zeros in its missing rows let a column share the permutations of all rows.
-        padded = np.zeros((*blocks.shape[:2], self.setup.baseline.space.nobs))
+        padded = np.zeros((*blocks.shape[:2], self.confound_model.baseline.space.nobs))
         padded[..., outcome.per_row(seen)] = residuals.values
-        return [(places, self.setup.baseline.remove_fit(padded))]
+        return [(places, self.confound_model.baseline.remove_fit(padded))]
 
 
 def _fold_tests(
-    setup: Setup, options: FitOptions, values: Array, terms: Array
+    confound_model: ConfoundModel, options: FitOptions, values: Array, terms: Array
 ) -> tuple[Array, Array]:
     """Along the prediction's term, turned to rise with it, or else along the raw prediction."""
-    baseline, outcome, columns = setup.baseline, setup.outcome, values
+    baseline, outcome, columns = confound_model.baseline, confound_model.outcome, values
     if terms.shape[1] == 1:
         agreement = np.vecdot(baseline.remove_fit(terms)[:, 0], values * baseline.root_weights**2)
         columns = terms[:, 0] * np.where(agreement < 0, -1, 1)[:, None]

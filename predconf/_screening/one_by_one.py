@@ -8,14 +8,14 @@ from typing import TypeVar
 from predconf._base import Array, PredconfError
 from predconf._core.parallel import run
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import Evaluation
-from predconf._screening.sheet import LEAK, SEPARATION, Sheet
+from predconf._model.nested_fits import NestedFits
+from predconf._screening.sheet import LEAK, SEPARATION, ScreenScores
 
 _Pair = TypeVar("_Pair")
 
 
 def _score(
-    task: tuple[Callable[[int], Analysis], Callable[[Evaluation], _Pair] | None], place: int
+    task: tuple[Callable[[int], Analysis], Callable[[NestedFits], _Pair] | None], place: int
 ) -> tuple[list[float], str, Array, _Pair | None] | str:
     """Its numbers, note, rows and residuals; or else why it has no test."""
     analysis_of, pair_of = task
@@ -35,10 +35,10 @@ def _score(
 
 
 def score_each(
-    sheet: Sheet,
+    sheet: ScreenScores,
     analysis_of: Callable[[int], Analysis],
     places: list[int],
-    pair_of: Callable[[Evaluation], _Pair] | None,
+    pair_of: Callable[[NestedFits], _Pair] | None,
     n_jobs: int | None,
 ) -> list[tuple[int, Array, _Pair]]:
     """Fill in these places. With `pair_of`, give each one's rows and residuals."""

@@ -16,23 +16,23 @@ from predconf._formula.syntax.formula import parse
 from predconf._inference.estimates.pvalues import t_pvalue
 from predconf._inference.resampling.shuffling import Shuffler
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import Evaluation
+from predconf._model.confound_model import ConfoundModel
+from predconf._model.nested_fits import NestedFits
 from predconf._model.options import FitOptions
+from predconf._model.placeholder import is_plain
 from predconf._model.request import Request
-from predconf._model.setup import Setup
-from predconf._model.stand_in import is_plain
 from predconf._screening.one_by_one import score_each
 from predconf._screening.pairs import Pair, Pairs
-from predconf._screening.sheet import NO_SIGN, Sheet, Testing
+from predconf._screening.sheet import NO_SIGN, ScreenScores, Testing
 from predconf._screening.wide_pairs import WidePair, WidePairs, groups_of_observations
 
 _MOST_STAND_INS = 100
 
 
-def _single_pair(evaluation: Evaluation) -> Pair:
-    baseline, direction = evaluation.baseline, evaluation.nested.directions[:1]
+def _single_pair(fits: NestedFits) -> Pair:
+    baseline, direction = fits.baseline, fits.nested.directions[:1]
     scores = baseline.fit.score[None]
-    return Pair.of(baseline, direction * evaluation.outcome.sign, scores, evaluation.clusters)
+    return Pair.of(baseline, direction * fits.outcome.sign, scores, fits.clusters)
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,15 @@ class OutcomeScreening:
             )
         return (names if len(names) == 1 else absent)[0]
 
-    def _setup(self, outcome: Array, prediction: Array | None) -> Setup:
-        return replace(self.request, supplied={self._name: outcome}).with_values(prediction).setup()
+    def _confound_model(self, outcome: Array, prediction: Array | None) -> ConfoundModel:
+        return (
+            replace(self.request, supplied={self._name: outcome})
+            .with_values(prediction)
+            .confound_model()
+        )
 
     @cached_property
-    def setup(self) -> Setup:
+    def confound_model(self) -> ConfoundModel:
         """On all the rows that the confounds allow, with a stand-in for outcome and prediction."""
         varying = (x for x in self.outcomes.values if len(np.unique(x[np.isfinite(x)])) > 1)
         failures = []
@@ -70,32 +74,36 @@ class OutcomeScreening:
             known = np.isfinite(values)
             try:
                 filled = np.where(known, values, np.resize(values[known], len(values)))
-                setup = self._setup(filled, None)
-                _ = setup.baseline  # an outcome that the confounds determine cannot stand in
-                return setup
+                confound_model = self._confound_model(filled, None)
+                _ = (
+                    confound_model.baseline
+                )  # an outcome that the confounds determine cannot stand in
+                return confound_model
             except PredconfError as error:
                 failures.append(error)
         raise failures[0] if failures else PredconfError("No outcome has values that vary.")
 
     def analysis(self, place: int) -> Analysis:
         prediction = self.predictions.values[min(place, len(self.predictions.values) - 1)]
-        return self.request.analysis(self._setup(self.outcomes.values[place], prediction))
+        return self.request.analysis(self._confound_model(self.outcomes.values[place], prediction))
 
     def _is_least_squares(self, options: FitOptions) -> bool:
-        design, outcome = self.setup.design, self.setup.outcome
-        plain = is_plain(self.setup) and design.formula.outcome in design.formula.lookups
+        design, outcome = self.confound_model.design, self.confound_model.outcome
+        plain = is_plain(self.confound_model) and design.formula.outcome in design.formula.lookups
         smooth = any(map(design.is_penalized, design.confound_terms))
         whole = options.folds is None and "imputations" not in self.request.fit
         classical = whole and options.dependence(outcome).classical
         return outcome.linear and plain and classical and not smooth and design.offset is None
 
-    def score(self, options: FitOptions, shuffler: Shuffler | None, n_jobs: int | None) -> Sheet:
-        used, size = self.setup.design.used, len(self.outcomes.names)
+    def score(
+        self, options: FitOptions, shuffler: Shuffler | None, n_jobs: int | None
+    ) -> ScreenScores:
+        used, size = self.confound_model.design.used, len(self.outcomes.names)
         outcomes, predictions = (
             x.values if used.all() else x.values[:, used] for x in (self.outcomes, self.predictions)
         )
         single = len(predictions) == 1
-        sheet = Sheet(
+        sheet = ScreenScores(
             [
                 self.outcomes.unreadable.get(x)
                 or self.predictions.unreadable.get(x * (not single), "")
@@ -105,9 +113,9 @@ class OutcomeScreening:
         sheet.notes[np.isinf(outcomes).any(axis=1) | np.isinf(predictions).any(axis=1)] = (
             "has infinite values"
         )
-        depth = self.setup.outcome.depth
-        groups = groups_of_observations(options.clusters(self.setup.outcome), depth)
-        wide = depth > 1 or len(self.setup.prediction_matrix.columns) > 1
+        rows_per_obs = self.confound_model.outcome.rows_per_obs
+        groups = groups_of_observations(options.clusters(self.confound_model.outcome), rows_per_obs)
+        wide = rows_per_obs > 1 or len(self.confound_model.prediction_matrix.columns) > 1
         if wide and shuffler and self.testing.alternative != "two-sided":
             raise PredconfError(NO_SIGN)
         pairs = Pairs(size, shuffler, groups) if shuffler and not wide else None
@@ -139,17 +147,19 @@ class OutcomeScreening:
         predictions: Array,
         places: Array,
         seen: Array,
-        sheet: Sheet,
+        sheet: ScreenScores,
         pairs: Pairs | None,
     ) -> Array:
         """Least squares for outcomes with the same rows. It gives back the degenerate ones."""
         if seen.sum() < 3:
             return places
-        setup = (
-            self.setup if seen.all() else self.setup.with_design(on_rows(self.setup.design, seen))
+        confound_model = (
+            self.confound_model
+            if seen.all()
+            else self.confound_model.with_design(on_rows(self.confound_model.design, seen))
         )
-        baseline, weights = setup.baseline, setup.outcome.weights
-        setup.check_residual_df(baseline.space.size + 1)
+        baseline, weights = confound_model.baseline, confound_model.outcome.weights
+        confound_model.check_residual_df(baseline.space.size + 1)
         y, x = (
             v[places if len(v) == len(outcomes) else [0]][:, seen] for v in (outcomes, predictions)
         )

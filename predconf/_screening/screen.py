@@ -37,9 +37,9 @@ from predconf._inference.estimates.pvalues import ALTERNATIVES, false_discovery,
 from predconf._inference.resampling.residuals import ResidualPermutation
 from predconf._inference.resampling.shuffling import Shuffler
 from predconf._model.analysis import Analysis, average, by_repeat, facts_of
+from predconf._model.confound_model import ConfoundModel
 from predconf._model.options import FitOptions
 from predconf._model.request import Request
-from predconf._model.setup import Setup
 from predconf._model.shufflers import shuffler_of_residuals
 from predconf._present.text import phrases
 from predconf._present.text.sentences import warn_of
@@ -49,7 +49,7 @@ from predconf._screening.column_scores import Screening
 from predconf._screening.one_by_one import score_each
 from predconf._screening.outcome_scores import OutcomeScreening
 from predconf._screening.results import TFCE_METHODS, ScreenResults
-from predconf._screening.sheet import Sheet, Testing, table_of
+from predconf._screening.sheet import ScreenScores, Testing, table_of
 from predconf._screening.stacks import flatten
 from predconf._storage import Deferred
 
@@ -137,31 +137,31 @@ def screen(
     testing = Testing(alternative, count, resolve_seed(rng), clusters, missing)
 
     def analysis_of(place: int) -> Analysis:
-        return request.analysis(request.with_values(columns.values[place]).setup())
+        return request.analysis(request.with_values(columns.values[place]).confound_model())
 
     job = targets and OutcomeScreening(request, columns, targets, testing)
-    parts = request.imputed(job.setup if job else request.with_values().setup())
-    (setup, options), shuffler = parts[0], None
-    _check_model(setup, options)
+    parts = request.imputed(job.confound_model if job else request.with_values().confound_model())
+    (confound_model, options), shuffler = parts[0], None
+    _check_model(confound_model, options)
     if count:
-        dependence = options.dependence(setup.outcome)
-        shuffler = shuffler_of_residuals(setup, dependence, blocks, outcome_moves=not job)
+        dependence = options.dependence(confound_model.outcome)
+        shuffler = shuffler_of_residuals(confound_model, dependence, blocks, outcome_moves=not job)
     if job:
         frame = table_of([job.score(options, shuffler, n_jobs)], names, testing)
     elif len(parts) > 1:
-        sheet = Sheet([columns.unreadable.get(x, "") for x in range(len(names))])
+        sheet = ScreenScores([columns.unreadable.get(x, "") for x in range(len(names))])
         score_each(sheet, analysis_of, np.flatnonzero(sheet.notes == "").tolist(), None, n_jobs)
         frame = table_of([sheet.sided(testing, options)], names, testing)
     else:
-        frame = _score_predictions(setup, options, columns, testing, shuffler, n_jobs)
+        frame = _score_predictions(confound_model, options, columns, testing, shuffler, n_jobs)
     frame.insert(5, "pvalue_fdr", false_discovery(frame["pvalue"].to_numpy()))
     if out_of_fold:
         frame.insert(6, "pvalue_holm", holm(frame["pvalue"].to_numpy()))
     frame["nobs"], frame["note"] = frame.pop("nobs").fillna(0).astype(int), frame.pop("note")
     best = _best(frame, job.analysis if job else analysis_of)
     if best and not count:
-        warn_of(best.doubts, best.call)
-    facts = facts_of(setup, options, request.call)
+        warn_of(best.fit_warnings, best.call)
+    facts = facts_of(confound_model, options, request.call)
     facts = replace(
         facts, repeats=options.repeats.size if options.repeats else 1, imputations=len(parts)
     )
@@ -228,8 +228,8 @@ def _check_permutations(count: int, arguments: Mapping[str, Any], out_of_fold: b
             raise PredconfError(f"{name}= is for permutations. Give n_resamples too.")
 
 
-def _check_model(setup: Setup, options: FitOptions) -> None:
-    if options.folds is not None and setup.outcome.depth > 1:
+def _check_model(confound_model: ConfoundModel, options: FitOptions) -> None:
+    if options.folds is not None and confound_model.outcome.rows_per_obs > 1:
         raise PredconfError(
             "With an outcome of several classes, a single column has no direction, so it has no "
             "fold test."
@@ -237,7 +237,7 @@ def _check_model(setup: Setup, options: FitOptions) -> None:
 
 
 def _score_predictions(
-    setup: Setup,
+    confound_model: ConfoundModel,
     options: FitOptions,
     columns: Columns,
     testing: Testing,
@@ -245,12 +245,12 @@ def _score_predictions(
     n_jobs: int | None,
 ) -> pd.DataFrame:
     frames = []
-    for number, (model, fitted) in enumerate(by_repeat(setup, options)):
+    for number, (model, fitted) in enumerate(by_repeat(confound_model, options)):
         if fitted.groups_span_folds:
             raise PredconfError(
                 "Rows of one group lie in several folds, so there is no valid test."
             )
-        rows = setup.design.used.copy()
+        rows = confound_model.design.used.copy()
         rows[rows] = True if options.repeats is None else options.repeats.codes == number
         baseline = model.baseline  # a fault of the confound model is no one column's
         clusters = fitted.clusters(model.outcome)

@@ -44,7 +44,7 @@ class Testing:
         return ((np.array(places), ~gaps[places[0]]) for places in alike.values())
 
 
-class Sheet:
+class ScreenScores:
     """For some of the columns. `tally` is of those that are `permuted`."""
 
     def __init__(self, notes: Sequence[str]) -> None:
@@ -59,7 +59,7 @@ class Sheet:
     def tested(self) -> Array:
         return ~np.isnan(self.numbers[:, -1])
 
-    def sided(self, testing: Testing, options: FitOptions) -> Sheet:
+    def sided(self, testing: Testing, options: FitOptions) -> ScreenScores:
         """Turn its two-sided p-values to the alternative. Those of the fold test are already."""
         if options.folds is None and testing.alternative != "two-sided":
             signs = self.numbers[:, NUMBERS.index("partial_corr")]
@@ -69,7 +69,7 @@ class Sheet:
         return self
 
 
-def table_of(sheets: Sequence[Sheet], names: pd.Index, testing: Testing) -> pd.DataFrame:
+def table_of(sheets: Sequence[ScreenScores], names: pd.Index, testing: Testing) -> pd.DataFrame:
     frame = pd.DataFrame(np.vstack([x.numbers for x in sheets]), names, NUMBERS)
     frame["note"] = np.concatenate([x.notes for x in sheets])
     if not testing.count:

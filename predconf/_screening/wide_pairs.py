@@ -17,7 +17,7 @@ from predconf._fit.grouping import Grouping
 from predconf._inference.resampling.residuals import observation_leverage
 from predconf._inference.resampling.shuffling import Shuffler
 from predconf._inference.screening import Tally
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 from predconf._screening.pairs import by_unit, filled, permute_maps, share_kept
 from predconf._screening.sheet import Testing
 
@@ -33,10 +33,12 @@ def _as_z(forms: Array, df: int) -> Array:
     return -special.ndtri(np.maximum(special.chdtrc(df, forms), 1e-300) / 2)
 
 
-def groups_of_observations(clusters: Grouping | None, depth: int) -> Grouping | None:
-    if clusters is None or (depth > 1 and clusters.size * depth == len(clusters.codes)):
+def groups_of_observations(clusters: Grouping | None, rows_per_obs: int) -> Grouping | None:
+    if clusters is None or (
+        rows_per_obs > 1 and clusters.size * rows_per_obs == len(clusters.codes)
+    ):
         return None
-    return Grouping(clusters.codes[::depth], clusters.size)
+    return Grouping(clusters.codes[::rows_per_obs], clusters.size)
 
 
 class WidePair(NamedTuple):
@@ -48,13 +50,15 @@ class WidePair(NamedTuple):
     outcomes: Array
 
     @classmethod
-    def of(cls, evaluation: Evaluation) -> WidePair:
+    def of(cls, fits: NestedFits) -> WidePair:
         """The observed statistic is corrected for leverage, as in `Pair.of`."""
-        baseline, outcome, setup = evaluation.baseline, evaluation.outcome, evaluation.setup
-        depth, directions, fit = outcome.depth, evaluation.nested.directions, baseline.fit
-        groups = groups_of_observations(evaluation.clusters, depth)
-        terms = fit.contributions(directions).reshape(len(directions), -1, depth).sum(axis=-1)
-        leverage = observation_leverage(baseline, depth)[::depth]
+        baseline, outcome, confound_model = fits.baseline, fits.outcome, fits.confound_model
+        rows_per_obs, directions, fit = outcome.rows_per_obs, fits.nested.directions, baseline.fit
+        groups = groups_of_observations(fits.clusters, rows_per_obs)
+        terms = (
+            fit.contributions(directions).reshape(len(directions), -1, rows_per_obs).sum(axis=-1)
+        )
+        leverage = observation_leverage(baseline, rows_per_obs)[::rows_per_obs]
         inflation = 1 / np.sqrt(np.maximum(1 - leverage, 1e-6))
         score, inflated = terms.sum(axis=1), terms * inflation
         whiten = _whitening(inflated if groups is None else groups.sum(terms))
@@ -62,9 +66,11 @@ class WidePair(NamedTuple):
         if groups is not None:
             by_row = Grouping(outcome.per_row(groups.codes), groups.size)
             form *= share_kept(baseline, directions, by_row).mean()
-        scores = outcome.class_contrasts @ fit.score.reshape(-1, depth).T
-        if depth > 1:
-            left = setup.by_observation.residualize(setup.prediction_matrix.columns[None])
+        scores = outcome.class_contrasts @ fit.score.reshape(-1, rows_per_obs).T
+        if rows_per_obs > 1:
+            left = confound_model.by_observation.residualize(
+                confound_model.prediction_matrix.columns[None]
+            )
             directions = left.values[left.kept]
         if outcome.discrete:
             directions = directions - directions.mean(axis=1, keepdims=True)

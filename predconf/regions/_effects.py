@@ -11,19 +11,19 @@ from predconf._crossval.scoring import FoldScoring
 from predconf._fit.baseline import batches
 from predconf._inference.out_of_fold import WIDENING
 from predconf._inference.partition import signed_root
+from predconf._model.confound_model import ConfoundModel
 from predconf._model.options import FitOptions
-from predconf._model.setup import Setup
 from predconf.regions._labels import Regions
 from predconf.regions._weight_map import filled
 
 _SMALL_DROP = 1e-6  # of the confound model's deviance
 
 
-def directions(setup: Setup, X: Array, regions: Regions) -> Array:
+def directions(confound_model: ConfoundModel, X: Array, regions: Regions) -> Array:
     """The partial correlation with the outcome of each region's mean standardised feature."""
-    outcome, baseline = setup.outcome, setup.baseline
+    outcome, baseline = confound_model.outcome, confound_model.baseline
     correlations = np.full(len(regions.names), np.nan)
-    if outcome.depth > 1:
+    if outcome.rows_per_obs > 1:
         return correlations
     X = filled(X)
     scales = np.divide(1, X.std(axis=0), out=np.zeros(X.shape[1]), where=np.ptp(X, axis=0) > 0)
@@ -50,21 +50,27 @@ def increment_limits(scoring: FoldScoring, predictions: Array, delta: Array) -> 
     prediction. With several columns, the root is the length of a vector.
     """
     columns, errors = scoring._columns(predictions), []
-    for number, (rows, setup, options) in enumerate(scoring._rounds):
+    for number, (rows, confound_model, options) in enumerate(scoring._rounds):
         folded = scoring._folded[number]
-        idleness = folded.idleness(predictions[:, number][..., rows])
-        values = folded.terms(columns[:, number][..., rows], idleness)
-        errors.append(_root_errors(setup, options, values))
-    depth = scoring.outcome.depth
-    df = columns.shape[2] if depth == 1 else (depth - 1) ** 2
+        degenerate_reason = folded.degenerate_reason(predictions[:, number][..., rows])
+        values = folded.terms(columns[:, number][..., rows], degenerate_reason)
+        errors.append(_root_errors(confound_model, options, values))
+    rows_per_obs = scoring.outcome.rows_per_obs
+    df = columns.shape[2] if rows_per_obs == 1 else (rows_per_obs - 1) ** 2
     margin = WIDENING * np.sqrt(special.chdtri(df, 0.05)) * np.mean(errors, axis=0)
-    root, setup = np.sqrt(delta), scoring.setup
-    most = setup.outcome.share_left(setup.baseline.fit.deviance, setup.null.deviance)
+    root, confound_model = np.sqrt(delta), scoring.confound_model
+    most = confound_model.outcome.share_left(
+        confound_model.baseline.fit.deviance, confound_model.null.deviance
+    )
     return np.maximum(root - margin, 0) ** 2, np.minimum((root + margin) ** 2, np.fmax(most, delta))
 
 
-def _root_errors(setup: Setup, options: FitOptions, values: Array) -> Array:
-    outcome, baseline, fit = setup.outcome, setup.baseline, setup.baseline.fit
+def _root_errors(confound_model: ConfoundModel, options: FitOptions, values: Array) -> Array:
+    outcome, baseline, fit = (
+        confound_model.outcome,
+        confound_model.baseline,
+        confound_model.baseline.fit,
+    )
     residuals = baseline.residualize(outcome.stack(values))
     information, scores = baseline.information(residuals)[0], residuals.values @ fit.score
     # The columns as one, in the direction of their score, and with unit information.
@@ -74,10 +80,12 @@ def _root_errors(setup: Setup, options: FitOptions, values: Array) -> Array:
     # The root is that score over the spreads of the column and, in least squares, of the outcome.
     shares = column * baseline.solver.gram.weigh(column)
     if outcome.linear:
-        shares = shares + setup.null.pearson**2 / np.sum(setup.null.pearson**2)
+        shares = shares + confound_model.null.pearson**2 / np.sum(confound_model.null.pearson**2)
     else:
         shares = shares + 1 / len(fit.score)
     terms = fit.contributions(column) - total * shares / 2
     drop = _SMALL_DROP * fit.deviance
-    per_drop = outcome.increment(np.asarray(drop), fit.deviance, setup.null.deviance) / drop
+    per_drop = (
+        outcome.increment(np.asarray(drop), fit.deviance, confound_model.null.deviance) / drop
+    )
     return np.sqrt(per_drop * options.dependence(outcome).variances(terms))

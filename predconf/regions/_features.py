@@ -84,7 +84,7 @@ class Features(Storable, kind="regions.features"):
 
     @classmethod
     def read(cls, X: Any, splits: Splits, anatomy: Anatomy | None) -> Features:
-        splits.setup.design.table.check_order(X, "X")
+        splits.confound_model.design.table.check_order(X, "X")
         if are_images(X):
             if anatomy is None:
                 raise PredconfError(

@@ -31,7 +31,7 @@ class Flips:
 
     @classmethod
     def of(cls, scoring: FoldScoring, folds: list[Fold], groups: Grouping | None) -> Flips:
-        baseline = scoring.setup.baseline
+        baseline = scoring.confound_model.baseline
         units = FitOptions(groups=groups).clusters(scoring.outcome)
         scored = [
             (number, fold, baseline.on_rows(fold.rows))
@@ -46,8 +46,8 @@ class Flips:
 
     def terms(self, predictions: Array, statistics: Array) -> Array:
         """(regions, columns, the units of each fold in turn): their parts of the statistics."""
-        scoring, baseline = self.scoring, self.scoring.setup.baseline
-        if scoring.outcome.depth > 1:
+        scoring, baseline = self.scoring, self.scoring.confound_model.baseline
+        if scoring.outcome.rows_per_obs > 1:
             blocks = predictions.mT.reshape(*predictions.shape[:2], 1, -1)
         else:
             blocks = scoring._blocks(predictions)

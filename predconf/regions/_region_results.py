@@ -120,7 +120,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         scoring, splits = models.scoring, models.scoring.splits
         facts = replace(splits.facts, groups=scoring.groups.size if scoring.groups else 0)
         folds = Grouping.of(splits.folds_in(0)) if splits.partitions else None
-        on_folds = remarks_on_folds(splits.setup, replace(splits.options, folds=folds))
+        on_folds = remarks_on_folds(splits.confound_model, replace(splits.options, folds=folds))
         facts = replace(facts, remarks=[*facts.remarks, *on_folds])
         return cls(
             seed,
@@ -236,14 +236,14 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         (442, 2)
         """
         outcome, columns = self._scoring.outcome, self._frame.index
-        if outcome.depth > 1:
+        if outcome.rows_per_obs > 1:
             columns = pd.MultiIndex.from_tuples(
                 (*(name if isinstance(name, tuple) else [name]), label)
                 for name in columns
                 for label in outcome.classes
             )
         values = self._predictions.reshape(len(columns), -1).T
-        return pd.DataFrame(values, self._scoring.setup.design.index, columns, copy=True)
+        return pd.DataFrame(values, self._scoring.confound_model.design.index, columns, copy=True)
 
     def cross_validation(self, region: Hashable) -> CrossValidationResults:
         """Train one region's model again, to look at it closely.

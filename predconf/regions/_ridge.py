@@ -26,7 +26,7 @@ _WORST_CONDITION = 1e9
 def learns_classes(scoring: FoldScoring) -> bool:
     """Whether the default learners are classifiers. Where they can, they learn from residuals."""
     outcome = scoring.outcome
-    return bool(outcome.classes) and (not scoring.training.adjusted or outcome.depth > 1)
+    return bool(outcome.classes) and (not scoring.training.adjusted or outcome.rows_per_obs > 1)
 
 
 def ridge_for(scoring: FoldScoring, size: int) -> Any:
@@ -104,14 +104,20 @@ class BatchRidge:
         return np.stack([predict_targets(splits, self._targets, paired, x) for x in fits], axis=1)
 
     def _targets(self, number: int) -> Array:
-        lesson = self.scoring.lessons[number]
+        training_fold = self.scoring.lessons[number]
         return (
-            lesson.residuals if self.scoring.training.adjusted else self.raw_targets[:, lesson.rows]
+            training_fold.residuals
+            if self.scoring.training.adjusted
+            else self.raw_targets[:, training_fold.rows]
         )
 
     def _fit(self, X: Array, order: Array | None, number: int, known: Array, rows: Array) -> Array:
-        lesson = self.scoring.lessons[number]
-        train, rows = (lesson.rows, rows) if order is None else (order[lesson.rows], order[rows])
+        training_fold = self.scoring.lessons[number]
+        train, rows = (
+            (training_fold.rows, rows)
+            if order is None
+            else (order[training_fold.rows], order[rows])
+        )
         seen, unseen = self._prepare(X.take(train, axis=-1), X.take(rows, axis=-1))
         mean = known.mean(axis=-1, keepdims=True)
         return (

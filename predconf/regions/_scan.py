@@ -251,7 +251,7 @@ def scan(
     results = run(_Job.score, job, tasks, n_jobs, "Regions", ridge is not None)
     numbers, chance = np.full((size, len(_NUMBERS) + 1), np.nan), []
     predictions, observed = (
-        np.full((size, scoring.outcome.depth, nobs), np.nan),
+        np.full((size, scoring.outcome.rows_per_obs, nobs), np.nan),
         numbers[:, _NUMBERS.index("statistic")],
     )
 
@@ -303,5 +303,5 @@ def scan(
     threshold = _threshold(largest[:, 0])
     frame.loc[_runs_backwards(scoring, observed, threshold), "note"] = "backwards"
     frame["delta_low"], frame["delta_high"] = numbers[:, 1], numbers[:, 2]
-    frame["direction"] = directions(scoring.setup, models.features.values, regions)
+    frame["direction"] = directions(scoring.confound_model, models.features.values, regions)
     return Scan(frame, predictions, np.concatenate(chance), threshold)

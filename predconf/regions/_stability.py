@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from predconf._base import Array, PredconfError
 from predconf._core.parallel import run, stream
 from predconf._crossval.learner import Learner
-from predconf._crossval.training import Lesson
+from predconf._crossval.training import TrainingFold
 from predconf.regions._indicators import best_class, indicators
 from predconf.regions._weight_map import filled, weights_of
 
@@ -91,13 +91,16 @@ class Stability:
 
     def select(self, number: int) -> Array:
         learner = self.learner
-        lesson = Lesson(learner.scoring.setup, self.half(number))
-        X, y = learner.inputs(lesson, lesson.rows[:1])[0], learner.target(lesson)
+        training_fold = TrainingFold(learner.scoring.confound_model, self.half(number))
+        X, y = (
+            learner.inputs(training_fold, training_fold.rows[:1])[0],
+            learner.target(training_fold),
+        )
         if self.count is not None:
             y = indicators(y).T.squeeze() if learner.classifier else y
             return first_to_enter(X, y, self.l1_ratio, self.count)
         try:
-            fitted = learner.fit(lesson, X)
+            fitted = learner.fit(training_fold, X)
         except ValueError as error:
             raise PredconfError(f"The estimator failed on half of the rows: {error}") from error
         return np.asarray(weights_of(fitted, filled(np.asarray(X))).any(axis=0))

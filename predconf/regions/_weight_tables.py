@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 from predconf._base import Array
 from predconf._crossval.learner import Learner
 from predconf._crossval.survival_learners import predicts_time
-from predconf._crossval.training import Lesson
+from predconf._crossval.training import TrainingFold
 from predconf.regions._labels import Regions
 from predconf.regions._weight_map import activation_pattern, filled, weights_of
 
@@ -26,14 +26,16 @@ class Maps:
     patterns: Array
 
     @classmethod
-    def of(cls, learner: Learner, fitted: Iterable[tuple[Any, Lesson]], per_sd: bool) -> Maps:
+    def of(cls, learner: Learner, fitted: Iterable[tuple[Any, TrainingFold]], per_sd: bool) -> Maps:
         """`fitted` pairs each model with its training rows."""
-        pairs = np.array([_maps(learner, model, lesson, per_sd) for model, lesson in fitted])
+        pairs = np.array(
+            [_maps(learner, model, training_fold, per_sd) for model, training_fold in fitted]
+        )
         return cls(pairs[:, 0], pairs[:, 1])
 
 
-def _maps(learner: Learner, model: Any, lesson: Lesson, per_sd: bool) -> Array:
-    X = filled(np.asarray(learner.inputs(lesson, lesson.rows[:1])[0]))
+def _maps(learner: Learner, model: Any, training_fold: TrainingFold, per_sd: bool) -> Array:
+    X = filled(np.asarray(learner.inputs(training_fold, training_fold.rows[:1])[0]))
     weights = weights_of(model, X)
     # The SD of the training rows: an outlier among the test rows would blow a weight up.
     spread = X.std(axis=0) if per_sd else 1.0
@@ -42,7 +44,7 @@ def _maps(learner: Learner, model: Any, lesson: Lesson, per_sd: bool) -> Array:
     if len(weights) > 1 or len(learner.classes) > 2:
         return np.abs(both).mean(axis=1)
     backwards = (
-        learner.places_of_classes(model, lesson.rows)[0]
+        learner.places_of_classes(model, training_fold.rows)[0]
         if learner.classes
         else predicts_time(model)
     )

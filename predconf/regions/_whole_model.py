@@ -102,7 +102,9 @@ class WholeModel:
         columns = {strategy.key: columns[strategy.key]} | columns
         columns |= rank_columns(np.nan_to_num(columns[strategy.key]), ranked)
         columns["n_features"] = regions.sizes
-        columns["direction"] = directions(self.scoring.setup, self.features.values, regions)
+        columns["direction"] = directions(
+            self.scoring.confound_model, self.features.values, regions
+        )
         frame = pd.DataFrame(columns, regions.names)
         owners = pd.Series([*regions.names, None], dtype=object).to_numpy()[regions.owner]
         features = {"region": owners, "weight": weights, "pattern": pattern, **by_feature}

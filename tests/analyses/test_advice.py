@@ -166,7 +166,7 @@ ELSEWHERE = {"separation_in_folds", "censored_competitors"}
 
 def findings_of(results):
     checks = [x.finding for x in results._verdicts.values() if x.flagged]
-    return {x.code: x for x in (*checks, *results._analysis.doubts)}
+    return {x.code: x for x in (*checks, *results._analysis.fit_warnings)}
 
 
 @pytest.mark.parametrize("code, call, make", CASES, ids=[x[0] for x in CASES])

@@ -25,7 +25,7 @@ def width(results):
     return np.ptp(pc.compare(results, n_resamples=39, rng=0).differences.iloc[0, 1:3].to_numpy())
 
 
-def widening(results):
+def se_inflation(results):
     return width(results) / width([x.model.fit(folds=FOLDS) for x in results]) * np.sqrt(2)
 
 
@@ -46,16 +46,16 @@ def test_the_widening_is_that_of_a_loop():
     noise = 4 * each.var(axis=0, ddof=1).sum() / (own @ own)
     expected = np.sqrt(1 + 1.5 * noise + 4 * drops.var() / (N * parts.var()))
     assert 1 < expected < 1.1
-    assert widening(results) == pytest.approx(expected)
-    assert widening(pickle.loads(pickle.dumps(results))) == pytest.approx(expected)
+    assert se_inflation(results) == pytest.approx(expected)
+    assert se_inflation(pickle.loads(pickle.dumps(results))) == pytest.approx(expected)
 
 
 def test_unstable_or_changed_models_keep_the_full_widening():
-    assert widening(pair(DecisionTreeRegressor(random_state=0))) == pytest.approx(np.sqrt(2))
+    assert se_inflation(pair(DecisionTreeRegressor(random_state=0))) == pytest.approx(np.sqrt(2))
     changed = pair(Ridge())
     for model in changed[0].estimators:
         model.fit(X[:, :2], DATA["y"])
-    assert widening(changed) == pytest.approx(np.sqrt(2))
+    assert se_inflation(changed) == pytest.approx(np.sqrt(2))
     assert pair(Ridge(), TimeSeriesSplit(5))[0]._analysis.fold_models() is None
 
 

@@ -36,7 +36,7 @@ def assert_adds_nothing(results, cause):
 
 ROW, THREES = np.arange(N), np.arange(N) // 3
 MEANS = of_others(DATA["y"], ROW)
-IDLE = {
+DEGENERATE = {
     "mean": (FORMULA, MEANS, ROW),
     "folds not kept": (FORMULA, MEANS, True),
     "median": (FORMULA, of_others(DATA["y"], ROW, np.median), ROW),
@@ -49,7 +49,7 @@ IDLE = {
 }
 
 
-@pytest.mark.parametrize("formula, pred, folds", IDLE.values(), ids=IDLE)
+@pytest.mark.parametrize("formula, pred, folds", DEGENERATE.values(), ids=DEGENERATE)
 def test_the_mean_of_the_other_rows_adds_nothing(formula, pred, folds):
     constructor = pc.logit if formula.startswith("case") else pc.ols
     with pytest.warns(pc.PredconfWarning, match="mean of the other rows"):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import predconf as pc
 from predconf._fit import solver
-from predconf._fit.coded import CodedSpace
+from predconf._fit.coded import CodedBasis
 from predconf._model import coded_factor
 
 pytestmark = pytest.mark.filterwarnings("ignore::predconf.PredconfWarning")
@@ -44,7 +44,7 @@ def both(monkeypatch, family, formula, ask, coded=True, **options):
         monkeypatch.setattr(coded_factor, "_FEWEST_LEVELS", fewest)
         results = pc.glm(formula, cohort(), family=family, **options).fit()
         space = results._analysis.first.full.space
-        assert isinstance(getattr(space, "observations", space), CodedSpace) == coded
+        assert isinstance(getattr(space, "observations", space), CodedBasis) == coded
         coded = False
         yield ask(results)
 
@@ -147,7 +147,7 @@ def test_some_rows_have_the_space_of_their_own_levels():
     # The reference level is among those that go.
     rows = np.flatnonzero(cohort()["region"] != "r0")
     taken = space.take(rows)
-    assert isinstance(taken, CodedSpace) and taken.size == 1 + 24
+    assert isinstance(taken, CodedBasis) and taken.size == 1 + 24
     spans = (taken.columns, np.vstack([taken.columns, space.columns[:, rows]]))
     assert [np.linalg.matrix_rank(np.vstack([x, rows * 0 + 1])) for x in spans] == [25, 25]
 

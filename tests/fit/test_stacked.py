@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 
 import predconf as pc
-from predconf._fit.stacked import StackedSpace
+from predconf._fit.stacked import StackedBasis
 from predconf._inference.dependence.by_class import ClassSandwich
 from predconf._inference.dependence.covariance import Sandwich
 from predconf._inference.nested import Nested
@@ -37,11 +37,11 @@ def model(confounds):
 
 
 def both_forms(confounds):
-    evaluation = model(confounds).fit()._analysis.first
-    multiplied = Nested(evaluation.baseline, evaluation.setup.prediction_block)
-    assert isinstance(evaluation.full.space, StackedSpace)
-    assert not isinstance(multiplied.full.space, StackedSpace)
-    return evaluation.nested, multiplied
+    fits = model(confounds).fit()._analysis.first
+    multiplied = Nested(fits.baseline, fits.confound_model.prediction_block)
+    assert isinstance(fits.full.space, StackedBasis)
+    assert not isinstance(multiplied.full.space, StackedBasis)
+    return fits.nested, multiplied
 
 
 def essentials(nested):
@@ -76,11 +76,11 @@ def test_the_full_model_is_the_same(confounds):
 @pytest.mark.parametrize("cov_type", ["HC0", "HC1", "HC2", "HC3"])
 @pytest.mark.parametrize("confounds", CONFOUNDS[:2])
 def test_robust_errors_are_the_same(confounds, cov_type):
-    evaluation = model(confounds).fit(cov_type=cov_type)._analysis.first
-    assert isinstance(evaluation.covariance, ClassSandwich)
-    multiplied = Sandwich(evaluation.full, cov_type, evaluation.clusters)
-    contrasts = evaluation.coefficients.contrasts(np.flatnonzero(~evaluation.coefficients.aliased))
-    ours, theirs = evaluation.covariance.matrix(contrasts), multiplied.matrix(contrasts)
+    fits = model(confounds).fit(cov_type=cov_type)._analysis.first
+    assert isinstance(fits.covariance, ClassSandwich)
+    multiplied = Sandwich(fits.full, cov_type, fits.clusters)
+    contrasts = fits.coefficients.contrasts(np.flatnonzero(~fits.coefficients.aliased))
+    ours, theirs = fits.covariance.matrix(contrasts), multiplied.matrix(contrasts)
     assert_allclose(ours, theirs, rtol=1e-6, atol=1e-9)
 
 

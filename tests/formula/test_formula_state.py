@@ -283,7 +283,7 @@ def test_a_smooth_too_large_to_keep_gives_the_same_fit(monkeypatch):
     kept = pc.ols("progression ~ pred + s(age) + sex", data).fit()
     monkeypatch.setattr("predconf._formula.terms.smooths._KEPT_CELLS", 0)
     remade = pc.ols("progression ~ pred + s(age) + sex", data).fit()
-    assert callable(remade.model._setup.design.values["s(age)"].basis)
+    assert callable(remade.model._confound_model.design.values["s(age)"].basis)
     assert repr(remade) == repr(kept)
     new = data[:9].assign(age=lambda x: 2 * x["age"])
     np.testing.assert_allclose(remade.predict(new), kept.predict(new))

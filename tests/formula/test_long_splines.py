@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from predconf._formula.rlang.calls import Memory
+from predconf._formula.rlang.calls import TransformState
 from predconf._formula.terms.splines import bs, ns
 
 X = np.random.default_rng(0).lognormal(1, 1.5, 20_000)
@@ -20,7 +20,7 @@ X = np.random.default_rng(0).lognormal(1, 1.5, 20_000)
     ],
 )
 def test_many_rows_give_the_columns_of_few(spline, values, options):
-    memory = Memory()
+    memory = TransformState()
     whole = spline(values, memory=memory, **options).columns
     parts = np.hstack([spline(x, memory=memory, **options).columns for x in np.split(values, 5)])
     assert_allclose(whole, parts, rtol=1e-10, atol=1e-12)

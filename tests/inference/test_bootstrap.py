@@ -12,18 +12,18 @@ FORMULA = "y ~ pred + age + sex + site"
 @pytest.mark.parametrize("grouped", [False, True])
 def test_draws_equal_fits_of_the_resampled_rows(family, grouped):
     data = pc.simulate.situation("families", family=family, effect=0.3, rng=0)
-    evaluation = (
+    fits = (
         pc.glm(FORMULA, data, family=family)
         .fit(groups="family" if grouped else None)
         ._analysis.first
     )
-    fits = [
-        evaluation.setup.null,
-        evaluation.baseline.fit,
-        evaluation.alone.full,
-        evaluation.full,
+    models = [
+        fits.confound_model.null,
+        fits.baseline.fit,
+        fits.alone.full,
+        fits.full,
     ]
-    refits = refit_on_draws(fits, evaluation.resampler, 4, 7, None)
+    refits = refit_on_draws(models, fits.resampler, 4, 7, None)
     size = 4 if grouped else 1
     for draw, units in enumerate(stream(7, 0).integers(200 // size, size=(4, 200 // size))):
         rows = (size * units[:, None] + np.arange(size)).ravel()

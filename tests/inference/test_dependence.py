@@ -148,12 +148,12 @@ def test_the_bootstraps_match_their_covariances():
     for results in (LINEAR.fit(groups=BOTH), pc.ols("y ~ pred + x", monthly()).fit(time="month")):
         limits = results.bootstrap(399, rng=0).loc["partial_corr"]
         plain = results.model.fit().bootstrap(399, rng=0).loc["partial_corr"]
-        widening = np.ptp(results.conf_int().loc["pred"]) / np.ptp(
+        se_inflation = np.ptp(results.conf_int().loc["pred"]) / np.ptp(
             results.model.fit().conf_int().loc["pred"]
         )
-        assert widening > 1.8
+        assert se_inflation > 1.8
         assert (limits.high - limits.low) / (plain.high - plain.low) == pytest.approx(
-            widening, rel=0.35
+            se_inflation, rel=0.35
         )
 
 

@@ -122,10 +122,10 @@ def test_useless_prediction_never_lowers_the_fit(family, name):
     """The increment is checked against the fits themselves, as the reported one is clipped."""
     data = simulate(100 + MODELS.index((family, name)), strength=0)
     res = fit(family, TERMS[name], data)
-    evaluation = res._analysis.first
-    drop = evaluation.baseline.fit.penalized_deviance - evaluation.full.penalized_deviance
+    fits = res._analysis.first
+    drop = fits.baseline.fit.penalized_deviance - fits.full.penalized_deviance
     assert drop > 0
-    assert res.partition["prediction"] == pytest.approx(drop / evaluation.deviances[0])
+    assert res.partition["prediction"] == pytest.approx(drop / fits.deviances[0])
 
 
 @pytest.mark.parametrize("family, name", [x for x in MODELS if x[1] in ("smooths", "random")])

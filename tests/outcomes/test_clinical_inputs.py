@@ -145,7 +145,7 @@ def test_many_classes_agree_with_statsmodels_and_the_stacked_fit():
     assert results.test().df == 25 and results.llf == pytest.approx(peer.llf, rel=1e-9)
     assert_allclose(results.bse.dropna().loc[peer.bse.index], peer.bse, rtol=1e-5)
     nested = results._analysis.first.nested
-    stacked = type(nested)(nested.baseline, results.model._setup.prediction_block)
+    stacked = type(nested)(nested.baseline, results.model._confound_model.prediction_block)
     assert_allclose(nested.directions, stacked.directions, atol=1e-8)
     assert_allclose(nested.fitted_term, stacked.fitted_term, atol=1e-6)
     assert nested.score_statistic == pytest.approx(stacked.score_statistic)

@@ -232,7 +232,7 @@ def test_signs_that_are_not_flipped_give_the_observed_statistic(name, monkeypatc
     flips, terms, batch = calls[0]
     as_one = copy(flips)  # every unit takes the sign of the first
     vars(as_one)["_codes"] = [0 * codes for codes in flips._codes]
-    baseline = flips.scoring.setup.baseline
+    baseline = flips.scoring.confound_model.baseline
     left = (1 - baseline.edf / baseline.space.nobs) ** (0.5 if flips.scoring.is_signed else 1)
     np.testing.assert_allclose(np.abs(maps(as_one, terms, batch)[0]) * left, observed.abs())
 

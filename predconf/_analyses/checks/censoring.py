@@ -8,15 +8,15 @@ from predconf._core.findings import Verdict, found
 from predconf._fit.baseline import Baseline
 from predconf._inference.checks import CLEAR, Leftover
 from predconf._inference.nested import Nested
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 
-def censoring(evaluation: Evaluation) -> Verdict:
+def censoring(fits: NestedFits) -> Verdict:
     """A Cox model of being censored gives the prediction's effect, and that gives the bias."""
-    baseline, dependence = evaluation.baseline, evaluation.dependence
-    if (bias := evaluation.outcome.censoring_bias(baseline.fit)) is None:
+    baseline, dependence = fits.baseline, fits.dependence
+    if (bias := fits.outcome.censoring_bias(baseline.fit)) is None:
         return Verdict()
-    (outcome, excess), direction = bias, evaluation.nested.leading_direction
+    (outcome, excess), direction = bias, fits.nested.leading_direction
     model = Nested(Baseline(baseline.space, outcome), direction[None])
     if not model.rank:
         return Verdict()

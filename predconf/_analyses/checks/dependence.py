@@ -20,15 +20,15 @@ from predconf._core.findings import Code, Finding, Rows, Verdict, found
 from predconf._fit.grouping import Grouping
 from predconf._formula.syntax.nodes import spell
 from predconf._inference.checks import CLEAR, CRITICAL_Z, SUSPECT, Checks
-from predconf._inference.dependence.likeness import (
-    Likeness,
+from predconf._inference.dependence.residual_correlation import (
+    ResidualCorrelation,
     both_within,
     neighbours,
     products_within,
 )
 from predconf._inference.estimates.combiner import normal_scores
 from predconf._inference.resampling.shuffling import constant_within, crossed
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 from predconf._model.stacks import are_copies
 
 _LEAST_INFLATION = 1.08
@@ -41,7 +41,7 @@ _REPEAT_WORDS = re.compile(r"(?<![a-z])(rep|repeat|repetition|seed|run)(?![a-z])
 
 
 class _Suspect(NamedTuple):
-    likeness: Likeness
+    residual_correlation: ResidualCorrelation
     #: None stands for the order of the rows.
     column: Candidate | None
     #: "grouped_by", "slopes_differ" or "serial_dependence".
@@ -51,20 +51,24 @@ class _Suspect(NamedTuple):
 class _Search:
     """Looks for one further kind of dependence, given the groupings that are allowed for."""
 
-    def __init__(
-        self, evaluation: Evaluation, checks: Checks, confounds: Sequence[Confound]
-    ) -> None:
-        self.evaluation, self.checks, self.confounds = evaluation, checks, confounds
-        self.design, self.options, self.depth = evaluation.design, evaluation.options, checks.depth
+    def __init__(self, fits: NestedFits, checks: Checks, confounds: Sequence[Confound]) -> None:
+        self.fits, self.checks, self.confounds = fits, checks, confounds
+        self.design, self.options, self.rows_per_obs = (
+            fits.design,
+            fits.options,
+            checks.rows_per_obs,
+        )
         self.columns = [x for x in candidates_of(self.design, confounds) if x.groups]
-        self.pair = [x.reshape(-1, self.depth).T for x in checks.freed]
+        self.pair = [x.reshape(-1, self.rows_per_obs).T for x in checks.freed]
         self.least_pvalue = 1.0
 
     @cached_property
     def _terms(self) -> Array:
         """Each observation's part of the prediction's score, in the full model."""
-        direction = self.evaluation.nested.leading_direction
-        return self.evaluation.full.contributions(direction[None])[0].reshape(-1, self.depth).sum(1)
+        direction = self.fits.nested.leading_direction
+        return (
+            self.fits.full.contributions(direction[None])[0].reshape(-1, self.rows_per_obs).sum(1)
+        )
 
     @cached_property
     def _sortable(self) -> list[Array]:
@@ -74,21 +78,23 @@ class _Search:
             x.groups.codes for x in self.columns if x.groups and x.groups.size < _FEWEST_LEVELS
         ]
         return [
-            self.evaluation.outcome.observed,
-            self.evaluation.outcome.y[:: self.depth],
+            self.fits.outcome.observed,
+            self.fits.outcome.y[:: self.rows_per_obs],
             *numbers,
         ]
 
-    def _overturns(self, likeness: Likeness) -> bool:
+    def _overturns(self, residual_correlation: ResidualCorrelation) -> bool:
         """Whether a finding would be in doubt with so much more variance."""
-        z = float(normal_scores(np.array(self.evaluation.test.pvalue / 2)))
+        z = float(normal_scores(np.array(self.fits.test.pvalue / 2)))
         # The inflation is that of the sandwich, which a classical test does not use.
-        score = self.evaluation.baseline.fit.score @ self.evaluation.nested.leading_direction
-        after = min(z, abs(score) / np.linalg.norm(self._terms)) / np.sqrt(likeness.inflation)
+        score = self.fits.baseline.fit.score @ self.fits.nested.leading_direction
+        after = min(z, abs(score) / np.linalg.norm(self._terms)) / np.sqrt(
+            residual_correlation.inflation
+        )
         return z > CRITICAL_Z and after < 1.15 * CRITICAL_Z
 
     def _keeps_sets_whole(self, groups: Grouping) -> bool:
-        sets = self.evaluation.outcome.matched_sets
+        sets = self.fits.outcome.matched_sets
         return sets is None or constant_within(groups.codes, sets)
 
     def grouping(self, known: Sequence[Grouping]) -> _Suspect | None:
@@ -101,11 +107,13 @@ class _Search:
         ][:_MOST_TESTED]
         # Both residuals must be alike, or a finding be at stake, so chance seldom reaches this.
         level = SUSPECT / 2 / np.sqrt(max(len(columns), 1))
-        suspects = (
+        prescreen = (
             self._by_residuals(*x, known, level) or self._by_products(*x, known, level)
             for x in columns
         )
-        return max(filter(None, suspects), key=lambda x: x.likeness.inflation, default=None)
+        return max(
+            filter(None, prescreen), key=lambda x: x.residual_correlation.inflation, default=None
+        )
 
     def _by_residuals(
         self, column: Candidate, groups: Grouping, known: Sequence[Grouping], level: float
@@ -120,9 +128,9 @@ class _Search:
             pair = [x - own.expand(own.mean(x)) for x in pair]
             share = min(self._terms @ self._terms / np.sum(own.sum(self._terms) ** 2), 1.0)
         pvalue, inflation = both_within(pair, groups, column.numbers)
-        likeness = Likeness(pvalue, 1 + share * (inflation - 1))
-        clear = pvalue < level and likeness.inflation > _LEAST_INFLATION
-        return _Suspect(likeness, column, "grouped_by") if clear else None
+        residual_correlation = ResidualCorrelation(pvalue, 1 + share * (inflation - 1))
+        clear = pvalue < level and residual_correlation.inflation > _LEAST_INFLATION
+        return _Suspect(residual_correlation, column, "grouped_by") if clear else None
 
     def _by_products(
         self, column: Candidate, groups: Grouping, known: Sequence[Grouping], level: float
@@ -134,16 +142,16 @@ class _Search:
             return None
         allowed: Sequence[Grouping | None] = known or [None]
         each = (products_within(self._terms, groups, column.numbers, x) for x in allowed)
-        pvalue, inflation = likeness = min(each, key=lambda x: x.inflation)
-        at_stake = pvalue < 2 * level and inflation > 1.2 and self._overturns(likeness)
+        pvalue, inflation = residual_correlation = min(each, key=lambda x: x.inflation)
+        at_stake = pvalue < 2 * level and inflation > 1.2 and self._overturns(residual_correlation)
         if column.adjusted:  # slopes often differ between the formula's own levels, harmlessly
-            return _Suspect(likeness, column, "slopes_differ") if at_stake else None
+            return _Suspect(residual_correlation, column, "slopes_differ") if at_stake else None
         clear = bool(known) and pvalue < CLEAR / 20 and inflation > 1.15
-        return _Suspect(likeness, column, "grouped_by") if clear or at_stake else None
+        return _Suspect(residual_correlation, column, "grouped_by") if clear or at_stake else None
 
     @property
     def _may_overturn(self) -> bool:
-        return self.evaluation.test.pvalue < 0.05
+        return self.fits.test.pvalue < 0.05
 
     def series(self, known: Grouping | None) -> _Suspect | None:
         """Along a column of times that nearly all differ, or else along the rows."""
@@ -153,15 +161,18 @@ class _Search:
             if column.times and column.times.size > nobs / 2:
                 orders.append((column, np.argsort(column.times.codes, kind="stable")))
         # The copies that frequency weights make stand side by side, and are meant as independent.
-        if self.evaluation.setup.weight_type != "frequency":
+        if self.fits.confound_model.weight_type != "frequency":
             orders.append((None, slice(None)))
         for source, order in orders:
-            likeness = neighbours(self.pair, order, self._sortable, known)
-            self.least_pvalue = min(self.least_pvalue, likeness.pvalue)
-            at_stake = likeness.inflation > 1.15 and self._may_overturn
+            residual_correlation = neighbours(self.pair, order, self._sortable, known)
+            self.least_pvalue = min(self.least_pvalue, residual_correlation.pvalue)
+            at_stake = residual_correlation.inflation > 1.15 and self._may_overturn
             level = SUSPECT if at_stake else CLEAR
-            if likeness.pvalue < level and likeness.inflation > _LEAST_INFLATION:
-                return _Suspect(likeness, source, "serial_dependence")
+            if (
+                residual_correlation.pvalue < level
+                and residual_correlation.inflation > _LEAST_INFLATION
+            ):
+                return _Suspect(residual_correlation, source, "serial_dependence")
         return None
 
 
@@ -171,7 +182,7 @@ def _stacked(search: _Search) -> Finding | None:
     confounds = [x.name for x in search.confounds]
     if (
         search.options.groups and not out_of_fold
-    ) or search.evaluation.setup.weight_type == "frequency":
+    ) or search.fits.confound_model.weight_type == "frequency":
         return None
     for column in search.columns:
         assert column.groups is not None
@@ -260,7 +271,7 @@ def _without(search: _Search, far: Rows) -> _Search:
     """A far row drags the fit, which makes the residuals of its site or its neighbours alike."""
     kept = ~np.isin(search.design.given_rows, far.positions)
     with suppress(PredconfError):  # the other rows may not be enough for a fit
-        rest = search.evaluation.of_observations(kept)
+        rest = search.fits.of_observations(kept)
         if rest.nested.rank and rest.partial_r2 < 1 - 1e-9:
             return _Search(rest, Checks(rest.nested, rest.clusters), confounds_of(rest.design))
     return search
@@ -281,18 +292,18 @@ def _cuts_through(search: _Search, suspect: _Suspect, remedy: dict[str, Any]) ->
 
 
 def dependence(
-    evaluation: Evaluation, checks: Checks, confounds: Sequence[Confound], far: Rows | None
+    fits: NestedFits, checks: Checks, confounds: Sequence[Confound], far: Rows | None
 ) -> Verdict:
     """`far` are the rows that the check of influence would drop."""
-    search, options = _Search(evaluation, checks, confounds), evaluation.options
+    search, options = _Search(fits, checks, confounds), fits.options
     if stacked := _stacked(search):
         return Verdict(np.nan, True, stacked)
     if options.strata and options.groups:  # a survey's design is what it is
         return Verdict()
     search = _without(search, far) if far else search
-    groupings = search.evaluation.dependence.groupings
-    known = [Grouping(x.codes[:: checks.depth], x.size) for x in groupings]
-    if checks.depth > 1 and not (options.groups or options.time):
+    groupings = search.fits.dependence.groupings
+    known = [Grouping(x.codes[:: checks.rows_per_obs], x.size) for x in groupings]
+    if checks.rows_per_obs > 1 and not (options.groups or options.time):
         known = []
     suspect = search.grouping(known)
     if not (suspect or options.time or options.strata or len(known) > 1):
@@ -302,5 +313,7 @@ def dependence(
     if options.folds is not None and _cuts_through(search, suspect, remedy):
         remedy["refold"] = True
     name = suspect.column.name if suspect.column else ""
-    finding = found(suspect.code, name=name, inflation=suspect.likeness.inflation, remedy=remedy)
-    return Verdict(suspect.likeness.pvalue, True, finding)
+    finding = found(
+        suspect.code, name=name, inflation=suspect.residual_correlation.inflation, remedy=remedy
+    )
+    return Verdict(suspect.residual_correlation.pvalue, True, finding)

@@ -11,16 +11,16 @@ from predconf._analyses.checks.confounds import confounds_of
 from predconf._analyses.checks.dependence import dependence
 from predconf._analyses.checks.influence import influence
 from predconf._analyses.checks.leftover import any_shape
+from predconf._analyses.checks.prescreen import Sums
 from predconf._analyses.checks.proportionality import proportionality
 from predconf._analyses.checks.structure import missed_curves, missed_interactions
-from predconf._analyses.checks.suspects import Sums
 from predconf._base import PredconfError
 from predconf._core.findings import Rows, Verdict, found
 from predconf._core.parallel import progress
 from predconf._inference.checks import CLEAR, Checks, upper_tail
 from predconf._model.analysis import Analysis
-from predconf._model.doubts import doubts_about
-from predconf._model.evaluation import Evaluation
+from predconf._model.fit_warnings import fit_warnings_of
+from predconf._model.nested_fits import NestedFits
 
 CHECKS = (
     "nonlinearity",
@@ -57,30 +57,30 @@ _FAILURES = (ArithmeticError, np.linalg.LinAlgError, ValueError, IndexError, Mem
 Verdicts = dict[str, Verdict]
 
 
-def _variance(evaluation: Evaluation, checks: Checks) -> Verdicts:
+def _variance(fits: NestedFits, checks: Checks) -> Verdicts:
     if checks.categorical:
         return {}
     pvalue, ratio = checks.unequal_variance()
-    threat = evaluation.is_classical and ratio >= _LEAST_RATIO
-    weights, verdicts = evaluation.design.weights, {"variance": Verdict(pvalue)}
+    threat = fits.is_classical and ratio >= _LEAST_RATIO
+    weights, verdicts = fits.design.weights, {"variance": Verdict(pvalue)}
     if threat and pvalue <= CLEAR / 5:
         finding = found("unequal_variance", ratio=ratio, remedy={"cov_type": "HC3"})
         verdicts["variance"] = Verdict(pvalue, True, finding)
-    if weights is not None and evaluation.setup.weight_type is None and np.ptp(weights):
+    if weights is not None and fits.confound_model.weight_type is None and np.ptp(weights):
         pvalue = checks.imprecise_weights(weights)
-        if pvalue <= CLEAR / 5 and not evaluation.outcome.has_trials and evaluation.is_classical:
+        if pvalue <= CLEAR / 5 and not fits.outcome.has_trials and fits.is_classical:
             finding = found("imprecise_weights", remedy={"weight_type": "sampling"})
             verdicts["weights"] = Verdict(pvalue, True, finding)
     return verdicts
 
 
-def _overdispersion(evaluation: Evaluation) -> Verdict:
-    if (excess := evaluation.outcome.overdispersion(evaluation.full)) is None:
+def _overdispersion(fits: NestedFits) -> Verdict:
+    if (excess := fits.outcome.overdispersion(fits.full)) is None:
         return Verdict()
-    pvalue, dispersion = upper_tail(excess[0]), evaluation.full.dispersion
-    if not evaluation.is_classical or pvalue > CLEAR or dispersion < _LEAST_RATIO:
+    pvalue, dispersion = upper_tail(excess[0]), fits.full.dispersion
+    if not fits.is_classical or pvalue > CLEAR or dispersion < _LEAST_RATIO:
         return Verdict(pvalue)
-    values = {"dispersion": dispersion, "family": evaluation.setup.family.name}
+    values = {"dispersion": dispersion, "family": fits.confound_model.family.name}
     return Verdict(pvalue, True, found("overdispersion", remedy={"family": excess[1]}, **values))
 
 
@@ -101,33 +101,33 @@ def _attempt(name: str, check: Callable[[], Verdict | Verdicts]) -> Verdicts:
     return {name: result} if isinstance(result, Verdict) else result
 
 
-def diagnose(evaluation: Evaluation, wanted: Sequence[str] | None = None) -> Verdicts:
-    outcome = evaluation.outcome
+def diagnose(fits: NestedFits, wanted: Sequence[str] | None = None) -> Verdicts:
+    outcome = fits.outcome
     names = wanted or [*CHECKS, *filter(None, [outcome.proportionality]), "censoring"]
     names = [x for x in names if x != "censoring" or outcome.weights_for_censoring]
     verdicts = dict.fromkeys(names, Verdict())
-    if evaluation.nested.rank and evaluation.partial_r2 < 1 - 1e-9:
-        checks = Checks(evaluation.nested, evaluation.clusters)
-        sums, confounds = Sums(checks), confounds_of(evaluation.design)
+    if fits.nested.rank and fits.partial_r2 < 1 - 1e-9:
+        checks = Checks(fits.nested, fits.clusters)
+        sums, confounds = Sums(checks), confounds_of(fits.design)
         each: dict[str, Callable[[], Verdict | Verdicts]] = {
             "nonlinearity": lambda: missed_curves(sums, outcome, confounds),
             "interaction": lambda: missed_interactions(sums, outcome, confounds),
-            "variance": lambda: _variance(evaluation, checks),
-            "overdispersion": lambda: _overdispersion(evaluation),
-            "influence": lambda: influence(evaluation, checks, confounds),
-            "dependence": lambda: dependence(evaluation, checks, confounds, _far_rows(verdicts)),
-            "leftover": lambda: any_shape(evaluation, sums, confounds),
-            outcome.proportionality: lambda: proportionality(evaluation),
-            "censoring": lambda: censoring(evaluation),
+            "variance": lambda: _variance(fits, checks),
+            "overdispersion": lambda: _overdispersion(fits),
+            "influence": lambda: influence(fits, checks, confounds),
+            "dependence": lambda: dependence(fits, checks, confounds, _far_rows(verdicts)),
+            "leftover": lambda: any_shape(fits, sums, confounds),
+            outcome.proportionality: lambda: proportionality(fits),
+            "censoring": lambda: censoring(fits),
         }
         for name in progress([x for x in each if x in names], "Checks"):
             verdicts |= _attempt(name, each[name])
-        harmless = _is_harmless(evaluation, checks.z, verdicts)
+        harmless = _is_harmless(fits, checks.z, verdicts)
         _prefer_specific(verdicts)
         for name in (x for x in SHAPES if harmless and x in verdicts and verdicts[x].flagged):
             note = found("harmless", finding=verdicts[name].finding)
             verdicts[name] = Verdict(verdicts[name].pvalue, False, note)
-    for doubt in doubts_about(evaluation):
+    for doubt in fit_warnings_of(fits):
         if FLAGGED_DOUBTS.get(doubt.code) in names:
             verdicts[FLAGGED_DOUBTS[doubt.code]] = Verdict(np.nan, True, doubt)
     return verdicts
@@ -149,7 +149,7 @@ def misses_a_shape(verdicts: Verdicts) -> bool:
     return any(verdicts[name].flagged for name in SHAPES if name in verdicts)
 
 
-def _is_harmless(evaluation: Evaluation, z: float, verdicts: Verdicts) -> bool:
+def _is_harmless(fits: NestedFits, z: float, verdicts: Verdicts) -> bool:
     """Whether all the shapes that were found leave the conclusion and the increment much as is."""
     if not misses_a_shape(verdicts):
         return False
@@ -158,7 +158,7 @@ def _is_harmless(evaluation: Evaluation, z: float, verdicts: Verdicts) -> bool:
     specific = max(moves.get("nonlinearity", 0), moves.get("basis", 0)) + moves.get(
         "interaction", 0
     )
-    move, pvalue = max(specific, moves.get("leftover", 0)), evaluation.test.pvalue
+    move, pvalue = max(specific, moves.get("leftover", 0)), fits.test.pvalue
     if pvalue > 0.1:
         return bool(move < 1 and abs(z) + move < _Z_OF_A_TENTH)
     # The fit's own test may be more cautious than the checks' z, as a clustered one is.

@@ -32,8 +32,8 @@ class Extension:
     width: int
     outgrows_basis: bool = False
 
-    def is_affordable(self, nobs: int, depth: int) -> bool:
-        cells = self.width * nobs * depth * max(depth - 1, 1)
+    def is_affordable(self, nobs: int, rows_per_obs: int) -> bool:
+        cells = self.width * nobs * rows_per_obs * max(rows_per_obs - 1, 1)
         return self.width <= min(_MAX_WIDTH, nobs / 3) and cells <= _MAX_CELLS
 
 
@@ -74,7 +74,7 @@ def curves(confound: Confound) -> list[Extension]:
 def step(confound: Confound, checks: Checks) -> Extension:
     """A jump, where it would best fit the two residuals."""
     both = (checks.outcome * np.sign(checks.z) + checks.prediction) * checks.roots
-    residuals = both[:: checks.depth]
+    residuals = both[:: checks.rows_per_obs]
     values = confound.values.to_numpy()
     order = np.argsort(values)
     ordered, sums = values[order], np.abs(np.cumsum(residuals[order]))[:-1]

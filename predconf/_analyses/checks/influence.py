@@ -11,7 +11,7 @@ from predconf._base import Array
 from predconf._core.findings import Rows, Verdict, found
 from predconf._design.design import Design
 from predconf._inference.checks import CRITICAL_Z, Checks
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 _Z_OF_A_TENTH = 1.645
 # A value is far out when it lies this many SDs of the other rows away, and such rows hold
@@ -53,9 +53,9 @@ def _far_out(values: Array) -> Array:
     return np.zeros(0, int)
 
 
-def _stretching(evaluation: Evaluation) -> Verdict:
+def _stretching(fits: NestedFits) -> Verdict:
     """Far rows on the term's own scale. They distort the estimates, even if they leave z alone."""
-    columns, design = evaluation.setup.prediction_matrix.columns, evaluation.design
+    columns, design = fits.confound_model.prediction_matrix.columns, fits.design
     if len(columns) != 1 or not len(rows := _far_out(columns[0] - columns[0].mean())):
         return Verdict()
     if (ratio := float(columns[0].std() / np.delete(columns[0], rows).std())) < _STRETCH:
@@ -65,32 +65,30 @@ def _stretching(evaluation: Evaluation) -> Verdict:
     return Verdict(np.nan, True, found("outlying_term", ratio=ratio, remedy=remedy, **values))
 
 
-def _outlying(
-    evaluation: Evaluation, checks: Checks, confounds: Sequence[Confound]
-) -> dict[str, Array]:
-    design, depth = evaluation.design, checks.depth
+def _outlying(fits: NestedFits, checks: Checks, confounds: Sequence[Confound]) -> dict[str, Array]:
+    design, rows_per_obs = fits.design, checks.rows_per_obs
     columns = {", ".join(design.prediction): checks.prediction}
     if not checks.categorical:
         columns[design.outcome_name] = checks.outcome
-    rows = {name: _far_out(values) // depth for name, values in columns.items()}
+    rows = {name: _far_out(values) // rows_per_obs for name, values in columns.items()}
     for confound in (x for x in confounds if x.numeric and x.distinct > 2):
         values = confound.values.to_numpy()
         rows[confound.name] = _far_out(values - confound.sample[len(confound.sample) // 2])
     return {name: far for name, far in rows.items() if len(far)}
 
 
-def influence(evaluation: Evaluation, checks: Checks, confounds: Sequence[Confound]) -> Verdict:
-    design = evaluation.design
-    heavy = checks.heavy_observations() if evaluation.test.pvalue < 0.05 else np.zeros(0, int)
+def influence(fits: NestedFits, checks: Checks, confounds: Sequence[Confound]) -> Verdict:
+    design = fits.design
+    heavy = checks.heavy_observations() if fits.test.pvalue < 0.05 else np.zeros(0, int)
     zs = checks.z_without(heavy) if len(heavy) else None
     if zs and abs(zs[1]) < _Z_OF_A_TENTH:
         remedy = {"drop": _rows(design, heavy)}
         return Verdict(np.nan, True, found("decisive_rows", count=len(heavy), remedy=remedy))
-    outlying = _outlying(evaluation, checks, confounds)
+    outlying = _outlying(fits, checks, confounds)
     rows = np.unique(np.concatenate([np.zeros(0, int), *outlying.values()]))
     zs = checks.z_without(rows) if 0 < len(rows) <= _MOST_ROWS else None
     if not zs or (size := max(map(abs, zs))) < CRITICAL_Z or abs(zs[0] - zs[1]) < max(1, size / 5):
-        return _stretching(evaluation)
+        return _stretching(fits)
     values = {"count": len(rows), "names": list(outlying), "before": zs[0], "after": zs[1]}
     return Verdict(
         np.nan, True, found("outlying_rows", remedy={"drop": _rows(design, rows)}, **values)

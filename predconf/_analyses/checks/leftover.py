@@ -8,7 +8,7 @@ import numpy as np
 
 from predconf._analyses.checks import extensions
 from predconf._analyses.checks.confounds import Confound
-from predconf._analyses.checks.suspects import Sums
+from predconf._analyses.checks.prescreen import Sums
 from predconf._base import Array
 from predconf._core.findings import Verdict, found
 from predconf._fit.grouping import Grouping
@@ -20,7 +20,7 @@ from predconf._inference.neighbours import (
     SameCell,
     shares_in_products,
 )
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 _MOST_DIMENSIONS = 5
 _MOST_LEVELS = 5  # a factor with more would leave too few rows to be close within each
@@ -71,7 +71,7 @@ def _most_relevant(sums: Sums, confounds: list[Confound]) -> list[Confound]:
     follows a product or changes most in size, which is a choice that the outcome has no part in."""
     if len(confounds) <= _MOST_DIMENSIONS:
         return confounds
-    squares = (sums.residuals[sums.depth :] ** 2).sum(axis=0)
+    squares = (sums.residuals[sums.rows_per_obs :] ** 2).sum(axis=0)
     squares -= squares.mean()
     changes = np.array(
         [np.mean(x.bins.sum(squares) ** 2 / np.maximum(x.bins.counts, 1)) for x in confounds]
@@ -79,30 +79,32 @@ def _most_relevant(sums: Sums, confounds: list[Confound]) -> list[Confound]:
     shares = np.zeros(len(confounds))
     if len(squares) <= _MOST_FOR_NEAREST:
         ranks = np.array([x.bin_ranks[x.bins.codes] for x in confounds])
-        leading = sums.residuals[sums.depth :][:1]
+        leading = sums.residuals[sums.rows_per_obs :][:1]
         shares = shares_in_products(ranks, leading, changes)
     order = np.lexsort([changes, shares])
     return [confounds[place] for place in sorted(order[-_MOST_DIMENSIONS:])]
 
 
 class _Comparison:
-    def __init__(self, evaluation: Evaluation, sums: Sums) -> None:
-        self.evaluation, self.sums, self.checks = evaluation, sums, sums.checks
+    def __init__(self, fits: NestedFits, sums: Sums) -> None:
+        self.fits, self.sums, self.checks = fits, sums, sums.checks
         self.pair = self.checks.outcome, self.checks.prediction
         # Rows of one group or one block of time are alike whatever the confounds' shape.
         self._units = None
-        if evaluation.options.time or evaluation.options.crossed_groups:
-            units = evaluation.dependence.widest
-            self._units = Grouping(units.codes[:: sums.depth], units.size)
+        if fits.options.time or fits.options.crossed_groups:
+            units = fits.dependence.widest
+            self._units = Grouping(units.codes[:: sums.rows_per_obs], units.size)
 
     def among(
         self, confounds: Sequence[Confound], pair: tuple[Array, Array] | None = None
     ) -> Leftover:
-        near = _neighbourhood(confounds, self._units or self.evaluation.options.groups, self.sums)
+        near = _neighbourhood(confounds, self._units or self.fits.options.groups, self.sums)
         near.units = self._units
         checks, pair = self.checks, pair or self.pair
         before = float(pair[0] @ pair[1] / np.sqrt(checks.df))
-        outcome, prediction = (checks.for_pooling(x).reshape(-1, checks.depth).T for x in pair)
+        outcome, prediction = (
+            checks.for_pooling(x).reshape(-1, checks.rows_per_obs).T for x in pair
+        )
         return near.leftover(outcome, prediction, checks.df, before)
 
     def may_decide(self, confounds: Sequence[Confound], leftover: Leftover) -> bool:
@@ -125,7 +127,7 @@ class _Comparison:
 
     def remedy(self, confounds: list[Confound], leftover: Leftover) -> dict[str, str]:
         """The first term that leaves neighbours no more alike than chance."""
-        outcome, checks = self.evaluation.outcome, self.checks
+        outcome, checks = self.fits.outcome, self.checks
         if len(confounds) > 2:
             # A smooth surface is not advised. It can hide a shape from this check, and leave
             # enough of it to keep the test significant.
@@ -137,18 +139,18 @@ class _Comparison:
             if confounds[0].numeric:
                 candidates.insert(0, extensions.step(confounds[0], checks))
         for extension in candidates:
-            if extension.is_affordable(len(outcome.observed), outcome.depth):
+            if extension.is_affordable(len(outcome.observed), outcome.rows_per_obs):
                 left = self.among(confounds, checks.without(outcome.stack(extension.columns())))
                 if left.pvalue > _CURED and left.shift / leftover.shift < 0.3:
                     return {"formula": extension.formula()}
         return {}
 
 
-def any_shape(evaluation: Evaluation, sums: Sums, confounds: Sequence[Confound]) -> Verdict:
+def any_shape(fits: NestedFits, sums: Sums, confounds: Sequence[Confound]) -> Verdict:
     usable = [x for x in confounds if x.numeric or x.distinct <= _MOST_LEVELS]
-    if not usable or evaluation.design.nobs < 4 * NEAREST:
+    if not usable or fits.design.nobs < 4 * NEAREST:
         return Verdict()
-    comparison, usable = _Comparison(evaluation, sums), _most_relevant(sums, usable)
+    comparison, usable = _Comparison(fits, sums), _most_relevant(sums, usable)
     leftover = comparison.among(usable)
     if not leftover.threatens(_TESTS):
         if not comparison.may_decide(usable, leftover):

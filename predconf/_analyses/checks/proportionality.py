@@ -9,7 +9,7 @@ from predconf._base import Array
 from predconf._core.calls import Remedy
 from predconf._core.findings import Verdict, found
 from predconf._inference.checks import CLEAR, Leftover
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 _MOST_VARYING = 12
 _BY_STRATA = "Move the confounds whose effects change into strata(), cut into bands if need be."
@@ -30,26 +30,24 @@ def _pvalue(score: Array, information: Array) -> float:
     return float(special.chdtrc(rank, score @ solution)) if rank else np.nan
 
 
-def _remedy(evaluation: Evaluation, for_times: str) -> Remedy:
-    if evaluation.outcome.measured_as == "survival":
+def _remedy(fits: NestedFits, for_times: str) -> Remedy:
+    if fits.outcome.measured_as == "survival":
         return {"instead": for_times}
-    if evaluation.design.offset is not None or evaluation.options.folds is not None:
+    if fits.design.offset is not None or fits.options.folds is not None:
         return {"instead": "Fit a logistic model for each cut between two grades."}
     return {"family": "multinomial", "link": None}
 
 
-def proportionality(evaluation: Evaluation) -> Verdict:
-    outcome, nested, fit = evaluation.outcome, evaluation.nested, evaluation.full
+def proportionality(fits: NestedFits) -> Verdict:
+    outcome, nested, fit = fits.outcome, fits.nested, fits.full
     if fit.separated:
         return Verdict()
-    count, split = evaluation.baseline.space.width, fit.space.levels.size
+    count, split = fits.baseline.space.width, fit.space.levels.size
     term = (nested.coef if nested.rank > 1 else np.ones(1)) @ nested.directions
     free = np.flatnonzero(fit.penalty[split : split + count] == 0)
     varying = fit.space.columns[free if len(free) <= _MOST_VARYING else free[:0]]
     if len(varying) < count:
-        varying = np.vstack(
-            [varying, evaluation.baseline.fit.eta - evaluation.baseline.fit.eta.mean()]
-        )
+        varying = np.vstack([varying, fits.baseline.fit.eta - fits.baseline.fit.eta.mean()])
     score, information = outcome.with_trends(fit, fit.space.columns, np.vstack([varying, term]))
     steady, trends = (
         np.arange(fit.space.width),
@@ -59,7 +57,7 @@ def proportionality(evaluation: Evaluation) -> Verdict:
     information[steady, steady] += fit.penalty[split:]
     # Weights that are no counts overstate the evidence, by as much as in the test itself.
     contrast = np.eye(1, fit.space.size, fit.space.size - 1)
-    inflation = evaluation.covariance.variances(contrast)[0] / fit.column_covariance[-1, -1]
+    inflation = fits.covariance.variances(contrast)[0] / fit.column_covariance[-1, -1]
     score /= np.sqrt(max(inflation, 1))
     of_confounds = _pvalue(*_given(score, information, trends[:-1], steady)) if count else 1.0
     of_prediction = _pvalue(
@@ -72,11 +70,11 @@ def proportionality(evaluation: Evaluation) -> Verdict:
         before = fit.coef[-1] / np.sqrt(fit.column_covariance[-1, -1])
         after = (fit.coef[-1] + inverse[last] @ score[both]) / np.sqrt(inverse[last, last])
         if Leftover(of_confounds, before, after, before - after).material:
-            values = {"before": before, "after": after, "remedy": _remedy(evaluation, _BY_STRATA)}
+            values = {"before": before, "after": after, "remedy": _remedy(fits, _BY_STRATA)}
             finding = found("confounds_not_proportional", outcome=name, **values)
             return Verdict(pvalue, True, finding)
     if of_prediction < CLEAR / 4:
-        remedy = _remedy(evaluation, _AT_HORIZONS)
+        remedy = _remedy(fits, _AT_HORIZONS)
         return Verdict(
             pvalue, True, found("prediction_not_proportional", outcome=name, remedy=remedy)
         )

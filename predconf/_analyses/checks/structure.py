@@ -8,7 +8,7 @@ from itertools import combinations
 
 from predconf._analyses.checks.confounds import Confound
 from predconf._analyses.checks.extensions import Extension, all_pairs, curves, interactions, step
-from predconf._analyses.checks.suspects import Sums, Suspect, curve_suspects, pair_suspects
+from predconf._analyses.checks.prescreen import Sums, Suspect, curve_suspects, pair_suspects
 from predconf._core.findings import Verdict, found
 from predconf._inference.checks import Checks, Leftover
 from predconf._outcomes.base import Outcome
@@ -34,7 +34,7 @@ class Search:
 
     def attempt(self, checks: Checks, outcome: Outcome, extensions: Sequence[Extension]) -> None:
         for place, extension in enumerate(extensions):
-            if not extension.is_affordable(len(outcome.observed), outcome.depth):
+            if not extension.is_affordable(len(outcome.observed), outcome.rows_per_obs):
                 if place == 0:
                     self.too_large.append(extension.subject)
             elif leftover := checks.leftover(outcome.stack(extension.columns())):
@@ -67,12 +67,12 @@ def _search(
     outcome: Outcome,
     subjects: list[tuple[Confound, ...]],
     extend: Callable[[tuple[Confound, ...]], list[Extension]],
-    suspects: Iterable[Suspect],
+    prescreen: Iterable[Suspect],
 ) -> Search:
     # The bases tried for one subject overlap, so they count as one and a half tests.
     search, checks = Search(1.5 * len(subjects)), sums.checks
     if len(subjects) > _FEW_SUBJECTS or len(subjects) * len(outcome.y) > _FEW_CELLS:
-        ranked = sorted(suspects, key=lambda suspect: -abs(suspect.shift))
+        ranked = sorted(prescreen, key=lambda suspect: -abs(suspect.shift))
         least_shift = _SUSPECT_SHARE * max(0.25, 0.1 * abs(checks.z))
         level = _SUSPECT_PVALUE / search.tests**0.5
         chosen = [x for x in ranked if abs(x.shift) > least_shift and x.pvalue < level]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from predconf._analyses.measures.metrics import censoring_doubts
+from predconf._analyses.measures.metrics import censoring_warnings
 from predconf._analyses.measures.observed import SEPARATED, Observed
 from predconf._analyses.measures.raw import is_probability, like_the_outcome, mean_of, raw_risks
 from predconf._analyses.measures.sample import Sample, Settings
@@ -29,7 +29,7 @@ from predconf._inference.estimates.combiner import Combiner
 from predconf._inference.estimates.estimates import Estimates
 from predconf._inference.nested import Nested
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 from predconf._model.raw import class_columns, single_column
 from predconf._outcomes.base import Outcome
 from predconf._outcomes.links import LINKS
@@ -188,14 +188,14 @@ def linear_predictor(design: Design, values: Array) -> Array:
     return values
 
 
-def recalibrations(evaluation: Evaluation, settings: Settings) -> dict[object, Recalibration]:
+def recalibrations(fits: NestedFits, settings: Settings) -> dict[object, Recalibration]:
     """One, under the key None, or one for each class against all the others."""
     design, observed = (
-        evaluation.design,
-        Observed.of(Sample.of(evaluation, settings), evaluation.options),
+        fits.design,
+        Observed.of(Sample.of(fits, settings), fits.options),
     )
     outcome = observed.outcome
-    if outcome.depth > 1 and (columns := class_columns(design, outcome.classes)) is not None:
+    if outcome.rows_per_obs > 1 and (columns := class_columns(design, outcome.classes)) is not None:
         return {
             label: Recalibration(
                 Observed(outcome.one_class(code), observed.options),
@@ -207,7 +207,7 @@ def recalibrations(evaluation: Evaluation, settings: Settings) -> dict[object, R
     values = (
         like_the_outcome(design) if outcome.measured_as == "continuous" else single_column(design)
     )
-    if values is None or outcome.depth > 1:
+    if values is None or outcome.rows_per_obs > 1:
         raise PredconfError(
             "Calibration needs one column of numbers on the outcome's scale, or a probability for "
             "each class."
@@ -227,11 +227,11 @@ def recalibrations(evaluation: Evaluation, settings: Settings) -> dict[object, R
     return {None: Recalibration(observed, column, values)}
 
 
-def calibration_doubts(evaluation: Evaluation, settings: Settings) -> list[Finding]:
-    values, doubts = evaluation.raw_prediction, censoring_doubts(evaluation, settings)
-    if values is None or settings.horizon is not None or not evaluation.outcome.has("horizon="):
-        return doubts
-    as_given = linear_predictor(evaluation.design, values) is values
+def calibration_warnings(fits: NestedFits, settings: Settings) -> list[Finding]:
+    values, fit_warnings = fits.raw_prediction, censoring_warnings(fits, settings)
+    if values is None or settings.horizon is not None or not fits.outcome.has("horizon="):
+        return fit_warnings
+    as_given = linear_predictor(fits.design, values) is values
     return (
         [found("risks_without_horizon")]
         if as_given and 0 <= values.min() <= values.max() <= 1
@@ -239,9 +239,9 @@ def calibration_doubts(evaluation: Evaluation, settings: Settings) -> list[Findi
     )
 
 
-def looks_calibrated_in_scale(evaluation: Evaluation) -> bool:
+def looks_calibrated_in_scale(fits: NestedFits) -> bool:
     """Whether the prediction seems meant as the outcome's own value, and not as a mere score."""
-    outcome, values = evaluation.outcome, like_the_outcome(evaluation.design)
+    outcome, values = fits.outcome, like_the_outcome(fits.design)
     if values is None or outcome.offset is not None:
         return False
     if outcome.measured_as == "binary":
@@ -251,23 +251,23 @@ def looks_calibrated_in_scale(evaluation: Evaluation) -> bool:
     return outcome.linear and bool(gap < spread / 2 < abs(outcome.y.mean()) / 2)
 
 
-def can_be_calibrated(evaluation: Evaluation, settings: Settings) -> bool:
+def can_be_calibrated(fits: NestedFits, settings: Settings) -> bool:
     """Whether calibration means something, where it was not asked for by name."""
-    outcome, values = evaluation.outcome, evaluation.raw_prediction
+    outcome, values = fits.outcome, fits.raw_prediction
     if outcome.measured_as == "binary" or settings.horizon is not None:
-        return raw_risks(evaluation, Sample.of(evaluation, settings)) is not None
+        return raw_risks(fits, Sample.of(fits, settings)) is not None
     if outcome.measured_as == "survival" and values is not None:
-        return bool(values.min() < 0 or linear_predictor(evaluation.design, values) is not values)
-    return looks_calibrated_in_scale(evaluation)
+        return bool(values.min() < 0 or linear_predictor(fits.design, values) is not values)
+    return looks_calibrated_in_scale(fits)
 
 
-def _subsets(evaluation: Evaluation, by: Any, settings: Settings) -> dict[str, Recalibration]:
+def _subsets(fits: NestedFits, by: Any, settings: Settings) -> dict[str, Recalibration]:
     subsets = {}
-    for label, overall in recalibrations(evaluation, settings).items():
+    for label, overall in recalibrations(fits, settings).items():
         prefix = "" if label is None else f"{label}: "
         subsets[f"{prefix}all rows"] = overall
         if by is not None:
-            name, factor = read_levels(evaluation.design, by)
+            name, factor = read_levels(fits.design, by)
             for code, level in enumerate(factor.levels):
                 rows = np.flatnonzero(factor.codes == code)
                 subsets[f"{prefix}{name} = {level}"] = overall.take(rows)
@@ -294,7 +294,7 @@ def calibration_table(
 ) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], dict[str, str]]:
     """A row and a curve for all rows and for each level of `by`, and why any has no slope."""
     each, rows, curves, reasons = (
-        [_subsets(x, by, settings) for x in analysis.evaluations],
+        [_subsets(x, by, settings) for x in analysis.nested_fits],
         {},
         {},
         {},

@@ -12,7 +12,7 @@ from predconf._fit.baseline import Baseline
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._fit.likelihood import TINY
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 from predconf._outcomes.base import Family, Outcome
 from predconf._outcomes.cox import Cox
 from predconf._outcomes.risk_sets import reached, time_ranks
@@ -22,12 +22,12 @@ def _lost(outcome: Outcome, horizon: float) -> Array:
     return outcome.censored & reached(outcome.observed, horizon)
 
 
-def censoring_model(evaluation: Evaluation, horizon: float) -> Fit | None:
+def censoring_model(fits: NestedFits, horizon: float) -> Fit | None:
     """A Cox model, on the confounds and within any strata, of being censored by the horizon.
 
     It is None where no row is.
     """
-    outcome = evaluation.outcome
+    outcome = fits.outcome
     if not (lost := _lost(outcome, horizon)).any():
         return None
     assert outcome.levels is not None
@@ -41,7 +41,7 @@ def censoring_model(evaluation: Evaluation, horizon: float) -> Fit | None:
         family=Family("cox", "log"),
         name="censoring",
     )
-    return Baseline(evaluation.baseline.space, censoring).fit
+    return Baseline(fits.baseline.space, censoring).fit
 
 
 def uncensored_by(model: Fit) -> Array:

@@ -17,7 +17,7 @@ from predconf._analyses.measures.sample import Sample, Settings
 from predconf._base import Array
 from predconf._inference.estimates.estimates import LIMITS
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 
 _COMPARED = ("auc", "brier", "concordance")
 COLUMNS = [*LIMITS, "optimism"]
@@ -41,7 +41,7 @@ def _differences(raw: Sequence[RawPrediction], models: Models) -> list[Array]:
 
 
 def _table(
-    fitted: Sequence[Evaluation],
+    fitted: Sequence[NestedFits],
     settings: Settings,
     count: int,
     level: float,
@@ -74,7 +74,7 @@ def measure_differences(
     main, names = next(iter(analyses.values())), list(analyses)
     if not set(_COMPARED) & set(measures_for(main.first.outcome, settings)):
         return pd.DataFrame(columns=COLUMNS, dtype=float)
-    fits = zip(*(x.evaluations for x in analyses.values()), strict=True)
+    fits = zip(*(x.nested_fits for x in analyses.values()), strict=True)
     tables = [_table(x, settings, count, level, seed, n_jobs) for x in fits]
     table = main.intervals([x[["centre", "low", "high"]] for x in tables], level, {})
     table["optimism"] = np.mean([x["optimism"].reindex(table.index) for x in tables], axis=0)

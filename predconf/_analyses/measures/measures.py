@@ -20,7 +20,7 @@ from predconf._analyses.measures.sample import Sample, Settings
 from predconf._base import Array
 from predconf._fit.irls import Fit
 from predconf._inference.concordance import binned
-from predconf._model.evaluation import MODELS, Evaluation
+from predconf._model.nested_fits import MODELS, NestedFits
 from predconf._outcomes.base import Outcome
 
 # Keeps the deviance of a risk that a resample has put at 0 or 1 finite.
@@ -141,7 +141,10 @@ def _liability_r2(model: Scored) -> Array:
 
 def _class_recall(model: Scored) -> Array:
     outcome = model.outcome
-    right, classes = model.predicted.argmax(axis=-1) == outcome.observed, range(outcome.depth)
+    right, classes = (
+        model.predicted.argmax(axis=-1) == outcome.observed,
+        range(outcome.rows_per_obs),
+    )
     members = [1.0 * (outcome.observed == code) for code in classes]
     return np.nanmean([mean_of(outcome, right * x) / mean_of(outcome, x) for x in members], axis=0)
 
@@ -201,9 +204,9 @@ def three_models(models: Models) -> list[Scored]:
     return [Scored(models, place, name != "confounds") for place, name in enumerate(MODELS, 1)]
 
 
-def four_fits(evaluation: Evaluation) -> list[Fit]:
-    return [evaluation.setup.null, *evaluation.fits.values()]
+def four_fits(fits: NestedFits) -> list[Fit]:
+    return [fits.confound_model.null, *fits.by_model.values()]
 
 
-def fitted_models(evaluation: Evaluation, settings: Settings) -> list[Scored]:
-    return three_models(Models.as_fitted(four_fits(evaluation), Sample.of(evaluation, settings)))
+def fitted_models(fits: NestedFits, settings: Settings) -> list[Scored]:
+    return three_models(Models.as_fitted(four_fits(fits), Sample.of(fits, settings)))

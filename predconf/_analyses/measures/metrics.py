@@ -26,7 +26,7 @@ from predconf._base import Array, PredconfError
 from predconf._core.findings import Finding, found
 from predconf._inference.estimates.estimates import LOGIT, Scale
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import MODELS, Evaluation
+from predconf._model.nested_fits import MODELS, NestedFits
 
 LEVEL = 0.95
 COLUMNS = [*MODELS, "gain", "low", "high", "prediction_low", "prediction_high", "optimism"]
@@ -51,20 +51,20 @@ def _with_intervals(raw: RawPrediction, models: Models) -> list[Array]:
 
 
 def _table(
-    evaluation: Evaluation, settings: Settings, count: int, seed: int, n_jobs: int | None
+    fits: NestedFits, settings: Settings, count: int, seed: int, n_jobs: int | None
 ) -> pd.DataFrame:
-    fits, sample = four_fits(evaluation), Sample.of(evaluation, settings)
-    raw = RawPrediction.of(evaluation, sample)
+    models, sample = four_fits(fits), Sample.of(fits, settings)
+    raw = RawPrediction.of(fits, sample)
     with np.errstate(all="ignore"):
-        rows = _measures(raw, Models.as_fitted(fits, sample))
+        rows = _measures(raw, Models.as_fitted(models, sample))
     table = pd.DataFrame(np.nan, list(rows), COLUMNS)
     for place, values in enumerate(rows.values()):
         table.iloc[place, : len(values)] = [np.asarray(x).item() for x in values]
     table["gain"] = table["full"] - table["confounds"]
-    if not count or evaluation.resampler.independent_units < 2:
+    if not count or fits.resampler.independent_units < 2:
         return table
-    scoring = Scoring(fits, sample, partial(_with_intervals, raw))
-    drawn = Resampled.of(scoring, evaluation.resampler, count, seed, n_jobs)
+    scoring = Scoring(models, sample, partial(_with_intervals, raw))
+    drawn = Resampled.of(scoring, fits.resampler, count, seed, n_jobs)
     own, gains = np.full((len(rows), 2), np.nan), np.full((len(rows), 3), np.nan)
     for place, (name, values) in enumerate(rows.items()):
         kind = name.removeprefix("raw_")
@@ -97,7 +97,7 @@ def _combined(analysis: Analysis, tables: Sequence[pd.DataFrame]) -> pd.DataFram
 def metrics_table(
     analysis: Analysis, settings: Settings, count: int, seed: int, n_jobs: int | None = None
 ) -> pd.DataFrame:
-    tables = [_table(x, settings, count, seed, n_jobs) for x in analysis.evaluations]
+    tables = [_table(x, settings, count, seed, n_jobs) for x in analysis.nested_fits]
     table = tables[0] if len(tables) == 1 else _combined(analysis, tables)
     # A fit turns noise to its advantage, so no bootstrap holds where there is nothing to gain.
     # The test does, and decides that one point.
@@ -118,8 +118,8 @@ def metrics_by_group(
         try:
             if subset.analysis is None:
                 raise PredconfError(subset.reason)
-            for evaluation in subset.analysis.evaluations:
-                read_settings(evaluation.outcome, **settings.given)
+            for fits in subset.analysis.nested_fits:
+                read_settings(fits.outcome, **settings.given)
             tables[subset.level] = metrics_table(subset.analysis, settings, count, seed, n_jobs)
         except PredconfError as error:
             reasons[subset.level] = first_sentence(error)
@@ -131,19 +131,17 @@ def metrics_by_group(
     ), reasons
 
 
-def censoring_doubts(evaluation: Evaluation, settings: Settings) -> list[Finding]:
+def censoring_warnings(fits: NestedFits, settings: Settings) -> list[Finding]:
     """Whether Kaplan and Meier's weights mislead, as censoring follows the confounds."""
     if settings.horizon is None or settings.censoring != "km":
         return []
-    plain, modelled = (
-        Sample.of(evaluation, replace(settings, censoring=x)) for x in ("km", "confounds")
-    )
-    strata = evaluation.outcome.levels
+    plain, modelled = (Sample.of(fits, replace(settings, censoring=x)) for x in ("km", "confounds"))
+    strata = fits.outcome.levels
     if modelled.censoring is None or strata is None:
         return []
     if not (pvalue := dependence_pvalue(modelled.censoring, strata)) < _CLEAR:
         return []
-    scores = np.array([evaluation.baseline.fit.eta, evaluation.full.eta])
+    scores = np.array([fits.baseline.fit.eta, fits.full.eta])
     shift = plain.area(scores) - modelled.area(scores)
     before, after, moved = float(plain.risk), float(modelled.risk), float(np.abs(shift).max())
     if abs(before / after - 1) < _RISK_MOVED and moved < _AUC_MOVED:

@@ -83,14 +83,14 @@ class Observed:
 
     def of_fit(self, fit: Fit, contrasts: Array) -> Estimates:
         covariance = self.options.dependence(self.outcome).covariance(fit)
-        return Estimates.of_contrasts(covariance, contrasts, self.options.widening)
+        return Estimates.of_contrasts(covariance, contrasts, self.options.se_inflation)
 
     def of_terms(self, value: float, terms: Array, unweighted: Array | float = 0.0) -> Estimates:
         """From each row's part of the error of a value. `terms` carry any weights for censoring."""
         if self.horizon is not None and self.uncensored is None:
             terms = with_estimated_censoring(terms, self.outcome, self.horizon)
         dependence = self.options.dependence(self.outcome)
-        resampler, error = dependence.resampler(self.options.widening), np.nan
+        resampler, error = dependence.resampler(self.options.se_inflation), np.nan
         if (df := resampler.independent_units - 1.0) > 0:
             error = float(dependence.variances(terms + unweighted)) ** 0.5 * resampler.inflation
         return Estimates(np.array([value]), np.array([error]), np.array([df]))

@@ -14,9 +14,9 @@ from predconf._base import Array
 from predconf._fit.irls import Fit
 from predconf._inference.estimates.pvalues import t_critical
 from predconf._inference.resampling.bootstrap import Resampler, interval
-from predconf._inference.resampling.shortcuts import Effort, refitted
+from predconf._inference.resampling.shortcuts import Approximation, refitted
 
-_EFFORTS = (Effort(1, 512), Effort(2, 1024), Effort(3, 4096), Effort(4))
+_EFFORTS = (Approximation(1, 512), Approximation(2, 1024), Approximation(3, 4096), Approximation(4))
 # The optimism is a mean of small terms, so it needs far fewer draws than a limit does.
 _OPTIMISM_DRAWS = 100
 _FEWEST_DRAWS = 19
@@ -43,22 +43,25 @@ class Scoring:
             self._by_bins[bins] = self._of(Models.as_fitted(self.fits, self.sample, bins), 1)
         return self._by_bins[bins]
 
-    def _refitted(self, counts: Array, effort: Effort) -> Models:
-        fits, sample = refitted(self.fits, counts, effort), self.sample.resampled(counts, effort)
-        return Models.as_fitted(fits, sample, effort.bins)
+    def _refitted(self, counts: Array, approximation: Approximation) -> Models:
+        fits, sample = (
+            refitted(self.fits, counts, approximation),
+            self.sample.resampled(counts, approximation),
+        )
+        return Models.as_fitted(fits, sample, approximation.bins)
 
-    def draws(self, counts: Array, effort: Effort) -> Array:
+    def draws(self, counts: Array, approximation: Approximation) -> Array:
         """(numbers, draws). What bins do to the estimates themselves is taken off."""
-        values = self._of(self._refitted(counts, effort), len(counts))
-        return values + (self.estimates() - self.estimates(effort.bins))
+        values = self._of(self._refitted(counts, approximation), len(counts))
+        return values + (self.estimates() - self.estimates(approximation.bins))
 
-    def with_optimism(self, counts: Array, effort: Effort) -> Array:
+    def with_optimism(self, counts: Array, approximation: Approximation) -> Array:
         """(2, numbers, draws): `draws`, and how much of each is lost on the original rows.
 
         The original models also differ between the two, by nothing on average. Taking that off
         leaves the mean as it is, and removes most of the noise.
         """
-        drawn, size = self._refitted(counts, effort), len(counts)
+        drawn, size = self._refitted(counts, approximation), len(counts)
         resample = drawn.sample
         kept = [resample.outcome.evaluate(x.eta, x.information).deviance for x in self.fits]
         # A refit loses as much deviance on the original rows as it gains on its own, to second
@@ -68,9 +71,11 @@ class Scoring:
             for fit, before, refit in zip(self.fits, kept, drawn.fits, strict=True)
         ]
         own = self._of(drawn, size)
-        carried = self._of(Models(drawn.fits, resample, self.sample, lost, effort.bins), size)
-        fixed = self._of(Models(self.fits, self.sample, resample, kept, effort.bins), size)
-        start = self.estimates(effort.bins)
+        carried = self._of(
+            Models(drawn.fits, resample, self.sample, lost, approximation.bins), size
+        )
+        fixed = self._of(Models(self.fits, self.sample, resample, kept, approximation.bins), size)
+        start = self.estimates(approximation.bins)
         return np.array([own + self.estimates() - start, own - carried - (fixed - start)])
 
 
@@ -88,10 +93,10 @@ class Resampled:
         cls, scoring: Scoring, resampler: Resampler, count: int, seed: int, n_jobs: int | None
     ) -> Resampled:
         draws = resampler.draws(scoring.fits, count, seed, n_jobs)
-        effort = draws.least_effort(scoring.draws, _EFFORTS)
-        values, losses = draws.first(_OPTIMISM_DRAWS).of(scoring.with_optimism, effort)
+        approximation = draws.cheapest_approximation(scoring.draws, _EFFORTS)
+        values, losses = draws.first(_OPTIMISM_DRAWS).of(scoring.with_optimism, approximation)
         if (rest := draws.after(_OPTIMISM_DRAWS)).batches:
-            values = np.hstack([values, rest.of(scoring.draws, effort)])
+            values = np.hstack([values, rest.of(scoring.draws, approximation)])
         return cls(scoring.estimates()[:, 0], values, losses, resampler)
 
     def _limits(self, place: int, centre: float, level: float, smooth: bool) -> Array:

@@ -12,7 +12,7 @@ from predconf._analyses.measures.sample import Sample
 from predconf._base import Array
 from predconf._design.design import Design
 from predconf._inference.concordance import area_under_curve, binned
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 from predconf._model.raw import class_columns, single_column
 from predconf._outcomes.base import Outcome
 
@@ -123,14 +123,14 @@ def raw_performance(design: Design, outcome: Outcome) -> pd.Series:
     return pd.Series({x: RAW_SCORES[x](outcome, values).item() for x in names}, dtype=float)
 
 
-def raw_risks(evaluation: Evaluation, sample: Sample) -> Array | None:
+def raw_risks(fits: NestedFits, sample: Sample) -> Array | None:
     """The prediction, where it can be read as the risk of being one of the sample's cases."""
-    values, settings = evaluation.raw_prediction, sample.settings
+    values, settings = fits.raw_prediction, sample.settings
     if values is None or values.min() < 0 or values.max() > 1:
         return None
     if settings.horizon is None and sample.outcome.measured_as != "binary":
         return None
-    if evaluation.options.expected_sign < 0:
+    if fits.options.expected_sign < 0:
         return None
     # These settings speak of risks, so the user means it as one, however far off it is.
     return values if settings.given or is_probability(sample.outcome, values) else None
@@ -145,9 +145,9 @@ class RawPrediction:
     risks: Array | None
 
     @classmethod
-    def of(cls, evaluation: Evaluation, sample: Sample) -> RawPrediction:
-        names, values = raw_scores(evaluation.design, evaluation.outcome)
-        return cls([x for x in names if x != "brier"], values, raw_risks(evaluation, sample))
+    def of(cls, fits: NestedFits, sample: Sample) -> RawPrediction:
+        names, values = raw_scores(fits.design, fits.outcome)
+        return cls([x for x in names if x != "brier"], values, raw_risks(fits, sample))
 
     def measures(self, sample: Sample, bins: int | None = None) -> dict[str, Array]:
         settings, measures = sample.settings, {}

@@ -14,10 +14,10 @@ from predconf._core.arguments import Censoring
 from predconf._fit.baseline import Adjuster
 from predconf._fit.irls import Fit
 from predconf._inference.concordance import area_under_curve, binned, binned_area
-from predconf._inference.resampling.shortcuts import Effort, refitted
-from predconf._model.evaluation import Evaluation
+from predconf._inference.resampling.shortcuts import Approximation, refitted
+from predconf._model.confound_model import ConfoundModel
+from predconf._model.nested_fits import NestedFits
 from predconf._model.prediction import check_horizon
-from predconf._model.setup import Setup
 from predconf._outcomes.base import Outcome
 
 
@@ -68,18 +68,18 @@ class Sample:
 
     outcome: Outcome
     settings: Settings
-    setup: Setup
+    confound_model: ConfoundModel
     censoring: Fit | None = None
 
     @classmethod
-    def of(cls, evaluation: Evaluation, settings: Settings) -> Sample:
+    def of(cls, fits: NestedFits, settings: Settings) -> Sample:
         censoring = None
         if settings.censoring == "confounds" and settings.horizon is not None:
-            censoring = censoring_model(evaluation, settings.horizon)
-        return cls(evaluation.outcome, settings, evaluation.setup, censoring)
+            censoring = censoring_model(fits, settings.horizon)
+        return cls(fits.outcome, settings, fits.confound_model, censoring)
 
-    def resampled(self, counts: Array, effort: Effort) -> Sample:
-        censoring = self.censoring and refitted([self.censoring], counts, effort)[0]
+    def resampled(self, counts: Array, approximation: Approximation) -> Sample:
+        censoring = self.censoring and refitted([self.censoring], counts, approximation)[0]
         return replace(self, outcome=self.outcome.repeated(counts), censoring=censoring)
 
     @cached_property
@@ -148,4 +148,4 @@ class Sample:
         # A trace of the cases keeps a level that has no control defined.
         cases, controls = self._as_sampled
         weights = controls + 1e-9 * (cases + np.mean(controls))
-        return Adjuster.least_squares(self.setup.by_observation.space, weights)
+        return Adjuster.least_squares(self.confound_model.by_observation.space, weights)

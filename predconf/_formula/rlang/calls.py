@@ -18,7 +18,7 @@ _Kept = TypeVar("_Kept")
 
 
 @dataclass
-class Memory:
+class TransformState:
     """What one call learnt from the fitted rows. A function gets it as its argument `memory`."""
 
     learnt: dict[str, Any] = field(default_factory=dict)
@@ -56,7 +56,9 @@ def _parameters(function: Callable[..., Any]) -> tuple[list[str], list[str], lis
 
 
 def invoke(
-    function: Callable[..., Any], arguments: Sequence[tuple[str | None, Any]], memory: Memory
+    function: Callable[..., Any],
+    arguments: Sequence[tuple[str | None, Any]],
+    memory: TransformState,
 ) -> Any:
     """Arguments are matched as in R: by full name, by the start of a name, then by position.
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from predconf._base import Array, PredconfError, check_count, quoted
 from predconf._core.limits import MAX_COLUMNS
-from predconf._formula.rlang.calls import Memory, check_flag
+from predconf._formula.rlang.calls import TransformState, check_flag
 from predconf._formula.rlang.levels import level_text
 from predconf._formula.rlang.values import Factor
 from predconf._formula.rlang.vectors import (
@@ -83,7 +83,7 @@ def factor(
     exclude: Any = np.nan,
     ordered: Any = None,
     *,
-    memory: Memory,
+    memory: TransformState,
 ) -> Factor:
     given = labels_of(x)
     excluded = [] if exclude is None else items_of(exclude)
@@ -103,11 +103,11 @@ def factor(
     return replace(result, ordered=ordered, text=False, reference=0, contrast=None)
 
 
-def ordered(x: Any, levels: Any = None, labels: Any = None, *, memory: Memory) -> Factor:
+def ordered(x: Any, levels: Any = None, labels: Any = None, *, memory: TransformState) -> Factor:
     return factor(x, levels, labels, ordered=True, memory=memory)
 
 
-def add_na(x: Any, ifany: Any = False, *, memory: Memory) -> Factor:
+def add_na(x: Any, ifany: Any = False, *, memory: TransformState) -> Factor:
     """Gaps become a level of their own."""
     given = labels_of(x)
     gaps = given.codes < 0
@@ -117,7 +117,7 @@ def add_na(x: Any, ifany: Any = False, *, memory: Memory) -> Factor:
     return Factor(codes, [*given.levels, _GAP], ordered=given.ordered)
 
 
-def relevel(x: Any, ref: Any, *, memory: Memory) -> Factor:
+def relevel(x: Any, ref: Any, *, memory: TransformState) -> Factor:
     given = memory.factor(labels_of(x), unused=True)
     count = len(given.levels)
     if isinstance(ref, bool | str) or not isinstance(x, Factor) or x.text:
@@ -169,7 +169,7 @@ def cut(
     dig_lab: Any = 3,
     ordered_result: Any = False,
     *,
-    memory: Memory,
+    memory: TransformState,
 ) -> Rows:
     if not isinstance(x, Column) or x.logical or x.values.ndim != 1:
         raise PredconfError("it needs one numeric variable")
@@ -245,7 +245,7 @@ def ifelse(test: Any, yes: Any, no: Any) -> Any:
     return text_factor(chosen, texts).compact()
 
 
-def as_numeric(x: Any, *, memory: Memory) -> Any:
+def as_numeric(x: Any, *, memory: TransformState) -> Any:
     """Of a factor, its codes from 1, as in R. Of text, the numbers that it spells."""
     if not isinstance(x, Factor):
         return like(numbers(x), [x])
@@ -262,7 +262,7 @@ def as_numeric(x: Any, *, memory: Memory) -> Any:
     return Column(np.where(coded.codes < 0, np.nan, coded.codes + 1))
 
 
-def as_integer(x: Any, *, memory: Memory) -> Any:
+def as_integer(x: Any, *, memory: TransformState) -> Any:
     return like(np.trunc(numbers(as_numeric(x, memory=memory))) + 0, [x])
 
 

@@ -11,7 +11,7 @@ from scipy import special
 
 from predconf._base import Array, PredconfError, check_choice, check_count
 from predconf._core.limits import check_length
-from predconf._formula.rlang.calls import Memory, check_flag
+from predconf._formula.rlang.calls import TransformState, check_flag
 from predconf._formula.rlang.values import Factor
 from predconf._formula.rlang.vectors import Column, Rows, gaps_of, items_of, like, numbers, operands
 
@@ -89,7 +89,7 @@ def _vector(x: Any) -> Array:
 
 
 def scale(
-    x: Any, center: Any = True, scale: Any = True, *, ddof: int = 1, memory: Memory
+    x: Any, center: Any = True, scale: Any = True, *, ddof: int = 1, memory: TransformState
 ) -> Column:
     """As in R, a number for `center` or `scale` is the value to subtract or to divide by."""
     values = _vector(x)
@@ -114,13 +114,15 @@ def _one_number(name: str, value: Any) -> float:
 
 
 def standardize(
-    x: Any, center: Any = True, rescale: Any = True, ddof: int = 0, *, memory: Memory
+    x: Any, center: Any = True, rescale: Any = True, ddof: int = 0, *, memory: TransformState
 ) -> Column:
     flags = check_flag("center", center), check_flag("rescale", rescale)
     return scale(x, *flags, ddof=ddof, memory=memory)
 
 
-def rank(x: Any, na_last: Any = None, ties_method: str = "average", *, memory: Memory) -> Column:
+def rank(
+    x: Any, na_last: Any = None, ties_method: str = "average", *, memory: TransformState
+) -> Column:
     check_choice("ties.method", ties_method, ("average", "first", "min", "max"))
     values = _vector(x)
     gaps = np.isnan(values)

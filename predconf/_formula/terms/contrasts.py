@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from predconf._base import PredconfError, check_count, quoted
-from predconf._formula.rlang.calls import Memory
+from predconf._formula.rlang.calls import TransformState
 from predconf._formula.rlang.factors import place_of, with_levels
 from predconf._formula.rlang.values import Factor
 from predconf._formula.rlang.vectors import labels_of
@@ -35,7 +35,7 @@ class ContrastChoice:
 
 
 def categorical(
-    x: Any, contrasts: Any = None, levels: Any = None, *, base: Any = None, memory: Memory
+    x: Any, contrasts: Any = None, levels: Any = None, *, base: Any = None, memory: TransformState
 ) -> Factor:
     factor = replace(memory.factor(labels_of(x)), text=False)
     if isinstance(levels, int | float):

@@ -14,7 +14,7 @@ import numpy as np
 
 from predconf._base import Array, PredconfError
 from predconf._formula.rlang import factors, operators, python_calls
-from predconf._formula.rlang.calls import Memory, invoke
+from predconf._formula.rlang.calls import TransformState, invoke
 from predconf._formula.rlang.python_calls import Handle, rows_in
 from predconf._formula.rlang.values import Factor, Numeric, Value
 from predconf._formula.rlang.vectors import Column, Rows, as_text, gaps_of, labels_of, same, take
@@ -114,8 +114,8 @@ class Expression:
             reason = " ".join(str(error).split()).rstrip(".") or type(error).__name__
             raise PredconfError(f"Cannot evaluate {self.label}: {reason}.") from error
 
-    def _memory(self, node: Node) -> Memory:
-        return Memory(self.fitted.learnt.setdefault(node.text, {}), self._rows)
+    def _memory(self, node: Node) -> TransformState:
+        return TransformState(self.fitted.learnt.setdefault(node.text, {}), self._rows)
 
     def _term(self, value: Rows | Waiting, rows: Array | None) -> Value:
         if isinstance(value, Waiting):
@@ -126,7 +126,7 @@ class Expression:
         value = value if rows is None else take(value, rows)
         if isinstance(value, Column) and not value.logical:
             return Numeric(np.atleast_2d(value.values))
-        factor = Memory(self.fitted.learnt.setdefault("", {})).factor(labels_of(value))
+        factor = TransformState(self.fitted.learnt.setdefault("", {})).factor(labels_of(value))
         if factor.contrast is not None and len(factor.levels) < 100:
             factor.coding(reduced=True)  # a contrast may not suit the levels that are left
         return factor

@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 
 from predconf._base import Array, PredconfError, check_choice, check_count
 from predconf._core.limits import MAX_BASIS, check_size
-from predconf._formula.rlang.calls import Memory
+from predconf._formula.rlang.calls import TransformState
 from predconf._formula.rlang.factors import crossed
 from predconf._formula.rlang.values import (
     Factor,
@@ -29,7 +29,9 @@ DEFAULT_MARGIN_K = 5
 _KEPT_CELLS = 2**25  # a larger basis would double the memory of the fit
 
 
-def _cubic_margin(x: Array, k: int, memory: Memory, key: str = "margin") -> tuple[Array, Array]:
+def _cubic_margin(
+    x: Array, k: int, memory: TransformState, key: str = "margin"
+) -> tuple[Array, Array]:
     """The space and penalty of mgcv's "cr" basis. The first column is the constant."""
     spline, low, span, penalty = memory.once(key, lambda: _fit_margin(x, k))
     if spline is None:
@@ -64,7 +66,9 @@ def _fit_margin(x: Array, k: int) -> tuple[Any, float, float, Array]:
     return spline, low, span, np.concatenate([[0.0, 0.0], roughness[::-1] ** 2])
 
 
-def _smooth(columns: Array, penalties: Array, by: Any, margins: Margins, memory: Memory) -> Smooth:
+def _smooth(
+    columns: Array, penalties: Array, by: Any, margins: Margins, memory: TransformState
+) -> Smooth:
     nobs = columns.shape[1]
     penalties = penalties[penalties.any(axis=1)]
     if by is None:
@@ -84,7 +88,7 @@ def _is_labels(values: Any) -> bool:
     return isinstance(values, Factor) or getattr(values, "dtype", None) == np.dtype(bool)
 
 
-def random_intercept(*variables: Any, memory: Memory) -> RandomIntercept:
+def random_intercept(*variables: Any, memory: TransformState) -> RandomIntercept:
     for values in variables:
         if isinstance(values, np.ndarray) and values.dtype.kind == "f" and np.any(values % 1):
             raise PredconfError(
@@ -94,7 +98,9 @@ def random_intercept(*variables: Any, memory: Memory) -> RandomIntercept:
     return RandomIntercept(memory.factor(crossed([as_factor(x) for x in variables], ":")))
 
 
-def s(*variables: Any, k: int | None = None, by: Any = None, bs: str = "cr", memory: Memory) -> Any:
+def s(
+    *variables: Any, k: int | None = None, by: Any = None, bs: str = "cr", memory: TransformState
+) -> Any:
     check_choice("bs", bs, ("cr", "re"))
     if len(variables) != 1:
         raise PredconfError("s() takes one variable and k= by name; for a surface write te(x, z)")
@@ -122,7 +128,7 @@ def te(
     by: Any = None,
     bs: str = "cr",
     constraints: str = "center",
-    memory: Memory,
+    memory: TransformState,
 ) -> Any:
     """Of variables, mgcv's penalised surface. Of bases, patsy's unpenalised product."""
     check_choice("bs", bs, ("cr",))

@@ -10,7 +10,7 @@ import numpy as np
 
 from predconf._base import Array, PredconfError, check_count
 from predconf._core.limits import MAX_BASIS, MAX_DEGREE, check_size
-from predconf._formula.rlang.calls import Memory, check_flag
+from predconf._formula.rlang.calls import TransformState, check_flag
 from predconf._formula.rlang.numeric import quantiles
 from predconf._formula.rlang.values import Numeric, as_vector
 
@@ -111,7 +111,7 @@ def bs(
     *,
     include_intercept: bool = False,
     lower_bound: float | None = None,
-    memory: Memory,
+    memory: TransformState,
 ) -> Numeric:
     x = as_vector(x)
     degree = check_count("degree", degree, 0, MAX_DEGREE)
@@ -137,10 +137,10 @@ def ns(
     intercept: bool = False,
     boundary_knots: Any = None,
     *,
-    memory: Memory | None = None,
+    memory: TransformState | None = None,
 ) -> Numeric:
     """Natural cubic splines, with the knots and the columns that R gives."""
-    x, memory, whole = as_vector(x), memory or Memory(), check_flag("intercept", intercept)
+    x, memory, whole = as_vector(x), memory or TransformState(), check_flag("intercept", intercept)
     count = 0 if df is None else check_count("df", df, 1 + whole, MAX_BASIS) - 1 - whole
     bounds = memory.once("bounds", lambda: _bounds(x, boundary_knots, None, None))
     if bounds[0] == bounds[1]:
@@ -162,7 +162,7 @@ def _regression_spline(name: str) -> Callable[..., Numeric]:
         upper_bound: float | None = None,
         constraints: Any = None,
         extrapolation: str = "extend",
-        memory: Memory,
+        memory: TransformState,
     ) -> Numeric:
         from formulaic.transforms import TRANSFORMS
 
@@ -192,7 +192,7 @@ def _regression_spline(name: str) -> Callable[..., Numeric]:
 cr, cc = _regression_spline("cr"), _regression_spline("cc")
 
 
-def rcs(x: Any, parms: Any = 5, *, memory: Memory) -> Numeric:
+def rcs(x: Any, parms: Any = 5, *, memory: TransformState) -> Numeric:
     """Harrell's restricted cubic spline, as in R's rms. `parms` is the knots or their number."""
     x = as_vector(x)
     knots = memory.once("knots", lambda: np.unique(_harrell_knots(x, parms)))
@@ -230,7 +230,7 @@ def _harrell_knots(x: Array, parms: Any) -> Array:
     return np.concatenate([distinct[1:2][: int(low)], knots, distinct[-2:-1][: int(high)]])
 
 
-def poly(x: Any, degree: int = 1, raw: bool = False, *, memory: Memory) -> Numeric:
+def poly(x: Any, degree: int = 1, raw: bool = False, *, memory: TransformState) -> Numeric:
     from formulaic.transforms import poly as orthogonal
 
     x = as_vector(x)

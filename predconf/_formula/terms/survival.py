@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from predconf._base import PredconfError
-from predconf._formula.rlang.calls import Memory
+from predconf._formula.rlang.calls import TransformState
 from predconf._formula.rlang.factors import crossed
 from predconf._formula.rlang.values import Factor, Strata, Survival, as_factor, as_vector
 
@@ -38,7 +38,7 @@ def surv(time: Any, time2: Any = None, event: Any = None, type: str | None = Non
     return Survival(stop, None, status, start)
 
 
-def strata(*variables: Any, memory: Memory) -> Strata:
+def strata(*variables: Any, memory: TransformState) -> Strata:
     if not variables:
         raise PredconfError("it needs a variable, as in strata(site)")
     return Strata(memory.factor(crossed([as_factor(variable) for variable in variables])))

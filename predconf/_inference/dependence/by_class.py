@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from predconf._base import Array
-from predconf._fit.stacked import StackedSpace
+from predconf._fit.stacked import StackedBasis
 from predconf._inference.dependence.covariance import LEVERAGE_POWERS, Sandwich
 from predconf._inference.dependence.leverage import FITTED_EXACTLY, inflation
 
@@ -19,7 +19,7 @@ class ClassSandwich(Sandwich):
     def _scores(self) -> Array | None:
         """(columns, observations), corrected. None where the model fits a direction exactly."""
         fit, space = self.fit, self.fit.space
-        assert isinstance(space, StackedSpace)
+        assert isinstance(space, StackedBasis)
         values, vectors = np.linalg.eigh(fit.class_hats)
         if values.max() > 1 - FITTED_EXACTLY:
             return None

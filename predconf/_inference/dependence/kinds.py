@@ -14,7 +14,7 @@ import numpy as np
 from predconf._base import Array
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
-from predconf._fit.stacked import StackedSpace
+from predconf._fit.stacked import StackedBasis
 from predconf._inference.dependence.by_class import ClassSandwich
 from predconf._inference.dependence.covariance import ClusterSandwich, Covariance, Sandwich
 from predconf._inference.dependence.score_covariance import (
@@ -90,24 +90,26 @@ class Dependence:
             return Covariance(fit)
         if fit.coupled or self.cov_type == "CR0":
             return ScoreSandwich(fit, self)
-        if isinstance(fit.space, StackedSpace):
+        if isinstance(fit.space, StackedBasis):
             return ClassSandwich(fit, self.cov_type, self.clusters)
         return Sandwich(fit, self.cov_type, self.clusters)
 
-    def resampler(self, widening: float = 1.0) -> Resampler:
-        return Resampler(self.units, widening=widening)
+    def resampler(self, se_inflation: float = 1.0) -> Resampler:
+        return Resampler(self.units, se_inflation=se_inflation)
 
-    def shuffler(self, depth: int, blocks: Grouping | None, matched: bool) -> Shuffler:
-        """For the residuals of observations that have `depth` rows each. `matched` says that the
-        blocks are matched sets."""
-        return Shuffler(self.rows // depth, blocks, None)
+    def shuffler(self, rows_per_obs: int, blocks: Grouping | None, matched: bool) -> Shuffler:
+        """Return what permutes the residuals, of which each observation has `rows_per_obs`.
+
+        `matched` says that the blocks are matched sets.
+        """
+        return Shuffler(self.rows // rows_per_obs, blocks, None)
 
     def take(self, rows: Array) -> Dependence:
         """For the sums over some of the rows, such as a fold's."""
         return Dependence(len(rows), self.cov_type, self.clusters and self.clusters.take(rows))
 
-    def _groups(self, depth: int) -> Grouping:
-        return Grouping(self.units.codes[::depth], self.units.size)
+    def _groups(self, rows_per_obs: int) -> Grouping:
+        return Grouping(self.units.codes[::rows_per_obs], self.units.size)
 
 
 class Clustered(Dependence):
@@ -118,10 +120,10 @@ class Clustered(Dependence):
             return super().covariance(fit)
         return ClusterSandwich(fit, self.units)
 
-    def shuffler(self, depth: int, blocks: Grouping | None, matched: bool) -> Shuffler:
+    def shuffler(self, rows_per_obs: int, blocks: Grouping | None, matched: bool) -> Shuffler:
         if matched:
-            return Shuffler.of_signs(self.rows // depth, self._groups(depth))
-        return Shuffler(self.rows // depth, blocks, self._groups(depth))
+            return Shuffler.of_signs(self.rows // rows_per_obs, self._groups(rows_per_obs))
+        return Shuffler(self.rows // rows_per_obs, blocks, self._groups(rows_per_obs))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,9 +145,9 @@ class Survey(Dependence):
         kind = CorrectedSurveyCovariance if self.cov_type == "CR2" else SurveyCovariance
         return kind(fit, self)
 
-    def resampler(self, widening: float = 1.0) -> Resampler:
-        return Resampler(self.units, self.strata, self.sizes, widening)
+    def resampler(self, se_inflation: float = 1.0) -> Resampler:
+        return Resampler(self.units, self.strata, self.sizes, se_inflation)
 
-    def shuffler(self, depth: int, blocks: Grouping | None, matched: bool) -> Shuffler:
+    def shuffler(self, rows_per_obs: int, blocks: Grouping | None, matched: bool) -> Shuffler:
         """Rows with unlike sampling weights are not exchangeable, but their signs are."""
-        return Shuffler.of_signs(self.rows // depth, self._groups(depth))
+        return Shuffler.of_signs(self.rows // rows_per_obs, self._groups(rows_per_obs))

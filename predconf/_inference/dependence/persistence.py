@@ -22,16 +22,18 @@ def blocks_of(times: Grouping, count: int) -> Grouping:
     return Grouping(blocks.codes[times.codes], blocks.size)
 
 
-def _autocorrelations(values: Array, times: Grouping, depth: int, lags: Array) -> Array:
+def _autocorrelations(values: Array, times: Grouping, rows_per_obs: int, lags: Array) -> Array:
     """Of the sums at each time. The classes of an observation are series of their own."""
-    series = Grouping(times.codes[::depth], times.size).sum(values.reshape(-1, depth).T)
+    series = Grouping(times.codes[::rows_per_obs], times.size).sum(
+        values.reshape(-1, rows_per_obs).T
+    )
     series -= series.mean(axis=1, keepdims=True)
     # Where the model has a term for each time, the sums are rounding errors.
     total = np.sum(series**2) + 1e-9 * (values @ values) + 1e-300
     return np.array([np.sum(series[:, lag:] * series[:, :-lag]) for lag in lags]).clip(0) / total
 
 
-def block_count(residuals: Array, direction: Array, times: Grouping, depth: int) -> int:
+def block_count(residuals: Array, direction: Array, times: Grouping, rows_per_obs: int) -> int:
     """For the sum of their products, whose terms correlate by the product of their correlations.
 
     Long lags count too, since noise can hide a slow drift at the short ones.
@@ -39,7 +41,7 @@ def block_count(residuals: Array, direction: Array, times: Grouping, depth: int)
     size = times.size
     lags = 2 ** np.arange(max(size // 8, 1).bit_length())
     first, second, own = (
-        _autocorrelations(x, times, depth, lags)
+        _autocorrelations(x, times, rows_per_obs, lags)
         for x in (residuals, direction, residuals * direction)
     )
     # Where a time has several rows, their products can persist although their sums do not.

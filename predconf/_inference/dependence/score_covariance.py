@@ -66,7 +66,9 @@ class SurveyCovariance(ScoreSandwich):
     def df(self, contrasts: Array) -> float:
         fit, outcome = self.fit, self.fit.outcome
         # Strata, matched sets and the rows of several classes have intercepts that do not count.
-        coefficients = outcome.parameters(fit.edf) if fit.coupled or outcome.depth > 1 else fit.edf
+        coefficients = (
+            outcome.parameters(fit.edf) if fit.coupled or outcome.rows_per_obs > 1 else fit.edf
+        )
         return self.dependence.resampler().independent_units - coefficients
 
 

@@ -29,12 +29,12 @@ class Serial(Dependence):
     independent once `fitted_to` has chosen their length."""
 
     times: Grouping  # of the fitted rows, in rising order
-    depth: int
+    rows_per_obs: int
 
     bars_shuffling = "a time series (time=), as even its blocks are alike where they meet"
 
     def block_count(self, residuals: Array, direction: Array) -> int:
-        return block_count(residuals, direction, self.times, self.depth)
+        return block_count(residuals, direction, self.times, self.rows_per_obs)
 
     def fitted_to(self, fit: Fit, direction: Array) -> Serial:
         count = self.block_count(fit.score, direction * fit.root_weights**2)
@@ -47,15 +47,15 @@ class Serial(Dependence):
         return OverBlocks(fit, "block-jackknife", self.block_count, partial(self.jackknife, fit))
 
     def totals(self, terms: Array) -> Array:
-        return super().totals(terms) * self._widening
+        return super().totals(terms) * self._se_inflation
 
     @property
-    def _widening(self) -> float:
+    def _se_inflation(self) -> float:
         """Neighbouring blocks are still a little alike, and each holds much of the fit."""
         return 1 + 2 / self.units.size
 
-    def resampler(self, widening: float = 1.0) -> Resampler:
-        return super().resampler(widening * self._widening)
+    def resampler(self, se_inflation: float = 1.0) -> Resampler:
+        return super().resampler(se_inflation * self._se_inflation)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,5 +115,5 @@ class Crossed(Dependence):
             return TwoWay([first, second, Sandwich(first.fit, "HC2")])
         return TwoWay([first, second, self._clustered(cells).covariance(first.fit)])
 
-    def resampler(self, widening: float = 1.0) -> Resampler:
-        return replace(self.second.resampler(widening), crossed_with=self.units)
+    def resampler(self, se_inflation: float = 1.0) -> Resampler:
+        return replace(self.second.resampler(se_inflation), crossed_with=self.units)

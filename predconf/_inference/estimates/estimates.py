@@ -45,9 +45,11 @@ class Estimates:
     missing_information: Array | None = None
 
     @classmethod
-    def of_contrasts(cls, covariance: Covariance, contrasts: Array, widening: float) -> Estimates:
-        """Of linear combinations of a fit's coefficients. `widening` multiplies the errors."""
-        errors = np.sqrt(covariance.variances(contrasts)) * widening
+    def of_contrasts(
+        cls, covariance: Covariance, contrasts: Array, se_inflation: float
+    ) -> Estimates:
+        """Of linear combinations of a fit's coefficients. `se_inflation` multiplies the errors."""
+        errors = np.sqrt(covariance.variances(contrasts)) * se_inflation
         return cls(contrasts @ covariance.fit.coef, errors, covariance.each_df(contrasts))
 
     @classmethod

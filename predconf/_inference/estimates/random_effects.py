@@ -25,7 +25,7 @@ class RandomEffects:
     values: Array
     variances: Array
     #: What the error of the mean is multiplied by, where the estimates are not independent.
-    widening: float = 1.0
+    se_inflation: float = 1.0
 
     def _restricted_deviance(self, between: float) -> float:
         weights = 1 / (self.variances + between)
@@ -55,7 +55,7 @@ class RandomEffects:
     def mean(self) -> Estimates:
         """With Hartung and Knapp's error, which comes from the spread of the estimates."""
         mean, df = self.weights @ self.values, len(self.values) - 1.0
-        error = np.sqrt(self.weights @ (self.values - mean) ** 2 / df) * self.widening
+        error = np.sqrt(self.weights @ (self.values - mean) ** 2 / df) * self.se_inflation
         return Estimates(np.array([mean]), np.array([error]), np.array([df]))
 
     @property

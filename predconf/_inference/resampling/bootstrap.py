@@ -24,7 +24,7 @@ from predconf._inference.resampling.engine import (
     batches_of_draws,
     resampled_pvalue,
 )
-from predconf._inference.resampling.shortcuts import Draws, Effort, refitted
+from predconf._inference.resampling.shortcuts import Approximation, Draws, refitted
 
 
 def _drawn(units: Grouping, rng: np.random.Generator, count: int) -> Array:
@@ -43,7 +43,7 @@ class Resampler:
     strata: Grouping | None = None
     sizes: Array | None = None
     #: How much wider than the draws an interval must be, as for out-of-fold predictions.
-    widening: float = 1.0
+    se_inflation: float = 1.0
     #: A second grouping, drawn by itself. A row counts by the product (Owen's pigeonhole).
     crossed_with: Grouping | None = None
 
@@ -58,7 +58,7 @@ class Resampler:
     def inflation(self) -> float:
         """The standard error over the SD of the draws."""
         units = self.independent_units
-        return self.widening * (np.sqrt(units / (units - 1)) if self.strata is None else 1.0)
+        return self.se_inflation * (np.sqrt(units / (units - 1)) if self.strata is None else 1.0)
 
     def counts(self, batch: Batch) -> Array:
         """(draws, rows): how often each draw holds each row."""
@@ -101,9 +101,9 @@ class Refits:
         return Refits(*(values[:, draws] for values in vars(self).values()))
 
 
-def _refit_batch(fits: Sequence[Fit], counts: Array, effort: Effort) -> Array:
+def _refit_batch(fits: Sequence[Fit], counts: Array, approximation: Approximation) -> Array:
     numbers = []
-    for fit, refit in zip(fits, refitted(fits, counts, effort), strict=True):
+    for fit, refit in zip(fits, refitted(fits, counts, approximation), strict=True):
         penalized = refit.deviance + refit.coef**2 @ fit.penalty
         numbers.append(np.broadcast_arrays(refit.deviance, penalized, refit.coef[..., -1]))
     deviance, penalized, last_coef = np.transpose(numbers, (1, 0, 2))
@@ -113,9 +113,9 @@ def _refit_batch(fits: Sequence[Fit], counts: Array, effort: Effort) -> Array:
     return np.array([deviance, last_coef, left, removed])
 
 
-def _shares(fits: Sequence[Fit], counts: Array, effort: Effort) -> Array:
+def _shares(fits: Sequence[Fit], counts: Array, approximation: Approximation) -> Array:
     """What the intervals are made from."""
-    return _refit_batch(fits, counts, effort)[2:]
+    return _refit_batch(fits, counts, approximation)[2:]
 
 
 def refit_on_draws(
@@ -123,8 +123,10 @@ def refit_on_draws(
 ) -> Refits:
     """`fits` start with the null and the confound model."""
     draws = resampler.draws(fits, count, seed, n_jobs)
-    effort = draws.least_effort(partial(_shares, fits), [Effort(steps) for steps in (1, 2, 4)])
-    return Refits(*draws.of(partial(_refit_batch, fits), effort))
+    approximation = draws.cheapest_approximation(
+        partial(_shares, fits), [Approximation(steps) for steps in (1, 2, 4)]
+    )
+    return Refits(*draws.of(partial(_refit_batch, fits), approximation))
 
 
 def expansion(resampler: Resampler, level: float) -> float:

@@ -9,16 +9,16 @@ import numpy as np
 from predconf._base import Array
 from predconf._fit.baseline import Adjuster
 from predconf._fit.grouping import Grouping
-from predconf._fit.stacked import StackedSpace
+from predconf._fit.stacked import StackedBasis
 
 
-def without_far_values(space: StackedSpace, model: Adjuster, farthest: float) -> StackedSpace:
+def without_far_values(space: StackedBasis, model: Adjuster, farthest: float) -> StackedBasis:
     """With the columns beyond `model`'s kept within so many standard deviations.
 
     Those are taken given the confounds, among the observations whose class is uncertain.
     """
-    assert isinstance(model.space, StackedSpace)
-    by_class = (model.root_weights**2).reshape(-1, space.depth)
+    assert isinstance(model.space, StackedBasis)
+    by_class = (model.root_weights**2).reshape(-1, space.rows_per_obs)
     weights = by_class.sum(axis=1)
     weights = np.maximum(weights - np.vecdot(by_class, by_class) / weights, 1e-12 * weights)
     basis, first = space.basis.copy(), len(model.space.basis)
@@ -32,7 +32,7 @@ def without_far_values(space: StackedSpace, model: Adjuster, farthest: float) ->
 class ClassStudentizer:
     """As a restricted `Studentizer` of one candidate: the last `rank` columns of `space`."""
 
-    space: StackedSpace
+    space: StackedBasis
     rank: int
     roots: Array  # of the weights that whiten the residuals
     inflation: Array  # of each observation, for its leverage
@@ -40,13 +40,13 @@ class ClassStudentizer:
 
     @classmethod
     def of(
-        cls, space: StackedSpace, model: Adjuster, leverage: Array, clusters: Grouping | None
+        cls, space: StackedBasis, model: Adjuster, leverage: Array, clusters: Grouping | None
     ) -> ClassStudentizer:
         """For the columns beyond `model`'s, which are residuals on it."""
-        inflation = 1 / np.sqrt(np.maximum(1 - leverage[:: space.depth], 1e-6))
+        inflation = 1 / np.sqrt(np.maximum(1 - leverage[:: space.rows_per_obs], 1e-6))
         groups = None
         if clusters is not None and clusters.size < space.levels.size:
-            groups = Grouping(clusters.codes[:: space.depth], clusters.size)
+            groups = Grouping(clusters.codes[:: space.rows_per_obs], clusters.size)
         return cls(space, space.width - model.space.width, model.root_weights, inflation, groups)
 
     def statistics(self, residuals: Array) -> Array:

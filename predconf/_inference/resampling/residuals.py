@@ -17,7 +17,7 @@ from predconf._base import Array
 from predconf._fit.baseline import Adjuster, Baseline, batches
 from predconf._fit.grouping import Grouping
 from predconf._fit.space import orthonormalize
-from predconf._fit.stacked import StackedSpace
+from predconf._fit.stacked import StackedBasis
 from predconf._inference.resampling.by_class import ClassStudentizer, without_far_values
 from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, resample
 from predconf._inference.resampling.shuffling import Shuffler
@@ -30,11 +30,14 @@ _PART_CELLS = 2**15
 _FARTHEST = 4.0  # in standard deviations among the rows that inform the test
 
 
-def observation_leverage(model: Adjuster, depth: int) -> Array:
+def observation_leverage(model: Adjuster, rows_per_obs: int) -> Array:
     """With several rows to an observation, its own intercept does not count."""
-    if depth == 1:
+    if rows_per_obs == 1:
         return model.leverage
-    return np.repeat((model.leverage.reshape(-1, depth).sum(axis=1) - 1) / (depth - 1), depth)
+    return np.repeat(
+        (model.leverage.reshape(-1, rows_per_obs).sum(axis=1) - 1) / (rows_per_obs - 1),
+        rows_per_obs,
+    )
 
 
 @dataclass(frozen=True)
@@ -50,12 +53,17 @@ class Studentizer:
 
     @classmethod
     def of(
-        cls, values: Array, model: Adjuster, clusters: Grouping | None, depth: int, restricted: bool
+        cls,
+        values: Array,
+        model: Adjuster,
+        clusters: Grouping | None,
+        rows_per_obs: int,
+        restricted: bool,
     ) -> Studentizer:
         whitened = values * model.root_weights
         floors = 1e-9 * np.sqrt(np.vecdot(whitened, whitened))
         directions = orthonormalize(whitened, floors)[0]
-        return cls(directions, observation_leverage(model, depth), clusters, restricted)
+        return cls(directions, observation_leverage(model, rows_per_obs), clusters, restricted)
 
     @cached_property
     def _inflated(self) -> Array:
@@ -115,7 +123,7 @@ class ResidualPermutation:
 
     def __init__(self, baseline: Baseline, shuffler: Shuffler, clusters: Grouping | None) -> None:
         self.baseline, self.shuffler, self.clusters = baseline, shuffler, clusters
-        self.depth = baseline.space.nobs // shuffler.nobs
+        self.rows_per_obs = baseline.space.nobs // shuffler.nobs
         self._adjuster: Adjuster = baseline
         self.discrete = baseline.outcome.discrete
         if self.discrete:
@@ -132,21 +140,27 @@ class ResidualPermutation:
             weights = self.baseline.root_weights**2
             reach = _FARTHEST * np.sqrt(values**2 @ weights / weights.sum())[..., None]
             values = self._adjuster.remove_fit(values.clip(-reach, reach))
-        return Studentizer.of(values, self._adjuster, self.clusters, self.depth, self.discrete)
+        return Studentizer.of(
+            values, self._adjuster, self.clusters, self.rows_per_obs, self.discrete
+        )
 
     def observer(self, values: Array, studentizer: Studentizer) -> Studentizer:
         """For the data as observed. Only under the working weights is its variance right."""
         if self._adjuster is self.baseline:
             return studentizer
-        return Studentizer.of(values, self.baseline, self.clusters, self.depth, self.discrete)
+        return Studentizer.of(
+            values, self.baseline, self.clusters, self.rows_per_obs, self.discrete
+        )
 
     def of_block(self, nested: Nested) -> tuple[Studentizes, Studentizes]:
         """The studentizer and the observer of one prediction."""
         space, baseline = nested.residual_space, self.baseline
-        if isinstance(space, StackedSpace) and nested.rank > 1:
+        if isinstance(space, StackedBasis) and nested.rank > 1:
             near = without_far_values(space, baseline, _FARTHEST)
             drawn, seen = (
-                ClassStudentizer.of(columns, x, observation_leverage(x, self.depth), self.clusters)
+                ClassStudentizer.of(
+                    columns, x, observation_leverage(x, self.rows_per_obs), self.clusters
+                )
                 for columns, x in [
                     (self._adjuster.adjust_stacked(near), self._adjuster),
                     (space, baseline),

@@ -19,15 +19,15 @@ from predconf._fit.likelihood import Likelihood
 from predconf._inference.resampling.engine import Batch, batch_size
 
 
-class Effort(NamedTuple):
+class Approximation(NamedTuple):
     steps: int | None = None  # from the fit; with None, a draw is fitted until it converges
     bins: int | None = None  # that scores are ordered by; with None, they are sorted
 
 
 #: From (draws, rows) counts to (..., draws) values.
-Statistic = Callable[[Array, Effort], Array]
+Statistic = Callable[[Array, Approximation], Array]
 
-EXACT = Effort()
+EXACT = Approximation()
 _FEWEST_ROWS, _FEWEST_DRAWS = 1_000, 199
 _CELLS = 2**16  # of a batch. Larger arrays are fetched from the system each time.
 _PILOT = 20
@@ -52,19 +52,19 @@ def stepped(fit: Fit, outcome: Likelihood, steps: int) -> Fit:
     return replace(fit, outcome=outcome, coef=coef, eta=eta, deviance=deviance)
 
 
-def refitted(fits: Sequence[Fit], counts: Array, effort: Effort) -> list[Fit]:
+def refitted(fits: Sequence[Fit], counts: Array, approximation: Approximation) -> list[Fit]:
     """Models of one outcome, on a batch of resamples."""
-    if effort.steps is None:
+    if approximation.steps is None:
         return [fit.refit(counts) for fit in fits]
     outcome = fits[0].outcome.repeated(counts)
-    return [stepped(fit, outcome, effort.steps) for fit in fits]
+    return [stepped(fit, outcome, approximation.steps) for fit in fits]
 
 
 def _on_batches(
-    work: tuple[Statistic, Effort, Callable[[Batch], Array]], batches: list[Batch]
+    work: tuple[Statistic, Approximation, Callable[[Batch], Array]], batches: list[Batch]
 ) -> Array:
-    statistic, effort, counts = work
-    return statistic(np.concatenate([counts(batch) for batch in batches]), effort)
+    statistic, approximation, counts = work
+    return statistic(np.concatenate([counts(batch) for batch in batches]), approximation)
 
 
 @dataclass(frozen=True)
@@ -84,24 +84,28 @@ class Draws:
         """Those that `first` leaves."""
         return replace(self, batches=[x for x in self.batches if x.draws.start >= count])
 
-    def of(self, statistic: Statistic, effort: Effort) -> Array:
+    def of(self, statistic: Statistic, approximation: Approximation) -> Array:
         # Steps hold no matrix for each draw, so more draws fit in memory at once.
         size = (
-            1 if effort.steps is None else -(-batch_size(self.rows, _CELLS) // len(self.batches[0]))
+            1
+            if approximation.steps is None
+            else -(-batch_size(self.rows, _CELLS) // len(self.batches[0]))
         )
         groups = [self.batches[x : x + size] for x in range(0, len(self.batches), size)]
-        work = (statistic, effort, self.counts)
+        work = (statistic, approximation, self.counts)
         values = run(_on_batches, work, groups, self.n_jobs, "Bootstrap", True)
         return np.concatenate(list(values), axis=-1)
 
-    def least_effort(self, statistic: Statistic, efforts: Sequence[Effort]) -> Effort:
+    def cheapest_approximation(
+        self, statistic: Statistic, approximations: Sequence[Approximation]
+    ) -> Approximation:
         """The first of `efforts` that moves no limit of a pilot beyond its Monte Carlo error."""
         count = self.batches[-1].draws.stop
         if self.rows < _FEWEST_ROWS or count < _FEWEST_DRAWS:
             return EXACT
         pilot = self.first(_PILOT)
         exact = pilot.of(statistic, EXACT)
-        enough = (x for x in efforts if _agree(pilot.of(statistic, x), exact, count))
+        enough = (x for x in approximations if _agree(pilot.of(statistic, x), exact, count))
         with np.errstate(all="ignore"):  # steps that are too few may leave the link's range
             return next(enough, EXACT)
 

@@ -78,7 +78,7 @@ class Shuffler:
         return orders
 
     def rearrange(self, values: Array, rng: np.random.Generator, count: int) -> Array:
-        """(n * depth,) to (count, n * depth): an observation's rows stay together."""
+        """(n * rows_per_obs,) to (count, n * rows_per_obs): an observation's rows stay together."""
         by_observation = values.reshape(self.nobs, -1)
         if self.flips:
             assert self.groups is not None

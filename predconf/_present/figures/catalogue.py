@@ -50,8 +50,8 @@ def _partition(analysis: Analysis) -> Figure:
     )
     if analysis.imputations > 1:
         frame.index = pd.Index(["pooled"])
-        for number, evaluation in enumerate(analysis.checked[:_MOST_IMPUTATIONS], 1):
-            frame.loc[f"imputation {number}"] = evaluation.parts
+        for number, fits in enumerate(analysis.checked[:_MOST_IMPUTATIONS], 1):
+            frame.loc[f"imputation {number}"] = fits.parts
     share = f"{first.outcome.words.variation} in {first.design.outcome_name}"
     return Figure(
         f"The {share}: explained only by the prediction, by both, only by the confounds, and by "
@@ -108,18 +108,18 @@ def report_figures(
     analysis: Analysis, settings: Settings = _PLAIN, validation: Sequence[Figure] = ()
 ) -> list[Figure]:
     """`validation` has those of the calibration and the centres, which precede the checks."""
-    evaluation = analysis.first
-    design, outcome = evaluation.design, evaluation.outcome
+    fits = analysis.first
+    design, outcome = fits.design, fits.outcome
     figures, omitted = [_partition(analysis)], []
-    if evaluation.nested.rank:
+    if fits.nested.rank:
         figures += _performance_figures(analysis, settings)
     figures += validation
-    if evaluation.nested.rank:
+    if fits.nested.rank:
         figures.append(figure_of(analysis, "added_variable"))
     groups = term_groups(design)
     for terms in groups[:_MOST_CONFOUNDS]:
         try:
-            figures.append(_of_first(analysis, confound_figure(evaluation, terms)))
+            figures.append(_of_first(analysis, confound_figure(fits, terms)))
         except PredconfError as error:
             omitted.append(str(error))
     if rest := [group_label(design, terms) for terms in groups[_MOST_CONFOUNDS:]]:
@@ -129,6 +129,6 @@ def report_figures(
     # The mean of a class fixes its variance and shape, and a quasi family assumes no shape.
     if not outcome.words.residual:
         figures.append(figure_of(analysis, "scale"))
-        if not math.isnan(outcome.log_likelihood(evaluation.full)):
+        if not math.isnan(outcome.log_likelihood(fits.full)):
             figures.append(figure_of(analysis, "qq"))
     return figures

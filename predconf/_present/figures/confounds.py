@@ -13,7 +13,7 @@ from predconf._design.design import Design
 from predconf._formula.rlang.levels import level_codes
 from predconf._formula.rlang.values import Factor, RandomIntercept
 from predconf._formula.syntax.formula import Term
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 from predconf._present.document import Figure
 from predconf._present.plots import bars, graphs, style
 from predconf._present.text import phrases
@@ -88,21 +88,21 @@ def _spanning_rows(x: Array, rows: Array) -> Array:
 
 
 class _Confound:
-    def __init__(self, evaluation: Evaluation, terms: list[Term]) -> None:
-        outcome = evaluation.outcome
-        self.design, self.label = evaluation.design, group_label(evaluation.design, terms)
-        self.effects = [("", Effect(evaluation, terms))]
-        if outcome.depth > 1:
+    def __init__(self, fits: NestedFits, terms: list[Term]) -> None:
+        outcome = fits.outcome
+        self.design, self.label = fits.design, group_label(fits.design, terms)
+        self.effects = [("", Effect(fits, terms))]
+        if outcome.rows_per_obs > 1:
             others = list(enumerate(outcome.classes))[1:]
-            self.effects = [(str(name), Effect(evaluation, terms, k)) for k, name in others]
+            self.effects = [(str(name), Effect(fits, terms, k)) for k, name in others]
         scale = outcome.words.scale
         self.axis = f"Effect on {style.shorten(scale, 34)}\n(confound-only model)"
         self.caption = (
             f"The effect of {self.label} on {scale} in the confound-only model, centred at zero"
         )
         self.intervals = "pointwise 95% intervals"
-        if evaluation.covariance.robust:
-            self.intervals += f" ({evaluation.options.cov_type} covariance)"
+        if fits.covariance.robust:
+            self.intervals += f" ({fits.options.cov_type} covariance)"
 
     def refuse(self, reason: str) -> PredconfError:
         return PredconfError(f"{self.label} cannot be drawn: {reason}.")
@@ -151,9 +151,9 @@ def _joined(outcome: str, cell: str) -> str:
     return ": ".join(filter(None, [outcome, cell]))
 
 
-def confound_figure(evaluation: Evaluation, terms: list[Term]) -> Figure:
+def confound_figure(fits: NestedFits, terms: list[Term]) -> Figure:
     """Raises where the terms have no picture."""
-    design, confound = evaluation.design, _Confound(evaluation, terms)
+    design, confound = fits.design, _Confound(fits, terms)
     names = design.variables_of(sum(terms, ()))
     if not names or not all(design.variables_of((source,)) for source in sum(terms, ())):
         raise confound.refuse("it is not a function of the data's columns")

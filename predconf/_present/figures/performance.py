@@ -15,7 +15,7 @@ from predconf._analyses.quantiles import quantile_effects
 from predconf._analyses.residuals import binned_means
 from predconf._base import Array, PredconfError
 from predconf._model.analysis import Analysis
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 from predconf._present.document import Figure
 from predconf._present.plots import graphs, style
 
@@ -24,12 +24,12 @@ _MOST_POINTS = 1_000
 _HISTOGRAM_BINS = 30
 
 
-def _risk_models(evaluation: Evaluation, settings: Settings, kind: str) -> list[Scored]:
-    outcome = evaluation.outcome
+def _risk_models(fits: NestedFits, settings: Settings, kind: str) -> list[Scored]:
+    outcome = fits.outcome
     if settings.horizon is None and not outcome.has("threshold="):
         needs = "horizon=" if outcome.has("horizon=") else "a binary or survival outcome"
         raise PredconfError(f'plot("{kind}") draws risks, so it needs {needs}.')
-    return fitted_models(evaluation, settings)
+    return fitted_models(fits, settings)
 
 
 def _by(horizon: float | None) -> str:
@@ -52,10 +52,10 @@ def _three_risks(models: list[Scored], given: Array | None) -> dict[str, Array]:
     return {"prediction as given": given} | dict(list(risks.items())[1:])
 
 
-def roc(evaluation: Evaluation, settings: Settings) -> Figure:
-    models, series = _risk_models(evaluation, settings, "roc"), []
-    sample, rising = models[0].sample, evaluation.options.expected_sign > 0
-    for name, risks in _three_risks(models, evaluation.raw_prediction if rising else None).items():
+def roc(fits: NestedFits, settings: Settings) -> Figure:
+    models, series = _risk_models(fits, settings, "roc"), []
+    sample, rising = models[0].sample, fits.options.expected_sign > 0
+    for name, risks in _three_risks(models, fits.raw_prediction if rising else None).items():
         steps = np.unique(risks)
         cases, controls = _rates(
             sample, risks, np.append(steps[:: -(-len(steps) // _MOST_POINTS)], np.inf)
@@ -67,13 +67,13 @@ def roc(evaluation: Evaluation, settings: Settings) -> Figure:
     return Figure(f"ROC curves{_by(settings.horizon)}, each with its AUC.", draw)
 
 
-def decision(evaluation: Evaluation, settings: Settings) -> Figure:
-    models = _risk_models(evaluation, settings, "decision")
+def decision(fits: NestedFits, settings: Settings) -> Figure:
+    models = _risk_models(fits, settings, "decision")
     sample, top = models[0].sample, np.quantile(models[2].predicted, 0.98)
     thresholds = np.linspace(0, min(max(top, 1.2 * (settings.threshold or 0)), 0.95), 100)
     series = [
         (name, thresholds, net_benefit(sample.sides, _rates(sample, x, thresholds), thresholds))
-        for name, x in _three_risks(models, raw_risks(evaluation, sample)).items()
+        for name, x in _three_risks(models, raw_risks(fits, sample)).items()
     ]
     everyone = net_benefit(sample.sides, (np.ones(1), np.ones(1)), thresholds)
     guides = [("treat all", thresholds, everyone), ("treat none", thresholds, 0 * thresholds)]
@@ -87,8 +87,8 @@ def decision(evaluation: Evaluation, settings: Settings) -> Figure:
     )
 
 
-def distribution(evaluation: Evaluation, settings: Settings) -> Figure:
-    values, outcome = evaluation.raw_prediction, evaluation.outcome
+def distribution(fits: NestedFits, settings: Settings) -> Figure:
+    values, outcome = fits.raw_prediction, fits.outcome
     if values is None:
         raise PredconfError(
             'plot("distribution") needs a prediction of one number, for an outcome with one linear '
@@ -96,21 +96,19 @@ def distribution(evaluation: Evaluation, settings: Settings) -> Figure:
         )
     groups, split, mark = {"all rows": outcome.weights}, "", None
     if settings.horizon is not None or outcome.has("threshold="):
-        sample = Sample.of(evaluation, settings)
+        sample = Sample.of(fits, settings)
         names = (f"{x}{_by(settings.horizon)}" for x in ("no event", "event"))
         groups, split = dict(zip(names, sample.sides[::-1], strict=True)), ", by the outcome"
-        mark = None if raw_risks(evaluation, sample) is None else settings.threshold
+        mark = None if raw_risks(fits, sample) is None else settings.threshold
     edges = np.histogram_bin_edges(values, _HISTOGRAM_BINS)
     counts = {name: np.histogram(values, edges, weights=x)[0] for name, x in groups.items()}
     series = [(name, x / x.sum()) for name, x in counts.items()]
-    draw = partial(
-        graphs.histograms, edges, series, style.shorten(evaluation.design.prediction[0]), mark
-    )
+    draw = partial(graphs.histograms, edges, series, style.shorten(fits.design.prediction[0]), mark)
     return Figure(f"The distribution of the prediction as it was given{split}.", draw)
 
 
-def risk(evaluation: Evaluation, settings: Settings) -> Figure:
-    _, before, after = _risk_models(evaluation, settings, "risk")
+def risk(fits: NestedFits, settings: Settings) -> Figure:
+    _, before, after = _risk_models(fits, settings, "risk")
     cases, controls = before.sample.sides
     series = [
         (name, before.predicted[0, rows], after.predicted[0, rows])
@@ -127,14 +125,14 @@ def risk(evaluation: Evaluation, settings: Settings) -> Figure:
     )
 
 
-def observed(evaluation: Evaluation) -> Figure:
-    outcome, design = evaluation.outcome, evaluation.design
+def observed(fits: NestedFits) -> Figure:
+    outcome, design = fits.outcome, fits.design
     values = like_the_outcome(design) if outcome.levels is None else None
     if values is None:
-        other = "added_variable" if evaluation.raw_prediction is None else "quantiles"
+        other = "added_variable" if fits.raw_prediction is None else "quantiles"
         raise PredconfError(
             'plot("observed") needs an outcome and a prediction that are one number each. Use '
-            f'plot("{other if evaluation.nested.rank else "residuals"}").'
+            f'plot("{other if fits.nested.rank else "residuals"}").'
         )
     labels = style.shorten(design.prediction[0]), style.shorten(outcome.words.target, 34)
     bins = binned_means(values, outcome.y, outcome.weights)

@@ -61,11 +61,11 @@ def grouped_reasons(reasons: Mapping[Any, str]) -> list[str]:
 
 
 def measure_flags(
-    doubts: Iterable[Finding], facts: ModelFacts, horizon: float | None
+    fit_warnings: Iterable[Finding], facts: ModelFacts, horizon: float | None
 ) -> list[Flag]:
     """The last sentence of each doubt is its advice."""
     flags = flags_on_risks(facts, horizon)
-    for doubt in doubts:
+    for doubt in fit_warnings:
         problem, advice = say(doubt, facts.call).rsplit(". ", 1)
         check = "censoring" if doubt.code == "dependent_censoring" else "risks"
         flags.append(Flag(check, f"{problem}.", advice, doubt.code))

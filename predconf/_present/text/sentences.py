@@ -420,10 +420,10 @@ def unchecked_notes(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> list[
 
 
 def flags_on_risks(facts: ModelFacts, horizon: float | None) -> list[Flag]:
-    doubts = [] if horizon is None else facts.doubts_about_risks
-    return [Flag("competing", say(x, facts.call), _advice(x, facts)) for x in doubts]
+    fit_warnings = [] if horizon is None else facts.doubts_about_risks
+    return [Flag("competing", say(x, facts.call), _advice(x, facts)) for x in fit_warnings]
 
 
-def warn_of(doubts: Iterable[Finding], call: Call, prefix: str = "") -> None:
-    for doubt in doubts:
+def warn_of(fit_warnings: Iterable[Finding], call: Call, prefix: str = "") -> None:
+    for doubt in fit_warnings:
         warn(prefix + say(doubt, call))

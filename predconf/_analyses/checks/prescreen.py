@@ -32,11 +32,13 @@ class Sums:
     """The residuals of each observation and class, ready to be summed over bins."""
 
     def __init__(self, checks: Checks) -> None:
-        self.checks, self.depth = checks, checks.depth
+        self.checks, self.rows_per_obs = checks, checks.rows_per_obs
         roots, pair = checks.roots, (checks.outcome, checks.prediction)
         #: (2 * classes, observations), the outcome's classes first.
-        self.residuals = np.concatenate([(x * roots).reshape(-1, self.depth).T for x in pair])
-        self.weights = (roots**2).reshape(-1, self.depth).T
+        self.residuals = np.concatenate(
+            [(x * roots).reshape(-1, self.rows_per_obs).T for x in pair]
+        )
+        self.weights = (roots**2).reshape(-1, self.rows_per_obs).T
         self._uniform = checks.baseline.working_weights is None
 
     def by_bin(self, confound: Confound) -> tuple[Array, Array]:
@@ -132,7 +134,7 @@ def _dense_pairs(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect]
             product += (columns * weights) @ columns.T
     products /= np.sqrt(np.tile(sums.weights.sum(axis=1), 2))[:, None, None]
     # Every pair is judged at once by its lines and by its whole block, and the best are kept.
-    outcome, prediction = products.reshape(2, sums.depth, *products.shape[1:])
+    outcome, prediction = products.reshape(2, sums.rows_per_obs, *products.shape[1:])
     overlap = (outcome * prediction).sum(axis=0)
     blocks = np.add.reduceat(np.add.reduceat(overlap, ends[:-1]), ends[:-1], axis=1)
     sizes = np.triu(np.maximum(np.abs(blocks), np.abs(overlap[np.ix_(ends[:-1], ends[:-1])])), 1)

@@ -18,7 +18,7 @@ _PIECES = 6
 _FEWEST_PAIRS = 5
 
 
-class Likeness(NamedTuple):
+class ResidualCorrelation(NamedTuple):
     pvalue: float = 1.0
     #: The factor by which the variance of the test is too small.
     inflation: float = 1.0
@@ -41,7 +41,9 @@ def _upper_tail(ratio: float, df: float) -> float:
     return float(special.ndtr((1 - 2 / (9 * df) - max(ratio, 0) ** (1 / 3)) * np.sqrt(4.5 * df)))
 
 
-def both_within(pair: Sequence[Array], groups: Grouping, values: Array | None) -> Likeness:
+def both_within(
+    pair: Sequence[Array], groups: Grouping, values: Array | None
+) -> ResidualCorrelation:
     """Of two (classes, observations) residuals, which must both be alike within the groups.
 
     Where the groups are `values` of a number, a trend in it does not count: that number is then
@@ -56,14 +58,14 @@ def both_within(pair: Sequence[Array], groups: Grouping, values: Array | None) -
         excess = np.sum(sums**2) / (np.sum(residuals**2) + 1e-300) - 1
         ratio = 1 + excess * np.sqrt(1 + cells / pairs)
         if (pvalue := max(pvalue, _upper_tail(ratio, cells**2 / (pairs + cells)))) > 0.5:
-            return Likeness(pvalue)
+            return ResidualCorrelation(pvalue)
         inflation *= excess * cells / pairs
-    return Likeness(pvalue, 1 + inflation)
+    return ResidualCorrelation(pvalue, 1 + inflation)
 
 
 def products_within(
     terms: Array, groups: Grouping, values: Array | None, known: Grouping | None
-) -> Likeness:
+) -> ResidualCorrelation:
     """Of the terms that the test sums, as with a slope that differs between the groups.
 
     Pairs of rows that share a `known` group do not count, since the test allows for them.
@@ -81,10 +83,12 @@ def products_within(
     own = owners.sum(squares)
     excess, variance = np.sum(groups.sum(terms) ** 2) - own.sum(), own @ own - squares @ squares
     if variance <= 1e-9 * (own @ own):
-        return Likeness()
+        return ResidualCorrelation()
     allowed = own.sum() if known is None else max(np.sum(known.sum(terms) ** 2), own.sum())
     df = own.sum() ** 2 / (own @ own)
-    return Likeness(_upper_tail(1 + excess / np.sqrt(variance * df), df), 1 + excess / allowed)
+    return ResidualCorrelation(
+        _upper_tail(1 + excess / np.sqrt(variance * df), df), 1 + excess / allowed
+    )
 
 
 def _without_sorting(residuals: Array, columns: Sequence[Array]) -> Array:
@@ -111,7 +115,7 @@ def _without_sorting(residuals: Array, columns: Sequence[Array]) -> Array:
 
 def neighbours(
     pair: Sequence[Array], order: Array | slice, columns: Sequence[Array], known: Grouping | None
-) -> Likeness:
+) -> ResidualCorrelation:
     """Of each observation and the next in this order, where they share no `known` group.
 
     `columns` are those that the rows may merely be sorted by.
@@ -119,7 +123,7 @@ def neighbours(
     apart = slice(None) if known is None else np.diff(known.codes[order]) != 0
     outcome, prediction = (x[:, order] for x in pair)
     if (count := outcome[0, 1:][apart].size) < _FEWEST_PAIRS:
-        return Likeness()
+        return ResidualCorrelation()
     correlations = []
     for residuals in (outcome, _without_sorting(prediction, [x[order] for x in columns])):
         before, after = residuals[:, :-1][:, apart], residuals[:, 1:][:, apart]
@@ -128,4 +132,4 @@ def neighbours(
         size = np.sqrt(np.vdot(before, before) * np.vdot(after, after))
         correlations.append(np.vdot(before, after) / (size + 1e-300))
     z = min(correlations) * np.sqrt(count * max(len(outcome) - 1, 1))
-    return Likeness(float(special.ndtr(-z)), 1 + 2 * correlations[0] * correlations[1])
+    return ResidualCorrelation(float(special.ndtr(-z)), 1 + 2 * correlations[0] * correlations[1])

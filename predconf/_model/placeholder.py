@@ -7,7 +7,7 @@ from typing import Any
 
 from predconf._base import Array, PredconfError
 from predconf._formula.syntax.formula import is_on_right, parse
-from predconf._model.setup import Setup
+from predconf._model.confound_model import ConfoundModel
 
 PRED = "pred"
 
@@ -18,25 +18,25 @@ def with_pred(formula: str) -> str:
     return formula if named else f"{formula} + {PRED}"
 
 
-def is_plain(setup: Setup) -> bool:
-    return setup.design.prediction_terms == [(PRED,)]
+def is_plain(confound_model: ConfoundModel) -> bool:
+    return confound_model.design.prediction_terms == [(PRED,)]
 
 
-def block_for(setup: Setup, values: Array, alone: bool = False) -> Array:
+def block_for(confound_model: ConfoundModel, values: Array, alone: bool = False) -> Array:
     """The prediction's columns for each observation, with these values for `pred`."""
-    design = setup.design.with_prediction({PRED: values})
+    design = confound_model.design.with_prediction({PRED: values})
     beside = () if alone else design.confound_terms
     return design.matrix(design.prediction_terms, beside, absorb=False).columns
 
 
-def block_formula(setup: Setup, labels: Sequence[Any]) -> tuple[str, list[str]]:
+def block_formula(confound_model: ConfoundModel, labels: Sequence[Any]) -> tuple[str, list[str]]:
     """The formula with a column for each label in place of `pred`, and their names."""
-    if not is_plain(setup):
+    if not is_plain(confound_model):
         raise PredconfError(
             "For a prediction of several columns, write plain pred in the formula, with no "
             "function or interaction around it."
         )
-    design, stem = setup.design, f"{PRED}_"
+    design, stem = confound_model.design, f"{PRED}_"
     endings = [str(label).replace("`", "'") for label in labels]
     while any(stem + x in design.table or stem + x in design.variables for x in endings):
         stem += "_"

@@ -10,7 +10,7 @@ from predconf._core.calls import Remedy
 from predconf._core.findings import Finding, found
 from predconf._inference.dependence.persistence import FEWEST_BLOCKS
 from predconf._inference.estimates.estimates import Estimates
-from predconf._model.evaluation import Evaluation
+from predconf._model.nested_fits import NestedFits
 from predconf._model.stacks import named_imputations
 
 MIN_EVENTS_PER_PARAMETER = 5
@@ -24,74 +24,74 @@ _FEWER_TERMS: Remedy = {"instead": "Fit fewer terms, as this design has no permu
 _REPORT_THE_TEST = {"instead": "Report the fold test and the increment, and not these effects."}
 
 
-def doubts_about(evaluation: Evaluation) -> list[Finding]:
-    design, outcome, options = evaluation.design, evaluation.outcome, evaluation.options
-    doubts = outcome.doubts(design)
+def fit_warnings_of(fits: NestedFits) -> list[Finding]:
+    design, outcome, options = fits.design, fits.outcome, fits.options
+    fit_warnings = outcome.fit_warnings(design)
     if name := named_imputations(design):
-        doubts.append(found("stacked_imputations", name=name, remedy={"imputations": name}))
-    if evaluation.nested.rank == 0:
-        return [*doubts, found(evaluation.idleness or "aliased", names=design.prediction)]
-    if evaluation.leaks:
-        doubts.append(found("leak", names=design.prediction))
+        fit_warnings.append(found("stacked_imputations", name=name, remedy={"imputations": name}))
+    if fits.nested.rank == 0:
+        return [*fit_warnings, found(fits.degenerate_reason or "aliased", names=design.prediction)]
+    if fits.leaks:
+        fit_warnings.append(found("leak", names=design.prediction))
     if options.groups_span_folds:
-        doubts.append(found("groups_span_folds"))
+        fit_warnings.append(found("groups_span_folds"))
     if options.folds is None:
-        return doubts + _about_the_test(evaluation)
+        return fit_warnings + _about_the_test(fits)
     # The fold test is a studentised score test, which none of the others threaten.
-    if evaluation.separated:
-        terms = evaluation.separating_terms
-        doubts.append(found("separation_in_folds", terms=terms, remedy=_REPORT_THE_TEST))
-    return doubts
+    if fits.separated:
+        terms = fits.separating_terms
+        fit_warnings.append(found("separation_in_folds", terms=terms, remedy=_REPORT_THE_TEST))
+    return fit_warnings
 
 
-def _about_the_test(evaluation: Evaluation) -> list[Finding]:
-    options, nested, dependence = evaluation.options, evaluation.nested, evaluation.dependence
-    doubts, permute = [], _FEWER_TERMS if dependence.bars_shuffling else _PERMUTE
-    if evaluation.full.separated:
-        doubts.append(found("separation", terms=evaluation.separating_terms, remedy=permute))
+def _about_the_test(fits: NestedFits) -> list[Finding]:
+    options, nested, dependence = fits.options, fits.nested, fits.dependence
+    fit_warnings, permute = [], _FEWER_TERMS if dependence.bars_shuffling else _PERMUTE
+    if fits.full.separated:
+        fit_warnings.append(found("separation", terms=fits.separating_terms, remedy=permute))
     # Each of a block's columns adds its own bias to the statistic, so a wide block needs more.
     needed = MIN_EVENTS_PER_PARAMETER * max(1, np.sqrt(nested.rank / _WIDE_BLOCK))
-    if (events := evaluation.events_per_parameter) < needed:
-        doubts.append(found("few_events", events=events, remedy=permute))
+    if (events := fits.events_per_parameter) < needed:
+        fit_warnings.append(found("few_events", events=events, remedy=permute))
     if not dependence.classical:
-        doubts += _about_units(evaluation)
-    wald = nested.default_kind(evaluation.covariance) != "score"
+        fit_warnings += _about_units(fits)
+    wald = nested.default_kind(fits.covariance) != "score"
     if wald and dependence.robust_by_row and nested.too_wide_for_hc:
-        doubts.append(found("wide_sandwich", cov_type=options.cov_type, columns=nested.rank))
-    return doubts + _about_weights(evaluation)
+        fit_warnings.append(found("wide_sandwich", cov_type=options.cov_type, columns=nested.rank))
+    return fit_warnings + _about_weights(fits)
 
 
-def _about_units(evaluation: Evaluation) -> list[Finding]:
+def _about_units(fits: NestedFits) -> list[Finding]:
     """Whether the test rests on too few groups, times or sampling units."""
-    options, nested, dependence = evaluation.options, evaluation.nested, evaluation.dependence
+    options, nested, dependence = fits.options, fits.nested, fits.dependence
     sizes = [x.size for x in (options.groups, options.crossed_groups) if x]
     if options.time and options.time.size < FEWEST_BLOCKS:
         return [found("few_times", times=options.time.size)]
-    if evaluation.covariance.name == "survey":
-        return _about_the_survey(evaluation)
-    if evaluation.test.reason:
+    if fits.covariance.name == "survey":
+        return _about_the_survey(fits)
+    if fits.test.reason:
         return []
-    if sizes and evaluation.covariance.has_own_df:
-        df = np.atleast_1d(evaluation.test.df)[-1]
+    if sizes and fits.covariance.has_own_df:
+        df = np.atleast_1d(fits.test.df)[-1]
         # In a panel it may be the blocks of time that are few, and their jackknife bears that.
         if not df >= _MIN_CLUSTER_DF and (not options.time or sizes[0] < FEWEST_BLOCKS):
             return [found("few_groups", groups=min(sizes), df=df)]
     elif sizes:
-        shares = (nested.directions**2).sum(axis=0) * evaluation.full.root_weights**2
+        shares = (nested.directions**2).sum(axis=0) * fits.full.root_weights**2
         effective = dependence.effective_units(shares)
         if min(*sizes, 2 * effective) < _MIN_PLAIN_CLUSTERS * nested.rank:
             return [found("few_clusters", effective=effective, remedy={"cov_type": "CR2"})]
     return []
 
 
-def _about_the_survey(evaluation: Evaluation) -> list[Finding]:
+def _about_the_survey(fits: NestedFits) -> list[Finding]:
     """R's test is liberal where the small-sample correction would change much."""
-    nested, survey, test = evaluation.nested, evaluation.dependence, evaluation.test
-    shares = (nested.leading_direction * evaluation.full.root_weights**2) ** 2
+    nested, survey, test = fits.nested, fits.dependence, fits.test
+    shares = (nested.leading_direction * fits.full.root_weights**2) ** 2
     if (effective := survey.effective_units(shares)) > _MIN_PLAIN_CLUSTERS * nested.rank:
         return []
-    corrected, widths = replace(survey, cov_type="CR2").covariance(evaluation.full), []
-    for covariance in (evaluation.covariance, corrected):
+    corrected, widths = replace(survey, cov_type="CR2").covariance(fits.full), []
+    for covariance in (fits.covariance, corrected):
         limits = Estimates.of_contrasts(covariance, nested.contrasts, 1.0).limits()
         widths.append(limits[:, 2] - limits[:, 0])
     overturned = test.pvalue <= 0.05 and not nested.test(corrected).pvalue <= 0.05
@@ -100,10 +100,10 @@ def _about_the_survey(evaluation: Evaluation) -> list[Finding]:
     return []
 
 
-def _about_weights(evaluation: Evaluation) -> list[Finding]:
+def _about_weights(fits: NestedFits) -> list[Finding]:
     """With a known scale, weights multiply the evidence, so survey weights make any p tiny."""
-    weights, outcome = evaluation.design.weights, evaluation.outcome
-    unsaid = evaluation.setup.weight_type is None and evaluation.dependence.classical
+    weights, outcome = fits.design.weights, fits.outcome
+    unsaid = fits.confound_model.weight_type is None and fits.dependence.classical
     if weights is None or not unsaid or not outcome.known_scale:
         return []
     whole = bool(np.allclose(weights, np.round(weights)))

@@ -19,41 +19,46 @@ from predconf._inference.out_of_fold import FoldTest
 from predconf._inference.partition import full_deviance, signed_root, split_deviance
 from predconf._inference.resampling.bootstrap import Resampler
 from predconf._model.coefficients import Coefficients
-from predconf._model.fold_predictions import IDLE, FoldPredictions
+from predconf._model.confound_model import ConfoundModel
+from predconf._model.fold_predictions import DEGENERATE, FoldPredictions
 from predconf._model.options import FitOptions
 from predconf._model.raw import class_columns, single_column
-from predconf._model.setup import Setup
 
 FOLD_TEST = "fold test"
 _MAY_SEPARATE = 0.25  # the share of the deviance that a blurred separation still removes
 MODELS = ("prediction", "confounds", "full")
 
 
-class Evaluation:
-    def __init__(self, setup: Setup, options: FitOptions) -> None:
-        self.baseline, self._as_given = setup.baseline, setup
-        #: A key of `IDLE`, where an out-of-fold prediction shows that its model learned nothing.
-        self.idleness = ""
+class NestedFits:
+    def __init__(self, confound_model: ConfoundModel, options: FitOptions) -> None:
+        self.baseline, self._as_given = confound_model.baseline, confound_model
+        #: This is a key of `DEGENERATE` where an out-of-fold model learned nothing.
+        self.degenerate_reason = ""
         if options.folds is not None:
-            setup, self.idleness = FoldPredictions(setup, options).prepared()
-        self.setup, self.options = setup, options
-        self.design, self.outcome = setup.design, setup.outcome
-        setup.check_width(len(setup.prediction_matrix.columns) + len(setup.confound_matrix.columns))
-        self.nested = Nested(self.baseline, setup.prediction_matrix.columns)
+            confound_model, self.degenerate_reason = FoldPredictions(
+                confound_model, options
+            ).prepared()
+        self.confound_model, self.options = confound_model, options
+        self.design, self.outcome = confound_model.design, confound_model.outcome
+        confound_model.check_width(
+            len(confound_model.prediction_matrix.columns)
+            + len(confound_model.confound_matrix.columns)
+        )
+        self.nested = Nested(self.baseline, confound_model.prediction_matrix.columns)
         self.full = self.nested.full
-        setup.check_residual_df(self.full.space.size)
-        setup.check_converged(self.full, "full")
+        confound_model.check_residual_df(self.full.space.size)
+        confound_model.check_converged(self.full, "full")
         self.dependence = self.dependence_under(options)
         self.covariance = self.dependence.covariance(self.full)
         self.alone = self.nested
         if terms := self.design.confound_terms and self.design.prediction_terms:
-            self.alone = Nested(setup.null_baseline, setup.block(terms, ()))
-            setup.check_converged(self.alone.full, "prediction")
+            self.alone = Nested(confound_model.null_baseline, confound_model.block(terms, ()))
+            confound_model.check_converged(self.alone.full, "prediction")
 
-    def of_observations(self, kept: Array) -> Evaluation:
+    def of_observations(self, kept: Array) -> NestedFits:
         """What the same call would give on these observations alone."""
         design = on_rows(self._as_given.design, kept)
-        return Evaluation(self._as_given.with_design(design), self.options.take(kept))
+        return NestedFits(self._as_given.with_design(design), self.options.take(kept))
 
     def dependence_under(self, options: FitOptions) -> Dependence:
         dependence = options.dependence(self.outcome)
@@ -72,21 +77,21 @@ class Evaluation:
 
     @property
     def resampler(self) -> Resampler:
-        return self.dependence.resampler(self.options.widening)
+        return self.dependence.resampler(self.options.se_inflation)
 
     def estimates(self, fit: Fit, contrasts: Array) -> Estimates:
         """Of effects of the prediction, in a model of these rows."""
         covariance = self.dependence.covariance(fit)
-        return Estimates.of_contrasts(covariance, contrasts, self.options.widening)
+        return Estimates.of_contrasts(covariance, contrasts, self.options.se_inflation)
 
     @property
-    def fits(self) -> dict[str, Fit]:
+    def by_model(self) -> dict[str, Fit]:
         return dict(zip(MODELS, (self.alone.full, self.baseline.fit, self.full), strict=True))
 
     @cached_property
     def deviances(self) -> Array:
         """Of the null, confound, prediction and full models."""
-        null, confounds = self.setup.null.deviance, self.baseline.fit.deviance
+        null, confounds = self.confound_model.null.deviance, self.baseline.fit.deviance
         alone, full = full_deviance(
             np.array([null, confounds]), np.array([self.alone.drop, self.nested.drop])
         )
@@ -100,7 +105,7 @@ class Evaluation:
 
     @property
     def adjusted_parts(self) -> Array:
-        fits = (self.setup.null, self.baseline.fit, self.alone.full, self.full)
+        fits = (self.confound_model.null, self.baseline.fit, self.alone.full, self.full)
         dfs = np.array([fit.space.nobs - fit.edf for fit in fits])
         parts = split_deviance(self.outcome, *self.outcome.adjusted(self.deviances, dfs))
         # Where the terms outnumber what informs them, the adjustment overshoots.
@@ -130,19 +135,19 @@ class Evaluation:
     @cached_property
     def raw_prediction(self) -> Array | None:
         """The prediction as it was given, where it is one column of numbers for one eta."""
-        return single_column(self.design) if self.outcome.depth == 1 else None
+        return single_column(self.design) if self.outcome.rows_per_obs == 1 else None
 
     @cached_property
-    def rising_column(self) -> Array | None:
+    def oriented_prediction(self) -> Array | None:
         """A column, on the fitted rows, that a good prediction makes the outcome rise with.
 
         It is the prediction's term where that is one column, and otherwise the raw prediction.
         """
         design, raw, nested = self.design, self.raw_prediction, self.nested
-        if self.outcome.depth > 1:
+        if self.outcome.rows_per_obs > 1:
             columns = class_columns(design, self.outcome.classes)
             return None if columns is None else columns.T.ravel()
-        block = self.setup.prediction_matrix.columns
+        block = self.confound_model.prediction_matrix.columns
         if len(block) > 1:
             return raw
         if (
@@ -159,15 +164,17 @@ class Evaluation:
         """+1 where the outcome rises with the raw prediction, given the confounds; 0 for none."""
         if self.raw_prediction is None or self.nested.rank == 0:
             return 0
-        column, residual = self.rising_column, self.nested.directions[0]
+        column, residual = self.oriented_prediction, self.nested.directions[0]
         assert column is not None
-        if not np.shares_memory(column, self.setup.prediction_matrix.columns):
+        if not np.shares_memory(column, self.confound_model.prediction_matrix.columns):
             residual = self.baseline.residualize(column[None, None]).values[0, 0]
         return int(np.sign(residual @ self.baseline.fit.score)) * self.outcome.sign
 
     @cached_property
     def coefficients(self) -> Coefficients:
-        return Coefficients(self.setup, self.full, self.covariance, self.options.widening)
+        return Coefficients(
+            self.confound_model, self.full, self.covariance, self.options.se_inflation
+        )
 
     def test_of(
         self, nested: Nested, kind: str | None = None, alternative: str | None = None
@@ -192,12 +199,14 @@ class Evaluation:
         return self._fold_test(nested, side)
 
     def _fold_test(self, nested: Nested, side: str) -> HypothesisTest:
-        folds, outcome, column = self.options.folds, self.outcome, self.rising_column
+        folds, outcome, column = self.options.folds, self.outcome, self.oriented_prediction
         assert folds is not None
         if self.options.groups_span_folds:
             return no_test(FOLD_TEST, np.inf, "rows of one group lie in several folds")
-        if self.idleness:
-            return no_test(FOLD_TEST, np.inf, f"the prediction is {IDLE[self.idleness]}")
+        if self.degenerate_reason:
+            return no_test(
+                FOLD_TEST, np.inf, f"the prediction is {DEGENERATE[self.degenerate_reason]}"
+            )
         if column is None:
             return no_test(FOLD_TEST, np.inf, "the prediction's columns have no one direction")
         rows = Grouping(outcome.per_row(folds.codes), folds.size)
@@ -235,7 +244,11 @@ class Evaluation:
     @cached_property
     def separated(self) -> bool:
         """Centring in folds can blur a separation, and leave a finite effect that means nothing."""
-        if self.full.separated or self.setup is self._as_given or not self.outcome.discrete:
+        if (
+            self.full.separated
+            or self.confound_model is self._as_given
+            or not self.outcome.discrete
+        ):
             return bool(self.full.separated)
         given = self._as_given.prediction_matrix.columns
         return self.partial_r2 > _MAY_SEPARATE and bool(Nested(self.baseline, given).full.separated)

@@ -47,7 +47,7 @@ class Schedule:
         return _next_slots(self.censoring, self.rows)
 
 
-class LingeringSets(RiskSets):
+class FineGrayRiskSets(RiskSets):
     """G is Kaplan and Meier's curve in each stratum, under weights that may be a batch.
 
     As in R's cmprsk, a row whose event ties with a censored time was at risk of that censoring.

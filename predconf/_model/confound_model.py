@@ -18,8 +18,8 @@ from predconf._design.matrix import Matrix
 from predconf._fit.baseline import Adjuster, Baseline
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
-from predconf._fit.space import Space, build_space
-from predconf._fit.stacked import StackedSpace
+from predconf._fit.space import DesignBasis, build_space
+from predconf._fit.stacked import StackedBasis
 from predconf._formula.rlang.values import RandomIntercept
 from predconf._formula.syntax.formula import Term
 from predconf._inference.resampling.shuffling import constant_within
@@ -30,10 +30,10 @@ from predconf._outcomes.registry import read_outcome
 
 _DETERMINED = 1e-14  # the share of deviance below which the confounds are the outcome
 _DETERMINED_DISCRETE = 1e-7
-_WITHOUT_PREDICTION = ("null_baseline", "_confound_model", "baseline", "by_observation")
+_WITHOUT_PREDICTION = ("null_baseline", "_confound_design", "baseline", "by_observation")
 
 
-def _space(matrix: Matrix, raw: Array, levels: Grouping) -> Space:
+def _space(matrix: Matrix, raw: Array, levels: Grouping) -> DesignBasis:
     penalties, absorbed = matrix.penalties, matrix.absorbed
     if absorbed:
         levels = Grouping(absorbed.factor.codes, len(absorbed.factor.levels))
@@ -45,7 +45,7 @@ def _space(matrix: Matrix, raw: Array, levels: Grouping) -> Space:
     return replace(build_space(raw, levels, penalties), intercepts=intercepts)
 
 
-class Setup:
+class ConfoundModel:
     """`weight_type` is None where the user did not say."""
 
     def __init__(self, design: Design, family: Family, weight_type: str | None = None) -> None:
@@ -63,21 +63,21 @@ class Setup:
     def from_record(cls, record: dict[str, Any]) -> Self:
         return cls(Design.from_recipe(record["design"]), record["family"], record["weights"])
 
-    def with_design(self, design: Design) -> Setup:
+    def with_design(self, design: Design) -> ConfoundModel:
         """For other rows or terms. The event stays the same, whichever labels come first there."""
         classes, family = self.outcome.classes, self.family
         if classes and self.outcome.has("event="):
             family = replace(family, event=classes[1])
-        return Setup(design, family, self.weight_type)
+        return ConfoundModel(design, family, self.weight_type)
 
-    def with_prediction_of(self, design: Design) -> Setup:
+    def with_prediction_of(self, design: Design) -> ConfoundModel:
         """For a design that differs in its prediction alone, so the fitted models are shared."""
         other = copy(self)
         other.design = design
         vars(other).pop("prediction_matrix", None)
         return other
 
-    def share_confound_model(self, other: Setup) -> None:
+    def share_fitted_models(self, other: ConfoundModel) -> None:
         """Take it from a setup with the same rows, outcome and confounds."""
         vars(self).update({x: vars(other)[x] for x in _WITHOUT_PREDICTION if x in vars(other)})
 
@@ -86,7 +86,7 @@ class Setup:
 
     def has_intercept_column(self, matrix: Matrix) -> bool:
         """Where the intercept cannot be absorbed, it is the first raw column."""
-        return self.outcome.depth > 1 or bool(matrix.absorbed and matrix.absorbed.random)
+        return self.outcome.rows_per_obs > 1 or bool(matrix.absorbed and matrix.absorbed.random)
 
     def raw_columns(self, matrix: Matrix) -> Array:
         """The columns, of observations, that the space of this matrix is made from."""
@@ -94,35 +94,37 @@ class Setup:
             return matrix.columns
         return np.vstack([np.ones(matrix.columns.shape[1]), matrix.columns])
 
-    def space(self, matrix: Matrix) -> Space:
-        if self.outcome.depth > 1:
+    def space(self, matrix: Matrix) -> DesignBasis:
+        if self.outcome.rows_per_obs > 1:
             self.check_width(len(matrix.columns))
             observations = _space(matrix, matrix.columns, Grouping.single(self.design.nobs))
-            return StackedSpace.of(observations, self.outcome.class_contrasts)
+            return StackedBasis.of(observations, self.outcome.class_contrasts)
         levels = self.outcome.levels or Grouping.single(self.design.nobs)
         return _space(matrix, self.raw_columns(matrix), levels)
 
-    def model_of(self, terms: Sequence[Term]) -> tuple[Matrix, Space]:
+    def model_of(self, terms: Sequence[Term]) -> tuple[Matrix, DesignBasis]:
         """Their matrix without its rows, which would be a second copy of their space."""
         refuse_large_crossing(self.design, terms)
-        stacked = self.outcome.depth > 1
+        stacked = self.outcome.rows_per_obs > 1
         levels = Grouping.single(self.design.nobs) if stacked else self.outcome.levels
         if levels and (coded := coded_model(self.design, terms, levels)):
             matrix, space = coded
             if stacked:
                 self.check_width(len(matrix.names))
-                space = StackedSpace.of(space, self.outcome.class_contrasts)
+                space = StackedBasis.of(space, self.outcome.class_contrasts)
             return matrix, space
         matrix = self.matrix(terms)
         return replace(matrix, columns=np.zeros((len(matrix.columns), 0))), self.space(matrix)
 
     def check_width(self, columns: int) -> None:
-        if (depth := self.outcome.depth) > 1:
-            check_size((columns + 1) * (depth - 1), self.design.nobs, f"{depth} classes")
+        if (rows_per_obs := self.outcome.rows_per_obs) > 1:
+            check_size(
+                (columns + 1) * (rows_per_obs - 1), self.design.nobs, f"{rows_per_obs} classes"
+            )
 
-    def observation_space(self, terms: Sequence[Term]) -> Space:
+    def observation_space(self, terms: Sequence[Term]) -> DesignBasis:
         """With one row for each observation, whatever the outcome. Random intercepts are fixed."""
-        levels = self.outcome.levels if self.outcome.depth == 1 else None
+        levels = self.outcome.levels if self.outcome.rows_per_obs == 1 else None
         matrix = self.design.matrix(terms, absorb=levels is None or levels.size == 1)
         if absorbed := matrix.absorbed:
             levels = Grouping(absorbed.factor.codes, len(absorbed.factor.levels))
@@ -161,13 +163,13 @@ class Setup:
         return self.null_baseline.fit
 
     @cached_property
-    def _confound_model(self) -> tuple[Matrix, Space]:
+    def _confound_design(self) -> tuple[Matrix, DesignBasis]:
         return self.model_of(self.design.confound_terms)
 
     @property
     def confound_matrix(self) -> Matrix:
         """Its names and penalties, with no rows."""
-        return self._confound_model[0]
+        return self._confound_design[0]
 
     @cached_property
     def confound_columns(self) -> Array:
@@ -175,7 +177,7 @@ class Setup:
 
     @cached_property
     def baseline(self) -> Baseline:
-        space = self._confound_model[1]
+        space = self._confound_design[1]
         self.check_residual_df(space.size + 1)
         self._refuse_saturating_intercepts()
         baseline = Baseline(space, self.outcome)
@@ -209,7 +211,7 @@ class Setup:
 
     def check_residual_df(self, size: int) -> None:
         if size >= len(self.outcome.y):
-            count = size - self.design.nobs * (self.outcome.depth > 1)
+            count = size - self.design.nobs * (self.outcome.rows_per_obs > 1)
             raise PredconfError(
                 f"The model has {count:,} coefficients for {self.design.nobs:,} rows, which "
                 "leaves no residual degrees of freedom. Use fewer terms, or a smaller df= or k= "
