@@ -46,7 +46,7 @@ def _add_model_flags(fit: argparse.ArgumentParser) -> None:
         nargs="?",
         const=True,
         metavar="COLUMN",
-        help="for a time series or a panel: each row's time, unless the rows are in order",
+        help="each row's time; a single series whose rows are in order needs no column",
     )
     add("--strata", metavar="COLUMN", help="a survey's strata")
     add("--cov-type", choices=COV_TYPES, help="the test's covariance (default: nonrobust)")

@@ -20,7 +20,7 @@ from predconf._formula.syntax.nodes import spell
 from predconf._present.markup import printable
 
 TEXT = pd.ArrowDtype(pa.string())
-MERGED, UNSTORED = "<merged with the cell above>", "<a formula with no stored value>"
+MERGED, UNSTORED = "<merged with another cell>", "<a formula with no stored value>"
 # What R, MATLAB, pandas and Excel write for a missing value.
 _MISSING = {"", "NA", "NaN", "nan", "<NA>", "#N/A", "<missing>", "<undefined>"}
 # Among numbers these too can only mean missing; among labels they may be real.
@@ -70,10 +70,12 @@ class CellReader:
         value_labels, cells = (self._value_labels or {}).get(cells.name), cells.rename(name)
         as_labels = name in wanted.labels
         if isinstance(cells.dtype, pd.CategoricalDtype):
-            coded = [x for x in cells.cat.categories if _tidy(str(x)) in self._codes]
+            coded = [x for x in cells.cat.categories if self._is_missing_code(_tidy(str(x)))]
             return cells.cat.remove_categories(coded)
         if cells.dtype.kind in "fiu":
-            cells = cells.mask(cells.isin(self._numeric_codes))
+            cells = self._without_numeric_codes(cells)
+        if value_labels and name == wanted.imputations:
+            return _imputation_numbers(cells, value_labels)
         if value_labels:
             cells = self._apply_value_labels(cells, value_labels, name in wanted.coded)
         if cells.dtype.kind not in "OU" or cells.dtype == "category":
@@ -91,6 +93,26 @@ class CellReader:
         distinct[distinct.isna()] = ""
         return self._read_distinct(distinct, codes, as_labels).iloc[codes].set_axis(cells.index)
 
+    def _is_missing_code(self, label: str) -> bool:
+        is_word, key = _sort_key(label)
+        return label in self._codes or (not is_word and float(key) in self._numeric_codes)
+
+    def _without_numeric_codes(self, numbers: pd.Series) -> pd.Series:
+        """Make the codes of --na missing, in the precision that the column was stored in."""
+        if not self._numeric_codes:
+            return numbers
+        values = numbers.to_numpy(float, na_value=np.nan)
+        codes = np.array(self._numeric_codes)
+        with np.errstate(over="ignore"):
+            if numbers.dtype == np.float16:
+                codes = codes.astype(np.float16)
+            elif numbers.dtype.kind == "f" and np.array_equal(
+                values, values.astype(np.float32), equal_nan=True
+            ):
+                # Single precision holds 999.9 as 999.900024, also after it is widened again.
+                codes = codes.astype(np.float32)
+        return numbers.mask(np.isin(values, codes))
+
     def _apply_value_labels(self, cells: pd.Series, labels: Any, coded: bool) -> pd.Series:
         cells = cells.mask(cells.isin([x for x in labels if {x, _tidy(labels[x])} & self._codes]))
         labelled, flag = cells[cells.isin(list(labels))].dropna(), "add --ignore-value-labels"
@@ -98,8 +120,15 @@ class CellReader:
             return cells
         code, factor = labelled.iloc[0], cells.astype("category")
         if len(labelled) < cells.count() and not isinstance(code, str):
-            advice = f"If that means missing, add --na={code:.15g}; if it is a number, {flag}."
-            _refuse(labelled, f", labelled {labels[code]!r}, among unlabelled numbers. {advice}")
+            for code in labelled.unique():
+                if f"{code:.15g}" not in self._real:
+                    _refuse(
+                        labelled[labelled == code],
+                        f", labelled {labels[code]!r}, among unlabelled numbers. If that means "
+                        f"missing, add --na={code:.15g}; if it is a number, add "
+                        f"--not-na={code:.15g}. To read every column as its codes, {flag}.",
+                    )
+            return cells
         if coded:
             warn(f"Column {cells.name!r} is read as its codes, which the formula uses as numbers.")
             return cells
@@ -139,7 +168,7 @@ class CellReader:
             if mixed or self._file_marks - {mark} or (mark == "," and not self._file_marks):
                 advice = f"Add --decimal {mark!r} or --thousands {mark!r}."
                 _refuse(texts[found[mark]], f", which may mark decimals or thousands. {advice}")
-        return numbers.mask(numbers.isin(self._numeric_codes)) if self._numeric_codes else numbers
+        return self._without_numeric_codes(numbers)
 
     @cached_property
     def _file_marks(self) -> set[str]:
@@ -162,7 +191,9 @@ class CellReader:
                 # Codes stored as text stay text, as they would in a data frame.
                 return texts.mask(numbers.isna())
             # As labels, 1.1 and 1.10, or long identifiers, would not survive being numbers.
-            if not as_labels or numbers.dropna().is_unique:
+            # Nor would months such as 03.2020 keep their order.
+            months = texts.str.fullmatch(r"0\d\.\d{4}").any()
+            if not as_labels or (numbers.dropna().is_unique and not months):
                 return numbers
         if not as_labels:
             _refuse_damaged_numbers(texts[~missing & ~doubtful], counts[~missing & ~doubtful])
@@ -198,6 +229,15 @@ class CellReader:
         if [fold(group[0]) for group in groups] == ["false", "true"]:
             return (labels == groups[1][0]).astype("boolean")
         return labels
+
+
+def _imputation_numbers(cells: pd.Series, labels: dict[Any, str]) -> pd.Series:
+    """SPSS labels only the number 0, as the original data, in the language of its user."""
+    numbers = cells.astype("category")
+    names = {code: labels.get(code, str(code)) for code in numbers.cat.categories}
+    if list(labels) == [0]:
+        names[0] = "Original data"
+    return numbers.cat.rename_categories(names) if len(set(names.values())) == len(names) else cells
 
 
 def _refuse_damaged_numbers(texts: pd.Series, counts: Array) -> None:

@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 from argparse import Namespace
+from dataclasses import replace
 
 import pandas as pd
 
@@ -72,6 +73,7 @@ def _fit(options: Namespace) -> Results:
     labels = [arguments[name] for name in _LABEL_COLUMNS if arguments[name] is not True]
     labels += options.groups or []
     wanted = Wanted.of(options.formula, [options.weights, options.offset], labels)
+    wanted = replace(wanted, imputations=options.imputations)
     data, call = read_data(options, wanted), _as_typed(options)
     values = {name: _as_labelled(arguments[name], data) for name in ("event", "cause")}
     request = Request.read(call, arguments | values | {"data": data})

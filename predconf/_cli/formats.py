@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import codecs
+import re
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from predconf._base import PredconfError, nearest, quoted
 from predconf._cli.cells import MERGED, UNSTORED
 from predconf._cli.header import Wanted, header_rows
+
+UNREADABLE_IN_R = (
+    "it holds something besides plain data, such as a function, a table or a column of raw "
+    "bytes. Save the data frame without that, with saveRDS()"
+)
+# pyreadstat decodes with iconv, which spells these encodings otherwise than Python does.
+_ICONV_NAMES = {"mac-roman": "macintosh", "utf-8-sig": "utf-8", "iso2022-jp": "iso-2022-jp"}
 
 
 def _filled_cells(sheet: Any) -> dict[int, dict[int, Any]]:
@@ -24,6 +35,51 @@ def _filled_cells(sheet: Any) -> dict[int, dict[int, Any]]:
         if cell.value is not None:
             rows[row][column] = cell.value
     return rows
+
+
+def _asks_for_recalculation(path: Path) -> bool:
+    """openpyxl cannot tell, as it gives this setting the value True where the file has none."""
+    with ZipFile(path) as archive:
+        parts = [name for name in archive.namelist() if re.fullmatch(r"xl/workbook\d*\.xml", name)]
+        pattern = rb"""fullCalcOnLoad=["'](1|true)"""
+        return any(re.search(pattern, archive.read(name)) for name in parts)
+
+
+def _mark_uncalculated(path: Path, sheet: Any, rows: dict[int, dict[int, Any]]) -> None:
+    """Mark the formulas that were never calculated.
+
+    They look like empty cells, unless the formulas are loaded. Some writers store 0 for each
+    instead, and ask for a recalculation.
+    """
+    import openpyxl
+
+    placeholders = (None, 0) if _asks_for_recalculation(path) else (None,)
+    if not any(cell.value in placeholders for cell in sheet._cells.values()):
+        return
+    typed = openpyxl.load_workbook(path)[sheet.title]._cells
+    formulas = {at: cell.value for at, cell in typed.items() if cell.data_type == "f"}
+    calculated = any(sheet.cell(*at).value not in placeholders for at in formulas)
+    for at, formula in formulas.items():
+        cell = sheet.cell(*at)
+        empty_text = calculated and cell.value is None and cell.data_type != "n"
+        if cell.value in placeholders and not empty_text:
+            # An array formula stands in the first cell of the range that it fills.
+            filled = openpyxl.worksheet.cell_range.CellRange(
+                getattr(formula, "ref", cell.coordinate)
+            )
+            for row, column in filled.cells:
+                if (row, column) in typed:
+                    rows[row][column] = UNSTORED
+
+
+def _mark_merged(sheet: Any, rows: dict[int, dict[int, Any]], header_row: int) -> None:
+    """Mark the cells of each merged block but its first, which alone holds the value."""
+    for block in sheet.merged_cells.ranges:
+        is_note = block.min_row == block.max_row and len(rows.get(block.min_row, ())) <= 1
+        if not is_note:
+            for row, column in islice(block.cells, 1, None):
+                if row > header_row:
+                    rows[row][column] = MERGED
 
 
 def read_workbook(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFrame:
@@ -43,16 +99,8 @@ def read_workbook(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFram
     if len(rivals := {key[0]: 1 for key, score in scores.items() if score == scores[best]}) > 1:
         raise PredconfError(f"Sheets {quoted(rivals)} have the same columns. Choose with --sheet.")
     sheet, rows = book[name], sheets[name]
-    # A formula that was never computed looks like an empty cell, unless formulas are loaded.
-    if any(cell.value is None for cell in sheet._cells.values()):
-        typed = openpyxl.load_workbook(path)[name]._cells
-        formulas = [sheet.cell(*at) for at in typed if typed[at].data_type == "f"]
-        computed = any(cell.value is not None for cell in formulas)  # then "" is a stored value
-        for cell in formulas:
-            if cell.value is None and (cell.data_type == "n" or not computed):
-                rows[cell.row][cell.column] = UNSTORED
-    for row, column in (at for merged in sheet.merged_cells.ranges for at in merged.left[1:]):
-        rows[row][column] = MERGED
+    _mark_uncalculated(path, sheet, rows)
+    _mark_merged(sheet, rows, first)
     columns, below = range(1, max(rows[first]) + 1), sorted(x for x in rows if x > first)
     cells = [list(map(rows[row].get, columns)) for row in below]
     return pd.DataFrame(cells, below, [rows[first].get(x, "") for x in columns], dtype=object)
@@ -76,7 +124,8 @@ def read_statistical(path: Path, options: Namespace, _: Wanted) -> pd.DataFrame:
     import pyreadstat  # which turns declared missing-value codes into NaN
 
     kind = path.suffix.lower()[1:].replace("xpt", "xport").replace("zsav", "sav")
-    encoding = options.encoding and codecs.lookup(options.encoding).name  # as iconv spells it
+    encoding = options.encoding and codecs.lookup(options.encoding).name.replace("_", "-")
+    encoding = _ICONV_NAMES.get(encoding, encoding)
     body, about = getattr(pyreadstat, f"read_{kind}")(str(path), encoding=encoding)
     return _typed(body, about.variable_value_labels)
 
@@ -109,14 +158,31 @@ def _r_frame(columns: dict[str, Any], frame: dict[str, Any]) -> pd.DataFrame:
     return _typed(pd.concat(cells, axis=1), value_labels)
 
 
+def _r_sequence(state: Any) -> tuple[Any, Any]:
+    """Expand a sequence that R stored as its length, start and step. rdata cuts n:1 short."""
+    from rdata.parser import DEFAULT_ALTREP_MAP
+
+    length, start, step = map(int, state.value)
+    about, _ = DEFAULT_ALTREP_MAP[b"compact_intseq"](state)
+    return about, (start + step * np.arange(length)).astype(np.int32)
+
+
 def read_r(path: Path, options: Namespace, _: Wanted) -> pd.DataFrame:
     import rdata
 
     # Columns of these classes keep their attributes. Any other is its bare values.
     kept = ("factor", "haven_labelled", "labelled", "integer64", "Date", "POSIXct")
     classes: Any = {**dict.fromkeys(kept, lambda *column: column), "data.frame": _r_frame}
-    read = rdata.read_rds if (single := path.suffix.lower() == ".rds") else rdata.read_rda
-    found: Any = read(path, constructor_dict=classes, default_encoding=options.encoding)
+    compact = {**rdata.parser.DEFAULT_ALTREP_MAP, b"compact_intseq": _r_sequence}
+    parsed = rdata.parser.parse_file(path, altrep_constructor_dict=compact)
+    try:
+        found = rdata.conversion.convert(parsed, classes, default_encoding=options.encoding)
+    except UnicodeError:
+        raise
+    except (AssertionError, AttributeError, KeyError, NotImplementedError, TypeError, ValueError):
+        # The file was parsed, so it is not damaged.
+        raise PredconfError(f"Cannot read {options.file!r}: {UNREADABLE_IN_R}.") from None
+    single = path.suffix.lower() == ".rds"
     frames = [x for x in ([found] if single else found.values()) if isinstance(x, pd.DataFrame)]
     if len(frames) != 1:
         raise PredconfError(f"The file has {len(frames)} data frames. Save one, with saveRDS().")

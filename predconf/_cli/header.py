@@ -29,6 +29,7 @@ class Wanted:
     labels: frozenset[str]  # those that are used as labels
     coded: frozenset[str]  # those that are compared with numbers, or turned into numbers
     everything: bool  # the formula has a dot, which stands for all other columns
+    imputations: str | None = None  # the column that numbers the imputations
 
     @classmethod
     def of(cls, text: str, numbers: Iterable[str | None], labels: Iterable[str | None]) -> Wanted:

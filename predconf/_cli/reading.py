@@ -24,18 +24,23 @@ from pandas.io.common import get_handle
 
 from predconf._base import PredconfError
 from predconf._cli.cells import CellReader, refuse_summary_rows
-from predconf._cli.formats import READERS, read_r, read_statistical, read_workbook
+from predconf._cli.formats import READERS, UNREADABLE_IN_R, read_r, read_statistical, read_workbook
 from predconf._cli.header import Wanted, header_rows
 from predconf._core.limits import MAX_UNPACKED
 
 _CONTEXT_COLUMNS = 50  # read even if unused, as they show empty rows and the decimal mark
+# pandas unpacks the other endings. For these it would need further packages.
+_ARROW_CODECS = {".zst": "zstd", ".lz4": "lz4"}
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zip", *_ARROW_CODECS)
+_OTHER_ARCHIVES = (".7z", ".rar", ".tgz", ".br", ".lzma", ".z", ".sz", ".snappy", ".zstd")
 # What the libraries' errors mean for the user.
 _CAUSES = {
     "unknown encoding": "--encoding names no known encoding",
+    "unsupported character set": "the reader of this format does not know that encoding",
     "codec|BOM|encoding": "it is in another encoding. Give --encoding, such as cp1252 or utf-16",
     "Multiple files": "it holds several files, perhaps hidden ones from macOS. Unpack it first",
     "Not a.* Arrow": "it is not in Arrow's file format. If it is an Arrow stream, name it .arrows",
-    "RObjectType": "it is damaged, or has a column of raw bytes or functions. Save it without that",
+    "RObjectType": f"it is damaged, or {UNREADABLE_IN_R}",
 }
 
 
@@ -68,6 +73,8 @@ def _refuse_stray_quotes(text: str, separator: str, width: int, first: int) -> N
 
 def _read_text(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFrame:
     source = sys.stdin.buffer if options.file == "-" else path
+    if codec := _ARROW_CODECS.get(path.suffix.lower()):
+        source = pa.input_stream(path, codec)
     with get_handle(source, "rb", compression="infer", is_text=False) as file:
         text = io.TextIOWrapper(io.BytesIO(file.handle.read()), options.encoding or "utf-8").read()
     if not text or text.isspace():
@@ -115,6 +122,12 @@ def _read_text(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFrame:
 
 def _unpacked_size(path: Path) -> int:
     """Up to just past the limit, and without keeping it. Workbooks and R's files are packed too."""
+    if codec := _ARROW_CODECS.get(path.suffix.lower()):
+        size = 0
+        with pa.input_stream(path, codec) as stream:
+            while size <= MAX_UNPACKED and (chunk := stream.read(2**24)):
+                size += len(chunk)
+        return size
     for unpack in (gzip.open, bz2.open, lzma.open):
         with suppress(OSError, EOFError, lzma.LZMAError), unpack(path) as file:
             return file.seek(MAX_UNPACKED + 1)
@@ -129,7 +142,9 @@ def _load(options: Namespace, wanted: Wanted) -> pd.DataFrame:
     read = READERS.get(ending, _read_text)
     if ending in (".xls", ".xlsb", ".ods", ".mat"):
         raise PredconfError(f"{ending} files are not read. Save it as .csv, .xlsx or .parquet.")
-    if ending in (".gz", ".bz2", ".xz", ".zip") and Path(path.stem.lower()).suffix in READERS:
+    if ending in _OTHER_ARCHIVES:
+        raise PredconfError(f"{ending} files are not read. Unpack it first.")
+    if ending in _COMPRESSED and Path(path.stem.lower()).suffix in READERS:
         raise PredconfError(f"Only text is read from a {ending} file. Unpack it first.")
     takers: dict[str, list[Any]] = {
         "sheet": [read_workbook],
@@ -149,7 +164,7 @@ def _load(options: Namespace, wanted: Wanted) -> pd.DataFrame:
     except (PredconfError, MemoryError):
         raise
     except ImportError as error:
-        reason = f'it needs {error.name}: pip install "predconf[formats]"'
+        reason = f'it needs {error.name or "a further package"}: pip install "predconf[formats]"'
     except Exception as error:  # each library has its own errors, with no common base
         reason = getattr(error, "strerror", None) or str(error)[:120].rstrip(".")
         if not isinstance(error, OSError):

@@ -191,6 +191,8 @@ class CommandLine(Call, kind="command line"):
             return str(remedy["instead"])
         if "refold" in remedy:
             return self._refold_first(remedy)
+        if isinstance(remedy.get("time"), Code):
+            return "Add a column with each row's time, and name it in --time, beside --groups."
         changes = dict(remedy)
         formula = changes.pop("formula", formula)
         if rows := changes.pop("drop", None):

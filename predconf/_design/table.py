@@ -48,13 +48,27 @@ class Table:
         self._labels = _RowLabels(self.index)
         self.names = [str(key) for key in keys]
         self._keys = dict(zip(self.names, keys, strict=True))
+        levels = () if self.index is None else self.index.names
+        #: A named level of the index can be read like a column, but `.` does not stand for it.
+        self.level_names = [None if level is None else str(level) for level in levels]
 
     def __contains__(self, name: str) -> bool:
-        return name in self._keys
+        return name in self._keys or name in self.level_names
+
+    def suggestion(self, name: str) -> str:
+        """Return a sentence with the nearest name among the columns and the index's levels."""
+        return nearest(name, [*self.names, *filter(None, self.level_names)])
 
     def column(self, name: str) -> pd.Series:
         if name not in self:
-            raise PredconfError(f"The data have no column {name!r}. {nearest(name, self.names)}")
+            raise PredconfError(f"The data have no column {name!r}. {self.suggestion(name)}")
+        if name not in self._keys and self.given_index is not None:
+            if self.level_names.count(name) > 1:
+                raise PredconfError(f"The index has several levels named {name!r}. Rename them.")
+            level = self.level_names.index(name)
+            # pandas would take a position for a name where some level is named by that number.
+            index = self.given_index.set_names([None] * len(self.level_names))
+            return self.aligned(index.get_level_values(level), f"Level {name!r} of the index")
         if self.names.count(name) > 1:
             raise PredconfError(f"The data have several columns named {name!r}. Rename them.")
         return self.aligned(self._data[self._keys[name]], f"Column {name!r}")

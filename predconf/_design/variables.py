@@ -10,11 +10,12 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from predconf._base import PredconfError, nearest
+from predconf._base import PredconfError
 from predconf._design.table import Table
 from predconf._formula.rlang.cleaning import clean, holds_whole_numbers, looks_like_dates
 from predconf._formula.rlang.values import Factor
 from predconf._formula.rlang.vectors import Column, Rows, from_series
+from predconf._formula.syntax import dialects
 from predconf._formula.syntax.formula import ParsedFormula, parse
 from predconf._formula.syntax.names import Root, Use, prefixes, uses_in
 from predconf._formula.syntax.nodes import spell
@@ -82,8 +83,12 @@ class Variables:
             if isinstance(value, pd.DataFrame):
                 table.check_order(value, name)
 
+    def _is_in_data(self, name: str) -> bool:
+        """Say whether it is a column, or a level of the index that `context` does not hide."""
+        return name in self._table and (name not in self._context or name in self._table.names)
+
     def _is_column(self, name: str) -> bool:
-        if name in self._supplied or name in self._table:
+        if name in self._supplied or self._is_in_data(name):
             return True
         value: Any = self._context.get(name)
         sized = hasattr(value, "__len__") and not isinstance(value, str | type | Mapping)
@@ -121,8 +126,9 @@ class Variables:
         name, table = use.name, self._table
         advice = _backtick_hint(self._text, table)
         if use.role == "function" and not advice:
-            if name in transforms.INSTEAD:
-                raise PredconfError(f"Formulas have no {name}(). {transforms.INSTEAD[name]}")
+            if name in dialects.INSTEAD_OF_FUNCTION:
+                instead = dialects.instead_of_call(name, self._formula.trees.get(source))
+                raise PredconfError(f"Formulas have no {name}(). {instead}")
             owner, _, method = name.rpartition(".")
             if not (owner and hasattr(pd.Series, method)) or owner in ("as", "is"):
                 raise PredconfError(
@@ -130,7 +136,7 @@ class Variables:
                     "Compute it in the data, or pass a Python function in context=."
                 )
             name = owner
-        advice = advice or nearest(name, table.names)
+        advice = advice or dialects.instead_of_name(name, table) or table.suggestion(name)
         if source in (name, spell(name)) or source in self._formula.lookups or use.quoted:
             raise PredconfError(f"The data have no column {name!r}. {advice}")
         raise PredconfError(
@@ -176,7 +182,7 @@ class Variables:
     def _raw(self, name: str) -> pd.Series:
         if name in self._supplied:
             return self._table.aligned(self._supplied[name], name, repeated=True)
-        if name in self._table:
+        if self._is_in_data(name):
             return self._table.column(name)
         return self._table.aligned(self._context[name], name)
 

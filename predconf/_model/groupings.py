@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predconf._base import Array, PredconfError, quoted
+from predconf._base import Array, PredconfError
 from predconf._design.design import Design
 from predconf._design.rows import some_rows
+from predconf._design.times import as_times
 from predconf._fit.grouping import Grouping
 from predconf._inference.resampling.shuffling import constant_within
 from predconf._model.confound_model import ConfoundModel
@@ -66,14 +67,10 @@ def require_whole_sets(outcome: Outcome, grouping: Grouping | None, name: str) -
 
 def in_time_order(values: pd.Series) -> pd.Series | None:
     """Values that sort as time does. None for labels such as "Jan" or "1/2/20", which may not."""
-    ordered = isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered
-    if ordered or values.dtype.kind in "iufMm" or isinstance(values.dtype, pd.PeriodDtype):
-        return values
-    codes, labels = pd.factorize(values.astype(object))
-    read = pd.Series(pd.to_numeric(labels, errors="coerce"))
-    if read.isna().any():
-        read = pd.Series(pd.to_datetime(labels.map(str), "coerce", format="ISO8601", utc=True))
-    return None if read.isna().any() else read.reindex(codes).reset_index(drop=True)
+    try:
+        return as_times(values)
+    except PredconfError:
+        return None
 
 
 def read_time(confound_model: ConfoundModel, time: Any) -> Grouping | None:
@@ -89,12 +86,7 @@ def read_time(confound_model: ConfoundModel, time: Any) -> Grouping | None:
         if values.isna().any():
             rows = some_rows(values.isna().to_numpy(), design.index)
             raise PredconfError(f"time is missing in {rows}. Fill it, or drop those rows.")
-        if (ordered := in_time_order(values)) is None:
-            raise PredconfError(
-                f"time holds labels with no order, such as {quoted(values.unique(), 3)}. Give "
-                "numbers, dates (as text, in the form 2020-01-31) or an ordered categorical."
-            )
-        codes, levels = pd.factorize(ordered, sort=True)
+        codes, levels = pd.factorize(as_times(values), sort=True)
         times = Grouping(codes, len(levels))
     if times.size < 3:
         raise PredconfError(

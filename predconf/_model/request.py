@@ -33,6 +33,11 @@ def read_fit(
     confound_model: ConfoundModel, imputations: Any = None, **fit: Any
 ) -> list[tuple[ConfoundModel, FitOptions]]:
     """The arguments of `Model.fit`, for each imputation or for the one data set."""
+    if fit.get("time") is True and fit.get("groups") is not None:
+        raise PredconfError(
+            "In a panel, the order of the rows does not say which rows share a time. Name the "
+            "column of times in time=."
+        )
     confound_models = (
         [confound_model] if imputations is None else split_imputations(confound_model, imputations)
     )

@@ -38,3 +38,9 @@ for (term in c("site", "with_gaps")) {
 }
 # Text that does not say what its encoding is, as an old R on Windows saved it.
 saveRDS(transform(d, site = paste0(site, "\xfc")), "files/cp1252.rds", version = 2)
+
+# R stores these columns as a length, a start and a step.
+countdown <- data.frame(y = sin(1:12), age = 12:1, below = -1:-12, text = as.character(12:1))
+saveRDS(countdown, "files/countdown.rds")
+twice <- compiler::cmpfun(function(x) 2 * x)
+save(countdown, twice, file = "files/beside-function.RData")

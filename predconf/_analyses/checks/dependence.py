@@ -39,6 +39,8 @@ _MOST_TESTED = 30
 _LEAST_CROSSING = 4  # how many known groups each level of a crossed column meets, on average
 _REPEAT_WORDS = re.compile(r"(?<![a-z])(rep|repeat|repetition|seed|run)(?![a-z])", re.I)
 
+_ROW_NUMBERS = Code("range(len(data))")  # beside groups, time=True is refused
+
 
 class _Suspect(NamedTuple):
     residual_correlation: ResidualCorrelation
@@ -220,7 +222,9 @@ def _with_time(suspect: _Suspect, groups: Grouping | None) -> dict[str, Any]:
         return remedy
     order = np.argsort(column.times.codes, kind="stable") if column and column.times else ...
     stretches = np.count_nonzero(np.diff(groups.codes[order])) + 1
-    return remedy | {"groups": None} if stretches < 2 * groups.size else remedy
+    if stretches < 2 * groups.size:
+        return remedy | {"groups": None}
+    return remedy if column else {"time": _ROW_NUMBERS}
 
 
 def _is_long_series(column: Candidate) -> bool:
@@ -264,7 +268,12 @@ def _remedy(search: _Search, suspect: _Suspect) -> dict[str, Any]:
         return _as_factor(search, column)
     if _is_long_series(column) and not options.time:
         return {"time": column.argument} | ({} if kept else {"groups": None})
-    return {"groups": _as_groups([*kept, column.argument])}
+    remedy = {"groups": _as_groups([*kept, column.argument])}
+    if options.time and np.array_equal(options.time.codes, np.arange(search.design.nobs)):
+        # The rows were taken for one series, but they are a panel, which needs its own times.
+        dated = (x.argument for x in search.columns if x is not column and x.times)
+        remedy["time"] = next(dated, _ROW_NUMBERS)
+    return remedy
 
 
 def _without(search: _Search, far: Rows) -> _Search:

@@ -74,7 +74,7 @@ def _from_objects(values: pd.Series, name: str, as_labels: bool) -> pd.Series:
     if not all(isinstance(label, str) for label in labels) and labels.map(type).nunique() > 1:
         labels = labels.map(str)
     levels = pd.Categorical(labels.mask(blank))
-    recoded = np.append(levels.codes, -1)[codes]
+    recoded = np.append(levels.codes.astype(np.intp), -1)[codes]
     return pd.Series(pd.Categorical.from_codes(recoded, levels.categories, validate=False))
 
 

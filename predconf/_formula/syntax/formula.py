@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from predconf._base import PredconfError
 from predconf._core.limits import MAX_FORMULA, MAX_TERMS
-from predconf._formula.syntax import nodes
+from predconf._formula.syntax import dialects, nodes
 from predconf._formula.syntax.names import Use, prefixes, uses_in
 from predconf._formula.syntax.nodes import Node, spell
 from predconf._formula.syntax.parser import read_formula
@@ -243,7 +243,12 @@ class _Expander:
 
     def _random_intercepts(self, node: Node) -> _Terms:
         effect, groups = node.children
-        if not node.grouped or effect.text != "1":
+        if not node.grouped:
+            raise PredconfError(
+                f"Cannot fit {node.text}. {dialects.instead_of_bar(node)} A random intercept is "
+                "(1 | site), in parentheses. For 'or' write I(a | b)."
+            )
+        if effect.text != "1":
             raise PredconfError(
                 f"Cannot fit {node.text}. A random intercept is (1 | site), in parentheses. Random "
                 "slopes are not supported: write age:site for fixed ones. For 'or' write I(a | b)."

@@ -16,7 +16,7 @@ def surv(time: Any, time2: Any = None, event: Any = None, type: str | None = Non
     times = [as_vector(x) for x in (time, time2) if x is not None and event is not None]
     if event is None:
         times, event = [as_vector(time)], time2
-    if type not in (None, "counting" if len(times) == 2 else "right"):
+    if type not in (None, "mstate", "counting" if len(times) == 2 else "right"):
         raise PredconfError(
             "only right censoring is supported: Surv(time, event) or Surv(start, stop, event)"
         )
@@ -32,6 +32,8 @@ def surv(time: Any, time2: Any = None, event: Any = None, type: str | None = Non
         return Survival(stop, None, event, start)
     codes = np.ones(len(stop)) if event is None else as_vector(event)
     status = as_factor(codes)
+    if type == "mstate":  # R then takes the status as a factor, whose first level is censoring
+        return Survival(stop, None, status, start)
     for censored in (0, 1):
         if set(status.levels) <= {censored, censored + 1}:
             return Survival(stop, codes - censored, status, start)

@@ -119,27 +119,3 @@ CONSTANTS: dict[str, Any] = {
 
 # What a function's name stands for where it is passed on, as in age.apply(sqrt).
 PASSED_ON = {x: getattr(np, x) for x in f"{_SAME_IN_NUMPY} log round mean median min max".split()}
-
-# What to write in place of functions that R users reach for.
-INSTEAD = {
-    "cluster": 'Remove it, and name its column in fit(groups="id").',
-    "Error": 'Write (1 | id), or name the column in fit(groups="id").',
-    "frailty": 'Write strata(id), or name the column in fit(groups="id").',
-    "tt": "Split the follow-up into rows, and write Surv(start, stop, event).",
-    "strat": "Write strata(site).",
-    **dict.fromkeys(("pspline", "lo"), "For a penalised curve write s(x)."),
-    **dict.fromkeys(("ti", "t2"), "For a surface write te(x, z)."),
-    **dict.fromkeys(("pol", "polym"), "Write poly(x, 2), or poly(x, 2) * poly(z, 2)."),
-    "lsp": "Write bs(x, knots=c(40, 60), degree=1).",
-    "lag": "Write x.shift(1) for the row before.",
-    "diff": "Write x.diff() for the change from the row before.",
-    "cumsum": "Write x.cumsum().",
-    "ave": 'Write x.groupby(site).transform("mean").',
-    **dict.fromkeys(("if_else", "case_when"), "Write ifelse(condition, yes, no)."),
-    **dict.fromkeys(("ntile", "cut2"), "Write cut(x, quantile(x, 0:4 / 4), include.lowest=TRUE)."),
-    **dict.fromkeys(("paste", "paste0"), "To cross factors write interaction(a, b)."),
-    **dict.fromkeys(
-        ("reorder", "fct_relevel"), "Write relevel(x, 'a') or factor(x, levels=c(...))."
-    ),
-    "as.Date": "Convert dates to numbers in the data, such as days since the start.",
-}
