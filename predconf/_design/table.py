@@ -52,7 +52,7 @@ class Table:
         #: A named level of the index can be read like a column, but `.` does not stand for it.
         self.level_names = [None if level is None else str(level) for level in levels]
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self._keys or name in self.level_names
 
     def suggestion(self, name: str) -> str:
