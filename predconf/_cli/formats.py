@@ -19,6 +19,7 @@ import pyarrow as pa
 from predconf._base import PredconfError, nearest, quoted
 from predconf._cli.cells import MERGED, UNSTORED
 from predconf._cli.header import Wanted, header_rows
+from predconf._foreign_internals import stored_cells
 
 UNREADABLE_IN_R = (
     "it holds something besides plain data, such as a function, a table or a column of raw "
@@ -31,7 +32,7 @@ _ICONV_NAMES = {"mac-roman": "macintosh", "utf-8-sig": "utf-8", "iso2022-jp": "i
 def _filled_cells(sheet: Any) -> dict[int, dict[int, Any]]:
     """By row and column. sheet.values would make every cell up to the last formatted one."""
     rows: dict[int, dict[int, Any]] = defaultdict(dict)
-    for (row, column), cell in sheet._cells.items():
+    for (row, column), cell in stored_cells(sheet).items():
         if cell.value is not None:
             rows[row][column] = cell.value
     return rows
@@ -54,9 +55,9 @@ def _mark_uncalculated(path: Path, sheet: Any, rows: dict[int, dict[int, Any]]) 
     import openpyxl
 
     placeholders = (None, 0) if _asks_for_recalculation(path) else (None,)
-    if not any(cell.value in placeholders for cell in sheet._cells.values()):
+    if not any(cell.value in placeholders for cell in stored_cells(sheet).values()):
         return
-    typed = openpyxl.load_workbook(path)[sheet.title]._cells
+    typed = stored_cells(openpyxl.load_workbook(path)[sheet.title])
     formulas = {at: cell.value for at, cell in typed.items() if cell.data_type == "f"}
     calculated = any(sheet.cell(*at).value not in placeholders for at in formulas)
     for at, formula in formulas.items():

@@ -20,13 +20,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from pandas.io.common import get_handle
 
 from predconf._base import PredconfError
 from predconf._cli.cells import CellReader, refuse_summary_rows
 from predconf._cli.formats import READERS, UNREADABLE_IN_R, read_r, read_statistical, read_workbook
 from predconf._cli.header import Wanted, header_rows
 from predconf._core.limits import MAX_UNPACKED
+from predconf._foreign_internals import unpacked_bytes
 
 _CONTEXT_COLUMNS = 50  # read even if unused, as they show empty rows and the decimal mark
 # pandas unpacks the other endings. For these it would need further packages.
@@ -75,8 +75,7 @@ def _read_text(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFrame:
     source = sys.stdin.buffer if options.file == "-" else path
     if codec := _ARROW_CODECS.get(path.suffix.lower()):
         source = pa.input_stream(path, codec)
-    with get_handle(source, "rb", compression="infer", is_text=False) as file:
-        text = io.TextIOWrapper(io.BytesIO(file.handle.read()), options.encoding or "utf-8").read()
+    text = io.TextIOWrapper(io.BytesIO(unpacked_bytes(source)), options.encoding or "utf-8").read()
     if not text or text.isspace():
         raise PredconfError(f"{options.file!r} is empty.")
     lines = text.removeprefix("\ufeff").split("\n", header_rows(options.skip_rows).stop + 1)

@@ -185,10 +185,11 @@ def test_a_failed_write_changes_nothing(tmp_path, monkeypatch, ending, exists):
     assert snapshot(tmp_path) == before
 
 
-def test_a_workbook_needs_no_room_for_temporary_files(tmp_path, monkeypatch):
+def test_a_workbook_with_no_room_for_temporary_files_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
-    write_report(tmp_path / "r.xlsx", [small()])
-    assert "Versions" in " ".join(pd.read_excel(tmp_path / "r.xlsx", sheet_name=None))
+    with pytest.raises(pc.PredconfError, match="Cannot write the report"):
+        write_report(tmp_path / "r.xlsx", [small()])
+    assert not list(tmp_path.iterdir())
 
 
 def test_rewriting_replaces_only_the_reports_own_figures(tmp_path):

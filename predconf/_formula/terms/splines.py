@@ -10,6 +10,7 @@ import numpy as np
 
 from predconf._base import Array, PredconfError, check_count
 from predconf._core.limits import MAX_BASIS, MAX_DEGREE, check_size
+from predconf._foreign_internals import call_with_state
 from predconf._formula.rlang.calls import TransformState, check_flag
 from predconf._formula.rlang.numeric import quantiles
 from predconf._formula.rlang.values import Numeric, as_vector
@@ -174,7 +175,9 @@ def _regression_spline(name: str) -> Callable[..., Numeric]:
         check_size(df or np.size(knots), len(x), "this spline")
         if memory.once("constant", lambda: x.min() == x.max()):
             return Numeric(x[None], spline=True)
-        columns = TRANSFORMS[name](
+        columns = call_with_state(
+            TRANSFORMS[name],
+            memory.once("state", dict),
             x,
             df=df,
             knots=knots,
@@ -182,7 +185,6 @@ def _regression_spline(name: str) -> Callable[..., Numeric]:
             upper_bound=upper_bound,
             constraints=constraints,
             extrapolation=extrapolation,
-            _state=memory.once("state", dict),
         )
         return Numeric(np.array([np.asarray(column) for column in columns.values()]), spline=True)
 
@@ -244,5 +246,5 @@ def poly(x: Any, degree: int = 1, raw: bool = False, *, memory: TransformState) 
     if not degree:
         return Numeric(x[None], spline=True)
     mean, spread = memory.once("moments", lambda: (x.mean(), x.std()))
-    columns = orthogonal((x - mean) / spread, degree, _state=memory.once("state", dict))
+    columns = call_with_state(orthogonal, memory.once("state", dict), (x - mean) / spread, degree)
     return Numeric(np.asarray(columns).T, spline=True)

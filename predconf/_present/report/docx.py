@@ -14,6 +14,7 @@ from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
 from docx.shared import Emu, Mm, Pt, RGBColor
 
+from predconf._foreign_internals import word_xml
 from predconf._present.markup import printable
 from predconf._present.report.layout import PagedTable, Picture
 from predconf._present.tables import PAGE_WIDTH, Panel
@@ -69,12 +70,13 @@ def _add_panel(document: Any, panel: Panel) -> None:
     lines, style = [panel.headings, *panel.rows], document.styles["Table Text"].style_id
     for place, line in enumerate(lines):
         row, last = table.add_row(), place == len(lines) - 1
-        row._tr.get_or_add_trPr().append(_element("cantSplit"))
+        word_xml(row).get_or_add_trPr().append(_element("cantSplit"))
         if place == 0:
-            row._tr.trPr.append(_element("tblHeader"))
+            word_xml(row).trPr.append(_element("tblHeader"))
         for cell, text, right in zip(row.cells, line, panel.right_aligned, strict=True):
             paragraph = cell.paragraphs[0]
-            paragraph._p.style = style  # by name, python-docx searches all styles for each cell
+            # Given a name, python-docx would search all styles for each cell.
+            word_xml(paragraph).style = style
             paragraph.add_run(text).bold = place == 0 or None
             paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT if right else None
             if place == 0 or (len(lines) <= _KEPT_ROWS and not last):
@@ -83,7 +85,7 @@ def _add_panel(document: Any, panel: Panel) -> None:
                 sides = ["top", "bottom"] if place == 0 else ["bottom"]
                 borders = _element("tcBorders")
                 borders.extend(_element(side, val="single", sz="6") for side in sides)
-                cell._tc.get_or_add_tcPr().append(borders)
+                word_xml(cell).get_or_add_tcPr().append(borders)
 
 
 def _add_table(document: Any, table: PagedTable) -> None:
@@ -101,7 +103,7 @@ def _add_figure(document: Any, picture: Picture) -> None:
     shape = paragraph.add_run().add_picture(BytesIO(picture.image))
     factor = min(_FIGURE_WIDTH / shape.width, _FIGURE_HEIGHT / shape.height)
     shape.width, shape.height = round(shape.width * factor), round(shape.height * factor)
-    shape._inline.docPr.set("descr", printable(picture.caption))
+    word_xml(shape).docPr.set("descr", printable(picture.caption))
     _labelled(document, f"{picture.label}.", picture.caption, "Caption")
 
 

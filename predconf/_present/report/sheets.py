@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import csv
+import gc
 import math
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from io import BytesIO, StringIO
 from typing import Any
-from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import pandas as pd
@@ -107,18 +108,8 @@ def _add_sheet(book: Any, number: int, table: ReportTable) -> None:
 
 
 def workbook(sections: Sequence[Section]) -> bytes:
+    from lxml.etree import LxmlError
     from openpyxl import Workbook
-    from openpyxl.worksheet._writer import WorksheetWriter
-    from openpyxl.writer.excel import ExcelWriter
-
-    class InMemory(ExcelWriter):
-        """openpyxl would use temporary files, where a full disk ends in lxml's tracebacks."""
-
-        def write_worksheet(self, sheet: Any) -> None:
-            writer = WorksheetWriter(sheet, BytesIO())
-            writer.write()
-            self._archive.writestr(sheet.path[1:], writer.read())
-            self.manifest.append(sheet)
 
     tables = _tables(sections)
     if max(len(table.frame) for table in tables) > _MOST_SHEET_ROWS:
@@ -128,5 +119,14 @@ def workbook(sections: Sequence[Section]) -> bytes:
     book.properties.creator = None
     for number, table in enumerate(tables, 1):
         _add_sheet(book, number, table)
-    InMemory(book, ZipFile(file, "w", ZIP_DEFLATED)).save()
-    return file.getvalue()
+    # openpyxl writes through temporary files. On a full disk, lxml raises an error of its own,
+    # and prints it again when the unfinished writer is collected.
+    hook = sys.unraisablehook
+    try:
+        book.save(file)
+        return file.getvalue()
+    except LxmlError:
+        sys.unraisablehook = lambda _: None
+    gc.collect()
+    sys.unraisablehook = hook
+    raise OSError("there is no room for temporary files")
