@@ -14,7 +14,7 @@ from predconf._analyses.interaction import survey_interaction
 from predconf._analyses.subsets import Subset, read_levels, subsets
 from predconf._base import Array
 from predconf._core.hypothesis import HypothesisTest
-from predconf._design.variants import prediction_columns
+from predconf._design.variants import main_terms, prediction_columns
 from predconf._inference.dependence.kinds import Survey
 from predconf._inference.estimates.estimates import LIMITS, Estimates
 from predconf._inference.estimates.heterogeneity import heterogeneity
@@ -32,9 +32,7 @@ def compared_column(fits: NestedFits) -> tuple[Array, bool]:
     Interactions are left out: with them the score would already hold each group's own slope.
     """
     design = fits.design
-    terms = [
-        x for x in design.prediction_terms if set(design.variables_of(x)) <= set(design.prediction)
-    ]
+    terms = main_terms(design)
     columns = fits.confound_model.block(terms, ()) if terms else prediction_columns(design)
     outcome = fits.outcome
     if len(columns) * len(outcome.class_contrasts) == 1:

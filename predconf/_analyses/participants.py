@@ -76,7 +76,8 @@ def participants(fits: NestedFits, by: Any) -> tuple[list[str], dict[str, list[C
     rows = {"Rows": [Cell(x.sum()) for x in columns]}
     if (events := events_of(outcome)) is not None and "event" not in named:
         rows["Events"] = [Cell(events[x].sum()) for x in columns]
-    variables = {x: design.variables[x] for x in (*design.prediction, *confound_names(design))}
+    variables = {str(values.name): values for values in design.raw_prediction.values()}
+    variables |= {name: design.variables[name] for name in confound_names(design)}
     if outcome.measured_as == "survival":
         variables = {"Time observed": pd.Series(outcome.observed)} | variables
     elif events is None:

@@ -29,7 +29,7 @@ from predconf._crossval.pairing import RowFinder, check_target, places_of_classe
 from predconf._crossval.survival_learners import takes_records
 from predconf._inference.held_out import signed_drop
 from predconf._model.confound_model import ConfoundModel
-from predconf._model.placeholder import block_for, is_plain
+from predconf._model.placeholder import block_for, is_plain, raw_for
 from predconf._model.request import OF_MODEL, Request
 from predconf._storage import Storable
 
@@ -180,9 +180,10 @@ class Scorer(Storable, kind="scorer"):
         every = np.resize(values[0], self._confound_model.design.nobs)
         every[observations] = values[0]
         terms = block_for(self._confound_model, every)[:, observations]
+        raw = raw_for(self._confound_model, every)[observations]
         if len(terms) > 1:
-            return terms, values[0]
-        return terms, terms[0] * np.sign(terms[0] @ (values[0] - values[0].mean()))
+            return terms, raw
+        return terms, terms[0] * np.sign(terms[0] @ (raw - raw.mean()))
 
     def get_metadata_routing(self) -> Any:
         """Tell scikit-learn that this scorer takes ``rows``. You need not call it yourself.

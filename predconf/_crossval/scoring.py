@@ -21,7 +21,14 @@ from predconf._model.confound_model import ConfoundModel
 from predconf._model.fold_predictions import FoldPredictions
 from predconf._model.nested_fits import NestedFits
 from predconf._model.options import FitOptions
-from predconf._model.placeholder import PRED, block_for, block_formula, is_plain
+from predconf._model.placeholder import (
+    PRED,
+    block_for,
+    block_formula,
+    is_one_raw_column,
+    is_plain,
+    raw_for,
+)
 from predconf._storage import Deferred
 
 _FEWEST_MODELS = 4  # with fewer, their spread is too rough a measure
@@ -69,7 +76,7 @@ class FoldScoring:
         complete = sizes[:, 1].sum() == nobs and bool(np.all(sizes.sum(axis=1) == nobs))
         return (
             complete
-            and is_plain(self.confound_model)
+            and is_one_raw_column(self.confound_model)
             and self.outcome.rows_per_obs == 1
             and self.keeps_splits
         )
@@ -77,6 +84,10 @@ class FoldScoring:
     @property
     def is_signed(self) -> bool:
         return self.outcome.rows_per_obs > 1 or len(self.confound_model.prediction_block) == 1
+
+    def raw(self, predictions: Array) -> Array:
+        """Give the raw predictions that the formula makes of these, as I(1 - pred) does."""
+        return raw_for(self.confound_model, predictions)
 
     def _columns(self, predictions: Array, alone: bool = False) -> Array:
         """(batch, rounds, q, observations): the prediction's terms in the formula."""
@@ -86,7 +97,7 @@ class FoldScoring:
         filled = np.where(np.isnan(flat), np.nanmedian(flat, axis=1, keepdims=True), flat)
         blocks = [block_for(self.confound_model, values, alone) for values in filled]
         padded = np.zeros((len(flat), max(map(len, blocks)), flat.shape[1]))
-        for target, block, values in zip(padded, blocks, filled, strict=True):
+        for target, block, values in zip(padded, blocks, self.raw(filled), strict=True):
             # So that a falling transform does not turn the one-sided test round.
             falls = len(block) == 1 and block[0] @ (values - values.mean()) < 0
             target[: len(block)] = -block if falls else block
@@ -103,7 +114,8 @@ class FoldScoring:
         """The studentised statistic of each, summed over folds. They may be paired."""
         changes = None
         if predictions.shape[1] > self.splits.round_count:
-            changes = predictions[:, 0] - predictions[:, 1]
+            paired = self.raw(predictions[:, :2])
+            changes = paired[:, 0] - paired[:, 1]
             predictions = self.splits.without_pairs(predictions)
         if self.outcome.rows_per_obs > 1:  # each class's own score, as one column, keeps a sign
             blocks = predictions.mT.reshape(*predictions.shape[:2], 1, -1)
@@ -114,7 +126,7 @@ class FoldScoring:
         if len(self.splits.pairs) == 1 or blocks.shape[2] > 1:
             return total
         instability = 1.0 if changes is None else instabilities(size, change, len(self.folds))
-        return total / np.sqrt(self._variance_ratios(predictions, instability))
+        return total / np.sqrt(self._variance_ratios(self.raw(predictions), instability))
 
     @cached_property
     def _trained_and_fitted(self) -> tuple[Array, Array]:
@@ -180,22 +192,24 @@ class FoldScoring:
         """Pooled folds would credit the mean of the other rows with the outcome that it mirrors."""
         if not self.pooled:
             return blocks
+        raw = self.raw(predictions)
         degenerate_reason = [
-            folded.degenerate_reason(predictions[:, number][..., self._rounds[number][0]])
+            folded.degenerate_reason(raw[:, number][..., self._rounds[number][0]])
             for number, folded in enumerate(self._folded)
         ]
         return np.where((np.transpose(degenerate_reason) == "")[..., None, None], blocks, 0.0)
 
     def increments(self, predictions: Array) -> tuple[Array, Array]:
         """Each one's increment and partial correlation on all rows, as `analysis` gives them."""
-        columns, scores = self._columns(predictions), []
+        columns, raw = self._columns(predictions), self.raw(predictions)
+        scores = []
         for number, (rows, confound_model, _) in enumerate(self._rounds):
             baseline, outcome, folded = (
                 confound_model.baseline,
                 confound_model.outcome,
                 self._folded[number],
             )
-            degenerate_reason = folded.degenerate_reason(predictions[:, number][..., rows])
+            degenerate_reason = folded.degenerate_reason(raw[:, number][..., rows])
             values = folded.terms(columns[:, number][..., rows], degenerate_reason)
             residuals, left = baseline.residualize(outcome.stack(values)), baseline.fit.deviance
             gains = baseline.gains(residuals)

@@ -19,6 +19,8 @@ from predconf._base import Array, PredconfError, check_choice, quoted
 from predconf._design import recipe, roles
 from predconf._design.matrix import Matrix, build_matrix, check_bases
 from predconf._design.new_rows import NewColumns, carry
+from predconf._design.raw_expressions import RawExpressions, unwrapped
+from predconf._design.rounded_shares import with_exact_sums
 from predconf._design.rows import counts, gaps_by_cause, select_rows, some_rows
 from predconf._design.table import Table
 from predconf._design.variables import Variables, parse_for
@@ -27,6 +29,8 @@ from predconf._formula.rlang.levels import level_codes
 from predconf._formula.rlang.values import Factor, Numeric, RandomIntercept, Smooth, Strata, Value
 from predconf._formula.rlang.vectors import Column, gaps_of, spread, take, without_gaps
 from predconf._formula.syntax.formula import Term
+from predconf._formula.syntax.names import uses_in
+from predconf._formula.syntax.nodes import Node
 from predconf._formula.terms.expression import Expression, Scope
 
 
@@ -123,10 +127,11 @@ class Design:
         outcome = self.values[self.formula.outcome]
         if isinstance(outcome, Factor) and outcome.reference:
             self.values[self.formula.outcome] = outcome.with_first(outcome.reference)
-        predicting = [x for x, names in self._names.items() if set(names) & set(self.prediction)]
+        predicting = self._sources_reading(self.prediction)
         self.prediction_terms, self.confound_terms = roles.sort_terms(
             self.formula, self.values, predicting, self.prediction[0]
         )
+        self.values |= with_exact_sums({x: self.values[x] for x in self.prediction_sources})
         for source in dict.fromkeys(x for term in self.formula.terms for x in term):
             self._refuse_identifier(source)
 
@@ -186,6 +191,63 @@ class Design:
         return {
             x: without_gaps(v if whole else take(v, self.used)) for x, v in self._columns.items()
         }
+
+    @property
+    def prediction_sources(self) -> list[str]:
+        """These are the expressions in the prediction's terms that read its columns."""
+        names = set(self.prediction)
+        sources = dict.fromkeys(source for term in self.prediction_terms for source in term)
+        return [source for source in sources if names.intersection(self._names[source])]
+
+    def columns_of(self, tree: Node) -> list[str]:
+        """Give the columns that a part of the formula reads, once for each time it names them."""
+        if tree.kind in ("name", "quoted") and tree.value in self._columns:
+            return [tree.value]
+        roots = (self._roots[x.name, x.role == "function", x.quoted] for x in uses_in(tree))
+        return [root.name for root in roots if root.kind == "column"]
+
+    def wrappers_of(self, source: str) -> list[str]:
+        """Give the links and bases around an expression of the formula, outermost first."""
+        return unwrapped(self.formula.trees[source], self.columns_of)[1]
+
+    @cached_property
+    def raw_expressions(self) -> dict[str, Node]:
+        """These are the raw prediction's expressions, each under the name of its column."""
+        trees = (self.formula.trees[source] for source in self.prediction_sources)
+        return RawExpressions(self.prediction, self.columns_of).among(trees)
+
+    def _evaluate_part(self, tree: Node) -> Expression:
+        expression = Expression(tree, tree.text, self._scope, self._keep)
+        if expression.fitted.centred and self.dropped:
+            return Expression(tree, tree.text, self._scope, self.used)
+        return expression
+
+    def term_as_typed(self, source: str) -> Value:
+        """Evaluate a term afresh, since `values` may hold it centred within folds."""
+        return self._term(self._evaluate_part(self.formula.trees[source]))
+
+    @cached_property
+    def raw_prediction(self) -> dict[str, pd.Series]:
+        """These are the values of `raw_expressions` on the rows used. Each is named by its text."""
+        columns = {}
+        for name, tree in self.raw_expressions.items():
+            if tree.kind in ("name", "quoted") and tree.value == name:
+                columns[name] = self.variables[name].rename(name)
+            elif (values := self._one_column(tree)) is not None:
+                columns[name] = values.rename(tree.text)
+            else:
+                return {name: self.variables[name].rename(name) for name in self.prediction}
+        return columns
+
+    def _one_column(self, tree: Node) -> pd.Series | None:
+        """Give None for outside code that makes a basis, or that was not saved with a result."""
+        try:
+            result = self._evaluate_part(tree).result
+        except PredconfError:
+            return None
+        if isinstance(result, Factor) or (isinstance(result, Column) and result.values.ndim == 1):
+            return without_gaps(take(result, self.used))
+        return None
 
     @property
     def filled(self) -> list[str]:
@@ -260,7 +322,8 @@ class Design:
 
     def _copy(self) -> Design:
         other = copy(self)
-        vars(other).pop("variables", None)
+        for cached in ("variables", "raw_prediction"):
+            vars(other).pop(cached, None)
         return other
 
     def with_values(self, values: Mapping[str, Value]) -> Design:
@@ -290,8 +353,8 @@ class Design:
         )
         return other.described(self.text, other.dropped)
 
-    def with_prediction(self, columns: Mapping[str, Array]) -> Design:
-        """The same design with other values, for the rows used, in the prediction's columns."""
+    def with_columns(self, columns: Mapping[str, Array]) -> Design:
+        """Put other values, for the rows used, in some columns. The terms keep their old values."""
         other = self._copy()
         given = {x: Column(np.asarray(values, dtype=float)) for x, values in columns.items()}
         whole = self.nobs == self.table.nrows
@@ -299,9 +362,19 @@ class Design:
         other._columns = self._columns | {
             x: v if whole else spread(v, self.used) for x, v in given.items()
         }
-        changed = [source for source, names in self._names.items() if set(names) & set(columns)]
-        stale = {node.text for source in changed for node in self.formula.trees[source].walk()}
+        trees = (self.formula.trees[source] for source in self._sources_reading(columns))
+        stale = {node.text for tree in trees for node in tree.walk()}
         other._saved = {text: value for text, value in self._saved.items() if text not in stale}
+        return other
+
+    def _sources_reading(self, columns: Iterable[str]) -> list[str]:
+        wanted = set(columns)
+        return [source for source, names in self._names.items() if wanted.intersection(names)]
+
+    def with_prediction(self, columns: Mapping[str, Array]) -> Design:
+        """The same design with other values, for the rows used, in the prediction's columns."""
+        other = self.with_columns(columns)
+        changed = self._sources_reading(columns)
         nested_fits = {source: other._evaluate(source, other._keep) for source in changed}
         other.values = self.values | {source: other._term(x) for source, x in nested_fits.items()}
         other._fitted = self._fitted | {source: x.fitted for source, x in nested_fits.items()}
@@ -388,6 +461,11 @@ class Design:
         It holds only what the formula uses, and no index that could name a person.
         """
         context, code = recipe.encode_context(self._context)
+        evaluated = [(tree, self._fitted[source]) for source, tree in self.formula.trees.items()]
+        for tree in self.raw_expressions.values():
+            if code and tree.children:
+                with suppress(PredconfError):
+                    evaluated.append((tree, self._evaluate_part(tree).fitted))
         return {
             "version": recipe.VERSION,
             "text": self.text,
@@ -401,8 +479,8 @@ class Design:
             "context": context,
             "results": {
                 text: result
-                for source, tree in self.formula.trees.items()
-                for text, result in recipe.results_of_code(tree, self._fitted[source], code).items()
+                for tree, fitted in evaluated
+                for text, result in recipe.results_of_code(tree, fitted, code).items()
             },
             "dropped": dict(self.dropped),
             "from_context": list(self._from_context),

@@ -10,9 +10,10 @@ import numpy as np
 
 from predconf._base import Array
 from predconf._design.design import Design
+from predconf._design.raw_expressions import reads_only_through, unwrapped
 from predconf._formula.rlang.values import Factor, Numeric, Smooth, Survival
 from predconf._formula.syntax.formula import Term
-from predconf._formula.syntax.nodes import spell
+from predconf._formula.syntax.nodes import Node, spell
 
 _FEWEST_FOR_A_CURVE = 5
 
@@ -123,11 +124,49 @@ def smoothed(design: Design) -> list[str]:
     return [smooth(term) for term in design.confound_terms]
 
 
+def raw_label(design: Design) -> str:
+    """Name the raw prediction for a reader, as in "1 - surv"."""
+    return ", ".join(str(values.name) for values in design.raw_prediction.values())
+
+
+def raw_spelling(design: Design) -> str:
+    """Write the raw prediction's first column as a formula must have it."""
+    return next(iter(design.raw_expressions.values())).text
+
+
+def is_raw(design: Design, source: str) -> bool:
+    """Say whether part of a term is a plain column, or the raw prediction as it stands."""
+    if source in design.formula.lookups:
+        return True
+    core, wrappers = unwrapped(design.formula.trees[source], design.columns_of)
+    return not wrappers and any(core.text == tree.text for tree in design.raw_expressions.values())
+
+
+def enters_raw(design: Design) -> bool:
+    """Say whether the prediction's terms hold no link, basis or other function of it."""
+    return all(is_raw(design, source) for term in design.prediction_terms for source in term)
+
+
+def main_terms(design: Design) -> list[Term]:
+    """Give the terms that are functions of the raw prediction alone, and so no interactions."""
+
+    def other_columns(tree: Node) -> int:
+        return sum(name not in design.prediction for name in design.columns_of(tree))
+
+    def is_main(source: str) -> bool:
+        tree = design.formula.trees[source]
+        core = unwrapped(tree, design.columns_of)[0]
+        return not other_columns(tree) or any(
+            reads_only_through(core, raw, other_columns) for raw in design.raw_expressions.values()
+        )
+
+    return [term for term in design.prediction_terms if all(map(is_main, term))]
+
+
 def prediction_columns(design: Design) -> Array:
-    """The prediction as it was given; labels become dummies."""
+    """Give the raw prediction as numbers. Labels become dummies."""
     columns = []
-    for name in design.prediction:
-        values = design.variables[name]
+    for values in design.raw_prediction.values():
         if values.dtype.kind in "fb":
             columns.append(values.to_numpy(float))
         else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from predconf._base import Array, PredconfError
 from predconf._core.hypothesis import HypothesisTest
-from predconf._design.variants import on_rows
+from predconf._design.variants import enters_raw, on_rows
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._inference.dependence.kinds import Dependence, Survey
@@ -150,11 +150,7 @@ class NestedFits:
         block = self.confound_model.prediction_matrix.columns
         if len(block) > 1:
             return raw
-        if (
-            raw is None
-            or not nested.rank
-            or all(x in design.formula.lookups for x in design.prediction_terms[0])
-        ):
+        if raw is None or not nested.rank or enters_raw(design):
             return block[0]
         agreement = nested.directions[0] @ (raw * self.baseline.root_weights**2)
         return block[0] * (1 if agreement >= 0 else -1)

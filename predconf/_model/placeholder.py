@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from predconf._base import Array, PredconfError
+from predconf._design.variants import enters_raw
 from predconf._formula.syntax.formula import is_on_right, parse
 from predconf._model.confound_model import ConfoundModel
+from predconf._model.raw import single_column
 
 PRED = "pred"
 
@@ -20,6 +24,30 @@ def with_pred(formula: str) -> str:
 
 def is_plain(confound_model: ConfoundModel) -> bool:
     return confound_model.design.prediction_terms == [(PRED,)]
+
+
+def is_one_raw_column(confound_model: ConfoundModel) -> bool:
+    """Say whether the one term is the raw prediction itself, as in pred or I(1 - pred)."""
+    design = confound_model.design
+    first, *others = design.prediction_terms
+    return not others and len(first) == 1 and enters_raw(design)
+
+
+def raw_for(confound_model: ConfoundModel, predictions: Array) -> Array:
+    """Give the raw prediction that the formula makes of each (..., observations) `pred`.
+
+    Missing values stay missing. Where the formula makes labels, the values stay as they are.
+    """
+    design = confound_model.design
+    if not any(tree.children for tree in design.raw_expressions.values()):
+        return predictions
+    raw = np.array(predictions, dtype=float, order="C")
+    for values in raw.reshape(-1, design.nobs):
+        known = ~np.isnan(values)
+        filled = np.where(known, values, np.median(values[known]) if known.any() else np.nan)
+        if known.any() and (made := single_column(design.with_columns({PRED: filled}))) is not None:
+            values[known] = made[known]
+    return raw
 
 
 def block_for(confound_model: ConfoundModel, values: Array, alone: bool = False) -> Array:

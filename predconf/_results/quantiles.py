@@ -1,14 +1,14 @@
-"""The adjusted effect of each quantile, as a result keeps it for its report."""
+"""This module keeps the adjusted effect of each quantile, and words it for a report."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
-from predconf._analyses.quantiles import quantile_effects
-from predconf._base import PredconfError, check_count, check_level
+from predconf._analyses.quantiles import ALIASED, quantile_effects
+from predconf._base import PredconfError, check_count, check_level, warn
 from predconf._model.analysis import Analysis
 from predconf._present.document import Section, Summary
 from predconf._present.tables import ReportTable
@@ -22,42 +22,70 @@ _MOST_PARTS = 100
 def tabulate_quantiles(
     analysis: Analysis, count: int, reference: int | Sequence[int], level: float
 ) -> QuantileEffects:
-    count, level = (
-        check_count("count", count, 2, _MOST_PARTS),
-        check_level("confidence_level", level),
-    )
+    """Check the arguments, and warn where the parts cannot be compared with the reference."""
+    count = check_count("count", count, 2, _MOST_PARTS)
+    level = check_level("confidence_level", level)
     listed = reference if isinstance(reference, Iterable) else [reference]
-    parts = sorted({check_count("reference", x, 1, count) for x in listed})
+    parts = sorted({check_count("reference", part, 1, count) for part in listed})
     if not 0 < len(parts) < count:
         raise PredconfError(f"reference must name some of the {count} parts, and not all.")
     words = analysis.first.outcome.words
-    table = quantile_effects(analysis, count, parts, level)
-    return QuantileEffects(table, words.ratio or f"difference in {words.scale}", parts, level)
+    effect = words.ratio or f"difference in {words.scale}"
+    table, reasons = quantile_effects(analysis, count, parts, level)
+    if aliased := [part for part, reason in reasons.items() if reason == ALIASED]:
+        warn(_no_estimate(aliased, ALIASED))
+    elif "events" in table and not table.loc[parts, "events"].any():
+        option = analysis.call.option("reference", int(table["events"].idxmax()))
+        warn(f"The reference has no events, so no ratio is finite. Choose another, as in {option}.")
+    return QuantileEffects(table, effect, parts, level, reasons)
+
+
+def _named(parts: Iterable[int]) -> str:
+    numbers = list(map(str, parts))
+    return f"part{'s' * (len(numbers) > 1)} {phrases.listing(numbers)}"
+
+
+def _no_estimate(parts: Iterable[int], reason: str) -> str:
+    return f"There is no estimate for {_named(parts)}: {reason}."
 
 
 @dataclass(frozen=True, eq=False)
 class QuantileEffects(Storable, kind="quantile effects"):
+    """This holds the table of `quantiles()`, and why any part has no estimate."""
+
     table: pd.DataFrame
     effect: str
     reference: list[int]
     level: float
+    reasons: dict[int, str] = field(default_factory=dict)
+
+    def _finding(self) -> str:
+        sizes = self.table["nobs"]
+        cut = f"{len(sizes)} parts of equal size"
+        if sizes.max() - sizes.min() > 1:
+            filled = sizes[sizes > 0]
+            cut = f"{len(filled)} part{'s' * (len(filled) > 1)} of {filled.min():,}"
+            cut += f" to {filled.max():,}" * (filled.nunique() > 1) + " observations"
+        opening, reference = f"With the prediction cut into {cut}", _named(self.reference)
+        known = self.table.drop(index=self.reference).dropna(subset="estimate")
+        if known.empty:
+            return f"{opening}, no part has an adjusted {self.effect} against {reference}."
+        top = known.iloc[-1]
+        return (
+            f"{opening}, the adjusted {self.effect} of part {known.index[-1]} against {reference} "
+            f"is {with_limits(top.estimate, top.low, top.high, '#.3g')}"
+            + ("." if pd.isna(top.low) else f", with {100 * self.level:g}% limits.")
+        )
 
     def _section(self) -> Section:
-        table, parts = self.table, phrases.listing(list(map(str, self.reference)))
-        others = table.drop(index=self.reference)
-        top = others.iloc[-1]
-        highest = with_limits(top.estimate, top.low, top.high, "#.3g")
-        finding = (
-            f"With the prediction cut into {len(table)} parts of equal size, the adjusted "
-            f"{self.effect} of part {others.index[-1]} against part {parts} is {highest}, with "
-            f"{100 * self.level:g}% limits."
-        )
         formats = dict.fromkeys(["lowest", "highest", "estimate", "low", "high"], "#.3g")
         notes = [
             "The p-values are not corrected. test() uses the whole prediction, and has more power."
         ]
-        if others["estimate"].isna().any():
-            notes.append("A part has no estimate where it is empty, or its ratio is 0 or infinite.")
-        return Section(
-            Summary("Quantiles", finding, [ReportTable("Part", table, formats)], notes=notes), ""
-        )
+        missing: dict[str, list[int]] = {}
+        for part in self.table.index[self.table["estimate"].isna()]:
+            reason = self.reasons.get(part, "it is empty, or its ratio is 0 or infinite")
+            missing.setdefault(reason, []).append(part)
+        notes += [_no_estimate(parts, reason) for reason, parts in missing.items()]
+        tables = [ReportTable("Part", self.table, formats)]
+        return Section(Summary("Quantiles", self._finding(), tables, notes=notes), "")

@@ -8,7 +8,7 @@ import numpy as np
 
 from predconf._base import Array, PredconfError
 from predconf._design.columns import Columns
-from predconf._design.variants import on_rows
+from predconf._design.variants import enters_raw, on_rows
 from predconf._fit.grouping import Grouping
 from predconf._inference.estimates.pvalues import t_pvalue
 from predconf._inference.nested import Nested
@@ -19,7 +19,7 @@ from predconf._inference.screening import can_batch, permute_batch, score_batch
 from predconf._model.confound_model import ConfoundModel
 from predconf._model.fold_predictions import DEGENERATE, FoldPredictions
 from predconf._model.options import FitOptions
-from predconf._model.placeholder import block_for, is_plain
+from predconf._model.placeholder import block_for, is_plain, raw_for
 from predconf._screening.sheet import LEAK, SEPARATION, ScreenScores, Testing
 
 
@@ -85,7 +85,7 @@ class Screening:
                 sheet.notes[places[place]] = str(error)
         return (
             places[list(made)],
-            values[list(made)],
+            raw_for(confound_model, values[list(made)]),
             _stack(list(made.values()) or [values[:0, None]]),
         )
 
@@ -154,7 +154,9 @@ def _fold_tests(
 ) -> tuple[Array, Array]:
     """Along the prediction's term, turned to rise with it, or else along the raw prediction."""
     baseline, outcome, columns = confound_model.baseline, confound_model.outcome, values
-    if terms.shape[1] == 1:
+    if terms.shape[1] == 1 and enters_raw(confound_model.design):
+        columns = terms[:, 0]
+    elif terms.shape[1] == 1:
         agreement = np.vecdot(baseline.remove_fit(terms)[:, 0], values * baseline.root_weights**2)
         columns = terms[:, 0] * np.where(agreement < 0, -1, 1)[:, None]
     assert isinstance(options.folds, Grouping)

@@ -157,6 +157,7 @@ def _raw_scores(scoring: FoldScoring, predictions: Array) -> Array:
     """The mean over folds of each one's score as it stands: not recalibrated, and not adjusted."""
     if scoring.training.adjusted:  # the predictions are not on the outcome's scale
         return np.full(len(predictions), np.nan)
+    predictions = scoring.raw(predictions)
     score, outcome = RAW_SCORES[main_score(scoring.outcome)], scoring.outcome
     folds = (
         (outcome.take(outcome.rows_of(rows)), predictions[:, x][..., rows])

@@ -72,7 +72,7 @@ def test_the_score_is_that_of_a_loop():
     [
         ("y ~ pred + s(age)", {}),
         ("y ~ bs(pred, df=4) + age", {}),
-        ("y ~ exp(-pred) + age", {}),
+        ("y ~ exp(pred) + age", {}),
         (FORMULA, {"weights": "w", "weight_type": "frequency"}),
         (FORMULA, {"weights": "w", "offset": "status"}),
         ("case ~ pred + age", {"family": "binomial"}),

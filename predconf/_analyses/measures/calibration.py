@@ -20,14 +20,17 @@ from predconf._base import Array, PredconfError
 from predconf._core.findings import Finding, found
 from predconf._design.design import Design
 from predconf._design.rows import some_rows
+from predconf._design.variants import main_terms
 from predconf._fit.baseline import Baseline
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._fit.space import build_space
+from predconf._formula.rlang.calls import TransformState
 from predconf._formula.terms.splines import ns
 from predconf._inference.estimates.combiner import Combiner
 from predconf._inference.estimates.estimates import Estimates
 from predconf._inference.nested import Nested
+from predconf._inference.weighted_quantiles import repeated_quantiles, rows_at_ranks
 from predconf._model.analysis import Analysis
 from predconf._model.nested_fits import NestedFits
 from predconf._model.raw import class_columns, single_column
@@ -114,15 +117,27 @@ class Recalibration:
             return replace(Estimates.unknown(), values=np.array([-np.inf]))
         above, of_above = _log_mean(outcome, outcome.y)
         below, of_below = _log_mean(self.observed.outcome, predicted)
+        if self.observed.has_independent_trials:
+            expected = predicted / np.exp(below)
+            per_trial = np.array([np.exp(-above) - expected, -expected]) / self.observed.size
+            return self.observed.of_trials(above - below, *per_trial)
         return self.observed.of_terms(above - below, of_above, -of_below)
 
     @cached_property
     def _spline(self) -> Fit | None:
-        count, values = len(self.column), len(np.unique(self.column))
+        count, values = self.observed.size, len(np.unique(self.column))
         if self.predicted is None or self.observed.flat_because or values < 2:
             return None
         df = int(np.clip(min(values - 1, count // 30), 1, _CURVE_DF))
-        columns = ns(self.column, df).columns if df > 1 else self.column[None]
+        columns = self.column[None]
+        if df > 1:
+            # The knots are learned from the quantiles of the trials, where rows are grouped.
+            quantiles = repeated_quantiles(
+                self.column, self.observed.counts, np.linspace(0, 1, df + 1)
+            )
+            knots = TransformState()
+            ns(quantiles, df, memory=knots)
+            columns = ns(self.column, df, memory=knots).columns
         return _added(self.observed.at_horizon.outcome, columns).full
 
     def distances(self) -> Array:
@@ -131,8 +146,10 @@ class Recalibration:
             return np.full(2, np.nan)
         smooth = self.observed.at_horizon.outcome.predicted(fit.eta, fit.information)
         gaps, outcome = np.abs(smooth - self.predicted), self.observed.outcome
-        method: Any = "linear" if outcome.weights is None else "inverted_cdf"
-        ninetieth = np.quantile(gaps, 0.9, weights=outcome.weights, method=method)
+        if outcome.weights is None or np.allclose(outcome.weights, self.observed.counts):
+            ninetieth = repeated_quantiles(gaps, self.observed.counts, 0.9)
+        else:
+            ninetieth = np.quantile(gaps, 0.9, weights=outcome.weights, method="inverted_cdf")
         return np.array([mean_of(outcome, gaps), ninetieth])
 
     def curve(self) -> pd.DataFrame:
@@ -140,8 +157,8 @@ class Recalibration:
         names, observed = ["predicted", "observed", "low", "high"], self.observed.at_horizon
         if (fit := self._spline) is None or self.predicted is None:
             return pd.DataFrame(columns=names, dtype=float)
-        ranks = np.linspace(0.01, 0.99, _CURVE_POINTS) * (len(self.column) - 1)
-        rows = np.argsort(self.column)[np.unique(ranks.round().astype(np.intp))]
+        ranks = np.linspace(0.01, 0.99, _CURVE_POINTS) * (self.observed.size - 1)
+        rows = rows_at_ranks(self.column, self.observed.counts, np.unique(ranks.round()))
         contrasts = np.column_stack([np.ones(len(rows)), fit.space.columns[:, rows].T])
         outcome = observed.outcome
         ends = observed.of_fit(fit, contrasts).limits().T[[0, outcome.sign, -outcome.sign]]
@@ -176,9 +193,8 @@ def _open_interval(risks: Array, design: Design) -> Array:
 
 def linear_predictor(design: Design, values: Array) -> Array:
     """The prediction, or its log, logit or cloglog where the formula takes that: log(pred)."""
-    # Evaluated afresh, since the terms of out-of-fold predictions were centred in their folds.
-    fresh = design.with_prediction({design.prediction[0]: values})
-    own = [x for x in design.prediction_terms if design.variables_of(x) == design.prediction]
+    own = main_terms(design)
+    fresh = design.with_values({source: design.term_as_typed(source) for source in sum(own, ())})
     terms = fresh.matrix(own, absorb=False).columns
     if len(terms) == 1 and values.min() > 0:
         with np.errstate(all="ignore"):

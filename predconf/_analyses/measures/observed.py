@@ -15,6 +15,7 @@ from predconf._fit.irls import Fit
 from predconf._inference.concordance import area_influence, area_under_curve
 from predconf._inference.estimates.estimates import Estimates
 from predconf._model.options import FitOptions
+from predconf._model.trials import trial_counts
 from predconf._outcomes.base import Family, Outcome
 from predconf._outcomes.binomial import Binomial
 from predconf._outcomes.risk_sets import reached
@@ -23,21 +24,50 @@ SEPARATED = "the prediction separates the outcome"
 _TRACE = 1e-12  # the weight of a row that counts for nothing, since a fit divides by it
 
 
+def _trial_influence(scores: Array, cases: Array, controls: Array) -> Array:
+    """Give the part of the AUC's error (DeLong's) that one case, and one control, of a row has."""
+    sides, none = np.array([cases, controls]), np.zeros(len(scores))
+    parts = area_influence(np.tile(scores, 2), np.append(cases, none), np.append(none, controls))
+    per_trial = np.divide(parts.reshape(2, -1), sides, out=np.zeros(sides.shape), where=sides > 0)
+    # The variance's factor n / (n - 1) counted rows, and must count trials.
+    rows, trials = np.count_nonzero(sides, axis=1), sides.sum(axis=1)
+    return per_trial * np.sqrt(trials / (trials - 1) * np.maximum(rows - 1, 1) / rows)[:, None]
+
+
 @dataclass(frozen=True)
 class Observed:
     outcome: Outcome
     options: FitOptions
     horizon: float | None = None
     uncensored: Array | None = None  # with None, each set of rows has its own Kaplan–Meier curve
+    trials: Array | None = None  # each row's number of trials, where binomial rows are grouped
 
     @classmethod
     def of(cls, sample: Sample, options: FitOptions) -> Observed:
         outcome = replace(sample.outcome, offset=None)
+        trials = trial_counts(sample.confound_model)
         if sample.settings.prevalence is not None:
             cases, controls = sample.sides
             outcome = replace(outcome, y=cases / (cases + controls), weights=cases + controls)
-            return cls(outcome, options).robust()
-        return cls(outcome, options, sample.settings.horizon, sample.uncensored)
+            return cls(outcome, options, trials=trials).robust()
+        return cls(outcome, options, sample.settings.horizon, sample.uncensored, trials)
+
+    @property
+    def counts(self) -> Array:
+        """Each row stands for this many observations."""
+        return np.ones(len(self.outcome.y)) if self.trials is None else self.trials
+
+    @property
+    def size(self) -> int:
+        """This is the number of observations, which counts each trial of a grouped row."""
+        return int(self.counts.sum())
+
+    @property
+    def has_independent_trials(self) -> bool:
+        """Say whether the trials of grouped rows, and not the rows, are the independent units."""
+        if self.trials is None or not self.outcome.known_scale:
+            return False
+        return self.options.dependence(self.outcome).classical
 
     def robust(self) -> Observed:
         """For weights that stand for other people, and so are no counts."""
@@ -47,8 +77,9 @@ class Observed:
 
     def take(self, rows: Array) -> Observed:
         uncensored = None if self.uncensored is None else self.uncensored[rows]
+        trials = None if self.trials is None else self.trials[rows]
         return Observed(
-            self.outcome.take(rows), self.options.within(rows), self.horizon, uncensored
+            self.outcome.take(rows), self.options.within(rows), self.horizon, uncensored, trials
         )
 
     @cached_property
@@ -75,7 +106,7 @@ class Observed:
     def flat_because(self) -> str:
         """Why these rows cannot show how the outcome goes with the prediction, if they cannot."""
         outcome = self.at_horizon.outcome
-        if len(outcome.y) < 3:
+        if self.size < 3:
             return "too few rows"
         if outcome.constant:
             return "the outcome does not vary" if outcome.y.any() else "no events"
@@ -95,15 +126,26 @@ class Observed:
             error = float(dependence.variances(terms + unweighted)) ** 0.5 * resampler.inflation
         return Estimates(np.array([value]), np.array([error]), np.array([df]))
 
+    def of_trials(self, value: float, per_case: Array, per_control: Array) -> Estimates:
+        """Estimate a value from the part of its error that one case or control of each row has."""
+        cases, controls = self.outcome.cases_and_controls()
+        variance = (cases @ per_case**2 + controls @ per_control**2) * self.size / (self.size - 1)
+        error = np.sqrt(variance) * self.options.se_inflation
+        return Estimates(np.array([value]), np.array([error]), np.array([self.size - 1.0]))
+
     def logit_auc(self, scores: Array) -> tuple[Estimates, str]:
         """With the reason, where there is none."""
         if reason := self.flat_because:
             return Estimates.unknown(), reason
         sides = self.outcome.cases_and_controls(self.horizon, self.uncensored)
-        if min(map(np.count_nonzero, sides)) < 2:
+        count = np.sum if self.has_independent_trials else np.count_nonzero
+        if min(round(count(side)) for side in sides) < 2:
             return Estimates.unknown(), "a single case or control"
         auc = area_under_curve(scores, *sides).item()
         if not 1e-9 < auc < 1 - 1e-9:
             return Estimates.unknown(), SEPARATED
+        if self.has_independent_trials:
+            per_trial = _trial_influence(scores, *sides) / (auc * (1 - auc))
+            return self.of_trials(special.logit(auc), *per_trial), ""
         terms = area_influence(scores, *sides) / (auc * (1 - auc))
         return self.of_terms(special.logit(auc), terms), ""

@@ -11,6 +11,8 @@ import pandas as pd
 from predconf._analyses.measures.sample import Sample
 from predconf._base import Array
 from predconf._design.design import Design
+from predconf._design.variants import enters_raw, is_raw, main_terms
+from predconf._formula.rlang.values import Numeric
 from predconf._inference.concordance import area_under_curve, binned
 from predconf._model.nested_fits import NestedFits
 from predconf._model.raw import class_columns, single_column
@@ -85,16 +87,18 @@ def is_probability(outcome: Outcome, values: Array) -> bool:
 
 
 def like_the_outcome(design: Design) -> Array | None:
-    """The prediction on the scale of the left side: for log(y), a term log(pred)."""
+    """Give the prediction on the scale of the left side: for log(y), that is a term log(pred)."""
     raw, left = single_column(design), design.formula.outcome
-    if raw is None or design.formula.outcome in design.formula.lookups:
+    if raw is None or left in design.formula.lookups or enters_raw(design):
         return raw
-    names, terms = design.variables_of((design.formula.outcome,)), design.prediction_terms
-    if all(source in design.formula.lookups for term in terms for source in term):
-        return raw
-    wanted = left.replace(names[0], design.prediction[0]) if len(names) == 1 else ""
-    alike = [x for x in terms if len(x) == 1 and x[0] == wanted]
-    return design.matrix(alike, absorb=False).columns[0] if alike else None
+    links = design.wrappers_of(left)
+    for source, *others in main_terms(design):
+        if others or design.wrappers_of(source) != links:
+            continue
+        term = design.term_as_typed(source)
+        if isinstance(term, Numeric) and (links or is_raw(design, source)):
+            return term.columns[0]
+    return None
 
 
 def raw_scores(design: Design, outcome: Outcome) -> tuple[list[str], Array]:

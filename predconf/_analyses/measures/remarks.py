@@ -13,7 +13,7 @@ from predconf._analyses.measures.calibration import (
 )
 from predconf._analyses.measures.sample import Settings
 from predconf._core.findings import Finding, found
-from predconf._formula.syntax.nodes import spell
+from predconf._design.variants import enters_raw, raw_spelling
 from predconf._model.nested_fits import NestedFits
 
 _SLOPE_TOLERANCE = 0.2
@@ -27,12 +27,11 @@ def remarks_on_prediction(fits: NestedFits) -> Iterator[Finding]:
     if abs(slope - 1) > _SLOPE_TOLERANCE and (low > 1 or high < 1):
         yield found("miscalibrated", slope=slope, low=low, high=high)
     design, baseline = fits.design, fits.baseline
-    plain = all(x in design.formula.lookups for term in design.prediction_terms for x in term)
-    if fits.outcome.measured_as == "binary" and plain and fits.nested.rank == 1:
+    if fits.outcome.measured_as == "binary" and enters_raw(design) and fits.nested.rank == 1:
         logits = special.logit(
             fits.confound_model.prediction_matrix.columns[None].clip(1e-9, 1 - 1e-9)
         )
         given, better = fits.nested.drop, baseline.gains(baseline.residualize(logits)).drop[0]
         if better > max(given + _CLEARLY_BETTER, 1.05 * given) and np.isfinite(better):
             shares = {"given": fits.increment(given), "better": fits.increment(better)}
-            yield found("logit_fits_better", spelling=spell(design.prediction[0]), **shares)
+            yield found("logit_fits_better", spelling=raw_spelling(design), **shares)

@@ -14,6 +14,7 @@ from predconf._analyses.measures.sample import Sample, Settings
 from predconf._analyses.quantiles import quantile_effects
 from predconf._analyses.residuals import binned_means
 from predconf._base import Array, PredconfError
+from predconf._design.variants import raw_label
 from predconf._model.analysis import Analysis
 from predconf._model.nested_fits import NestedFits
 from predconf._present.document import Figure
@@ -103,7 +104,7 @@ def distribution(fits: NestedFits, settings: Settings) -> Figure:
     edges = np.histogram_bin_edges(values, _HISTOGRAM_BINS)
     counts = {name: np.histogram(values, edges, weights=x)[0] for name, x in groups.items()}
     series = [(name, x / x.sum()) for name, x in counts.items()]
-    draw = partial(graphs.histograms, edges, series, style.shorten(fits.design.prediction[0]), mark)
+    draw = partial(graphs.histograms, edges, series, style.shorten(raw_label(fits.design)), mark)
     return Figure(f"The distribution of the prediction as it was given{split}.", draw)
 
 
@@ -134,7 +135,7 @@ def observed(fits: NestedFits) -> Figure:
             'plot("observed") needs an outcome and a prediction that are one number each. Use '
             f'plot("{other if fits.nested.rank else "residuals"}").'
         )
-    labels = style.shorten(design.prediction[0]), style.shorten(outcome.words.target, 34)
+    labels = style.shorten(raw_label(design)), style.shorten(outcome.words.target, 34)
     bins = binned_means(values, outcome.y, outcome.weights)
     draw = partial(graphs.binned_scatter, values, outcome.y, bins, *labels, reference=None)
     return Figure("The outcome against the raw prediction, not adjusted.", draw)
@@ -169,6 +170,9 @@ def quantiles(analysis: Analysis) -> Figure:
     return Figure(
         f"The adjusted effect of each {part} of the prediction, with 95% intervals.",
         partial(
-            graphs.steps, quantile_effects(analysis, count).query("nobs > 0"), labels, bool(ratio)
+            graphs.steps,
+            quantile_effects(analysis, count)[0].query("nobs > 0"),
+            labels,
+            bool(ratio),
         ),
     )
