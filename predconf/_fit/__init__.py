@@ -1,1 +1,8 @@
-"""The numerical core. Arrays keep rows on the last axis; leading axes are batches."""
+"""This package fits penalised generalised linear models, on arrays alone.
+
+Arrays keep the data's rows on their last axis, and leading axes index a batch of models. `eta` is
+the linear predictor, W the working weights, and H = X'WX + penalty the penalised information. A
+`space` is the column space of a model matrix X. A factor is "absorbed" when it is held as integer
+codes and eliminated from the normal equations, as fixed effects are in econometrics. Rows are
+"coupled" when W is not diagonal, as in a Cox model.
+"""

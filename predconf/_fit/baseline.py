@@ -1,4 +1,8 @@
-"""The batch seam: an outcome and its fitted confound model, which scores candidate predictions."""
+"""This module holds the fitted confound model, which scores a batch of candidate predictions.
+
+A candidate is a block of q columns. It is first replaced by its residuals on the confounds (Frisch,
+Waugh and Lovell), so the confound model is factorised once for all candidates.
+"""
 
 from __future__ import annotations
 
@@ -17,19 +21,20 @@ from predconf._fit.solver import Gram, Solver
 from predconf._fit.space import ROUNDING, DesignBasis, orthonormalize
 from predconf._fit.stacked import StackedBasis
 
-# A prediction is a function of the confounds when this share of its spread is left, as in R.
+# A prediction is aliased when its residual SD is below this share of its own SD, as in R.
 _ALIASED = 1e-7
 _BATCH_CELLS = 2**20
 
 
 def batches(count: int, cells_each: int, cells: int = _BATCH_CELLS) -> list[slice]:
+    """Split `count` items into slices that each hold at most about `cells` numbers."""
     step = max(cells // max(cells_each, 1), 1)
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
 @dataclass(frozen=True)
 class Residuals:
-    """Candidates less their fit on the confounds: values = mix @ candidates - X @ coef."""
+    """These are candidates' residuals on the confounds: values = mix @ candidates - X @ coef."""
 
     values: Array  # (batch, q, n); aliased columns are zero
     mix: Array
@@ -38,17 +43,18 @@ class Residuals:
 
     @property
     def kept(self) -> Array:
+        """This (batch, q) mask is False for the columns that are aliased."""
         return self.mix.diagonal(0, -2, -1) != 0
 
     def added_to(self, space: DesignBasis) -> DesignBasis:
-        """For a batch of one."""
+        """Return `space` with the unaliased residual columns of a batch of one appended."""
         kept = self.kept[0]
         return space.extended(self.values[0, kept], self.mix[0, kept], self.coef[0, kept])
 
 
 @dataclass(frozen=True)
 class Gains:
-    """What each candidate adds to the confound model."""
+    """This record says what each candidate adds to the confound model."""
 
     drop: Array  # in penalised deviance
     coef: Array  # (batch, q), of the residualised columns
@@ -59,25 +65,26 @@ class Gains:
 
 
 class Adjuster(Factorised):
-    """Removes the confounds from candidates, with given working weights and smoothing."""
+    """An adjuster regresses candidates on the confounds, with given weights and smoothing."""
 
     def __init__(self, solver: Solver, log_lambda: Array) -> None:
         self.solver, self.log_lambda = solver, log_lambda
 
     @staticmethod
     def least_squares(space: DesignBasis, weights: Array | None = None) -> Adjuster:
-        """On the whole span, with no smoothing. The weights may be a batch."""
+        """Return an adjuster that does not smooth. The weights may be a batch."""
         gram = Gram(space, Information(weights))
         ridge = 1e-10 * gram.totals.sum(axis=-1, keepdims=True) * space.mean_squares
         return Adjuster(Solver(gram, ridge * space.penalties.any(axis=0)), np.zeros(0))
 
     def reweighted(self, weights: Array | None) -> Adjuster:
-        """With other weights, and a penalty of the same relative strength."""
+        """Return this adjuster with other weights, and a penalty of the same relative strength."""
         gram = Gram(self.space, Information(weights))
         ratio = gram.totals.sum() / self.solver.gram.totals.sum()
         return Adjuster(Solver(gram, self.penalty * ratio), self.log_lambda + np.log(ratio))
 
     def on_rows(self, rows: Array) -> Adjuster:
+        """Return this adjuster for a subset of the rows, with the same smoothing parameters."""
         space, weights = self.space.take(rows), self.solver.gram.weights
         gram = Gram(space, Information(None if weights is None else weights[rows]))
         return Adjuster(Solver(gram, np.exp(self.log_lambda) @ space.penalties), self.log_lambda)
@@ -92,7 +99,7 @@ class Adjuster(Factorised):
         return smoothing_ceiling(self.solver.gram, self.log_lambda)
 
     def _ridge(self, strength: float) -> Solver:
-        """Unit weights, and the same relative ridge on every penalised column."""
+        """Return a solver with unit weights and one relative ridge on every penalised column."""
         space = self.space
         shrunk = space.penalties.any(axis=0)
         return Solver(self._unweighted, strength * space.nobs * space.mean_squares * shrunk)
@@ -106,7 +113,10 @@ class Adjuster(Factorised):
         return self._ridge(1e-10)
 
     def _standardize(self, candidates: Array, to_smooth: bool) -> tuple[Array, Array, Array]:
-        """The fields of `Residuals` on the unpenalised columns, with unit weights."""
+        """Regress candidates on the unpenalised columns with unit weights, and scale the residuals.
+
+        This returns the `values`, `mix` and `coef` of `Residuals`.
+        """
         space, nobs = self.space, self.space.nobs
         means = candidates.mean(axis=-1, keepdims=True)
         values = candidates - means
@@ -136,7 +146,8 @@ class Adjuster(Factorised):
         outcome: whatever a penalty leaves in both would be credited to the prediction. For that
         reason random intercepts are removed whole.
         """
-        space, solver = self.space, self.solver
+        space = self.space
+        solver = self.solver
         values, mix, coef = self._standardize(candidates, space.penalized and log_lambda is None)
         if space.penalized:
             if log_lambda is None:
@@ -149,15 +160,14 @@ class Adjuster(Factorised):
         return Residuals(values, mix, coef, self.log_lambda if log_lambda is None else log_lambda)
 
     def adjust_stacked(self, full: StackedBasis, own_smoothing: bool = False) -> StackedBasis:
-        """`full` with its columns beyond this model's turned into residuals, all still unstacked.
+        """Replace the columns that a multinomial model `full` adds by their residuals on this one.
 
-        With `own_smoothing` they are smoothed as in `residualize`.
+        No Kronecker product is multiplied out. With `own_smoothing`, the columns get smoothing
+        parameters of their own, as in `residualize`.
         """
-        gram, solver, width = (
-            Gram(full, self.solver.gram.information),
-            self.solver,
-            self.space.width,
-        )
+        solver = self.solver
+        gram = Gram(full, solver.gram.information)
+        width = self.space.width
         rhs = np.pad(gram.within[width:, :width], ((0, 0), (full.levels.size, 0)))
         if own_smoothing:
             total = gram.within.diagonal()[width:].sum(keepdims=True)
@@ -168,7 +178,7 @@ class Adjuster(Factorised):
         return full.less(removed)
 
     def information(self, residuals: Residuals) -> tuple[Array, Array]:
-        """Each block's (q, q) information given the confounds, and its part outside their fit."""
+        """Return each block's (q, q) information given the confounds, and its residuals on them."""
         values = residuals.values
         outside = self.solver.residualize(values) if self.space.penalized else values
         information = self.solver.gram.weigh(values) @ outside.mT
@@ -176,7 +186,7 @@ class Adjuster(Factorised):
 
 
 class Baseline(Adjuster):
-    """The confound model, fitted and factorised once."""
+    """The baseline is the confound model, fitted and factorised once."""
 
     def __init__(
         self, space: DesignBasis, outcome: Likelihood, log_lambda: Array | None = None
@@ -190,7 +200,10 @@ class Baseline(Adjuster):
         super().__init__(self.fit.solver, log_lambda)
 
     def _fit_with(self, space: DesignBasis, free: Array, tolerance: float) -> Fit:
-        """The confound model's penalty is kept, so the penalised deviance can only fall."""
+        """Fit the model on a larger `space`, whose added columns are aliased unless marked `free`.
+
+        The confound model's penalty is kept, so the penalised deviance can only fall.
+        """
         penalty = np.broadcast_to(self.solver.penalty, (*free.shape[:-1], self.space.size))
         penalty = np.concatenate([penalty, 1.0 * ~free], axis=-1)
         if free.ndim == 1 and has_head_start(space, self.outcome):
@@ -201,18 +214,19 @@ class Baseline(Adjuster):
         return fit_glm(space, self.outcome, penalty, start, tolerance, at_start=known)
 
     def extend(self, residuals: Residuals) -> Fit:
-        """The full model of a batch of one, with its map to the raw columns."""
+        """Fit the full model for a batch of one candidate."""
         kept = residuals.kept[0]
         return self._fit_with(residuals.added_to(self.space), kept[kept], EXACT)
 
     def extend_stacked(self, block: Array) -> tuple[Fit, Array]:
-        """The same, and its `Residuals.mix`, for columns of observations that stay unstacked."""
+        """Fit the full multinomial model, for a block with one value for each observation.
+
+        This returns the fit, and the block's `Residuals.mix`.
+        """
         space = self.space
         assert isinstance(space, StackedBasis)
-        plain, contrasts = (
-            Adjuster.least_squares(space.observations),
-            np.eye(space.rows_per_obs - 1),
-        )
+        plain = Adjuster.least_squares(space.observations)
+        contrasts = np.eye(space.rows_per_obs - 1)
         values, mix, coef = plain._standardize(block[None], space.penalized)
         # The product holds only what lies outside the confounds, so that no precision is lost.
         inside = plain.regress(values)
@@ -226,31 +240,35 @@ class Baseline(Adjuster):
         return fit, np.kron(mix[0], np.sqrt(space.rows_per_obs) * contrasts)
 
     def steepest(self, full: DesignBasis) -> Array:
-        """The coefficients of one scoring step along the residual columns that `full` adds."""
+        """Return one Fisher scoring step along the residual columns that `full` adds."""
         width = self.space.width
         information = Gram(full, self.fit.information).within[width:, width:]
         return np.linalg.solve(information, full.project(self.fit.score)[self.space.size :])
 
     def score_statistic(self, full: DesignBasis) -> float:
-        """Rao's, unscaled, for the columns that `full` has beyond this model's."""
+        """Return Rao's score statistic, unscaled, for the columns that `full` adds."""
         added = full.size - self.space.size
         solver = Solver(Gram(full, self.fit.information), np.pad(self.penalty, (0, added)))
         score = full.project(self.fit.score[None])[0, -added:]
         return float(score @ solver.last_covariance(added) @ score)
 
     def gains(self, residuals: Residuals) -> Gains:
+        """Fit the full model of each candidate. Least squares has a closed form."""
         values = residuals.values
         count, width, nobs = values.shape
         if self.outcome.linear:
             information, outside = self.information(residuals)
-            covariance, score = np.linalg.inv(information), values @ self.fit.score
+            covariance = np.linalg.inv(information)
+            score = values @ self.fit.score
             coef = np.vecdot(covariance, score[:, None])
-            left = (
-                self.fit.pearson - (coef[:, None] @ outside)[:, 0] * self.solver.gram.root_weights
-            )
-            fine = np.ones(count, bool)
+            pearson = self.fit.pearson - (coef[:, None] @ outside)[:, 0] * self.root_weights
             return Gains(
-                np.vecdot(coef, score), coef, covariance, np.vecdot(left, left), fine, ~fine
+                drop=np.vecdot(coef, score),
+                coef=coef,
+                covariance=covariance,
+                pearson=np.vecdot(pearson, pearson),
+                converged=np.ones(count, bool),
+                separated=np.zeros(count, bool),
             )
         tolerance = DEVIANCE_ONLY if self.outcome.known_scale else EXACT
         pieces = []

@@ -1,4 +1,4 @@
-"""A cross-product in which each level of a large factor meets no other level."""
+"""This module solves a cross-product that is block diagonal in the levels of a large factor."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from predconf._fit.cholesky import inverse_factor
 
 @dataclass(frozen=True)
 class Blocks:
-    """Each level has k coefficients. Eliminating them takes time in proportion to the levels."""
+    """This symmetric matrix has a (k, k) diagonal block for each level, and a dense border.
+
+    Eliminating the blocks by a Schur complement takes time in proportion to the levels.
+    """
 
     own: Array  # (..., levels, k, k)
     mixed: Array  # (..., levels, k, other columns)
@@ -29,6 +32,7 @@ class Blocks:
         return of_levels, np.delete(values, self._of_levels, axis=-1)
 
     def whole(self) -> Array:
+        """Return the matrix as one dense array."""
         if not self.own.size:
             return self.dense
         *batch, levels, count, width = self.mixed.shape
@@ -41,7 +45,8 @@ class Blocks:
         return whole
 
     def plus(self, diagonal: Array) -> Blocks:
-        own, dense = (x[..., None] * np.eye(x.shape[-1]) for x in self._split(diagonal))
+        """Return the matrix with `diagonal` added to its diagonal."""
+        own, dense = (part[..., None] * np.eye(part.shape[-1]) for part in self._split(diagonal))
         return replace(self, own=self.own + own, dense=self.dense + dense)
 
     @cached_property
@@ -52,7 +57,7 @@ class Blocks:
         return roots, mixed, inverse_factor(self.dense - mixed.mT @ mixed)[1]
 
     def solve(self, rhs: Array) -> Array:
-        """The inverse applied to (..., vectors, columns)."""
+        """Apply the inverse to (..., vectors, columns)."""
         roots, mixed, root = self._factors
         of_levels, dense = self._split(rhs)
         of_levels = roots @ np.moveaxis(of_levels, -3, -1)

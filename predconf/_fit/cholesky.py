@@ -1,4 +1,4 @@
-"""Cholesky factors of a batch of matrices whose columns may differ greatly in size."""
+"""This module factorises a batch of matrices whose columns may differ greatly in size."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def _triangular_inverse(factors: Array) -> Array:
 
 
 def inverse_factor(matrices: Array) -> tuple[Array, Array]:
-    """The diagonal of the Cholesky factor, and that factor's inverse."""
+    """Return the diagonal of the Cholesky factor, and that factor's inverse."""
     scales = np.sqrt(np.abs(matrices.diagonal(0, -2, -1)))
     factor = np.linalg.cholesky(matrices / scales[..., None] / scales[..., None, :])
     return factor.diagonal(0, -2, -1) * scales, _triangular_inverse(factor) / scales[..., None, :]

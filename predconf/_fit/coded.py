@@ -1,7 +1,8 @@
-"""The column space of a large factor beside levels that the outcome brings, such as strata.
+"""This module holds a large factor in a model whose absorbed levels are the outcome's own.
 
-Those levels are the absorbed ones, so the factor has a column for each of its dummies. They are
-held as codes, and a product with them costs one pass over the rows however many they are.
+A stratified Cox model absorbs its strata, for example, so the factor has a column for each of its
+dummies. They are held as codes, and a product with them costs one pass over the rows however many
+they are.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ _DUMMY_CELLS = 2**18
 
 @dataclass(frozen=True, kw_only=True)
 class CodedBasis(DesignBasis):
-    """Its columns are the dummies, as zeros and ones, and then `basis`."""
+    """This space's columns are a factor's dummies, held as codes, and then `basis`."""
 
     #: The same span with the factor absorbed. Its last level has no dummy here, and its columns
     #: are the dummies of `levels` and then `basis`.
@@ -58,12 +59,12 @@ class CodedBasis(DesignBasis):
 
     @cached_property
     def _places(self) -> Array:
-        """Of each coefficient among those of `absorbing`."""
+        """These are the positions of the coefficients among those of `absorbing`."""
         count, others = self.dummies, np.arange(self.dummies + 1, self.absorbing.size)
         return np.insert(others, self.levels.size, np.arange(count))
 
     def to_absorbing(self, values: Array, last_level: float = 0.0) -> Array:
-        """(..., size) values in the order of the coefficients of `absorbing`."""
+        """Put (..., size) values in the order of the coefficients of `absorbing`."""
         moved = np.full((*values.shape[:-1], self.size + 1), last_level)
         moved[..., self._places] = values
         return moved
@@ -96,8 +97,9 @@ class CodedBasis(DesignBasis):
         return totals, means, whole - (means * totals[..., None, :]) @ means.mT
 
     def coupled_cross(self, information: CoupledInformation) -> Array:
-        codes, step = self.absorbing.levels.codes, max(_DUMMY_CELLS // self.nobs, 1)
-        parts = [slice(x, x + step) for x in range(0, self.dummies, step)]
+        codes = self.absorbing.levels.codes
+        step = max(_DUMMY_CELLS // self.nobs, 1)
+        parts = [slice(start, start + step) for start in range(0, self.dummies, step)]
         levels = np.arange(self.dummies)[:, None]
         rows = [
             self.project(information.apply(1.0 * (codes == levels[part])))
@@ -130,29 +132,36 @@ def coded_space(
     penalties: Array,
     magnitude: float = 0.0,
 ) -> CodedBasis | None:
-    """As `build_space`, for raw columns that have the factor's dummies inserted at `place`.
+    """Do as `build_space` does, with the factor's dummies inserted among `raw` at `place`.
 
-    The last level has no dummy. With None, a column is all but aliased with the factor.
+    The last level has no dummy. This returns None where a column is nearly aliased with the factor,
+    so that the caller must use dense dummies.
     """
-    split, dummies = levels.size, place + np.arange(factor.size - 1)
+    split = levels.size
+    dummies = place + np.arange(factor.size - 1)
     kept = np.ones(len(dummies) + len(raw), bool)
     others = np.delete(np.arange(len(kept)), dummies)
     own_penalties = np.delete(penalties, split + dummies, axis=1)
     dense = build_space(raw, levels, own_penalties, magnitude)
     members = 1.0 * (levels.codes == np.arange(split)[:, None])
     if not penalties[:, split + dummies].any():
-        if (aliased := _aliased(dense, members, factor, dummies, others)) is None:
+        aliased = _aliased(dense, members, factor, dummies, others)
+        if aliased is None:
             return None
-        kept[aliased], kept[dummies[factor.counts[:-1] == 0]] = False, False
+        kept[aliased] = False
+        kept[dummies[factor.counts[:-1] == 0]] = False
         if not kept[others].all():
             used = kept[others] & dense.to_raw.any(axis=1)
             dense = build_space(raw * used[:, None], levels, own_penalties, magnitude)
     present = kept[dummies]
-    dummies, count = dummies[present], int(present.sum())
+    dummies = dummies[present]
+    count = len(dummies)
     codes = np.append(np.where(present, np.cumsum(present) - 1, count), count)[factor.codes]
     to_raw = np.zeros((len(kept), count + dense.width))
-    to_raw[dummies, np.arange(count)], to_raw[others, count:] = 1, dense.to_raw
-    basis, nothing = np.vstack([members, dense.basis]), np.zeros((0, count + 1 + dense.size))
+    to_raw[dummies, np.arange(count)] = 1
+    to_raw[others, count:] = dense.to_raw
+    basis = np.vstack([members, dense.basis])
+    nothing = np.zeros((0, count + 1 + dense.size))
     of_levels, of_dense = np.hsplit(dense.penalties, [split])
     return CodedBasis(
         levels,
@@ -167,7 +176,10 @@ def coded_space(
 def _aliased(
     dense: DesignBasis, members: Array, factor: Grouping, dummies: Array, others: Array
 ) -> list[int] | None:
-    """The places of the raw columns that earlier ones span, from what is constant within levels."""
+    """Return the positions of the raw columns that earlier ones span, or None if that is unclear.
+
+    A combination of columns is aliased with the factor when it is constant within its levels.
+    """
     free = ~dense.penalties[:, len(members) :].any(axis=0)
     columns = np.vstack([members / np.sqrt(members.mean(axis=1))[:, None], dense.basis[free]])
     means = factor.sum(columns) / np.maximum(factor.counts, 1)
@@ -177,7 +189,8 @@ def _aliased(
         return None
     axes = axes[:, shares <= _ALIASED].T
     # Each relation is a combination of the columns that the absorbed levels span.
-    relations, steps = np.zeros((len(axes), len(dummies) + len(others))), axes @ means
+    relations = np.zeros((len(axes), len(dummies) + len(others)))
+    steps = axes @ means
     relations[:, others[dense.to_raw[:, free].any(axis=1)]] = axes[:, len(members) :]
     relations[:, dummies] = (steps[:, -1:] - steps[:, :-1]) * (factor.counts[:-1] > 0)
     aliased = []

@@ -1,4 +1,4 @@
-"""Preconditioned conjugate gradients, for a batch of right-hand sides."""
+"""This module has preconditioned conjugate gradients, for a batch of right-hand sides."""
 
 from __future__ import annotations
 
@@ -16,12 +16,17 @@ def conjugate_gradients(
     tolerance: float,
     most_steps: int,
 ) -> Array | None:
-    """x with times(x) = rhs along the last axis, to a relative tolerance; None if that fails."""
+    """Solve times(x) = rhs along the last axis, by Hestenes and Stiefel's method.
+
+    This returns None unless the relative `tolerance` is met within `most_steps`.
+    """
     direction = precondition(rhs)
-    solution, size = np.zeros(direction.shape), np.vecdot(rhs, direction)
+    solution = np.zeros(direction.shape)
+    size = np.vecdot(rhs, direction)  # the residual's squared norm, under the preconditioner
     enough = tolerance**2 * size
     for _ in range(most_steps):
-        if np.all(done := size <= enough):
+        done = size <= enough
+        if np.all(done):
             return solution
         moved = times(direction)
         curvature = np.where(done, np.inf, np.vecdot(direction, moved))
@@ -30,7 +35,8 @@ def conjugate_gradients(
         length = (size / curvature)[..., None]
         solution += length * direction
         rhs = rhs - length * moved
-        nearly = precondition(rhs)
-        last_size, size = np.where(done, np.inf, size), np.vecdot(rhs, nearly)
-        direction = nearly + (size / last_size)[..., None] * direction
+        preconditioned = precondition(rhs)
+        last_size = np.where(done, np.inf, size)
+        size = np.vecdot(rhs, preconditioned)
+        direction = preconditioned + (size / last_size)[..., None] * direction
     return None

@@ -1,4 +1,4 @@
-"""What the rest of the package may ask of a model whose normal equations are factorised."""
+"""This module is the interface to a model whose normal equations are factorised."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from predconf._fit.space import DesignBasis, row_chunks
 
 
 class Factorised:
-    """H is the information of the coefficients, with the penalty. Only `_fit` reads the solver."""
+    """A factorised model gives solutions, leverages and residuals without refitting.
+
+    H is the penalised information of the coefficients. Only `_fit` reads the solver itself.
+    """
 
     solver: Solver
 
@@ -22,7 +25,7 @@ class Factorised:
 
     @property
     def working_weights(self) -> Array | None:
-        """None where all are 1."""
+        """These are the weights of the last least-squares step, or None where all are 1."""
         return self.solver.gram.weights
 
     @property
@@ -39,38 +42,39 @@ class Factorised:
 
     @property
     def coefficient_dfs(self) -> Array:
-        """The effective degrees of freedom of each coefficient."""
+        """These are the effective degrees of freedom of each coefficient."""
         return self.solver.edf
 
     @cached_property
     def edf(self) -> float:
+        """This is the model's total of effective degrees of freedom."""
         return float(self.solver.edf.sum())
 
     @property
     def column_covariance(self) -> Array:
-        """The block of H's inverse that belongs to the columns, and not the absorbed levels."""
+        """This is the block of H's inverse that belongs to the columns, not the absorbed levels."""
         return self.solver.inverse
 
     def solve(self, vectors: Array) -> Array:
-        """H's inverse applied to (..., k, size)."""
+        """Apply H's inverse to (..., k, size) vectors."""
         return self.solver.solve(vectors)
 
     def regress(self, values: Array) -> Array:
-        """The coefficients of (..., k, n) responses, under this model's weights and penalty."""
+        """Return the coefficients of (..., k, n) responses, under these weights and this penalty."""
         return self.solver.regress(values)
 
     def remove_fit(self, values: Array) -> Array:
-        """(..., k, n) responses less their fit by `regress`."""
+        """Return the residuals of (..., k, n) responses from `regress`."""
         return self.solver.residualize(values)
 
     @property
     def class_hats(self) -> Array:
-        """With several classes: each observation's block of u'u, for the u of `hat`."""
+        """These are a multinomial model's blocks of u'u for each observation; see `hat`."""
         return self.solver.class_hats
 
     @cached_property
     def hat(self) -> tuple[Array, Array]:
-        """(u, v) such that the hat matrix is u'u, plus v_i v_j where i and j share a level."""
+        """This is (u, v): the hat matrix is u'u, plus v_i v_j where rows i and j share a level."""
         nobs, width = self.space.nobs, len(self.solver.root)
         dense, level = np.empty((width, nobs)), np.empty(nobs)
         for rows in row_chunks(nobs, width):

@@ -1,4 +1,4 @@
-"""Sums over the levels of a factor, without its dummy matrix."""
+"""This module sums over the levels of a factor, without its dummy matrix."""
 
 from __future__ import annotations
 
@@ -16,22 +16,26 @@ from predconf._storage import Storable
 _DENSE_LEVELS = 64
 _DENSE_CELLS = 2**18
 _DENSE_VECTORS = 3  # fewer do not repay the making of its matrix
-# Many short vectors are summed in one call. Long ones would be dear to transpose.
+# Many short vectors are summed in one call. Long ones would be slow to transpose.
 _FEW_VECTORS, _SHORT_VECTOR = 16, 2**14
 _SPARSEST = 8  # the largest code for each row, up to which counting beats sorting
 
 
 @dataclass(frozen=True)
 class Grouping(Storable, kind="grouping"):
+    """A grouping is a factor: each row has an integer code, from 0 to `size` - 1."""
+
     codes: Array
     size: int
 
     @classmethod
     def single(cls, nobs: int) -> Grouping:
+        """Return the grouping that puts all rows in one level."""
         return cls(np.broadcast_to(np.intp(0), nobs), 1)
 
     @classmethod
     def of(cls, labels: Array) -> Grouping:
+        """Return the grouping whose levels are the distinct labels, in sorted order."""
         if (
             labels.dtype.kind == "i"
             and len(labels)
@@ -55,7 +59,7 @@ class Grouping(Storable, kind="grouping"):
         return np.eye(self.size)[self.codes]
 
     def sum(self, values: Array, weights: Array | None = None) -> Array:
-        """(..., k, n) to (..., k, levels), with optional weights (..., n)."""
+        """Sum (..., k, n) values within levels, with optional (..., n) weights."""
         if weights is not None:
             if self.size == 1:
                 return values @ weights[..., None]
@@ -91,11 +95,11 @@ class Grouping(Storable, kind="grouping"):
         return Grouping.of(self.codes[rows])
 
     def expand(self, values: Array, rows: slice = slice(None)) -> Array:
-        """(..., levels) to something that broadcasts against (..., n)."""
+        """Give each row its level's value. The result broadcasts against (..., n)."""
         return values if self.size == 1 else values.take(self.codes[rows], axis=-1, mode="clip")
 
     def members_by_size(self) -> list[Array]:
-        """For each distinct level size, a (levels, size) array of row numbers."""
+        """Return a (levels, size) array of row numbers for each distinct size of level."""
         order = np.argsort(self.codes, kind="stable")
         starts = np.cumsum(self.counts) - self.counts
         sizes = np.unique(self.counts[self.counts > 0])

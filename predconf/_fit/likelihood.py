@@ -1,4 +1,4 @@
-"""What the fitter needs to know about an outcome. `_outcomes` has the kinds."""
+"""This module says what the fitter needs to know about an outcome. `_outcomes` has the kinds."""
 
 from __future__ import annotations
 
@@ -15,39 +15,40 @@ TINY = 1e-150  # the least working weight, so that none is divided by zero
 
 
 class Information:
-    """The curvature of the log-likelihood in eta, where rows are independent.
+    """The information is minus the log-likelihood's second derivative in eta.
 
-    `weights` is its diagonal; None means that all are 1.
+    Here rows are independent, so it is diagonal. `weights` is that diagonal, and None means that
+    all are 1.
     """
 
     def __init__(self, weights: Array | None) -> None:
         self.weights = weights
 
     def contributions(self, values: Array, score: Array) -> Array:
-        """Each row's part of the score along (..., k, n) directions. Sandwiches square these."""
+        """Return each row's contribution to the score of (..., k, n) columns, for a sandwich."""
         return values * score
 
 
 class CoupledInformation(Information, ABC):
-    """For rows that share a risk set, a matched set or thresholds.
+    """This information is not diagonal: rows share a risk set, a matched set or thresholds.
 
-    Such a likelihood ignores a constant added to eta within a level of the model's space.
-    `weights` are the working weights of the nearest model with independent rows.
+    Such a likelihood ignores a constant added to eta within an absorbed level. `weights` are the
+    working weights of the nearest model with independent rows.
     """
 
     weights: Array
 
     @abstractmethod
     def apply(self, values: Array) -> Array:
-        """The information times (..., k, n) vectors."""
+        """Multiply (..., k, n) vectors by the information."""
 
     def cross(self, columns: Array) -> Array:
-        """X'IX, for (..., p, n) columns."""
+        """Return X'IX, for (..., p, n) columns X and this information I."""
         return self.apply(columns) @ columns.mT
 
 
 class Slopes(NamedTuple):
-    """A likelihood at some eta: its deviance, and its first two derivatives in eta."""
+    """This is a likelihood evaluated at some eta: its deviance, score and information."""
 
     deviance: Array
     score: Array
@@ -56,7 +57,7 @@ class Slopes(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Likelihood(ABC):
-    """The response on the rows that are fitted. Weights and eta may be a batch."""
+    """A likelihood holds the response of the fitted rows. Weights and eta may be a batch."""
 
     y: Array
     weights: Array | None = None
@@ -75,48 +76,51 @@ class Likelihood(ABC):
 
     @abstractmethod
     def evaluate(self, eta: Array, near: Information | None = None) -> Slopes:
-        """eta excludes the offset. `near` is from a close eta, to start any inner search."""
+        """Evaluate the likelihood at `eta`, which excludes the offset.
+
+        `near` is the information at a close eta. It starts the search for any nuisance parameters.
+        """
 
     @property
     def linear(self) -> bool:
-        """Whether this is least squares, which one step solves."""
+        """This says whether the model is least squares, which one Newton step solves."""
         return False
 
     @property
     def saturated_deviance(self) -> Array | float:
-        """The part of the deviance that does not depend on eta."""
+        """This is the part of the deviance that does not depend on eta."""
         return 0.0
 
     @property
     def sign(self) -> int:
-        """Whether the outcome rises (+1) or falls (-1) with eta."""
+        """This is +1 if the outcome rises with eta, and -1 if it falls."""
         return 1
 
     @property
     def rows_per_obs(self) -> int:
-        """The fitted rows of each observation."""
+        """This is the number of fitted rows for each observation, such as one for each class."""
         return 1
 
     @property
     def categorical(self) -> bool:
-        """Whether the model fixes the whole distribution of a row, so no variance can be off."""
+        """This says whether the mean fixes a row's distribution, so overdispersion is impossible."""
         return True
 
     @property
     def constant(self) -> bool:
-        """Whether these rows leave nothing to explain."""
+        """This says whether the response is the same in all these rows."""
         return bool(np.ptp(self.y) == 0)
 
     def parameters(self, edf: float) -> float:
-        """How many a fit with these effective degrees of freedom has, as the AIC counts them."""
+        """Count the parameters of a fit with these effective degrees of freedom, as AIC does."""
         return edf
 
     def starting_level(self) -> float:
-        """A constant eta that is valid in every row."""
+        """Return a constant eta that is valid in every row."""
         return 0.0
 
     def weight_slope(self, eta: Array, information: Information) -> Array | float:
-        """The derivative of the log working weight. With 0, REML treats the weights as fixed."""
+        """Return d log(weight) / d eta. With 0, REML treats the working weights as fixed."""
         return 0.0
 
     def with_offset(self, eta: Array) -> Array:
@@ -124,12 +128,15 @@ class Likelihood(ABC):
 
     def take(self, rows: Array) -> Self:
         values = {name: getattr(self, name) for name in self.row_fields}
-        return replace(self, **{name: x[rows] for name, x in values.items() if x is not None})
+        taken = {name: value[rows] for name, value in values.items() if value is not None}
+        return replace(self, **taken)
 
     def repeated(self, counts: Array) -> Self:
+        """Return the likelihood of resamples that hold each row `counts` times."""
         return replace(self, weights=counts if self.weights is None else counts * self.weights)
 
     def total(self, values: Array) -> Array:
+        """Return the sum over the rows, weighted by the prior weights."""
         return values.sum(axis=-1) if self.weights is None else np.vecdot(values, self.weights)
 
     @cached_property
@@ -137,12 +144,13 @@ class Likelihood(ABC):
         return 1.0 if self.weights is None else float(self.weights.mean())
 
     def share_left(self, deviance: Array, null: Array) -> Array:
-        """What a model leaves unexplained, on the partition's scale."""
+        """Return the share that a model leaves unexplained, which is 1 - R² or its analogue."""
         return deviance / null
 
     def share_removed(self, drop: Array, before: Array) -> Array:
-        """The share of what a model leaves that this drop in its deviance removes."""
+        """Return the partial R² of a drop in deviance from the deviance `before`."""
         return np.minimum(drop / np.maximum(before, 1e-300), 1)
 
     def increment(self, drop: Array, before: Array, null: Array) -> Array:
+        """Return the rise in R² for a drop in deviance from the deviance `before`."""
         return self.share_left(before, null) * self.share_removed(drop, before)

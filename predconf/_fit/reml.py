@@ -1,6 +1,7 @@
-"""Smoothing parameters by restricted maximum likelihood.
+"""This module chooses smoothing parameters (lambda) by restricted maximum likelihood.
 
-All penalties are diagonal, so the criterion and its derivatives need only the Gram matrix.
+The criterion is that of Wood (2011, JRSS B 73, 3-36), with Laplace's approximation outside least
+squares. All penalties are diagonal, so it and its derivatives need only the Gram matrix.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ _MAX_OUTER = 60
 
 @dataclass(frozen=True)
 class Criterion:
-    """Twice the negative restricted log-likelihood for a batch of least-squares problems.
+    """This is twice the negative restricted log-likelihood of a batch of least-squares problems.
 
     The penalised sum of squares is total - sum_k signs_k rhs_k' inv(H) rhs_k.
     """
@@ -62,6 +63,7 @@ class Criterion:
         return misfit + self.responses * volume
 
     def derivatives(self, log_lambda: Array) -> tuple[Array, Array]:
+        """Return the gradient and the Hessian in log(lambda)."""
         solver, coef, squares = self._solve(log_lambda)
         parts = np.exp(log_lambda)[..., None] * self.gram.space.penalties  # (batch, m, size)
         identity = np.eye(parts.shape[1])
@@ -72,10 +74,8 @@ class Criterion:
         curve = slope[..., None] * identity - 2 * cross
         if not self.known_scale:
             slope, curve = slope / squares[:, None], curve / squares[:, None, None]
-            slope, curve = (
-                self._dof * slope,
-                self._dof * (curve - slope[..., None] * slope[:, None]),
-            )
+            curve = self._dof * (curve - slope[..., None] * slope[:, None])
+            slope = self._dof * slope
         shares = parts / np.maximum(solver.penalty, 1e-300)[:, None]
         volume_slope = np.vecdot(parts, solver.inverse_diagonal[:, None]) - shares.sum(axis=-1)
         volume_curve = volume_slope[..., None] * identity + shares @ shares.mT
@@ -84,7 +84,7 @@ class Criterion:
 
 
 def _pair_traces(solver: Solver, parts: Array) -> Array:
-    """tr(inv(H) S_i inv(H) S_j) for every pair of penalties, without forming inv(H)."""
+    """Return tr(inv(H) S_i inv(H) S_j) for every pair of penalties, without forming inv(H)."""
     split = solver.space.levels.size
     ridges, dense = parts[..., :split], parts[..., split:]
     traces = dense @ solver.inverse**2 @ dense.mT
@@ -100,6 +100,7 @@ def _pair_traces(solver: Solver, parts: Array) -> Array:
 
 
 def _bounds(gram: Gram) -> tuple[Array, Array]:
+    """Return the lowest and highest log(lambda) that are searched, for each penalty."""
     space = gram.space
     information = gram.totals.sum() * space.mean_squares
     ratios = [np.log(information[row > 0] / row[row > 0]) for row in space.penalties]
@@ -112,7 +113,7 @@ def _middle(low: Array, high: Array) -> Array:
 
 
 def _grid_start(criterion: Criterion, low: Array, high: Array) -> Array:
-    """The criterion can have several minima, so start from the best of a coarse grid."""
+    """Return the best point of a coarse grid, because the criterion can have several minima."""
     grid = np.linspace(low + (high - low) / 5, high, _GRID)
     if len(criterion.total) == 1 and criterion.gram.space.size <= _SMALL:
         return grid[np.argmin(criterion.value(grid), keepdims=True)]
@@ -120,7 +121,7 @@ def _grid_start(criterion: Criterion, low: Array, high: Array) -> Array:
 
 
 def _minimize(criterion: Criterion, start: Array, low: Array, high: Array) -> Array:
-    """Projected Newton steps on each member of the batch that has not yet converged."""
+    """Minimise each member's criterion within bounds, by projected Newton steps."""
     best = np.clip(start, low, high)
     values = criterion.value(best)
     active = np.arange(len(best))
@@ -156,13 +157,15 @@ def _minimize(criterion: Criterion, start: Array, low: Array, high: Array) -> Ar
 
 
 def smoothing_ceiling(gram: Gram, log_lambda: Array) -> Array:
-    """The most smoothing that a prediction may get, when the outcome's is `log_lambda`.
+    """Return the most smoothing that a prediction may get, if the outcome's is `log_lambda`.
 
-    What a penalty leaves in both outcome and prediction is credited to the prediction. That
-    shifts its z statistic by about tr(S_outcome (I - S_prediction)) / sqrt(n), for smoothers S.
+    A confound's effect that the penalty leaves in both residuals is credited to the prediction.
+    That shifts its z statistic by about tr(S_outcome (I - S_prediction)) / sqrt(n), for smoothers
+    S.
     """
     space = gram.space
-    ceiling, intercepts = log_lambda.copy(), list(space.intercepts)
+    ceiling = log_lambda.copy()
+    intercepts = list(space.intercepts)
     # Every level adds to the shift, even where REML finds no variance between them in the outcome.
     ceiling[intercepts] = _bounds(gram)[0][intercepts] + _UNSHRUNK
     curves = np.delete(np.arange(len(ceiling)), intercepts)
@@ -178,7 +181,7 @@ def smoothing_ceiling(gram: Gram, log_lambda: Array) -> Array:
 
 
 def smoothing_for(gram: Gram, responses: Array, ceiling: Array) -> Array:
-    """log(lambda), at most `ceiling`, for each (q, n) block of a batch of responses."""
+    """Return log(lambda), at most `ceiling`, for each (q, n) block of a batch of responses."""
     weighted = gram.weigh(responses)
     total = np.vecdot(weighted, responses).sum(axis=-1)
     rank = max(int(responses.any(axis=-1).sum(axis=-1).max()), 1)
@@ -186,9 +189,10 @@ def smoothing_for(gram: Gram, responses: Array, ceiling: Array) -> Array:
 
 
 def smoothing_from_sums(gram: Gram, rhs: Array, total: Array, rank: int, ceiling: Array) -> Array:
-    """The same from each block's (q, size) products with the space, and its sum of squares."""
+    """Do as `smoothing_for` does, from each block's (q, size) X'Wy and its sum of squares."""
     criterion = Criterion(gram, rhs, total, np.ones(rhs.shape[-2]), rank, False)
-    low, intercepts = np.minimum(_bounds(gram)[0], ceiling), list(gram.space.intercepts)
+    low = np.minimum(_bounds(gram)[0], ceiling)
+    intercepts = list(gram.space.intercepts)
     low[intercepts] = ceiling[intercepts]
     if len(intercepts) == len(ceiling):
         return np.tile(ceiling, (len(rhs), 1))
@@ -199,7 +203,7 @@ def smoothing_from_sums(gram: Gram, rhs: Array, total: Array, rank: int, ceiling
 
 
 def _working_criterion(fit: Fit) -> Criterion:
-    """A least-squares criterion whose gradient at this fit is that of Laplace's REML."""
+    """Return a least-squares criterion whose gradient at this fit is that of Laplace's REML."""
     gram, outcome = fit.solver.gram, fit.outcome
     eta = fit.eta - np.average(fit.eta, weights=gram.weights)
     weighted = gram.weigh(eta[None])[0]
@@ -217,20 +221,22 @@ def _working_criterion(fit: Fit) -> Criterion:
 
 
 def fit_smooth(space: DesignBasis, outcome: Likelihood) -> tuple[Fit, Array]:
-    """The model with REML smoothing, and its log(lambda)."""
+    """Return the fit with REML smoothing and its log(lambda), which are updated in turn."""
     start = space.constant(outcome.starting_level())
     gram = Gram(space, outcome.evaluate(space.predict(start[None])[0]).information)
     low, high = _bounds(gram)
     log_lambda = _middle(low, high)
     fit = fit_glm(space, outcome, np.exp(log_lambda) @ space.penalties, start, 1.0, gram)
-    damping, last = 1.0, np.zeros_like(low)
+    damping = 1.0
+    last_step = np.zeros_like(low)
     for number in rounds(_MAX_OUTER, space, "Smoothing"):
         criterion = _working_criterion(fit)
         begin = log_lambda[None] if number > 1 else _grid_start(criterion, low, high)
         step = _minimize(criterion, begin, low, high)[0] - log_lambda
-        if number > 2 and step @ last < -0.25 * last @ last:
-            damping /= 2
-        log_lambda, last = log_lambda + damping * step, step
+        if number > 2 and step @ last_step < -0.25 * last_step @ last_step:
+            damping /= 2  # the search is oscillating
+        log_lambda = log_lambda + damping * step
+        last_step = step
         penalty = np.exp(log_lambda) @ space.penalties
         # Judged by degrees of freedom, as lambda itself is arbitrary where it no longer matters.
         change = np.abs(Solver(fit.solver.gram, penalty).edf - fit.solver.edf).sum()

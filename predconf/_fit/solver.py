@@ -1,4 +1,7 @@
-"""Penalised weighted least squares, factorised once for any number of right-hand sides."""
+"""This module solves penalised weighted least squares, for any number of right-hand sides.
+
+The absorbed factor is eliminated first, and the rest is solved by a Cholesky factorisation.
+"""
 
 from __future__ import annotations
 
@@ -19,26 +22,30 @@ from predconf._fit.stacked import StackedBasis
 # Keeps the Cholesky factor real when weights span many orders of magnitude.
 _JITTER = 1e-14
 _SOLVED = 1e-13  # the relative error of an iterative solution
-_USUAL_STEPS = 12  # that one takes; each costs as much as a column of the Gram matrix
+# Conjugate gradients usually take so many steps. Each costs as much as a column of the Gram matrix.
+_USUAL_STEPS = 12
 _MOST_STEPS = 100
-# For a solution that is guided by other factors. A step costs as much as so many columns of a
-# dense Gram matrix.
-_ROUGH, _COLUMNS_FOR_A_STEP, _FEWEST_GUIDED_STEPS, _MOST_GUIDED_STEPS = 1e-2, 15, 6, 15
-_HELD_AT_ZERO = 1e100  # a penalty
+# These govern `solve_near`.
+_ROUGH = 1e-2  # its relative error
+_COLUMNS_FOR_A_STEP = 15  # a step costs as much as so many columns of a dense Gram matrix
+_FEWEST_GUIDED_STEPS, _MOST_GUIDED_STEPS = 6, 15
+_HELD_AT_ZERO = 1e100  # the penalty that fixes a reference level's coefficient at zero
 
 
 class Gram:
-    """X'WX, held as level totals, level means and the cross-product within levels.
+    """The Gram matrix X'WX is held as level totals, level means and a within-level cross-product.
 
-    A coupled information says nothing about the levels. They get that of its working weights,
-    which makes the matrix invertible and changes no other coefficient.
+    A coupled information says nothing about the absorbed levels. They get the information of its
+    working weights, which makes the matrix invertible and changes no other coefficient.
 
-    Nothing is computed until it is asked for. Before Python 3.12, `cached_property` would make
-    all threads wait for each other while it is.
+    Nothing is computed until it is asked for. `cached_property` is avoided because, before Python
+    3.12, it makes all threads wait for each other.
     """
 
     def __init__(self, space: DesignBasis, information: Information) -> None:
-        self.space, self.information, self.weights = space, information, information.weights
+        self.space = space
+        self.information = information
+        self.weights = information.weights
         self._levels: tuple[Array, Array] | None = None
         self._totals: Array | None = None
         self._within: Array | None = None
@@ -58,6 +65,7 @@ class Gram:
 
     @property
     def totals(self) -> Array:
+        """This is the total weight of each absorbed level."""
         if self._levels is not None:
             return self._levels[0]
         if self._totals is None:
@@ -66,10 +74,12 @@ class Gram:
 
     @property
     def means(self) -> Array:
+        """These are the weighted means of the columns in each absorbed level."""
         return self._level_moments()[1]
 
     @property
     def within(self) -> Array:
+        """This is X'WX for the columns, once they are centred within the absorbed levels."""
         if self._within is None:
             if isinstance(self.information, CoupledInformation):
                 floor = self.floor[..., None, self.space.levels.size :] * np.eye(self.space.width)
@@ -81,11 +91,11 @@ class Gram:
 
     @property
     def floor(self) -> Array:
-        """What the diagonal of a coupled information gets, so that it stays positive."""
+        """This tiny ridge keeps a coupled information positive definite despite rounding."""
         return CANCELLATION * self.totals.sum(axis=-1, keepdims=True) * self.space.mean_squares
 
     def weigh(self, values: Array) -> Array:
-        """W applied to (..., k, n)."""
+        """Multiply (..., k, n) vectors by W."""
         if self.weights is None:
             return values
         weights, levels = self.weights[..., None, :], self.space.levels
@@ -100,6 +110,8 @@ class Gram:
 
 
 class _Factors(NamedTuple):
+    """This is the factorisation of H: the absorbed levels' diagonal, and the Schur complement."""
+
     pivots: Array
     means: Array
     diagonal: Array  # of the Schur complement's Cholesky factor
@@ -107,7 +119,10 @@ class _Factors(NamedTuple):
 
 
 class Solver:
-    """H = X'WX + diag(penalty), with the absorbed levels eliminated by a Schur complement."""
+    """A solver applies the inverse of H = X'WX + diag(penalty).
+
+    The absorbed levels have a diagonal block, so they are eliminated by a Schur complement.
+    """
 
     def __init__(self, gram: Gram, penalty: Array | None = None) -> None:
         self.gram, self.space = gram, gram.space
@@ -122,7 +137,7 @@ class Solver:
 
     @property
     def _spares_factors(self) -> bool:
-        """Whether a large factor's codes give a quicker way to solve."""
+        """This says whether a factor held as codes lets H be solved without a dense factorisation."""
         return self._by_blocks or isinstance(self.space, CodedBasis)
 
     @property
@@ -134,7 +149,9 @@ class Solver:
     def _factorise(self) -> _Factors:
         gram, split = self.gram, self.space.levels.size
         ridge = self.penalty[..., :split]
-        means, schur, pivots = gram.means, gram.within, gram.totals + ridge
+        means = gram.means
+        schur = gram.within
+        pivots = gram.totals + ridge
         if ridge.any():
             means = gram.means * (gram.totals / pivots)[..., None, :]
             schur = schur + (means * ridge[..., None, :]) @ gram.means.mT
@@ -166,11 +183,11 @@ class Solver:
 
     @cached_property
     def inverse(self) -> Array:
-        """The block of H's inverse that belongs to the columns."""
+        """This is the block of H's inverse that belongs to the columns."""
         return self.root.mT @ self.root
 
     def last_covariance(self, count: int) -> Array:
-        """The block of H's inverse that belongs to the last columns."""
+        """Return the block of H's inverse that belongs to the last `count` columns."""
         size = self.space.size
         if self._spares_factors:
             batch = self.gram.totals.shape[:-1]
@@ -180,10 +197,11 @@ class Solver:
         return corner.mT @ corner
 
     def solve(self, rhs: Array, tolerance: float = _SOLVED) -> Array:
-        """H's inverse applied to (..., k, size).
+        """Apply H's inverse to (..., k, size) vectors.
 
-        A coded factor spares the factorisation. With independent rows it is absorbed. With coupled
-        rows, that model of the working weights guides conjugate gradients to the `tolerance`.
+        A `CodedBasis` needs no dense factorisation. With independent rows, its factor is absorbed.
+        With coupled rows, that model preconditions conjugate gradients, which run to the relative
+        `tolerance`.
         """
         if not isinstance(self.space, CodedBasis):
             return self.solve_factorised(rhs)
@@ -199,18 +217,23 @@ class Solver:
         return self.solve_factorised(rhs)
 
     def solve_near(self, guide: Solver, rhs: Array) -> Array | None:
-        """Roughly, by conjugate gradients from the factors of like weights. It gives None where
-        this model's own factors would be the quicker."""
+        """Solve roughly by conjugate gradients, preconditioned by `guide`, which has similar
+        weights.
+
+        This returns None where factorising H itself would be quicker.
+        """
         steps = min(self.space.width // _COLUMNS_FOR_A_STEP, _MOST_GUIDED_STEPS)
         if steps < _FEWEST_GUIDED_STEPS or guide is self or self._spares_factors:
             return None
         return conjugate_gradients(self._times, guide.solve_factorised, rhs, _ROUGH, steps)
 
     def _times(self, coef: Array) -> Array:
+        """Multiply (..., k, size) vectors by H."""
         diagonal = (self.penalty + self.gram.floor)[..., None, :]
         return self.space.project(self.gram.weigh(self.space.predict(coef))) + diagonal * coef
 
     def _solve_working(self, rhs: Array) -> Array:
+        """Solve with the diagonal working weights in place of W, absorbing the coded factor."""
         space = self.space
         assert isinstance(space, CodedBasis)
         if self._absorbing is None:
@@ -220,7 +243,7 @@ class Solver:
         return space.from_absorbing(self._absorbing.solve(space.to_absorbing(rhs)))
 
     def _solve_blocks(self, rhs: Array) -> Array:
-        """The observations' intercepts are eliminated first, and then the factor's levels."""
+        """Solve a multinomial model by eliminating the observations, and then a factor's levels."""
         space = self.space
         assert isinstance(space, StackedBasis)
         if self._blocks is None:
@@ -234,7 +257,7 @@ class Solver:
         return np.concatenate([levels, dense], axis=-1)
 
     def solve_factorised(self, rhs: Array) -> Array:
-        """The same for a caller that needs the factors anyway, or solves very often."""
+        """Apply H's inverse by its factorisation, which pays for a caller that solves often."""
         if self._by_blocks:
             return self._solve_blocks(rhs)
         split = self.space.levels.size
@@ -244,7 +267,7 @@ class Solver:
         return np.concatenate([levels, dense], axis=-1)
 
     def regress(self, values: Array) -> Array:
-        """Coefficients of (..., k, n) responses."""
+        """Return the regression coefficients of (..., k, n) responses."""
         return self.solve(self.space.project(self.gram.weigh(values)))
 
     def residualize(self, values: Array) -> Array:
@@ -257,7 +280,7 @@ class Solver:
 
     @cached_property
     def inverse_diagonal(self) -> Array:
-        """Only penalties multiply it, so fixed levels get zeros."""
+        """This is the diagonal of H's inverse. Unpenalised levels get 0, as no caller needs them."""
         levels = np.zeros((*self.root.shape[:-2], self.space.levels.size))
         if self.penalty[..., : levels.shape[-1]].any():
             levels = 1 / self.pivots + ((self.root @ self.means) ** 2).sum(axis=-2)
@@ -265,20 +288,20 @@ class Solver:
 
     @cached_property
     def edf(self) -> Array:
-        """Effective degrees of freedom of each coefficient."""
+        """These are the effective degrees of freedom of each coefficient."""
         if not self.penalty.any():
             return np.ones(self.space.size)
         return 1 - self.penalty * self.inverse_diagonal
 
     def hat_factors(self, rows: slice = slice(None)) -> tuple[Array, Array]:
-        """(u, v) such that the hat matrix is u'u, plus v_i v_j where i and j share a level."""
+        """Return (u, v): the hat matrix is u'u, plus v_i v_j where rows i and j share a level."""
         levels, roots = self.space.levels, self.gram.root_weights[rows]
         centred = self.space.columns_at(rows) - levels.expand(self.means, rows)
         return self.root @ centred * roots, roots * levels.expand(self.pivots**-0.5, rows)
 
     @property
     def class_hats(self) -> Array:
-        """(observations, classes, classes): the diagonal blocks of u'u, for a stacked space."""
+        """These are a multinomial model's (observations, classes, classes) diagonal blocks of u'u."""
         assert isinstance(self.space, StackedBasis)
         forms = self.space.class_forms(self.inverse)
         roots = self.gram.root_weights.reshape(len(forms), -1)

@@ -1,4 +1,4 @@
-"""A model's column space: one absorbed factor, plus scaled columns of full rank."""
+"""This module holds a model's column space: one absorbed factor, and columns of full rank."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from predconf._fit.grouping import Grouping
 from predconf._fit.likelihood import CoupledInformation
 
 _T = TypeVar("_T")
-# A column is aliased when what is left of it is this small beside its spread,
+# A column is aliased when its residual on earlier columns is this small beside its spread,
 _RANK_TOLERANCE = 1e-9
 # or this small beside its magnitude, which makes it rounding error.
 ROUNDING = 1e-13
@@ -29,15 +29,16 @@ _SYMMETRIC_WIDTH = 12  # above it, BLAS's product of a matrix with itself is the
 _PANEL = 32  # vectors that are taken together, so that the earlier ones are read once for all
 _LONG_WIDTH = 200  # a cross-product of more columns may keep the user waiting
 _LONG_CELLS = 2**21  # and so may the fit of a model with more cells
-_LITTLE = 0.3  # of a column's mean square, which is 1
+_SMALL_BETWEEN_SHARE = 0.3  # of a column's mean square, which lies between the absorbed levels
 
 
 @dataclass(frozen=True)
 class DesignBasis:
-    """Coefficient vectors hold the absorbed levels first, then the columns.
+    """This is a well-conditioned basis of a model matrix, with its map to the raw columns.
 
-    An intercept is an absorbed factor with one level. When the absorbed factor is a
-    random effect, the first column is the intercept. Every penalty is diagonal.
+    Coefficient vectors hold the absorbed levels first, and then the columns. An intercept is an
+    absorbed factor with one level. When the absorbed factor is a random effect, the first column is
+    the intercept. Every penalty is diagonal.
     """
 
     levels: Grouping
@@ -61,11 +62,12 @@ class DesignBasis:
         return self.basis[..., rows]
 
     def last_columns(self, count: int) -> Array:
-        """Of those that were added to another space."""
+        """Return the last `count` columns, which were appended to a smaller space."""
         return self.basis[len(self.basis) - count :]
 
     @property
     def width(self) -> int:
+        """This is the number of columns, without the absorbed levels."""
         return int(self.basis.shape[-2])
 
     @property
@@ -74,6 +76,7 @@ class DesignBasis:
 
     @property
     def size(self) -> int:
+        """This is the number of coefficients, with the absorbed levels."""
         return self.levels.size + self.width
 
     @property
@@ -82,17 +85,18 @@ class DesignBasis:
 
     @cached_property
     def random(self) -> bool:
+        """This says whether the absorbed factor is a random effect."""
         return bool(self.penalties[:, 0].any())
 
     @cached_property
     def mean_squares(self) -> Array:
-        """The nominal mean square of each dummy and column."""
+        """These are the nominal mean squares of each dummy and column."""
         squares = np.ones(self.size)
         squares[: self.levels.size] = 1 / self.levels.size
         return squares
 
     def predict(self, coef: Array) -> Array:
-        """(..., k, size) to (..., k, n)."""
+        """Return X @ coef, which takes (..., k, size) to (..., k, n)."""
         split = self.levels.size
         values = product(coef[..., split:], self.columns)
         for rows in row_chunks(self.nobs, 4):
@@ -100,11 +104,12 @@ class DesignBasis:
         return values
 
     def project(self, values: Array) -> Array:
-        """The transpose of `predict`."""
+        """Return X' @ values, which takes (..., k, n) to (..., k, size)."""
         dense = product(values, self.columns.mT)
         return np.concatenate([self.levels.sum(values), dense], axis=-1)
 
     def constant(self, value: float) -> Array:
+        """Return the coefficients that make eta equal `value` in every row."""
         coef = np.zeros(self.size)
         if self.random:
             coef[self.levels.size] = value
@@ -113,7 +118,7 @@ class DesignBasis:
         return coef
 
     def beside(self, block: Array) -> DesignBasis:
-        """With more unpenalised columns, or a batch of them. The raw maps are not extended."""
+        """Append unpenalised columns, or a batch of them, without extending the raw maps."""
         if self.spare and block.shape[:-1] == (1,):
             columns = self.spare.pop()
             columns[-1] = block
@@ -124,7 +129,7 @@ class DesignBasis:
         return replace(self, basis=columns, penalties=penalties, spare=[])
 
     def extended(self, values: Array, mix: Array, coef: Array) -> DesignBasis:
-        """With the columns values = mix @ raw - predict(coef), and the map to those raw ones."""
+        """Append the columns values = mix @ raw - predict(coef), with their map to the raw ones."""
         levels, dense = coef[:, : self.levels.size].T, coef[:, self.levels.size :].T
         corner = np.zeros((mix.shape[1], self.width))
         return replace(
@@ -139,16 +144,18 @@ class DesignBasis:
         return np.maximum(self.levels.sum(weights[..., None, :])[..., 0, :], 1e-300)
 
     def level_moments(self, weights: Array | None) -> tuple[Array, Array]:
-        """Each level's total weight, and the columns' weighted means in it."""
+        """Return each level's total weight, and the columns' weighted means in it."""
         totals = self.level_totals(weights)
         return totals, self.levels.sum(self.columns, weights) / totals[..., None, :]
 
     def moments(self, weights: Array | None) -> tuple[Array, Array, Array]:
-        """`level_moments`, and the weighted cross-product within levels."""
+        """Return the `level_moments`, and the weighted cross-product within levels."""
         totals, means = self.level_moments(weights)
         between = (means * totals[..., None, :]) @ means.mT
         # Where the levels explain little of any column, their part is taken off with no loss.
-        if np.all(between.diagonal(0, -2, -1) < _LITTLE * totals.sum(axis=-1, keepdims=True)):
+        if np.all(
+            between.diagonal(0, -2, -1) < _SMALL_BETWEEN_SHARE * totals.sum(axis=-1, keepdims=True)
+        ):
             whole = cross_product(self.columns, weights)
             if np.all(between.diagonal(0, -2, -1) <= whole.diagonal(0, -2, -1) / 2):
                 return totals, means, whole - between
@@ -161,11 +168,11 @@ class DesignBasis:
         return totals, means, within
 
     def coupled_cross(self, information: CoupledInformation) -> Array:
-        """X'IX of the columns."""
+        """Return X'IX for the columns X."""
         return information.cross(self.columns)
 
     def take(self, rows: Array) -> DesignBasis:
-        """The same space on some rows, with its rank found afresh and its penalties kept."""
+        """Return this space on some rows, with its rank found afresh and its penalties kept."""
         levels = Grouping.of(self.levels.codes[rows])
         split = self.levels.size
         penalties = np.hstack([self.penalties[:, : levels.size], self.penalties[:, split:]])
@@ -174,7 +181,7 @@ class DesignBasis:
 
 
 def product(left: Array, right: Array) -> Array:
-    """left @ right, as one matrix product where `right` is not a batch."""
+    """Return left @ right, as one matrix product where `right` is not a batch."""
     if left.shape[-1] == 1:  # numpy does not hand this shape to BLAS, and its own loop is slow
         return left * right
     if right.ndim > 2 or left.ndim <= 2:
@@ -184,7 +191,7 @@ def product(left: Array, right: Array) -> Array:
 
 
 def cross_product(columns: Array, weights: Array | None) -> Array:
-    """X'WX for (..., p, n) columns and (..., n) weights, none of them negative."""
+    """Return X'WX for (..., p, n) columns and (..., n) weights, none of them negative."""
     if weights is None:
         return columns @ columns.mT
     total: Array | float = 0.0
@@ -200,26 +207,27 @@ def cross_product(columns: Array, weights: Array | None) -> Array:
 
 
 def row_chunks(nobs: int, width: int) -> list[slice]:
-    """Runs of rows that fit in the processor's cache."""
+    """Split the rows into runs that fit in the processor's cache."""
     step = max(_CHUNK_CELLS // max(width, 1), 1024)
     return [slice(start, start + step) for start in range(0, nobs, step)]
 
 
 def shown(parts: Sequence[_T], width: int) -> Iterable[_T]:
-    """Narrow models get no bar, since resampling fits thousands of them."""
+    """Show a progress bar for a wide model. Narrow ones get none, as resampling fits thousands."""
     return progress(parts, "Fitting", len(parts)) if width > _LONG_WIDTH else parts
 
 
 def rounds(count: int, space: DesignBasis, label: str) -> Iterable[int]:
-    """Up to `count` rounds of a search, which are counted aloud where the model is large."""
+    """Count up to `count` iterations, with a progress display where the model is large."""
     large = space.nobs * (space.width + 4) > _LONG_CELLS
     return progress(iter(range(count)), label) if large else range(count)
 
 
 def orthonormalize(vectors: Array, floors: Array) -> tuple[Array, Array]:
-    """Gram-Schmidt over (..., q, n), in order: returns (basis, mix), basis = mix @ vectors.
+    """Orthonormalise (..., q, n) vectors in order, by block Gram-Schmidt with two passes.
 
-    A vector whose remainder is no longer than its floor becomes zero.
+    This returns (basis, mix), where basis = mix @ vectors. A vector whose residual is no longer
+    than its floor is aliased, and becomes zero.
     """
     count = vectors.shape[-2]
     basis = vectors.copy()
@@ -304,7 +312,10 @@ def build_space(
 
 
 def _orthonormal_mix(columns: Array, gram: Array, free: Array, floors: Array) -> Array:
-    """Rows that combine columns[free] into an orthonormal basis of their span."""
+    """Return the matrix that combines columns[free] into an orthonormal basis of their span.
+
+    It comes from the Cholesky factor where that is well conditioned, and otherwise from QR.
+    """
     if len(free) == 0:
         return np.zeros((0, 0))
     gram = gram[np.ix_(free, free)]

@@ -1,7 +1,8 @@
-"""REML for a batch of responses under one smoothing parameter.
+"""This module finds one smoothing parameter by REML for each of a batch of responses.
 
-One eigendecomposition makes the criterion a sum over directions, so that no response needs a
-factorisation of its own. Searchlights and permutations have millions of responses.
+One eigendecomposition (the Demmler-Reinsch basis) makes the criterion a sum over directions, so
+that no response needs a factorisation of its own. Searchlights and permutations have millions of
+responses.
 """
 
 from __future__ import annotations
@@ -18,21 +19,26 @@ _NEWTON_STEPS = 4
 def minimize_single(
     gram: Gram, rhs: Array, total: Array, low: float, high: float, centre: float
 ) -> Array:
-    """log(lambda) for each of the (batch, k, size) right-hand sides.
+    """Return the best log(lambda) for each of the (batch, k, size) right-hand sides X'Wy.
 
-    The penalty must leave the absorbed levels alone. `centre` is a log(lambda) that shrinks some
-    directions and not others, where the decomposition is accurate.
+    A grid search from `low` to `high` is refined by Newton steps. `total` is y'Wy. The penalty must
+    leave the absorbed levels alone. `centre` is a log(lambda) that shrinks some directions and not
+    others, where the decomposition is accurate.
     """
     space = gram.space
     penalty = np.exp(centre) * space.penalties[0]
-    solver, shrunk = Solver(gram, penalty), penalty > 0
-    roots, dense = np.sqrt(penalty[shrunk]), shrunk[space.levels.size :]
+    solver = Solver(gram, penalty)
+    shrunk = penalty > 0
+    roots = np.sqrt(penalty[shrunk])
+    dense = shrunk[space.levels.size :]
+    # An eigenvalue is the penalty's share of the curvature in its direction.
     shares, axes = np.linalg.eigh(solver.inverse[np.ix_(dense, dense)] * np.outer(roots, roots))
     shares = shares.clip(0, 1)
     coef = solver.solve_factorised(rhs)
     pulls = ((coef[..., shrunk] * roots @ axes) ** 2).sum(axis=1)
     at_centre = total - np.vecdot(coef, rhs).sum(axis=1)
-    floor, dof = 1e-14 * total + 1e-300, space.nobs - np.sum(~shrunk)
+    floor = 1e-14 * total + 1e-300
+    dof = space.nobs - np.sum(~shrunk)
 
     # With lambda at k times the centre's, direction j's curvature grows by 1 + (k - 1) shares[j].
     grid = np.linspace(low, high, _GRID)
@@ -45,7 +51,8 @@ def minimize_single(
         ratio = np.exp(best - centre)[:, None]
         growth = 1 - shares + ratio * shares
         squares = np.maximum(at_centre + np.vecdot(pulls, (ratio - 1) / growth), floor)
-        kept, rise = (1 - shares) / growth, pulls * ratio / growth**2 / squares[:, None]
+        kept = (1 - shares) / growth
+        rise = pulls * ratio / growth**2 / squares[:, None]
         slope = dof * rise.sum(axis=1) - kept.sum(axis=1)
         curve = dof * (np.vecdot(rise, 2 * kept - 1) - rise.sum(axis=1) ** 2)
         curve += np.vecdot(kept, 1 - kept)

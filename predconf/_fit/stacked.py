@@ -1,7 +1,9 @@
-"""The column space of a model with a row for each observation and class.
+"""This module holds the column space of a multinomial model in its "stacked" (long) form.
 
-Each column of the observations becomes one for each contrast of the classes. That Kronecker
-product is kept as its two factors, which saves a factor of the classes squared in memory.
+That form has a row for each observation and class, and an absorbed intercept for each observation
+(the Poisson trick). Each column of the observations becomes one for each contrast of the classes.
+That Kronecker product is kept as its two factors, which saves a factor of the classes squared in
+memory.
 """
 
 from __future__ import annotations
@@ -24,7 +26,7 @@ _FEW_VECTORS = 4
 
 
 def stack(columns: Array, contrasts: Array) -> Array:
-    """(..., p, observations) to (..., p * contrasts, observations * classes), multiplied out."""
+    """Multiply out (..., p, observations) columns to (..., p * contrasts, stacked rows)."""
     *batch, count, nobs = columns.shape
     width, rows = count * len(contrasts), nobs * contrasts.shape[1]
     if width * rows > MAX_CELLS:
@@ -36,14 +38,14 @@ def stack(columns: Array, contrasts: Array) -> Array:
 
 
 def _times(left: Array, basis: Array) -> Array:
-    """BLAS copies a matrix before a product, which for a few vectors is most of the work."""
+    """Return left @ basis. For a few vectors it avoids the copy of `basis` that BLAS would make."""
     if left[..., 0].size > _FEW_VECTORS:
         return product(left, basis)
     return (np.ascontiguousarray(left)[..., None, :] @ basis)[..., 0, :]
 
 
 def _pairs(left: Array, right: Array) -> Array:
-    """Each row of (..., k, n) `left` times the rows of `right` from the same place on."""
+    """Return the elementwise products left[i] * right[j] of (..., k, n) arrays, for all i <= j."""
     count, start = left.shape[-2], 0
     pairs = np.empty((*left.shape[:-2], count * (count + 1) // 2, left.shape[-1]))
     for row in range(count):
@@ -54,7 +56,7 @@ def _pairs(left: Array, right: Array) -> Array:
 
 
 def _pair_sums(columns: Array, weights: Array) -> Array:
-    """(..., pairs, k): the products of `_pairs` of (p, n) columns, with (..., k, n) weights."""
+    """Return the (..., pairs, k) sums of the columns' `_pairs`, under (..., k, n) weights."""
     if 2 * weights[..., 0].size > len(columns):
         return _pairs(columns, columns) @ weights.mT
     crosses = (columns * weights[..., None, :]) @ columns.T
@@ -62,7 +64,7 @@ def _pair_sums(columns: Array, weights: Array) -> Array:
 
 
 def _pair_places(count: int) -> Array:
-    """(count, count): where `_pairs` puts each pair, in either order."""
+    """Return a symmetric (count, count) table of where `_pairs` puts each pair."""
     places = np.zeros((count, count), np.intp)
     places[np.triu_indices(count)] = np.arange(count * (count + 1) // 2)
     return np.maximum(places, places.T)
@@ -70,10 +72,11 @@ def _pair_places(count: int) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class StackedBasis(DesignBasis):
-    """`basis` has a value for each observation, and starts with a constant. Levels are those.
+    """This space is the Kronecker product of the observations' columns and class contrasts.
 
-    Where `observations` holds a large factor as codes, its dummies follow the constant, and
-    products with them use the codes.
+    `basis` has a value for each observation, and starts with a constant. The absorbed levels are
+    the observations. Where `observations` holds a large factor as codes, its dummies follow the
+    constant, and products with them use the codes.
     """
 
     observations: DesignBasis  # the same columns, as a model of one number for each observation
@@ -81,7 +84,7 @@ class StackedBasis(DesignBasis):
 
     @classmethod
     def of(cls, observations: DesignBasis, orthonormal: Array) -> StackedBasis:
-        """Its raw columns are the stacked constant, and then the stacked raw columns."""
+        """Stack a space. The raw columns become the stacked constant and the stacked raw columns."""
         nobs, (count, rows_per_obs) = observations.nobs, orthonormal.shape
         to_raw = np.pad(np.vstack([observations.to_levels, observations.to_raw]), ((0, 0), (1, 0)))
         to_raw[0, 0] = 1
@@ -118,13 +121,13 @@ class StackedBasis(DesignBasis):
 
     @property
     def _factor(self) -> Grouping | None:
-        """Its last level has no dummy."""
+        """This is the factor that is held as codes, if any. Its last level has no dummy."""
         coded = self.observations
         return coded.absorbing.levels if isinstance(coded, CodedBasis) else None
 
     @property
     def has_blocks(self) -> bool:
-        """Whether `blocks` is its cross-product, and far cheaper to solve than the whole."""
+        """This says whether `blocks` gives the cross-product in a form that is cheap to solve."""
         return self._factor is not None
 
     @property
@@ -133,15 +136,16 @@ class StackedBasis(DesignBasis):
 
     @cached_property
     def _plain(self) -> Array:
-        """The rows of `basis` that are no dummies."""
+        """These are the columns of `basis` other than the coded factor's dummies."""
         return np.delete(self.basis, self._dummies, axis=0) if self._factor else self.basis
 
     def _within_levels(self, rows: slice) -> sparse.csc_array:
-        """(levels * plain columns, observations): each plain column, on each level's rows alone."""
+        """Return the sparse interaction of the factor's levels with the `_plain` columns."""
         assert self._factor
         values, count = self._plain[:, rows].T, len(self._plain)
         places = self._factor.codes[rows, None] * count + np.arange(count)
-        starts, shape = count * np.arange(len(values) + 1), (self._factor.size * count, len(values))
+        starts = count * np.arange(len(values) + 1)
+        shape = (self._factor.size * count, len(values))
         return sparse.csc_array((values.ravel(), places.ravel(), starts), shape)
 
     @cached_property
@@ -157,7 +161,7 @@ class StackedBasis(DesignBasis):
         return stack(self.basis[len(self.basis) - count // len(self.contrasts) :], self.contrasts)
 
     def combine(self, coef: Array) -> Array:
-        """(..., width) coefficients of the columns to (..., contrasts, observations)."""
+        """Turn (..., width) coefficients into (..., contrasts, observations) linear predictors."""
         by_contrast = coef.reshape(*coef.shape[:-1], len(self.basis), -1).mT
         if self._factor is None:
             return _times(by_contrast, self.basis)
@@ -167,7 +171,7 @@ class StackedBasis(DesignBasis):
         return values + self._factor.expand(of_levels)
 
     def sums(self, values: Array) -> Array:
-        """The transpose of `combine`."""
+        """Apply the transpose of `combine`."""
         sums = _times(values, self._plain.T)
         if self._factor:
             parts = sums[..., :1], self._factor.sum(values)[..., :-1], sums[..., 1:]
@@ -186,16 +190,18 @@ class StackedBasis(DesignBasis):
         return np.concatenate([totals, self.sums(self.contrasts @ by_class.mT)], axis=-1)
 
     def blocks(self, weights: Array | None) -> tuple[Array, Array, Blocks]:
-        """Each observation's total weight, the contrasts' means in it, and the cross-product."""
+        """Return each observation's total weight and mean contrasts, and the cross-product."""
         plain, contrasts, count = self._plain, self.contrasts, self.rows_per_obs - 1
         weights = np.ones(self.nobs) if weights is None else weights
-        batch, width = weights.shape[:-1], len(plain) * count
+        batch = weights.shape[:-1]
+        width = len(plain) * count
         weights = weights.reshape(*batch, -1, self.rows_per_obs).mT
         totals = np.maximum(np.ones(self.rows_per_obs) @ weights, 1e-300)
         sums = contrasts @ weights
         shares = sums / totals[..., None, :]
         # Both factors are symmetric, so a quarter of the products are distinct.
-        contrast_pairs, levels = _pairs(contrasts, contrasts), self._dummies.stop
+        contrast_pairs = _pairs(contrasts, contrasts)
+        levels = self._dummies.stop
         packed: Array | float = 0.0
         by_level = np.zeros((levels * len(plain), math.prod(batch) * len(contrast_pairs)))
         for rows in self._runs():
@@ -224,18 +230,20 @@ class StackedBasis(DesignBasis):
         return totals, means.reshape(*totals.shape[:-1], self.width, -1), blocks.whole()
 
     def _runs(self) -> Iterable[slice]:
-        """Of observations."""
+        """Split the observations into runs that fit in the processor's cache."""
         width = len(self._plain) * len(self.contrasts)
         return shown(row_chunks(self.basis.shape[1], width), width)
 
     def class_forms(self, matrix: Array) -> Array:
-        """(observations, classes, classes): x' matrix z, for any two rows of one observation."""
+        """Return x' matrix z for all rows x, z of each observation: (observations, classes,
+        classes).
+        """
         plain, count, rows_per_obs = self._plain, len(self.basis), self.rows_per_obs
         blocks = matrix.reshape(count, rows_per_obs - 1, count, rows_per_obs - 1).swapaxes(1, 2)
         dummies, others = np.arange(count)[self._dummies], np.delete(range(count), self._dummies)
 
         def packed(first: Array, second: Array) -> Array:
-            """For pairs of columns in both their orders, and each pair of classes."""
+            """Return the forms of these pairs of columns, in both orders, for each pair of classes."""
             forms = self.contrasts.T @ blocks[first, second] @ self.contrasts
             forms = forms + forms.mT * (first != second)[..., None, None]
             return forms[..., *np.triu_indices(rows_per_obs)]
@@ -244,7 +252,8 @@ class StackedBasis(DesignBasis):
         by_level = np.zeros((len(dummies) + 1, *among_plain[: len(others)].shape))
         by_level[:-1] = packed(dummies[:, None], others)
         by_level[:-1, 0] += packed(dummies, dummies)
-        of_levels, forms = np.concatenate(by_level), []
+        of_levels = np.concatenate(by_level)
+        forms = []
         for rows in self._runs():
             forms.append(_pairs(plain[:, rows], plain[:, rows]).T @ among_plain)
             if self._factor:
@@ -252,20 +261,22 @@ class StackedBasis(DesignBasis):
         return np.concatenate(forms)[:, _pair_places(rows_per_obs)]
 
     def project_each(self, values: Array) -> Array:
-        """(columns, observations): each one's part of the columns' products with (n,) values."""
+        """Return each observation's contribution to X' @ values, as (columns, observations)."""
         by_contrast = self.contrasts @ values.reshape(-1, self.rows_per_obs).T
         return (self.basis[:, None] * by_contrast).reshape(self.width, -1)
 
     def less(self, removed: Array) -> StackedBasis:
-        """With the last columns less these (k, earlier size) combinations of the earlier ones."""
+        """Subtract (k, earlier size) combinations of the earlier columns from the last k columns."""
         split = self.levels.size
-        to_raw, earlier = self.to_raw.copy(), removed.shape[1] - split
+        to_raw = self.to_raw.copy()
+        earlier = removed.shape[1] - split
         to_raw[:, earlier:] -= to_raw[:, :earlier] @ removed[:, split:].T
-        parts = {x.name: getattr(self, x.name) for x in fields(StackedBasis) if x.name != "to_raw"}
+        names = [field.name for field in fields(StackedBasis) if field.name != "to_raw"]
+        parts = {name: getattr(self, name) for name in names}
         return AdjustedBasis(**parts, to_raw=to_raw, removed=removed)
 
     def take(self, rows: Array) -> DesignBasis:
-        """The rows must be whole observations."""
+        """Return this space on some rows, which must be whole observations."""
         return self.with_observations(
             self.observations.take(rows[:: self.rows_per_obs] // self.rows_per_obs)
         )
@@ -280,9 +291,10 @@ class StackedBasis(DesignBasis):
 
 @dataclass(frozen=True, kw_only=True)
 class AdjustedBasis(StackedBasis):
-    """Its last columns are residuals under weights that differ by class, so they are no product.
+    """This stacked space ends in residual columns, which are no Kronecker product.
 
-    They are held as a product less a combination of the levels and the earlier columns.
+    Their weights differ by class. So they are held as a product, minus a combination of the levels
+    and the earlier columns.
     """
 
     removed: Array  # (k, earlier size)
@@ -296,7 +308,7 @@ class AdjustedBasis(StackedBasis):
         return self.width - len(self.removed)
 
     def _adjust(self, values: Array, of_levels: Array | float | None = None) -> Array:
-        """Turns (..., width, m) sums with the product's columns into sums with these, in place."""
+        """Turn (..., width, m) sums with the product's columns into sums with these, in place."""
         levels, dense = np.hsplit(self.removed, [self.levels.size])
         values[..., self._earlier :, :] -= dense @ values[..., : self._earlier, :]
         if of_levels is not None:
@@ -331,7 +343,7 @@ class AdjustedBasis(StackedBasis):
         return totals, self._adjust(means, 1.0), self._adjust(self._adjust(within).mT)
 
     def class_forms(self, matrix: Array) -> Array:
-        """They leave out the levels' part, which is the same for all of an observation's rows."""
+        """These forms omit the levels' part, which is the same for all of an observation's rows."""
         turn = self._adjust(np.eye(self.width))
         return super().class_forms(turn.T @ matrix @ turn)
 
