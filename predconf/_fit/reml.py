@@ -14,7 +14,7 @@ from predconf._base import Array
 from predconf._fit.irls import Fit, fit_glm
 from predconf._fit.likelihood import Likelihood
 from predconf._fit.solver import Gram, Solver
-from predconf._fit.space import DesignBasis, rounds
+from predconf._fit.space import DesignBasis, iterations
 from predconf._fit.spectrum import minimize_single
 
 # How far log(lambda) may go beyond the range in which it shrinks some columns and not others.
@@ -125,7 +125,7 @@ def _minimize(criterion: Criterion, start: Array, low: Array, high: Array) -> Ar
     best = np.clip(start, low, high)
     values = criterion.value(best)
     active = np.arange(len(best))
-    for _ in rounds(_MAX_NEWTON, criterion.gram.space, "Smoothing"):
+    for _ in iterations(_MAX_NEWTON, criterion.gram.space, "Smoothing"):
         point = best[active]
         slope, curve = criterion.take(active).derivatives(point)
         free = ~(((point >= high) & (slope < 0)) | ((point <= low) & (slope > 0)))
@@ -229,7 +229,7 @@ def fit_smooth(space: DesignBasis, outcome: Likelihood) -> tuple[Fit, Array]:
     fit = fit_glm(space, outcome, np.exp(log_lambda) @ space.penalties, start, 1.0, gram)
     damping = 1.0
     last_step = np.zeros_like(low)
-    for number in rounds(_MAX_OUTER, space, "Smoothing"):
+    for number in iterations(_MAX_OUTER, space, "Smoothing"):
         criterion = _working_criterion(fit)
         begin = log_lambda[None] if number > 1 else _grid_start(criterion, low, high)
         step = _minimize(criterion, begin, low, high)[0] - log_lambda

@@ -217,7 +217,7 @@ def shown(parts: Sequence[_T], width: int) -> Iterable[_T]:
     return progress(parts, "Fitting", len(parts)) if width > _LONG_WIDTH else parts
 
 
-def rounds(count: int, space: DesignBasis, label: str) -> Iterable[int]:
+def iterations(count: int, space: DesignBasis, label: str) -> Iterable[int]:
     """Count up to `count` iterations, with a progress display where the model is large."""
     large = space.nobs * (space.width + 4) > _LONG_CELLS
     return progress(iter(range(count)), label) if large else range(count)

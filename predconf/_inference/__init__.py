@@ -1,1 +1,1 @@
-"""Partition, tests, covariances, resampling and checks, on arrays alone."""
+"""This package computes the partition, tests, covariances, resamples and checks, on arrays."""

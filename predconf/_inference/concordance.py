@@ -1,4 +1,4 @@
-"""The share of pairs that a score puts in the right order: the AUC, and concordance."""
+"""This module computes the AUC and concordance: the share of pairs in the right order."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ _RANK_BINS = 16
 
 
 def _first_of_run(totals: Array, starts: Array) -> Array:
-    """Rising (..., n) totals, each replaced by that at the start of its run."""
+    """Replace each of some rising (..., n) totals by the one at the start of its run."""
     return np.maximum.accumulate(totals * starts, axis=-1)
 
 
 def _take(values: Array, order: Array) -> Array:
+    """Reorder each row of `values` by the matching row of `order`."""
     if values.ndim == 1:
         return values[order]
     if len(order) == 1:
@@ -29,10 +30,11 @@ def _take(values: Array, order: Array) -> Array:
 
 
 def binned(scores: Array, bins: int | None) -> Array:
-    """Each row of scores as the numbers of equal bins over its range; with None, as it is.
+    """Replace each row of scores by the numbers of equal bins over its range, unless `bins` is
+    None.
 
-    The functions below count the pairs of such scores in a table, with no sort. That is many times
-    faster and not exact, so it is for bootstrap draws alone.
+    The functions below count the pairs of binned scores in a table, with no sort. That is many
+    times faster and not exact, so it is for bootstrap resamples alone.
     """
     if bins is None:
         return scores
@@ -44,7 +46,7 @@ def binned(scores: Array, bins: int | None) -> Array:
 
 
 def _tables(cells: Array, weights: Array, size: int) -> Array:
-    """(batch, size): the weight in each cell. Either argument may be a batch."""
+    """Return the (batch, size) total weight in each cell. Either argument may be a batch."""
     cells, weights = np.broadcast_arrays(cells, weights)
     tables = np.empty((len(cells), size))
     for table, row, own in zip(tables, cells, weights, strict=True):
@@ -53,7 +55,10 @@ def _tables(cells: Array, weights: Array, size: int) -> Array:
 
 
 def _binned_pairs(bins: Array, ranks: Array, upper: Array, lower: Array) -> tuple[Array, Array]:
-    """Ranks are binned too. A row counts as below a whole bin once it is below its middle."""
+    """Approximate `ordered_pairs` for binned scores, by binning the ranks too.
+
+    A row counts as below a whole bin of ranks once it is below that bin's middle.
+    """
     places, size = ranks.max() - ranks, int(bins.max()) + 1
     width = places.max() // _RANK_BINS + 1
     high, low = (
@@ -82,10 +87,11 @@ def _sorted(scores: Array) -> tuple[Array, Array]:
 def ordered_pairs(
     scores: Array, ranks: Array, upper: Array, lower: Array, strata: Array | None = None
 ) -> tuple[Array, Array]:
-    """Over pairs in one stratum where i has a higher rank than j, weighted upper[i] * lower[j]:
-    the sum of those where i has the higher score, with a half for ties, and the sum of all.
+    """Return the weight of the concordant pairs, with a half for ties, and that of all pairs.
 
-    Scores and weights may be (batch, n). Each bit of the ranks costs one pass over the rows.
+    A pair is two rows of one stratum where i has a higher rank than j. Its weight is upper[i] *
+    lower[j], and it is concordant if i has the higher score. Scores and weights may be (batch, n).
+    Each bit of the ranks costs one pass over the rows.
     """
     scores = np.atleast_2d(scores)
     if scores.dtype == np.uint16 and strata is None:
@@ -95,16 +101,16 @@ def ordered_pairs(
     keys = ranks if strata is None else strata.astype(np.int64) << bits | ranks
     order, ordered = _sorted(scores)
     steps = np.diff(ordered, prepend=-np.inf) > _TIED * (ordered[:, -1:] - ordered[:, :1])
-    size = max(len(np.atleast_2d(x)) for x in (scores, upper, lower))
-    order, places = (
-        np.broadcast_to(x, (size, x.shape[1])) for x in (order, np.cumsum(steps, axis=-1))
-    )
+    size = max(len(np.atleast_2d(values)) for values in (scores, upper, lower))
+    order = np.broadcast_to(order, (size, order.shape[1]))
+    places = np.broadcast_to(np.cumsum(steps, axis=-1), order.shape)
     right, total = np.zeros((2, size))
     split = None if strata is None else strata[order]
     for bit in reversed(range(bits)):
         if split is not None:
             moves = np.argsort(split, axis=-1, kind="stable")
-            order, places = (np.take_along_axis(x, moves, -1) for x in (order, places))
+            order = np.take_along_axis(order, moves, -1)
+            places = np.take_along_axis(places, moves, -1)
         sorted_keys = keys[order]
         split = (sorted_keys >> bit & 1).astype(bool)
         new_group = np.diff(sorted_keys >> bit + 1, prepend=-1) != 0
@@ -115,8 +121,8 @@ def ordered_pairs(
         start, below = _first_of_run(before, new_group), _first_of_run(before, new_run)
         # The same totals from the other end give what lies up to the end of each group and run.
         end, level = (
-            upto[:, -1:] - _first_of_run(after[:, ::-1], np.roll(x, -1, -1)[:, ::-1])[:, ::-1]
-            for x in (new_group, new_run)
+            upto[:, -1:] - _first_of_run(after[:, ::-1], np.roll(new, -1, -1)[:, ::-1])[:, ::-1]
+            for new in (new_group, new_run)
         )
         right += np.vecdot(high, (below + level) / 2 - start)
         total += np.vecdot(high, end - start)
@@ -124,7 +130,7 @@ def ordered_pairs(
 
 
 def _weight_below(ordered: Array, weights: Array) -> Array:
-    """For each of some sorted scores, the weight of the lower ones and half that of its ties."""
+    """Return, for each sorted score, the weight of the lower ones plus half that of its ties."""
     new = np.diff(ordered, prepend=-np.inf) > _TIED * (ordered[:, -1:] - ordered[:, :1])
     upto = np.cumsum(weights, axis=-1)
     if new.all():
@@ -139,26 +145,26 @@ def _area(cases: Array, controls: Array, below: Array) -> Array:
 
 
 def area_under_curve(scores: Array, cases: Array, controls: Array) -> Array:
-    """Each row may weigh as both a case and a control, as grouped or censored rows do."""
+    """Return the AUC. A row may weigh as both case and control, as grouped or censored rows do."""
     scores = np.atleast_2d(scores)
     if scores.dtype == np.uint16:
         bins, size = scores.astype(np.intp), int(scores.max()) + 1
-        high, low = (_tables(bins, x, size) for x in (cases, controls))
+        high, low = _tables(bins, cases, size), _tables(bins, controls, size)
         return _area(high, low, np.cumsum(low, axis=-1) - low / 2)
     order, ordered = _sorted(scores)
-    high, low = (_take(x, order) for x in (cases, controls))
+    high, low = _take(cases, order), _take(controls, order)
     return _area(high, low, _weight_below(ordered, low))
 
 
 def binned_area(scores: Array, bins: int, is_case: Array, weights: Array) -> Array:
-    """The same for `binned` scores where no row is both, so that one table holds all of them."""
+    """Return the AUC of binned scores, where each row is either a case or a control."""
     cells = np.add(np.atleast_2d(binned(scores, bins)), bins * is_case, dtype=np.intp)
     low, high = np.split(_tables(cells, weights, 2 * bins), 2, axis=-1)
     return _area(high, low, np.cumsum(low, axis=-1) - low / 2)
 
 
 def area_influence(scores: Array, cases: Array, controls: Array) -> Array:
-    """Each row's part of the error of the AUC, as in DeLong's variance."""
+    """Return each row's contribution to the AUC's error, as in DeLong et al. (1988)."""
     order, ordered = _sorted(scores[None])
     parts = np.zeros(len(scores))
     for own, other, sign in ((cases, controls, 1), (controls, cases, -1)):

@@ -1,4 +1,4 @@
-"""What an out-of-fold prediction owes to its fold's model, and not to the row's own features.
+"""This module removes what an out-of-fold prediction owes to its fold, not to its features.
 
 A fold's model has learned the means of the other folds, which run against the fold's own.
 """
@@ -25,7 +25,7 @@ _NEAR = 3  # standard deviations of the other rows' mean
 
 
 def centre_in_folds(values: Array, confounds: Adjuster, folds: Grouping) -> Array:
-    """(..., k, observations) less the mean of their residuals in each fold."""
+    """Subtract each fold's mean residual from (..., k, observations) values."""
     weights = confounds.working_weights
     totals = folds.counts if weights is None else folds.sum(weights)
     means = folds.sum(confounds.remove_fit(values), weights) / totals
@@ -34,10 +34,11 @@ def centre_in_folds(values: Array, confounds: Adjuster, folds: Grouping) -> Arra
 
 @dataclass(frozen=True)
 class FoldAlignment:
-    """Gives the folds' predictions one mean, and one fit on the confounds where theirs differ.
+    """This gives all folds' predictions one mean, and one regression on the confounds.
 
-    They differ where a site is split between folds, as each model then has its own mean of it.
-    Removing each fold's fit always would cost the prediction that fit's degrees of freedom.
+    The regressions differ where a site is split between folds, as each model then has its own mean
+    of it. They are aligned only where an F test shows this, because removing each fold's regression
+    costs the prediction its degrees of freedom.
     """
 
     confounds: Adjuster  # least squares, on the observations
@@ -47,38 +48,44 @@ class FoldAlignment:
     def _own_fits(self) -> list[tuple[Array, Adjuster]]:
         space, weights = self.confounds.space, self.confounds.working_weights
         large = np.flatnonzero(self.folds.counts >= FEWEST_ROWS)
-        return [
-            (x, Adjuster.least_squares(space.take(x), None if weights is None else weights[x]))
-            for x in (np.flatnonzero(self.folds.codes == fold) for fold in large)
-        ]
+        fits = []
+        for fold in large:
+            rows = np.flatnonzero(self.folds.codes == fold)
+            own_weights = None if weights is None else weights[rows]
+            fits.append((rows, Adjuster.least_squares(space.take(rows), own_weights)))
+        return fits
 
     def _fitted_in_folds(self, values: Array) -> tuple[Array, Array]:
-        """Each fold's own fit to the residuals of all rows, and what those fits leave."""
-        residuals, (fitted, left) = self.confounds.remove_fit(values), np.zeros((2, *values.shape))
+        """Regress the overall residuals on the confounds in each fold; return fits and residuals.
+        """
+        residuals = self.confounds.remove_fit(values)
+        fitted, left = np.zeros((2, *values.shape))
         for rows, own in self._own_fits:
             left[..., rows] = own.remove_fit(residuals[..., rows])
             fitted[..., rows] = residuals[..., rows] - left[..., rows]
         return fitted, left
 
     def _disagreement(self, values: Array) -> Array:
-        """0 while the folds' fits differ by no more than chance, and 1 from twice that."""
+        """Return 0 while the folds' F statistic is below its critical value, and 1 from twice that.
+        """
         size = sum(own.edf for _, own in self._own_fits)
-        dfs = size - self.confounds.edf, sum(len(x) for x, _ in self._own_fits) - size
+        dfs = size - self.confounds.edf, sum(len(rows) for rows, _ in self._own_fits) - size
         if dfs[0] < 0.5 or dfs[1] < FEWEST_ROWS:
             return np.zeros(values.shape[:-1])
         between, within = (
-            np.sum((x * self.confounds.root_weights) ** 2, axis=-1) / df
-            for x, df in zip(self._fitted_in_folds(values), dfs, strict=True)
+            np.sum((part * self.confounds.root_weights) ** 2, axis=-1) / df
+            for part, df in zip(self._fitted_in_folds(values), dfs, strict=True)
         )
         chance = within * special.fdtri(*dfs, 1 - _CHANCE)
         return np.clip(between / (chance + 1e-300) - 1, 0, 1)
 
     def __call__(self, values: Array) -> Array:
-        """Of (..., k, observations) values."""
+        """Align (..., k, observations) values."""
         if self.folds.size == 1:
             return values
         aligned = centred = centre_in_folds(values, self.confounds, self.folds)
-        if not (share := self._disagreement(centred)).any():
+        share = self._disagreement(centred)
+        if not share.any():
             return centred
         # One sweep leaves the confounds' fit to the folds' means, which would count as shared.
         for _ in range(_SWEEPS):
@@ -88,7 +95,7 @@ class FoldAlignment:
 
 
 def constant_in_folds(scores: Array, folds: Grouping, grouped: bool) -> Array:
-    """Whether each (..., k, observations) prediction has one value for each fold.
+    """Say whether each (..., k, observations) prediction has one value for each fold.
 
     The rows of a small fold may be one subject's, and share their features, if they are `grouped`.
     """
@@ -102,9 +109,9 @@ def constant_in_folds(scores: Array, folds: Grouping, grouped: bool) -> Array:
 def mean_of_other_rows(
     scores: Array, targets: Array, confounds: Adjuster, folds: Grouping
 ) -> Array:
-    """Whether each (..., k, observations) prediction is the training rows' mean of the `targets`.
+    """Say whether each (..., k, observations) prediction is the training mean of the `targets`.
 
-    That is what a model gives that learned nothing. In small folds it mirrors the row's own
+    A model that learned nothing predicts that mean. In small folds it mirrors the row's own
     outcome. Where the folds were not kept, each row may have been one.
     """
     nobs = len(folds.codes)

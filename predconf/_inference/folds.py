@@ -1,4 +1,4 @@
-"""Scores of out-of-fold predictions, fold by fold, for a batch of them at once."""
+"""This module scores a batch of out-of-fold predictions, fold by fold."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ _INSTABILITY_MARGIN = 2
 def variance_ratios(
     y: Array, fitted: Array, predictions: Array, instability: Array | float
 ) -> Array:
-    """How much a fold sum varies, beside that of features that are noise.
+    """Return the variance of a sum over folds, relative to that for features that are noise.
 
     Each fold trains on the others' test rows, so the folds' statistics correlate, by up to the
     share of noise in what the model has left to learn. Shuffled features leave it the confounds'
     part of the outcome too. Features that predict the confounds do not. `y` and the confound
-    model's `fitted` values are (columns, rows), and `predictions` a batch of such. Only the
+    model's `fitted` values are (columns, rows), and `predictions` is a batch of such. Only the
     unstable share of a prediction takes part.
     """
 
@@ -34,14 +34,14 @@ def variance_ratios(
 
     trend = centred(fitted)
     confounded, learned = (
-        (x @ trend) ** 2 / (np.vecdot(x, x) * (trend @ trend) + 1e-300)
-        for x in (centred(y), centred(predictions))
+        (values @ trend) ** 2 / (np.vecdot(values, values) * (trend @ trend) + 1e-300)
+        for values in (centred(y), centred(predictions))
     )
     return (1 + instability * (1 - confounded) / (1 - confounded * learned)) / (2 - confounded)
 
 
 def instabilities(size: Array, change: Array, folds: int) -> Array:
-    """The share of each prediction, beyond the confounds, that other training rows would change.
+    """Return the share of each prediction's residual that other training rows would change.
 
     `size` and `change` are the residual sums of squares of the prediction and of its difference
     from another fold's. Two of k models differ in 1 / (k - 1) of their training rows.
@@ -51,13 +51,13 @@ def instabilities(size: Array, change: Array, folds: int) -> Array:
 
 
 def _squares(left: Residuals) -> Array:
-    """The sum of squares of each one-column candidate's residual, on its own scale."""
+    """Return the residual sum of squares of each one-column candidate, on its own scale."""
     squares, scale = np.vecdot(left.values, left.values)[:, 0], left.mix[:, 0, 0] ** 2
     return np.divide(squares, scale, out=np.zeros_like(scale), where=scale > 0)
 
 
 class Fold:
-    """Some test rows, with the confound terms and the smoothing of the model of all rows.
+    """A fold is some test rows, with the confound terms and smoothing of the model of all rows.
 
     Candidates are (batch, q, rows of the fold).
     """
@@ -87,13 +87,14 @@ class Fold:
 
     @cached_property
     def has_partition(self) -> bool:
-        """False where the fold is too small for the confounds, or its outcome is constant."""
+        """This is False where the fold is too small for the confounds, or its outcome is constant.
+        """
         if not self.is_large_enough or self._outcome.constant:
             return False
         return bool(self._null.fit.deviance > 1e-6 * self._overall_null.fit.deviance)
 
     def scores(self, candidates: Array, changes: Array | None) -> Array:
-        """(3, batch): the statistic, and with `changes` the two sums of `instabilities`."""
+        """Return (3, batch) values: the statistic, and the two sums that `instabilities` needs."""
         scores = np.zeros((3, len(candidates)))
         if self.is_large_enough:
             left = self._adjuster.residualize(candidates)
@@ -104,9 +105,10 @@ class Fold:
         return scores
 
     def _studentized(self, residuals: Array) -> Array:
-        """The sum of residual products over the root of their sum of squares.
+        """Return the sum of the residuals' products, over the root of their sum of squares.
 
-        The outcome's residuals come from all rows: one fold could separate a binary outcome.
+        This is the generalised covariance measure of Shah and Peters (2020). The outcome's
+        residuals come from all rows, because one fold could separate a binary outcome.
         """
         products = residuals * self._overall.fit.score[self.rows]
         if self._clusters is not None:
@@ -117,19 +119,18 @@ class Fold:
         return np.vecdot(total, np.vecdot(np.linalg.pinv(products @ products.mT), total[:, None]))
 
     def increments(self, candidates: Array) -> tuple[Array, Array]:
-        """Each one's share of the null deviance, and of what the confounds leave (signed)."""
+        """Return each candidate's increment in R², and its signed partial R²."""
         baseline = self._baseline
-        gains, left = baseline.gains(baseline.residualize(candidates)), baseline.fit.deviance
-        drop = np.minimum(gains.drop, left)
-        sign = np.sign(gains.coef[:, 0]) * self._outcome.sign
-        null = self._null.fit.deviance
-        partial = self._outcome.share_removed(drop, np.maximum(left, 1e-6 * null))
-        return self._outcome.increment(drop, left, null), partial * (
-            sign if gains.coef.shape[1] == 1 else np.nan
-        )
+        gains = baseline.gains(baseline.residualize(candidates))
+        null, confounds = self._null.fit.deviance, baseline.fit.deviance
+        drop = np.minimum(gains.drop, confounds)
+        one_column = gains.coef.shape[1] == 1
+        sign = np.sign(gains.coef[:, 0]) * self._outcome.sign if one_column else np.nan
+        partial = self._outcome.share_removed(drop, np.maximum(confounds, 1e-6 * null))
+        return self._outcome.increment(drop, confounds, null), partial * sign
 
     def partition(self, block: Array, alone: Array) -> Array:
-        """`alone` is the block as the model without confounds codes it."""
+        """Return the fold's partition. `alone` is the block as coded without the confounds."""
         null, confounds = self._null.fit.deviance, self._baseline.fit.deviance
         prediction = full_deviance(null, np.asarray(Nested(self._null, alone).drop))
         full = full_deviance(confounds, np.asarray(Nested(self._baseline, block).drop))

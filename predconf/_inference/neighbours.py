@@ -1,6 +1,7 @@
-"""Whether rows that are close in the confounds are alike in both residuals.
+"""This module tests whether rows that are close in the confounds are alike in both residuals.
 
-The statistic sums one row's outcome times another row's prediction. A real increment lies in the
+That would show a misspecified functional form. The statistic is a bivariate Moran's I: it sums one
+row's outcome residual times its neighbours' prediction residuals. A real increment lies in the
 products within a row, and does not move it.
 """
 
@@ -21,13 +22,16 @@ _MOST_MULTIPLIED = 16
 
 
 def shares_in_products(confounds: Array, residuals: Array, promise: Array) -> Array:
-    """For each of (k, rows) confounds, the largest share of some residuals' variance, beyond
-    chance, that it explains in a product of two or three. Only the most promising are tried.
+    """Score each of (k, rows) confounds by its part in two-way and three-way interactions.
 
-    Among many confounds no rows are close, so those of a shape must be picked out first. The
-    factors of a product do not show one at a time.
+    The score is the largest share of the residuals' variance, beyond chance, that such a product
+    explains. Only the confounds with the highest `promise` are tried.
+
+    Among many confounds no rows are close, so the relevant ones must be picked out first. The
+    factors of an interaction do not show one at a time.
     """
-    tried, shares = np.argsort(-promise)[:_MOST_MULTIPLIED], np.zeros(len(confounds))
+    tried = np.argsort(-promise)[:_MOST_MULTIPLIED]
+    shares = np.zeros(len(confounds))
     centred = confounds[tried] - confounds[tried].mean(axis=1, keepdims=True)
     squared = centred**2
     chance = 2 * np.log(len(tried) ** 3 * len(residuals) / 6)  # about the largest squared z
@@ -41,7 +45,7 @@ def shares_in_products(confounds: Array, residuals: Array, promise: Array) -> Ar
 
 
 class Neighbourhood(ABC):
-    """A symmetric relation between different observations."""
+    """A neighbourhood is a symmetric relation between different observations."""
 
     pairs: float  # ordered
     #: Large units, such as blocks of time, within which the statistic's terms may be alike.
@@ -49,20 +53,26 @@ class Neighbourhood(ABC):
 
     @abstractmethod
     def sums(self, values: Array) -> Array:
-        """(k, observations) summed over each one's neighbours."""
+        """Sum (k, observations) values over each observation's neighbours."""
 
     def moments(self, outcome: Array, prediction: Array) -> tuple[float, float]:
-        """The statistic and its variance. The larger of two makes both show the structure."""
+        """Return the statistic and its variance.
+
+        The variance is the larger of those given each residual, so both must show the structure.
+        """
         near_outcome, near_prediction = self.sums(outcome), self.sums(prediction)
         given = [(outcome * near_prediction).sum(axis=0), (prediction * near_outcome).sum(axis=0)]
         products = (outcome * prediction).sum(axis=0, keepdims=True)
         shared = max(float(np.sum(products * self.sums(products))), 0)
         if self.units:
-            given += [self.units.sum(x - x.mean()) for x in given]
-        return float(given[0].sum()), max(x @ x for x in given) + shared / len(outcome)
+            given += [self.units.sum(terms - terms.mean()) for terms in given]
+        return float(given[0].sum()), max(terms @ terms for terms in given) + shared / len(outcome)
 
     def leftover(self, outcome: Array, prediction: Array, df: float, before: float) -> Leftover:
-        """From (classes, observations) residuals of unit variance, whose test has z = `before`."""
+        """Test (classes, observations) residuals of unit variance for shared structure.
+
+        `before` is the z statistic of the formula's test.
+        """
         total, variance = self.moments(outcome, prediction)
         shift = total / max(self.pairs, 1) * outcome.shape[1] / np.sqrt(df)
         z = np.sign(before) * total / np.sqrt(variance + 1e-300)
@@ -70,7 +80,7 @@ class Neighbourhood(ABC):
 
 
 class Nearest(Neighbourhood):
-    """Pairs in which either is among the other's nearest. Rows of one group are no pair."""
+    """Two rows are neighbours if either is among the other's nearest, and they share no group."""
 
     def __init__(self, points: Array, groups: Grouping | None) -> None:
         nobs = len(points)
@@ -87,10 +97,11 @@ class Nearest(Neighbourhood):
 
 
 class SameCell(Neighbourhood):
-    """Pairs in one cell of a grid, which costs one pass over the rows."""
+    """Two rows are neighbours if they share a cell of a grid, which costs one pass to sum."""
 
     def __init__(self, cells: Grouping, groups: Grouping | None) -> None:
-        self._cells, self._kin = cells, None
+        self._cells = cells
+        self._kin = None  # the rows that share both a cell and a group, and so are no pair
         self.pairs = float(cells.counts @ (cells.counts - 1.0))
         if groups is not None:
             self._kin = Grouping.of(groups.codes.astype(np.int64) * cells.size + cells.codes)
@@ -104,11 +115,10 @@ class SameCell(Neighbourhood):
         if self._kin is not None or len(outcome) > 1:
             return super().moments(outcome, prediction)
         # Cells are large, so their sums give the variance with no second pass.
-        (left,), (right,), counts = (
-            self._cells.sum(outcome),
-            self._cells.sum(prediction),
-            self._cells.counts,
-        )
-        product, nobs = float(outcome[0] @ prediction[0]), outcome.shape[1]
+        left = self._cells.sum(outcome)[0]
+        right = self._cells.sum(prediction)[0]
+        counts = self._cells.counts
+        product = float(outcome[0] @ prediction[0])
+        nobs = outcome.shape[1]
         variance = max(left**2 @ counts, right**2 @ counts) + self.pairs * (product / nobs) ** 2
         return float(left @ right) - product, float(variance)

@@ -1,4 +1,4 @@
-"""The split of what the null model leaves unexplained."""
+"""This module splits the null deviance into the four parts of a commonality analysis."""
 
 import numpy as np
 
@@ -11,21 +11,22 @@ PARTS = ("prediction", "shared", "confounds", "unexplained")
 def split_deviance(
     outcome: Likelihood, null: Array, confounds: Array, prediction: Array, full: Array
 ) -> Array:
-    """The four parts, on the first axis, from the four models' deviances."""
-    return split_shares(*(outcome.share_left(x, null) for x in (confounds, prediction, full)))
+    """Return the four `PARTS`, on the first axis, from the four models' deviances."""
+    deviances = (confounds, prediction, full)
+    return split_shares(*(outcome.share_left(deviance, null) for deviance in deviances))
 
 
 def split_shares(confounds: Array, prediction: Array, full: Array) -> Array:
-    """The four parts, from the shares that three models leave unexplained."""
+    """Return the four `PARTS`, from the shares that three models leave unexplained."""
     added, unique = confounds - full, prediction - full
     return np.array([added, 1 - added - unique - full, unique, full])
 
 
 def full_deviance(confounds: Array, drop: Array) -> Array:
-    """The full model's deviance for the partition, from the drop in penalised deviance.
+    """Return the full model's deviance for the partition, from the drop in penalised deviance.
 
-    Without a penalty this is its actual deviance. With one, it keeps the increment equal to
-    the statistic that is tested, and so never negative.
+    Without a penalty this is its actual deviance. With one, it keeps the increment equal to the
+    statistic that is tested, and so never negative.
     """
     return confounds - np.clip(drop, 0, confounds)
 

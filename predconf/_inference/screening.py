@@ -1,4 +1,4 @@
-"""Tests of many candidates against one baseline."""
+"""This module tests many candidate predictions against one confound model."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from predconf._inference.tfce import Clusters
 
 @dataclass(frozen=True)
 class Scores:
-    """One value for each candidate."""
+    """This record holds the classical test of each candidate."""
 
     drop: Array
     sign: Array  # NaN for several columns
@@ -29,13 +29,13 @@ class Scores:
 
 
 def can_batch(baseline: Baseline) -> bool:
-    """Otherwise the residual degrees of freedom depend on each full model's own weights."""
+    """Say whether the residual degrees of freedom are free of each full model's own weights."""
     outcome = baseline.outcome
     return outcome.linear or outcome.known_scale or not baseline.space.penalized
 
 
 def score_batch(baseline: Baseline, residuals: Residuals) -> Scores:
-    """The default classical test of each candidate, as `Nested` would give it."""
+    """Return the default classical test of each candidate, as `Nested` would give it."""
     gains, outcome = baseline.gains(residuals), baseline.outcome
     rank = residuals.kept.sum(axis=1)
     slope = (gains.coef * residuals.kept).sum(axis=1)
@@ -55,14 +55,15 @@ def score_batch(baseline: Baseline, residuals: Residuals) -> Scores:
             statistic = np.where(rank == 1, t, f)
             pvalue = np.where(rank == 1, t_pvalue(t, df), special.fdtrc(rank, df, f))
     tested = (rank > 0) & gains.converged
-    statistic, pvalue = (np.where(tested, x, np.nan) for x in (statistic, pvalue))
+    statistic = np.where(tested, statistic, np.nan)
+    pvalue = np.where(tested, pvalue, np.nan)
     separates = gains.separated & ~baseline.fit.separated
     return Scores(drop, sign, statistic, pvalue, separates, gains.converged)
 
 
 @dataclass(frozen=True)
 class Tally:
-    """For some candidates, on a scale where more is more extreme.
+    """This record counts the permutations of some candidates. Larger values are more extreme.
 
     The maxima are (2, permutations): under shuffles and under sign flips. A family-wise p-value
     rests on the far tail, where shuffles are too liberal under unequal variances and flips under
@@ -82,7 +83,7 @@ def tally_maps(
     alternative: str,
     clusters: Clusters | None,
 ) -> Tally:
-    """From z-like statistics: those observed, and batches of shuffled and of flipped maps."""
+    """Count how often batches of shuffled and of sign-flipped maps reach the observed z values."""
     side = -1 if alternative == "less" else 1
 
     def enhanceable(maps: Array) -> Array:
@@ -114,7 +115,7 @@ def permute_batch(
     alternative: str,
     clusters: Clusters | None,
 ) -> Tally:
-    """The draws depend on the seed alone, so all batches of candidates share them."""
+    """Permute a batch of candidates. All batches share the permutations, through the seed."""
     studentizer, flipping = permutation.studentizer(values), permutation.flipping()
     observer = permutation.observer(values, studentizer)
 
@@ -131,7 +132,9 @@ def permute_batch(
 
 
 def _as_z(statistics: Array, studentizer: Studentizer) -> Array:
-    """Near a normal, so that a column which rests on few rows does not own the maximum."""
+    """Transform t to about a normal, so that a column resting on few rows is not always the
+    maximum.
+    """
     if studentizer.directions.shape[1] > 1:
         statistics = np.sqrt(np.abs(statistics))
     if studentizer.restricted:  # bounded by its number of rows already

@@ -42,6 +42,6 @@ def test_separated_sites_give_what_plain_steps_give(family, formula, sites, monk
         return results.test().statistic, results.test("wald").statistic, *results.partition
 
     quick = answers()
-    monkeypatch.setattr(irls, "_DEAR_WIDTH", np.inf)
+    monkeypatch.setattr(irls, "_WIDE", np.inf)
     monkeypatch.setattr(solver, "_FEWEST_GUIDED_STEPS", np.inf)
     np.testing.assert_allclose(quick, answers(), rtol=1e-6)

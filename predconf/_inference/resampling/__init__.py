@@ -1,1 +1,1 @@
-"""Permutations and the bootstrap: one engine, and the schemes that it runs."""
+"""This package runs permutation tests and the bootstrap: one engine, and several schemes."""

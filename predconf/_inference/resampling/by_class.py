@@ -1,4 +1,4 @@
-"""The permutation statistic of a prediction for several classes, with its columns unstacked."""
+"""This module has the permutation statistic of a multinomial model, in its Kronecker form."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from predconf._fit.grouping import Grouping
 from predconf._fit.stacked import StackedBasis
 
 
-def without_far_values(space: StackedBasis, model: Adjuster, farthest: float) -> StackedBasis:
-    """With the columns beyond `model`'s kept within so many standard deviations.
+def winsorized(space: StackedBasis, model: Adjuster, farthest: float) -> StackedBasis:
+    """Clip the residuals of the columns that `space` adds to `model`, at `farthest` SDs.
 
-    Those are taken given the confounds, among the observations whose class is uncertain.
+    Residuals and SDs are weighted towards the observations whose class is uncertain.
     """
     assert isinstance(model.space, StackedBasis)
     by_class = (model.root_weights**2).reshape(-1, space.rows_per_obs)
@@ -30,7 +30,7 @@ def without_far_values(space: StackedBasis, model: Adjuster, farthest: float) ->
 
 @dataclass(frozen=True)
 class ClassStudentizer:
-    """As a restricted `Studentizer` of one candidate: the last `rank` columns of `space`."""
+    """This is a restricted `Studentizer` of one candidate: the last `rank` columns of `space`."""
 
     space: StackedBasis
     rank: int
@@ -42,7 +42,7 @@ class ClassStudentizer:
     def of(
         cls, space: StackedBasis, model: Adjuster, leverage: Array, clusters: Grouping | None
     ) -> ClassStudentizer:
-        """For the columns beyond `model`'s, which are residuals on it."""
+        """Studentise the columns that `space` adds to `model`, which must be residuals on it."""
         inflation = 1 / np.sqrt(np.maximum(1 - leverage[:: space.rows_per_obs], 1e-6))
         groups = None
         if clusters is not None and clusters.size < space.levels.size:
@@ -50,7 +50,7 @@ class ClassStudentizer:
         return cls(space, space.width - model.space.width, model.root_weights, inflation, groups)
 
     def statistics(self, residuals: Array) -> Array:
-        """(b, 1) quadratic forms."""
+        """Return the (b, 1) robust score statistics of (b, n) residuals."""
         return np.array([[self._form(row)] for row in residuals])
 
     def _form(self, residuals: Array) -> float:

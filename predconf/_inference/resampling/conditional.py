@@ -1,4 +1,4 @@
-"""A permutation test that some columns are independent of others, given a third variable.
+"""This module tests by permutation that columns are independent of others, given a variable.
 
 Residuals on a flexible curve in that variable are shuffled among rows where it is nearly equal.
 That keeps any way in which their mean, spread or shape depends on it. Where the variable is
@@ -22,13 +22,14 @@ _SMALLEST_BIN = 8
 
 
 def neighbours(values: Array) -> Grouping:
-    """Bins of close values. Ties stay together."""
+    """Group the rows into bins of close values. Ties stay together."""
     size = max(_SMALLEST_BIN, np.sqrt(len(values)) / 2)
     return Grouping.of(np.searchsorted(np.sort(values), values) // size)
 
 
 @dataclass(frozen=True)
 class ConditionalTest:
+    """This test asks whether some sets of columns explain residuals on the `given` columns."""
     given: Adjuster
     extended: Sequence[Adjuster]  # each holds the given columns and one set to be tested
     residuals: Array  # (k, n), orthonormal
@@ -36,12 +37,12 @@ class ConditionalTest:
     seed: int
 
     def shares(self, values: Array) -> Array:
-        """(sets, batch): the share of (batch, k, n) values' residual that each set explains."""
+        """Return each set's partial R² for (batch, k, n) values, as (sets, batch)."""
         left = self.given.remove_fit(values)
-        sums = [x.space.project(left) for x in self.extended]
-        explained = [
-            np.vecdot(x.solve(y), y).sum(axis=-1) for x, y in zip(self.extended, sums, strict=True)
-        ]
+        explained = []
+        for model in self.extended:
+            sums = model.space.project(left)
+            explained.append(np.vecdot(model.solve(sums), sums).sum(axis=-1))
         return np.array(explained) / np.maximum(np.vecdot(left, left).sum(axis=-1), 1e-300)
 
     def _null_batch(self, batch: Batch) -> Array:

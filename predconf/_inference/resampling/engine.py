@@ -1,6 +1,7 @@
-"""The one loop of every permutation test and bootstrap: it batches, seeds, dispatches and counts.
+"""This module runs every permutation test and bootstrap: it batches, seeds and counts.
 
-A scheme says how to draw, and a statistic what to compute. Both come as one function of a `Batch`.
+A scheme says how to resample, and a statistic what to compute. Both come as one function of a
+`Batch`.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ _MAX_BATCH = 256
 
 @dataclass(frozen=True)
 class Batch:
-    """Some draws. Their streams follow from the seed alone, so workers cannot change a result."""
+    """A batch is some resamples. They follow from the seed alone, so workers cannot change them."""
 
     seed: int
     number: int
@@ -32,11 +33,11 @@ class Batch:
         return len(self.draws)
 
     def generator(self) -> np.random.Generator:
-        """One stream for the whole batch, where draws are cheap."""
+        """Return one random stream for the whole batch, which suits cheap resamples."""
         return stream(self.seed, self.number)
 
     def generators(self) -> Iterator[np.random.Generator]:
-        """A stream for each draw, so that any size of batch gives the same draws."""
+        """Return a stream for each resample, so that any size of batch gives the same resamples."""
         return (stream(self.seed, draw) for draw in self.draws)
 
 
@@ -46,7 +47,7 @@ def batch_size(rows: int, cells: int = _BATCH_CELLS) -> int:
 
 def batches_of_draws(count: int, size: int, seed: int) -> list[Batch]:
     starts = range(0, count, size)
-    return [Batch(seed, x // size, range(x, min(x + size, count))) for x in starts]
+    return [Batch(seed, start // size, range(start, min(start + size, count))) for start in starts]
 
 
 def _call(statistic: Callable[[Batch], _T], batch: Batch) -> _T:
@@ -70,43 +71,45 @@ def resample(
     label: str = "Permutations",
     threads: bool = True,
 ) -> Array:
-    """The statistic of every draw. Draws run along the last axis."""
+    """Return the statistic of every resample. Resamples run along the last axis."""
     return np.concatenate(list(each_batch(statistic, batches, n_jobs, label, threads)), axis=-1)
 
 
 def extremity(statistic: Array, alternative: str) -> Array:
+    """Put a statistic on a scale where larger values speak more for the alternative."""
     if alternative == "two-sided":
         return np.abs(statistic)
     return statistic if alternative == "greater" else -statistic
 
 
 def tie_floor(observed: Array) -> Array:
-    """A resampled value counts as reaching the observed one from here up."""
+    """Return the least resampled value that counts as reaching the observed one, despite rounding.
+    """
     return observed * (1 - _TIES * np.sign(observed)) - _TIES
 
 
 def count_reaching(null: Array, observed: Array | float, alternative: str = "greater") -> Array:
-    """How many of (..., draws) are as extreme as (...) observed values. A failed draw counts."""
+    """Count the (..., resamples) values that are as extreme as the observed. A NaN counts."""
     floor = tie_floor(extremity(np.asarray(observed), alternative))
     return np.count_nonzero(~(extremity(null, alternative) < floor[..., None]), axis=-1)
 
 
 def resampled_pvalue(reached: Array, count: int) -> Array:
-    """The observed data count as one of the draws, so the p-value is never 0."""
+    """Count the observed data as a resample, so that p is never 0 (Phipson and Smyth, 2010)."""
     return (reached + 1) / (count + 1)
 
 
 def family_wise(observed: Array, largest: Array) -> Array:
-    """Max-T p-values from each draw's largest statistic. NaN stays NaN."""
+    """Return Westfall and Young's max-T p-values, from each resample's largest statistic."""
     reached = len(largest) - np.searchsorted(np.sort(largest), tie_floor(observed))
     return np.where(np.isnan(observed), np.nan, resampled_pvalue(reached, len(largest)))
 
 
 def tally(observed: Array, nulls: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
-    """For many candidates, in memory that does not grow with the draws.
+    """Count for many candidates, in memory that does not grow with the resamples.
 
-    Each item holds a batch's (candidates, draws) statistics and its (..., draws) maxima. This
-    gives how often each observed value was reached, and all the maxima.
+    Each item of `nulls` holds a batch's (candidates, resamples) statistics and its (..., resamples)
+    maxima. This returns how often each observed value was reached, and all the maxima.
     """
     reached, largest = np.zeros(len(observed), int), []
     for null, maxima in nulls:

@@ -1,7 +1,8 @@
-"""Freedman and Lane's permutation of residuals, with a studentised score statistic.
+"""This module permutes residuals as Freedman and Lane (1983) do, with a studentised statistic.
 
 For least squares the statistic is the HC3 t, or the HC3 Wald statistic of several columns.
-Nothing is refitted: each permutation costs a few matrix products.
+Otherwise it is a robust score statistic. Nothing is refitted: each permutation costs a few matrix
+products.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from predconf._fit.baseline import Adjuster, Baseline, batches
 from predconf._fit.grouping import Grouping
 from predconf._fit.space import orthonormalize
 from predconf._fit.stacked import StackedBasis
-from predconf._inference.resampling.by_class import ClassStudentizer, without_far_values
+from predconf._inference.resampling.by_class import ClassStudentizer, winsorized
 from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, resample
 from predconf._inference.resampling.shuffling import Shuffler
 
@@ -31,7 +32,7 @@ _FARTHEST = 4.0  # in standard deviations among the rows that inform the test
 
 
 def observation_leverage(model: Adjuster, rows_per_obs: int) -> Array:
-    """With several rows to an observation, its own intercept does not count."""
+    """Return each row's leverage. With several classes, it is the mean over an observation's."""
     if rows_per_obs == 1:
         return model.leverage
     return np.repeat(
@@ -42,7 +43,11 @@ def observation_leverage(model: Adjuster, rows_per_obs: int) -> Array:
 
 @dataclass(frozen=True)
 class Studentizer:
-    """Scores (m, q, n) candidates against (b, n) residuals, both on the whitened scale."""
+    """A studentizer divides a score by its sandwich standard error.
+
+    It scores (m, q, n) candidates against (b, n) residuals. Both are "whitened", that is,
+    multiplied by the roots of the working weights.
+    """
 
     directions: Array  # orthonormal within each candidate; aliased ones are zero
     leverage: Array  # of the confound model
@@ -67,6 +72,8 @@ class Studentizer:
 
     @cached_property
     def _inflated(self) -> Array:
+        """These are the directions with the correction for leverage: HC2's if restricted, or HC3's.
+        """
         if self.restricted:
             return self.directions / np.sqrt(np.maximum(1 - self.leverage, 1e-6))
         left = 1 - self.leverage - (self.directions**2).sum(axis=1)
@@ -80,13 +87,14 @@ class Studentizer:
 
     @cached_property
     def df(self) -> Array:
-        """Roughly, the degrees of freedom of each candidate's variance estimate."""
+        """These are the approximate degrees of freedom of each candidate's variance estimate."""
         shares = (self._inflated**2).sum(axis=1)
         shares = shares if self.clusters is None else self.clusters.sum(shares)
         return np.maximum(shares.sum(axis=1) ** 2 / np.vecdot(shares, shares) - 1, 1e-3)
 
     def statistics(self, residuals: Array) -> Array:
-        """(b, m): signed for one column, otherwise a quadratic form."""
+        """Return (b, m) statistics, which are signed for one column and quadratic forms for more.
+        """
         count, width, nobs = self.directions.shape
         if width == 1 and self.clusters is None:
             squares, tilted, fourth = self._moments
@@ -119,7 +127,7 @@ Studentizes = Studentizer | ClassStudentizer
 
 
 class ResidualPermutation:
-    """The confound model's residuals, rearranged and made orthogonal to the confounds again."""
+    """This scheme rearranges the confound model's residuals, and residualises them again."""
 
     def __init__(self, baseline: Baseline, shuffler: Shuffler, clusters: Grouping | None) -> None:
         self.baseline, self.shuffler, self.clusters = baseline, shuffler, clusters
@@ -133,9 +141,9 @@ class ResidualPermutation:
         self.residuals = baseline.fit.score / self._adjuster.root_weights
 
     def studentizer(self, values: Array) -> Studentizer:
-        """For (m, q, n) residualised candidates."""
+        """Return the studentizer of permuted data, for (m, q, n) residualised candidates."""
         if self._adjuster is not self.baseline:
-            # A far value in a near-certain row has no say in the observed statistic. Shuffled
+            # An outlier in a near-certain row has no say in the observed statistic. Shuffled
             # to an uncertain row it would be the whole statistic, and make the null too narrow.
             weights = self.baseline.root_weights**2
             reach = _FARTHEST * np.sqrt(values**2 @ weights / weights.sum())[..., None]
@@ -145,7 +153,7 @@ class ResidualPermutation:
         )
 
     def observer(self, values: Array, studentizer: Studentizer) -> Studentizer:
-        """For the data as observed. Only under the working weights is its variance right."""
+        """Return the studentizer of the observed data, whose variance needs the working weights."""
         if self._adjuster is self.baseline:
             return studentizer
         return Studentizer.of(
@@ -153,29 +161,24 @@ class ResidualPermutation:
         )
 
     def of_block(self, nested: Nested) -> tuple[Studentizes, Studentizes]:
-        """The studentizer and the observer of one prediction."""
+        """Return the `studentizer` and the `observer` of one prediction."""
         space, baseline = nested.residual_space, self.baseline
         if isinstance(space, StackedBasis) and nested.rank > 1:
-            near = without_far_values(space, baseline, _FARTHEST)
-            drawn, seen = (
-                ClassStudentizer.of(
-                    columns, x, observation_leverage(x, self.rows_per_obs), self.clusters
-                )
-                for columns, x in [
-                    (self._adjuster.adjust_stacked(near), self._adjuster),
-                    (space, baseline),
-                ]
-            )
-            return drawn, seen
+            clipped = self._adjuster.adjust_stacked(winsorized(space, baseline, _FARTHEST))
+            return self._by_class(clipped, self._adjuster), self._by_class(space, baseline)
         values = nested.directions[None] * baseline.outcome.sign
         studentizer = self.studentizer(values)
         return studentizer, self.observer(values, studentizer)
+
+    def _by_class(self, space: StackedBasis, model: Adjuster) -> ClassStudentizer:
+        leverage = observation_leverage(model, self.rows_per_obs)
+        return ClassStudentizer.of(space, model, leverage, self.clusters)
 
     def observed(self, observer: Studentizes) -> Array:
         return observer.statistics(self.baseline.fit.pearson[None])[0]
 
     def flipping(self) -> ResidualPermutation | None:
-        """The same with sign flips; None where this flips already."""
+        """Return this scheme with sign flips in place of shuffles, or None if it flips already."""
         if self.shuffler.flips:
             return None
         other = copy(self)
@@ -195,7 +198,7 @@ class ResidualPermutation:
         return batches_of_draws(count, batch_size(len(self.residuals)), seed)
 
     def null(self, studentizer: Studentizes, count: int, seed: int, n_jobs: int | None) -> Array:
-        """The null distribution of one candidate."""
+        """Return the null distribution of one candidate's statistic."""
         return resample(partial(self._null_batch, studentizer), self.batches(count, seed), n_jobs)
 
     def _null_batch(self, studentizer: Studentizes, batch: Batch) -> Array:

@@ -1,11 +1,13 @@
-"""Cheaper bootstrap draws for large data, taken only where a pilot shows that they do as well.
+"""This module approximates the bootstrap of large data, where a pilot shows that it is safe.
 
-A draw's coefficients lie near the fit's own, and so does its information. So a few steps from the
-fit, with the fit's own factorisation, all but reach them.
+A resample's coefficients lie near the fit's own, and so does its information. So a few Newton steps
+from the fit, with the fit's own factorisation, all but reach them. This is the k-step bootstrap of
+Davidson and MacKinnon (1999).
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -20,25 +22,29 @@ from predconf._inference.resampling.engine import Batch, batch_size
 
 
 class Approximation(NamedTuple):
-    steps: int | None = None  # from the fit; with None, a draw is fitted until it converges
+    """This record says how roughly the statistic of a resample may be computed."""
+    steps: int | None = None  # from the fit; with None, a resample is fitted until it converges
     bins: int | None = None  # that scores are ordered by; with None, they are sorted
 
 
-#: From (draws, rows) counts to (..., draws) values.
+#: A statistic takes (resamples, rows) counts to (..., resamples) values.
 Statistic = Callable[[Array, Approximation], Array]
 
 EXACT = Approximation()
 _FEWEST_ROWS, _FEWEST_DRAWS = 1_000, 199
 _CELLS = 2**16  # of a batch. Larger arrays are fetched from the system each time.
 _PILOT = 20
-# The Monte Carlo error of a 95% limit is this many SDs of the draws, over the root of their number.
+# The end of a 95% interval has this Monte Carlo error, in SDs of the resamples over sqrt(count).
 _LIMIT_ERROR = 2.67
-# Of the draws' SD. Unrelated errors of this size widen an interval by 2%.
+# Unrelated errors of this share of the resamples' SD widen an interval by 2%.
 _MOST_NOISE = 0.2
 
 
 def stepped(fit: Fit, outcome: Likelihood, steps: int) -> Fit:
-    """For an outcome with a batch of weights. Only coef, eta and the deviance are the draws'."""
+    """Take some Newton steps from `fit`, for an outcome with a batch of weights.
+
+    Only the result's `coef`, `eta` and `deviance` are those of the resamples.
+    """
     space, coef, eta = fit.space, fit.coef, fit.eta
     for _ in range(steps):
         deviance, score, _ = outcome.evaluate(eta, fit.information)
@@ -53,7 +59,7 @@ def stepped(fit: Fit, outcome: Likelihood, steps: int) -> Fit:
 
 
 def refitted(fits: Sequence[Fit], counts: Array, approximation: Approximation) -> list[Fit]:
-    """Models of one outcome, on a batch of resamples."""
+    """Refit several models of one outcome to a batch of resamples."""
     if approximation.steps is None:
         return [fit.refit(counts) for fit in fits]
     outcome = fits[0].outcome.repeated(counts)
@@ -69,7 +75,7 @@ def _on_batches(
 
 @dataclass(frozen=True)
 class Draws:
-    """Seeded resamples of some rows. They are the same whatever the effort."""
+    """These are seeded bootstrap resamples, which are the same under any approximation."""
 
     counts: Callable[[Batch], Array]
     batches: list[Batch]
@@ -77,21 +83,20 @@ class Draws:
     n_jobs: int | None
 
     def first(self, count: int) -> Draws:
-        """At least this many, where there are as many."""
-        return replace(self, batches=[x for x in self.batches if x.draws.start < count])
+        """Return the whole batches that hold the first `count` resamples."""
+        return replace(self, batches=[batch for batch in self.batches if batch.draws.start < count])
 
     def after(self, count: int) -> Draws:
-        """Those that `first` leaves."""
-        return replace(self, batches=[x for x in self.batches if x.draws.start >= count])
+        """Return the batches that `first` omits."""
+        return replace(self, batches=[batch for batch in self.batches if batch.draws.start >= count])
 
     def of(self, statistic: Statistic, approximation: Approximation) -> Array:
-        # Steps hold no matrix for each draw, so more draws fit in memory at once.
-        size = (
-            1
-            if approximation.steps is None
-            else -(-batch_size(self.rows, _CELLS) // len(self.batches[0]))
-        )
-        groups = [self.batches[x : x + size] for x in range(0, len(self.batches), size)]
+        """Return the statistic of every resample."""
+        size = 1
+        if approximation.steps is not None:
+            # Steps hold no matrix for each resample, so several batches fit in memory at once.
+            size = math.ceil(batch_size(self.rows, _CELLS) / len(self.batches[0]))
+        groups = [self.batches[start : start + size] for start in range(0, len(self.batches), size)]
         work = (statistic, approximation, self.counts)
         values = run(_on_batches, work, groups, self.n_jobs, "Bootstrap", True)
         return np.concatenate(list(values), axis=-1)
@@ -99,25 +104,31 @@ class Draws:
     def cheapest_approximation(
         self, statistic: Statistic, approximations: Sequence[Approximation]
     ) -> Approximation:
-        """The first of `efforts` that moves no limit of a pilot beyond its Monte Carlo error."""
+        """Return the first approximation that leaves a pilot's intervals within Monte Carlo error.
+        """
         count = self.batches[-1].draws.stop
         if self.rows < _FEWEST_ROWS or count < _FEWEST_DRAWS:
             return EXACT
         pilot = self.first(_PILOT)
         exact = pilot.of(statistic, EXACT)
-        enough = (x for x in approximations if _agree(pilot.of(statistic, x), exact, count))
         with np.errstate(all="ignore"):  # steps that are too few may leave the link's range
-            return next(enough, EXACT)
+            for approximation in approximations:
+                if _agree(pilot.of(statistic, approximation), exact, count):
+                    return approximation
+        return EXACT
 
 
 def _agree(rough: Array, exact: Array, count: int) -> bool:
+    """Say whether approximate and exact values would give the same interval from `count` resamples.
+    """
     if not np.array_equal(np.isfinite(rough), np.isfinite(exact)):
         return False
-    rough, exact = (np.ma.masked_invalid(x) for x in (rough, exact))
-    errors, spread = rough - exact, exact.std(axis=-1) + 1e-9
+    rough, exact = np.ma.masked_invalid(rough), np.ma.masked_invalid(exact)
+    errors = rough - exact
+    spread = exact.std(axis=-1) + 1e-9
     noise = errors.std(axis=-1) / spread
     moved = np.abs(errors.mean(axis=-1)) + 1.96 * np.abs(rough.std(axis=-1) - exact.std(axis=-1))
-    # In so few draws, noise that moves no limit seems to move it by this much.
+    # In so few resamples, noise that moves no interval seems to move it by this much.
     seeming = 3 * noise / np.sqrt(exact.shape[-1])
     fine = (noise <= _MOST_NOISE) & (moved / spread <= _LIMIT_ERROR / np.sqrt(count) + seeming)
     return bool(fine.filled(True).all())

@@ -1,4 +1,4 @@
-"""Which rearrangements of the observations a permutation test may draw."""
+"""This module says which rearrangements of the observations a permutation test may use."""
 
 from __future__ import annotations
 
@@ -10,23 +10,24 @@ from predconf._fit.grouping import Grouping
 
 
 def crossed(first: Grouping | None, second: Grouping | None) -> Grouping | None:
+    """Return the grouping whose levels are the combinations of two, either of which may be None."""
     if first is None or second is None:
         return first or second
     return Grouping.of(first.codes.astype(np.int64) * second.size + second.codes)
 
 
 def constant_within(values: Array, grouping: Grouping) -> bool:
-    """Whether (..., n) values take one value in every level."""
+    """Say whether (..., n) values take one value in every level."""
     first = np.zeros(grouping.size, np.intp)
     first[grouping.codes] = np.arange(len(grouping.codes))
     return bool(np.all(values == values[..., first[grouping.codes]]))
 
 
 class Shuffler:
-    """Observations, or whole groups, trade places within blocks.
+    """A shuffler lets observations, or whole groups, trade places within exchangeability blocks.
 
-    Groups can only trade with their like: the same size, and the same blocks row by row.
-    Where `may_flip` is set and not all groups are alike, each group's sign is flipped instead.
+    Groups can only trade with their like: the same size, and the same blocks row by row. Where
+    `may_flip` is set and not all groups are alike, each group's sign is flipped instead.
     """
 
     def __init__(
@@ -41,7 +42,7 @@ class Shuffler:
             kinds = (
                 codes if groups is None else np.unique(codes[rows], axis=0, return_inverse=True)[1]
             )
-            self.pools += [rows[x] for x in Grouping.of(kinds.ravel()).members_by_size()]
+            self.pools += [rows[alike] for alike in Grouping.of(kinds.ravel()).members_by_size()]
         self.flips = False
         if may_flip and groups is not None:
             nested = constant_within(codes, groups)
@@ -49,13 +50,14 @@ class Shuffler:
 
     @staticmethod
     def of_signs(nobs: int, groups: Grouping | None) -> Shuffler:
-        """Flips each group's sign, or each row's, where no two may trade places."""
+        """Return a shuffler that flips each group's sign, or each row's if there are no groups."""
         shuffler = Shuffler(nobs, None, None)
         shuffler.groups, shuffler.flips = groups or Grouping(np.arange(nobs), nobs), True
         return shuffler
 
     @property
     def log_arrangements(self) -> float:
+        """This is the log of the number of distinct rearrangements."""
         if self.flips:
             assert self.groups is not None
             return (self.groups.size - 1) * np.log(2)
@@ -63,11 +65,12 @@ class Shuffler:
 
     @property
     def moving_share(self) -> float:
+        """This is the share of the observations that have somewhere to move."""
         moving = sum(pool.size for pool in self.pools if pool.shape[1] > 1)
         return 1.0 if self.flips else moving / self.nobs
 
     def orders(self, rng: np.random.Generator, count: int) -> Array:
-        """(count, n) row numbers."""
+        """Draw (count, n) permutations of the row numbers."""
         if self.blocks is None and self.groups is None:
             return _shuffled(rng, np.arange(self.nobs), count)
         orders = np.empty((count, self.nobs), np.intp)
@@ -78,7 +81,7 @@ class Shuffler:
         return orders
 
     def rearrange(self, values: Array, rng: np.random.Generator, count: int) -> Array:
-        """(n * rows_per_obs,) to (count, n * rows_per_obs): an observation's rows stay together."""
+        """Draw `count` rearrangements of the values. An observation's rows stay together."""
         by_observation = values.reshape(self.nobs, -1)
         if self.flips:
             assert self.groups is not None
