@@ -1,1 +1,1 @@
-"""How the rows depend on each other, and what follows for errors and resampling."""
+"""This package says how rows depend on each other, and what follows for errors and resampling."""

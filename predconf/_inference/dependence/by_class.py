@@ -1,4 +1,4 @@
-"""HC0 to HC3 for several classes, with the columns unstacked."""
+"""This module computes HC0 to HC3 for a multinomial model, in its Kronecker form."""
 
 from __future__ import annotations
 
@@ -13,17 +13,18 @@ from predconf._inference.dependence.leverage import FITTED_EXACTLY, inflation
 
 
 class ClassSandwich(Sandwich):
-    """The correction for leverage is symmetric, so it is applied once, to the residuals."""
+    """This sandwich corrects the residuals for leverage once, since that correction is symmetric.
+    """
 
     @cached_property
     def _scores(self) -> Array | None:
-        """(columns, observations), corrected. None where the model fits a direction exactly."""
+        """These are the corrected (columns, observations) scores, or None if a leverage is 1."""
         fit, space = self.fit, self.fit.space
         assert isinstance(space, StackedBasis)
         values, vectors = np.linalg.eigh(fit.class_hats)
         if values.max() > 1 - FITTED_EXACTLY:
             return None
-        roots, pearson = (x.reshape(values.shape) for x in (fit.root_weights, fit.pearson))
+        roots, pearson = fit.root_weights.reshape(values.shape), fit.pearson.reshape(values.shape)
         along = np.vecdot(vectors.mT, pearson[:, None])
         along *= inflation(values, LEVERAGE_POWERS[self.name])
         scores = space.project_each((roots * np.vecdot(vectors, along[:, None])).ravel())

@@ -1,4 +1,4 @@
-"""Covariances that are put together from clustered ones: for crossed groups, and for time."""
+"""This module builds covariances from clustered ones, for crossed groups and for time."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from predconf._inference.dependence.covariance import Covariance
 
 
 def two_way_variances(first: Array, second: Array, cells: Array) -> Array:
-    """V1 + V2 - V12, where neither grouping may lower the variance below that of the cells."""
+    """Return V1 + V2 - V12 (Cameron, Gelbach and Miller, 2011), with V1 and V2 at least V12."""
     return np.maximum(first, cells) + np.maximum(second, cells) - cells
 
 
 def two_way_matrix(first: Array, second: Array, cells: Array) -> Array:
-    """The same in every direction, so it is positive definite and does not depend on units."""
+    """Apply `two_way_variances` in every direction, which keeps the matrix positive definite."""
     total = first + second + cells
     if not np.isfinite(total).all() or not total.diagonal().all():
         return total
@@ -33,7 +33,7 @@ def two_way_matrix(first: Array, second: Array, cells: Array) -> Array:
 
 
 class TwoWay(Covariance):
-    """`parts` are clustered by each grouping, and by the cells that the two have in common."""
+    """This covariance is clustered two ways. `parts` are by each grouping, and by their cells."""
 
     robust = True
 
@@ -63,7 +63,7 @@ class TwoWay(Covariance):
 
 
 class OverBlocks(Covariance):
-    """Each contrast gets blocks of time that suit its own persistence.
+    """This covariance gives each contrast blocks of time that suit its own autocorrelation.
 
     `count` gives their number from residuals and a direction, and `of_count` their covariance.
     """

@@ -1,7 +1,8 @@
-"""A fit pulls its residuals towards zero. This undoes that, for rows or for whole clusters.
+"""This module corrects a sandwich for leverage, which pulls a fit's residuals towards zero.
 
-With H a cluster's block of the hat matrix, a row's influence is multiplied by (I - H) to the power
-of minus a half (HC2 and CR2), or of minus one (HC3 and the jackknife).
+With H a row's or a cluster's block of the hat matrix, each influence is multiplied by (I - H) to
+the power of minus a half (HC2, and Bell and McCaffrey's CR2), or of minus one (HC3 and the
+jackknife).
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ _SERIES_FROM, _SERIES_TERMS, _SERIES_ERROR = 100_000, 4, 0.02
 
 
 def inflation(leverage: Array, power: float) -> Array:
+    """Return (1 - leverage) ** -power, or 0 where the leverage is 1."""
     exact = leverage > 1 - FITTED_EXACTLY
     left = 1 - leverage
     left[exact] = 1
@@ -32,7 +34,7 @@ def inflation(leverage: Array, power: float) -> Array:
 
 
 def _crossed_squares(fitted: Array) -> float:
-    """Over pairs of (clusters, d) matrices, with C their cross-product: the sum of C * (C + C')."""
+    """Sum C * (C + C') over all pairs of (clusters, d) matrices, with C their cross-product."""
     count, _, width = fitted.shape
     columns, total = np.ascontiguousarray(fitted.mT), 0.0
     for first in shown(range(count), count * width):
@@ -44,26 +46,27 @@ def _crossed_squares(fitted: Array) -> float:
 
 
 class RowLeverage:
-    """Influences are (k, rows), on the whitened scale."""
+    """This corrects (k, rows) influences, scaled by the roots of the weights, row by row."""
 
     def __init__(self, model: Factorised, power: float) -> None:
         self.model, self.power = model, power
 
     def corrected(self, influence: Array) -> tuple[Array, Array]:
-        """The influences, and the square of each one's part that no residual can show."""
+        """Return the corrected influences, and each one's sum of squares where leverage is 1."""
         leverage = self.model.leverage
         lost = (influence[:, leverage > 1 - FITTED_EXACTLY] ** 2).sum(axis=1)
         return influence * inflation(leverage, self.power), lost
 
 
 class ClusterLeverage(RowLeverage):
+    """This corrects influences cluster by cluster."""
     def __init__(self, model: Factorised, power: float, clusters: Grouping) -> None:
         super().__init__(model, power)
         self.clusters, self._levels = clusters, model.space.levels
 
     @cached_property
     def _nested_levels(self) -> Array:
-        """Fixed levels inside one cluster. Leaving them out of its hat matrix changes nothing."""
+        """This marks the fixed levels inside one cluster, which its hat matrix can leave out."""
         levels, codes = self._levels, self.clusters.codes
         if levels.size == 1:
             return np.array([self.clusters.size == 1])
@@ -75,7 +78,7 @@ class ClusterLeverage(RowLeverage):
 
     @cached_property
     def _cells(self) -> Grouping | None:
-        """Each cluster's part of each level, where there are not too many."""
+        """This crosses the clusters with the absorbed levels, unless that gives too many cells."""
         levels, clusters = self._levels, self.clusters
         if levels.size == 1:
             return clusters
@@ -85,7 +88,7 @@ class ClusterLeverage(RowLeverage):
 
     @cached_property
     def _blocks(self) -> list[tuple[Array, Array, Array]]:
-        """For clusters of one size: their rows, and their hat matrices' eigenvectors and values."""
+        """For each size of cluster, this holds the rows and their hat matrices' eigenpairs."""
         (dense, level), codes = self.model.hat, self._levels.codes
         codes = np.where(self._nested_levels[codes], -1, codes)
         blocks = []
@@ -99,7 +102,7 @@ class ClusterLeverage(RowLeverage):
         return blocks
 
     def _by_series(self, influence: Array, cells: Grouping) -> Array | None:
-        """None where the series does not settle at once."""
+        """Correct one influence by the binomial series in H, or return None if that is slow."""
         (dense, level), clusters = self.model.hat, self.clusters
         total, term = influence.copy(), influence
         for order in range(_SERIES_TERMS):
@@ -130,7 +133,10 @@ class ClusterLeverage(RowLeverage):
         return corrected, lost
 
     def df(self, influence: Array) -> float:
-        """Satterthwaite's, of corrected influences. For several it is Hotelling's approximation."""
+        """Return Satterthwaite's degrees of freedom, from corrected influences.
+
+        For several contrasts it is the approximate Hotelling test of Pustejovsky and Tipton (2018).
+        """
         # Under the working model, clusters i and j's contributions to contrasts s and t have
         # covariance own[s, t, i] * (i == j) - fitted[s, i] @ fitted[t, j].
         own = np.array([self.clusters.sum(influence, row) for row in influence])

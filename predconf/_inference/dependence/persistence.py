@@ -1,4 +1,6 @@
-"""How long a series remembers, and so how long its blocks must be to count as independent."""
+"""This module chooses blocks of time that are long enough, for their autocorrelation, to count as
+independent.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +16,7 @@ _LEAST_CORRELATION = 0.02
 
 
 def blocks_of(times: Grouping, count: int) -> Grouping:
-    """Stretches of whole times, with about equal numbers of rows."""
+    """Cut a series into `count` blocks of whole times, with about equal numbers of rows."""
     if count >= times.size:
         return times
     middles = (np.cumsum(times.counts) - times.counts / 2) / len(times.codes)
@@ -23,7 +25,7 @@ def blocks_of(times: Grouping, count: int) -> Grouping:
 
 
 def _autocorrelations(values: Array, times: Grouping, rows_per_obs: int, lags: Array) -> Array:
-    """Of the sums at each time. The classes of an observation are series of their own."""
+    """Return the autocorrelations of the sums at each time. Each class is a series of its own."""
     series = Grouping(times.codes[::rows_per_obs], times.size).sum(
         values.reshape(-1, rows_per_obs).T
     )
@@ -34,15 +36,16 @@ def _autocorrelations(values: Array, times: Grouping, rows_per_obs: int, lags: A
 
 
 def block_count(residuals: Array, direction: Array, times: Grouping, rows_per_obs: int) -> int:
-    """For the sum of their products, whose terms correlate by the product of their correlations.
+    """Return the number of blocks for the sum of residuals * direction.
 
-    Long lags count too, since noise can hide a slow drift at the short ones.
+    The terms of that sum correlate by the product of the two autocorrelations. Long lags count too,
+    since noise can hide a slow drift at the short ones.
     """
     size = times.size
     lags = 2 ** np.arange(max(size // 8, 1).bit_length())
     first, second, own = (
-        _autocorrelations(x, times, rows_per_obs, lags)
-        for x in (residuals, direction, residuals * direction)
+        _autocorrelations(series, times, rows_per_obs, lags)
+        for series in (residuals, direction, residuals * direction)
     )
     # Where a time has several rows, their products can persist although their sums do not.
     alike = np.maximum(first * second, np.where(own > 3 / np.sqrt(size), own, 0))

@@ -1,4 +1,4 @@
-"""Evidence that rows are alike in a way that the fit's covariance does not allow for."""
+"""This module tests for correlation between rows that the fit's covariance does not allow for."""
 
 from __future__ import annotations
 
@@ -19,13 +19,15 @@ _FEWEST_PAIRS = 5
 
 
 class ResidualCorrelation(NamedTuple):
+    """This is the evidence that residuals are correlated, and how much that would matter."""
     pvalue: float = 1.0
     #: The factor by which the variance of the test is too small.
     inflation: float = 1.0
 
 
 def _trends(groups: Grouping, values: Array | None, bends: int) -> Array:
-    """(k, groups), orthonormal over the rows: a line in the groups' values, and some bends."""
+    """Return a line and `bends` curves in the groups' values, as (k, groups) orthonormal columns.
+    """
     if values is None:
         return np.zeros((0, groups.size))
     order, ranks = np.argsort(values), np.empty(groups.size)
@@ -37,27 +39,30 @@ def _trends(groups: Grouping, values: Array | None, bends: int) -> Array:
 
 
 def _upper_tail(ratio: float, df: float) -> float:
-    """Of a chi-square over its degrees of freedom, whose cube root is near normal."""
+    """Return the upper tail of a chi-square over its df, by Wilson and Hilferty's cube root."""
     return float(special.ndtr((1 - 2 / (9 * df) - max(ratio, 0) ** (1 / 3)) * np.sqrt(4.5 * df)))
 
 
 def both_within(
     pair: Sequence[Array], groups: Grouping, values: Array | None
 ) -> ResidualCorrelation:
-    """Of two (classes, observations) residuals, which must both be alike within the groups.
+    """Test whether both of two (classes, observations) residuals correlate within the groups.
 
     Where the groups are `values` of a number, a trend in it does not count: that number is then
     another measurement, which may well follow both.
     """
-    trends, cells = _trends(groups, values, groups.size // 6), pair[0].size
+    trends = _trends(groups, values, groups.size // 6)
+    cells = pair[0].size
     pairs = len(pair[0]) * float(groups.counts @ (groups.counts - 1.0))
-    pvalue, inflation = 0.0, pairs / cells
+    pvalue = 0.0
+    inflation = pairs / cells
     for residuals in pair:
         sums = groups.sum(residuals)
         sums -= sums @ trends.T @ (trends * groups.counts)
         excess = np.sum(sums**2) / (np.sum(residuals**2) + 1e-300) - 1
         ratio = 1 + excess * np.sqrt(1 + cells / pairs)
-        if (pvalue := max(pvalue, _upper_tail(ratio, cells**2 / (pairs + cells)))) > 0.5:
+        pvalue = max(pvalue, _upper_tail(ratio, cells**2 / (pairs + cells)))
+        if pvalue > 0.5:
             return ResidualCorrelation(pvalue)
         inflation *= excess * cells / pairs
     return ResidualCorrelation(pvalue, 1 + inflation)
@@ -66,7 +71,7 @@ def both_within(
 def products_within(
     terms: Array, groups: Grouping, values: Array | None, known: Grouping | None
 ) -> ResidualCorrelation:
-    """Of the terms that the test sums, as with a slope that differs between the groups.
+    """Test whether the terms of the score correlate within groups, as with a random slope.
 
     Pairs of rows that share a `known` group do not count, since the test allows for them.
     """
@@ -81,7 +86,8 @@ def products_within(
         owners.codes[both.codes] = groups.codes
     squares = cells**2
     own = owners.sum(squares)
-    excess, variance = np.sum(groups.sum(terms) ** 2) - own.sum(), own @ own - squares @ squares
+    excess = np.sum(groups.sum(terms) ** 2) - own.sum()
+    variance = own @ own - squares @ squares
     if variance <= 1e-9 * (own @ own):
         return ResidualCorrelation()
     allowed = own.sum() if known is None else max(np.sum(known.sum(terms) ** 2), own.sum())
@@ -92,7 +98,7 @@ def products_within(
 
 
 def _without_sorting(residuals: Array, columns: Sequence[Array]) -> Array:
-    """Less a line in each stretch of the rows, if they are sorted by one of the columns.
+    """Detrend each stretch of the rows, if they are sorted by one of the columns.
 
     Sorting makes neighbours alike, but only by slow trends. A series stays alike without those.
     """
@@ -116,19 +122,21 @@ def _without_sorting(residuals: Array, columns: Sequence[Array]) -> Array:
 def neighbours(
     pair: Sequence[Array], order: Array | slice, columns: Sequence[Array], known: Grouping | None
 ) -> ResidualCorrelation:
-    """Of each observation and the next in this order, where they share no `known` group.
+    """Test both residuals for autocorrelation at lag 1 in this order, outside `known` groups.
 
     `columns` are those that the rows may merely be sorted by.
     """
     apart = slice(None) if known is None else np.diff(known.codes[order]) != 0
-    outcome, prediction = (x[:, order] for x in pair)
-    if (count := outcome[0, 1:][apart].size) < _FEWEST_PAIRS:
+    outcome, prediction = (residuals[:, order] for residuals in pair)
+    count = outcome[0, 1:][apart].size
+    if count < _FEWEST_PAIRS:
         return ResidualCorrelation()
     correlations = []
-    for residuals in (outcome, _without_sorting(prediction, [x[order] for x in columns])):
+    prediction = _without_sorting(prediction, [column[order] for column in columns])
+    for residuals in (outcome, prediction):
         before, after = residuals[:, :-1][:, apart], residuals[:, 1:][:, apart]
         # The last and the first row of each group may differ from the rest, as December does.
-        before, after = (x - x.mean(axis=1, keepdims=True) for x in (before, after))
+        before, after = (side - side.mean(axis=1, keepdims=True) for side in (before, after))
         size = np.sqrt(np.vdot(before, before) * np.vdot(after, after))
         correlations.append(np.vdot(before, after) / (size + 1e-300))
     z = min(correlations) * np.sqrt(count * max(len(outcome) - 1, 1))
