@@ -15,7 +15,7 @@ import numpy as np
 from predconf._base import Array
 from predconf._fit.grouping import Grouping
 from predconf._fit.likelihood import CoupledInformation
-from predconf._fit.space import DesignBasis, build_space, shown
+from predconf._fit.space import DesignBasis, build_space, with_progress
 
 # Shares of a column's variance that lie within the factor's levels. Below the first it is aliased.
 # Between the two, only orthonormal columns keep its coefficient precise.
@@ -103,7 +103,7 @@ class CodedBasis(DesignBasis):
         levels = np.arange(self.dummies)[:, None]
         rows = [
             self.project(information.apply(1.0 * (codes == levels[part])))
-            for part in shown(parts, self.width)
+            for part in with_progress(parts, self.width)
         ]
         if self.basis.shape[-2]:
             rows.append(self.project(information.apply(self.basis)))

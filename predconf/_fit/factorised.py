@@ -60,7 +60,8 @@ class Factorised:
         return self.solver.solve(vectors)
 
     def regress(self, values: Array) -> Array:
-        """Return the coefficients of (..., k, n) responses, under these weights and this penalty."""
+        """Return the coefficients of (..., k, n) responses, under these weights and this
+        penalty."""
         return self.solver.regress(values)
 
     def remove_fit(self, values: Array) -> Array:

@@ -16,9 +16,6 @@ from predconf._storage import Storable
 _DENSE_LEVELS = 64
 _DENSE_CELLS = 2**18
 _DENSE_VECTORS = 3  # fewer do not repay the making of its matrix
-# Many short vectors are summed in one call. Long ones would be slow to transpose.
-_FEW_VECTORS, _SHORT_VECTOR = 16, 2**14
-_SPARSEST = 8  # the largest code for each row, up to which counting beats sorting
 
 
 @dataclass(frozen=True)
@@ -36,13 +33,6 @@ class Grouping(Storable, kind="grouping"):
     @classmethod
     def of(cls, labels: Array) -> Grouping:
         """Return the grouping whose levels are the distinct labels, in sorted order."""
-        if (
-            labels.dtype.kind == "i"
-            and len(labels)
-            and 0 <= labels.min() <= labels.max() < _SPARSEST * len(labels)
-        ):
-            places = np.cumsum(np.bincount(labels) > 0) - 1  # which needs no sorting
-            return cls(places[labels], int(places[-1]) + 1)
         levels, codes = np.unique(labels, return_inverse=True)
         return cls(codes, len(levels))
 
@@ -84,8 +74,6 @@ class Grouping(Storable, kind="grouping"):
     def _weighted_sum(self, values: Array, weights: Array) -> Array:
         members = copy(self._members)
         members.data = np.ascontiguousarray(weights, float)
-        if len(values) > _FEW_VECTORS and len(self.codes) <= _SHORT_VECTOR:
-            return (members.tocsr() @ values.T).T
         return np.reshape([members @ row for row in values], (len(values), self.size))
 
     def mean(self, values: Array) -> Array:

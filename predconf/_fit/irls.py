@@ -49,6 +49,7 @@ class Fit(Factorised):
     `score` is each row's derivative of the log-likelihood in eta. Where the outcome is `separated`,
     `last_step` points along the coefficients that diverge.
     """
+
     outcome: Likelihood
     solver: Solver
     coef: Array
@@ -310,7 +311,9 @@ class _NewtonSearch:
 
     def take_step_without_evaluating(self) -> None:
         """Take the deviance and the score from the quadratic that the step minimises."""
-        self.deviance = _deviance_after(self.deviance, self.gain, self.coef, self.step, self.penalty)
+        self.deviance = _deviance_after(
+            self.deviance, self.gain, self.coef, self.step, self.penalty
+        )
         self.coef = self.coef + self.step
         self.eta = self.eta + self.move
         self.score = self.score - self.solver.gram.weigh(self.move[None])[0]
@@ -381,6 +384,8 @@ def _rough_dispersion(space: DesignBasis, outcome: Likelihood, deviance: Array) 
     return outcome.mean_weight if outcome.discrete else deviance / space.nobs
 
 
-def _deviance_after(deviance: Array, gain: Array, coef: Array, step: Array, penalty: Array) -> Array:
+def _deviance_after(
+    deviance: Array, gain: Array, coef: Array, step: Array, penalty: Array
+) -> Array:
     """Return the deviance after a step that lowers the penalised deviance by `gain`."""
     return deviance - gain - np.vecdot(step * (2 * coef + step), penalty)

@@ -103,7 +103,8 @@ class Likelihood(ABC):
 
     @property
     def categorical(self) -> bool:
-        """This says whether the mean fixes a row's distribution, so overdispersion is impossible."""
+        """This says whether the mean fixes a row's distribution, so overdispersion is
+        impossible."""
         return True
 
     @property

@@ -137,7 +137,8 @@ class Solver:
 
     @property
     def _spares_factors(self) -> bool:
-        """This says whether a factor held as codes lets H be solved without a dense factorisation."""
+        """This says whether a factor held as codes lets H be solved without a dense
+        factorisation."""
         return self._by_blocks or isinstance(self.space, CodedBasis)
 
     @property
@@ -280,7 +281,8 @@ class Solver:
 
     @cached_property
     def inverse_diagonal(self) -> Array:
-        """This is the diagonal of H's inverse. Unpenalised levels get 0, as no caller needs them."""
+        """This is the diagonal of H's inverse. Unpenalised levels get 0, as no caller needs
+        them."""
         levels = np.zeros((*self.root.shape[:-2], self.space.levels.size))
         if self.penalty[..., : levels.shape[-1]].any():
             levels = 1 / self.pivots + ((self.root @ self.means) ** 2).sum(axis=-2)
@@ -301,7 +303,8 @@ class Solver:
 
     @property
     def class_hats(self) -> Array:
-        """These are a multinomial model's (observations, classes, classes) diagonal blocks of u'u."""
+        """These are a multinomial model's (observations, classes, classes) diagonal blocks of
+        u'u."""
         assert isinstance(self.space, StackedBasis)
         forms = self.space.class_forms(self.inverse)
         roots = self.gram.root_weights.reshape(len(forms), -1)

@@ -25,11 +25,9 @@ _WELL_CONDITIONED = 1e-5
 # A cross-product that is a difference of sums gets this much more, so that it stays positive.
 CANCELLATION = 1e-14
 _CHUNK_CELLS = 2**17
-_SYMMETRIC_WIDTH = 12  # above it, BLAS's product of a matrix with itself is the faster
 _PANEL = 32  # vectors that are taken together, so that the earlier ones are read once for all
 _LONG_WIDTH = 200  # a cross-product of more columns may keep the user waiting
 _LONG_CELLS = 2**21  # and so may the fit of a model with more cells
-_SMALL_BETWEEN_SHARE = 0.3  # of a column's mean square, which lies between the absorbed levels
 
 
 @dataclass(frozen=True)
@@ -151,16 +149,8 @@ class DesignBasis:
     def moments(self, weights: Array | None) -> tuple[Array, Array, Array]:
         """Return the `level_moments`, and the weighted cross-product within levels."""
         totals, means = self.level_moments(weights)
-        between = (means * totals[..., None, :]) @ means.mT
-        # Where the levels explain little of any column, their part is taken off with no loss.
-        if np.all(
-            between.diagonal(0, -2, -1) < _SMALL_BETWEEN_SHARE * totals.sum(axis=-1, keepdims=True)
-        ):
-            whole = cross_product(self.columns, weights)
-            if np.all(between.diagonal(0, -2, -1) <= whole.diagonal(0, -2, -1) / 2):
-                return totals, means, whole - between
-        within = np.zeros(between.shape)
-        for rows in shown(row_chunks(self.nobs, self.width), self.width):
+        within = np.zeros((*means.shape[:-1], self.width))
+        for rows in with_progress(row_chunks(self.nobs, self.width), self.width):
             centred = self.columns[..., rows] - self.levels.expand(means, rows)
             if weights is not None:
                 centred *= np.sqrt(weights[..., None, rows])
@@ -182,8 +172,6 @@ class DesignBasis:
 
 def product(left: Array, right: Array) -> Array:
     """Return left @ right, as one matrix product where `right` is not a batch."""
-    if left.shape[-1] == 1:  # numpy does not hand this shape to BLAS, and its own loop is slow
-        return left * right
     if right.ndim > 2 or left.ndim <= 2:
         return left @ right
     rows = math.prod(left.shape[:-1])
@@ -196,13 +184,9 @@ def cross_product(columns: Array, weights: Array | None) -> Array:
         return columns @ columns.mT
     total: Array | float = 0.0
     width = columns.shape[-2]
-    for rows in shown(row_chunks(columns.shape[-1], 2 * width), width):
-        part = columns[..., rows]
-        if width > _SYMMETRIC_WIDTH:
-            part = part * np.sqrt(weights[..., None, rows])
-            total = total + part @ part.mT
-        else:
-            total = total + (part * weights[..., None, rows]) @ part.mT
+    for rows in with_progress(row_chunks(columns.shape[-1], 2 * width), width):
+        part = columns[..., rows] * np.sqrt(weights[..., None, rows])
+        total = total + part @ part.mT
     return np.asarray(total)
 
 
@@ -212,7 +196,7 @@ def row_chunks(nobs: int, width: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, nobs, step)]
 
 
-def shown(parts: Sequence[_T], width: int) -> Iterable[_T]:
+def with_progress(parts: Sequence[_T], width: int) -> Iterable[_T]:
     """Show a progress bar for a wide model. Narrow ones get none, as resampling fits thousands."""
     return progress(parts, "Fitting", len(parts)) if width > _LONG_WIDTH else parts
 
@@ -243,7 +227,7 @@ def orthonormalize(vectors: Array, floors: Array) -> tuple[Array, Array]:
         return np.sqrt(np.vecdot(values[..., these, :], values[..., these, :]))
 
     panels = [slice(start, min(start + _PANEL, count)) for start in range(0, count, _PANEL)]
-    for panel in shown(panels, count):
+    for panel in with_progress(panels, count):
         start = panel.start
         remove(panel, slice(0, start))
         for index in range(start, panel.stop):

@@ -20,9 +20,7 @@ from predconf._base import MAX_CELLS, Array, PredconfError
 from predconf._fit.blocks import Blocks
 from predconf._fit.coded import CodedBasis
 from predconf._fit.grouping import Grouping
-from predconf._fit.space import CANCELLATION, DesignBasis, product, row_chunks, shown
-
-_FEW_VECTORS = 4
+from predconf._fit.space import CANCELLATION, DesignBasis, product, row_chunks, with_progress
 
 
 def stack(columns: Array, contrasts: Array) -> Array:
@@ -37,13 +35,6 @@ def stack(columns: Array, contrasts: Array) -> Array:
     return (columns[..., None, :, None] * contrasts[:, None]).reshape(*batch, width, rows)
 
 
-def _times(left: Array, basis: Array) -> Array:
-    """Return left @ basis. For a few vectors it avoids the copy of `basis` that BLAS would make."""
-    if left[..., 0].size > _FEW_VECTORS:
-        return product(left, basis)
-    return (np.ascontiguousarray(left)[..., None, :] @ basis)[..., 0, :]
-
-
 def _pairs(left: Array, right: Array) -> Array:
     """Return the elementwise products left[i] * right[j] of (..., k, n) arrays, for all i <= j."""
     count, start = left.shape[-2], 0
@@ -53,14 +44,6 @@ def _pairs(left: Array, right: Array) -> Array:
         np.multiply(left[..., [row], :], right[..., row:, :], out=pairs[..., start:stop, :])
         start = stop
     return pairs
-
-
-def _pair_sums(columns: Array, weights: Array) -> Array:
-    """Return the (..., pairs, k) sums of the columns' `_pairs`, under (..., k, n) weights."""
-    if 2 * weights[..., 0].size > len(columns):
-        return _pairs(columns, columns) @ weights.mT
-    crosses = (columns * weights[..., None, :]) @ columns.T
-    return crosses[..., *np.triu_indices(len(columns))].mT
 
 
 def _pair_places(count: int) -> Array:
@@ -84,7 +67,8 @@ class StackedBasis(DesignBasis):
 
     @classmethod
     def of(cls, observations: DesignBasis, orthonormal: Array) -> StackedBasis:
-        """Stack a space. The raw columns become the stacked constant and the stacked raw columns."""
+        """Stack a space. The raw columns become the stacked constant and the stacked raw
+        columns."""
         nobs, (count, rows_per_obs) = observations.nobs, orthonormal.shape
         to_raw = np.pad(np.vstack([observations.to_levels, observations.to_raw]), ((0, 0), (1, 0)))
         to_raw[0, 0] = 1
@@ -164,15 +148,15 @@ class StackedBasis(DesignBasis):
         """Turn (..., width) coefficients into (..., contrasts, observations) linear predictors."""
         by_contrast = coef.reshape(*coef.shape[:-1], len(self.basis), -1).mT
         if self._factor is None:
-            return _times(by_contrast, self.basis)
-        values = _times(np.delete(by_contrast, self._dummies, axis=-1), self._plain)
+            return product(by_contrast, self.basis)
+        values = product(np.delete(by_contrast, self._dummies, axis=-1), self._plain)
         of_levels = np.zeros((*by_contrast.shape[:-1], self._factor.size))
         of_levels[..., :-1] = by_contrast[..., self._dummies]
         return values + self._factor.expand(of_levels)
 
     def sums(self, values: Array) -> Array:
         """Apply the transpose of `combine`."""
-        sums = _times(values, self._plain.T)
+        sums = product(values, self._plain.T)
         if self._factor:
             parts = sums[..., :1], self._factor.sum(values)[..., :-1], sums[..., 1:]
             sums = np.concatenate(parts, axis=-1)
@@ -207,7 +191,7 @@ class StackedBasis(DesignBasis):
         for rows in self._runs():
             spread = contrast_pairs @ weights[..., rows]
             spread -= _pairs(sums[..., rows], shares[..., rows])
-            packed = packed + _pair_sums(plain[:, rows], spread)
+            packed = packed + _pairs(plain[:, rows], plain[:, rows]) @ spread.mT
             if self._factor:
                 by_level += self._within_levels(rows) @ spread.reshape(-1, spread.shape[-1]).T
         first, second = _pair_places(len(plain)), _pair_places(count)
@@ -232,7 +216,7 @@ class StackedBasis(DesignBasis):
     def _runs(self) -> Iterable[slice]:
         """Split the observations into runs that fit in the processor's cache."""
         width = len(self._plain) * len(self.contrasts)
-        return shown(row_chunks(self.basis.shape[1], width), width)
+        return with_progress(row_chunks(self.basis.shape[1], width), width)
 
     def class_forms(self, matrix: Array) -> Array:
         """Return x' matrix z for all rows x, z of each observation: (observations, classes,
@@ -243,7 +227,8 @@ class StackedBasis(DesignBasis):
         dummies, others = np.arange(count)[self._dummies], np.delete(range(count), self._dummies)
 
         def packed(first: Array, second: Array) -> Array:
-            """Return the forms of these pairs of columns, in both orders, for each pair of classes."""
+            """Return the forms of these pairs of columns, in both orders, for each pair of
+            classes."""
             forms = self.contrasts.T @ blocks[first, second] @ self.contrasts
             forms = forms + forms.mT * (first != second)[..., None, None]
             return forms[..., *np.triu_indices(rows_per_obs)]
@@ -266,7 +251,8 @@ class StackedBasis(DesignBasis):
         return (self.basis[:, None] * by_contrast).reshape(self.width, -1)
 
     def less(self, removed: Array) -> StackedBasis:
-        """Subtract (k, earlier size) combinations of the earlier columns from the last k columns."""
+        """Subtract (k, earlier size) combinations of the earlier columns from the last k
+        columns."""
         split = self.levels.size
         to_raw = self.to_raw.copy()
         earlier = removed.shape[1] - split

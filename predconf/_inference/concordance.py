@@ -8,7 +8,6 @@ from predconf._base import Array
 
 # Scores this close, beside their range, differ by rounding alone.
 _TIED = 1e-10
-_STEPS = 2**16 - 1
 _RANK_BINS = 16
 
 
@@ -21,12 +20,7 @@ def _take(values: Array, order: Array) -> Array:
     """Reorder each row of `values` by the matching row of `order`."""
     if values.ndim == 1:
         return values[order]
-    if len(order) == 1:
-        return values.take(order[0], axis=-1)
-    taken = np.empty(order.shape, values.dtype)
-    for row, places, out in zip(np.broadcast_to(values, order.shape), order, taken, strict=True):
-        row.take(places, out=out, mode="clip")
-    return taken
+    return np.take_along_axis(values, order, axis=-1)
 
 
 def binned(scores: Array, bins: int | None) -> Array:
@@ -75,12 +69,8 @@ def _binned_pairs(bins: Array, ranks: Array, upper: Array, lower: Array) -> tupl
 
 
 def _sorted(scores: Array) -> tuple[Array, Array]:
-    """The order of each row of scores, and the scores in it.
-
-    A radix sort of rounded scores leaves a merge sort little to do. Together they are the faster.
-    """
-    rough = np.argsort(binned(scores, _STEPS), axis=-1, kind="stable")
-    order = _take(rough, np.argsort(_take(scores, rough), axis=-1, kind="stable"))
+    """Return the order of each row of scores, and the scores in that order."""
+    order = np.argsort(scores, axis=-1)
     return order, _take(scores, order)
 
 

@@ -56,8 +56,8 @@ class FoldAlignment:
         return fits
 
     def _fitted_in_folds(self, values: Array) -> tuple[Array, Array]:
-        """Regress the overall residuals on the confounds in each fold; return fits and residuals.
-        """
+        """Regress the overall residuals on the confounds in each fold; return fits and
+        residuals."""
         residuals = self.confounds.remove_fit(values)
         fitted, left = np.zeros((2, *values.shape))
         for rows, own in self._own_fits:
@@ -66,8 +66,8 @@ class FoldAlignment:
         return fitted, left
 
     def _disagreement(self, values: Array) -> Array:
-        """Return 0 while the folds' F statistic is below its critical value, and 1 from twice that.
-        """
+        """Return 0 while the folds' F statistic is below its critical value, and 1 from twice
+        that."""
         size = sum(own.edf for _, own in self._own_fits)
         dfs = size - self.confounds.edf, sum(len(rows) for rows, _ in self._own_fits) - size
         if dfs[0] < 0.5 or dfs[1] < FEWEST_ROWS:

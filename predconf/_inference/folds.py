@@ -87,8 +87,8 @@ class Fold:
 
     @cached_property
     def has_partition(self) -> bool:
-        """This is False where the fold is too small for the confounds, or its outcome is constant.
-        """
+        """This is False where the fold is too small for the confounds, or its outcome is
+        constant."""
         if not self.is_large_enough or self._outcome.constant:
             return False
         return bool(self._null.fit.deviance > 1e-6 * self._overall_null.fit.deviance)

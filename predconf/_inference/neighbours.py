@@ -110,15 +110,3 @@ class SameCell(Neighbourhood):
     def sums(self, values: Array) -> Array:
         own = values if self._kin is None else self._kin.expand(self._kin.sum(values))
         return self._cells.expand(self._cells.sum(values)) - own
-
-    def moments(self, outcome: Array, prediction: Array) -> tuple[float, float]:
-        if self._kin is not None or len(outcome) > 1:
-            return super().moments(outcome, prediction)
-        # Cells are large, so their sums give the variance with no second pass.
-        left = self._cells.sum(outcome)[0]
-        right = self._cells.sum(prediction)[0]
-        counts = self._cells.counts
-        product = float(outcome[0] @ prediction[0])
-        nobs = outcome.shape[1]
-        variance = max(left**2 @ counts, right**2 @ counts) + self.pairs * (product / nobs) ** 2
-        return float(left @ right) - product, float(variance)

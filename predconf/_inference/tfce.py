@@ -73,7 +73,10 @@ class Clusters:
         left, right = signed[:, self.first], signed[:, self.second]
         which, edges = np.nonzero(((left > 0) & (right > 0)) | ((left < 0) & (right < 0)))
         levels = np.abs(signed).ravel()
-        first, second = which * self.size + self.first[edges], which * self.size + self.second[edges]
+        first, second = (
+            which * self.size + self.first[edges],
+            which * self.size + self.second[edges],
+        )
 
         # Each point links to a higher neighbour, and so belongs to the basin of one peak.
         sizes = np.abs(maps).ravel()

@@ -13,8 +13,8 @@ from predconf._inference.dependence.leverage import FITTED_EXACTLY, inflation
 
 
 class ClassSandwich(Sandwich):
-    """This sandwich corrects the residuals for leverage once, since that correction is symmetric.
-    """
+    """This sandwich corrects the residuals for leverage once, since that correction is
+    symmetric."""
 
     @cached_property
     def _scores(self) -> Array | None:

@@ -14,7 +14,7 @@ import numpy as np
 from predconf._base import Array
 from predconf._fit.factorised import Factorised
 from predconf._fit.grouping import Grouping
-from predconf._fit.space import shown
+from predconf._fit.space import with_progress
 
 # A direction that the model fits exactly leaves no residual to estimate a variance from.
 FITTED_EXACTLY = 1e-9
@@ -37,7 +37,7 @@ def _crossed_squares(fitted: Array) -> float:
     """Sum C * (C + C') over all pairs of (clusters, d) matrices, with C their cross-product."""
     count, _, width = fitted.shape
     columns, total = np.ascontiguousarray(fitted.mT), 0.0
-    for first in shown(range(count), count * width):
+    for first in with_progress(range(count), count * width):
         later = columns[first:].reshape(-1, columns.shape[-1])
         crossed = (later @ fitted[first]).reshape(-1, width, width)
         sums = np.einsum("tab,tab->t", crossed, crossed + crossed.mT)
@@ -60,6 +60,7 @@ class RowLeverage:
 
 class ClusterLeverage(RowLeverage):
     """This corrects influences cluster by cluster."""
+
     def __init__(self, model: Factorised, power: float, clusters: Grouping) -> None:
         super().__init__(model, power)
         self.clusters, self._levels = clusters, model.space.levels

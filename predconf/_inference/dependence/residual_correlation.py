@@ -20,14 +20,15 @@ _FEWEST_PAIRS = 5
 
 class ResidualCorrelation(NamedTuple):
     """This is the evidence that residuals are correlated, and how much that would matter."""
+
     pvalue: float = 1.0
     #: The factor by which the variance of the test is too small.
     inflation: float = 1.0
 
 
 def _trends(groups: Grouping, values: Array | None, bends: int) -> Array:
-    """Return a line and `bends` curves in the groups' values, as (k, groups) orthonormal columns.
-    """
+    """Return a line and `bends` curves in the groups' values, as (k, groups) orthonormal
+    columns."""
     if values is None:
         return np.zeros((0, groups.size))
     order, ranks = np.argsort(values), np.empty(groups.size)

@@ -30,6 +30,7 @@ def neighbours(values: Array) -> Grouping:
 @dataclass(frozen=True)
 class ConditionalTest:
     """This test asks whether some sets of columns explain residuals on the `given` columns."""
+
     given: Adjuster
     extended: Sequence[Adjuster]  # each holds the given columns and one set to be tested
     residuals: Array  # (k, n), orthonormal

@@ -83,8 +83,8 @@ def extremity(statistic: Array, alternative: str) -> Array:
 
 
 def tie_floor(observed: Array) -> Array:
-    """Return the least resampled value that counts as reaching the observed one, despite rounding.
-    """
+    """Return the least resampled value that counts as reaching the observed one, despite
+    rounding."""
     return observed * (1 - _TIES * np.sign(observed)) - _TIES
 
 

@@ -26,8 +26,6 @@ from predconf._inference.resampling.shuffling import Shuffler
 if TYPE_CHECKING:
     from predconf._inference.nested import Nested
 
-# Temporaries as large as a whole batch go back to the system, and are paged in anew each time.
-_PART_CELLS = 2**15
 _FARTHEST = 4.0  # in standard deviations among the rows that inform the test
 
 
@@ -72,8 +70,8 @@ class Studentizer:
 
     @cached_property
     def _inflated(self) -> Array:
-        """These are the directions with the correction for leverage: HC2's if restricted, or HC3's.
-        """
+        """These are the directions with the correction for leverage: HC2's if restricted, or
+        HC3's."""
         if self.restricted:
             return self.directions / np.sqrt(np.maximum(1 - self.leverage, 1e-6))
         left = 1 - self.leverage - (self.directions**2).sum(axis=1)
@@ -93,8 +91,8 @@ class Studentizer:
         return np.maximum(shares.sum(axis=1) ** 2 / np.vecdot(shares, shares) - 1, 1e-3)
 
     def statistics(self, residuals: Array) -> Array:
-        """Return (b, m) statistics, which are signed for one column and quadratic forms for more.
-        """
+        """Return (b, m) statistics, which are signed for one column and quadratic forms for
+        more."""
         count, width, nobs = self.directions.shape
         if width == 1 and self.clusters is None:
             squares, tilted, fourth = self._moments
@@ -202,8 +200,4 @@ class ResidualPermutation:
         return resample(partial(self._null_batch, studentizer), self.batches(count, seed), n_jobs)
 
     def _null_batch(self, studentizer: Studentizes, batch: Batch) -> Array:
-        shuffled = self.shuffler.rearrange(self.residuals, batch.generator(), len(batch))
-        parts = (shuffled[part] for part in batches(len(batch), shuffled.shape[1], _PART_CELLS))
-        return np.concatenate(
-            [studentizer.statistics(self.without_confounds(part))[:, 0] for part in parts]
-        )
+        return studentizer.statistics(self.draw(batch.generator(), len(batch)))[:, 0]

@@ -23,6 +23,7 @@ from predconf._inference.resampling.engine import Batch, batch_size
 
 class Approximation(NamedTuple):
     """This record says how roughly the statistic of a resample may be computed."""
+
     steps: int | None = None  # from the fit; with None, a resample is fitted until it converges
     bins: int | None = None  # that scores are ordered by; with None, they are sorted
 
@@ -88,7 +89,9 @@ class Draws:
 
     def after(self, count: int) -> Draws:
         """Return the batches that `first` omits."""
-        return replace(self, batches=[batch for batch in self.batches if batch.draws.start >= count])
+        return replace(
+            self, batches=[batch for batch in self.batches if batch.draws.start >= count]
+        )
 
     def of(self, statistic: Statistic, approximation: Approximation) -> Array:
         """Return the statistic of every resample."""
@@ -104,8 +107,8 @@ class Draws:
     def cheapest_approximation(
         self, statistic: Statistic, approximations: Sequence[Approximation]
     ) -> Approximation:
-        """Return the first approximation that leaves a pilot's intervals within Monte Carlo error.
-        """
+        """Return the first approximation that leaves a pilot's intervals within Monte Carlo
+        error."""
         count = self.batches[-1].draws.stop
         if self.rows < _FEWEST_ROWS or count < _FEWEST_DRAWS:
             return EXACT
@@ -119,8 +122,8 @@ class Draws:
 
 
 def _agree(rough: Array, exact: Array, count: int) -> bool:
-    """Say whether approximate and exact values would give the same interval from `count` resamples.
-    """
+    """Say whether approximate and exact values would give the same interval from `count`
+    resamples."""
     if not np.array_equal(np.isfinite(rough), np.isfinite(exact)):
         return False
     rough, exact = np.ma.masked_invalid(rough), np.ma.masked_invalid(exact)

@@ -87,8 +87,6 @@ class Shuffler:
             assert self.groups is not None
             signs = 2.0 * rng.integers(2, size=(count, self.groups.size)) - 1
             return (signs[:, self.groups.codes, None] * by_observation).reshape(count, -1)
-        if self.blocks is None and self.groups is None and len(values) == self.nobs:
-            return _shuffled(rng, values, count)
         return by_observation.take(self.orders(rng, count), axis=0).reshape(count, -1)
 
 
