@@ -112,11 +112,15 @@ class Sample:
         from sklearn.kernel_approximation import Nystroem
         from sklearn.linear_model import Ridge
 
-        features = Nystroem(
-            gamma=sharpness / points.var(axis=0).sum(),
-            n_components=min(_LANDMARKS, len(points)),
-            random_state=_SEED,
-        ).fit_transform(points)
+        features = (
+            Nystroem(
+                gamma=sharpness / points.var(axis=0).sum(),
+                n_components=min(_LANDMARKS, len(points)),
+                random_state=_SEED,
+            )
+            .set_output(transform="default")
+            .fit_transform(points)
+        )
         ridge = Ridge(np.repeat(_PENALTIES, targets.shape[1]))
         repeated = np.tile(targets, len(_PENALTIES))
         guesses = np.empty(repeated.shape)

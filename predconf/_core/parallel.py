@@ -105,7 +105,9 @@ def _results(
         return
     # scikit-learn's own wrappers carry its configuration to the workers.
     tools = import_module("sklearn.utils.parallel") if "sklearn" in sys.modules else joblib
-    workers = tools.Parallel(n_jobs, return_as="generator", prefer="threads" if threads else None)
+    # The multiprocessing backend can only give all its results at once.
+    return_as = "generator" if backend.supports_return_generator else "list"
+    workers = tools.Parallel(n_jobs, return_as=return_as, prefer="threads" if threads else None)
     yield from workers(tools.delayed(function)(shared, task) for task in tasks)
 
 

@@ -286,6 +286,13 @@ class CrossValidationResults(Results, kind="cross-validation"):
         return self._scoring.fold_table(self._predictions)
 
     @property
+    def _written_folds(self) -> pd.DataFrame:
+        """This is the table of folds for reports and JSON, where no label may name a person."""
+        if self._scoring.pooled:
+            return self._folds
+        return self._folds.set_axis(pd.Index(self._splits.written_names, name="fold"))
+
+    @property
     def folds(self) -> pd.DataFrame:
         """This table has the partition within each test fold, to show how much the folds differ.
 
@@ -373,7 +380,7 @@ class CrossValidationResults(Results, kind="cross-validation"):
 
     def _numbers(self) -> dict[str, Any]:
         origin = {"estimator": self._names[1], "splitter": self._splits.splitter}
-        return super()._numbers() | origin | {"folds": self._folds}
+        return super()._numbers() | origin | {"folds": self._written_folds}
 
     def summary(self) -> Summary:
         summary = summarize(self, f"Cross-validated {self._names[0]}")
@@ -422,7 +429,10 @@ class CrossValidationResults(Results, kind="cross-validation"):
             )
         if term is not None or self._settings(prevalence, horizon, None, censoring).given:
             raise PredconfError('plot("folds") takes no argument but ax=.')
-        frame = self._folds[list(PARTS)].dropna().iloc[:20].rename(index=lambda x: f"fold {x}")
+        return self._plot_folds(self._folds, ax)
+
+    def _plot_folds(self, folds: pd.DataFrame, ax: Axes | None) -> Axes:
+        frame = folds[list(PARTS)].dropna().iloc[:20].rename(index=lambda name: f"fold {name}")
         frame.loc["all rows"] = self.partition
         return partition_bars(frame, f"Share of {self._scoring.outcome.words.variation}", ax)
 
@@ -437,8 +447,10 @@ class CrossValidationResults(Results, kind="cross-validation"):
         caption = (
             "The partition in each test fold, where the confounds are overfitted, and in all rows."
         )
-        figure = Figure(caption, lambda ax: self.plot("folds", ax=ax))
+        figure = Figure(caption, lambda ax: self._plot_folds(self._written_folds, ax))
         table = ReportTable(
-            "Each test fold by itself (prediction is the increment)", self.folds, most_rows=30
+            "Each test fold by itself (prediction is the increment)",
+            self._written_folds,
+            most_rows=30,
         )
         return replace(section, figures=[*section.figures, figure], tables=[*section.tables, table])

@@ -8,6 +8,27 @@ import numpy as np
 
 from predconf._base import Array, PredconfError, warn
 
+# These hand each of their parts all the rows, in order. Others, such as bagging, may not.
+_KEEP_ROWS = (
+    "Pipeline",
+    "FeatureUnion",
+    "ColumnTransformer",
+    "TransformedTargetRegressor",
+    "VotingClassifier",
+    "VotingRegressor",
+    "MultiOutputRegressor",
+    "OneVsRestClassifier",
+    "OutputCodeClassifier",
+    "AdaBoostClassifier",
+    "SelectFromModel",
+    "RFE",
+)
+
+
+def sklearn_name(step: Any) -> str:
+    """Give the name of the step's class if that class is scikit-learn's own, and otherwise ""."""
+    return type(step).__name__ if type(step).__module__.startswith("sklearn.") else ""
+
 
 def steps_of(model: Any, searched: bool = True) -> list[Any]:
     """Its steps, out of any pipelines, and with `searched` out of fitted parameter searches."""
@@ -143,19 +164,23 @@ def fit_copy(
         cure = "a number of folds" if rows is None else "another scorer"
         raise PredconfError(
             f"scikit-learn cannot pass the {' and '.join(routed)} through this estimator to its "
-            f"inner {part}. Give that one {cure}. ({error})"
+            f"inner {part}. Give that one {cure}, or put the search around the whole estimator. "
+            f"({error})"
         ) from error
 
 
 def _fix_outer_splits(fresh: Any, target: Array, groups: Array) -> bool:
-    """Whether splitters that need the groups are left, once the outermost are lists of splits."""
-    # The outermost splitters see all these rows, so a list of splits can stand in for each. That
-    # also serves estimators which cannot pass groups on.
+    """Replace each grouped splitter that sees all the rows by its splits. Say if any are left.
+
+    A list of splits also serves the estimators that cannot pass groups on.
+    """
     options = fresh.get_params()
-    owners = [name.removesuffix("cv") for name in options if name.rpartition("__")[2] == "cv"]
-    for owner in owners:
-        is_outermost = not any(owner.startswith(other) for other in owners if other != owner)
-        if is_outermost and _splits_groups(splitter := options[f"{owner}cv"]):
+    for name, splitter in options.items():
+        *path, parameter = name.split("__")
+        if parameter != "cv" or not _splits_groups(splitter):
+            continue
+        wrappers = [options.get("__".join(path[:depth]), fresh) for depth in range(len(path))]
+        if all(sklearn_name(wrapper) in _KEEP_ROWS for wrapper in wrappers):
             splits = list(splitter.split(np.zeros(len(groups)), target, groups))
-            fresh.set_params(**{f"{owner}cv": splits})
+            fresh.set_params(**{name: splits})
     return any(map(_splits_groups, parts_of(fresh)))

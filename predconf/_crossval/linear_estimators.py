@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from predconf._crossval.estimators import steps_of
+from predconf._crossval.estimators import sklearn_name, steps_of
 
 # These ignore both the outcome and the order of the rows. A subclass might not.
 _UNSUPERVISED = (
@@ -20,11 +20,6 @@ _UNSUPERVISED = (
     "SimpleImputer",
     "VarianceThreshold",
 )
-
-
-def sklearn_name(step: Any) -> str:
-    """Its class's name, if that class is scikit-learn's own."""
-    return type(step).__name__ if type(step).__module__.startswith("sklearn.") else ""
 
 
 def is_unsupervised(step: Any) -> bool:

@@ -3,6 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from hashlib import blake2b
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +16,7 @@ import pandas as pd
 from predconf._base import Array, PredconfError, quoted
 from predconf._crossval.outputs import length_of
 from predconf._design.design import Design
+from predconf._design.table import is_default
 from predconf._outcomes.base import Outcome
 from predconf._storage import Storable
 
@@ -20,42 +26,93 @@ _ROUTE = (
 )
 
 
+def _as_bytes(label: Any) -> bytes:
+    """Labels that pandas takes to be equal, such as 7 and 7.0, get the same bytes."""
+    if isinstance(label, tuple):
+        return repr([_as_bytes(part) for part in label]).encode()
+    if isinstance(label, datetime):
+        label = pd.Timestamp(label)
+        return (label.tz_convert("UTC") if label.tz else label).isoformat().encode()
+    if isinstance(label, np.generic):
+        label = label.item()
+    return repr(int(label) if isinstance(label, float) and label.is_integer() else label).encode()
+
+
+def _digests(index: pd.Index, salt: bytes) -> Array:
+    """Give a one-way hash (BLAKE2b) of each label."""
+    return np.array(
+        [blake2b(_as_bytes(label), digest_size=12, key=salt).digest() for label in index], "S12"
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class RowFinder(Storable, kind="row finder"):
-    """`given` is each observation's position among the `count` rows of the data, in order."""
+    """A row finder tells which of the scorer's observations are the rows of some X.
+
+    `given` is each observation's position among the `count` rows of the data, in order. Labels
+    may say who the rows are, so a stored finder has their salted `digests` in place of `index`.
+    """
 
     index: pd.Index | None
     count: int
     given: Array
+    digests: Array | None = None
+    salt: bytes = b""
 
     @classmethod
     def of(cls, design: Design) -> Self:
         table = design.table
         return cls(table.given_index, table.given_rows, design.given_rows)
 
+    @cached_property
+    def _hashed(self) -> dict[str, Any]:
+        if self.index is None or is_default(self.index):
+            return {}
+        # A salt that comes from all the labels keeps the pickle repeatable, as caches need.
+        salt = blake2b(_digests(self.index, b"").tobytes(), digest_size=16).digest()
+        return {"index": None, "digests": _digests(self.index, salt), "salt": salt}
+
+    def _record(self) -> dict[str, Any]:
+        return super()._record() | self._hashed
+
+    @cached_property
+    def _keys(self) -> pd.Index | None:
+        """These are what rows are looked up in: the data's labels, or their digests."""
+        return self.index if self.digests is None else pd.Index(self.digests.tolist())
+
+    def _as_keys(self, index: pd.Index) -> pd.Index:
+        return index if self.digests is None else pd.Index(_digests(index, self.salt).tolist())
+
     def by_position(self, design: Design) -> Self:
-        """Without its index, for rows that are counted as in this other design."""
-        other = self.of(design)
-        labelled = self.index is not None and other.index is not None
-        if self.count != other.count or (labelled and not self.index.equals(other.index)):  # type: ignore[union-attr]
+        """Give a finder with no labels, for rows that are counted as in this other design."""
+        keys, index = self._keys, design.table.given_index
+        other_labels = (
+            keys is not None and index is not None and not keys.equals(self._as_keys(index))
+        )
+        if self.count != design.table.given_rows or other_labels:
             raise PredconfError(
                 "The estimator's scorer was made from other rows than these. Give scorer() the "
                 "same data."
             )
-        return replace(self, index=None)
+        return replace(self, index=None, digests=None, salt=b"")
 
     def _by_index(self, X: Any) -> Array:
-        if not isinstance(X, pd.DataFrame | pd.Series) or self.index is None:
-            lacking = "X" if self.index is not None else "data"
+        if self._keys is None:
             raise PredconfError(
-                f"The scorer cannot tell which rows these are, as {lacking} has no index. Give X "
-                f"and data as pandas frames with one index. For arrays, and for RFECV, {_ROUTE}."
+                "The scorer cannot tell which rows these are, as its data has no index. Give X "
+                f"and data as pandas frames with one index, or {_ROUTE}."
             )
-        if not self.index.is_unique:
+        if not isinstance(X, pd.DataFrame | pd.Series):
+            raise PredconfError(
+                "The scorer cannot tell which rows these are, as X has no index by the time it "
+                "is scored: SequentialFeatureSelector, RFECV, RidgeCV and most pipeline steps turn "
+                f"even a data frame into an array. To name the rows by position, {_ROUTE}."
+            )
+        if not self._keys.is_unique:
             raise PredconfError(
                 f"The index of the data repeats labels. Reset it there and in X, or {_ROUTE}."
             )
-        positions = self.index.get_indexer(X.index)
+        positions = self._keys.get_indexer(self._as_keys(X.index))
         if (positions < 0).any():
             raise PredconfError(
                 f"X has rows that the scorer's data do not, such as "
@@ -81,20 +138,46 @@ class RowFinder(Storable, kind="row finder"):
         return in_x[self.given[observations]], observations
 
 
+def _is_monotone(values: Array, reference: Array) -> bool:
+    steps = np.diff(values.astype(float)[reference.argsort()])
+    return bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def _is_function_of(values: Array, reference: Array) -> bool:
+    return len(set(zip(pd.factorize(values)[0], reference, strict=True))) == len(set(reference))
+
+
+def _follows(column: Array, outcome: Outcome, observations: Array) -> bool:
+    """Say whether the column could be a recoding of the outcome in these observations."""
+    observed, numeric = outcome.observed[observations], column.dtype.kind in "fiub"
+    if not outcome.has("horizon="):
+        if outcome.classes or not numeric:
+            return _is_function_of(column, observed)
+        return _is_monotone(column, observed)
+    # Log times, signed times, event indicators and martingale residuals all rise or fall with the
+    # time among rows that ended in the same way.
+    endings = (outcome.y + 2 * outcome.censored)[observations]
+    if not numeric:
+        return _is_function_of(column, endings)
+    alike = [endings == ending for ending in np.unique(endings)]
+    return all(_is_monotone(column[rows], observed[rows]) for rows in alike) or _is_monotone(
+        column, outcome.for_regressor[observations]
+    )
+
+
 def check_target(target: Array, outcome: Outcome, observations: Array) -> None:
-    """An index that was reset finds the wrong rows, and then y does not follow their outcome."""
+    """Refuse a y that does not follow the outcome, since an index that was reset finds wrong rows.
+
+    Where y has several columns or fields, one of those that vary must follow it.
+    """
     if target.dtype.names:
-        target = target[target.dtype.names[-1]]
-    elif target.ndim > 1 or outcome.has("horizon="):  # these have no one form to compare with
-        return
-    observed = outcome.observed[observations]
-    if outcome.classes or target.dtype.kind not in "fiub":
-        codes = pd.factorize(target)[0]
-        agrees = len(set(zip(codes, observed, strict=True))) == len(set(observed))
+        columns = [target[name] for name in target.dtype.names]
     else:
-        steps = np.diff(target.astype(float)[observed.argsort()])
-        agrees = bool((steps >= 0).all() or (steps <= 0).all())
-    if not agrees:
+        columns = list(target.reshape(len(target), -1).T)
+    # A table of times and logical events becomes an array of objects.
+    columns = [pd.Series(column).infer_objects().to_numpy() for column in columns]
+    varying = [column for column in columns if (column != column[0]).any()]
+    if varying and not any(_follows(column, outcome, observations) for column in varying):
         raise PredconfError(
             f"y does not follow {outcome.name} in the rows that the index of X names. Give X and "
             f"data the same index. If y is meant to be something else, {_ROUTE}."
@@ -104,22 +187,39 @@ def check_target(target: Array, outcome: Outcome, observations: Array) -> None:
 def places_of_classes(
     labels: list[Any], target: Array | None, outcome: Outcome, observations: Array
 ) -> tuple[list[int], int]:
-    """Where each of a classifier's labels stands among the outcome's values, and their number.
+    """Give where each of a classifier's labels stands among the outcome's values, and their number.
 
-    The labels may be the outcome's own, or a recoding that y shows.
+    The labels may be a recoding that y shows without exception. If y is only a proxy of the
+    outcome, they must be the outcome's own.
     """
+    if len(labels) < 2:
+        raise PredconfError(
+            "The classifier has only one class, so its scores cannot be matched to those of "
+            f"{outcome.name}. RidgeClassifierCV shows a scorer such a classifier for two classes: "
+            "use GridSearchCV of a RidgeClassifier instead."
+        )
     values, codes = np.unique(outcome.observed, return_inverse=True)
     own = {label: place for place, label in enumerate(outcome.classes or values.tolist())}
-    shown = {} if target is None else dict(zip(target, codes[observations].tolist(), strict=True))
-    absent, unused = set(labels) - set(shown), set(own.values()) - set(shown.values())
-    if shown and len(absent) == len(unused) == 1:
-        shown[absent.pop()] = unused.pop()
-    # Where y lacks more classes, a coding that fits the others tells them.
-    numbered = {number: own[label] for number, label in enumerate(sorted(own))}
-    for coding in (shown, own, numbered) if shown else (own,):
-        if set(labels) <= set(coding) and shown.items() <= coding.items():
-            return [coding[label] for label in labels], len(own)
+    codes, target = codes[observations], None if target is None else target.reshape(len(target), -1)
+    pairs = set() if target is None else set(zip(target[:, 0], codes.tolist(), strict=True))
+    shown = dict(pairs)
+    if pairs and len(pairs) == len(shown) == len(set(shown.values())):
+        absent, unused = set(labels) - set(shown), set(own.values()) - set(shown.values())
+        if len(absent) == len(unused) == 1:
+            shown[absent.pop()] = unused.pop()
+        # Where y lacks more classes, a coding that fits the others tells them.
+        numbered = {number: own[label] for number, label in enumerate(sorted(own))}
+        for coding in (shown, own, numbered):
+            if set(labels) <= set(coding) and shown.items() <= coding.items():
+                return [coding[label] for label in labels], len(own)
+    is_coarser = len(labels) < len(own) and len(pairs) == len(set(codes))
+    ordered = [label for label, _ in groupby(sorted(pairs, key=itemgetter(1)), itemgetter(0))]
+    if is_coarser and not outcome.classes and len(ordered) == len(labels) == len(shown):
+        # y cuts an ordered outcome into fewer classes, which take the outcome's order.
+        return [ordered.index(label) for label in labels], len(labels)
+    if set(labels) <= set(own) and not is_coarser:
+        return [own[label] for label in labels], len(own)
     raise PredconfError(
         f"The classifier's labels, {quoted(labels)}, cannot be matched to those of "
-        f"{outcome.name}. Train it on that column."
+        f"{outcome.name}. Train it on that column, or on a proxy with the same labels."
     )

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from predconf._base import Array, PredconfError, check_choice
+from predconf._base import Array, PredconfError, check_choice, warn
 from predconf._core.arguments import (
     Column,
     Data,
@@ -55,11 +55,12 @@ def scorer(
     Give it as ``scoring=`` to ``GridSearchCV``, ``cross_val_score``, ``RFECV`` or
     ``permutation_importance``. The score estimates the increment, ``partition["prediction"]``, less
     what chance gives in a fold of that size. It is negative for a prediction that runs against the
-    outcome.
+    outcome. It always scores the formula as typed, since a search needs one fixed scale: no check
+    corrects it.
 
-    The test rows are found in `data` by the index of X. For arrays, and in ``RFECV``, turn on
-    scikit-learn's metadata routing and pass ``rows=np.arange(len(data))`` to ``fit``. Inside
-    `cross_validate`, neither is needed.
+    The test rows are found in `data` by the index of X. For arrays, and in ``RFECV`` and
+    ``SequentialFeatureSelector``, turn on scikit-learn's metadata routing and pass
+    ``rows=np.arange(len(data))`` to ``fit``. Inside `cross_validate`, neither is needed.
 
     :param formula: the model that judges the predictions, such as ``"y ~ pred + age"``, where
         ``pred`` stands for the estimator's prediction.
@@ -97,8 +98,8 @@ def scorer(
 class Scorer(Storable, kind="scorer"):
     """A scorer tells scikit-learn what a fitted estimator adds to the confounds.
 
-    `scorer` makes one. It holds the formula's columns and the data's index, and so does any pickle
-    of it, or of a search that uses it.
+    `scorer` makes one. A pickle of it, or of a search that uses it, holds the formula's columns,
+    and one-way hashes in place of the index's labels.
 
     >>> import predconf as pc
     >>> from sklearn.linear_model import Ridge
@@ -121,6 +122,7 @@ class Scorer(Storable, kind="scorer"):
         y: Values | None = None,
         *,
         rows: Values | None = None,
+        sample_weight: Values | None = None,
     ) -> float:
         """Score a fitted estimator on test rows. scikit-learn calls this for each fold.
 
@@ -129,6 +131,8 @@ class Scorer(Storable, kind="scorer"):
         :param y: what the estimator was trained to predict, for these rows.
         :param rows: the position in the data of each row of X. The default is to find them by the
             index of X.
+        :param sample_weight: the weights that a search trains with. The score is weighted by the
+            ``weights`` of `scorer`, so there is a warning if these differ from them.
         :returns: the increment, which is negative if the prediction runs against the outcome.
 
         >>> import predconf as pc
@@ -148,6 +152,8 @@ class Scorer(Storable, kind="scorer"):
         target = None if target is None else target[of_x]
         if target is not None and rows is None:
             check_target(target, outcome, observations)
+        if sample_weight is not None:
+            self._check_weights(np.asarray(sample_weight), length_of(X), of_x, observations)
         values = self._prediction(estimator, X, target, observations)
         if values.shape != (outcome.rows_per_obs, length_of(X)) or not np.isfinite(values).all():
             raise PredconfError("The estimator did not give one finite prediction a row.")
@@ -156,6 +162,22 @@ class Scorer(Storable, kind="scorer"):
         drop = signed_drop(baseline, outcome.rows_of(observations), outcome.stack(terms), rising)
         share = outcome.increment(np.abs(drop), baseline.fit.deviance, confound_model.null.deviance)
         return float(share * np.sign(drop) * outcome.sign * self._expected_sign)
+
+    def _accept_sample_weight(self) -> bool:
+        # A search with several scorers asks each of them this.
+        return True
+
+    def _check_weights(self, given: Array, count: int, of_x: Array, observations: Array) -> None:
+        """Warn unless the `given` weights of the `count` rows of X are the scorer's own."""
+        if given.shape != (count,):
+            raise PredconfError(f"sample_weight must have a number for each of {count:,} rows.")
+        weights = self._confound_model.design.weights
+        own = np.bincount(of_x, None if weights is None else weights[observations])[of_x]
+        if not np.allclose(given[of_x] / own, given[of_x[0]] / own[0], rtol=1e-6, atol=0):
+            warn(
+                "The score is not weighted by sample_weight, since the confounds are fitted once "
+                "to all rows. To weight it, give the scorer the same weights=."
+            )
 
     def _prediction(self, fitted: Any, X: Any, target: Array | None, observations: Array) -> Array:
         from sklearn.base import is_classifier
@@ -211,6 +233,7 @@ class Scorer(Storable, kind="scorer"):
     def _record(self) -> dict[str, Any]:
         record = super()._record()
         record["_setup"] = record.pop("_confound_model").to_record()
+        record["_setup"]["design"]["index"] = None  # Even unnamed numbers may be patients'.
         return record
 
     @classmethod

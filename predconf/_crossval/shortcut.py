@@ -13,9 +13,9 @@ import numpy as np
 from scipy import sparse
 
 from predconf._base import Array
-from predconf._crossval.estimators import steps_of
+from predconf._crossval.estimators import sklearn_name, steps_of
 from predconf._crossval.learner import Learner
-from predconf._crossval.linear_estimators import as_linear_regressor, is_unsupervised, sklearn_name
+from predconf._crossval.linear_estimators import as_linear_regressor, is_unsupervised
 from predconf._crossval.splits import Splits
 
 #: From a fold's number, (targets, training rows) values and the rows to predict, to the

@@ -101,6 +101,7 @@ class Splits:
     names: list[Any]  # of the folds
     options: FitOptions  # those of the fit, before the folds are added
     splitter: str
+    named_after_groups: bool = False
 
     @classmethod
     def draw(cls, call: Call, formula: str, data: Any, cv: Any, groups: Any, **model: Any) -> Self:
@@ -145,7 +146,8 @@ class Splits:
             factor = confound_model.design.labels(
                 each_grouping(confound_model.design, groups)[0], "groups"
             )
-            splits.names[:] = [factor.levels[factor.codes[test[0]]] for _, test in pairs]
+            names = [factor.levels[factor.codes[test[0]]] for _, test in pairs]
+            return replace(splits, names=names, named_after_groups=True)
         return splits
 
     def _check_rounds(self) -> None:
@@ -156,15 +158,22 @@ class Splits:
                 "few to fit the formula to. Use larger test sets, KFold or RepeatedKFold."
             )
 
+    @property
+    def written_names(self) -> list[Any]:
+        """These name the folds in files. Folds that may each be one person are only numbered."""
+        smallest = min(len(test) for _, test in self.pairs)
+        if self.named_after_groups or smallest < _FEWEST_FOR_A_NAME:
+            return list(range(len(self.pairs)))
+        return self.names
+
     def to_record(self) -> dict[str, Any]:
-        few = min(len(test) for _, test in self.pairs) >= _FEWEST_FOR_A_NAME
         # With leave-one-out, the training rows of all folds would take the rows squared.
         pairs = [
             (None if np.array_equal(train, self._others(test)) else train, test)
             for train, test in self.pairs
         ]
         record = {"setup": self.confound_model.to_record(), "call": self.call, "pairs": pairs}
-        record["names"] = self.names if few else list(range(len(pairs)))
+        record["names"] = self.written_names
         return record | {"options": self.options, "splitter": self.splitter}
 
     @classmethod

@@ -1,52 +1,88 @@
-"""The full model's columns as a data frame, for handing over to other packages."""
+"""This module writes the full model out as a plain model matrix, for other packages to fit."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from predconf._base import Array
 from predconf._core.limits import check_size
+from predconf._design.design import Design
 from predconf._model.nested_fits import NestedFits
 
 
-def model_matrix(fits: NestedFits) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The columns that are not aliased, and each one's term, penalty and place in `Coefficients`.
+def all_columns(design: Design, absorb: bool, intercept: bool) -> Array:
+    """Give the (coefficients, rows) columns of the full model, in the order of `Coefficients`.
 
-    Beside a penalised term, the prediction's columns are its residuals on the confounds.
+    `absorb` says whether the fit held its largest factor as codes, which puts its dummies first.
     """
-    confound_model, coefficients = fits.confound_model, fits.coefficients
-    design, confounds, space = (
-        confound_model.design,
-        confound_model.confound_matrix,
-        confound_model.baseline.space,
-    )
-    check_size(len(coefficients.names), design.nobs, "a dummy column for every level")
-    leading = np.ones((int(not fits.full.coupled), design.nobs))
-    if absorbed := confounds.absorbed:
-        factor = absorbed.factor
+    confounds = design.matrix(design.confound_terms, absorb=absorb)
+    prediction = design.matrix(design.prediction_terms, design.confound_terms, absorb=False)
+    leading = np.ones((int(intercept), design.nobs))
+    if confounds.absorbed:
+        factor = confounds.absorbed.factor
         dummies = factor.codes == np.arange(len(factor.levels))[:, None]
-        if absorbed.random:
+        if confounds.absorbed.random:
             leading = np.vstack([dummies, leading])
         elif design.formula.intercept:
             leading = np.vstack([leading, np.delete(dummies, factor.reference, axis=0)])
         else:
             leading = dummies
-    columns = np.vstack(
-        [leading, confound_model.confound_columns, confound_model.prediction_matrix.columns]
-    )
-    start = len(leading) + len(confounds.columns)
-    lambdas, penalty = np.exp(fits.baseline.log_lambda), np.zeros(len(columns))
-    penalty[len(leading) : start] = lambdas[int(space.random) :] @ confounds.penalties
-    if space.random:
-        penalty[: space.levels.size] = lambdas[0]
-    if space.penalized:
-        kept = np.flatnonzero(fits.nested.kept)
-        mix = fits.nested.mix[np.ix_(kept, kept)]
-        columns[start + kept] = np.linalg.solve(mix, fits.nested.directions)
-    about = pd.DataFrame({"term": coefficients.terms, "penalty": penalty})
-    about["prediction"] = about.index >= start
-    aliased = coefficients.aliased[:: len(confound_model.outcome.class_contrasts)]
-    order = coefficients.order[~aliased[coefficients.order]]
-    order = order[np.argsort(penalty[order] > 0, kind="stable")]
-    names = [coefficients.names[place] for place in order]
-    return pd.DataFrame(columns[order].T, design.index, names), about.loc[order]
+    return np.vstack([leading, confounds.columns, prediction.columns])
+
+
+@dataclass(frozen=True)
+class ModelMatrix:
+    """A model matrix holds the columns that are not aliased, with the penalised ones last.
+
+    predconf fits the prediction's residuals on the confounds, and penalises the confounds'
+    coefficients in that model. Those are ``to_penalized @ params``.
+    """
+
+    exog: pd.DataFrame
+    terms: Array  # the label of each column's term
+    places: Array  # where each column stands in `all_columns`
+    penalty: Array  # the ridge penalty of each column, which is 0 outside smooths
+    to_penalized: Array
+
+    @classmethod
+    def of(cls, fits: NestedFits) -> Self:
+        design, coefficients, space = fits.design, fits.coefficients, fits.baseline.space
+        check_size(len(coefficients.names), design.nobs, "a dummy column for every level")
+        columns = all_columns(design, fits.outcome.levels is None, not fits.full.coupled)
+        first_of_prediction = len(columns) - len(fits.confound_model.prediction_matrix.names)
+
+        lambdas = np.exp(fits.baseline.log_lambda)
+        ridges = lambdas[int(space.random) :] @ fits.confound_model.confound_matrix.penalties
+        penalty = np.zeros(len(columns))
+        penalty[first_of_prediction - len(ridges) : first_of_prediction] = ridges
+        if space.random:
+            penalty[: space.levels.size] = lambdas[0]
+
+        aliased = coefficients.aliased[:: len(fits.outcome.class_contrasts)]
+        places = coefficients.order[~aliased[coefficients.order]]
+        places = places[np.argsort(penalty[places] > 0, kind="stable")]
+        penalized, predicting = penalty[places] > 0, places >= first_of_prediction
+
+        to_penalized = np.eye(len(places))
+        if penalized.any() and fits.outcome.rows_per_obs == 1:
+            # This is how each coefficient moves with those of the residual columns.
+            slopes = coefficients.contrasts(places)[:, space.size :]
+            shifts = -slopes[penalized] @ np.linalg.inv(slopes[predicting])
+            to_penalized[np.ix_(penalized, predicting)] = shifts
+        names = [coefficients.names[place] for place in places]
+        exog = pd.DataFrame(columns[places].T, design.index, names)
+        terms = np.array(coefficients.terms, object)[places]
+        return cls(exog, terms, places, penalty[places], to_penalized)
+
+    @property
+    def residualized(self) -> pd.DataFrame:
+        """In these columns the prediction lacks its smooth part, so the penalty is a plain ridge.
+
+        The coefficients of all unpenalised columns stay as they are.
+        """
+        shifts = self.to_penalized - np.eye(len(self.places))
+        return self.exog - self.exog.to_numpy() @ shifts

@@ -1,8 +1,11 @@
-"""The full model, refitted by pygam."""
+"""This module fits the full model again in pygam."""
 
 from __future__ import annotations
 
+import io
+import warnings
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
@@ -11,13 +14,18 @@ import pandas as pd
 from predconf._base import Array, PredconfError, warn
 from predconf._formula.rlang.values import RandomIntercept, Smooth
 from predconf._formula.syntax.formula import Term
-from predconf._model.model_matrix import model_matrix
+from predconf._model.model_matrix import ModelMatrix
 from predconf._model.nested_fits import NestedFits
 from predconf._outcomes.glm import GeneralizedLinear
 
+# Two fits agree if their squared distance, in standard errors, is at most this.
+_AGREEMENT = 1e-2
+# pygam's splines are of another kind, so with smooths this share of eta's variance may differ.
+_SPLINE_DIFFERENCE = 1e-2
+
 
 def to_pygam(fits: NestedFits) -> Any:
-    """A fitted GAM whose splines are pygam's own, with our effective degrees of freedom.
+    """Give a fitted GAM whose splines are pygam's own, with the same effective df.
 
     The columns that it was fitted on are in its `exog` attribute.
     """
@@ -39,15 +47,19 @@ def to_pygam(fits: NestedFits) -> Any:
             f"pygam has only classical standard errors, and this fit's are "
             f"{fits.covariance.label}. Take tests and intervals from predconf, not from it."
         )
-    exog, about = model_matrix(fits)
-    smooths = {design.formula.label(x): x for x in design.confound_terms if design.is_penalized(x)}
-    plain = ~about["term"].isin([*smooths, "Intercept"]).to_numpy()
-    features = {name: values.to_numpy() for name, values in exog.loc[:, plain].items()}
+    matrix = ModelMatrix.of(fits)
+    smooths = {
+        design.formula.label(term): term
+        for term in design.confound_terms
+        if design.is_penalized(term)
+    }
+    plain = ~np.isin(matrix.terms, [*smooths, "Intercept"])
+    features = {name: x.to_numpy() for name, x in matrix.residualized.loc[:, plain].items()}
     terms = [pygam.l(place, penalties=None) for place in range(len(features))]
     for label, term in smooths.items():
         value = design.values[term[0]]
         if isinstance(value, RandomIntercept):
-            ridge = about.loc[about["term"] == label, "penalty"].iloc[0]
+            ridge = matrix.penalty[matrix.terms == label][0]
             terms.append(pygam.f(len(features), lam=ridge))
             features[label] = value.factor.codes
         else:
@@ -59,7 +71,7 @@ def to_pygam(fits: NestedFits) -> Any:
     scaled = frame.to_numpy(float) / np.pad(
         scales, (0, frame.shape[1] - len(scales)), constant_values=1
     )
-    gam.fit(scaled, outcome.y, outcome.weights)
+    _fit_from_our_estimates(gam, scaled, fits)
     scales = np.pad(scales, (0, len(gam.coef_) - len(scales)), constant_values=1)
     gam.coef_ /= scales
     gam.statistics_["se"] = gam.statistics_["se"] / scales
@@ -70,8 +82,36 @@ def to_pygam(fits: NestedFits) -> Any:
     return gam
 
 
+def _fit_from_our_estimates(gam: Any, features: Array, fits: NestedFits) -> None:
+    """Fit the GAM, or refuse if it ends at another fit than predconf's.
+
+    pygam never shortens a step, so from its own start it can diverge under an inverse link.
+    """
+    eta, roots = fits.full.eta, fits.full.root_weights
+    refusal = PredconfError(
+        "pygam does not reproduce this fit, which happens under separation or where the outcome "
+        "is on an extreme scale. Rescale it, or use to_statsmodels()."
+    )
+    # pygam prints its failures, and the comparison below takes the place of its warnings.
+    with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+        try:
+            # One step makes pygam build its terms, which the start needs.
+            gam.set_params(max_iter=1).fit(features, fits.outcome.y, fits.outcome.weights)
+            basis = gam.terms.build_columns(features).toarray()
+            gam.coef_ = np.linalg.lstsq(basis, eta)[0]
+            gam.set_params(max_iter=100).fit(features, fits.outcome.y, fits.outcome.weights)
+        except (ValueError, AssertionError) as error:
+            raise refusal from error
+    allowed = _AGREEMENT * fits.full.scale
+    if fits.baseline.space.penalized:
+        spread = np.sum((roots * (eta - eta.mean())) ** 2)
+        allowed = max(fits.full.edf * fits.full.scale, _SPLINE_DIFFERENCE * spread)
+    if not np.sum((roots * (basis @ gam.coef_ - eta)) ** 2) <= allowed:
+        raise refusal
+
+
 def _splines(fits: NestedFits, term: Term, features: dict[str, Array]) -> Iterator[Any]:
-    """A pygam term for each curve of a smooth. Its variables are added to `features`."""
+    """Yield a pygam term for each curve of a smooth, and add its variables to `features`."""
     import pygam
 
     design, baseline = fits.design, fits.baseline
@@ -126,6 +166,7 @@ def _match_smoothness(spline: Any, basis: Array, columns: Array, diagonals: Arra
 
 
 def _edf(log_lambda: float, gram: Array, penalty: Array, less: float = 0.0) -> float:
+    """Give the effective degrees of freedom, the trace of the hat matrix, minus `less`."""
     matrix = gram + np.exp(log_lambda) * penalty
     scales = np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal())) + 1e-300
     return float(np.sum(np.linalg.pinv(matrix / scales, hermitian=True) * gram / scales) - less)

@@ -18,8 +18,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.utils.validation import check_is_fitted
 
 from predconf._base import Array, PredconfError
-from predconf._crossval.estimators import steps_of
-from predconf._crossval.linear_estimators import sklearn_name
+from predconf._crossval.estimators import sklearn_name, steps_of
 from predconf._crossval.survival_learners import on_linear_scale, takes_records
 from predconf._fit.baseline import batches
 from predconf.regions._features import as_floats

@@ -1,5 +1,6 @@
 """statsmodels and pygam refit the full model and find what we found."""
 
+import pickle
 import sys
 
 import numpy as np
@@ -8,8 +9,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import predconf as pc
-
-pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ModelWarning")
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +87,44 @@ def test_statsmodels_with_smooths(data, formula, options, cov_type):
     assert theirs.df_resid == pytest.approx(ours.df_resid)
     for member in ("params", "bse", "pvalues"):
         assert_allclose(getattr(theirs, member)["pred"], getattr(ours, member)["pred"], rtol=1e-5)
+    assert_allclose(theirs.params, ours.params[theirs.params.index], rtol=1e-5, atol=1e-8)
+    assert_allclose(theirs.bse, ours.bse[theirs.params.index], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "formula, options",
+    [
+        ("y ~ pred * sex + bs(age, df=4) + site + I(2 * pred)", {}),
+        ("y ~ pred + s(age) + s(school, bs='re') + sex", {}),
+        ("count ~ pred + s(age) + offset(z)", {"family": "negbin"}),
+        ("kind ~ pred + scale(age) + site", {"family": "multinomial"}),
+    ],
+)
+def test_statsmodels_predicts_from_the_original_columns(data, formula, options):
+    ours = pc.glm(formula, data, **options).fit()
+    theirs = pickle.loads(pickle.dumps(ours.to_statsmodels()))
+    new = data[:6].drop(columns=["y", "count", "kind"])  # The first row lacks its prediction.
+    assert theirs.predict(new).index.equals(new.index)
+    assert_allclose(theirs.predict(new), ours.predict(new), rtol=1e-5)
+    if not options:
+        assert_allclose(theirs.get_prediction(new[1:]).predicted_mean, ours.predict(new[1:]))
+    with pytest.raises(pc.PredconfError, match="age"):
+        theirs.predict(new.drop(columns="age"))
+
+
+def test_statsmodels_analysis_of_variance(data):
+    from statsmodels.formula.api import ols
+    from statsmodels.stats.anova import anova_lm
+
+    formula = "y ~ sex + site + pred + pred:sex + age"
+    theirs = pc.ols(formula, data).fit().to_statsmodels()
+    for kind in (2, 3):
+        expected = anova_lm(ols(formula, data).fit(), typ=kind)
+        found = anova_lm(theirs, typ=kind).rename({"sex:pred": "pred:sex"})
+        assert_allclose(found.loc[expected.index], expected)
+    weighted = pc.ols("y ~ site + pred", data, weights="w").fit()
+    sequential = anova_lm(weighted.to_statsmodels())
+    assert sequential.loc["pred", "F"] == pytest.approx(weighted.test("t").statistic ** 2)
 
 
 def test_statsmodels_going_astray_is_reported(data):
@@ -105,9 +142,19 @@ def test_pygam(data, formula, options):
     gap = theirs.predict_mu(theirs.exog) - ours.fittedvalues
     assert gap.std() < 0.05 * ours.fittedvalues.std()
     assert theirs.statistics_["edof"] == pytest.approx(ours.nobs - ours.df_resid, abs=0.5)
-    assert theirs.coef_[theirs.exog.columns.get_loc("pred")] == pytest.approx(
-        ours.params["pred"], abs=0.1 * ours.bse["pred"]
-    )
+    for place, name in enumerate(theirs.exog):
+        if name.startswith(("pred", "site[")):
+            assert theirs.coef_[place] == pytest.approx(ours.params[name], abs=0.1 * ours.bse[name])
+
+
+def test_pygam_under_the_inverse_link_gives_the_same_fit_or_none(data):
+    pytest.importorskip("pygam")
+    skewed = data.assign(cost=np.random.default_rng(0).gamma(0.7, np.exp(data["y"] / 8)))
+    ours = pc.glm("cost ~ pred + age", skewed, family="gamma").fit()
+    assert_allclose(ours.to_pygam().coef_[:2], ours.params[["pred", "age"]], rtol=1e-4)
+    tiny = pc.glm("I(cost / 1e8) ~ pred + age", skewed, family="gamma").fit()
+    with pytest.raises(pc.PredconfError, match="does not reproduce"):
+        tiny.to_pygam()
 
 
 def test_what_cannot_be_handed_over(data, monkeypatch):
