@@ -102,11 +102,10 @@ def bias_table(
         raise PredconfError(
             "The prediction is constant or a function of the outcome, so there is no bias to test."
         )
-    refuse_shuffling(options.dependence(fits.outcome), "bias_test()")
-    blocks, groups = (
-        read_grouping(design, blocks, "blocks"),
-        options.groups or fits.outcome.matched_sets,
-    )
+    dependence = options.dependence(fits.outcome)
+    refuse_shuffling(dependence, "bias_test()")
+    blocks = read_grouping(design, blocks, "blocks")
+    groups = dependence.groups[0] if dependence.groups else fits.outcome.matched_sets
     fixed = [term for term in terms if _survives_shuffling(design, term, blocks, groups)]
     reason = "the blocks or groups keep its effect in every permutation"
     if len(fixed) == len(terms):

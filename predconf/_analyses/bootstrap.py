@@ -51,7 +51,7 @@ def _partition_table(
     fits: NestedFits, groups: Any, count: int, level: float, seed: int, n_jobs: int | None
 ) -> pd.DataFrame:
     options = fits.options.regrouped(fits.confound_model, groups)
-    resampler = fits.dependence_under(options).resampler(options.se_inflation)
+    resampler = fits.dependence_under(options).resampler()
     models = [fits.confound_model.null, fits.baseline.fit, fits.alone.full, fits.full]
     refits = usable_refits(models, resampler, count, seed, n_jobs)
     (_, confounds, alone, _), partial = refits.left, refits.removed[3]

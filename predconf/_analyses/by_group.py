@@ -68,7 +68,7 @@ def group_table(
         rows.append([subset.nobs, *sizes, *slope.limits(level)[0], note])
         slopes.append(slope)
         directions.append(own.direction if own else 0)
-    share = se_inflation_of_slopes(analysis, every) / analysis.first.options.se_inflation
+    share = se_inflation_of_slopes(analysis, every) / analysis.first.dependence.se_inflation
     slopes = [replace(x, errors=x.errors * share) for x in slopes]
     name, factor = read_levels(analysis.first.design, group)
     headings = ["nobs", "delta", "partial_corr", "pvalue", *LIMITS, "note"]
@@ -79,7 +79,7 @@ def group_table(
         known = [x for x, slope in zip(every, slopes, strict=True) if np.isfinite(slope.values[0])]
         test = survey_interaction(analysis, known, columns)
     elif not all(constant_within(levels, x) for x in first.dependence.groupings):
-        units = "blocks of time" if first.options.time else "groups"
+        units = "blocks of time" if first.dependence.time else "groups"
         reason = f"the fit's {units} span levels of {name}, so the estimates are not independent"
         test = no_test(test.method, len(frame) - 1, reason)
     return frame, test, np.array(directions)

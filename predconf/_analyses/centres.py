@@ -21,6 +21,7 @@ from predconf._analyses.measures.sample import Sample, Settings
 from predconf._analyses.participants import events_of
 from predconf._analyses.subsets import Subset, first_sentence, read_levels, subsets
 from predconf._base import Array, PredconfError
+from predconf._inference.dependence.kinds import Dependence
 from predconf._inference.estimates.estimates import LIMITS, Estimates
 from predconf._inference.estimates.heterogeneity import heterogeneity
 from predconf._inference.estimates.random_effects import RandomEffects
@@ -92,16 +93,13 @@ def _in_centre(
 
 
 def _summary(
-    each: Estimates, se_inflation: float, back: Callable[[Array], Array]
+    each: Estimates, dependence: Dependence, back: Callable[[Array], Array]
 ) -> tuple[Array, Array]:
     """A row of `COLUMNS`, and each centre's weight."""
     known, weights = each.errors > 0, np.full(len(each.values), np.nan)
     if known.sum() < 2:
         return np.full(len(COLUMNS), np.nan), weights
-    # Widened errors would hide some of the spread between the centres.
-    pooled = RandomEffects(
-        each.values[known], (each.errors[known] / se_inflation) ** 2, se_inflation
-    )
+    pooled = RandomEffects(each.values[known], each.errors[known], dependence)
     limits = back(np.append(pooled.mean.limits(), pooled.of_another.limits()[0, 1:]))
     weights[known] = pooled.weights
     spread = np.sqrt(pooled.between), pooled.share_between, heterogeneity(each).pvalue
@@ -146,7 +144,7 @@ def centre_tables(
             and not any(x[measure][1] for x in found)
         ):
             continue
-        rows[measure], weights = _summary(each, first.options.se_inflation, back)
+        rows[measure], weights = _summary(each, first.dependence, back)
         table = pd.DataFrame(sizes, pd.Index(factor.levels, name=name), ["nobs", "events"])
         table[LIMITS], table["weight"] = back(each.limits()), weights
         table["note"] = [

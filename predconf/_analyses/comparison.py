@@ -61,7 +61,7 @@ def _resampled(
         for x, delta, drawn, coef in zip(fitted, deltas, draws, refits.last_coef[2:], strict=True)
     ]
     left, right = np.triu_indices(len(fitted), 1)
-    if first.options.folds is not None:
+    if first.predictions.out_of_fold:
         # An increment that runs backwards comes of the folds, and is no lead over another model.
         deltas = deltas * [x.direction != -x.options.expected_sign for x in fitted]
     pairs = standardize(deltas[left] - deltas[right], draws[left] - draws[right], resampler)
@@ -78,7 +78,7 @@ def paired_bootstrap(
     )
     limits = main.intervals(tables, level, dict.fromkeys(range(len(each)), ROOT))
     shares = np.array([se_inflation_of_difference(*pair) for pair in combinations(each, 2)])
-    shares /= main.first.options.se_inflation
+    shares /= main.first.dependence.se_inflation
     narrowed = main.combiner.estimates([replace(x, errors=x.errors * shares) for x in pairs])
     increments = around(limits, average(tables, main.combiner)["estimate"])
     return increments, simultaneous(narrowed, sizes[0], level)

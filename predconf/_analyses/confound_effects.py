@@ -90,7 +90,7 @@ class Effect:
 
     @cached_property
     def _covariance(self) -> Covariance:
-        return self._fits.dependence.covariance(self._fit)
+        return self._fits.dependence.uninflated.covariance(self._fit)
 
     def _contrasts(self, rows: Array) -> Array:
         space, columns = self._fit.space, self._columns
@@ -106,5 +106,5 @@ class Effect:
         """Columns estimate, low and high, under the fit's own covariance type."""
         estimates = Estimates.unknown(len(rows))
         if band:
-            estimates = Estimates.of_contrasts(self._covariance, self._contrasts(rows), 1.0)
+            estimates = Estimates.of_contrasts(self._covariance, self._contrasts(rows))
         return pd.DataFrame(replace(estimates, values=self.values[rows]).limits(), columns=LIMITS)

@@ -62,7 +62,7 @@ def se_inflation_of_difference(first: Analysis, second: Analysis) -> float:
     fits, terms = (first.first, second.first), (_terms(first), _terms(second))
     folds = [x.options.folds and x.options.folds.codes for x in fits]
     if terms[0] is None or terms[1] is None or not np.array_equal(*folds):  # type: ignore[arg-type]
-        return fits[0].options.se_inflation
+        return fits[0].dependence.se_inflation
     sides = []
     for fit, own in zip(fits, (terms[0], terms[1]), strict=True):
         models = _Models.of(fit, own)
@@ -71,7 +71,7 @@ def se_inflation_of_difference(first: Analysis, second: Analysis) -> float:
         parts = fit.baseline.fit.contributions(added[:1]) + fit.full.contributions(added[:1])
         sides.append((added, (models.scores * models.slopes)[1:, None], parts - parts.mean()))
     added, drops, parts = (left - right for left, right in zip(*sides, strict=True))
-    return _se_inflation(fits[0], added, drops, fits[0].dependence.variances(parts))
+    return _se_inflation(fits[0], added, drops, fits[0].dependence.uninflated.variances(parts))
 
 
 def se_inflation_of_slopes(analysis: Analysis, groups: Sequence[Subset]) -> float:
@@ -80,14 +80,14 @@ def se_inflation_of_slopes(analysis: Analysis, groups: Sequence[Subset]) -> floa
     fits = [(x.analysis.first, x.members[0]) for x in groups if x.analysis]
     fits = [(fit, members) for fit, members in fits if fit.nested.rank]
     if terms is None or len(fits) < 2:
-        return whole.options.se_inflation
+        return whole.dependence.se_inflation
     directions, slopes, variances = np.zeros(terms.shape), [], []
     for fit, members in fits:
         models = _Models.of(fit, terms[:, members])
         directions[:, members] = models.residuals
         parts = fit.full.contributions(models.residuals[:1]) / models.information[0]
         slopes.append(models.slopes[1:])
-        variances.append(fit.dependence.variances(parts)[0] + 1e-300)
+        variances.append(fit.dependence.uninflated.variances(parts)[0] + 1e-300)
     moved, errors = np.transpose(slopes), np.array(variances)
     common = np.average(moved, axis=1, weights=errors.min() / errors, keepdims=True)
     return _se_inflation(whole, directions, moved - common, errors)

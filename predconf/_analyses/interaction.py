@@ -34,7 +34,7 @@ def _differences(
         slopes[row] = nested.contrasts[0] @ nested.full.coef
         influence[row, members] = nested.full.influence(nested.contrasts)[0]
     covariance = whole.dependence.matrix(influence[1:] - influence[0])
-    return slopes[1:] - slopes[0], covariance * whole.options.se_inflation**2
+    return slopes[1:] - slopes[0], covariance
 
 
 def survey_interaction(

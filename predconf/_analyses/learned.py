@@ -83,7 +83,7 @@ def learn(fits: NestedFits) -> Learned:
     fine = max(found.beyond_broad - kept, 0.0)
     margin = BROAD_MARGIN * max(score - kept, 0.0) + (FINE_MARGIN - BROAD_MARGIN) * fine
     variance = _variance(fits, nested.baseline, left, found.guessed)
-    z = max(kept - margin, 0.0) / (np.sqrt(max(variance, 1e-300)) * fits.options.se_inflation)
+    z = max(kept - margin, 0.0) / np.sqrt(max(variance, 1e-300))
 
     # A drop in deviance is about a squared score over its information.
     before, after = (np.sum((x * nested.baseline.root_weights) ** 2) for x in (prediction, left))

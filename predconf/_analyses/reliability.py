@@ -101,7 +101,7 @@ class Correction:
         variances = fits.dependence.variances(influence)
         if isinstance(fits.dependence, Clustered | Crossed):
             variances /= 1 - 1 / fits.resampler.independent_units
-        errors = np.sqrt(variances) * fits.options.se_inflation
+        errors = np.sqrt(variances)
         return Estimates(corrected[self.count :], errors, np.full(1, self.df))
 
 

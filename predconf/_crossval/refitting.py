@@ -46,9 +46,10 @@ def shuffler_of_features(scoring: FoldScoring, blocks: Any, groups: Any) -> Shuf
     """Without `blocks` or `groups`, the groups that were split move as wholes."""
     confound_model, outcome = scoring.confound_model, scoring.outcome
     options = replace(scoring.splits.options, strata=None).regrouped(confound_model, groups)
-    refuse_shuffling(options.dependence(outcome), "A permutation test")
+    dependence = options.dependence(outcome)
+    refuse_shuffling(dependence, "A permutation test")
     blocks = read_grouping(confound_model.design, blocks, "blocks")
-    groups = None if groups is None else options.groups
+    groups = None if groups is None else dependence.groups[0]
     if blocks and _blocks_hide_confounding(scoring, blocks):
         warn(
             "The confounds differ between these blocks, which the formula does not adjust "

@@ -18,7 +18,6 @@ from predconf._inference.folds import Fold, instabilities, variance_ratios
 from predconf._inference.partition import PARTS, signed_root
 from predconf._model.analysis import Analysis
 from predconf._model.confound_model import ConfoundModel
-from predconf._model.fold_predictions import FoldPredictions
 from predconf._model.nested_fits import NestedFits
 from predconf._model.options import FitOptions
 from predconf._model.placeholder import (
@@ -29,6 +28,7 @@ from predconf._model.placeholder import (
     is_plain,
     raw_for,
 )
+from predconf._model.prediction_kinds import FixedPredictions
 from predconf._storage import Deferred
 
 _FEWEST_MODELS = 4  # with fewer, their spread is too rough a measure
@@ -170,7 +170,7 @@ class FoldScoring:
     def _rounds(self) -> list[tuple[Array, ConfoundModel, FitOptions]]:
         """Each round as stored predictions: its rows, its model, and its folds."""
         rounds, given = [], self.splits.options
-        if self.within_groups and given.strata is None:
+        if self.within_groups and not given.dependence(self.outcome).strata_count:
             given = replace(given, cov_type="nonrobust", groups=None)
         for number in range(self.splits.round_count):
             folds = self.splits.folds_in(number)
@@ -183,10 +183,8 @@ class FoldScoring:
         return rounds
 
     @cached_property
-    def _folded(self) -> list[FoldPredictions]:
-        return [
-            FoldPredictions(confound_model, options) for _, confound_model, options in self._rounds
-        ]
+    def _folded(self) -> list[FixedPredictions]:
+        return [options.predictions(confound_model) for _, confound_model, options in self._rounds]
 
     def _unless_idle(self, blocks: Array, predictions: Array) -> Array:
         """Pooled folds would credit the mean of the other rows with the outcome that it mirrors."""

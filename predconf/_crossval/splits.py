@@ -116,14 +116,16 @@ class Splits:
                 "interaction around it."
             )
         options = FitOptions.read(confound_model, **request.fit)
-        grouping, names = options.groups, None
-        if options.crossed_groups or (grouping and options.time):
+        dependence = options.dependence(confound_model.outcome)
+        grouping = next(iter(dependence.groups), None)
+        names = None
+        if len(dependence.groups) + bool(dependence.time) > 1:
             raise PredconfError(
                 "Folds cannot keep two crossed groupings whole, as in a panel, so there would be "
                 "no valid test. Predict an independent test set, and fit that with these options."
             )
-        if options.time and (cv is None or isinstance(cv, Integral)):
-            codes = blocks_of(options.time, max(int(cv or 5), 1)).codes
+        if dependence.time and (cv is None or isinstance(cv, Integral)):
+            codes = blocks_of(dependence.time, max(int(cv or 5), 1)).codes
             pairs, splitter = _by_level(codes), "unbroken stretches of time"
         elif _is_fold_column(cv):
             factor = confound_model.design.labels(cv, "cv")
@@ -194,7 +196,7 @@ class Splits:
 
     @property
     def groups(self) -> Grouping | None:
-        return self.options.groups
+        return next(iter(self.options.dependence(self.confound_model.outcome).groups), None)
 
     def _others(self, rows: Array) -> Array:
         return np.delete(np.arange(self.nobs), rows)

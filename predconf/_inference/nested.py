@@ -13,8 +13,7 @@ from predconf._fit.baseline import Baseline
 from predconf._fit.irls import DRIFT
 from predconf._fit.space import DesignBasis
 from predconf._fit.stacked import AdjustedBasis, StackedBasis, stack
-from predconf._inference.dependence.covariance import Covariance
-from predconf._inference.dependence.kinds import Dependence
+from predconf._inference.dependence.covariance import Covariance, Inflated, ScoreSums
 from predconf._inference.dependence.score_covariance import ScoreSandwich
 from predconf._inference.estimates.pvalues import (
     ALTERNATIVES,
@@ -161,7 +160,7 @@ class Nested:
         """A sandwich of so many columns is so noisy that its Wald test rejects too often."""
         return self.rank > 2 and self.full.space.nobs < 4 * self.rank**2
 
-    def robust_score(self, dependence: Dependence) -> tuple[Array, Array]:
+    def robust_score(self, dependence: ScoreSums) -> tuple[Array, Array]:
         """The score along `directions`, and its covariance from the baseline's residuals."""
         fit = self.baseline.fit
         terms = fit.contributions(self.directions)
@@ -170,7 +169,7 @@ class Nested:
             terms /= np.sqrt(np.maximum(1 - fit.leverage, 1e-9))
         return score, dependence.matrix(terms)
 
-    def robust_score_test(self, dependence: Dependence) -> HypothesisTest:
+    def robust_score_test(self, dependence: ScoreSums) -> HypothesisTest:
         """It holds for a wide block, as the full model's residuals play no part."""
         if self.rank == 0:
             return no_test("robust score test", 0, "it is aliased")
@@ -213,7 +212,7 @@ class Nested:
         normal = kind == "t" and known and not covariance.has_own_df
         method = f"{'z' if normal else _NAMES[kind]} test"
         if kind == "score" and self._has_score_test(covariance):
-            assert isinstance(covariance, ScoreSandwich)
+            assert isinstance(covariance, ScoreSandwich | Inflated)
             if self.rank == 0:
                 return no_test(
                     "robust score test", 0, "the prediction is a function of the confounds"

@@ -30,7 +30,7 @@ class FoldTest:
 
     baseline: Baseline
     folds: Grouping  # of the fitted rows
-    dependence: Dependence
+    dependence: Dependence  # whose variances include `WIDENING`
 
     @property
     def _has_many_folds(self) -> bool:
@@ -72,7 +72,7 @@ class FoldTest:
         values = self._centred(column[None], np.arange(len(column)), self.baseline)
         nested = Nested(self.baseline, values)
         test = nested.test(self.dependence.covariance(nested.full), "t")
-        tail = t_pvalue(abs(test.statistic) / WIDENING, test.df, "greater")
+        tail = t_pvalue(abs(test.statistic), test.df, "greater")
         return float(np.sign(test.statistic) * normal_scores(tail))
 
     def statistics(self, candidates: Array) -> Array:
@@ -95,4 +95,4 @@ class FoldTest:
                 weight = len(rows) * residuals[:, rows].any(axis=1)
                 total += terms.sum(axis=1) * np.sqrt(weight / (variances + 1e-300))
                 size += weight
-        return total / np.sqrt(np.where(size > 0, size, np.nan)) / WIDENING
+        return total / np.sqrt(np.where(size > 0, size, np.nan))

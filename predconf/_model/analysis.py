@@ -52,6 +52,8 @@ def facts_of(
 ) -> ModelFacts:
     design, outcome = confound_model.design, confound_model.outcome
     weighted = design.weights is not None
+    dependence = options.dependence(outcome)
+    groups, crossed_groups, *_ = *dependence.group_counts, 0, 0
     return ModelFacts(
         formula=design.text,
         call=call,
@@ -73,11 +75,11 @@ def facts_of(
         dropped=dict(design.dropped),
         doubts_about_risks=outcome.risk_warnings(design),
         remarks=remarks_on(confound_model) + remarks_on_folds(confound_model, options),
-        groups=options.groups.size if options.groups else 0,
-        crossed_groups=options.crossed_groups.size if options.crossed_groups else 0,
-        times=options.time.size if options.time else 0,
-        strata=options.strata.size if options.strata and options.strata.size > 1 else 0,
-        folds=None if options.folds is None else len(options.fold_names),
+        groups=groups,
+        crossed_groups=crossed_groups,
+        times=dependence.time.size if dependence.time else 0,
+        strata=dependence.strata_count if dependence.strata_count > 1 else 0,
+        folds=len(options.fold_names) if options.prediction_kind.out_of_fold else None,
         expected_sign=options.expected_sign,
     )
 
@@ -156,7 +158,7 @@ class Analysis:
     @property
     def pools_coefficients(self) -> bool:
         """Whether its tests are of pooled coefficients. Fold tests are pooled as they stand."""
-        return self.imputations > 1 and self.first.options.folds is None
+        return self.imputations > 1 and not self.first.predictions.out_of_fold
 
     def mean(self, number: Callable[[NestedFits], Any]) -> Any:
         return average([number(fits) for fits in self.nested_fits], self.combiner)
@@ -227,7 +229,9 @@ class Analysis:
     @property
     def direction_is_clear(self) -> bool:
         """The fold test weighs the folds alike, so its sign can differ from that of all rows."""
-        return self.first.options.folds is None or not self.direction * self.test().statistic < 0
+        return not (
+            self.first.predictions.out_of_fold and self.direction * self.test().statistic < 0
+        )
 
     @cached_property
     def fit_warnings(self) -> list[Finding]:
@@ -246,8 +250,4 @@ class Analysis:
             raise PredconfError(
                 f"{what} has no pooled form, as Rubin's rules combine estimates. {instead}"
             )
-        if self.first.options.folds is not None:
-            raise PredconfError(
-                f"{what} treats the predictions as fixed, but out-of-fold predictions depend on "
-                f"the other rows' outcomes, so its p-values would be too small. {instead}"
-            )
+        self.first.predictions.require_fixed(what, instead)

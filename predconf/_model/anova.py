@@ -40,9 +40,10 @@ class _Row(NamedTuple):
 
 
 def _block_test(fits: NestedFits, nested: Nested, smooth: bool) -> HypothesisTest:
-    known, dependence = fits.outcome.known_scale, fits.dependence
-    if nested is fits.nested and fits.options.folds:
+    if nested is fits.nested and fits.predictions.out_of_fold:
         return fits.test
+    known = fits.outcome.known_scale
+    dependence = fits.dependence.uninflated  # as only confounds come this far under folds
     # A penalty can hide a term's separation, which shrinks its sandwich to nothing.
     fragile = smooth or nested.too_wide_for_hc or (known and nested.baseline.space.penalized)
     if fragile and dependence.robust_by_row and nested is not fits.nested:

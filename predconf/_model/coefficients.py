@@ -22,22 +22,19 @@ INTERCEPT = "Intercept"
 class Coefficients:
     """Each coefficient is a contrast: a linear combination of those that were fitted.
 
-    `se_inflation` multiplies the errors of the prediction's.
+    Only the prediction's coefficients get the covariance's inflation.
     """
 
-    def __init__(
-        self, confound_model: ConfoundModel, fit: Fit, covariance: Covariance, se_inflation: float
-    ) -> None:
-        self.outcome, self.fit, self.covariance = confound_model.outcome, fit, covariance
+    def __init__(self, confound_model: ConfoundModel, fit: Fit, covariance: Covariance) -> None:
+        self.outcome = confound_model.outcome
+        self.fit = fit
+        self.covariance = covariance
         design, space, outcome = confound_model.design, fit.space, confound_model.outcome
         confounds, block = confound_model.confound_matrix, confound_model.prediction_matrix
         label = design.formula.label
         self.names = [*confounds.names, *block.names]
         self.terms = [label(term) for term in (*confounds.owners, *block.owners)]
-        self._se_inflation, self._predicting = (
-            se_inflation,
-            len(block.names) * len(outcome.class_contrasts),
-        )
+        self._predicting = len(block.names) * len(outcome.class_contrasts)
         split, absorbed = space.levels.size, confounds.absorbed
         if confound_model.has_intercept_column(confounds):
             self.names, self.terms = [INTERCEPT, *self.names], [INTERCEPT, *self.terms]
@@ -110,9 +107,9 @@ class Coefficients:
         errors, dfs = np.full((2, len(places)), np.nan)
         for part in progress(batches(len(places), self.fit.space.size), "Errors"):
             contrasts = self.contrasts(places[part])
-            errors[part] = np.sqrt(self.covariance.variances(contrasts))
+            errors[part] = np.sqrt(self.covariance.uninflated.variances(contrasts))
             dfs[part] = self.covariance.each_df(contrasts)
-        errors[places >= self.of_prediction[0]] *= self._se_inflation
+        errors[places >= self.of_prediction[0]] *= self.covariance.se_inflation
         errors[(self.aliased | self.diverging)[places]] = np.nan
         return Estimates(self.values[places], errors, dfs)
 
@@ -124,7 +121,8 @@ class Coefficients:
             return replace(Estimates.unknown(0), names=[])
         origin = np.append(1.0, space.to_levels[0])
         contrasts = space.project(own.slopes) - origin
-        variances = self.covariance.variances_with(contrasts, own.variances, own.contributions)
+        covariance = self.covariance.uninflated
+        variances = covariance.variances_with(contrasts, own.variances, own.contributions)
         values, dfs = own.estimates - origin @ fit.coef, self.covariance.each_df(contrasts)
         return Estimates(values, np.sqrt(variances), dfs, own.names)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -25,12 +24,11 @@ from predconf._formula.syntax.formula import Term
 from predconf._inference.resampling.shuffling import constant_within
 from predconf._model.coded_factor import coded_model
 from predconf._model.intercepts import refuse_large_crossing
-from predconf._outcomes.base import Family
+from predconf._outcomes.base import Family, Outcome
 from predconf._outcomes.registry import read_outcome
 
 _DETERMINED = 1e-14  # the share of deviance below which the confounds are the outcome
 _DETERMINED_DISCRETE = 1e-7
-_WITHOUT_PREDICTION = ("null_baseline", "_confound_design", "baseline", "by_observation")
 
 
 def _space(matrix: Matrix, raw: Array, levels: Grouping) -> DesignBasis:
@@ -48,12 +46,22 @@ def _space(matrix: Matrix, raw: Array, levels: Grouping) -> DesignBasis:
 class ConfoundModel:
     """`weight_type` is None where the user did not say."""
 
-    def __init__(self, design: Design, family: Family, weight_type: str | None = None) -> None:
-        if weight_type == "sampling" and design.weights is not None:
+    def __init__(
+        self,
+        design: Design,
+        family: Family,
+        weight_type: str | None = None,
+        fitted_by: ConfoundModel | None = None,
+    ) -> None:
+        if weight_type == "sampling" and design.weights is not None and not fitted_by:
             # Their scale means nothing, and at a mean of 1 the deviance is that of the sample.
             design = design.with_weights(design.weights / design.weights.mean())
-        self.design, self.family, self.weight_type = design, family, weight_type
-        self.outcome = read_outcome(design, family)
+        self.design = design
+        self.family = family
+        self.weight_type = weight_type
+        self.outcome: Outcome = fitted_by.outcome if fitted_by else read_outcome(design, family)
+        #: A model with the same rows, outcome and confounds, which makes and keeps the fits.
+        self._fitted_by = fitted_by
 
     def to_record(self) -> dict[str, Any]:
         """For a stored result. It holds only the columns that the formula uses."""
@@ -72,14 +80,7 @@ class ConfoundModel:
 
     def with_prediction_of(self, design: Design) -> ConfoundModel:
         """For a design that differs in its prediction alone, so the fitted models are shared."""
-        other = copy(self)
-        other.design = design
-        vars(other).pop("prediction_matrix", None)
-        return other
-
-    def share_fitted_models(self, other: ConfoundModel) -> None:
-        """Take it from a setup with the same rows, outcome and confounds."""
-        vars(self).update({x: vars(other)[x] for x in _WITHOUT_PREDICTION if x in vars(other)})
+        return ConfoundModel(design, self.family, self.weight_type, self._fitted_by or self)
 
     def matrix(self, terms: Sequence[Term]) -> Matrix:
         return self.design.matrix(terms, absorb=self.outcome.levels is None)
@@ -133,6 +134,8 @@ class ConfoundModel:
     @cached_property
     def by_observation(self) -> Adjuster:
         """Least squares on the confounds, with the prior weights and no smoothing."""
+        if self._fitted_by:
+            return self._fitted_by.by_observation
         if self.outcome.linear and not self.baseline.space.penalized:
             return self.baseline
         space = self.observation_space(self.design.confound_terms)
@@ -156,6 +159,8 @@ class ConfoundModel:
 
     @cached_property
     def null_baseline(self) -> Baseline:
+        if self._fitted_by:
+            return self._fitted_by.null_baseline
         return self.fit_terms([])
 
     @property
@@ -164,6 +169,8 @@ class ConfoundModel:
 
     @cached_property
     def _confound_design(self) -> tuple[Matrix, DesignBasis]:
+        if self._fitted_by:
+            return self._fitted_by._confound_design
         return self.model_of(self.design.confound_terms)
 
     @property
@@ -173,10 +180,14 @@ class ConfoundModel:
 
     @cached_property
     def confound_columns(self) -> Array:
+        if self._fitted_by:
+            return self._fitted_by.confound_columns
         return self.matrix(self.design.confound_terms).columns
 
     @cached_property
     def baseline(self) -> Baseline:
+        if self._fitted_by:
+            return self._fitted_by.baseline
         space = self._confound_design[1]
         self.check_residual_df(space.size + 1)
         self._refuse_saturating_intercepts()

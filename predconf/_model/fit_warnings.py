@@ -35,7 +35,7 @@ def fit_warnings_of(fits: NestedFits) -> list[Finding]:
         fit_warnings.append(found("leak", names=design.prediction))
     if options.groups_span_folds:
         fit_warnings.append(found("groups_span_folds"))
-    if options.folds is None:
+    if not fits.predictions.out_of_fold:
         return fit_warnings + _about_the_test(fits)
     # The fold test is a studentised score test, which none of the others threaten.
     if fits.separated:
@@ -45,7 +45,7 @@ def fit_warnings_of(fits: NestedFits) -> list[Finding]:
 
 
 def _about_the_test(fits: NestedFits) -> list[Finding]:
-    options, nested, dependence = fits.options, fits.nested, fits.dependence
+    nested, dependence = fits.nested, fits.dependence
     fit_warnings, permute = [], _FEWER_TERMS if dependence.bars_shuffling else _PERMUTE
     if fits.full.separated:
         fit_warnings.append(found("separation", terms=fits.separating_terms, remedy=permute))
@@ -57,16 +57,17 @@ def _about_the_test(fits: NestedFits) -> list[Finding]:
         fit_warnings += _about_units(fits)
     wald = nested.default_kind(fits.covariance) != "score"
     if wald and dependence.robust_by_row and nested.too_wide_for_hc:
-        fit_warnings.append(found("wide_sandwich", cov_type=options.cov_type, columns=nested.rank))
+        cov_type = dependence.reported_cov_type
+        fit_warnings.append(found("wide_sandwich", cov_type=cov_type, columns=nested.rank))
     return fit_warnings + _about_weights(fits)
 
 
 def _about_units(fits: NestedFits) -> list[Finding]:
     """Whether the test rests on too few groups, times or sampling units."""
-    options, nested, dependence = fits.options, fits.nested, fits.dependence
-    sizes = [x.size for x in (options.groups, options.crossed_groups) if x]
-    if options.time and options.time.size < FEWEST_BLOCKS:
-        return [found("few_times", times=options.time.size)]
+    nested, dependence = fits.nested, fits.dependence
+    sizes = dependence.group_counts
+    if dependence.time and dependence.time.size < FEWEST_BLOCKS:
+        return [found("few_times", times=dependence.time.size)]
     if fits.covariance.name == "survey":
         return _about_the_survey(fits)
     if fits.test.reason:
@@ -74,7 +75,7 @@ def _about_units(fits: NestedFits) -> list[Finding]:
     if sizes and fits.covariance.has_own_df:
         df = np.atleast_1d(fits.test.df)[-1]
         # In a panel it may be the blocks of time that are few, and their jackknife bears that.
-        if not df >= _MIN_CLUSTER_DF and (not options.time or sizes[0] < FEWEST_BLOCKS):
+        if not df >= _MIN_CLUSTER_DF and (not dependence.time or sizes[0] < FEWEST_BLOCKS):
             return [found("few_groups", groups=min(sizes), df=df)]
     elif sizes:
         shares = (nested.directions**2).sum(axis=0) * fits.full.root_weights**2
@@ -92,7 +93,7 @@ def _about_the_survey(fits: NestedFits) -> list[Finding]:
         return []
     corrected, widths = replace(survey, cov_type="CR2").covariance(fits.full), []
     for covariance in (fits.covariance, corrected):
-        limits = Estimates.of_contrasts(covariance, nested.contrasts, 1.0).limits()
+        limits = Estimates.of_contrasts(covariance, nested.contrasts).limits()
         widths.append(limits[:, 2] - limits[:, 0])
     overturned = test.pvalue <= 0.05 and not nested.test(corrected).pvalue <= 0.05
     if overturned or not np.all(widths[1] < _LIBERAL_SURVEY * widths[0]):

@@ -12,6 +12,7 @@ from predconf._fit.grouping import Grouping
 from predconf._inference.fold_offsets import FEWEST_ROWS
 from predconf._model.confound_model import ConfoundModel
 from predconf._model.options import FitOptions
+from predconf._model.prediction_kinds import OutOfFoldPredictions
 
 _NEARLY = 0.5  # the share of the one's variation that the other tells
 
@@ -47,9 +48,13 @@ def _follows(values: Array, is_number: bool, folds: Grouping, may_be_meant: bool
 
 
 def remarks_on_folds(confound_model: ConfoundModel, options: FitOptions) -> list[Finding]:
-    design, outcome, folds = confound_model.design, confound_model.outcome, options.folds
+    predictions = options.predictions(confound_model)
+    if not isinstance(predictions, OutOfFoldPredictions):
+        return []
+    design, outcome = confound_model.design, confound_model.outcome
+    folds = predictions.folds
     # Stretches of time follow any slow confound, and must not be shuffled.
-    if folds is None or options.time or not 1 < folds.size <= design.nobs / FEWEST_ROWS:
+    if options.dependence(outcome).time or not 1 < folds.size <= design.nobs / FEWEST_ROWS:
         return []
     names = []
     if _follows(outcome.observed, not outcome.classes, folds, False):

@@ -17,7 +17,6 @@ from predconf._inference.estimates.rubin import Rubin
 from predconf._inference.nested import Nested, require_one_column
 from predconf._model.confound_model import ConfoundModel
 from predconf._model.nested_fits import NestedFits
-from predconf._model.options import FitOptions
 
 _MAX_IMPUTATIONS = 1_000
 _STATA_ID = "_mi_id"
@@ -74,23 +73,14 @@ def split_imputations(confound_model: ConfoundModel, imputations: Any) -> list[C
     ]
 
 
-def _groupings(options: FitOptions) -> str:
-    named = {
-        "groups": options.groups,
-        "crossed groups": options.crossed_groups,
-        "time": options.time,
-    }
-    return " and ".join(name for name, given in named.items() if given) or "none"
-
-
 def check_alike(each: Sequence[Sequence[NestedFits]]) -> None:
     """`each` holds the repeats of each imputation."""
     traits: dict[str, Callable[[NestedFits], Any]] = {
         "formulas": lambda x: "".join(x.design.formula.expanded.split()),
         "families": lambda x: f"{x.outcome.words.model} of {x.outcome.words.target}",
         "predictions": lambda x: ", ".join(x.design.prediction),
-        "covariances": lambda x: x.options.cov_type,
-        "groupings": lambda x: _groupings(x.options),
+        "covariances": lambda x: x.dependence.reported_cov_type,
+        "groupings": lambda x: x.dependence.named_structure,
         "folds": lambda x: x.options.folds and x.options.folds.size,
         "expected directions": lambda x: x.options.side,
         "numbers of rows": lambda x: x.design.nobs,

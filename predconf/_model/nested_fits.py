@@ -6,25 +6,22 @@ from functools import cached_property
 
 import numpy as np
 
-from predconf._base import Array, PredconfError
+from predconf._base import Array
 from predconf._core.hypothesis import HypothesisTest
 from predconf._design.variants import enters_raw, on_rows
 from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._inference.dependence.kinds import Dependence, Survey
 from predconf._inference.estimates.estimates import Estimates
-from predconf._inference.estimates.pvalues import no_test, t_test
 from predconf._inference.nested import Nested
-from predconf._inference.out_of_fold import FoldTest
 from predconf._inference.partition import full_deviance, signed_root, split_deviance
 from predconf._inference.resampling.bootstrap import Resampler
 from predconf._model.coefficients import Coefficients
 from predconf._model.confound_model import ConfoundModel
-from predconf._model.fold_predictions import DEGENERATE, FoldPredictions
 from predconf._model.options import FitOptions
+from predconf._model.prediction_kinds import Candidate, oriented
 from predconf._model.raw import class_columns, single_column
 
-FOLD_TEST = "fold test"
 _MAY_SEPARATE = 0.25  # the share of the deviance that a blurred separation still removes
 MODELS = ("prediction", "confounds", "full")
 
@@ -32,12 +29,10 @@ MODELS = ("prediction", "confounds", "full")
 class NestedFits:
     def __init__(self, confound_model: ConfoundModel, options: FitOptions) -> None:
         self.baseline, self._as_given = confound_model.baseline, confound_model
-        #: This is a key of `DEGENERATE` where an out-of-fold model learned nothing.
-        self.degenerate_reason = ""
-        if options.folds is not None:
-            confound_model, self.degenerate_reason = FoldPredictions(
-                confound_model, options
-            ).prepared()
+        #: This says whether the predictions are fixed or out of fold, and owns what follows.
+        self.predictions = options.predictions(confound_model)
+        # The reason is a key of `DEGENERATE` where an out-of-fold model learned nothing.
+        confound_model, self.degenerate_reason = self.predictions.prepared()
         self.confound_model, self.options = confound_model, options
         self.design, self.outcome = confound_model.design, confound_model.outcome
         confound_model.check_width(
@@ -48,6 +43,7 @@ class NestedFits:
         self.full = self.nested.full
         confound_model.check_residual_df(self.full.space.size)
         confound_model.check_converged(self.full, "full")
+        #: Under folds, the errors from these two are inflated. Each has an `uninflated` form.
         self.dependence = self.dependence_under(options)
         self.covariance = self.dependence.covariance(self.full)
         self.alone = self.nested
@@ -62,7 +58,7 @@ class NestedFits:
 
     def dependence_under(self, options: FitOptions) -> Dependence:
         dependence = options.dependence(self.outcome)
-        if options.time is None or not self.nested.rank:
+        if dependence.time is None or not self.nested.rank:
             return dependence
         return dependence.fitted_to(self.baseline.fit, self.nested.leading_direction)
 
@@ -73,16 +69,16 @@ class NestedFits:
     @property
     def is_classical(self) -> bool:
         """Whether its test rests on the model's own variance."""
-        return self.dependence.classical and self.options.folds is None
+        return self.dependence.classical and not self.predictions.out_of_fold
 
     @property
     def resampler(self) -> Resampler:
-        return self.dependence.resampler(self.options.se_inflation)
+        return self.dependence.resampler()
 
     def estimates(self, fit: Fit, contrasts: Array) -> Estimates:
         """Of effects of the prediction, in a model of these rows."""
         covariance = self.dependence.covariance(fit)
-        return Estimates.of_contrasts(covariance, contrasts, self.options.se_inflation)
+        return Estimates.of_contrasts(covariance, contrasts)
 
     @property
     def by_model(self) -> dict[str, Fit]:
@@ -152,8 +148,7 @@ class NestedFits:
             return raw
         if raw is None or not nested.rank or enters_raw(design):
             return block[0]
-        agreement = nested.directions[0] @ (raw * self.baseline.root_weights**2)
-        return block[0] * (1 if agreement >= 0 else -1)
+        return oriented(block[0], nested.directions[0], raw, self.baseline)
 
     @cached_property
     def direction(self) -> int:
@@ -168,51 +163,21 @@ class NestedFits:
 
     @cached_property
     def coefficients(self) -> Coefficients:
-        return Coefficients(
-            self.confound_model, self.full, self.covariance, self.options.se_inflation
-        )
+        return Coefficients(self.confound_model, self.full, self.covariance)
 
     def test_of(
         self, nested: Nested, kind: str | None = None, alternative: str | None = None
     ) -> HypothesisTest:
         """Of the prediction, added to the baseline of `nested`."""
-        if self.options.folds is None:
-            covariance = (
-                self.covariance
-                if nested is self.nested
-                else self.dependence.covariance(nested.full)
-            )
-            return nested.test(
-                covariance, kind, "two-sided" if alternative is None else alternative
-            )
-        side = self.options.side
-        if kind is not None or alternative not in (None, side):
-            raise PredconfError(
-                "Out-of-fold predictions have only the one-sided fold test: even useless ones "
-                "tend to run against the outcome, so every other test would reject too often. "
-                "Call test() with no arguments."
-            )
-        return self._fold_test(nested, side)
-
-    def _fold_test(self, nested: Nested, side: str) -> HypothesisTest:
-        folds, outcome, column = self.options.folds, self.outcome, self.oriented_prediction
-        assert folds is not None
-        if self.options.groups_span_folds:
-            return no_test(FOLD_TEST, np.inf, "rows of one group lie in several folds")
-        if self.degenerate_reason:
-            return no_test(
-                FOLD_TEST, np.inf, f"the prediction is {DEGENERATE[self.degenerate_reason]}"
-            )
-        if column is None:
-            return no_test(FOLD_TEST, np.inf, "the prediction's columns have no one direction")
-        rows = Grouping(outcome.per_row(folds.codes), folds.size)
-        z = (
-            FoldTest(nested.baseline, rows, self.dependence).statistics(column[None])[0]
-            * outcome.sign
+        own = nested is self.nested
+        candidate = Candidate(
+            nested,
+            self.dependence,
+            lambda: self.covariance if own else self.dependence.covariance(nested.full),
+            lambda: self.oriented_prediction,
+            self.degenerate_reason,
         )
-        if np.isnan(z) or nested.rank == 0:
-            return no_test(FOLD_TEST, np.inf, "the prediction is a function of the confounds")
-        return t_test(z, np.inf, FOLD_TEST, side)
+        return self.predictions.test(candidate, kind, alternative)
 
     @cached_property
     def test(self) -> HypothesisTest:

@@ -13,7 +13,6 @@ from predconf._fit.grouping import Grouping
 from predconf._inference.dependence.kinds import Clustered, Dependence, Survey
 from predconf._inference.dependence.persistence import FEWEST_BLOCKS, blocks_of
 from predconf._inference.dependence.several_ways import Crossed, Serial
-from predconf._inference.out_of_fold import WIDENING
 from predconf._inference.resampling.shuffling import constant_within, crossed
 from predconf._model.confound_model import ConfoundModel
 from predconf._model.groupings import (
@@ -23,6 +22,7 @@ from predconf._model.groupings import (
     read_time,
     require_whole_sets,
 )
+from predconf._model.prediction_kinds import FixedPredictions, OutOfFoldPredictions
 from predconf._outcomes.base import Outcome
 from predconf._storage import Storable
 
@@ -131,10 +131,23 @@ class FitOptions(Storable, kind="options"):
         groups = kept[0] if kept else None
         return replace(options, groups=groups, crossed_groups=None, cov_type=cov_type)
 
+    def robust(self) -> FitOptions:
+        """Return these options with a sandwich (HC0) in place of model-based errors."""
+        return replace(self, cov_type="HC0") if self.cov_type == "nonrobust" else self
+
     @property
-    def se_inflation(self) -> float:
-        """What the standard errors of the prediction's effects are multiplied by."""
-        return 1.0 if self.folds is None else WIDENING
+    def prediction_kind(self) -> type[FixedPredictions]:
+        """This is the class that says what holds for fixed, or for out-of-fold, predictions."""
+        return FixedPredictions if self.folds is None else OutOfFoldPredictions
+
+    def predictions(self, confound_model: ConfoundModel) -> FixedPredictions:
+        """Return the object that prepares and tests predictions on this model's rows."""
+        if self.folds is None:
+            return FixedPredictions(confound_model)
+        grouped = self.groups is not None
+        return OutOfFoldPredictions(
+            confound_model, self.folds, self.side, grouped, self.groups_span_folds
+        )
 
     @property
     def groups_span_folds(self) -> bool:
@@ -150,7 +163,17 @@ class FitOptions(Storable, kind="options"):
         return not all(constant_within(self.folds.codes, x) for x in groupings if x)
 
     def dependence(self, outcome: Outcome) -> Dependence:
-        """How the rows that this outcome is fitted on depend on each other."""
+        """Say how the rows that this outcome is fitted on depend on each other."""
+        return replace(
+            self._structure(outcome),
+            se_inflation=self.prediction_kind.se_inflation,
+            groups=tuple(filter(None, (self.groups, self.crossed_groups))),
+            time=self.time,
+            reported_cov_type=self.cov_type,
+        )
+
+    def _structure(self, outcome: Outcome) -> Dependence:
+        """Choose the kind of dependence, and give it the groupings of the fitted rows."""
         rows, cov_type = len(outcome.y), self.cov_type
         groups, second, times = (
             x and Grouping(outcome.per_row(x.codes), x.size)

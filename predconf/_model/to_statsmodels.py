@@ -99,7 +99,7 @@ def _use_covariance(results: Any, fits: NestedFits, contrasts: Array) -> None:
     """
     covariance, places = fits.covariance, fits.coefficients.of_prediction
     matrix = covariance.matrix(contrasts)
-    if fits.options.time or fits.options.crossed_groups:
+    if fits.dependence.time or len(fits.dependence.groups) > 1:
         # There a coefficient's own error is not that of the joint matrix.
         scale = np.sqrt(covariance.variances(contrasts) / np.maximum(np.diag(matrix), 1e-300))
         matrix = matrix * np.outer(scale, scale)

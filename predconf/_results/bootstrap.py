@@ -24,20 +24,20 @@ _FEWEST_GROUPS = 10
 def describe_draws(analysis: Analysis, options: FitOptions, count: int, level: float) -> str:
     """It also warns where the units are too few."""
     units = "matched sets" if analysis.first.outcome.matched_sets else "rows"
-    if (groups := options.groups) is not None:
-        sizes = [x.size for x in (groups, options.crossed_groups) if x]
+    dependence = options.dependence(analysis.first.outcome)
+    if sizes := dependence.group_counts:
         units = " crossed with ".join(f"{size:,} whole groups" for size in sizes)
         if min(sizes) < _FEWEST_GROUPS:
             warn(f"{min(sizes)} groups are too few for a bootstrap; its intervals are unreliable.")
-    if options.time:
-        units = f"{units} crossed with blocks of time" if groups else "blocks of time"
-    if options.strata is not None:
+    if dependence.time:
+        units = f"{units} crossed with blocks of time" if sizes else "blocks of time"
+    if dependence.strata_count:
         units += " within strata (Rao and Wu)"
     text = (
         f"{100 * level:g}% intervals are bias-corrected percentiles of {count:,} bootstrap "
         f"resamples of {units}, with the predictions, knots and smoothing held fixed."
     )
-    if options.folds is not None:
+    if analysis.first.predictions.out_of_fold:
         text += " They are widened by √2, as the folds train on each other's rows."
     if analysis.imputations > 1:
         text += " Those of the imputations were combined by Rubin's rules."

@@ -31,7 +31,7 @@ def by_group(analysis: Analysis, group: Any, level: float) -> GroupResults:
     level, first = check_level("confidence_level", level), analysis.first
     frame, test, directions = group_table(analysis, group, level)
     verdicts = Deferred(lambda: verdicts_of(analysis, STRUCTURAL))
-    scored, cov_type = compared_column(first)[1], first.options.cov_type
+    scored, cov_type = compared_column(first)[1], first.dependence.reported_cov_type
     return GroupResults(frame, test, analysis.facts, verdicts, cov_type, level, directions, scored)
 
 

@@ -160,19 +160,11 @@ def _of_results(results: Any) -> dict[Any, Analysis]:
 
 def _alike(first: Any, second: Any) -> bool:
     def traits(x: Any) -> list[Any]:
-        groupings = [
-            grouping.codes
-            for grouping in (x.options.groups, x.options.crossed_groups, x.options.time)
-            if grouping
-        ]
-        labels = [
-            x.outcome.words.model,
-            x.options.folds is None,
-            x.options.cov_type,
-            x.options.side,
-        ]
-        return [labels, x.outcome.y, x.outcome.weights, groupings, x.design.used]
+        labels = [x.outcome.words.model, x.options.side]
+        return [labels, x.outcome.y, x.outcome.weights, x.design.used]
 
+    if not first.dependence.is_like(second.dependence):
+        return False
     if not all(map(np.array_equal, traits(first), traits(second))):
         return False
     return bool(np.allclose(first.baseline.fit.eta, second.baseline.fit.eta, rtol=1e-6, atol=1e-9))
@@ -198,11 +190,9 @@ def _fit_each(request: Request, predictions: Any) -> dict[Any, Analysis]:
         design = confound_model.design
         dropped = {x: n for x, n in design.dropped.items() if x not in (PRED, *design.prediction)}
         dropped |= {str(x): int(rows.sum()) for x, rows in gaps.items() if rows.any()}
-        confound_model = confound_model.with_prediction_of(
+        confound_model = (first or confound_model).with_prediction_of(
             design.described(with_pred(request.formula), dropped)
         )
-        if first:
-            confound_model.share_fitted_models(first)
         analyses[name] = request.analysis(confound_model)
         warn_of(analyses[name].fit_warnings, request.call, f"With {name!r} as pred: ")
         first = first or confound_model

@@ -225,10 +225,10 @@ def permute_fixed(
     if alternative != "two-sided":
         require_one_column(nested.rank)
     options = fits.options.regrouped(confound_model, groups)
-    if (groups := options.groups) is not None and groups.size <= nested.rank + 1:
-        raise PredconfError(f"{groups.size} groups are too few to test this prediction.")
-    columns = confound_model.prediction_matrix.columns if nested.rank else None
     dependence = fits.dependence_under(options)
+    if dependence.groups and (count_of_groups := dependence.group_counts[0]) <= nested.rank + 1:
+        raise PredconfError(f"{count_of_groups} groups are too few to test this prediction.")
+    columns = confound_model.prediction_matrix.columns if nested.rank else None
     shuffler = shuffler_of_residuals(confound_model, dependence, blocks, columns)
     permutation = ResidualPermutation(confound_model.baseline, shuffler, dependence.clusters)
     if nested.rank:

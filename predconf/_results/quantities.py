@@ -28,7 +28,6 @@ from predconf._model.terms import term_table
 from predconf._present.text.measures import warn_of_flags
 from predconf._present.text.sentences import flags_on_risks
 from predconf._results.presentable import Presentable
-from predconf._results.record import numbers_of
 
 
 class NoPooledForm(PredconfError, AttributeError):
@@ -280,7 +279,7 @@ class Quantities(Presentable):
         >>> results.cov_type
         'nonrobust'
         """
-        return self._analysis.first.options.cov_type
+        return self._analysis.first.dependence.reported_cov_type
 
     @property
     def params(self) -> Any:
@@ -362,7 +361,7 @@ class Quantities(Presentable):
             self._analysis.first,
         )
         # The fold test is the only one that holds for an out-of-fold prediction.
-        untested = first.coefficients.is_of_prediction & (first.options.folds is not None)
+        untested = first.coefficients.is_of_prediction & first.predictions.out_of_fold
         # Beside a leak, the other coefficients and their errors are rounding error.
         untested |= ~first.coefficients.is_of_prediction & first.leaks
         columns = {"estimate": estimates.values, "std_error": estimates.errors}
@@ -553,6 +552,3 @@ class Quantities(Presentable):
         pred   221  0.137   0.187
         """
         return self.headline()
-
-    def _numbers(self) -> dict[str, Any]:
-        return numbers_of(self)

@@ -26,6 +26,7 @@ from predconf._results.metrics import measure_models
 from predconf._results.presentable import Reportable
 from predconf._results.quantiles import tabulate_quantiles
 from predconf._results.quantities import Quantities
+from predconf._results.record import numbers_of
 from predconf._results.robustness import RobustnessResults, robustness
 
 if TYPE_CHECKING:
@@ -36,6 +37,9 @@ _Kept = TypeVar("_Kept", bound=Reportable)
 
 class Questions(Quantities):
     """The follow-up analyses. The latest of each kind is kept for the report."""
+
+    def _numbers(self) -> dict[str, Any]:
+        return numbers_of(self)
 
     def _kept(self, name: str, result: _Kept) -> _Kept:
         self._follow_ups[name] = result

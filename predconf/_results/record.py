@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from predconf._results.quantities import Quantities
+from predconf._results.quantities import Quantities
 
 _MOST_COEFFICIENTS = 1_000
 _OF_PERMUTATION = ("statistic", "pvalue", "pvalue_interval", "n_resamples")

@@ -34,7 +34,9 @@ def _tests_table(analysis: Analysis, standing: Standing) -> ReportTable:
     tests, dependence = {test.method: test}, first.dependence
     # Beside the classical test, a robust one that is too noisy to trust would only mislead.
     untrusted = dependence.classical and first.nested.too_wide_for_hc
-    alone = first.options.folds or analysis.imputations > 1 or isinstance(dependence, Survey)
+    alone = (
+        first.predictions.out_of_fold or analysis.imputations > 1 or isinstance(dependence, Survey)
+    )
     if not alone and not untrusted:
         plain = FitOptions("HC3" if dependence.classical else "nonrobust").dependence(first.outcome)
         other, robust = (
@@ -49,7 +51,7 @@ def _tests_table(analysis: Analysis, standing: Standing) -> ReportTable:
         elif dependence.robust_by_row:
             tests = {test.method + robust: test, other.method: other}
         else:
-            tests[f"{other.method} (ignores {'time' if first.options.time else 'groups'})"] = other
+            tests[f"{other.method} (ignores {'time' if dependence.time else 'groups'})"] = other
     if standing.learned:
         tests[standing.learned.method] = standing.learned
     rows = [("" if x.reason else x.symbol, x.statistic, x.pvalue) for x in tests.values()]

@@ -8,18 +8,14 @@ import numpy as np
 
 from predconf._base import Array, PredconfError
 from predconf._design.columns import Columns
-from predconf._design.variants import enters_raw, on_rows
-from predconf._fit.grouping import Grouping
-from predconf._inference.estimates.pvalues import t_pvalue
-from predconf._inference.nested import Nested
-from predconf._inference.out_of_fold import FoldTest
+from predconf._design.variants import on_rows
 from predconf._inference.partition import signed_root
 from predconf._inference.resampling.residuals import ResidualPermutation
-from predconf._inference.screening import can_batch, permute_batch, score_batch
+from predconf._inference.screening import permute_batch, score_batch
 from predconf._model.confound_model import ConfoundModel
-from predconf._model.fold_predictions import DEGENERATE, FoldPredictions
 from predconf._model.options import FitOptions
 from predconf._model.placeholder import block_for, is_plain, raw_for
+from predconf._model.prediction_kinds import DEGENERATE, Candidates
 from predconf._screening.sheet import LEAK, SEPARATION, ScreenScores, Testing
 
 
@@ -107,24 +103,18 @@ class Screening:
         if not len(places):
             return []
         baseline, outcome = confound_model.baseline, confound_model.outcome
-        degenerate_reason = np.full(len(places), "")
-        if options.folds is not None:
-            folded = FoldPredictions(confound_model, options)
-            degenerate_reason = folded.degenerate_reason(values[:, None])
-            terms = folded.terms(terms, degenerate_reason)
+        predictions = options.predictions(confound_model)
+        degenerate_reason = predictions.degenerate_reason(values[:, None])
+        terms = predictions.terms(terms, degenerate_reason)
         blocks = outcome.stack(terms)
         confound_model.check_residual_df(baseline.space.size + blocks.shape[1])
         residuals = baseline.residualize(blocks)
         scores = score_batch(baseline, residuals)
-        statistic, pvalue = scores.statistic, scores.pvalue
-        if options.folds is not None:
-            statistic, pvalue = _fold_tests(confound_model, options, values, terms)
-        elif not (dependence := options.dependence(outcome)).classical or not can_batch(baseline):
-            for place in np.flatnonzero(~np.isnan(pvalue)).tolist():
-                nested = Nested(baseline, blocks[place])
-                test = nested.test(dependence.covariance(nested.full))
-                statistic[place], pvalue[place] = test.statistic, test.pvalue
-                notes[places[place]] = test.reason or notes[places[place]]
+        statistic, pvalue, reasons = predictions.test_batch(
+            Candidates(values, terms, scores), options.dependence(outcome)
+        )
+        for place, reason in reasons.items():
+            notes[places[place]] = reason
         left = baseline.fit.deviance
         drop = np.where(scores.converged, np.minimum(scores.drop, left), np.nan)
         aliased = ~residuals.kept.any(axis=1)
@@ -147,24 +137,6 @@ class Screening:
         padded = np.zeros((*blocks.shape[:2], self.confound_model.baseline.space.nobs))
         padded[..., outcome.per_row(seen)] = residuals.values
         return [(places, self.confound_model.baseline.remove_fit(padded))]
-
-
-def _fold_tests(
-    confound_model: ConfoundModel, options: FitOptions, values: Array, terms: Array
-) -> tuple[Array, Array]:
-    """Along the prediction's term, turned to rise with it, or else along the raw prediction."""
-    baseline, outcome, columns = confound_model.baseline, confound_model.outcome, values
-    if terms.shape[1] == 1 and enters_raw(confound_model.design):
-        columns = terms[:, 0]
-    elif terms.shape[1] == 1:
-        agreement = np.vecdot(baseline.remove_fit(terms)[:, 0], values * baseline.root_weights**2)
-        columns = terms[:, 0] * np.where(agreement < 0, -1, 1)[:, None]
-    assert isinstance(options.folds, Grouping)
-    z = (
-        FoldTest(baseline, options.folds, options.dependence(outcome)).statistics(columns)
-        * outcome.sign
-    )
-    return z, t_pvalue(z, np.inf, options.side)
 
 
 def _stack(blocks: list[Array]) -> Array:

@@ -91,7 +91,7 @@ class OutcomeScreening:
         design, outcome = self.confound_model.design, self.confound_model.outcome
         plain = is_plain(self.confound_model) and design.formula.outcome in design.formula.lookups
         smooth = any(map(design.is_penalized, design.confound_terms))
-        whole = options.folds is None and "imputations" not in self.request.fit
+        whole = not options.prediction_kind.out_of_fold and "imputations" not in self.request.fit
         classical = whole and options.dependence(outcome).classical
         return outcome.linear and plain and classical and not smooth and design.offset is None
 

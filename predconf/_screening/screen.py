@@ -142,7 +142,7 @@ def screen(
     job = targets and OutcomeScreening(request, columns, targets, testing)
     parts = request.imputed(job.confound_model if job else request.with_values().confound_model())
     (confound_model, options), shuffler = parts[0], None
-    _check_model(confound_model, options)
+    options.predictions(confound_model).require_testable_columns()
     if count:
         dependence = options.dependence(confound_model.outcome)
         shuffler = shuffler_of_residuals(confound_model, dependence, blocks, outcome_moves=not job)
@@ -228,14 +228,6 @@ def _check_permutations(count: int, arguments: Mapping[str, Any], out_of_fold: b
             raise PredconfError(f"{name}= is for permutations. Give n_resamples too.")
 
 
-def _check_model(confound_model: ConfoundModel, options: FitOptions) -> None:
-    if options.folds is not None and confound_model.outcome.rows_per_obs > 1:
-        raise PredconfError(
-            "With an outcome of several classes, a single column has no direction, so it has no "
-            "fold test."
-        )
-
-
 def _score_predictions(
     confound_model: ConfoundModel,
     options: FitOptions,
@@ -246,10 +238,7 @@ def _score_predictions(
 ) -> pd.DataFrame:
     frames = []
     for number, (model, fitted) in enumerate(by_repeat(confound_model, options)):
-        if fitted.groups_span_folds:
-            raise PredconfError(
-                "Rows of one group lie in several folds, so there is no valid test."
-            )
+        fitted.predictions(model).require_independent_folds()
         rows = confound_model.design.used.copy()
         rows[rows] = True if options.repeats is None else options.repeats.codes == number
         baseline = model.baseline  # a fault of the confound model is no one column's

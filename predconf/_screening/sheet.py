@@ -61,7 +61,7 @@ class ScreenScores:
 
     def sided(self, testing: Testing, options: FitOptions) -> ScreenScores:
         """Turn its two-sided p-values to the alternative. Those of the fold test are already."""
-        if options.folds is None and testing.alternative != "two-sided":
+        if not options.prediction_kind.out_of_fold and testing.alternative != "two-sided":
             signs = self.numbers[:, NUMBERS.index("partial_corr")]
             if np.isnan(signs[self.tested]).any():
                 raise PredconfError(NO_SIGN)

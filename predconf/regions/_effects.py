@@ -9,7 +9,6 @@ from scipy import special
 from predconf._base import Array
 from predconf._crossval.scoring import FoldScoring
 from predconf._fit.baseline import batches
-from predconf._inference.out_of_fold import WIDENING
 from predconf._inference.partition import signed_root
 from predconf._model.confound_model import ConfoundModel
 from predconf._model.options import FitOptions
@@ -57,7 +56,7 @@ def increment_limits(scoring: FoldScoring, predictions: Array, delta: Array) -> 
         errors.append(_root_errors(confound_model, options, values))
     rows_per_obs = scoring.outcome.rows_per_obs
     df = columns.shape[2] if rows_per_obs == 1 else (rows_per_obs - 1) ** 2
-    margin = WIDENING * np.sqrt(special.chdtri(df, 0.05)) * np.mean(errors, axis=0)
+    margin = np.sqrt(special.chdtri(df, 0.05)) * np.mean(errors, axis=0)
     root, confound_model = np.sqrt(delta), scoring.confound_model
     most = confound_model.outcome.share_left(
         confound_model.baseline.fit.deviance, confound_model.null.deviance

@@ -13,7 +13,7 @@ from predconf._model.nested_fits import NestedFits
 
 def censoring(fits: NestedFits) -> Verdict:
     """A Cox model of being censored gives the prediction's effect, and that gives the bias."""
-    baseline, dependence = fits.baseline, fits.dependence
+    baseline, dependence = fits.baseline, fits.dependence.uninflated
     if (bias := fits.outcome.censoring_bias(baseline.fit)) is None:
         return Verdict()
     (outcome, excess), direction = bias, fits.nested.leading_direction

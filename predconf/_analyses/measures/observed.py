@@ -71,9 +71,7 @@ class Observed:
 
     def robust(self) -> Observed:
         """For weights that stand for other people, and so are no counts."""
-        if self.options.cov_type != "nonrobust":
-            return self
-        return replace(self, options=replace(self.options, cov_type="HC0"))
+        return replace(self, options=self.options.robust())
 
     def take(self, rows: Array) -> Observed:
         uncensored = None if self.uncensored is None else self.uncensored[rows]
@@ -114,23 +112,26 @@ class Observed:
 
     def of_fit(self, fit: Fit, contrasts: Array) -> Estimates:
         covariance = self.options.dependence(self.outcome).covariance(fit)
-        return Estimates.of_contrasts(covariance, contrasts, self.options.se_inflation)
+        return Estimates.of_contrasts(covariance, contrasts)
 
     def of_terms(self, value: float, terms: Array, unweighted: Array | float = 0.0) -> Estimates:
         """From each row's part of the error of a value. `terms` carry any weights for censoring."""
         if self.horizon is not None and self.uncensored is None:
             terms = with_estimated_censoring(terms, self.outcome, self.horizon)
         dependence = self.options.dependence(self.outcome)
-        resampler, error = dependence.resampler(self.options.se_inflation), np.nan
+        resampler, error = dependence.resampler(), np.nan
         if (df := resampler.independent_units - 1.0) > 0:
-            error = float(dependence.variances(terms + unweighted)) ** 0.5 * resampler.inflation
+            # The resampler brings the inflation, along with its small-sample correction.
+            variance = float(dependence.uninflated.variances(terms + unweighted))
+            error = variance**0.5 * resampler.inflation
         return Estimates(np.array([value]), np.array([error]), np.array([df]))
 
     def of_trials(self, value: float, per_case: Array, per_control: Array) -> Estimates:
         """Estimate a value from the part of its error that one case or control of each row has."""
         cases, controls = self.outcome.cases_and_controls()
-        variance = (cases @ per_case**2 + controls @ per_control**2) * self.size / (self.size - 1)
-        error = np.sqrt(variance) * self.options.se_inflation
+        spread_by_row = np.sqrt(cases * per_case**2 + controls * per_control**2)
+        variance = self.options.dependence(self.outcome).variances(spread_by_row)
+        error = np.sqrt(variance * self.size / (self.size - 1))
         return Estimates(np.array([value]), np.array([error]), np.array([self.size - 1.0]))
 
     def logit_auc(self, scores: Array) -> tuple[Estimates, str]:

@@ -7,6 +7,7 @@ Satterthwaite degrees of freedom (Hotelling's approximation for several contrast
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -20,6 +21,29 @@ from predconf._inference.dependence.leverage import ClusterLeverage, RowLeverage
 LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0, "CR2": 0.5}
 
 
+class ScoreSums(Protocol):
+    """This is the part of a `Dependence` that a covariance needs: how to sum over the rows."""
+
+    @property
+    def cov_type(self) -> str: ...
+
+    @property
+    def clusters(self) -> Grouping | None: ...
+
+    @property
+    def units(self) -> Grouping: ...
+
+    @property
+    def independent_units(self) -> int: ...
+
+    @property
+    def se_inflation(self) -> float: ...
+
+    def totals(self, terms: Array) -> Array: ...
+
+    def matrix(self, terms: Array) -> Array: ...
+
+
 class Covariance:
     """The model-based covariance. Under a penalty it is the Bayesian one, as in mgcv."""
 
@@ -28,9 +52,16 @@ class Covariance:
     robust = False
     #: Whether it has its own degrees of freedom, so that even a known scale gets t and F tests.
     has_own_df = False
+    #: The factor that is included in its standard errors. See `Inflated`.
+    se_inflation = 1.0
 
     def __init__(self, fit: Fit) -> None:
         self.fit = fit
+
+    @property
+    def uninflated(self) -> Covariance:
+        """This covariance without `se_inflation` is the one for the confounds' coefficients."""
+        return self
 
     @property
     def label(self) -> str:
@@ -60,6 +91,43 @@ class Covariance:
     def joint_df(self, df: float, rank: int) -> float:
         """The denominator degrees of freedom of an F test of `rank` contrasts."""
         return df
+
+
+class Inflated(Covariance):
+    """This is another covariance, with its standard errors inflated as a `Dependence` asks."""
+
+    def __init__(self, covariance: Covariance, dependence: ScoreSums) -> None:
+        super().__init__(covariance.fit)
+        self._covariance = covariance
+        self.dependence = dependence
+        self.se_inflation = dependence.se_inflation
+        self.name = covariance.name
+        self.robust = covariance.robust
+        self.has_own_df = covariance.has_own_df
+
+    @property
+    def uninflated(self) -> Covariance:
+        return self._covariance
+
+    @property
+    def label(self) -> str:
+        return self._covariance.label
+
+    def matrix(self, contrasts: Array) -> Array:
+        return self._covariance.matrix(contrasts) * self.se_inflation**2
+
+    def variances(self, contrasts: Array) -> Array:
+        return self._covariance.variances(contrasts) * self.se_inflation**2
+
+    def variances_with(self, contrasts: Array, variances: Array, contributions: Array) -> Array:
+        plain = self._covariance.variances_with(contrasts, variances, contributions)
+        return plain * self.se_inflation**2
+
+    def df(self, contrasts: Array) -> float:
+        return self._covariance.df(contrasts)
+
+    def joint_df(self, df: float, rank: int) -> float:
+        return self._covariance.joint_df(df, rank)
 
 
 class Sandwich(Covariance):

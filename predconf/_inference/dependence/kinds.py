@@ -1,13 +1,14 @@
 """How the fitted rows depend on each other.
 
 One object owns all that follows from it: the variance of a sum over the rows, a fit's covariance,
-what a bootstrap draws, and what a permutation may move.
+what a bootstrap draws, and what a permutation may move. Out-of-fold predictions make rows depend on
+each other too, so the same object carries their inflation of standard errors.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,7 +17,12 @@ from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
 from predconf._fit.stacked import StackedBasis
 from predconf._inference.dependence.by_class import ClassSandwich
-from predconf._inference.dependence.covariance import ClusterSandwich, Covariance, Sandwich
+from predconf._inference.dependence.covariance import (
+    ClusterSandwich,
+    Covariance,
+    Inflated,
+    Sandwich,
+)
 from predconf._inference.dependence.score_covariance import (
     CorrectedSurveyCovariance,
     ScoreSandwich,
@@ -34,9 +40,55 @@ class Dependence:
     rows: int
     cov_type: str = "nonrobust"
     clusters: Grouping | None = None
+    _: KW_ONLY
+    #: `variances`, `matrix`, `covariance` and `resampler` multiply standard errors by this.
+    se_inflation: float = 1.0
+    #: The groupings of the observations that the user named: none, one, or two that are crossed.
+    groups: tuple[Grouping, ...] = ()
+    #: Each observation's time, in a series or a panel.
+    time: Grouping | None = None
+    #: The `cov_type` that results report. `cov_type` differs where a model needs a substitute.
+    reported_cov_type: str = "nonrobust"
 
     #: Why no observation may trade places with another, where that is so.
     bars_shuffling: ClassVar[str] = ""
+
+    @property
+    def uninflated(self) -> Dependence:
+        """This is the dependence for what does not rest on the prediction's association with the
+        outcome, such as the effect of a confound."""
+        return self if self.se_inflation == 1 else replace(self, se_inflation=1.0)
+
+    @property
+    def group_counts(self) -> list[int]:
+        """This lists the number of groups in each grouping that the user named."""
+        return [grouping.size for grouping in self.groups]
+
+    @property
+    def strata_count(self) -> int:
+        """This is the number of a survey's sampling strata, and 0 for any other design."""
+        return 0
+
+    @property
+    def independent_units(self) -> int:
+        """This is one more than the degrees of freedom of a variance."""
+        return self._resampler().independent_units
+
+    @property
+    def named_structure(self) -> str:
+        """This names the ways in which the user said that rows belong together."""
+        names = ["groups", "crossed groups"][: len(self.groups)] + ["time"] * bool(self.time)
+        return " and ".join(names) or "none"
+
+    def is_like(self, other: Dependence) -> bool:
+        """Say whether both have the same groups, times, type of covariance and inflation."""
+
+        def traits(dependence: Dependence) -> list[Any]:
+            groupings = (*dependence.groups, dependence.time)
+            codes = [grouping.codes for grouping in groupings if grouping]
+            return [dependence.reported_cov_type, dependence.se_inflation, codes]
+
+        return all(map(np.array_equal, traits(self), traits(other)))
 
     @property
     def classical(self) -> bool:
@@ -67,16 +119,25 @@ class Dependence:
         return self
 
     def totals(self, terms: Array) -> Array:
-        """(..., rows) terms as vectors whose cross-product is the covariance of their sums."""
+        """(..., rows) terms as vectors whose cross-product is the covariance of their sums.
+
+        They lack `se_inflation`, so take a standard error from `variances` or `matrix` instead.
+        """
         return terms if self.clusters is None else self.clusters.sum(terms)
 
     def variances(self, terms: Array) -> Array:
         """Of the sums of (..., rows) terms that have a mean of zero."""
+        return self._variances(terms) * self.se_inflation**2
+
+    def _variances(self, terms: Array) -> Array:
         totals = self.totals(terms)
         return np.vecdot(totals, totals)
 
     def matrix(self, terms: Array) -> Array:
         """The covariance of the sums of (k, rows) such terms."""
+        return self._matrix(terms) * self.se_inflation**2
+
+    def _matrix(self, terms: Array) -> Array:
         totals = self.totals(terms)
         return totals @ totals.mT
 
@@ -86,6 +147,11 @@ class Dependence:
         return float(shares.sum() ** 2 / (shares @ shares))
 
     def covariance(self, fit: Fit) -> Covariance:
+        """Return the covariance of the coefficients of a model of these rows."""
+        covariance = self.uninflated._covariance(fit)
+        return covariance if self.se_inflation == 1 else Inflated(covariance, self)
+
+    def _covariance(self, fit: Fit) -> Covariance:
         if self.classical:
             return Covariance(fit)
         if fit.coupled or self.cov_type == "CR0":
@@ -94,8 +160,13 @@ class Dependence:
             return ClassSandwich(fit, self.cov_type, self.clusters)
         return Sandwich(fit, self.cov_type, self.clusters)
 
-    def resampler(self, se_inflation: float = 1.0) -> Resampler:
-        return Resampler(self.units, se_inflation=se_inflation)
+    def resampler(self) -> Resampler:
+        """Return the bootstrap scheme that keeps dependent rows together."""
+        resampler = self._resampler()
+        return replace(resampler, se_inflation=resampler.se_inflation * self.se_inflation)
+
+    def _resampler(self) -> Resampler:
+        return Resampler(self.units)
 
     def shuffler(self, rows_per_obs: int, blocks: Grouping | None, matched: bool) -> Shuffler:
         """Return what permutes the residuals, of which each observation has `rows_per_obs`.
@@ -106,7 +177,8 @@ class Dependence:
 
     def take(self, rows: Array) -> Dependence:
         """For the sums over some of the rows, such as a fold's."""
-        return Dependence(len(rows), self.cov_type, self.clusters and self.clusters.take(rows))
+        clusters = self.clusters and self.clusters.take(rows)
+        return Dependence(len(rows), self.cov_type, clusters, se_inflation=self.se_inflation)
 
     def _groups(self, rows_per_obs: int) -> Grouping:
         return Grouping(self.units.codes[::rows_per_obs], self.units.size)
@@ -115,9 +187,9 @@ class Dependence:
 class Clustered(Dependence):
     """Independent groups of observations, such as families."""
 
-    def covariance(self, fit: Fit) -> Covariance:
+    def _covariance(self, fit: Fit) -> Covariance:
         if self.classical or self.cov_type == "CR0":
-            return super().covariance(fit)
+            return super()._covariance(fit)
         return ClusterSandwich(fit, self.units)
 
     def shuffler(self, rows_per_obs: int, blocks: Grouping | None, matched: bool) -> Shuffler:
@@ -134,6 +206,10 @@ class Survey(Dependence):
     #: How many units each stratum has in the whole sample. Those with no row left count as zeros.
     sizes: Array
 
+    @property
+    def strata_count(self) -> int:
+        return self.strata.size
+
     def totals(self, terms: Array) -> Array:
         totals, factors = super().totals(terms), self.sizes / (self.sizes - 1)
         means = self.strata.sum(totals) / self.sizes
@@ -141,12 +217,13 @@ class Survey(Dependence):
         absent = means * np.sqrt((self.sizes - self.strata.counts) * factors)
         return np.concatenate([present, absent], axis=-1)
 
-    def covariance(self, fit: Fit) -> Covariance:
-        kind = CorrectedSurveyCovariance if self.cov_type == "CR2" else SurveyCovariance
-        return kind(fit, self)
+    def _covariance(self, fit: Fit) -> Covariance:
+        if self.cov_type == "CR2":
+            return CorrectedSurveyCovariance(fit, self, self.strata, self.sizes)
+        return SurveyCovariance(fit, self)
 
-    def resampler(self, se_inflation: float = 1.0) -> Resampler:
-        return Resampler(self.units, self.strata, self.sizes, se_inflation)
+    def _resampler(self) -> Resampler:
+        return Resampler(self.units, self.strata, self.sizes)
 
     def shuffler(self, rows_per_obs: int, blocks: Grouping | None, matched: bool) -> Shuffler:
         """Rows with unlike sampling weights are not exchangeable, but their signs are."""

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from predconf._base import Array
 from predconf._fit.baseline import batches
+from predconf._fit.grouping import Grouping
 from predconf._fit.irls import Fit
-from predconf._inference.dependence.covariance import LEVERAGE_POWERS, Covariance, Sandwich
-
-if TYPE_CHECKING:
-    from predconf._inference.dependence.kinds import Dependence, Survey
+from predconf._inference.dependence.covariance import (
+    LEVERAGE_POWERS,
+    Covariance,
+    Sandwich,
+    ScoreSums,
+)
 
 
 class ScoreSandwich(Covariance):
@@ -20,7 +21,7 @@ class ScoreSandwich(Covariance):
 
     robust = True
 
-    def __init__(self, fit: Fit, dependence: Dependence) -> None:
+    def __init__(self, fit: Fit, dependence: ScoreSums) -> None:
         super().__init__(fit)
         self.name, self.dependence = dependence.cov_type, dependence
 
@@ -69,7 +70,7 @@ class SurveyCovariance(ScoreSandwich):
         coefficients = (
             outcome.parameters(fit.edf) if fit.coupled or outcome.rows_per_obs > 1 else fit.edf
         )
-        return self.dependence.resampler().independent_units - coefficients
+        return self.dependence.independent_units - coefficients
 
 
 class CorrectedSurveyCovariance(Sandwich):
@@ -77,9 +78,11 @@ class CorrectedSurveyCovariance(Sandwich):
 
     has_own_df = True
 
-    def __init__(self, fit: Fit, survey: Survey) -> None:
+    def __init__(self, fit: Fit, survey: ScoreSums, strata: Grouping, sizes: Array) -> None:
         super().__init__(fit, "CR2", survey.clusters)
         self.survey = survey
+        self.strata = strata
+        self.sizes = sizes
 
     @property
     def label(self) -> str:
@@ -93,7 +96,7 @@ class CorrectedSurveyCovariance(Sandwich):
 
     def df(self, contrasts: Array) -> float:
         """Satterthwaite's, where all rows are equally noisy whatever their weights."""
-        strata, sizes, weights = self.survey.strata, self.survey.sizes, self.fit.outcome.weights
+        strata, sizes, weights = self.strata, self.sizes, self.fit.outcome.weights
         squares = self._corrected(contrasts)[0] ** 2
         shares = self.survey.units.sum(squares if weights is None else squares * weights)
         spread = strata.sum(shares**2) * sizes * (sizes - 2) + strata.sum(shares) ** 2

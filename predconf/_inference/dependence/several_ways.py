@@ -43,19 +43,19 @@ class Serial(Dependence):
     def jackknife(self, fit: Fit, count: int) -> Covariance:
         return ClusterSandwich(fit, blocks_of(self.times, count), power=1.0)
 
-    def covariance(self, fit: Fit) -> Covariance:
+    def _covariance(self, fit: Fit) -> Covariance:
         return OverBlocks(fit, "block-jackknife", self.block_count, partial(self.jackknife, fit))
 
     def totals(self, terms: Array) -> Array:
-        return super().totals(terms) * self._se_inflation
+        return super().totals(terms) * self._block_correction
 
     @property
-    def _se_inflation(self) -> float:
+    def _block_correction(self) -> float:
         """Neighbouring blocks are still a little alike, and each holds much of the fit."""
         return 1 + 2 / self.units.size
 
-    def resampler(self, se_inflation: float = 1.0) -> Resampler:
-        return super().resampler(se_inflation * self._se_inflation)
+    def _resampler(self) -> Resampler:
+        return Resampler(self.units, se_inflation=self._block_correction)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,16 +89,16 @@ class Crossed(Dependence):
         """These count the cells twice, and so err on the safe side. `variances` does not."""
         return np.concatenate([x.totals(terms) for x in self._parts[:2]], axis=-1)
 
-    def variances(self, terms: Array) -> Array:
+    def _variances(self, terms: Array) -> Array:
         return two_way_variances(*(x.variances(terms) for x in self._parts))
 
-    def matrix(self, terms: Array) -> Array:
+    def _matrix(self, terms: Array) -> Array:
         return two_way_matrix(*(x.matrix(terms) for x in self._parts))
 
     def effective_units(self, shares: Array) -> float:
         return min(x.effective_units(shares) for x in self._parts[:2])
 
-    def covariance(self, fit: Fit) -> Covariance:
+    def _covariance(self, fit: Fit) -> Covariance:
         first = self._clustered(self.units).covariance(fit)
         if isinstance(self.second, Serial):
             of_count = partial(self._panel, first, self.second)
@@ -115,5 +115,5 @@ class Crossed(Dependence):
             return TwoWay([first, second, Sandwich(first.fit, "HC2")])
         return TwoWay([first, second, self._clustered(cells).covariance(first.fit)])
 
-    def resampler(self, se_inflation: float = 1.0) -> Resampler:
-        return replace(self.second.resampler(se_inflation), crossed_with=self.units)
+    def _resampler(self) -> Resampler:
+        return replace(self.second.resampler(), crossed_with=self.units)

@@ -45,11 +45,9 @@ class Estimates:
     missing_information: Array | None = None
 
     @classmethod
-    def of_contrasts(
-        cls, covariance: Covariance, contrasts: Array, se_inflation: float
-    ) -> Estimates:
-        """Of linear combinations of a fit's coefficients. `se_inflation` multiplies the errors."""
-        errors = np.sqrt(covariance.variances(contrasts)) * se_inflation
+    def of_contrasts(cls, covariance: Covariance, contrasts: Array) -> Estimates:
+        """Estimate linear combinations of a fit's coefficients."""
+        errors = np.sqrt(covariance.variances(contrasts))
         return cls(contrasts @ covariance.fit.coef, errors, covariance.each_df(contrasts))
 
     @classmethod

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import optimize
 
 from predconf._base import Array
+from predconf._inference.dependence.kinds import Dependence
 from predconf._inference.estimates.estimates import Estimates
 
 # Multiples of the largest variance that the search starts from. The likelihood can have two peaks.
@@ -23,9 +24,14 @@ class RandomEffects:
     """
 
     values: Array
-    variances: Array
-    #: What the error of the mean is multiplied by, where the estimates are not independent.
-    se_inflation: float = 1.0
+    errors: Array
+    #: The dependence that gave the errors. The error of the mean gets its inflation too.
+    dependence: Dependence
+
+    @cached_property
+    def variances(self) -> Array:
+        """These lack the inflation, which would hide some of the spread between the estimates."""
+        return (self.errors / self.dependence.se_inflation) ** 2
 
     def _restricted_deviance(self, between: float) -> float:
         weights = 1 / (self.variances + between)
@@ -55,7 +61,9 @@ class RandomEffects:
     def mean(self) -> Estimates:
         """With Hartung and Knapp's error, which comes from the spread of the estimates."""
         mean, df = self.weights @ self.values, len(self.values) - 1.0
-        error = np.sqrt(self.weights @ (self.values - mean) ** 2 / df) * self.se_inflation
+        error = (
+            np.sqrt(self.weights @ (self.values - mean) ** 2 / df) * self.dependence.se_inflation
+        )
         return Estimates(np.array([mean]), np.array([error]), np.array([df]))
 
     @property

@@ -102,7 +102,7 @@ class _Confound:
         )
         self.intervals = "pointwise 95% intervals"
         if fits.covariance.robust:
-            self.intervals += f" ({fits.options.cov_type} covariance)"
+            self.intervals += f" ({fits.dependence.reported_cov_type} covariance)"
 
     def refuse(self, reason: str) -> PredconfError:
         return PredconfError(f"{self.label} cannot be drawn: {reason}.")
