@@ -1,4 +1,4 @@
-"""The command line. A user's mistake ends in one line and exit status 2."""
+"""This package is the command line. A user's mistake ends in one line and exit status 2."""
 
 from __future__ import annotations
 
@@ -42,6 +42,7 @@ _AS_FLAGS = {
 
 
 def _tell(kind: str, message: object) -> None:
+    """Print an error or a warning on one line, with flags in place of Python's arguments."""
     text = " ".join(str(message).split())
     for pattern, flag in _AS_FLAGS.items():
         text = re.sub(pattern, flag, text)
@@ -49,6 +50,7 @@ def _tell(kind: str, message: object) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command that `argv` gives, and return the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every encoding has Δ
     try:
@@ -58,7 +60,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             options = parse_arguments(argv)
             output = commands.demo() if options.command == "demo" else commands.fit(options)
         # Other libraries' warnings are about code, which the user of a command cannot change.
-        ours = (str(x.message) for x in caught if issubclass(x.category, PredconfWarning))
+        ours = (
+            str(warning.message)
+            for warning in caught
+            if issubclass(warning.category, PredconfWarning)
+        )
         for message in dict.fromkeys(ours):
             _tell("warning", message)
         print(output, flush=True)

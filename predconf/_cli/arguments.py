@@ -1,4 +1,4 @@
-"""The commands and their flags."""
+"""This module defines the commands and their flags."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from predconf._outcomes.registry import KINDS
 
 
 class _Parser(argparse.ArgumentParser):
+    """This parser raises a `PredconfError` where argparse would print its usage and exit."""
+
     def error(self, message: str) -> NoReturn:
         if message.startswith("unrecognized") and " -" not in message:
             message += "; put the formula in quotes"

@@ -1,4 +1,4 @@
-"""What `fit` and `demo` do. Each returns the text to print."""
+"""This module runs the commands `fit` and `demo`. Each returns the text to print."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from dataclasses import replace
 import pandas as pd
 
 from predconf._base import PredconfError
-from predconf._cli.header import Wanted, fold
+from predconf._cli.header import WantedColumns, normalized
 from predconf._cli.reading import read_data
 from predconf._core.calls import CommandLine
 from predconf._model.request import Request
@@ -49,7 +49,7 @@ def _check_flags(options: Namespace) -> None:
 
 
 def _as_typed(options: Namespace) -> CommandLine:
-    """The flags that say what is fitted, which advice repeats."""
+    """Record the flags that say what is fitted, so that advice can repeat them."""
     skipped = ("command", "file", "formula", "report", "json")
     flags = {
         name: [] if value is True else list(map(str, value if isinstance(value, list) else [value]))
@@ -60,29 +60,39 @@ def _as_typed(options: Namespace) -> CommandLine:
 
 
 def _as_labelled(value: str | None, data: pd.DataFrame) -> str | None:
-    """A flag's value as the file spells it, where only case or spaces differ."""
+    """Return a flag's value as the file spells it, where only case or spaces differ."""
     if value is None:
         return None
-    labelled = (x.astype(str).unique() for _, x in data.items() if x.dtype == "category")
-    alike = {str(x) for levels in labelled for x in levels if fold(x) == fold(value)}
+    labelled = (
+        column.astype(str).unique() for _, column in data.items() if column.dtype == "category"
+    )
+    alike = {
+        str(level)
+        for levels in labelled
+        for level in levels
+        if normalized(level) == normalized(value)
+    }
     return alike.pop() if len(alike) == 1 else value
 
 
 def _fit(options: Namespace) -> Results:
+    """Read the file, and fit the model that the flags describe."""
     arguments = vars(options)
     labels = [arguments[name] for name in _LABEL_COLUMNS if arguments[name] is not True]
     labels += options.groups or []
-    wanted = Wanted.of(options.formula, [options.weights, options.offset], labels)
+    wanted = WantedColumns.of(options.formula, [options.weights, options.offset], labels)
     wanted = replace(wanted, imputations=options.imputations)
-    data, call = read_data(options, wanted), _as_typed(options)
+    data = read_data(options, wanted)
+    call = _as_typed(options)
     values = {name: _as_labelled(arguments[name], data) for name in ("event", "cause")}
     request = Request.read(call, arguments | values | {"data": data})
     return Model(request.confound_model(), call).fit(**request.fit)
 
 
 def _measure(results: Results, options: Namespace, seed: int) -> None:
-    """The result keeps each, for the report and for what is printed."""
-    settings = {name: x for name in _MEASURES if (x := getattr(options, name)) is not None}
+    """Compute the measures that the flags ask for. The result keeps each for the output."""
+    given = vars(options)
+    settings = {name: given[name] for name in _MEASURES if given[name] is not None}
     if options.metrics is not None or options.threshold is not None or settings:
         count = 999 if options.metrics is None else options.metrics
         results.metrics(count, rng=seed, threshold=options.threshold, **settings)
@@ -113,9 +123,9 @@ def fit(options: Namespace) -> str:
         results.report(options.report, by=options.by)
     if options.json:
         return json.dumps(results.to_dict(), indent=2, allow_nan=False)
-    sections = [x._section() for x in results._follow_ups.values()]
-    parts = [results.summary(), *(x.summary for x in sections)]
-    drawn = any(x.seed is not None for x in sections) and options.seed is None
+    sections = [follow_up._section() for follow_up in results._follow_ups.values()]
+    parts = [results.summary(), *(section.summary for section in sections)]
+    drawn = any(section.seed is not None for section in sections) and options.seed is None
     # A summary shows the learned test only beside a flag.
     asked = [learned] if learned and not results._standing.learned else []
     repeat = [f"To repeat this run, add --seed {seed}."] if drawn else []

@@ -1,4 +1,4 @@
-"""The flags that say how a file is read."""
+"""This module defines the flags that say how a file is read."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon"
 
 
 def whole_number(least: int) -> Callable[[str], int]:
+    """Return an argparse type that accepts whole numbers from `least` upwards."""
+
     def convert(text: str) -> int:
         if not text.isdecimal() or int(text) < least:
             raise argparse.ArgumentTypeError(f"needs a whole number from {least}, not {text!r}")

@@ -1,4 +1,4 @@
-"""Files other than text. Each reader returns the rows, indexed by their number in the file."""
+"""These readers take files other than text. Each indexes the rows by their number in the file."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from predconf._base import PredconfError, nearest, quoted
 from predconf._cli.cells import MERGED, UNSTORED
-from predconf._cli.header import Wanted, header_rows
+from predconf._cli.header import WantedColumns, header_rows
 from predconf._foreign_internals import stored_cells
 
 UNREADABLE_IN_R = (
@@ -30,7 +30,7 @@ _ICONV_NAMES = {"mac-roman": "macintosh", "utf-8-sig": "utf-8", "iso2022-jp": "i
 
 
 def _filled_cells(sheet: Any) -> dict[int, dict[int, Any]]:
-    """By row and column. sheet.values would make every cell up to the last formatted one."""
+    """Return the values of the cells that have one, by row and then by column."""
     rows: dict[int, dict[int, Any]] = defaultdict(dict)
     for (row, column), cell in stored_cells(sheet).items():
         if cell.value is not None:
@@ -39,7 +39,7 @@ def _filled_cells(sheet: Any) -> dict[int, dict[int, Any]]:
 
 
 def _asks_for_recalculation(path: Path) -> bool:
-    """openpyxl cannot tell, as it gives this setting the value True where the file has none."""
+    """Read the workbook's own setting. openpyxl reports True also where the file has none."""
     with ZipFile(path) as archive:
         parts = [name for name in archive.namelist() if re.fullmatch(r"xl/workbook\d*\.xml", name)]
         pattern = rb"""fullCalcOnLoad=["'](1|true)"""
@@ -83,10 +83,11 @@ def _mark_merged(sheet: Any, rows: dict[int, dict[int, Any]], header_row: int) -
                     rows[row][column] = MERGED
 
 
-def read_workbook(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFrame:
+def read_workbook(path: Path, options: Namespace, wanted: WantedColumns) -> pd.DataFrame:
+    """Read the sheet whose header holds most of the wanted columns."""
     import openpyxl  # pandas would give merged cells and errors such as #REF! as empty cells
 
-    book = {x.title: x for x in openpyxl.load_workbook(path, data_only=True).worksheets}
+    book = {sheet.title: sheet for sheet in openpyxl.load_workbook(path, data_only=True).worksheets}
     if options.sheet not in (None, *book):
         raise PredconfError(f"No sheet {options.sheet!r}. {nearest(options.sheet, book)}")
     sheets = {name: _filled_cells(book[name]) for name in book if options.sheet in (None, name)}
@@ -99,15 +100,20 @@ def read_workbook(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFram
     name, first = best = wanted.best(scores, top, "--sheet and --skip-rows")
     if len(rivals := {key[0]: 1 for key, score in scores.items() if score == scores[best]}) > 1:
         raise PredconfError(f"Sheets {quoted(rivals)} have the same columns. Choose with --sheet.")
-    sheet, rows = book[name], sheets[name]
+    sheet = book[name]
+    rows = sheets[name]
     _mark_uncalculated(path, sheet, rows)
     _mark_merged(sheet, rows, first)
-    columns, below = range(1, max(rows[first]) + 1), sorted(x for x in rows if x > first)
+    columns = range(1, max(rows[first]) + 1)
+    below = sorted(row for row in rows if row > first)
     cells = [list(map(rows[row].get, columns)) for row in below]
-    return pd.DataFrame(cells, below, [rows[first].get(x, "") for x in columns], dtype=object)
+    return pd.DataFrame(
+        cells, below, [rows[first].get(column, "") for column in columns], dtype=object
+    )
 
 
 def _typed(body: pd.DataFrame, value_labels: dict[str, dict[Any, str]]) -> pd.DataFrame:
+    """Number the rows from 1, and mark the table as one whose file stores each column's type."""
     body = body.reset_index(drop=not any(body.index.names), allow_duplicates=True)
     body.index += 1
     body.attrs = {"value_labels": value_labels}
@@ -115,46 +121,52 @@ def _typed(body: pd.DataFrame, value_labels: dict[str, dict[Any, str]]) -> pd.Da
 
 
 def _from_arrow(body: pd.DataFrame) -> pd.DataFrame:
-    """Writers list an unordered dictionary as the rows come, so its order means nothing."""
-    for name, cells in (body := _typed(body, {})).select_dtypes("category").items():
+    """Make unordered dictionaries text, as writers list their levels as the rows come."""
+    body = _typed(body, {})
+    for name, cells in body.select_dtypes("category").items():
         body[name] = cells if cells.cat.ordered else cells.cat.rename_categories(str).astype(object)
     return body
 
 
-def read_statistical(path: Path, options: Namespace, _: Wanted) -> pd.DataFrame:
+def read_statistical(path: Path, options: Namespace, _: WantedColumns) -> pd.DataFrame:
+    """Read a Stata, SPSS or SAS file, with its value labels."""
     import pyreadstat  # which turns declared missing-value codes into NaN
 
     kind = path.suffix.lower()[1:].replace("xpt", "xport").replace("zsav", "sav")
     encoding = options.encoding and codecs.lookup(options.encoding).name.replace("_", "-")
     encoding = _ICONV_NAMES.get(encoding, encoding)
-    body, about = getattr(pyreadstat, f"read_{kind}")(str(path), encoding=encoding)
-    return _typed(body, about.variable_value_labels)
+    body, metadata = getattr(pyreadstat, f"read_{kind}")(str(path), encoding=encoding)
+    return _typed(body, metadata.variable_value_labels)
 
 
-def _r_column(values: Any, about: dict[str, Any]) -> pd.Series:
+def _r_column(values: Any, metadata: dict[str, Any]) -> pd.Series:
+    """Convert an R vector by its attributes: class, levels and declared missing values."""
     if not hasattr(values, "dtype") or values.size != len(values):
         return pd.Series([[]])  # stands for a matrix or a list, which is refused if it is used
-    classes, values = list(about.get("class", ())), getattr(values, "values", values).ravel()
+    classes = list(metadata.get("class", ()))
+    values = getattr(values, "values", values).ravel()
     if "integer64" in classes:
         return pd.Series(values.view("i8"), dtype="Int64").replace(-(2**63), pd.NA)
     cells = pd.Series(values)
     if "factor" in classes:
-        levels = ["<NA>" if level is None else level for level in about["levels"]]
+        levels = ["<NA>" if level is None else level for level in metadata["levels"]]
         codes = cells.fillna(0).astype(int) - 1
         return pd.Series(pd.Categorical.from_codes(codes, levels, "ordered" in classes))
     if "Date" in classes or "POSIXct" in classes:
         return pd.to_datetime(cells, unit="D" if "Date" in classes else "s", errors="coerce")
-    cells = cells.mask(cells.between(*about["na_range"])) if "na_range" in about else cells
-    return cells.mask(cells.isin(about["na_values"])) if "na_values" in about else cells
+    cells = cells.mask(cells.between(*metadata["na_range"])) if "na_range" in metadata else cells
+    return cells.mask(cells.isin(metadata["na_values"])) if "na_values" in metadata else cells
 
 
 def _r_frame(columns: dict[str, Any], frame: dict[str, Any]) -> pd.DataFrame:
-    cells, value_labels = [], {}
+    """Convert an R data frame, given its columns and its attributes."""
+    cells = []
+    value_labels = {}
     for name in frame["names"]:
         column: Any = columns[name] if type(columns[name]) is tuple else (columns[name], {})
-        values, about = column
-        cells.append(_r_column(values, about).rename(str(name)))
-        if hasattr(labels := about.get("labels"), "to_series"):  # rdata drops the labels of text
+        values, metadata = column
+        cells.append(_r_column(values, metadata).rename(str(name)))
+        if hasattr(labels := metadata.get("labels"), "to_series"):  # rdata drops the labels of text
             value_labels[name] = {code: text for text, code in labels.to_series().items()}
     return _typed(pd.concat(cells, axis=1), value_labels)
 
@@ -164,11 +176,12 @@ def _r_sequence(state: Any) -> tuple[Any, Any]:
     from rdata.parser import DEFAULT_ALTREP_MAP
 
     length, start, step = map(int, state.value)
-    about, _ = DEFAULT_ALTREP_MAP[b"compact_intseq"](state)
-    return about, (start + step * np.arange(length)).astype(np.int32)
+    metadata, _ = DEFAULT_ALTREP_MAP[b"compact_intseq"](state)
+    return metadata, (start + step * np.arange(length)).astype(np.int32)
 
 
-def read_r(path: Path, options: Namespace, _: Wanted) -> pd.DataFrame:
+def read_r(path: Path, options: Namespace, _: WantedColumns) -> pd.DataFrame:
+    """Read the one data frame of an .rds or .RData file."""
     import rdata
 
     # Columns of these classes keep their attributes. Any other is its bare values.
@@ -184,7 +197,9 @@ def read_r(path: Path, options: Namespace, _: Wanted) -> pd.DataFrame:
         # The file was parsed, so it is not damaged.
         raise PredconfError(f"Cannot read {options.file!r}: {UNREADABLE_IN_R}.") from None
     single = path.suffix.lower() == ".rds"
-    frames = [x for x in ([found] if single else found.values()) if isinstance(x, pd.DataFrame)]
+    frames = [
+        item for item in ([found] if single else found.values()) if isinstance(item, pd.DataFrame)
+    ]
     if len(frames) != 1:
         raise PredconfError(f"The file has {len(frames)} data frames. Save one, with saveRDS().")
     return frames[0]

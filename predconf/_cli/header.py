@@ -13,18 +13,20 @@ from predconf._formula.syntax.formula import parse
 from predconf._formula.syntax.names import codes_in, prefixes, uses_in
 
 
-def fold(name: object) -> str:
-    """A name without its letter case, stray spaces, and the # that may open a header."""
+def normalized(name: object) -> str:
+    """Return a name without its letter case, stray spaces, and the # that may open a header."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().lstrip("#").split())
 
 
 def header_rows(skip_rows: int | None, count: int = 10**9) -> range:
-    """Where the header is looked for."""
+    """Return the positions of the rows that may be the header."""
     return range(count)[:50] if skip_rows is None else range(count)[skip_rows : skip_rows + 1]
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedColumns:
+    """These are the columns that the formula and the flags name, and how each is used."""
+
     names: list[str]  # with any that may prove to be no column, such as TRUE
     labels: frozenset[str]  # those that are used as labels
     coded: frozenset[str]  # those that are compared with numbers, or turned into numbers
@@ -32,18 +34,29 @@ class Wanted:
     imputations: str | None = None  # the column that numbers the imputations
 
     @classmethod
-    def of(cls, text: str, numbers: Iterable[str | None], labels: Iterable[str | None]) -> Wanted:
+    def of(
+        cls, text: str, numbers: Iterable[str | None], labels: Iterable[str | None]
+    ) -> WantedColumns:
+        """Collect the formula's names, and the flags' columns of `numbers` and of `labels`."""
         formula = parse(text)
-        uses = [x for tree in (*formula.trees.values(), *formula.removed) for x in uses_in(tree)]
-        as_labels = [*(x.name for x in uses if x.role == "label"), *filter(None, labels)]
-        names = [*(x for use in uses for x in prefixes(use)), *filter(None, numbers), *as_labels]
+        uses = [
+            use for tree in (*formula.trees.values(), *formula.removed) for use in uses_in(tree)
+        ]
+        as_labels = [*(use.name for use in uses if use.role == "label"), *filter(None, labels)]
+        names = [
+            *(prefix for use in uses for prefix in prefixes(use)),
+            *filter(None, numbers),
+            *as_labels,
+        ]
         coded = frozenset(name for tree in formula.trees.values() for name in codes_in(tree))
         return cls(list(dict.fromkeys(names)), frozenset(as_labels), coded, formula.has_dot)
 
     def score(self, cells: Iterable[object]) -> int:
-        return len(set(map(fold, self.names)).intersection(map(fold, cells)))
+        """Count the wanted names among a row's cells."""
+        return len(set(map(normalized, self.names)).intersection(map(normalized, cells)))
 
     def best(self, scores: Mapping[Any, tuple[int, ...]], first: object, flags: str) -> Any:
+        """Return the candidate header that scores highest. `first` and `flags` word the error."""
         if not any(score[0] for score in scores.values()):
             raise PredconfError(
                 f"Found no header with the columns {quoted(self.names)}; the file starts "
@@ -52,14 +65,15 @@ class Wanted:
         return max(scores, key=scores.__getitem__)
 
     def places(self, header: Sequence[str]) -> dict[str, int]:
-        """The column of each name that has one. The exact spelling wins over a similar one."""
-        header, alike = [cell.strip() for cell in header], defaultdict(list)
+        """Find the position of each name in the header. An exact spelling beats a similar one."""
+        header = [cell.strip() for cell in header]
+        alike = defaultdict(list)
         places: dict[str, int] = {}
         for place, cell in enumerate(header):
-            alike[fold(cell)].append(place)
+            alike[normalized(cell)].append(place)
         for name in [*self.names, *filter(None, header if self.everything else ())]:
-            exact = [i for i in alike[fold(name)] if header[i] == name.strip()]
-            found = exact or [i for i in alike[fold(name)] if header[i] not in self.names]
+            exact = [i for i in alike[normalized(name)] if header[i] == name.strip()]
+            found = exact or [i for i in alike[normalized(name)] if header[i] not in self.names]
             if len(found) > 1:
                 raise PredconfError(
                     f"The file has {len(found)} columns named {name!r} "

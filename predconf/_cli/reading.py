@@ -1,4 +1,4 @@
-"""From a file to the columns that the formula and the flags name."""
+"""This module reads a file, and returns the columns that the formula and the flags name."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ import pyarrow.csv
 from predconf._base import PredconfError
 from predconf._cli.cells import CellReader, refuse_summary_rows
 from predconf._cli.formats import READERS, UNREADABLE_IN_R, read_r, read_statistical, read_workbook
-from predconf._cli.header import Wanted, header_rows
+from predconf._cli.header import WantedColumns, header_rows
 from predconf._core.limits import MAX_UNPACKED
 from predconf._foreign_internals import unpacked_bytes
 
@@ -49,8 +49,8 @@ def _split(line: str, separator: str) -> list[str]:
     return next(csv.reader([line.removeprefix("# ")], delimiter=separator, skipinitialspace=True))
 
 
-def _find_header(lines: list[str], options: Namespace, wanted: Wanted) -> tuple[int, str]:
-    """The row and the separator that show the most names, and best fit the row below."""
+def _find_header(lines: list[str], options: Namespace, wanted: WantedColumns) -> tuple[int, str]:
+    """Return the row and the separator that show the most names, and best fit the row below."""
     scores = {}
     for row in header_rows(options.skip_rows, len(lines)):
         below = next((line for line in lines[row + 1 :] if line.strip()), "")
@@ -64,14 +64,15 @@ def _find_header(lines: list[str], options: Namespace, wanted: Wanted) -> tuple[
 
 
 def _refuse_stray_quotes(text: str, separator: str, width: int, first: int) -> None:
-    """A cell may hold several lines, but not a whole row's worth of separators too."""
+    """Refuse a quoted cell that spans lines and holds a whole row's worth of separators."""
     for cell in re.finditer(rf'(?<![^\n{re.escape(separator)}])"(?:[^"]+|"")*+"?', text):
         if "\n" in cell[0].rstrip() and cell[0].count(separator) >= width - 1:
             line = first + text.count("\n", 0, cell.start())
             raise PredconfError(f"The quotes on line {line} take in later rows. Remove them.")
 
 
-def _read_text(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFrame:
+def _read_text(path: Path, options: Namespace, wanted: WantedColumns) -> pd.DataFrame:
+    """Read delimited text with pyarrow. Every cell stays text, for `CellReader`."""
     source = sys.stdin.buffer if options.file == "-" else path
     if codec := _ARROW_CODECS.get(path.suffix.lower()):
         source = pa.input_stream(path, codec)
@@ -80,7 +81,9 @@ def _read_text(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFrame:
         raise PredconfError(f"{options.file!r} is empty.")
     lines = text.removeprefix("\ufeff").split("\n", header_rows(options.skip_rows).stop + 1)
     row, separator = _find_header(lines, options, wanted)
-    header, first, text = _split(lines[row], separator), row + 2, "\n".join(lines[row + 1 :])
+    header = _split(lines[row], separator)
+    first = row + 2  # the number of the first line below the header
+    text = "\n".join(lines[row + 1 :])
     if separator == " ":  # any run of spaces and tabs, as in R's read.table
         text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
     if '"' in text:
@@ -88,11 +91,12 @@ def _read_text(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFrame:
     used = wanted.places(header)
     context = _CONTEXT_COLUMNS if set(wanted.names) <= set(used) else None
     places = sorted({*range(len(header))[:context], *used.values()})
-    every, names = list(map(str, range(len(header)))), list(map(str, places))
-    odd: list[Any] = []
+    every = list(map(str, range(len(header))))
+    names = list(map(str, places))
+    ragged: list[Any] = []
 
     def skip(line: Any) -> str:
-        odd.append(line)
+        ragged.append(line)
         return "skip"
 
     table = pa.csv.read_csv(
@@ -106,21 +110,21 @@ def _read_text(path: Path, options: Namespace, wanted: Wanted) -> pd.DataFrame:
         ),
         pa.csv.ConvertOptions(column_types=dict.fromkeys(names, "string"), include_columns=names),
     )
-    if '"' in text and table.num_rows + len(odd) <= text.rstrip("\n").count("\n"):
+    if '"' in text and table.num_rows + len(ragged) <= text.rstrip("\n").count("\n"):
         _refuse_stray_quotes(text, separator, len(header), first)
-    for line in (line for line in odd if line.text.strip(f'{separator} \t\xa0"')):
+    for line in (line for line in ragged if line.text.strip(f'{separator} \t\xa0"')):
         raise PredconfError(
             f"Row {first + line.number - 1} has {line.actual_columns} fields and the header, on "
             f"line {row + 1}, has {len(header)}. Correct or delete it, check its quotes and "
             f"decimal commas, or give --sep (read as {separator!r}) and --skip-rows."
         )
-    rows = np.delete(np.arange(table.num_rows + len(odd)), [line.number - 1 for line in odd])
+    rows = np.delete(np.arange(table.num_rows + len(ragged)), [line.number - 1 for line in ragged])
     body = table.to_pandas(types_mapper=pd.ArrowDtype).set_axis(first + rows)
     return body.set_axis([header[place] for place in places], axis=1)
 
 
 def _unpacked_size(path: Path) -> int:
-    """Up to just past the limit, and without keeping it. Workbooks and R's files are packed too."""
+    """Count the unpacked bytes, up to just past the limit. Workbooks and R's files are packed."""
     if codec := _ARROW_CODECS.get(path.suffix.lower()):
         size = 0
         with pa.input_stream(path, codec) as stream:
@@ -135,7 +139,8 @@ def _unpacked_size(path: Path) -> int:
     return 0
 
 
-def _load(options: Namespace, wanted: Wanted) -> pd.DataFrame:
+def _load(options: Namespace, wanted: WantedColumns) -> pd.DataFrame:
+    """Call the reader for the file's ending, and turn its library's errors into ours."""
     path = Path(options.file).expanduser().absolute()
     ending = path.suffix.lower()
     read = READERS.get(ending, _read_text)
@@ -145,14 +150,14 @@ def _load(options: Namespace, wanted: Wanted) -> pd.DataFrame:
         raise PredconfError(f"{ending} files are not read. Unpack it first.")
     if ending in _COMPRESSED and Path(path.stem.lower()).suffix in READERS:
         raise PredconfError(f"Only text is read from a {ending} file. Unpack it first.")
-    takers: dict[str, list[Any]] = {
+    readers_by_flag: dict[str, list[Any]] = {
         "sheet": [read_workbook],
         "sep": [_read_text],
         "skip_rows": [_read_text, read_workbook],
     }
     if options.encoding != "utf-8":  # which the other formats always are
-        takers["encoding"] = [_read_text, read_statistical, read_r]
-    for flag, readers in takers.items():
+        readers_by_flag["encoding"] = [_read_text, read_statistical, read_r]
+    for flag, readers in readers_by_flag.items():
         if getattr(options, flag) is not None and read not in readers:
             raise PredconfError(f"--{flag.replace('_', '-')} does not apply to {path.name!r}.")
     try:
@@ -181,20 +186,21 @@ def _without_empty_rows(body: pd.DataFrame) -> pd.DataFrame:
     return body.drop(empty)
 
 
-def read_data(options: Namespace, wanted: Wanted) -> pd.DataFrame:
-    """Rows are indexed by their number in the file, which is how messages refer to them."""
+def read_data(options: Namespace, wanted: WantedColumns) -> pd.DataFrame:
+    """Read the file. Rows are indexed by their number in it, as messages refer to them so."""
     body = _load(options, wanted)
     # Only formats that store each column's type have this entry.
     value_labels = body.attrs.pop("value_labels", None)
     body = _without_empty_rows(body) if value_labels is None else body
     if body.empty:
         raise PredconfError(f"{options.file!r} has a header but no rows.")
-    header, reader = list(map(str, body.columns)), CellReader(options, body, value_labels)
+    header = list(map(str, body.columns))
+    reader = CellReader(options, body, value_labels)
     places = wanted.places(header)
-    columns = {x: reader.read(x, body.iloc[:, i], wanted) for x, i in places.items()}
-    refuse_summary_rows([column for x, column in columns.items() if x not in wanted.labels])
+    columns = {name: reader.read(name, body.iloc[:, i], wanted) for name, i in places.items()}
+    refuse_summary_rows([column for name, column in columns.items() if name not in wanted.labels])
     # The others stay as they are, for a misspelling's suggestion and for the check of dependence.
-    unused = (i for i, x in enumerate(header) if i not in places.values() and x.strip())
+    unused = (i for i, name in enumerate(header) if i not in places.values() and name.strip())
     if not wanted.everything:
         columns = {header[i].strip(): body.iloc[:, i] for i in unused} | columns
     return pd.DataFrame(columns, copy=False)

@@ -1,1 +1,1 @@
-"""A formula and a table become checked arrays."""
+"""This package turns a formula and a table into checked arrays."""

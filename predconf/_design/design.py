@@ -1,7 +1,7 @@
-"""A formula bound to data.
+"""This module binds a formula to data.
 
-Expressions are evaluated on all rows. Rows go where a term is missing. Knots, centres and levels
-are then fitted to the rows that are left, and kept for new rows.
+Expressions are evaluated on all rows. Rows are dropped where a term is missing. Knots, centres and
+levels are then fitted to the rows that are left, and kept for new rows.
 """
 
 from __future__ import annotations
@@ -18,16 +18,16 @@ import pandas as pd
 from predconf._base import Array, PredconfError, check_choice, quoted
 from predconf._design import recipe, roles
 from predconf._design.matrix import Matrix, build_matrix, check_bases
-from predconf._design.new_rows import NewColumns, carry
+from predconf._design.new_rows import NewColumns, evaluate_on_new_rows
 from predconf._design.raw_expressions import RawExpressions, unwrapped
 from predconf._design.rounded_shares import with_exact_sums
-from predconf._design.rows import counts, gaps_by_cause, select_rows, some_rows
+from predconf._design.rows import counts, missing_by_cause, select_rows, some_rows
 from predconf._design.table import Table
 from predconf._design.variables import Variables, parse_for
 from predconf._formula.rlang.cleaning import as_numbers, clean
 from predconf._formula.rlang.levels import level_codes
 from predconf._formula.rlang.values import Factor, Numeric, RandomIntercept, Smooth, Strata, Value
-from predconf._formula.rlang.vectors import Column, gaps_of, spread, take, without_gaps
+from predconf._formula.rlang.vectors import Column, missing_mask, spread, take, with_missing_filled
 from predconf._formula.syntax.formula import Term
 from predconf._formula.syntax.names import uses_in
 from predconf._formula.syntax.nodes import Node
@@ -35,8 +35,9 @@ from predconf._formula.terms.expression import Expression, Scope
 
 
 class Design:
-    """`supplied` columns stand in for the data's own; `keep` limits the rows beforehand.
+    """A design holds a formula's evaluated terms, and which rows of the data they are on.
 
+    `supplied` columns stand in for the data's own, and `keep` limits the rows beforehand.
     `read_as_labels` names the confounds that were text of whole numbers and became factors, and
     `date_like` the factors whose text looks like dates.
     """
@@ -59,17 +60,23 @@ class Design:
         if not isinstance(context, Mapping | None):
             raise PredconfError('context must be a dict of names, such as {"knots": [20, 40]}.')
         self.table = data if isinstance(data, Table) else Table(data)
-        self.text, self.formula = formula, parse_for(formula, self.table, supplied or {})
+        self.text = formula
+        self.formula = parse_for(formula, self.table, supplied or {})
         listed = isinstance(prediction, Iterable) and not isinstance(prediction, str)
         self.prediction = [str(name) for name in (prediction if listed else [prediction])]
 
         names = Variables(formula, self.formula, self.table, context or {}, supplied or {})
-        self._names, self._roots, self._context = names.of_source, names.roots, names.context
+        self._names = names.of_source
+        self._roots = names.roots
+        self._context = names.context
         self._columns = names.read(self.prediction)
-        self.read_as_labels, self.read_as_numbers = names.read_as_labels, names.read_as_numbers
+        self.read_as_labels = names.read_as_labels
+        self.read_as_numbers = names.read_as_numbers
         self.date_like = names.date_like
         self._from_context = [
-            x for x in self._columns if x not in self.table and x not in (supplied or {})
+            name
+            for name in self._columns
+            if name not in self.table and name not in (supplied or {})
         ]
         self._extras = {
             name: as_numbers(self.table.argument(value, name), name)
@@ -77,7 +84,8 @@ class Design:
             if value is not None
         }
         self._offset_name = offset if isinstance(offset, str) else None
-        self._keep, self._saved = keep, saved or {}
+        self._keep = keep
+        self._saved = saved or {}
         self._check_prediction()
         self._fit(missing, first=saved is None)
 
@@ -110,20 +118,21 @@ class Design:
         )
 
     def _fit(self, missing: str, first: bool = False) -> None:
-        nested_fits = {source: self._evaluate(source, self._keep) for source in self.formula.trees}
+        """Evaluate the expressions, choose the rows, and make the terms on those rows."""
+        expressions = {source: self._evaluate(source, self._keep) for source in self.formula.trees}
         if first:  # a subgroup may lack a label, and a saved design must open
-            for fits in nested_fits.values():
-                fits.check_can_match()
-        self._select_rows(nested_fits, missing)
+            for expression in expressions.values():
+                expression.check_can_match()
+        self._select_rows(expressions, missing)
         if self.nobs < 3:
             cause = f" Values are missing in {counts(self.dropped)}." if self.dropped else ""
             raise PredconfError(f"Only {self.nobs} usable rows remain, too few to fit.{cause}")
-        for source, fits in nested_fits.items():
-            if fits.fitted.centred and self.dropped:
-                nested_fits[source] = self._evaluate(source, self.used)
-        check_bases(nested_fits.values(), self.used)
-        self._make_terms(nested_fits)
-        self._fitted = {source: fits.fitted for source, fits in nested_fits.items()}
+        for source, expression in expressions.items():
+            if expression.fitted.centred and self.dropped:
+                expressions[source] = self._evaluate(source, self.used)
+        check_bases(expressions.values(), self.used)
+        self._make_terms(expressions)
+        self._fitted = {source: expression.fitted for source, expression in expressions.items()}
         outcome = self.values[self.formula.outcome]
         if isinstance(outcome, Factor) and outcome.reference:
             self.values[self.formula.outcome] = outcome.with_first(outcome.reference)
@@ -131,18 +140,24 @@ class Design:
         self.prediction_terms, self.confound_terms = roles.sort_terms(
             self.formula, self.values, predicting, self.prediction[0]
         )
-        self.values |= with_exact_sums({x: self.values[x] for x in self.prediction_sources})
-        for source in dict.fromkeys(x for term in self.formula.terms for x in term):
+        self.values |= with_exact_sums(
+            {source: self.values[source] for source in self.prediction_sources}
+        )
+        for source in dict.fromkeys(source for term in self.formula.terms for source in term):
             self._refuse_identifier(source)
 
-    def _select_rows(self, nested_fits: Mapping[str, Expression], missing: str) -> None:
+    def _select_rows(self, expressions: Mapping[str, Expression], missing: str) -> None:
         start = np.ones(self.table.nrows, bool) if self._keep is None else self._keep
-        causes = gaps_by_cause(nested_fits, self._names, self._columns)
+        causes = missing_by_cause(expressions, self._names, self._columns)
         self.used, self.dropped = select_rows(causes, self._extras, missing, start)
         self.nobs = int(self.used.sum())
 
-    def _make_terms(self, nested_fits: Mapping[str, Expression]) -> None:
-        numbers = {x: v.values for x, v in self._columns.items() if isinstance(v, Column)}
+    def _make_terms(self, expressions: Mapping[str, Expression]) -> None:
+        numbers = {
+            name: column.values
+            for name, column in self._columns.items()
+            if isinstance(column, Column)
+        }
         for name, values in (*numbers.items(), *self._extras.items()):
             if (infinite := np.isinf(values)).any() and infinite[self.used].any():
                 raise PredconfError(
@@ -150,34 +165,37 @@ class Design:
                     "Correct the values or mark them as missing."
                 )
         kept = {name: values[self.used] for name, values in self._extras.items()}
-        self.values = {source: self._term(x) for source, x in nested_fits.items()}
+        self.values = {source: self._term(expression) for source, expression in expressions.items()}
         right = [self.values[term[0]] for term in self.formula.terms if term[0] in self.values]
-        self.weights, self.offset = (
-            kept.get("weights"),
-            roles.total_offset(right, kept.get("offset")),
-        )
+        self.weights = kept.get("weights")
+        self.offset = roles.total_offset(right, kept.get("offset"))
         self.strata = roles.all_strata(right)
 
-    def _term(self, fits: Expression) -> Value:
-        wrong = fits.gaps[self.used] if fits.gaps.any() else np.zeros(0, bool)
+    def _term(self, expression: Expression) -> Value:
+        wrong = (
+            expression.missing_rows[self.used]
+            if expression.missing_rows.any()
+            else np.zeros(0, bool)
+        )
         if not wrong.any():
-            value = fits.term(self.used)
+            value = expression.term(self.used)
             if not isinstance(value, Numeric) or np.isfinite(value.columns).all():
                 return value
             wrong = np.asarray(~np.isfinite(value.columns).all(axis=0))
         raise PredconfError(
-            f"{fits.label} is infinite or undefined in {some_rows(wrong, self.index)}, as "
+            f"{expression.label} is infinite or undefined in {some_rows(wrong, self.index)}, as "
             "log(0) and logit(1) are. Clip or shift the values, or drop those rows."
         )
 
     def _refuse_identifier(self, source: str) -> None:
+        """Refuse a factor that has nearly as many levels as there are rows."""
         value = self.values[source]
         if (factor := roles.factor_in(value)) is None or not roles.has_too_many_levels(factor):
             return
         lost = {}
         if self.dropped:
             whole = self._evaluate(source, None)
-            before = roles.factor_in(whole.term(~whole.gaps))
+            before = roles.factor_in(whole.term(~whole.missing_rows))
             lost = self.dropped if before and not roles.has_too_many_levels(before) else {}
         # Matched pairs that lost a member are still matched pairs.
         if not (lost and isinstance(value, Strata)):
@@ -186,10 +204,11 @@ class Design:
 
     @cached_property
     def variables(self) -> dict[str, pd.Series]:
-        """Each column on the rows used, for checks and plots. See `filled` for those with gaps."""
+        """This holds each column on the rows used, for checks and plots. See also `filled`."""
         whole = self.nobs == self.table.nrows
         return {
-            x: without_gaps(v if whole else take(v, self.used)) for x, v in self._columns.items()
+            name: with_missing_filled(column if whole else take(column, self.used))
+            for name, column in self._columns.items()
         }
 
     @property
@@ -203,7 +222,7 @@ class Design:
         """Give the columns that a part of the formula reads, once for each time it names them."""
         if tree.kind in ("name", "quoted") and tree.value in self._columns:
             return [tree.value]
-        roots = (self._roots[x.name, x.role == "function", x.quoted] for x in uses_in(tree))
+        roots = (self._roots[use.name, use.role == "function", use.quoted] for use in uses_in(tree))
         return [root.name for root in roots if root.kind == "column"]
 
     def wrappers_of(self, source: str) -> list[str]:
@@ -246,16 +265,18 @@ class Design:
         except PredconfError:
             return None
         if isinstance(result, Factor) or (isinstance(result, Column) and result.values.ndim == 1):
-            return without_gaps(take(result, self.used))
+            return with_missing_filled(take(result, self.used))
         return None
 
     @property
     def filled(self) -> list[str]:
-        """Columns with gaps that the formula deals with itself, as `is.na(age)` does.
+        """These columns have missing values that the formula handles, as `is.na(age)` does.
 
-        In `variables` such a gap holds the median, or a level of its own.
+        In `variables` such a row holds the median, or a level of its own.
         """
-        return [name for name, column in self._columns.items() if gaps_of(column)[self.used].any()]
+        return [
+            name for name, column in self._columns.items() if missing_mask(column)[self.used].any()
+        ]
 
     @property
     def index(self) -> pd.Index:
@@ -264,13 +285,15 @@ class Design:
 
     @property
     def given_rows(self) -> Array:
-        """The position of each used row in the data as they were given."""
-        rows, source = np.flatnonzero(self.used), self.table.source_rows
+        """This is the position of each used row in the data as they were given."""
+        rows = np.flatnonzero(self.used)
+        source = self.table.source_rows
         return rows if source is None else source[rows]
 
     def places_of(self, given_rows: Any) -> Array:
-        """Where these rows of the data as given are among the used rows, in the order named."""
-        wanted, own = np.arange(self.table.given_rows)[np.asarray(given_rows)], self.given_rows
+        """Find these rows of the data as given among the used rows, in the order named."""
+        wanted = np.arange(self.table.given_rows)[np.asarray(given_rows)]
+        own = self.given_rows
         starts, ends = np.searchsorted(own, wanted), np.searchsorted(own, wanted, "right")
         counts = ends - starts  # none for a dropped row, and several under frequency weights
         return np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
@@ -291,7 +314,7 @@ class Design:
         return build_matrix(self.formula, self.values, terms, self.nobs, beside, absorb)
 
     def labels(self, value: Any, name: str) -> Factor:
-        """An argument such as `groups`, on the rows used."""
+        """Read an argument such as `groups` as a factor, on the rows used."""
         if isinstance(value, str) and value in self._columns and value not in self.filled:
             values = self.variables[value]
         else:
@@ -305,14 +328,15 @@ class Design:
         return Factor(codes, levels)
 
     def labels_of_all_rows(self, value: Any, name: str) -> tuple[Array, list[Any]]:
-        """Its codes and levels on the whole table. A row that is not used may have a gap, -1."""
+        """Return its codes and levels on the whole table. An unused row may be missing, as -1."""
         self.labels(value, name)
         return level_codes(clean(self.table.argument(value, name), name, as_labels=True))
 
     def described(self, text: str, dropped: Mapping[str, int]) -> Design:
-        """With the formula and the causes of dropped rows that a summary should give."""
+        """Return a copy with the formula and the causes of dropped rows that a summary gives."""
         other = copy(self)
-        other.text, other.dropped = text, dict(dropped)
+        other.text = text
+        other.dropped = dict(dropped)
         return other
 
     def with_weights(self, weights: Array) -> Design:
@@ -327,13 +351,13 @@ class Design:
         return other
 
     def with_values(self, values: Mapping[str, Value]) -> Design:
-        """With other values for some expressions. The columns that they came from stay."""
+        """Return a copy with other values for some expressions. Their source columns stay."""
         other = copy(self)
         other.values = {**self.values, **values}
         return other
 
     def rebuilt(self, formula: str, columns: Mapping[str, Array], keep: Array | None) -> Design:
-        """On the same data, with these columns, for the rows used, as the prediction."""
+        """Make another formula's design, with `columns`, on the rows used, as the prediction."""
         supplied = {name: np.full(self.table.nrows, np.nan) for name in columns}
         for name, values in columns.items():
             supplied[name][self.used] = values
@@ -345,7 +369,8 @@ class Design:
             self.table,
             prediction=list(columns),
             context=self._context,
-            supplied=placeholders | {x: np.where(rows, v, v[rows][0]) for x, v in supplied.items()},
+            supplied=placeholders
+            | {name: np.where(rows, column, column[rows][0]) for name, column in supplied.items()},
             keep=None if rows.all() else rows,
             saved=self._saved,
             weights=self._extras.get("weights"),
@@ -356,11 +381,11 @@ class Design:
     def with_columns(self, columns: Mapping[str, Array]) -> Design:
         """Put other values, for the rows used, in some columns. The terms keep their old values."""
         other = self._copy()
-        given = {x: Column(np.asarray(values, dtype=float)) for x, values in columns.items()}
+        given = {name: Column(np.asarray(values, dtype=float)) for name, values in columns.items()}
         whole = self.nobs == self.table.nrows
         other._keep = None if whole else self.used
         other._columns = self._columns | {
-            x: v if whole else spread(v, self.used) for x, v in given.items()
+            name: column if whole else spread(column, self.used) for name, column in given.items()
         }
         trees = (self.formula.trees[source] for source in self._sources_reading(columns))
         stale = {node.text for tree in trees for node in tree.walk()}
@@ -372,26 +397,31 @@ class Design:
         return [source for source, names in self._names.items() if wanted.intersection(names)]
 
     def with_prediction(self, columns: Mapping[str, Array]) -> Design:
-        """The same design with other values, for the rows used, in the prediction's columns."""
+        """Return a copy with other values, for the rows used, in the prediction's columns."""
         other = self.with_columns(columns)
         changed = self._sources_reading(columns)
-        nested_fits = {source: other._evaluate(source, other._keep) for source in changed}
-        other.values = self.values | {source: other._term(x) for source, x in nested_fits.items()}
-        other._fitted = self._fitted | {source: x.fitted for source, x in nested_fits.items()}
+        expressions = {source: other._evaluate(source, other._keep) for source in changed}
+        other.values = self.values | {
+            source: other._term(expression) for source, expression in expressions.items()
+        }
+        other._fitted = self._fitted | {
+            source: expression.fitted for source, expression in expressions.items()
+        }
         return other
 
     def of_table_rows(self, places: Array, missing: str = "drop") -> Design:
-        """The design that the same call would give on these rows of the table alone."""
+        """Return the design that the same call would give on these rows of the table alone."""
         other = self._copy()
         other._columns = {name: take(column, places) for name, column in self._columns.items()}
         other._extras = {name: values[places] for name, values in self._extras.items()}
-        other.table, other._saved = self.table.take(places), {}
+        other.table = self.table.take(places)
+        other._saved = {}
         other._keep = None if self._keep is None or self._keep[places].all() else self._keep[places]
         other._fit(missing)
         return other
 
     def restricted(self, rows: Array) -> Design:
-        """Fitted again to some of the rows used, as if the data had no others.
+        """Fit the design again to some of the rows used, as if the data had no others.
 
         Where a term needs the others, as `age.shift(1)` does, its expression still sees them.
         """
@@ -407,17 +437,15 @@ class Design:
     def on_new_rows(
         self, data: Any, terms: Sequence[Term] | None = None, offset: Any = None
     ) -> Design:
-        """The fitted terms on other rows, which need no outcome. Rows with gaps are not `used`.
+        """Evaluate the fitted terms on other rows, which need no outcome.
 
-        Only `terms` are evaluated, if given, beside offsets and strata. `offset` stands in for the
-        argument of that name.
+        Rows with missing values are not `used`. Only `terms` are evaluated, if given, beside
+        offsets and strata. `offset` stands in for the argument of that name.
         """
         other = self._copy()
-        other.table, other._keep, other._saved = (
-            data if isinstance(data, Table) else Table(data),
-            None,
-            {},
-        )
+        other.table = data if isinstance(data, Table) else Table(data)
+        other._keep = None
+        other._saved = {}
         other._columns = NewColumns(other.table, self._columns, self._from_context)
         offset = self._offset_name if offset is None else offset
         if offset is None and "offset" in self._extras:
@@ -434,20 +462,20 @@ class Design:
             set() if terms is None else {*self.prediction_terms, *self.confound_terms} - {*terms}
         )
         sources = dict.fromkeys(
-            x for term in self.formula.terms if term not in skipped for x in term
+            source for term in self.formula.terms if term not in skipped for source in term
         )
-        nested_fits = {
-            x: carry(
-                self.formula.trees[x],
-                self.formula.label((x,)),
-                self._fitted[x],
+        expressions = {
+            source: evaluate_on_new_rows(
+                self.formula.trees[source],
+                self.formula.label((source,)),
+                self._fitted[source],
                 self._scope,
                 other._scope,
             )
-            for x in sources
+            for source in sources
         }
-        other._select_rows(nested_fits, "drop")
-        other._make_terms(nested_fits)
+        other._select_rows(expressions, "drop")
+        other._make_terms(expressions)
         if self.strata and other.strata:
             try:
                 other.strata = other.strata.coded_as(self.strata)
@@ -456,7 +484,7 @@ class Design:
         return other
 
     def recipe(self) -> dict[str, Any]:
-        """Plain data that `from_recipe` makes an equal design of, in this and any later release.
+        """Return plain data from which `from_recipe` rebuilds the design, in any later release.
 
         It holds only what the formula uses, and no index that could name a person.
         """
@@ -498,13 +526,12 @@ class Design:
             prediction=record["prediction"],
             weights=record["weights"],
             offset=record["offset"],
-            context={name: recipe.decode(x) for name, x in record["context"].items()},
+            context={name: recipe.decode(stored) for name, stored in record["context"].items()},
             keep=record["keep"],
-            saved={text: recipe.decode(x) for text, x in record["results"].items()},
+            saved={text: recipe.decode(stored) for text, stored in record["results"].items()},
         )
-        design.text, design.dropped = record["text"], dict(record["dropped"])
-        design._offset_name, design._from_context = (
-            record["offset_name"],
-            list(record["from_context"]),
-        )
+        design.text = record["text"]
+        design.dropped = dict(record["dropped"])
+        design._offset_name = record["offset_name"]
+        design._from_context = list(record["from_context"])
         return design

@@ -1,4 +1,4 @@
-"""From evaluated terms to a model matrix."""
+"""This module builds a model matrix from evaluated terms."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _SAMPLE_ROWS = 1_000
 
 @dataclass(frozen=True)
 class Absorbed:
-    """The factor that is kept as codes, so that it needs no dummy columns."""
+    """This factor is kept as codes, as fixed effects are, so it needs no dummy columns."""
 
     term: Term
     factor: Factor
@@ -39,7 +39,7 @@ class Absorbed:
 
 @dataclass(frozen=True)
 class Matrix:
-    """The intercept is implied, and is no column."""
+    """This is a model matrix with its penalties. The intercept is implied, and has no column."""
 
     columns: Array  # (p, n)
     names: list[str]
@@ -49,13 +49,14 @@ class Matrix:
     intercepts: tuple[int, ...] = ()  # the penalties that belong to random intercepts
 
 
-def check_bases(nested_fits: Iterable[Expression], used: Array) -> None:
-    """Bases that each fit may be too large together. A sample shows that before one is made."""
-    rows, width = np.flatnonzero(used), 0
+def check_bases(expressions: Iterable[Expression], used: Array) -> None:
+    """Refuse spline bases that are too large together. A sample shows it before any is made."""
+    rows = np.flatnonzero(used)
+    width = 0
     if len(rows) > 10 * _SAMPLE_ROWS:
-        for fits in nested_fits:
-            width += fits.basis_width(rows[:: len(rows) // _SAMPLE_ROWS])
-            check_size(width, len(rows), fits.label)
+        for expression in expressions:
+            width += expression.basis_width(rows[:: len(rows) // _SAMPLE_ROWS])
+            check_size(width, len(rows), expression.label)
 
 
 def build_matrix(
@@ -69,10 +70,13 @@ def build_matrix(
     """Code `terms` for a model that also holds the terms `beside`."""
     absorbed = choose_absorbed(values, terms) if absorb else None
     present = {frozenset(term) for term in (*terms, *beside, ())}
-    coded, width = {}, 0
+    coded = {}
+    width = 0
     for term in terms:
         if not absorbed or term != absorbed.term:
-            coded[term] = [(values[x], _is_reduced(x, term, formula, present)) for x in term]
+            coded[term] = [
+                (values[source], _is_reduced(source, term, formula, present)) for source in term
+            ]
             width += math.prod(_width(*part) for part in coded[term])
             check_size(width, nobs, formula.label(term))
     penalties: list[Array] = []
@@ -109,6 +113,7 @@ def _is_reduced(
 
 
 def choose_absorbed(values: Mapping[str, Value], terms: Sequence[Term]) -> Absorbed | None:
+    """Choose the factor or large random intercept with the most levels, if there is one."""
     candidates = []
     for term in terms:
         value = values[term[0]]
@@ -120,6 +125,7 @@ def choose_absorbed(values: Mapping[str, Value], terms: Sequence[Term]) -> Absor
 
 
 def _width(value: Value, reduced: bool) -> int:
+    """Count a value's columns. A `reduced` factor has none for its reference level."""
     if isinstance(value, RandomIntercept):
         return len(value.factor.levels)
     if isinstance(value, Factor):
@@ -129,6 +135,7 @@ def _width(value: Value, reduced: bool) -> int:
 
 
 def _columns(label: str, value: Value, reduced: bool) -> tuple[Array, list[str]]:
+    """Return a value's columns and their names."""
     if isinstance(value, RandomIntercept):
         value, reduced = value.factor, False
     if isinstance(value, Factor):
@@ -141,6 +148,7 @@ def _columns(label: str, value: Value, reduced: bool) -> tuple[Array, list[str]]
 
 
 def _penalties(value: Value, width: int) -> Array:
+    """Return the diagonal of each of a value's penalties. Unpenalised terms have none."""
     if isinstance(value, Smooth):
         return value.penalties
     return np.ones((1, width)) if isinstance(value, RandomIntercept) else np.zeros((0, width))

@@ -1,4 +1,4 @@
-"""Evaluating fitted expressions on rows that they were not fitted to."""
+"""This module evaluates fitted expressions on new rows, for prediction."""
 
 from __future__ import annotations
 
@@ -14,14 +14,16 @@ from predconf._formula.rlang.cleaning import as_numbers, clean
 from predconf._formula.rlang.values import Factor
 from predconf._formula.rlang.vectors import Column, Rows, from_series, labels_of, same
 from predconf._formula.syntax.nodes import Node
-from predconf._formula.terms.expression import Expression, Fitted, Scope, columns_in
+from predconf._formula.terms.expression import Expression, FittedState, Scope, columns_in
 
 
 class NewColumns(dict[str, Rows]):
-    """Read when first asked for, each with the type and the levels that it had in the fit."""
+    """This mapping reads each new column on first use, with the type and levels of the fit."""
 
     def __init__(self, table: Table, fitted: Mapping[str, Rows], from_context: list[str]) -> None:
-        self._table, self._fitted, self._from_context = table, fitted, from_context
+        self._table = table
+        self._fitted = fitted
+        self._from_context = from_context
 
     def __missing__(self, name: str) -> Rows:
         if name in self._from_context and name not in self._table:
@@ -44,29 +46,33 @@ def _read_like(values: pd.Series, fitted: Rows, name: str) -> Rows:
     return Column(numbers, fitted.logical)
 
 
-def carry(tree: Node, label: str, fitted: Fitted, old: Scope, new: Scope) -> Expression:
-    """Code from outside may look at all its rows, and would then be fitted again unseen.
+def evaluate_on_new_rows(
+    tree: Node, label: str, fitted: FittedState, old: Scope, new: Scope
+) -> Expression:
+    """Evaluate a fitted expression on new rows, and refuse it unless it works row by row.
 
-    It works row by row if old and new rows together give what each gives alone.
+    A user's function may look at all its rows, and would then be fitted again unseen. It works row
+    by row if old and new rows together give what each gives alone.
     """
-    fits = Expression(tree, label, new, fitted=fitted)
-    if not fits.unproven:
-        return fits
+    expression = Expression(tree, label, new, fitted=fitted)
+    if not expression.unchecked_calls:
+        return expression
     old = replace(old, saved={})
     both = replace(
         new, column=lambda x: _join(new.column(x), old.column(x)), nrows=new.nrows + old.nrows
     )
     before, together = (Expression(tree, label, scope, fitted=fitted) for scope in (old, both))
-    parts = zip(*(columns_in(x.result) for x in (fits, before, together)), strict=True)
+    parts = zip(*(columns_in(part.result) for part in (expression, before, together)), strict=True)
     if not all(same(_join(first, second), whole) for first, second, whole in parts):
         raise PredconfError(
-            f"{label} cannot be carried to new rows, as {fits.unproven[-1]} depends on the "
-            "other rows. Store it as a column of the data, and fit again."
+            f"{label} cannot be carried to new rows, as {expression.unchecked_calls[-1]} depends "
+            "on the other rows. Store it as a column of the data, and fit again."
         )
-    return fits
+    return expression
 
 
 def _join(first: Rows, second: Rows) -> Rows:
+    """Put the rows of the second column below those of the first."""
     if isinstance(first, Column) and isinstance(second, Column):
         return Column(np.concatenate([first.values, second.values], axis=-1), first.logical)
     head = labels_of(first)

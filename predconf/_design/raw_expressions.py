@@ -68,7 +68,8 @@ def _inside_wrapper(node: Node, columns_of: ColumnsOf) -> tuple[Node, str] | Non
         return written
     if node.kind != "call":
         return None
-    callee, name = node.children[0], _function(node)
+    callee = node.children[0]
+    name = _function(node)
     if len(node.children) == 1:
         if callee.kind == "attribute" and callee.value == "rank":
             return callee.children[0], "rank"
@@ -107,7 +108,8 @@ class RawExpressions:
     """This finds the raw prediction's expressions among the terms that use its columns."""
 
     def __init__(self, names: Sequence[str], columns_of: ColumnsOf) -> None:
-        self._names, self._columns_of = dict.fromkeys(names), columns_of
+        self._names = dict.fromkeys(names)
+        self._columns_of = columns_of
 
     def among(self, trees: Iterable[Node]) -> dict[str, Node]:
         """Give one expression, or one for each of several columns, under that column's name."""

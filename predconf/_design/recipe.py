@@ -1,4 +1,4 @@
-"""Columns and `context` as plain data, for the record that a saved design is built from.
+"""This module stores columns and `context` as plain data, from which a design is rebuilt.
 
 Saved files hold these forms. A later release may add forms, but must read all that are here.
 """
@@ -19,17 +19,19 @@ from predconf._formula.rlang.values import Factor
 from predconf._formula.rlang.vectors import Column, Rows, stored_factor, to_series
 from predconf._formula.syntax.names import prefixes, uses_in
 from predconf._formula.syntax.nodes import Integer, Node
-from predconf._formula.terms.expression import Fitted, Unsaved
+from predconf._formula.terms.expression import FittedState, Unsaved
 
 VERSION = 1
 
 
 class _NotPlainError(Exception):
+    """The value cannot be stored as plain data, as a function cannot."""
+
     pass
 
 
 def encode(value: Any) -> Any:
-    """Single values, lists and arrays stand for themselves. A dict says what else it is."""
+    """Return a value as plain data. Scalars, lists and arrays stay; a dict names any other form."""
     value = value.item() if isinstance(value, np.generic) else value
     value = int(value) if isinstance(value, Integer) else value
     if value is None or type(value) in (bool, int, float, str):
@@ -54,7 +56,9 @@ def encode(value: Any) -> Any:
 
 def _encode_factor(factor: Factor) -> dict[str, Any]:
     # Levels such as dates and intervals are saved as the text that names their coefficients.
-    levels = [x if type(x) in (bool, int, float, str) else str(x) for x in factor.levels]
+    levels = [
+        level if type(level) in (bool, int, float, str) else str(level) for level in factor.levels
+    ]
     return {
         "form": "text" if factor.text and levels == factor.levels else "factor",
         "codes": factor.codes.astype(np.min_scalar_type(-len(levels) - 1)),
@@ -64,6 +68,7 @@ def _encode_factor(factor: Factor) -> dict[str, Any]:
 
 
 def decode(stored: Any) -> Any:
+    """Return the value that `encode` was given."""
     if isinstance(stored, list):
         return [decode(item) for item in stored]
     if not isinstance(stored, dict):
@@ -84,7 +89,7 @@ def decode(stored: Any) -> Any:
 
 
 def as_given(column: Rows) -> pd.Series:
-    """A column that a design reads back as this one."""
+    """Return a series that a design reads back as this column."""
     series = to_series(column)
     if isinstance(column, Column) and column.integer and not (series.abs() > 2**53).any():
         return series.astype("Int64")
@@ -99,8 +104,9 @@ def _imported(name: str, path: str) -> Any:
 
 
 def encode_context(context: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The entries, and which of them are code. Code is saved as the path to import it from."""
-    entries, code = {}, []
+    """Return the stored entries, and the names of those that are code, kept as import paths."""
+    entries = {}
+    code = []
     for name, value in context.items():
         try:
             entries[name] = encode(value)
@@ -119,13 +125,16 @@ def _path_to(value: Any) -> str:
     return path if name and _imported("", path) is value else ""
 
 
-def results_of_code(tree: Node, fitted: Fitted, code: Collection[str]) -> dict[str, Any]:
-    """What outside code gave, so that the design can be rebuilt where that code is absent."""
-    results, waiting = {}, [tree]
+def results_of_code(tree: Node, fitted: FittedState, code: Collection[str]) -> dict[str, Any]:
+    """Return what the user's code gave, so that the design can be rebuilt without that code."""
+    results = {}
+    waiting = [tree]
     while waiting:
         node = waiting.pop()
         if node.text in fitted.results:
-            coded = any(x in code for use in uses_in(node) for x in (use.name, *prefixes(use)))
+            coded = any(
+                name in code for use in uses_in(node) for name in (use.name, *prefixes(use))
+            )
             # Values that come from no column, such as random draws, cannot be had again either.
             if coded or "fixed to rows" in fitted.learnt[node.text]:
                 with suppress(_NotPlainError):
@@ -143,6 +152,7 @@ def encode_index(index: pd.Index | None) -> Any:
 
 
 def table_of(columns: Mapping[str, Any], index: Any) -> Table:
+    """Rebuild a table from its stored columns and index."""
     frame = pd.DataFrame({name: as_given(decode(column)) for name, column in columns.items()})
     if index is None:
         return Table({name: column.array for name, column in frame.items()})

@@ -1,4 +1,4 @@
-"""Sorting a design's terms into prediction, confounds, offsets and strata."""
+"""This module sorts a design's terms into prediction, confounds, offsets and strata."""
 
 from __future__ import annotations
 
@@ -24,10 +24,11 @@ from predconf._formula.syntax.nodes import spell
 def sort_terms(
     formula: ParsedFormula, values: Mapping[str, Value], predicting: Collection[str], name: str
 ) -> tuple[list[Term], list[Term]]:
-    """The prediction's terms and the confounds'. The sources in `predicting` use the prediction."""
+    """Return the prediction's terms and the confounds'. `predicting` lists what uses the former."""
     prediction, confounds = [], []
     for term in formula.terms:
-        label, parts = formula.label(term), [values[source] for source in term]
+        label = formula.label(term)
+        parts = [values[source] for source in term]
         predicts = any(source in predicting for source in term)
         if any(isinstance(part, Survival) for part in parts):
             raise PredconfError(f"{label}: Surv() is an outcome. Put it to the left of ~.")
@@ -50,6 +51,7 @@ def sort_terms(
 
 
 def total_offset(parts: Sequence[Value], given: Array | None) -> Array | None:
+    """Add the formula's offset() terms to the offset that was given as an argument."""
     for part in parts:
         if isinstance(part, Offset):
             given = part.values + (0 if given is None else given)
@@ -57,11 +59,13 @@ def total_offset(parts: Sequence[Value], given: Array | None) -> Array | None:
 
 
 def all_strata(parts: Sequence[Value]) -> Factor | None:
+    """Cross the formula's strata() terms into one factor."""
     factors = [part.factor for part in parts if isinstance(part, Strata)]
     return crossed(factors) if factors else None
 
 
 def factor_in(value: Value) -> Factor | None:
+    """Return the factor of a plain factor, a random intercept or strata, and otherwise None."""
     factor = value.factor if isinstance(value, RandomIntercept | Strata) else value
     return factor if isinstance(factor, Factor) else None
 
@@ -73,7 +77,11 @@ def has_too_many_levels(factor: Factor) -> bool:
 def identifier_error(
     label: str, factor: Factor, lost: Mapping[str, int], digits: bool
 ) -> PredconfError:
-    """`lost` counts the dropped rows, where the factor would have been fine with them."""
+    """Explain why a factor has too many levels for its rows.
+
+    `lost` counts the dropped rows, where the factor would have been fine with them. `digits` says
+    that its labels are whole numbers held as text.
+    """
     facts = f"{label} has {len(factor.levels):,} levels in {len(factor.codes):,} rows"
     if lost:
         return PredconfError(

@@ -25,7 +25,8 @@ def with_exact_sums(values: Mapping[str, Value]) -> dict[str, Value]:
         for source, value in values.items()
         if isinstance(value, Numeric) and len(value.columns) == 1
     }
-    sources, listed = list(columns), list(columns.values())
+    sources = list(columns)
+    listed = list(columns.values())
     exact: dict[str, Value] = {}
     for start, stop, total in _runs(listed):
         errors = sum(listed[start:stop]) - np.asarray(total)

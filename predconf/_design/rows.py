@@ -1,4 +1,4 @@
-"""Which rows are fitted, and why the others are not."""
+"""This module decides which rows are fitted, and why the others are dropped."""
 
 from __future__ import annotations
 
@@ -8,41 +8,48 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError
-from predconf._formula.rlang.vectors import Rows, gaps_of
+from predconf._formula.rlang.vectors import Rows, missing_mask
 from predconf._formula.terms.expression import Expression
 
 
-def gaps_by_cause(
-    nested_fits: Mapping[str, Expression],
+def missing_by_cause(
+    expressions: Mapping[str, Expression],
     names: Mapping[str, Sequence[str]],
     columns: Mapping[str, Rows],
 ) -> dict[str, Array]:
-    """A term's gaps are put down to its columns, and what is left, as from cut(), to the term.
+    """Return the rows that each column makes missing, or each term that adds more, as cut() can.
 
     Rows where arithmetic is undefined are not among them: they are an error, if they are kept.
     """
     causes: dict[str, Array] = {}
-    for source, fits in nested_fits.items():
-        if not fits.gaps.any():
+    for source, expression in expressions.items():
+        if not expression.missing_rows.any():
             continue
-        left = fits.gaps if fits.undefined is None else fits.gaps & ~fits.undefined
+        left = (
+            expression.missing_rows
+            if expression.undefined is None
+            else expression.missing_rows & ~expression.undefined
+        )
         for name in names[source]:
-            if name in columns and (own := gaps_of(columns[name]) & fits.gaps).any():
+            if (
+                name in columns
+                and (own := missing_mask(columns[name]) & expression.missing_rows).any()
+            ):
                 causes[name] = causes.get(name, False) | own
                 left = left & ~own
         if left.any():
-            causes[fits.label] = causes.get(fits.label, False) | left
+            causes[expression.label] = causes.get(expression.label, False) | left
     return causes
 
 
 def select_rows(
     causes: Mapping[str, Array], extras: Mapping[str, Array], missing: str, start: Array
 ) -> tuple[Array, dict[str, int]]:
-    """The rows of `start` that are left, and how many rows each cause takes."""
-    gaps = [*causes.items(), *((name, np.isnan(values)) for name, values in extras.items())]
-    gaps = [(name, gap) for name, gap in gaps if gap.any()]
-    dropped = {name: int(gap.sum()) for name, gap in gaps}
-    if gaps and missing == "raise":
+    """Return the rows of `start` that are complete, and how many rows each cause drops."""
+    masks = [*causes.items(), *((name, np.isnan(values)) for name, values in extras.items())]
+    masks = [(name, mask) for name, mask in masks if mask.any()]
+    dropped = {name: int(mask.sum()) for name, mask in masks}
+    if masks and missing == "raise":
         raise PredconfError(
             f'Missing values in {counts(dropped)}. Fill them, or use missing="drop".'
         )
@@ -50,18 +57,20 @@ def select_rows(
         if np.any(extras["weights"] < 0):
             raise PredconfError("weights must not be negative.")
         if (zero := extras["weights"] == 0).any():
-            gaps.append(("zero weight", zero))
+            masks.append(("zero weight", zero))
             dropped["zero weight"] = int(zero.sum())
     used = start.copy()
-    for _, gap in gaps:
-        used &= ~gap
+    for _, mask in masks:
+        used &= ~mask
     return used, dropped
 
 
 def counts(dropped: Mapping[str, int]) -> str:
+    """Word the number of dropped rows for each cause, as in "age (3), site (1)"."""
     return ", ".join(f"{name} ({count:,})" for name, count in dropped.items())
 
 
 def some_rows(mask: Array, index: pd.Index) -> str:
+    """Word how many rows a mask holds, and which is the first."""
     count = int(mask.sum())
     return f"{count:,} row{'s' if count > 1 else ''} (first at index {index[mask.argmax()]})"

@@ -1,4 +1,4 @@
-"""Reading columns out of the user's data, without changing it."""
+"""This module reads columns out of the user's data, without changing the data."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from predconf._core.limits import MAX_ROWS
 
 
 class Table:
-    """A pandas or polars frame, or a mapping of arrays.
+    """A table wraps a pandas or polars frame, or a mapping of arrays.
 
     It is a snapshot: a later `by("site")` must not read rows that have since been sorted.
     """
@@ -24,10 +24,13 @@ class Table:
         if isinstance(data, pd.DataFrame):
             # Lazily where pandas copies on write.
             data = data.copy(deep=int(pd.__version__.split(".")[0]) < 3)
-            keys, self.nrows, self.index = list(data.columns), len(data), data.index
+            keys = list(data.columns)
+            self.nrows = len(data)
+            self.index = data.index
         elif _is_polars(data) and hasattr(data, "get_column"):
             data = data.clone()
-            keys, self.nrows = list(data.columns), len(data)
+            keys = list(data.columns)
+            self.nrows = len(data)
         elif isinstance(data, Mapping):
             data = {key: copy(values) for key, values in data.items()}
             keys = list(data)
@@ -43,7 +46,8 @@ class Table:
         if self.nrows == 0:
             raise PredconfError("data has no rows.")
         self._data = data
-        self.given_rows, self.given_index = self.nrows, self.index
+        self.given_rows = self.nrows
+        self.given_index = self.index
         self.source_rows: Array | None = None  # after `take`, the given row behind each row
         self._labels = _RowLabels(self.index)
         self.names = [str(key) for key in keys]
@@ -60,6 +64,7 @@ class Table:
         return nearest(name, [*self.names, *filter(None, self.level_names)])
 
     def column(self, name: str) -> pd.Series:
+        """Return a column, or a named level of the index, with its rows numbered from 0."""
         if name not in self:
             raise PredconfError(f"The data have no column {name!r}. {self.suggestion(name)}")
         if name not in self._keys and self.given_index is not None:
@@ -74,11 +79,11 @@ class Table:
         return self.aligned(self._data[self._keys[name]], f"Column {name!r}")
 
     def argument(self, value: Any, name: str) -> pd.Series:
-        """An argument such as `weights`: a column's name, or a value for each row."""
+        """Read an argument such as `weights`, which is a column's name or a value for each row."""
         return self.column(value) if isinstance(value, str) else self.aligned(value, name)
 
     def repeated(self, counts: Any) -> Table:
-        """With each row as many times as `counts` says. Columns are expanded when they are read."""
+        """Repeat each row as often as `counts` says. Columns are expanded when they are read."""
         counts = np.asarray(counts, dtype=float)
         if counts.shape != (self.nrows,) or not np.all(
             (counts >= 0) & (counts == np.floor(counts))
@@ -94,22 +99,24 @@ class Table:
         return self.take(np.repeat(np.arange(self.nrows), counts.astype(np.intp)))
 
     def take(self, rows: Array) -> Table:
-        """A view of these rows. Arguments with a value for each row as given still fit it."""
+        """Return a view of these rows. Arguments with a value for each original row still fit."""
         other = copy(self)
-        other.nrows, other.index = len(rows), None if self.index is None else self.index[rows]
+        other.nrows = len(rows)
+        other.index = None if self.index is None else self.index[rows]
         other.source_rows = rows if self.source_rows is None else self.source_rows[rows]
         return other
 
-    def fits(self, values: Any) -> bool:
-        """Whether it is a vector with a value for each row."""
+    def has_value_per_row(self, values: Any) -> bool:
+        """Say whether this is a vector with a value for each row."""
         if len(values) not in (self.nrows, self.given_rows):
             return False
         return np.ndim(values[0]) == 0 if isinstance(values, list | tuple) else np.ndim(values) == 1
 
     def aligned(self, values: Any, label: str, repeated: bool = False) -> pd.Series:
-        """A value for each row. After `take`, those for the rows as given are taken too.
+        """Return the values as a series with one for each row of this table.
 
-        Where both have the same length, `repeated` says that the values already are.
+        After `take`, values for the original rows are taken in the same way. Where both have the
+        same length, `repeated` says that the values were taken already.
         """
         if _is_polars(values) and hasattr(values, "dtype"):
             values = _from_polars(values)
@@ -124,7 +131,7 @@ class Table:
             shape = np.shape(values)
         except ValueError:
             raise PredconfError(f"{label} must hold a single value for each row.") from None
-        if shape not in {x for n in (self.nrows, self.given_rows) for x in ((n,), (n, 1))}:
+        if shape not in {shape for n in (self.nrows, self.given_rows) for shape in ((n,), (n, 1))}:
             raise PredconfError(
                 f"{label} must have one value for each of the {self.given_rows:,} rows of the "
                 f"data; its shape is {shape}."
@@ -138,7 +145,7 @@ class Table:
         return series.reset_index(drop=True)
 
     def check_order(self, values: Any, label: str) -> None:
-        """Rows are matched by position, so other labels would mean pairing the wrong people."""
+        """Refuse a pandas object whose index differs, as rows are matched by position."""
         if not isinstance(values, pd.Series | pd.DataFrame):
             return
         if (
@@ -154,7 +161,7 @@ class Table:
 
 
 class _RowLabels:
-    """The one rule for labelled inputs: all that have labels must have the same, in one order.
+    """This check makes all labelled inputs have the same labels, in the same order.
 
     The index 0, 1, 2, ... is what pandas gives to rows with no labels, so it goes with any other,
     unless the two share most of their labels. Then it may as well be meant as labels.
@@ -186,6 +193,7 @@ class _RowLabels:
 
 
 def is_default(index: pd.Index) -> bool:
+    """Say whether this is the unnamed index 0, 1, 2, ... of rows with no labels."""
     return (
         index.dtype.kind in "iu" and index.name is None and index.equals(pd.RangeIndex(len(index)))
     )

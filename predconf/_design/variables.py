@@ -1,4 +1,4 @@
-"""Finding what each name in a formula stands for, and reading the columns among them."""
+"""This module finds what each name in a formula stands for, and reads those that are columns."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ from predconf._formula.terms.expression import Unsaved
 
 
 def parse_for(text: str, table: Table, supplied: Mapping[str, Any]) -> ParsedFormula:
+    """Parse a formula for this table. An error says if a column's name needs backticks."""
     try:
         return parse(text, list(dict.fromkeys([*table.names, *supplied])))
     except PredconfError as error:
@@ -33,7 +34,7 @@ def parse_for(text: str, table: Table, supplied: Mapping[str, Any]) -> ParsedFor
 
 
 def _unquoted(text: str, table: Table) -> list[str]:
-    """The columns that were typed in full, but that need backticks."""
+    """List the columns that were typed in full, but that need backticks."""
     bare = re.sub(r"`[^`]*`|\"[^\"]*\"|'[^']*'", "``", text)
     return [
         name
@@ -51,7 +52,7 @@ def _backtick_hint(text: str, table: Table) -> str:
 
 
 class Variables:
-    """The names of a formula, resolved. `supplied` columns stand in for the data's own."""
+    """This class resolves a formula's names. `supplied` columns replace the data's own."""
 
     def __init__(
         self,
@@ -61,8 +62,11 @@ class Variables:
         context: Mapping[str, Any],
         supplied: Mapping[str, Any],
     ) -> None:
-        self._text, self._formula, self._table = text, formula, table
-        self._context, self._supplied = context, supplied
+        self._text = text
+        self._formula = formula
+        self._table = table
+        self._context = context
+        self._supplied = supplied
         self.roots: dict[tuple[str, bool, bool], Root] = {}
         self.of_source: dict[str, list[str]] = {}
         self._roles: dict[str, set[str]] = {}
@@ -78,7 +82,9 @@ class Variables:
                 role = "number" if outcome or root.attributes else use.role
                 self._roles.setdefault(root.name, set()).add(role)
         self._check_removed()
-        self.context = {x.name: context[x.name] for x in self.roots.values() if x.kind == "context"}
+        self.context = {
+            root.name: context[root.name] for root in self.roots.values() if root.kind == "context"
+        }
         for name, value in self.context.items():
             if isinstance(value, pd.DataFrame):
                 table.check_order(value, name)
@@ -92,11 +98,12 @@ class Variables:
             return True
         value: Any = self._context.get(name)
         sized = hasattr(value, "__len__") and not isinstance(value, str | type | Mapping)
-        return sized and self._table.fits(value)
+        return sized and self._table.has_value_per_row(value)
 
     def _resolve(self, use: Use, source: str) -> Root:
-        """A called name is a function. Any other is a column first."""
-        name, called = use.name, use.role == "function"
+        """Find what a name stands for. A called name is a function; any other is a column first."""
+        name = use.name
+        called = use.role == "function"
         if called and not use.quoted:
             value = self._context.get(name)
             # As in R, something that cannot be called does not hide a function.
@@ -123,7 +130,9 @@ class Variables:
         self._refuse(use, source)
 
     def _refuse(self, use: Use, source: str) -> NoReturn:
-        name, table = use.name, self._table
+        """Raise the error for a name that stands for nothing, with the likeliest remedy."""
+        name = use.name
+        table = self._table
         advice = _backtick_hint(self._text, table)
         if use.role == "function" and not advice:
             if name in dialects.INSTEAD_OF_FUNCTION:
@@ -145,6 +154,7 @@ class Variables:
         )
 
     def _check_removed(self) -> None:
+        """Check the names in terms that the formula subtracts, which no model column uses."""
         for tree in self._formula.removed:
             for use in uses_in(tree):
                 self._resolve(use, tree.text)
@@ -157,13 +167,14 @@ class Variables:
                     )
 
     def read(self, prediction: Sequence[str]) -> dict[str, Rows]:
-        """Each column on all rows. Notes how text was read, in three lists of names."""
+        """Read each column on all rows, and note in three lists of names how text was read."""
         self.read_as_labels: list[str] = []
         self.read_as_numbers: list[str] = []
         self.date_like: list[str] = []
         columns = {}
         for name, roles in self._roles.items():
-            values, as_labels = self._raw(name), "label" in roles
+            values = self._raw(name)
+            as_labels = "label" in roles
             text = values.dtype.kind in "OSU" and not isinstance(values.dtype, pd.CategoricalDtype)
             if text and not as_labels and holds_whole_numbers(values):
                 # Codes held as text are labels, unless the formula computes with them.
@@ -188,13 +199,15 @@ class Variables:
 
 
 def _near_function(name: str) -> str:
-    known = [x.replace("as_", "as.") for x in transforms.FUNCTIONS]
-    close = get_close_matches(name.casefold(), {x.casefold(): x for x in known}, 1, 0.85)
-    return f"Did you mean {next(x for x in known if x.casefold() == close[0])!r}? " if close else ""
+    """Suggest a function with nearly this name. Of c() and C(), it takes the first listed."""
+    spellings = [function.replace("as_", "as.") for function in transforms.FUNCTIONS]
+    known = {function.casefold(): function for function in reversed(spellings)}
+    close = get_close_matches(name.casefold(), known, 1, 0.85)
+    return f"Did you mean {known[close[0]]!r}? " if close else ""
 
 
 def _check_codes(name: str, factor: Factor) -> None:
-    """Of a categorical of numbers, Python would give the numbers and R the codes."""
+    """Refuse as.numeric() of a categorical of numbers, where R's codes are not those numbers."""
     numeric = all(
         isinstance(level, int | float) and not isinstance(level, bool) for level in factor.levels
     )

@@ -1,4 +1,4 @@
-"""Other designs on the same data: fewer rows, or other confound terms."""
+"""This module makes other designs on the same data: with fewer rows, or other confounds."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _FEWEST_FOR_A_CURVE = 5
 
 
 def on_rows(design: Design, rows: Array) -> Design:
-    """The design that the same call would give on these of its rows.
+    """Return the design that the same call would give on these of its rows.
 
     The outcome keeps its values: scale(y) must not mean something else in each subset.
     """
@@ -35,30 +35,33 @@ def on_rows(design: Design, rows: Array) -> Design:
 
 
 def source_of(term: Term) -> str:
+    """Return a term as a formula spells it."""
     return ":".join(term)
 
 
 def with_confounds(design: Design, confounds: Sequence[str]) -> str:
-    """The formula with its outcome, prediction and offsets, and these confound terms.
+    """Return the formula with its outcome, prediction and offsets, and these confound terms.
 
     An interaction of the prediction goes when its confound does. Otherwise it would bring that
     confound's effect back, as the prediction's.
     """
     text = " + ".join(confounds)
     gone = {
-        x
-        for x in confound_names(design)
-        if not re.search(rf"(?<![\w.]){re.escape(x)}(?![\w.])", text)
+        name
+        for name in confound_names(design)
+        if not re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", text)
     }
     kept = [
         ":".join(
-            x for x in term if not gone & set(design.variables_of((x,))) or _predicts(design, x)
+            source
+            for source in term
+            if not gone & set(design.variables_of((source,))) or _predicts(design, source)
         )
         for term in design.formula.terms
         if term in design.prediction_terms
     ]
     sorted_terms = (*design.prediction_terms, *design.confound_terms)
-    offsets = [source_of(x) for x in design.formula.terms if x not in sorted_terms]
+    offsets = [source_of(term) for term in design.formula.terms if term not in sorted_terms]
     outcome = design.formula.outcome
     return f"{outcome} ~ {' + '.join(dict.fromkeys([*kept, *offsets, *confounds]))}"
 
@@ -69,12 +72,15 @@ def _predicts(design: Design, source: str) -> bool:
 
 def confound_names(design: Design) -> list[str]:
     return list(
-        dict.fromkeys(x for term in design.confound_terms for x in design.variables_of(term))
+        dict.fromkeys(name for term in design.confound_terms for name in design.variables_of(term))
     )
 
 
 def without(design: Design, name: str) -> list[str]:
-    return [source_of(x) for x in design.confound_terms if name not in design.variables_of(x)]
+    """List the confound terms that do not use this column."""
+    return [
+        source_of(term) for term in design.confound_terms if name not in design.variables_of(term)
+    ]
 
 
 def is_curve(design: Design, source: str) -> bool:
@@ -83,20 +89,22 @@ def is_curve(design: Design, source: str) -> bool:
 
 
 def _is_number(design: Design, name: str) -> bool:
+    """Say whether a column is numeric, with enough distinct values for a curve."""
     values = design.variables[name]
     return values.dtype.kind == "f" and values.nunique() >= _FEWEST_FOR_A_CURVE
 
 
 def _as_number(design: Design, name: str) -> str:
-    """Whole numbers held as text would be read as labels, if they stood alone."""
+    """Spell a column as a number. Whole numbers held as text would otherwise be labels."""
     return f"as.numeric({spell(name)})" if name in design.read_as_numbers else spell(name)
 
 
 def straightened(design: Design) -> list[str]:
-    """Every spline or power becomes a line, and every surface a product."""
+    """List the confound terms with each spline or power as a line, each surface as a product."""
 
     def straight(source: str) -> str:
-        text, names = source, design.variables_of((source,))
+        text = source
+        names = design.variables_of((source,))
         power = len(names) == 1 and re.fullmatch(r"I\(.* \*\* \d+\)", text)
         if not (power or is_curve(design, source)):
             return text
@@ -112,10 +120,11 @@ def straightened(design: Design) -> list[str]:
 
 
 def smoothed(design: Design) -> list[str]:
-    """Every main effect of a number becomes s()."""
+    """List the confound terms with each main effect of a number as s()."""
 
     def smooth(term: Term) -> str:
-        names, value = design.variables_of(term), design.values[term[0]]
+        names = design.variables_of(term)
+        value = design.values[term[0]]
         numeric = len(term) == len(names) == 1 and isinstance(value, Numeric)
         return (
             f"s({spell(names[0])})" if numeric and _is_number(design, names[0]) else source_of(term)

@@ -1,1 +1,1 @@
-"""R's formula language: its syntax, its functions, and the terms that it makes."""
+"""This package is R's formula language: its syntax, its functions, and the terms it makes."""

@@ -24,7 +24,7 @@ import pytest
 import predconf as pc
 from predconf._cli import commands, main, reading
 from predconf._cli.arguments import parse_arguments
-from predconf._cli.header import Wanted
+from predconf._cli.header import WantedColumns
 
 FILES = Path(__file__).parent / "files"
 CLEAN = pd.read_csv(FILES / "clean.csv")
@@ -56,7 +56,7 @@ def assert_read(outcome):
 def assert_holds_the_clean_rows(path):
     """Every value, and without the cost of a fit."""
     found = reading.read_data(
-        parse_arguments(["fit", str(path), FORMULA]), Wanted.of(FORMULA, [], [])
+        parse_arguments(["fit", str(path), FORMULA]), WantedColumns.of(FORMULA, [], [])
     )
     names = ["y", "pred", "age", "income"]
     np.testing.assert_allclose(found[names].to_numpy(float), CLEAN[names], rtol=1e-14)

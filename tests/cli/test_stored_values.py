@@ -15,7 +15,7 @@ from openpyxl.worksheet.formula import ArrayFormula
 import predconf as pc
 from predconf._cli import commands, reading
 from predconf._cli.arguments import parse_arguments
-from predconf._cli.header import Wanted
+from predconf._cli.header import WantedColumns
 
 FILES = Path(__file__).parent / "files"
 FORMULA = "y ~ pred + age"
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 def read(path, *flags, formula=FORMULA):
     options = parse_arguments(["fit", str(path), formula, *flags])
-    return reading.read_data(options, Wanted.of(formula, [], []))
+    return reading.read_data(options, WantedColumns.of(formula, [], []))
 
 
 def workbook(path, cells=(), merge=None, stored=None, recalculate=True):

@@ -1,1 +1,1 @@
-"""R's types, operators and functions, on whole columns."""
+"""This package gives R's types, operators and functions, on whole columns."""

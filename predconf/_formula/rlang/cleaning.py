@@ -1,4 +1,4 @@
-"""Reading a column as numbers or as labels."""
+"""This module reads a column of the user's data as numbers or as labels."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _DATE = re.compile(
 
 
 def clean(values: pd.Series, name: str, as_labels: bool = False) -> pd.Series:
-    """Floats, booleans or a categorical. Text that holds numbers is read as numbers."""
+    """Return a column as floats, booleans or a categorical. Text of numbers becomes numbers."""
     dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         return values
@@ -50,6 +50,7 @@ def _not_numbers(name: str, kind: str) -> PredconfError:
 
 
 def _from_objects(values: pd.Series, name: str, as_labels: bool) -> pd.Series:
+    """Read a column of text or other objects, looking at each distinct value once."""
     try:
         codes, uniques = pd.factorize(values)
     except TypeError as error:
@@ -57,10 +58,8 @@ def _from_objects(values: pd.Series, name: str, as_labels: bool) -> pd.Series:
     labels = pd.Series(np.asarray(uniques, dtype=object), dtype=object)
     if len(labels) and all(isinstance(label, bool | np.bool_) for label in labels):
         return values.astype("boolean")
-    if (
-        not as_labels
-        and (time := next((x for x in labels if isinstance(x, _TIMES)), None)) is not None
-    ):
+    time = None if as_labels else next((item for item in labels if isinstance(item, _TIMES)), None)
+    if time is not None:
         raise _not_numbers(name, type(time).__name__)
     text = labels.map(str).astype(object).str.strip()
     blank = (text == "").to_numpy()
@@ -79,6 +78,7 @@ def _from_objects(values: pd.Series, name: str, as_labels: bool) -> pd.Series:
 
 
 def _refuse_damaged_numbers(name: str, text: pd.Series, words: Array, counts: Array) -> None:
+    """Refuse numbers with a decimal comma or a stray word, which would become a factor."""
     if text[words].str.fullmatch(r"[-+]?[\d.]*,\d[\d.,]*([eE][-+]?\d+)?").all():
         raise PredconfError(
             f"Column {name!r} holds numbers written with a comma, such as "
@@ -93,7 +93,7 @@ def _refuse_damaged_numbers(name: str, text: pd.Series, words: Array, counts: Ar
 
 
 def as_numbers(values: pd.Series, name: str) -> Array:
-    """A float array, for things that cannot be labels."""
+    """Return a float array, for a column such as the weights, which cannot be labels."""
     values = clean(values, name)
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = clean(values.astype(object), name)
@@ -103,23 +103,23 @@ def as_numbers(values: pd.Series, name: str) -> Array:
 
 
 def holds_whole_numbers(values: pd.Series) -> bool:
-    """Whether every value is text that spells a whole number, as codes for sites often are."""
+    """Say whether every value is text that spells a whole number, as codes for sites often do."""
 
     def whole(value: Any) -> bool:
         return isinstance(value, str) and bool(re.fullmatch(r"\s*([-+]?[0-9]+)?\s*", value))
 
     # The first rows settle it for most columns.
-    if not all(whole(x) or pd.isna(x) is True for x in values.array[:3].tolist()):
+    if not all(whole(value) or pd.isna(value) is True for value in values.array[:3].tolist()):
         return False
     try:
         distinct = values.dropna().unique()
     except TypeError:
         return False
-    return all(map(whole, distinct)) and any(x.strip() for x in distinct)
+    return all(map(whole, distinct)) and any(label.strip() for label in distinct)
 
 
 def looks_like_dates(levels: Sequence[Any]) -> bool:
-    """Most of them, as a column of dates often has a word such as "unknown" too."""
+    """Say whether most labels are dates. Such a column often has a word like "unknown" too."""
     sample = levels[:: max(len(levels) // 50, 1)]
     return sum(bool(_DATE.fullmatch(str(level).strip())) for level in sample) > max(
         len(sample) / 2, 1

@@ -1,4 +1,4 @@
-"""R's functions that make factors and text, or turn them into numbers."""
+"""These are R's functions that make factors and text, or turn them into numbers."""
 
 from __future__ import annotations
 
@@ -24,16 +24,17 @@ from predconf._formula.rlang.vectors import (
     items_of,
     keep_integer,
     labels_of,
-    like,
     numbers,
     operands,
     text_factor,
+    typed_like,
 )
 
-_GAP = "<NA>"
+_MISSING_LEVEL = "<NA>"
 
 
 def place_of(factor: Factor, level: Any) -> int:
+    """Return the position of a level among a factor's levels."""
     for place, known in enumerate(factor.levels):
         if level_text(level) in (level_text(known), str(known)):
             return place
@@ -41,14 +42,14 @@ def place_of(factor: Factor, level: Any) -> int:
 
 
 def with_levels(factor: Factor, levels: Any) -> Factor:
-    """These levels in this order. Rows with any other become gaps."""
+    """Give a factor these levels in this order. Rows with any other become missing."""
     wanted = [level for level in items_of(levels) if not is_missing(level)]
     places = {level_text(level): place for place, level in enumerate(wanted)}
     if len(places) < len(wanted):
         raise PredconfError("levels= lists a level twice")
-    found = [places.get(level_text(x), places.get(str(x), -1)) for x in factor.levels]
-    if factor.levels and all(isinstance(x, bool) for x in factor.levels) and max(found) < 0:
-        found = [places.get(str(int(x)), -1) for x in factor.levels]
+    found = [places.get(level_text(level), places.get(str(level), -1)) for level in factor.levels]
+    if factor.levels and all(isinstance(level, bool) for level in factor.levels) and max(found) < 0:
+        found = [places.get(str(int(level)), -1) for level in factor.levels]
     for level, place in zip(factor.levels, found, strict=True):
         if place >= 0:
             wanted[place] = level
@@ -56,8 +57,9 @@ def with_levels(factor: Factor, levels: Any) -> Factor:
 
 
 def _relabelled(factor: Factor, labels: Any) -> Factor:
-    """Levels that get the same label are merged."""
-    names, count = [level_text(label) for label in items_of(labels)], len(factor.levels)
+    """Rename the levels in order. Levels that get the same label are merged."""
+    names = [level_text(label) for label in items_of(labels)]
+    count = len(factor.levels)
     if len(names) == 1 < count:
         names = [f"{names[0]}{place + 1}" for place in range(count)]
     if len(names) != count:
@@ -69,6 +71,7 @@ def _relabelled(factor: Factor, labels: Any) -> Factor:
 
 
 def _check_order(factor: Factor) -> None:
+    """Refuse a factor of text whose levels R and Python would sort differently."""
     if factor.r_order:
         raise PredconfError(
             f"it depends on the order of the levels, which is {quoted(factor.levels)} in Python "
@@ -87,14 +90,16 @@ def factor(
 ) -> Factor:
     given = labels_of(x)
     excluded = [] if exclude is None else items_of(exclude)
-    # As in R, gaps are a level unless they are excluded, or left out of the levels.
+    # As in R, missing values are a level unless they are excluded, or left out of the levels.
     if not any(map(is_missing, excluded)):
         given = add_na(given, ifany=True, memory=memory)
         if levels is not None:
-            levels = [_GAP if is_missing(level) else level for level in items_of(levels)]
+            levels = [_MISSING_LEVEL if is_missing(level) else level for level in items_of(levels)]
     result = memory.factor(given) if levels is None else with_levels(given, levels)
-    if unwanted := {level_text(x) for x in excluded if not is_missing(x)}:
-        kept = with_levels(result, [x for x in result.levels if level_text(x) not in unwanted])
+    if unwanted := {level_text(level) for level in excluded if not is_missing(level)}:
+        kept = with_levels(
+            result, [level for level in result.levels if level_text(level) not in unwanted]
+        )
         result = replace(kept, sorted_from=result.sorted_from)
     if labels is not None:
         _check_order(result)
@@ -108,13 +113,13 @@ def ordered(x: Any, levels: Any = None, labels: Any = None, *, memory: Transform
 
 
 def add_na(x: Any, ifany: Any = False, *, memory: TransformState) -> Factor:
-    """Gaps become a level of their own."""
+    """Make missing values a level of their own, as R's addNA() does."""
     given = labels_of(x)
-    gaps = given.codes < 0
-    if not memory.once("has gaps", gaps.any) and check_flag("ifany", ifany):
+    missing_rows = given.codes < 0
+    if not memory.once("has missing values", missing_rows.any) and check_flag("ifany", ifany):
         return given
-    codes = np.where(gaps, len(given.levels), given.codes)
-    return Factor(codes, [*given.levels, _GAP], ordered=given.ordered)
+    codes = np.where(missing_rows, len(given.levels), given.codes)
+    return Factor(codes, [*given.levels, _MISSING_LEVEL], ordered=given.ordered)
 
 
 def relevel(x: Any, ref: Any, *, memory: TransformState) -> Factor:
@@ -124,7 +129,9 @@ def relevel(x: Any, ref: Any, *, memory: TransformState) -> Factor:
         # R takes only factors, and a number as a position. For other columns it is the value.
         return given.with_first(place_of(given, ref))
     position = check_count("ref, as a position among the levels,", ref, 1, 10**9) - 1
-    named = [place for place, x in enumerate(given.levels) if level_text(x) == level_text(ref)]
+    named = [
+        place for place, level in enumerate(given.levels) if level_text(level) == level_text(ref)
+    ]
     if position >= count:
         return given.with_first(place_of(given, ref))
     if named and named != [position]:
@@ -137,15 +144,18 @@ def relevel(x: Any, ref: Any, *, memory: TransformState) -> Factor:
 
 
 def crossed(factors: Sequence[Factor], separator: str = ", ", lexical: bool = True) -> Factor:
-    """A level for each combination that occurs. In lexical order the last factor varies fastest."""
+    """Make a level for each combination that occurs. If `lexical`, the last varies fastest."""
     result = factors[0]
     for other in factors[1:]:
         slow, fast = (result, other) if lexical else (other, result)
-        count, gaps = len(fast.levels), (slow.codes < 0) | (fast.codes < 0)
-        joint = np.where(gaps, np.nan, slow.codes * count + fast.codes)
+        count = len(fast.levels)
+        missing_rows = (slow.codes < 0) | (fast.codes < 0)
+        joint = np.where(missing_rows, np.nan, slow.codes * count + fast.codes)
         codes, found = pd.factorize(joint, sort=True)
-        pairs = [(slow.levels[x // count], fast.levels[x % count]) for x in found.astype(int)]
-        names = [separator.join(map(level_text, x if lexical else x[::-1])) for x in pairs]
+        pairs = [
+            (slow.levels[code // count], fast.levels[code % count]) for code in found.astype(int)
+        ]
+        names = [separator.join(map(level_text, pair if lexical else pair[::-1])) for pair in pairs]
         if len(set(names)) < len(names):
             raise PredconfError(f"different combinations get one name when joined by {separator!r}")
         result = Factor(codes, names)
@@ -173,7 +183,8 @@ def cut(
 ) -> Rows:
     if not isinstance(x, Column) or x.logical or x.values.ndim != 1:
         raise PredconfError("it needs one numeric variable")
-    right, closed = check_flag("right", right), check_flag("include.lowest", include_lowest)
+    right = check_flag("right", right)
+    closed = check_flag("include.lowest", include_lowest)
     points = memory.once("breaks", lambda: _cut_points(x.values, numbers(items_of(breaks))))
     codes = np.searchsorted(points, x.values, side="left" if right else "right") - 1
     if closed:
@@ -189,6 +200,7 @@ def cut(
 
 
 def _cut_points(values: Array, breaks: Any) -> Array:
+    """Return the sorted breaks, or R's equal intervals where `breaks` is their number."""
     if np.ndim(breaks):
         check_count("the number of breaks", len(breaks), 2, MAX_COLUMNS)
         points = np.sort(breaks[~np.isnan(breaks)])
@@ -203,6 +215,7 @@ def _cut_points(values: Array, breaks: Any) -> Array:
 
 
 def _interval_names(points: Array, fewest_digits: int, right: bool, closed: bool) -> list[str]:
+    """Name the intervals as R's cut() does, with enough digits to tell the breaks apart."""
     for digits in range(fewest_digits, 18):
         shown = [f"{point + 0:.{digits}g}".replace("inf", "Inf") for point in points]
         if len(set(shown)) == len(shown):
@@ -217,13 +230,13 @@ def _interval_names(points: Array, fewest_digits: int, right: bool, closed: bool
 def ifelse(test: Any, yes: Any, no: Any) -> Any:
     branches = [yes, no]
     # With one condition for all rows, R would repeat the first row's value.
-    if not isinstance(test, Column) and any(isinstance(x, Rows | str) for x in branches):
+    if not isinstance(test, Column) and any(isinstance(branch, Rows | str) for branch in branches):
         raise PredconfError("its condition must be true or false for each row")
     if not any(isinstance(branch, Factor | str) for branch in branches):
         condition, *options = operands([test, yes, no])
         chosen = np.where(np.isnan(condition), np.nan, np.where(condition != 0, *options))
         # As in R, the type comes from the branches; one that is NA leaves it to the other.
-        result = like(chosen, [test, yes, no], logical=all(map(is_logical, branches)))
+        result = typed_like(chosen, [test, yes, no], logical=all(map(is_logical, branches)))
         return keep_integer(result, branches)
     if any(isinstance(branch, Factor) and not branch.text for branch in branches):
         raise PredconfError(
@@ -246,9 +259,9 @@ def ifelse(test: Any, yes: Any, no: Any) -> Any:
 
 
 def as_numeric(x: Any, *, memory: TransformState) -> Any:
-    """Of a factor, its codes from 1, as in R. Of text, the numbers that it spells."""
+    """Return a factor's codes from 1, as R does, or the numbers that text spells."""
     if not isinstance(x, Factor):
-        return like(numbers(x), [x])
+        return typed_like(numbers(x), [x])
     if x.text:
         texts = pd.Series(map(level_text, x.levels), dtype=object)
         spelt = pd.to_numeric(texts, errors="coerce").to_numpy(float)
@@ -263,9 +276,9 @@ def as_numeric(x: Any, *, memory: TransformState) -> Any:
 
 
 def as_integer(x: Any, *, memory: TransformState) -> Any:
-    return like(np.trunc(numbers(as_numeric(x, memory=memory))) + 0, [x])
+    return typed_like(np.trunc(numbers(as_numeric(x, memory=memory))) + 0, [x])
 
 
 def as_logical(x: Any) -> Any:
     values = numbers(x)
-    return like(np.where(np.isnan(values), np.nan, values != 0), [x], logical=True)
+    return typed_like(np.where(np.isnan(values), np.nan, values != 0), [x], logical=True)

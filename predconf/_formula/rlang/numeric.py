@@ -1,4 +1,4 @@
-"""R's functions of numbers: those that work row by row, and those that summarise a column."""
+"""These are R's functions of numbers, which work row by row or summarise a column."""
 
 from __future__ import annotations
 
@@ -13,42 +13,53 @@ from predconf._base import Array, PredconfError, check_choice, check_count
 from predconf._core.limits import check_length
 from predconf._formula.rlang.calls import TransformState, check_flag
 from predconf._formula.rlang.values import Factor
-from predconf._formula.rlang.vectors import Column, Rows, gaps_of, items_of, like, numbers, operands
+from predconf._formula.rlang.vectors import (
+    Column,
+    Rows,
+    items_of,
+    missing_mask,
+    numbers,
+    operands,
+    typed_like,
+)
 
 _FEW_PLACES = 10  # of quantiles; for more, one sort is the faster
 
 
 def elementwise(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda x: like(function(numbers(x)), [x])
+    return lambda x: typed_like(function(numbers(x)), [x])
 
 
 def log(x: Any, base: Any = None) -> Any:
     if base is None:
-        return like(np.log(numbers(x)), [x])
+        return typed_like(np.log(numbers(x)), [x])
     values, bases = operands([x, base])
     exact = {2: np.log2, 10: np.log10}.get(base) if np.ndim(bases) == 0 else None
-    return like(exact(values) if exact else np.log(values) / np.log(bases), [x, base])
+    return typed_like(exact(values) if exact else np.log(values) / np.log(bases), [x, base])
 
 
 def round_(x: Any, digits: Any = 0, *, decimals: Any = None) -> Any:
-    """To the nearer of the two candidates as they are stored, and in a tie to the even one."""
+    """Round to the nearer of the two candidates as they are stored, and in a tie to the even."""
     digits = check_count("digits", digits if decimals is None else decimals, -300, 300)
-    values, scale = numbers(x), 10.0**digits
+    values = numbers(x)
+    scale = 10.0**digits
     if digits == 0:
-        return like(np.rint(values), [x])
+        return typed_like(np.rint(values), [x])
     floor = np.floor(values * scale)
     low, high = floor / scale, np.ceil(values * scale) / scale
     below, above = values - low, high - values
-    return like(np.where((below < above) | ((below == above) & (floor % 2 == 0)), low, high), [x])
+    return typed_like(
+        np.where((below < above) | ((below == above) & (floor % 2 == 0)), low, high), [x]
+    )
 
 
-def parallel(strict: Any, lenient: Any) -> Callable[..., Any]:
-    """pmin or pmax."""
+def rowwise_extreme(strict: Any, lenient: Any) -> Callable[..., Any]:
+    """Make pmin or pmax from two NumPy functions, of which `lenient` skips missing values."""
 
     def extreme(*values: Any, na_rm: Any = False) -> Any:
         if not values:
             raise PredconfError("it needs values to compare")
-        return like(
+        return typed_like(
             reduce(lenient if check_flag("na.rm", na_rm) else strict, operands(values)), values
         )
 
@@ -56,30 +67,36 @@ def parallel(strict: Any, lenient: Any) -> Callable[..., Any]:
 
 
 def qnorm(p: Any, mean: Any = 0, sd: Any = 1, lower_tail: Any = True) -> Any:
-    return _located(lambda x, m, s: m + s * special.ndtri(x), [p, mean, sd], lower_tail)
+    return _location_scale(lambda x, m, s: m + s * special.ndtri(x), [p, mean, sd], lower_tail)
 
 
 def qlogis(p: Any, location: Any = 0, scale: Any = 1, lower_tail: Any = True) -> Any:
-    return _located(lambda x, m, s: m + s * special.logit(x), [p, location, scale], lower_tail)
+    return _location_scale(
+        lambda x, m, s: m + s * special.logit(x), [p, location, scale], lower_tail
+    )
 
 
 def pnorm(q: Any, mean: Any = 0, sd: Any = 1, lower_tail: Any = True) -> Any:
-    return _located(lambda x, m, s: special.ndtr((x - m) / s), [q, mean, sd], lower_tail)
+    return _location_scale(lambda x, m, s: special.ndtr((x - m) / s), [q, mean, sd], lower_tail)
 
 
 def plogis(q: Any, location: Any = 0, scale: Any = 1, lower_tail: Any = True) -> Any:
-    return _located(lambda x, m, s: special.expit((x - m) / s), [q, location, scale], lower_tail)
+    return _location_scale(
+        lambda x, m, s: special.expit((x - m) / s), [q, location, scale], lower_tail
+    )
 
 
-def _located(function: Any, inputs: list[Any], lower_tail: Any) -> Any:
-    """For a symmetric distribution, whose upper tail is its lower one mirrored."""
+def _location_scale(function: Any, inputs: list[Any], lower_tail: Any) -> Any:
+    """Apply a symmetric distribution's function. Its upper tail is the lower one mirrored."""
     x, centre, spread = operands(inputs)
     sign = 1 if check_flag("lower.tail", lower_tail) else -1
-    return like(function(x, centre, np.where(spread < 0, np.nan, sign * spread)), inputs)
+    return typed_like(function(x, centre, np.where(spread < 0, np.nan, sign * spread)), inputs)
 
 
 def is_na(x: Any) -> Any:
-    return like(gaps_of(x) if isinstance(x, Rows) else np.isnan(numbers(x)), [x], logical=True)
+    return typed_like(
+        missing_mask(x) if isinstance(x, Rows) else np.isnan(numbers(x)), [x], logical=True
+    )
 
 
 def _vector(x: Any) -> Array:
@@ -96,7 +113,8 @@ def scale(
 
     def fit() -> tuple[Any, Any]:
         seen = values if memory.rows is None else values[memory.rows]
-        seen = seen if (finite := np.isfinite(seen)).all() else seen[finite]
+        if not (finite := np.isfinite(seen)).all():
+            seen = seen[finite]
         mean = seen.sum() / max(len(seen), 1) if center is True else _one_number("center", center)
         if scale is not True:
             return mean, 1.0 if scale is False else _one_number("scale", scale)
@@ -125,9 +143,12 @@ def rank(
 ) -> Column:
     check_choice("ties.method", ties_method, ("average", "first", "min", "max"))
     values = _vector(x)
-    gaps = np.isnan(values)
-    # R would give the gaps the highest ranks and keep their rows, which is rarely what is meant.
-    if na_last != "keep" and (gaps if memory.rows is None else gaps[memory.rows]).any():
+    missing_rows = np.isnan(values)
+    # R would rank missing values last and keep their rows, which is rarely what is meant.
+    if (
+        na_last != "keep"
+        and (missing_rows if memory.rows is None else missing_rows[memory.rows]).any()
+    ):
         raise PredconfError('it has missing values. Add na.last="keep" to drop their rows')
     from scipy.stats import rankdata
 
@@ -136,26 +157,31 @@ def rank(
     )
 
 
-def _observed(values: Any, na_rm: Any) -> Array:
-    """Gaps are skipped unless na.rm=FALSE is typed. R's answer would be NA, which fits nothing."""
+def _non_missing(values: Any, na_rm: Any) -> Array:
+    """Pool the values that are not missing. Only a typed na.rm=FALSE refuses missing ones.
+
+    R's answer would then be NA, which fits nothing.
+    """
     pooled = np.concatenate([np.ravel(numbers(value)) for value in values])
-    gaps = np.isnan(pooled)
-    if gaps.all() or (gaps.any() and not check_flag("na.rm", na_rm)):
-        advice = "" if gaps.all() else ". Use na.rm=TRUE"
+    missing_rows = np.isnan(pooled)
+    if missing_rows.all() or (missing_rows.any() and not check_flag("na.rm", na_rm)):
+        advice = "" if missing_rows.all() else ". Use na.rm=TRUE"
         raise PredconfError(f"it summarises missing values{advice}")
-    return pooled[~gaps] if gaps.any() else pooled
+    return pooled[~missing_rows] if missing_rows.any() else pooled
 
 
-def of_one(function: Callable[[Array], Any]) -> Callable[..., Any]:
-    return lambda x, na_rm=True: float(function(_observed([x], na_rm)))
+def summary_of_one(function: Callable[[Array], Any]) -> Callable[..., Any]:
+    """Make an R function, such as median(), that summarises one variable."""
+    return lambda x, na_rm=True: float(function(_non_missing([x], na_rm)))
 
 
-def of_all(function: Callable[[Array], Any]) -> Callable[..., Any]:
-    return lambda *values, na_rm=True: float(function(_observed(values, na_rm)))
+def summary_of_all(function: Callable[[Array], Any]) -> Callable[..., Any]:
+    """Make an R function, such as max(), that summarises all its arguments together."""
+    return lambda *values, na_rm=True: float(function(_non_missing(values, na_rm)))
 
 
 def mean(x: Any, trim: Any = 0, na_rm: Any = True) -> float:
-    values = _observed([x], na_rm)
+    values = _non_missing([x], na_rm)
     if isinstance(trim, bool) or not 0 <= _one_number("trim", trim) < 0.5:
         raise PredconfError("trim must be at least 0 and below 0.5")
     cut = int(len(values) * trim)
@@ -163,12 +189,12 @@ def mean(x: Any, trim: Any = 0, na_rm: Any = True) -> float:
 
 
 def var(x: Any, *, na_rm: Any = True) -> float:
-    values = _observed([x], na_rm)
+    values = _non_missing([x], na_rm)
     return float(values.var(ddof=1)) if len(values) > 1 else np.nan
 
 
 def _partitioned(values: Array, places: Array) -> Array:
-    """As `np.partition`, which is several times as fast when it is given one place at a time."""
+    """Do as `np.partition`, which is several times as fast given one place at a time."""
     if len(places) > _FEW_PLACES:
         return np.sort(values)
     ordered = np.array(values)
@@ -178,7 +204,10 @@ def _partitioned(values: Array, places: Array) -> Array:
 
 
 def quantiles(values: Array, probs: Any) -> Array:
-    """R's default. A cut point that should equal a value of the data does so exactly."""
+    """Return R's default quantiles, which are type 7 of Hyndman and Fan (1996).
+
+    A cut point that should equal a value of the data does so exactly.
+    """
     places = 1 + (len(values) - 1) * np.asarray(probs, dtype=float)
     sides = np.array([np.floor(places), np.ceil(places)], dtype=int) - 1
     low, high = _partitioned(values, np.unique(sides))[sides]
@@ -195,15 +224,15 @@ def quantile(
     shares = numbers(items_of(probs))
     if type != 7 or not np.all((shares >= 0) & (shares <= 1)):
         raise PredconfError("probs must lie from 0 to 1, and type must be 7, which is R's default")
-    return like(quantiles(_observed([x], na_rm), shares), [probs])
+    return typed_like(quantiles(_non_missing([x], na_rm), shares), [probs])
 
 
 def range_(*values: Any, na_rm: Any = True) -> Any:
-    """R's, except that whole numbers alone give Python's, as in list(range(30, 70, 10))."""
+    """This is R's range(), but whole numbers alone give Python's, as in range(30, 70, 10)."""
     if all(isinstance(value, int) for value in values):
         check_length(len(range(*values)))
         return range(*values)
-    seen = _observed(values, na_rm)
+    seen = _non_missing(values, na_rm)
     return [float(seen.min()), float(seen.max())]
 
 
@@ -230,5 +259,5 @@ def seq(start: Any = 1, to: Any = None, by: Any = None, length_out: Any = None) 
 
 
 def combine(*values: Any) -> list[Any]:
-    """R's c(). Text beside numbers is compared as text wherever it is used."""
+    """This is R's c(). Text beside numbers is compared as text wherever it is used."""
     return [item for value in values if value is not None for item in items_of(value)]

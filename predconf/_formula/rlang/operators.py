@@ -1,4 +1,4 @@
-"""R's operators. True and false count as 1 and 0, and a gap spreads unless logic decides."""
+"""These are R's operators. True and false count as 1 and 0, and missing values propagate."""
 
 from __future__ import annotations
 
@@ -19,15 +19,16 @@ from predconf._formula.rlang.vectors import (
     items_of,
     keep_integer,
     labels_of,
-    like,
     numbers,
     operands,
+    typed_like,
 )
 
 
 def _power(base: Any, exponent: Any) -> Any:
     """In R, zero has no sign here, and a negative base needs a whole, finite exponent."""
-    result, whole = (base + 0.0) ** exponent, exponent % 1 == 0
+    result = (base + 0.0) ** exponent
+    whole = exponent % 1 == 0
     return result if whole.all() else np.where((base < 0) & ~whole, np.nan, result)
 
 
@@ -55,72 +56,78 @@ def unary(symbol: str, value: Any) -> Any:
     if symbol == "~" and not is_logical(value):
         raise PredconfError("~ negates true and false only; for numbers write x == 0")
     if symbol in "!~":
-        return compare("==", value if is_logical(value) else like(numbers(value), [value]), 0)
+        return compare("==", value if is_logical(value) else typed_like(numbers(value), [value]), 0)
     return keep_integer(
-        like(-numbers(value) if symbol == "-" else numbers(value), [value]), [value]
+        typed_like(-numbers(value) if symbol == "-" else numbers(value), [value]), [value]
     )
 
 
 def binary(symbol: str, left: Any, right: Any) -> Any:
     if symbol in ARITHMETIC:
-        result = like(ARITHMETIC[symbol](*operands([left, right])), [left, right])
+        result = typed_like(ARITHMETIC[symbol](*operands([left, right])), [left, right])
         return result if symbol in ("/", "**") else keep_integer(result, [left, right])
     if symbol in _COMPARISONS:
         return compare(symbol, left, right)
     if symbol in ("&", "|"):
         return _logic(symbol == "|", left, right)
-    return _among(left, right) if symbol == "%in%" else _sequence(left, right)
+    return _is_in(left, right) if symbol == "%in%" else _sequence(left, right)
 
 
-def _with_gaps(truth: Any, gaps: Any) -> Any:
-    return np.where(gaps, np.nan, truth) if gaps.any() else truth.astype(float)
+def _with_missing(truth: Any, missing_rows: Any) -> Any:
+    return np.where(missing_rows, np.nan, truth) if missing_rows.any() else truth.astype(float)
 
 
 def _logic(decisive: bool, left: Any, right: Any) -> Any:
-    """One true decides an "or", and one false an "and", even beside a gap."""
+    """Combine two conditions. One true decides an "or", and one false an "and", even beside NA."""
     a, b = operands([left, right])
-    gap_a, gap_b = np.isnan(a), np.isnan(b)
-    decided = ((a != 0) & ~gap_a) | ((b != 0) & ~gap_b) if decisive else (a == 0) | (b == 0)
-    truth = _with_gaps(decided == decisive, (gap_a | gap_b) & ~decided)
-    return like(truth, [left, right], logical=True)
+    missing_a, missing_b = np.isnan(a), np.isnan(b)
+    decided = ((a != 0) & ~missing_a) | ((b != 0) & ~missing_b) if decisive else (a == 0) | (b == 0)
+    truth = _with_missing(decided == decisive, (missing_a | missing_b) & ~decided)
+    return typed_like(truth, [left, right], logical=True)
 
 
 def compare(symbol: str, left: Any, right: Any) -> Any:
     sides = [left, right]
     if any(isinstance(side, Factor | str) for side in sides):
-        a, b = _places(sides, ranked=symbol not in ("==", "!="))
+        a, b = _comparable_codes(sides, ranked=symbol not in ("==", "!="))
     else:
         a, b = operands(sides)
-    return like(_with_gaps(_COMPARISONS[symbol](a, b), np.isnan(a) | np.isnan(b)), sides, True)
+    return typed_like(
+        _with_missing(_COMPARISONS[symbol](a, b), np.isnan(a) | np.isnan(b)), sides, True
+    )
 
 
 def mismatch(sides: Sequence[Any]) -> str:
-    """What the two sides hold, if they compare labels and have none in common."""
-    fixed = [x for side in sides if not isinstance(side, Rows) for x in items_of(side)]
-    labelled = any(isinstance(x, Factor | str) for x in (*sides, *fixed))
-    if not labelled or any(map(is_missing, fixed)) or not any(isinstance(x, Rows) for x in sides):
+    """Describe the two sides, if they compare labels and have none in common."""
+    fixed = [item for side in sides if not isinstance(side, Rows) for item in items_of(side)]
+    labelled = any(isinstance(item, Factor | str) for item in (*sides, *fixed))
+    if (
+        not labelled
+        or any(map(is_missing, fixed))
+        or not any(isinstance(side, Rows) for side in sides)
+    ):
         return ""
     left, right = (
-        list(map(level_text, labels_of(x).levels if isinstance(x, Rows) else items_of(x)))
-        for x in sides
+        list(map(level_text, labels_of(side).levels if isinstance(side, Rows) else items_of(side)))
+        for side in sides
     )
     apart = left and set(left).isdisjoint(right)
     return f"one side holds {quoted(left)} and the other {quoted(right)}" if apart else ""
 
 
-def _places(sides: list[Any], ranked: bool) -> list[Any]:
-    """Labels as numbers that compare as the labels do."""
+def _comparable_codes(sides: list[Any], ranked: bool) -> list[Any]:
+    """Turn labels into numbers that compare as the labels do."""
     places: dict[str, int] = {}
     if ranked:
-        order = next((x for x in sides if isinstance(x, Factor) and x.ordered), None)
+        order = next((side for side in sides if isinstance(side, Factor) and side.ordered), None)
         if order is None or order.r_order:
             raise PredconfError(
                 "labels have no order to compare by. Use == or %in%, or give one with "
                 "ordered(x, levels=c(...))"
             )
         places = {level_text(level): place for place, level in enumerate(order.levels)}
-        others = [x for x in sides if isinstance(x, Rows) and x is not order]
-        if any(labels_of(x).levels != order.levels for x in others):
+        others = [side for side in sides if isinstance(side, Rows) and side is not order]
+        if any(labels_of(side).levels != order.levels for side in others):
             raise PredconfError("the two sides have different levels")
 
     def place(level: Any) -> float:
@@ -142,23 +149,25 @@ def _places(sides: list[Any], ranked: bool) -> list[Any]:
     return found
 
 
-def _among(value: Any, options: Any) -> Any:
-    """As in R, the answer is never missing."""
+def _is_in(value: Any, options: Any) -> Any:
+    """This is R's %in%, whose answer is never missing."""
     if not isinstance(value, Rows):
         raise PredconfError("%in% needs a column on its left")
     items = items_of(options)
-    gap_listed = any(map(is_missing, items))
+    missing_listed = any(map(is_missing, items))
     if isinstance(value, Column) and not any(isinstance(item, str) for item in items):
-        found = np.isin(value.values, numbers(items)) | (np.isnan(value.values) & gap_listed)
+        found = np.isin(value.values, numbers(items)) | (np.isnan(value.values) & missing_listed)
     else:
-        factor, texts = labels_of(value), {level_text(x) for x in items if not is_missing(x)}
-        found = np.array([*(level_text(x) in texts for x in factor.levels), gap_listed])[
-            factor.codes
-        ]
+        factor = labels_of(value)
+        texts = {level_text(item) for item in items if not is_missing(item)}
+        found = np.array(
+            [*(level_text(level) in texts for level in factor.levels), missing_listed]
+        )[factor.codes]
     return Column(found.astype(float), logical=True)
 
 
 def _sequence(first: Any, last: Any) -> Any:
+    """This is R's a:b, which counts from a to b."""
     if isinstance(first, Rows) or isinstance(last, Rows):
         raise PredconfError(
             "inside a call, a:b counts from a to b. Write a * b or interaction(a, b)"

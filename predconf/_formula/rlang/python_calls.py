@@ -1,7 +1,7 @@
-"""Calls that leave R's rules: numpy, the methods of a column, and functions from `context`.
+"""This module runs a formula's Python calls: NumPy, a column's methods, and `context`.
 
-Python's functions mostly turn a gap into an ordinary value, as `np.digitize` and `isin` do. So a
-row that goes in with a gap comes out with one, unless the function is meant for gaps.
+Python's functions mostly turn a missing value into an ordinary one, as `np.digitize` and `isin` do.
+So a row that goes in missing comes out missing, unless the function is meant for missing values.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from predconf._formula.rlang.vectors import (
     Column,
     Rows,
     from_series,
-    gaps_of,
+    missing_mask,
     spread,
     take,
     to_series,
@@ -33,7 +33,7 @@ POSITIONAL = {
     *("ffill", "bfill", "interpolate", "rolling", "expanding", "ewm"),
 }
 MATCHING = {"isin", "eq", "ne", "equal", "not_equal"}
-_MEANT_FOR_GAPS = {
+_HANDLES_MISSING = {
     *POSITIONAL,
     *("isna", "isnull", "notna", "notnull", "isnan", "isfinite"),
     *("fillna", "nan_to_num", "combine_first", "fmin", "fmax", "where", "mask", "replace"),
@@ -43,32 +43,36 @@ _DATA = (*_ARRAYS, list, tuple, dict, int, float, str)
 
 
 @dataclass(frozen=True)
-class Handle:
-    """An object on the way from a column to a column, such as `site.str` or `x.groupby(site)`."""
+class Intermediate:
+    """This is a step between two columns, such as `site.str` or `x.groupby(site)`."""
 
     target: Any
-    gaps: Array | None
+    missing_rows: Array | None
 
 
-def rows_in(value: Any) -> list[Rows | Handle]:
-    """Whatever stands for a column, at any depth of lists."""
+def rows_in(value: Any) -> list[Rows | Intermediate]:
+    """List whatever stands for a column, at any depth of lists."""
     if isinstance(value, list | tuple):
         return [found for item in value for found in rows_in(item)]
-    return [value] if isinstance(value, Rows | Handle) else []
+    return [value] if isinstance(value, Rows | Intermediate) else []
 
 
-def _gaps(values: Sequence[Any]) -> Array | None:
-    found = (x.gaps if isinstance(x, Handle) else gaps_of(x) for x in rows_in(values))
+def _any_missing(values: Sequence[Any]) -> Array | None:
+    """Return the rows where any input is missing, or None if there are none."""
+    found = (
+        column.missing_rows if isinstance(column, Intermediate) else missing_mask(column)
+        for column in rows_in(values)
+    )
     masks = [mask for mask in found if mask is not None and mask.any()]
     return reduce(np.logical_or, masks) if masks else None
 
 
 def _for_python(value: Any, rows: Array | None, plain_text: bool) -> Any:
-    """A copy, as the user's own functions may write in place."""
+    """Convert a column to pandas or NumPy. It is a copy, as a user's function may write to it."""
     if type(value) in (list, tuple):
         return type(value)(_for_python(item, rows, plain_text) for item in value)
     if not isinstance(value, Rows):
-        return value.target if isinstance(value, Handle) else value
+        return value.target if isinstance(value, Intermediate) else value
     value = value if rows is None else take(value, rows)
     if isinstance(value, Column) and value.values.ndim == 2:
         return value.values.T.copy()
@@ -79,11 +83,11 @@ def _for_python(value: Any, rows: Array | None, plain_text: bool) -> Any:
 
 
 def as_rows(result: Any, nrows: int) -> Rows | None:
-    """None unless it has a value for each row."""
+    """Return a result as a column, or None unless it has a value for each row."""
     if (
         isinstance(result, Mapping)
         and result
-        and all(np.shape(x) == (nrows,) for x in result.values())
+        and all(np.shape(column) == (nrows,) for column in result.values())
     ):
         result = np.column_stack(list(result.values()))
     shape = np.shape(result) if isinstance(result, list) else getattr(result, "shape", None)
@@ -104,48 +108,56 @@ def run(
     nrows: int,
     learnt: dict[str, Any],
 ) -> Any:
-    """A column, a handle, or a constant that summarises the inputs."""
-    meant = name in _MEANT_FOR_GAPS
-    # A condition with a gap cannot choose, even in a function that is meant for gaps.
-    gaps = _gaps(
-        [x for x in inputs[1:] if isinstance(x, Column) and x.logical] if meant else inputs
+    """Call the function, and return a column, an intermediate, or a summary of the inputs."""
+    handles_missing = name in _HANDLES_MISSING
+    # A missing condition cannot choose, even in a function that handles missing values.
+    missing_rows = _any_missing(
+        [given for given in inputs[1:] if isinstance(given, Column) and given.logical]
+        if handles_missing
+        else inputs
     )
 
     def attempt(rows: Array | None) -> Any:
-        result = function(*(_for_python(value, rows, meant) for value in inputs))
+        result = function(*(_for_python(value, rows, handles_missing) for value in inputs))
         column = as_rows(result, nrows if rows is None else int(rows.sum()))
         if column is None and learnt.get("gave rows"):
             raise PredconfError("it does not give one value for each row")
         if column is None:
-            return result if isinstance(result, _DATA) else Handle(result, gaps)
+            return result if isinstance(result, _DATA) else Intermediate(result, missing_rows)
         return column if rows is None else spread(column, rows)
 
-    if gaps is None or gaps.all() or any(isinstance(value, Handle) for value in inputs):
+    if (
+        missing_rows is None
+        or missing_rows.all()
+        or any(isinstance(value, Intermediate) for value in inputs)
+    ):
         result = attempt(None)
     else:
-        # Many functions fail on a gap or spread it everywhere. They get the complete rows.
+        # Many functions fail on a missing value, or spread it. They get the complete rows.
         try:
             result = attempt(None)
         except Exception:
             result = None
-        if result is None or _all_missing(result, gaps):
-            result = attempt(~gaps)
+        if result is None or _all_missing(result, missing_rows):
+            result = attempt(~missing_rows)
     if not isinstance(result, Rows):
         return result
     learnt["gave rows"] = True
-    if learnt.setdefault("imputes", gaps is not None and name == "" and _imputes(inputs, result)):
+    if learnt.setdefault(
+        "imputes", missing_rows is not None and name == "" and _imputes(inputs, result)
+    ):
         return result
-    return result if gaps is None else spread(take(result, ~gaps), ~gaps)
+    return result if missing_rows is None else spread(take(result, ~missing_rows), ~missing_rows)
 
 
-def _all_missing(result: Any, gaps: Array) -> bool:
+def _all_missing(result: Any, missing_rows: Array) -> bool:
     if isinstance(result, Rows):
-        return bool(gaps_of(result)[~gaps].all())
-    return not isinstance(result, Handle) and bool(np.all(pd.isna(result)))
+        return bool(missing_mask(result)[~missing_rows].all())
+    return not isinstance(result, Intermediate) and bool(np.all(pd.isna(result)))
 
 
 def _imputes(inputs: Sequence[Any], result: Rows) -> bool:
-    """A function from `context` that returns a measurement unchanged, apart from its gaps."""
+    """Say whether the result is the first input, changed only where that is missing."""
     given = next((value for value in inputs if isinstance(value, Rows)), None)
     if not isinstance(given, Column) or not isinstance(result, Column):
         return False

@@ -1,4 +1,4 @@
-"""What an expression in a formula can evaluate to."""
+"""These are the values that an expression in a formula can have."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ Margins = list[tuple[Array, int]]  # each variable of a smooth, with the size of
 
 @dataclass(frozen=True)
 class Numeric:
+    """This is a term of one or more numeric columns, such as a variable or a spline basis."""
+
     columns: Array  # (k, n)
     spline: bool = False
 
@@ -27,7 +29,9 @@ class Numeric:
 
 @dataclass(frozen=True)
 class Factor:
-    codes: Array  # -1 marks a gap, until the rows with gaps are dropped
+    """A factor holds each row's code, the levels, and how they are to be contrasted."""
+
+    codes: Array  # -1 marks a missing value, until those rows are dropped
     levels: list[Any]
     reference: int = 0
     contrast: Any = None  # a formulaic contrast; None is treatment coding
@@ -37,7 +41,7 @@ class Factor:
 
     @property
     def r_order(self) -> list[Any] | None:
-        """The levels as R would sort them, where their order came from text and R's differs."""
+        """These are the levels as R would sort them, or None where R's order is the same."""
         start = self.sorted_from
         if start is None or not all(isinstance(level, str) for level in self.levels):
             return None
@@ -45,7 +49,7 @@ class Factor:
         return None if order == self.levels else order
 
     def compact(self) -> Factor:
-        """Without the levels that no row has."""
+        """Return the factor without the levels that no row has."""
         codes, used = occurring(self.codes, len(self.levels))
         if used.all():
             return self
@@ -58,11 +62,12 @@ class Factor:
         )
 
     def with_first(self, place: int) -> Factor:
-        order = [place, *(x for x in range(len(self.levels)) if x != place)]
+        """Return the factor with the level at this position moved to the front."""
+        order = [place, *(other for other in range(len(self.levels)) if other != place)]
         start = self.sorted_from
         return Factor(
             np.append(np.argsort(order), -1)[self.codes],
-            [self.levels[x] for x in order],
+            [self.levels[other] for other in order],
             ordered=self.ordered,
             sorted_from=None if start is None else start + (place >= start),
         )
@@ -71,7 +76,7 @@ class Factor:
         return replace(self, codes=np.zeros(0, dtype=np.intp))
 
     def coded_as(self, fitted: Factor, extend: bool = False) -> Factor:
-        """These rows in the levels of `fitted`. Other levels are an error, or come last."""
+        """Code these rows by the levels of `fitted`. Others are refused, or with `extend` added."""
         own = self.compact()
         places = {level_text(level): place for place, level in enumerate(fitted.levels)}
         unseen = [level for level in own.levels if level_text(level) not in places]
@@ -80,13 +85,15 @@ class Factor:
                 f"the fitted rows had no level {quoted(unseen)}, only {quoted(fitted.levels)}. "
                 "Recode or drop those rows"
             )
-        places |= {level_text(x): len(fitted.levels) + place for place, x in enumerate(unseen)}
+        places |= {
+            level_text(level): len(fitted.levels) + place for place, level in enumerate(unseen)
+        }
         codes = np.array([*(places[level_text(level)] for level in own.levels), -1])[own.codes]
         start = None if unseen else fitted.sorted_from
         return replace(fitted, codes=codes, levels=fitted.levels + unseen, sorted_from=start)
 
     def coding(self, reduced: bool) -> tuple[Array, list[str]]:
-        """A (columns, levels) matrix and the columns' suffixes."""
+        """Return the contrast matrix, shaped (columns, levels), and the columns' suffixes."""
         identity = np.eye(len(self.levels))
         if not reduced:
             return identity, [f"[{level}]" for level in self.levels]
@@ -94,14 +101,20 @@ class Factor:
             return np.delete(identity, self.reference, axis=0), self.treatment_suffixes()
         matrix = self.contrast.get_coding_matrix(self.levels)
         pattern = self.contrast.get_factor_format(self.levels, True)
-        return matrix.to_numpy(float).T, [pattern.format(name="", field=x) for x in matrix.columns]
+        return matrix.to_numpy(float).T, [
+            pattern.format(name="", field=field) for field in matrix.columns
+        ]
 
     def treatment_suffixes(self) -> list[str]:
-        return [f"[T.{x}]" for place, x in enumerate(self.levels) if place != self.reference]
+        return [
+            f"[T.{level}]" for place, level in enumerate(self.levels) if place != self.reference
+        ]
 
 
 @dataclass(frozen=True)
 class Smooth:
+    """This is a penalised spline term, in a basis where each penalty is diagonal."""
+
     basis: Array | Callable[[], Array]  # a large one is made when it is needed, and not kept
     penalties: Array  # (smoothing parameters, columns): the diagonal of each penalty
     margins: Margins
@@ -118,21 +131,29 @@ class Smooth:
 
 @dataclass(frozen=True)
 class RandomIntercept:
+    """This term gives each level an intercept, which is shrunk by a ridge penalty."""
+
     factor: Factor
 
 
 @dataclass(frozen=True)
 class Offset:
+    """This term enters the linear predictor with its coefficient fixed at 1."""
+
     values: Array
 
 
 @dataclass(frozen=True)
 class Strata:
+    """This term gives the strata of a Cox model, or the matched sets of a conditional one."""
+
     factor: Factor
 
 
 @dataclass(frozen=True)
 class Survival:
+    """This is an outcome of Surv(): a time and a status, and perhaps a time of entry."""
+
     stop: Array
     #: 1.0 for an event, 0.0 for a censored time. None where the status is not coded as these two.
     event: Array | None
@@ -140,8 +161,10 @@ class Survival:
     start: Array | None = None
 
     def take(self, rows: Array) -> Survival:
-        """The status keeps all its levels, so that each means the same in every subset."""
-        event, start = (None if x is None else x[rows] for x in (self.event, self.start))
+        """Return these rows. The status keeps all its levels, so each keeps its meaning."""
+        event, start = (
+            None if column is None else column[rows] for column in (self.event, self.start)
+        )
         status = replace(self.status, codes=self.status.codes[rows])
         return Survival(self.stop[rows], event, status, start)
 
@@ -161,7 +184,7 @@ def as_factor(values: Any) -> Factor:
 
 
 def as_vector(values: Any) -> Array:
-    """The argument of a numeric transform."""
+    """Check that the argument of a numeric transform is one finite variable, and return it."""
     if isinstance(values, Value) or isinstance(getattr(values, "dtype", 0), pd.CategoricalDtype):
         raise PredconfError("it needs a numeric variable, not a factor or a basis")
     if not isinstance(values, np.ndarray | pd.Series) or values.ndim != 1:
@@ -173,5 +196,5 @@ def as_vector(values: Any) -> Array:
 
 
 def row_products(left: Array, right: Array) -> Array:
-    """Every product of a left and a right column; the left varies fastest, as in R."""
+    """Multiply each left column by each right one. The left varies fastest, as in R."""
     return (right[:, None] * left[None]).reshape(len(left) * len(right), left.shape[-1])

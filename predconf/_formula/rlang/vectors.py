@@ -1,4 +1,4 @@
-"""What expressions compute with, on all rows of the data and with R's types.
+"""Expressions compute with these vectors, on all rows of the data and with R's types.
 
 A value for each row is a `Column` or a `Factor`. Anything else is a constant, whatever its length.
 """
@@ -21,7 +21,9 @@ from predconf._formula.syntax.nodes import Integer
 
 @dataclass(frozen=True)
 class Column:
-    values: Array  # floats with NaN for a gap: (n,), or (k, n) for a matrix
+    """A column holds a number, or a row of numbers, for each row of the data."""
+
+    values: Array  # floats with NaN where missing: (n,), or (k, n) for a matrix
     logical: bool = False  # then they are 0, 1 or NaN
     integer: bool = False  # R's type, which matters only in dividing by zero
 
@@ -29,7 +31,7 @@ class Column:
 Rows = Column | Factor
 
 
-def gaps_of(value: Rows) -> Array:
+def missing_mask(value: Rows) -> Array:
     if isinstance(value, Factor):
         return value.codes < 0
     missing = np.isnan(value.values)
@@ -44,7 +46,7 @@ def take(value: Rows, rows: Array) -> Rows:
 
 
 def spread(value: Rows, rows: Array) -> Rows:
-    """The values where the mask `rows` is true, and gaps elsewhere."""
+    """Put the values where the mask `rows` is true, and make the other rows missing."""
     if isinstance(value, Factor):
         codes = np.full(len(rows), -1)
         codes[rows] = value.codes
@@ -59,20 +61,20 @@ def is_missing(value: Any) -> bool:
 
 
 def is_logical(value: Any) -> bool:
-    """NA alone counts as logical, as in R."""
+    """Say whether R's type for it is logical, as it is for NA alone."""
     if isinstance(value, Column):
         return value.logical
     return isinstance(value, bool | np.bool_) or is_missing(value)
 
 
 def is_integer(value: Any) -> bool:
-    """Whether R computes with it in integers."""
+    """Say whether R computes with it in integers."""
     stored = value.integer if isinstance(value, Column) else isinstance(value, Integer)
     return stored or is_logical(value)
 
 
 def keep_integer(result: Any, inputs: Sequence[Any]) -> Any:
-    """An integer if all inputs are. Those have no infinity, and their zero has no sign."""
+    """Make the result an integer if all inputs are. Integers have no infinity or signed zero."""
     if is_logical(result) or isinstance(result, np.ndarray) or not all(map(is_integer, inputs)):
         return result
     if isinstance(result, Column):
@@ -81,7 +83,7 @@ def keep_integer(result: Any, inputs: Sequence[Any]) -> Any:
 
 
 def items_of(value: Any) -> list[Any]:
-    """The elements of a constant vector; a single value is a vector of one."""
+    """List the elements of a constant vector. A single value is a vector of one."""
     if isinstance(value, Rows):
         raise PredconfError("it needs fixed values where it was given a column")
     if isinstance(value, np.ndarray | pd.Series | pd.Index):
@@ -90,7 +92,7 @@ def items_of(value: Any) -> list[Any]:
 
 
 def numbers(value: Any) -> Any:
-    """Floats, with true and false as 1 and 0."""
+    """Return the value as floats, with true and false as 1 and 0."""
     if isinstance(value, Column):
         return value.values
     if isinstance(value, Factor):
@@ -105,12 +107,12 @@ def numbers(value: Any) -> Any:
 
 
 def operands(values: Sequence[Any]) -> list[Any]:
-    """Numbers that pair up. R would recycle a short vector, which is mostly a mistake."""
+    """Return numbers that pair up. R would recycle a short vector, which is mostly a mistake."""
     found = [numbers(value) for value in values]
     lengths = {
-        len(x)
-        for x, value in zip(found, values, strict=True)
-        if x.ndim and not isinstance(value, Column)
+        len(operand)
+        for operand, value in zip(found, values, strict=True)
+        if operand.ndim and not isinstance(value, Column)
     }
     if len(lengths) + any(isinstance(value, Column) for value in values) > 1:
         raise PredconfError(
@@ -119,8 +121,8 @@ def operands(values: Sequence[Any]) -> list[Any]:
     return found
 
 
-def like(result: Any, inputs: Sequence[Any], logical: bool = False) -> Any:
-    """A column if any input is one, and otherwise a constant."""
+def typed_like(result: Any, inputs: Sequence[Any], logical: bool = False) -> Any:
+    """Return the result as a column if any input is one, and otherwise as a constant."""
     if any(isinstance(value, Rows) for value in inputs):
         return Column(np.asarray(result, dtype=float), logical)
     if np.ndim(result):
@@ -134,7 +136,7 @@ def like(result: Any, inputs: Sequence[Any], logical: bool = False) -> Any:
 
 
 def labels_of(value: Any) -> Factor:
-    """Any column as a factor, with its gaps."""
+    """Return any column as a factor. Missing values stay missing."""
     if isinstance(value, Factor):
         return value
     if not isinstance(value, Column) or value.values.ndim != 1:
@@ -145,7 +147,7 @@ def labels_of(value: Any) -> Factor:
 
 
 def text_factor(codes: Array, texts: Sequence[str]) -> Factor:
-    """R's character vector. Equal texts become one level."""
+    """Make R's character vector, as a factor in which equal texts are one level."""
     levels = sorted(set(texts))
     places = {text: place for place, text in enumerate(levels)}
     recoded = np.array([*(places[text] for text in texts), -1])[codes]
@@ -162,9 +164,10 @@ def stored_factor(codes: Array, levels: list[Any], ordered: bool, text: bool) ->
 
 
 def from_series(values: pd.Series, text: bool = False) -> Rows:
-    """From floats, booleans or a categorical. `text` says that the categorical was plain text."""
+    """Convert floats, booleans or a categorical. `text` says that the latter was plain text."""
     if isinstance(dtype := values.dtype, pd.CategoricalDtype):
-        codes, levels = values.array.codes.astype(np.intp), shown_levels(dtype.categories)
+        codes = values.array.codes.astype(np.intp)
+        levels = shown_levels(dtype.categories)
         return stored_factor(codes, levels, bool(dtype.ordered), text)
     if dtype == np.float64:
         return Column(values.to_numpy())
@@ -177,14 +180,19 @@ def to_series(value: Rows, copy: bool = False) -> pd.Series:
         return pd.Series(labels, copy=copy)
     if not value.logical:
         return pd.Series(value.values, copy=copy)
-    truth, gaps = value.values == 1, np.isnan(value.values)
-    return pd.Series(pd.arrays.BooleanArray(truth, gaps) if gaps.any() else truth, copy=False)
+    truth = value.values == 1
+    missing_rows = np.isnan(value.values)
+    return pd.Series(
+        pd.arrays.BooleanArray(truth, missing_rows) if missing_rows.any() else truth, copy=False
+    )
 
 
 def same(left: Any, right: Any) -> bool:
-    """Whether two results agree in every row, up to rounding."""
+    """Say whether two results agree in every row, up to rounding."""
     if isinstance(left, Factor) and isinstance(right, Factor):
-        texts = [np.array([*map(level_text, x.levels), None])[x.codes] for x in (left, right)]
+        texts = [
+            np.array([*map(level_text, side.levels), None])[side.codes] for side in (left, right)
+        ]
         return bool(np.array_equal(texts[0], texts[1]))
     if isinstance(left, Column) and isinstance(right, Column):
         alike = left.values.shape == right.values.shape
@@ -192,15 +200,18 @@ def same(left: Any, right: Any) -> bool:
     return not isinstance(left, Rows) and bool(np.array_equal(left, right))
 
 
-def without_gaps(value: Rows) -> pd.Series:
-    """A gap gets the median, or a level of its own."""
-    if (gaps := gaps_of(value)).any():
+def with_missing_filled(value: Rows) -> pd.Series:
+    """Return a series in which a missing value has the median, or a level of its own."""
+    if (missing_rows := missing_mask(value)).any():
         if isinstance(value, Factor):
-            codes = np.where(gaps, len(value.levels), value.codes)
+            codes = np.where(missing_rows, len(value.levels), value.codes)
             value = replace(value, codes=codes, levels=[*value.levels, "(missing)"])
         else:
-            seen = np.sort(value.values[~gaps])
+            seen = np.sort(value.values[~missing_rows])
             value = replace(
-                value, values=np.where(gaps, seen[len(seen) // 2] if len(seen) else 0, value.values)
+                value,
+                values=np.where(
+                    missing_rows, seen[len(seen) // 2] if len(seen) else 0, value.values
+                ),
             )
     return to_series(value)

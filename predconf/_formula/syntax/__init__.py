@@ -1,1 +1,1 @@
-"""The text of a formula as trees and terms."""
+"""This package parses the text of a formula into trees and terms."""

@@ -1,4 +1,8 @@
-"""Expanding a formula into its terms, by R's rules."""
+"""This module expands a formula into its terms, by R's rules.
+
+A source is the text of one expression, such as "log(age)". A term is a tuple of sources, which has
+several where it is an interaction.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +24,8 @@ _Terms = dict[frozenset[str], Term]  # in order; a:b and b:a are one term
 
 @dataclass(frozen=True)
 class ParsedFormula:
+    """This holds a formula's outcome and terms, and the tree of each expression in them."""
+
     outcome: str
     terms: tuple[Term, ...]
     intercept: bool
@@ -30,9 +36,11 @@ class ParsedFormula:
     has_dot: bool
 
     def name_of(self, source: str) -> str:
+        """Return a plain column's name without backticks, or any other source as it is."""
         return self.trees[source].value if source in self.lookups else source
 
     def label(self, term: Term) -> str:
+        """Return the name that summaries show for a term."""
         return ":".join(map(self._label, term))
 
     def _label(self, source: str) -> str:
@@ -44,13 +52,13 @@ class ParsedFormula:
 
     @property
     def expanded(self) -> str:
-        """A formula of the same terms, with no shorthand."""
+        """This is a formula of the same terms, with no shorthand."""
         terms = " + ".join(map(":".join, self.terms)) or "1"
         return f"{self.outcome} ~ {terms}{'' if self.intercept else ' - 1'}"
 
 
 def parse(formula: str, columns: Sequence[str] = ()) -> ParsedFormula:
-    """A `.` stands for those of `columns` that the outcome does not use."""
+    """Parse a formula. A `.` stands for those of `columns` that the outcome does not use."""
     if not isinstance(formula, str):
         raise PredconfError(
             f'The formula must be text such as "y ~ pred + age"; got {type(formula).__name__}.'
@@ -62,7 +70,7 @@ def parse(formula: str, columns: Sequence[str] = ()) -> ParsedFormula:
 
 
 def is_on_right(formula: str, name: str) -> bool:
-    """Without data: whether a term uses this column by name."""
+    """Say, without the data, whether a term uses this column by name."""
     parsed = parse(formula)
     uses = (use for term in parsed.terms for source in term for use in parsed.uses[source])
     return any(prefixes(use)[:1] == [name] for use in uses)
@@ -84,7 +92,7 @@ def _parse(formula: str, columns: tuple[str, ...]) -> ParsedFormula:
         expander.outcome,
         tuple(terms),
         expander.intercept,
-        frozenset(x for x, tree in trees.items() if tree.kind in ("name", "quoted")),
+        frozenset(source for source, tree in trees.items() if tree.kind in ("name", "quoted")),
         trees,
         {source: tuple(uses_in(tree)) for source, tree in trees.items()},
         tuple(tree for source, tree in expander.trees.items() if source not in trees),
@@ -93,6 +101,7 @@ def _parse(formula: str, columns: tuple[str, ...]) -> ParsedFormula:
 
 
 def _collect(terms: Iterable[Term]) -> _Terms:
+    """Keep the first of each distinct term, and each source once within a term."""
     found: _Terms = {}
     for term in terms:
         found.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
@@ -107,26 +116,35 @@ def _refuse_size() -> NoReturn:
 
 
 def _products(left: _Terms, right: _Terms) -> _Terms:
+    """Return the interaction of each left term with each right one."""
     if len(left) * len(right) > 200 * MAX_TERMS:
         _refuse_size()
     return _collect(first + second for first in left.values() for second in right.values())
 
 
 def _merged(terms: _Terms) -> _Terms:
+    """Return the one interaction of all these terms, which nesting needs."""
     return _collect([sum(terms.values(), ())]) if terms else {}
 
 
 class _Expander:
+    """This class applies the operators +, -, :, *, /, ^ and %in% to lists of terms."""
+
     def __init__(self, left: Node, columns: Sequence[str]) -> None:
         self.trees: dict[str, Node] = {}
         self._spellings: dict[str, str] = {}
-        self.intercept, self.has_dot = True, False
+        self.intercept = True
+        self.has_dot = False
         self.outcome = self._source(left, left.text)
         known = set(columns)
-        taken = {next((x for x in prefixes(use) if x in known), None) for use in uses_in(left)}
+        taken = {
+            next((prefix for prefix in prefixes(use) if prefix in known), None)
+            for use in uses_in(left)
+        }
         self._others = [name for name in columns if name not in taken]
 
     def _source(self, node: Node, text: str) -> str:
+        """Register an expression's tree, and return the text that stands for it."""
         if node.kind in ("name", "quoted"):
             plain = spell(node.value) == node.value
             text = self._spellings.setdefault(node.value, node.value if plain else text)
@@ -137,6 +155,7 @@ class _Expander:
         return _collect([(self._source(node, text),)])
 
     def expand(self, node: Node, adding: bool = True) -> _Terms:
+        """Return the terms that a node stands for. `adding` is false behind a minus."""
         if node.is_operator("+", "-") or (node.kind == "unary" and node.value in "+-"):
             return self._sum(node, adding)
         if node.kind == "constant":
@@ -183,6 +202,7 @@ class _Expander:
         return terms
 
     def _constant(self, node: Node, adding: bool) -> _Terms:
+        """Read 0 or 1, which removes or keeps the intercept."""
         if isinstance(node.value, str):
             raise PredconfError(
                 f"Text cannot be a term. For the column {node.text} write {spell(node.value)}."
@@ -195,13 +215,16 @@ class _Expander:
         return {}
 
     def _operand(self, node: Node, whole: Node) -> _Terms:
+        """Expand one side of the interaction or power `whole`."""
         if node.kind == "constant" or (node.kind == "unary" and node.value == "-"):
             raise PredconfError(
                 f"A number or a sign cannot be part of the term {whole.text}. For arithmetic "
                 f"write I({whole.text})."
             )
         terms = self.expand(node)
-        if any(self.trees[x].function == "offset" for term in terms.values() for x in term):
+        if any(
+            self.trees[source].function == "offset" for term in terms.values() for source in term
+        ):
             raise PredconfError(f"An offset cannot be part of an interaction, as in {whole.text}.")
         if not terms and not self.has_dot:
             raise PredconfError(

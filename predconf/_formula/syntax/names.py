@@ -1,4 +1,4 @@
-"""The names in an expression, and what each is used as."""
+"""This module finds the names in an expression, and what each is used as."""
 
 from __future__ import annotations
 
@@ -14,8 +14,10 @@ _COMPARING = (*MATCHING, "<", "<=", ">", ">=")
 
 
 class Use(NamedTuple):
-    """`role` is "function", "label", "number", "code" for what as.numeric() is given, or
-    "either" where labels and numbers would both make sense.
+    """This is one occurrence of a name in an expression.
+
+    `role` is "function", "label", "number", "code" for what as.numeric() is given, or "either"
+    where labels and numbers would both make sense.
     """
 
     name: str
@@ -24,7 +26,7 @@ class Use(NamedTuple):
 
 
 def prefixes(use: Use) -> list[str]:
-    """What a dotted name may start with, longest first: `age.years` is a column or an attribute."""
+    """List what a dotted name may start with, longest first, as a dot may begin an attribute."""
     if use.quoted:
         return [use.name]
     parts = use.name.split(".")
@@ -42,26 +44,29 @@ def uses_in(tree: Node) -> Iterator[Use]:
 
 
 def codes_in(tree: Node) -> Iterator[str]:
-    """The names that are compared with numbers, as in dx == 1, or given to as.numeric()."""
+    """Yield the names that are compared with numbers, as in dx == 1, or given to as.numeric()."""
     for node in tree.walk():
         roles = _roles(node, "either")
         if "code" in roles or (node.is_operator(*_COMPARING) and "label" not in roles):
-            yield from (x.value for x in node.children if x.kind in ("name", "quoted"))
+            yield from (child.value for child in node.children if child.kind in ("name", "quoted"))
 
 
 def _roles(node: Node, own: str) -> list[str]:
-    """The role of each child."""
+    """Return the role of each child of a node whose role is `own`."""
     if node.is_operator(*_COMPARING):
         if any(_is_text(side) for side in node.children):
             return ["label"] * 2
         return ["either" if node.value in MATCHING else "number"] * 2
     if node.kind != "call":
         return ["number"] * len(node.children)
-    function, arguments = node.function, node.arguments
+    function = node.function
+    arguments = node.arguments
     random = any(key == "bs" and value.text == "'re'" for key, value in arguments)
     roles = ["function"]
     for place, (key, _) in enumerate(arguments):
-        first = key == "x" or (key is None and not any(x is None for x in node.value[:place]))
+        first = key == "x" or (
+            key is None and not any(keyword is None for keyword in node.value[:place])
+        )
         if function in _ALL_ARE_LABELS or (first and (random or function in _FIRST_IS_LABELS)):
             roles.append("label")
         elif function in ("as_numeric", "as.double", "as.integer"):
@@ -81,7 +86,7 @@ def _is_text(node: Node) -> bool:
 
 
 class Root(NamedTuple):
-    """What a name starts with: a "column", "context", "constant" or one of our own "function"s."""
+    """This is what a name starts with. `kind` is "column", "context", "constant" or "function"."""
 
     kind: str
     name: str

@@ -1,4 +1,4 @@
-"""The tree of an expression. Each node carries its text, in one standard spelling."""
+"""This module builds the tree of an expression. Each node has its text, in one spelling."""
 
 from __future__ import annotations
 
@@ -21,12 +21,14 @@ BINDING = {
 
 
 class Integer(int):
-    """A constant of R's integer type, as 3L is and 3 is not."""
+    """This is a constant of R's integer type, as 3L is and 3 is not."""
 
 
 class Node(NamedTuple):
-    """`kind` is constant, name, quoted, unary, binary, call, attribute, index, slice, list, tuple,
-    dict or braces. The first child of a call is the function.
+    """A node is one part of an expression. The first child of a call is the function.
+
+    `kind` is constant, name, quoted, unary, binary, call, attribute, index, slice, list, tuple,
+    dict or braces. `binding` is its operator's precedence.
     """
 
     kind: str
@@ -41,7 +43,7 @@ class Node(NamedTuple):
 
     @property
     def function(self) -> str:
-        """The name that a call calls, without R's package; otherwise empty."""
+        """This is the name that a call calls, without R's package. Other nodes have none."""
         named = self.kind == "call" and self.children[0].kind == "name"
         return self.children[0].value if named else ""
 
@@ -57,7 +59,7 @@ class Node(NamedTuple):
 
 
 def spell(name: str) -> str:
-    """A column name as a formula must have it."""
+    """Return a column's name as a formula must have it, in backticks if need be."""
     if name.isidentifier() and not keyword.iskeyword(name):
         return name
     return f"Q({name!r})" if "`" in name else f"`{name}`"
@@ -69,6 +71,7 @@ def constant(value: Any) -> Node:
 
 
 def _operand(node: Node, binding: int) -> str:
+    """Return a node's text, in parentheses if its precedence is below `binding`."""
     # Python needs the parentheses in (a > 1) & b, so they stay where they were typed.
     kept = node.grouped and node.binding == COMPARISON
     return f"({node.text})" if node.binding < binding or kept else node.text
@@ -94,7 +97,8 @@ def binary(symbol: str, left: Node, right: Node) -> Node:
 
 def call(function: Node, arguments: Sequence[tuple[str | None, Node]]) -> Node:
     shown = ", ".join(f"{key}={node.text}" if key else node.text for key, node in arguments)
-    keys, nodes = tuple(key for key, _ in arguments), (node for _, node in arguments)
+    keys = tuple(key for key, _ in arguments)
+    nodes = (node for _, node in arguments)
     return Node("call", keys, (function, *nodes), f"{_operand(function, ATOM)}({shown})")
 
 
@@ -105,18 +109,21 @@ def attribute(owner: Node, name: str) -> Node:
 
 
 def index(owner: Node, places: Sequence[Node]) -> Node:
-    shown = ", ".join(x.text if x.kind == "slice" else _beside_colon(x) for x in places)
+    shown = ", ".join(
+        place.text if place.kind == "slice" else _beside_colon(place) for place in places
+    )
     return Node("index", None, (owner, *places), f"{_operand(owner, ATOM)}[{shown}]")
 
 
-def span(limits: Sequence[Node]) -> Node:
-    text = ":".join("" if x.text == "None" else _beside_colon(x) for x in limits)
-    return Node("slice", None, tuple(limits), text)
+def span(bounds: Sequence[Node]) -> Node:
+    """Make the node of a slice, such as 1:3 in a subscript."""
+    text = ":".join("" if bound.text == "None" else _beside_colon(bound) for bound in bounds)
+    return Node("slice", None, tuple(bounds), text)
 
 
 def collection(kind: str, items: Sequence[Node]) -> Node:
-    """The items of a dict are its keys and values in turn."""
-    texts = [_beside_colon(x) if kind in ("dict", "braces") else x.text for x in items]
+    """Make the node of a list, tuple, dict or braces. A dict's keys and values alternate."""
+    texts = [_beside_colon(item) if kind in ("dict", "braces") else item.text for item in items]
     if kind == "dict":
         texts = [f"{key}: {value}" for key, value in zip(texts[::2], texts[1::2], strict=True)]
     inside = f"{texts[0]}," if kind == "tuple" and len(items) == 1 else ", ".join(texts)
@@ -125,5 +132,6 @@ def collection(kind: str, items: Sequence[Node]) -> Node:
 
 
 def _beside_colon(node: Node) -> str:
-    ranged = node.binding < ATOM and any(x.is_operator(":") for x in node.walk())
+    """Return a node's text, in parentheses if a colon in it could be taken for a slice's."""
+    ranged = node.binding < ATOM and any(part.is_operator(":") for part in node.walk())
     return f"({node.text})" if ranged else node.text

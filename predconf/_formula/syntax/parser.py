@@ -1,4 +1,4 @@
-"""Reading the text of a formula into trees, with R's precedence and Python's spellings too."""
+"""This module parses a formula into trees, with R's precedence and Python's spellings too."""
 
 from __future__ import annotations
 
@@ -42,13 +42,15 @@ _Item = TypeVar("_Item")
 
 
 class _Token(NamedTuple):
+    """A token is one name, number, string or symbol, with its position in the formula."""
+
     kind: str
     text: str
     start: int
 
 
 def read_formula(text: str) -> tuple[Node, Node]:
-    """The two sides."""
+    """Return the trees of the formula's left and right sides."""
     reader = _Reader(text)
     if any(token.text == "~" for token in reader.tokens[1:]):
         left = reader.expression()
@@ -66,9 +68,14 @@ def read_formula(text: str) -> tuple[Node, Node]:
 
 
 class _Reader:
+    """This parser reads tokens from left to right, by precedence climbing."""
+
     def __init__(self, text: str) -> None:
-        self.text, self.place = text, 0
-        self.tokens = [_Token(str(x.lastgroup), x[0], x.start()) for x in _TOKEN.finditer(text)]
+        self.text = text
+        self.place = 0
+        self.tokens = [
+            _Token(str(match.lastgroup), match[0], match.start()) for match in _TOKEN.finditer(text)
+        ]
         self.tokens.append(_Token("end", "", len(text)))
 
     @property
@@ -76,6 +83,7 @@ class _Reader:
         return self.tokens[self.place]
 
     def take(self, symbol: str) -> bool:
+        """Step past the next token if it is this symbol, and say whether it was."""
         found = self.next.text == symbol
         self.place += found
         return found
@@ -85,12 +93,13 @@ class _Reader:
             self.refuse(f"{symbol} is missing" if self.next.kind == "end" else "")
 
     def refuse(self, reason: str = "", advice: str = "") -> NoReturn:
+        """Raise an error that marks the next token in the formula."""
         kind, text, start = self.next
         reason = reason or ("it ends too soon" if kind == "end" else f"{text} is not expected here")
         advice = advice or _ADVICE.get(text, "")
-        if not advice and any(x.text in ("lambda", "function", "for") for x in self.tokens):
+        if not advice and any(token.text in ("lambda", "function", "for") for token in self.tokens):
             advice = "Define the function outside, and pass it in context=."
-        if not advice and any(x.text == "else" for x in self.tokens):
+        if not advice and any(token.text == "else" for token in self.tokens):
             advice = _ADVICE["else"]
         if not advice and self.tokens[self.place - 1].text == "not":
             advice = "Write ! for not."
@@ -100,7 +109,10 @@ class _Reader:
         )
 
     def expression(self, loosest: int = 0, colon_ends: bool = False) -> Node:
-        """In a slice or a dict, a colon ends the expression. Elsewhere it is an operator."""
+        """Read an expression whose operators have at least the precedence `loosest`.
+
+        In a slice or a dict, a colon ends the expression. Elsewhere it is an operator.
+        """
         symbol = self.next.text
         if symbol in ("-", "+", "~", "!"):
             self.place += 1
@@ -119,6 +131,7 @@ class _Reader:
             left = nodes.binary(symbol, left, right)
 
     def atom(self) -> Node:
+        """Read a name, a constant, or whatever stands in brackets."""
         kind, text, _ = self.next
         if self.take("("):
             items = self.items(")", self.expression)
@@ -162,6 +175,7 @@ class _Reader:
             self.refuse("this text has a line break or a bad escape")
 
     def postfix(self, node: Node) -> Node:
+        """Read the calls, subscripts and attributes that follow a node."""
         while True:
             kind, text, _ = self.next
             if text == "(":
@@ -179,6 +193,7 @@ class _Reader:
                 return node
 
     def items(self, closing: str, read: Callable[[], _Item]) -> list[_Item]:
+        """Read items that commas separate, up to the closing bracket."""
         items = []
         while not self.take(closing):
             items.append(read())
@@ -202,22 +217,22 @@ class _Reader:
         return self.items(")", argument)
 
     def subscript(self) -> Node:
-        limits: list[Node] = []
-        while not limits or (len(limits) < 3 and self.take(":")):
-            blank = self.next.text == ":" or (bool(limits) and self.next.text in (",", "]"))
-            limits.append(nodes.constant(None) if blank else self.expression(colon_ends=True))
-        return limits[0] if len(limits) == 1 else nodes.span(limits)
+        bounds: list[Node] = []
+        while not bounds or (len(bounds) < 3 and self.take(":")):
+            blank = self.next.text == ":" or (bool(bounds) and self.next.text in (",", "]"))
+            bounds.append(nodes.constant(None) if blank else self.expression(colon_ends=True))
+        return bounds[0] if len(bounds) == 1 else nodes.span(bounds)
 
     def braces(self) -> Node:
-        """A dict, or formulaic's {a + b}, which means I(a + b)."""
+        """Read a dict, or formulaic's {a + b}, which means I(a + b)."""
 
         def entry() -> list[Node]:
             key = self.expression(colon_ends=True)
             return [key, self.expression(colon_ends=True)] if self.take(":") else [key]
 
         entries = self.items("}", entry)
-        if [len(x) for x in entries] == [1]:
+        if [len(entry_nodes) for entry_nodes in entries] == [1]:
             return nodes.collection("braces", entries[0])
-        if any(len(x) == 1 for x in entries):
+        if any(len(entry_nodes) == 1 for entry_nodes in entries):
             self.refuse("braces hold one expression or a dict", "For several values write c(1, 2).")
         return nodes.collection("dict", [node for pair in entries for node in pair])

@@ -1,1 +1,1 @@
-"""Splines, smooths, contrasts and the other model terms. Only these import formulaic."""
+"""This package makes splines, smooths, contrasts and other terms. It alone imports formulaic."""

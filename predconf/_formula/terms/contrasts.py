@@ -1,4 +1,4 @@
-"""C(), in R's forms and in patsy's."""
+"""This module gives C(), which sets a factor's contrasts, in R's forms and in patsy's."""
 
 from __future__ import annotations
 
@@ -16,15 +16,18 @@ from predconf._formula.syntax.nodes import Integer
 
 # Each name that a formula may use, and the class in formulaic.
 KINDS = {
-    **{f"contr.{x.lower()}": x for x in ("Treatment", "Sum", "Helmert", "Poly", "Diff", "Custom")},
-    **{x: x for x in ("Treatment", "Sum", "Helmert", "Poly", "Diff")},
+    **{
+        f"contr.{kind.lower()}": kind
+        for kind in ("Treatment", "Sum", "Helmert", "Poly", "Diff", "Custom")
+    },
+    **{kind: kind for kind in ("Treatment", "Sum", "Helmert", "Poly", "Diff")},
     "contr.SAS": "SAS",
 }
 
 
 @dataclass(frozen=True)
 class ContrastChoice:
-    """A contrast as it was typed. What its arguments mean depends on the factor."""
+    """This is a contrast as it was typed. What its arguments mean depends on the factor."""
 
     name: str
     arguments: tuple[Any, ...] = ()
@@ -37,13 +40,14 @@ class ContrastChoice:
 def categorical(
     x: Any, contrasts: Any = None, levels: Any = None, *, base: Any = None, memory: TransformState
 ) -> Factor:
+    """This is C(), which makes a factor with the given contrasts, levels or reference level."""
     factor = replace(memory.factor(labels_of(x)), text=False)
     if isinstance(levels, int | float):
         raise PredconfError("how.many= is not supported. For a trend write poly(as.numeric(x), 1)")
     if levels is not None:
         listed = with_levels(factor, levels)
         if len(unlisted := np.unique(factor.codes[(listed.codes < 0) & (factor.codes >= 0)])):
-            raise PredconfError(f"levels= lacks {quoted(factor.levels[x] for x in unlisted)}")
+            raise PredconfError(f"levels= lacks {quoted(factor.levels[code] for code in unlisted)}")
         factor = memory.factor(listed, "listed")
     if isinstance(contrasts, str) and contrasts in KINDS:
         contrasts = ContrastChoice(contrasts)
@@ -55,11 +59,13 @@ def categorical(
 
 
 def _with_contrast(factor: Factor, contrast: Any) -> Factor:
+    """Attach a named contrast or a matrix. Treatment contrasts only set the reference level."""
     from formulaic.transforms import contrasts as kinds
 
     count = len(factor.levels)
     if isinstance(contrast, ContrastChoice):
-        arguments, options = list(contrast.arguments), dict(contrast.options)
+        arguments = list(contrast.arguments)
+        options = dict(contrast.options)
         # R's functions take the number of levels first, and count the base from 1.
         if (
             contrast.name.startswith("contr.")
@@ -74,7 +80,7 @@ def _with_contrast(factor: Factor, contrast: Any) -> Factor:
                 raise PredconfError(f"{contrast.name}() takes only the number of levels here")
         elif "n" in dict(contrast.options) or (
             contrast.name in ("contr.sum", "contr.helmert", "contr.poly")
-            and any(type(x) in (int, Integer) for x in arguments)
+            and any(type(argument) in (int, Integer) for argument in arguments)
         ):
             raise PredconfError(f"the factor has {count} levels; write {contrast.name} alone")
         options = {key.replace("reference", "base"): value for key, value in options.items()}

@@ -1,4 +1,4 @@
-"""Evaluating one expression: first on all rows, then as a term on the rows that are kept."""
+"""This module evaluates one expression: on all rows, and then as a term on the rows kept."""
 
 from __future__ import annotations
 
@@ -15,9 +15,17 @@ import numpy as np
 from predconf._base import Array, PredconfError
 from predconf._formula.rlang import factors, operators, python_calls
 from predconf._formula.rlang.calls import TransformState, invoke
-from predconf._formula.rlang.python_calls import Handle, rows_in
+from predconf._formula.rlang.python_calls import Intermediate, rows_in
 from predconf._formula.rlang.values import Factor, Numeric, Value
-from predconf._formula.rlang.vectors import Column, Rows, as_text, gaps_of, labels_of, same, take
+from predconf._formula.rlang.vectors import (
+    Column,
+    Rows,
+    as_text,
+    labels_of,
+    missing_mask,
+    same,
+    take,
+)
 from predconf._formula.syntax.names import MATCHING, Root
 from predconf._formula.syntax.nodes import Node
 from predconf._formula.terms import transforms
@@ -27,22 +35,22 @@ Arguments = list[tuple[str | None, Any]]
 
 @dataclass(frozen=True)
 class Unsaved:
-    """In a design that was saved, an object from `context` that could not be."""
+    """In a saved design, this stands for an object from `context` that could not be saved."""
 
     name: str
 
 
 @dataclass(frozen=True)
-class Waiting:
-    """A call such as ns(age, 3), whose knots must wait for the rows."""
+class DeferredCall:
+    """This is a call such as ns(age, 3), whose knots wait until the fitted rows are known."""
 
     node: Node
     arguments: Arguments
 
 
 @dataclass
-class Fitted:
-    """What an expression learnt from the fitted rows. Each dict is by the text of a node."""
+class FittedState:
+    """This holds what an expression learnt from the fitted rows, by the text of each node."""
 
     learnt: dict[str, dict[str, Any]] = field(default_factory=dict)
     results: dict[str, Any] = field(default_factory=dict)  # of calls to code from outside
@@ -51,15 +59,20 @@ class Fitted:
 
 @dataclass(frozen=True)
 class Scope:
+    """A scope gives what the names of an expression stand for, on one set of rows."""
+
     roots: Mapping[tuple[str, bool, bool], Root]  # by name, and whether called and quoted
     column: Callable[[str], Rows]
     context: Mapping[str, Any]
     nrows: int
-    saved: Mapping[str, Any] = field(default_factory=dict)  # `Fitted.results` of a saved design
+    saved: Mapping[str, Any] = field(default_factory=dict)  # a saved design's `results`
 
 
 class Expression:
-    """`rows` are those to learn from. With `fitted`, nothing is learnt, as the rows are new."""
+    """An expression is evaluated on all rows when it is made, and keeps its `result`.
+
+    `rows` are those to learn from. With `fitted`, nothing is learnt, as the rows are new.
+    """
 
     def __init__(
         self,
@@ -67,29 +80,34 @@ class Expression:
         label: str,
         scope: Scope,
         rows: Array | None = None,
-        fitted: Fitted | None = None,
+        fitted: FittedState | None = None,
     ) -> None:
-        self.label, self._scope, self._rows = label, scope, rows
-        self.fitted, self._new_rows = fitted or Fitted(), fitted is not None
+        self.label = label
+        self._scope = scope
+        self._rows = rows
+        self.fitted = fitted or FittedState()
+        self._new_rows = fitted is not None
         self.undefined: Array | None = None  # where numbers gave NaN, as in log(-1)
-        self.unproven: list[str] = []  # calls that may not work row by row
+        self.unchecked_calls: list[str] = []  # calls that may not work row by row
         self.mismatch = ""  # of a comparison that no value could meet
         with self._explaining_errors():
             self.result = self._evaluate(tree)
-        if not isinstance(self.result, Rows | Waiting):
+        if not isinstance(self.result, Rows | DeferredCall):
             raise PredconfError(
                 f"Cannot evaluate {label}: it does not give one value for each row."
             )
-        gaps = [gaps_of(column) for column in columns_in(self.result)]
-        self.gaps: Array = reduce(np.logical_or, gaps) if gaps else np.zeros(scope.nrows, bool)
+        missing_rows = [missing_mask(column) for column in columns_in(self.result)]
+        self.missing_rows: Array = (
+            reduce(np.logical_or, missing_rows) if missing_rows else np.zeros(scope.nrows, bool)
+        )
 
     def term(self, used: Array) -> Value:
-        """On these rows, which have no gaps."""
+        """Return the model term on these rows, which have no missing values."""
         with self._explaining_errors():
             return self._term(self.result, None if used.all() else used)
 
     def check_can_match(self) -> None:
-        """Such a comparison makes its term constant, and the confound would drop out unseen."""
+        """Refuse a comparison that no row can meet, as its confound would drop out unseen."""
         if self.mismatch:
             raise PredconfError(
                 f"In {self.label} no value can match, as {self.mismatch}. Compare with a value "
@@ -97,10 +115,10 @@ class Expression:
             )
 
     def basis_width(self, sample: Array) -> int:
-        """The columns that a spline or smooth has on these few rows. Nothing is learnt."""
+        """Count the columns that a spline or smooth has on these few rows. Nothing is learnt."""
         trial = copy(self)
-        trial.fitted = Fitted()
-        if isinstance(self.result, Waiting):
+        trial.fitted = FittedState()
+        if isinstance(self.result, DeferredCall):
             with suppress(PredconfError), self._explaining_errors():  # all rows will decide
                 return getattr(trial._term(self.result, sample), "width", 0)
         return 0
@@ -114,14 +132,14 @@ class Expression:
             reason = " ".join(str(error).split()).rstrip(".") or type(error).__name__
             raise PredconfError(f"Cannot evaluate {self.label}: {reason}.") from error
 
-    def _memory(self, node: Node) -> TransformState:
+    def _state_of(self, node: Node) -> TransformState:
         return TransformState(self.fitted.learnt.setdefault(node.text, {}), self._rows)
 
-    def _term(self, value: Rows | Waiting, rows: Array | None) -> Value:
-        if isinstance(value, Waiting):
-            arguments = [(key, self._plain(x, rows)) for key, x in value.arguments]
+    def _term(self, value: Rows | DeferredCall, rows: Array | None) -> Value:
+        if isinstance(value, DeferredCall):
+            arguments = [(key, self._plain(argument, rows)) for key, argument in value.arguments]
             function = transforms.WHOLE_TERMS[value.node.function]
-            term: Value = invoke(function, arguments, self._memory(value.node))
+            term: Value = invoke(function, arguments, self._state_of(value.node))
             return term
         value = value if rows is None else take(value, rows)
         if isinstance(value, Column) and not value.logical:
@@ -132,7 +150,8 @@ class Expression:
         return factor
 
     def _plain(self, value: Any, rows: Array | None) -> Any:
-        if isinstance(value, Waiting):
+        """Convert an argument of a deferred call to a plain array or constant, on these rows."""
+        if isinstance(value, DeferredCall):
             return self._term(value, rows)
         if isinstance(value, Rows) and rows is not None:
             value = take(value, rows)
@@ -169,6 +188,7 @@ class Expression:
         return {"list": items, "tuple": tuple(items), "braces": items and items[0]}[node.kind]
 
     def _chain(self, node: Node) -> Any:
+        """Evaluate a run of binary operators from left to right."""
         # A loop, as a sum of many columns is a deep tree.
         steps = []
         while node.kind == "binary":
@@ -188,20 +208,23 @@ class Expression:
         return value
 
     def _note_undefined(self, result: Any, inputs: Sequence[Any]) -> None:
-        if isinstance(result, Column) and (made := gaps_of(result)).any():
+        """Record the rows where the result is NaN though no input is missing."""
+        if isinstance(result, Column) and (made := missing_mask(result)).any():
             for value in inputs:
-                made &= ~gaps_of(value) if isinstance(value, Rows) else True
+                made &= ~missing_mask(value) if isinstance(value, Rows) else True
             self.undefined = made if self.undefined is None else self.undefined | made
 
     def _call(self, node: Node) -> Any:
-        name, memory = node.function, self._memory(node)
+        """Evaluate a call to one of predconf's own functions."""
+        name = node.function
+        memory = self._state_of(node)
         if "summary" in memory.learnt:
             return memory.learnt["summary"]
         if name == "rank" and self._new_rows:
-            raise _cannot_carry(node, "a rank depends on the other rows")
+            raise _not_for_new_rows(node, "a rank depends on the other rows")
         arguments = [(key, self._evaluate(child)) for key, child in node.arguments]
         if name in transforms.WHOLE_TERMS:
-            return Waiting(node, arguments)
+            return DeferredCall(node, arguments)
         result = invoke(transforms.FUNCTIONS[name], arguments, memory)
         if name in transforms.SUMMARIES:
             memory.learnt["summary"] = result
@@ -211,12 +234,12 @@ class Expression:
         return result
 
     def _outside(self, node: Node) -> Any:
-        """What Python evaluates. A saved result stands where the code is gone or has changed."""
-        learnt = self._memory(node).learnt
+        """Evaluate a node by Python. A saved result stands in if the code is gone or changed."""
+        learnt = self._state_of(node).learnt
         if "summary" in learnt:
             return learnt["summary"]
         if self._new_rows and "fixed to rows" in learnt:
-            raise _cannot_carry(node, learnt["fixed to rows"])
+            raise _not_for_new_rows(node, learnt["fixed to rows"])
         if node.text not in self._scope.saved:
             return self._python_node(node)
         saved = self._scope.saved[node.text]
@@ -234,6 +257,7 @@ class Expression:
         return saved
 
     def _python_node(self, node: Node) -> Any:
+        """Evaluate a subscript, an attribute, or a call to a Python function."""
         if node.kind == "index":
             owner, *places = map(self._argument, node.children)
             _check_subscript(node, owner, places)
@@ -246,7 +270,9 @@ class Expression:
         keys = node.value if called else ()
         numpys_where = owner is np and attributes == ("where",) and keys == (None,) * 3
         if numpys_where and rows_in(values[0]):
-            return factors.ifelse(*(as_text(x) if isinstance(x, Factor) else x for x in values))
+            return factors.ifelse(
+                *(as_text(branch) if isinstance(branch, Factor) else branch for branch in values)
+            )
 
         def function(target: Any, *given: Any) -> Any:
             target = reduce(getattr, attributes, target)
@@ -256,14 +282,14 @@ class Expression:
 
         name = attributes[-1] if attributes else ""
         if name in python_calls.POSITIONAL and self._new_rows:
-            raise _cannot_carry(node, "it depends on the neighbouring rows")
+            raise _not_for_new_rows(node, "it depends on the neighbouring rows")
         sides = values if owner is np else [owner, *values]
         if name in python_calls.MATCHING and len(sides) == 2:
             self.mismatch = self.mismatch or operators.mismatch(sides)
         return self._python(node, function, [owner, *values], name)
 
     def _argument(self, node: Node) -> Any:
-        """An object from `context` reaches Python as it is, even if it has a row for each row."""
+        """Evaluate an argument. An object from `context` reaches Python just as it is."""
         if node.kind in ("name", "quoted"):
             owner, attributes = self._owner(node, called=False)
             if not attributes:
@@ -271,7 +297,7 @@ class Expression:
         return self._evaluate(node)
 
     def _owner(self, node: Node, called: bool) -> tuple[Any, tuple[str, ...]]:
-        """An object, and the attributes that lead from it to what the node means."""
+        """Return an object, and the attributes that lead from it to what the node means."""
         if node.kind == "attribute":
             return self._argument(node.children[0]), (node.value,)
         if node.kind not in ("name", "quoted"):
@@ -290,28 +316,30 @@ class Expression:
     def _python(
         self, node: Node, function: Callable[..., Any], inputs: list[Any], name: str
     ) -> Any:
-        learnt = self._memory(node).learnt
+        """Call a Python function, and record what new rows and a saved design will need."""
+        learnt = self._state_of(node).learnt
         elementwise = inputs[0] is np and isinstance(getattr(np, name, None), np.ufunc)
-        if any(isinstance(value, Waiting) for value in inputs):
+        if any(isinstance(value, DeferredCall) for value in inputs):
             raise PredconfError("a basis or smooth must be a whole term")
         if rows_in(inputs):
             result = python_calls.run(function, inputs, name, self._scope.nrows, learnt)
             if elementwise:
                 self._note_undefined(result, inputs)
             elif isinstance(result, Rows):
-                self.unproven.append(node.text)
+                self.unchecked_calls.append(node.text)
         else:
             result = function(*inputs)
             if (column := python_calls.as_rows(result, self._scope.nrows)) is not None:
-                result, learnt["fixed to rows"] = column, "its values belong to the fitted rows"
-        if not isinstance(result, Rows | Handle):
+                result = column
+                learnt["fixed to rows"] = "its values belong to the fitted rows"
+        if not isinstance(result, Rows | Intermediate):
             learnt["summary"] = result
         if self._scope.context or "fixed to rows" in learnt:
             self.fitted.results[node.text] = result
         return result
 
 
-def _cannot_carry(node: Node, reason: str) -> PredconfError:
+def _not_for_new_rows(node: Node, reason: str) -> PredconfError:
     return PredconfError(
         f"{node.text} cannot be carried to new rows, as {reason}. Store it as a column of the "
         "data, and fit again"
@@ -319,7 +347,7 @@ def _cannot_carry(node: Node, reason: str) -> PredconfError:
 
 
 def _check_subscript(node: Node, owner: Any, places: list[Any]) -> None:
-    """R counts from 1 and Python from 0, so a position is refused wherever R could mean it."""
+    """Refuse a position wherever R could mean it, as R counts from 1 and Python from 0."""
     matrix = isinstance(owner, Column) and owner.values.ndim == 2
     from_function = node.children[0].function in transforms.FUNCTIONS
     in_r = (isinstance(owner, Rows) and not matrix) or from_function
@@ -331,6 +359,7 @@ def _check_subscript(node: Node, owner: Any, places: list[Any]) -> None:
 
 
 def columns_in(value: Any) -> list[Rows]:
-    if isinstance(value, Waiting):
+    """List the columns that a result holds, also among a deferred call's arguments."""
+    if isinstance(value, DeferredCall):
         return [column for _, argument in value.arguments for column in columns_in(argument)]
     return [value] if isinstance(value, Rows) else []

@@ -1,4 +1,4 @@
-"""Penalised terms, s() and te(), in a basis where every penalty is diagonal."""
+"""This module makes the penalised terms s() and te(), in a basis with diagonal penalties."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _KEPT_CELLS = 2**25  # a larger basis would double the memory of the fit
 def _cubic_margin(
     x: Array, k: int, memory: TransformState, key: str = "margin"
 ) -> tuple[Array, Array]:
-    """The space and penalty of mgcv's "cr" basis. The first column is the constant."""
+    """Return the basis and penalty of mgcv's "cr" spline. The first column is the constant."""
     spline, low, span, penalty = memory.once(key, lambda: _fit_margin(x, k))
     if spline is None:
         return np.ones((1, len(x))), penalty
@@ -40,10 +40,17 @@ def _cubic_margin(
 
 
 def _margin_at(spline: Any, low: float, span: float, x: Array, first: int = 0) -> Array:
+    """Evaluate a fitted basis at x, from its column `first` onwards."""
     return straight_beyond(spline, (x - low) / span, (0.0, 1.0), len(spline.x))[first:]
 
 
 def _fit_margin(x: Array, k: int) -> tuple[Any, float, float, Array]:
+    """Fit a cubic regression spline basis, with knots at quantiles of the distinct values.
+
+    The penalty is the integrated squared second derivative (Wood 2017, Generalized Additive Models,
+    chapter 5), and the basis is rotated to its eigenvectors. The result is the spline on [0, 1],
+    the minimum and range of x, and the penalty's diagonal.
+    """
     from scipy.interpolate import CubicSpline
 
     distinct = np.unique(x)
@@ -53,12 +60,13 @@ def _fit_margin(x: Array, k: int) -> tuple[Any, float, float, Array]:
     low, span = distinct[0], distinct[-1] - distinct[0]
     knots = np.interp(np.linspace(0, len(distinct) - 1, k), np.arange(len(distinct)), distinct)
     knots = (knots - low) / span
-    gaps, line = np.diff(knots), knots - knots.mean()
+    spacings = np.diff(knots)
+    line = knots - knots.mean()
     # A spline with values v at the knots has roughness (Dv)' inv(B) (Dv).
-    differences = np.diff(np.diff(np.eye(k), axis=0) / gaps[:, None], axis=0)
-    band = np.diag((gaps[:-1] + gaps[1:]) / 3)
+    differences = np.diff(np.diff(np.eye(k), axis=0) / spacings[:, None], axis=0)
+    band = np.diag((spacings[:-1] + spacings[1:]) / 3)
     inner = np.arange(k - 3)
-    band[inner, inner + 1] = band[inner + 1, inner] = gaps[1:-1] / 6
+    band[inner, inner + 1] = band[inner + 1, inner] = spacings[1:-1] / 6
     root = np.linalg.solve(np.linalg.cholesky(band), differences)
     _, roughness, curves = np.linalg.svd(root, full_matrices=False)
     values = np.vstack([np.full(k, k**-0.5), line / np.linalg.norm(line), curves[::-1]])
@@ -69,6 +77,7 @@ def _fit_margin(x: Array, k: int) -> tuple[Any, float, float, Array]:
 def _smooth(
     columns: Array, penalties: Array, by: Any, margins: Margins, memory: TransformState
 ) -> Smooth:
+    """Make a smooth of a basis: one curve, one for each level of `by`, or one times `by`."""
     nobs = columns.shape[1]
     penalties = penalties[penalties.any(axis=1)]
     if by is None:
@@ -95,12 +104,15 @@ def random_intercept(*variables: Any, memory: TransformState) -> RandomIntercept
                 "a random intercept needs labels, and these are fractions. Random slopes are not "
                 "supported. For a curve write s(x); if the values are labels, wrap them in factor()"
             )
-    return RandomIntercept(memory.factor(crossed([as_factor(x) for x in variables], ":")))
+    return RandomIntercept(
+        memory.factor(crossed([as_factor(variable) for variable in variables], ":"))
+    )
 
 
 def s(
     *variables: Any, k: int | None = None, by: Any = None, bs: str = "cr", memory: TransformState
 ) -> Any:
+    """This is mgcv's s(): a penalised cubic spline, or with bs="re" a random intercept."""
     check_choice("bs", bs, ("cr", "re"))
     if len(variables) != 1:
         raise PredconfError("s() takes one variable and k= by name; for a surface write te(x, z)")
@@ -130,7 +142,7 @@ def te(
     constraints: str = "center",
     memory: TransformState,
 ) -> Any:
-    """Of variables, mgcv's penalised surface. Of bases, patsy's unpenalised product."""
+    """This is mgcv's penalised tensor product of variables, or patsy's plain one of bases."""
     check_choice("bs", bs, ("cr",))
     check_choice("constraints", constraints, ("center",))  # every model has an intercept
     if len(variables) < 2:
@@ -144,7 +156,10 @@ def te(
     vectors = [as_vector(variable) for variable in variables]
     sizes = [check_count("k", size, 3, MAX_BASIS) for size in np.broadcast_to(k, len(vectors))]
     check_size(int(np.prod(sizes, dtype=float)), len(vectors[0]), "te()")
-    fitted = (_cubic_margin(x, sizes[i], memory, f"margin {i}") for i, x in enumerate(vectors))
+    fitted = (
+        _cubic_margin(variable, sizes[i], memory, f"margin {i}")
+        for i, variable in enumerate(vectors)
+    )
     bases, roughness = zip(*fitted, strict=True)
     grids = np.meshgrid(*roughness, indexing="ij")
     penalties = np.array([grid.ravel(order="F") for grid in grids])

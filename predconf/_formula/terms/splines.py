@@ -1,4 +1,4 @@
-"""Unpenalised bases: bs, ns, cr, cc, rcs and poly."""
+"""This module makes the unpenalised bases bs, ns, cr, cc, rcs and poly."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MOST_PIECES = 12  # of a spline whose polynomials are quicker to evaluate than 
 
 
 def evaluate_basis(spline: Any, x: Array, width: int) -> Array:
-    """A vector-valued spline at x, as (width, n), in runs of rows that stay in the cache."""
+    """Evaluate a spline basis at x, as (width, n), in runs of rows that stay in the cache."""
     check_size(width, len(x), "this spline")
     basis = np.empty((width, len(x)))
     polynomials = _as_cubics(spline) if len(x) > _CACHED_ROWS else None
@@ -31,7 +31,11 @@ def evaluate_basis(spline: Any, x: Array, width: int) -> Array:
 
 
 def _as_cubics(spline: Any) -> Callable[[Array], Array] | None:
-    """Each piece is expanded at its first knot, so a column that is zero there is exactly so."""
+    """Return a faster form of a cubic spline with few pieces, or None for any other.
+
+    It saves about a fifth of a linear model's time on a million rows. Each piece is a Taylor
+    polynomial at its first knot, so a column that is zero there is exactly so.
+    """
     knots = np.unique(spline.t if hasattr(spline, "t") else spline.x)
     if getattr(spline, "k", 3) != 3 or len(knots) > _MOST_PIECES:
         return None
@@ -40,7 +44,8 @@ def _as_cubics(spline: Any) -> Callable[[Array], Array] | None:
 
     def at(x: Array) -> Array:
         piece = (x >= knots[1:, None]).sum(axis=0, dtype=np.uint8)
-        powers, offsets = np.empty((4, len(knots), len(x))), x - knots[piece]
+        powers = np.empty((4, len(knots), len(x)))
+        offsets = x - knots[piece]
         powers[0] = piece == places
         for order in range(3):
             np.multiply(powers[order], offsets, out=powers[order + 1])
@@ -50,7 +55,7 @@ def _as_cubics(spline: Any) -> Callable[[Array], Array] | None:
 
 
 def straight_beyond(spline: Any, x: Array, bounds: Any, width: int) -> Array:
-    """A natural spline goes on as a line outside its bounds."""
+    """Evaluate a natural spline basis, which goes on as a line outside its bounds."""
     clipped = x.clip(*bounds)
     basis = evaluate_basis(spline, clipped, width)
     if len(beyond := np.flatnonzero(x != clipped)):
@@ -58,11 +63,11 @@ def straight_beyond(spline: Any, x: Array, bounds: Any, width: int) -> Array:
     return basis
 
 
-def _b_splines(knots: Array, degree: int, whole: bool) -> Any:
-    """Unless the basis is whole, the first is left out, as the intercept stands for it."""
+def _b_splines(knots: Array, degree: int, has_intercept: bool) -> Any:
+    """Make a B-spline basis. Without `has_intercept`, its first function is left out."""
     from scipy.interpolate import BSpline
 
-    return BSpline(knots, np.eye(len(knots) - degree - 1)[:, 0 if whole else 1 :], degree)
+    return BSpline(knots, np.eye(len(knots) - degree - 1)[:, 0 if has_intercept else 1 :], degree)
 
 
 def _points(name: str, values: Any) -> Array:
@@ -74,6 +79,7 @@ def _points(name: str, values: Any) -> Array:
 
 
 def _quantile_knots(x: Array, count: int, bounds: Array) -> Array:
+    """Place the inner knots at equally spaced quantiles, as R's bs() and ns() do."""
     inside = x if bounds[0] <= x.min() <= x.max() <= bounds[1] else x[x == x.clip(*bounds)]
     if count and not len(inside):
         raise PredconfError("no value lies between the boundary knots")
@@ -86,6 +92,7 @@ def _quantile_knots(x: Array, count: int, bounds: Array) -> Array:
 
 
 def _knot_vector(x: Array, count: int, knots: Any, bounds: Array, degree: int) -> Array:
+    """Return the inner knots between the boundary knots, which are repeated degree + 1 times."""
     inner = np.sort(_quantile_knots(x, count, bounds)) if knots is None else _points("knots", knots)
     # Ties are kept, as in R, except those that would only add a column of zeros.
     inner = inner[(inner > bounds[0]) & (inner < bounds[1])]
@@ -114,10 +121,13 @@ def bs(
     lower_bound: float | None = None,
     memory: TransformState,
 ) -> Numeric:
+    """Make B-splines, with the knots and the columns that R's bs() gives."""
     x = as_vector(x)
     degree = check_count("degree", degree, 0, MAX_DEGREE)
-    whole = check_flag("intercept", intercept) or check_flag("include_intercept", include_intercept)
-    fewest = degree + whole
+    has_intercept = check_flag("intercept", intercept) or check_flag(
+        "include_intercept", include_intercept
+    )
+    fewest = degree + has_intercept
     count = 0
     if df is not None and knots is None:
         count = check_count("df", df, max(fewest, 1), MAX_BASIS) - fewest
@@ -127,7 +137,7 @@ def bs(
     if bounds[0] == bounds[1]:
         return Numeric(x[None], spline=True)
     vector = memory.once("knots", lambda: _knot_vector(x, count, knots, bounds, degree))
-    spline = _b_splines(vector, degree, whole)
+    spline = _b_splines(vector, degree, has_intercept)
     return Numeric(evaluate_basis(spline, x, spline.c.shape[1]), spline=True)
 
 
@@ -140,20 +150,26 @@ def ns(
     *,
     memory: TransformState | None = None,
 ) -> Numeric:
-    """Natural cubic splines, with the knots and the columns that R gives."""
-    x, memory, whole = as_vector(x), memory or TransformState(), check_flag("intercept", intercept)
-    count = 0 if df is None else check_count("df", df, 1 + whole, MAX_BASIS) - 1 - whole
+    """Make natural cubic splines, with the knots and the columns that R's ns() gives."""
+    x = as_vector(x)
+    memory = memory or TransformState()
+    has_intercept = check_flag("intercept", intercept)
+    count = (
+        0 if df is None else check_count("df", df, 1 + has_intercept, MAX_BASIS) - 1 - has_intercept
+    )
     bounds = memory.once("bounds", lambda: _bounds(x, boundary_knots, None, None))
     if bounds[0] == bounds[1]:
         return Numeric(x[None], spline=True)
     vector = memory.once("knots", lambda: _knot_vector(x, count, knots, bounds, 3))
-    spline = _b_splines(vector, 3, whole)
+    spline = _b_splines(vector, 3, has_intercept)
     straight_ends = np.linalg.qr(spline(bounds, 2).T, mode="complete")[0][:, 2:]
     spline = type(spline)(vector, spline.c @ straight_ends, 3)
     return Numeric(straight_beyond(spline, x, bounds, spline.c.shape[1]), spline=True)
 
 
 def _regression_spline(name: str) -> Callable[..., Numeric]:
+    """Wrap formulaic's natural ("cr") or cyclic ("cc") cubic regression spline."""
+
     def spline(
         x: Any,
         df: int | None = None,
@@ -195,7 +211,7 @@ cr, cc = _regression_spline("cr"), _regression_spline("cc")
 
 
 def rcs(x: Any, parms: Any = 5, *, memory: TransformState) -> Numeric:
-    """Harrell's restricted cubic spline, as in R's rms. `parms` is the knots or their number."""
+    """Make Harrell's restricted cubic spline, as R's rms does. `parms` gives or counts knots."""
     x = as_vector(x)
     knots = memory.once("knots", lambda: np.unique(_harrell_knots(x, parms)))
     if len(knots) < 3:
@@ -210,6 +226,7 @@ def rcs(x: Any, parms: Any = 5, *, memory: TransformState) -> Numeric:
 
 
 def _harrell_knots(x: Array, parms: Any) -> Array:
+    """Place the knots at Harrell's default quantiles, with Hmisc's rules for tied values."""
     if np.size(parms) > 1:
         return _points("knots", parms)
     count = check_count("the number of knots", parms, 3, MAX_BASIS)
@@ -233,6 +250,7 @@ def _harrell_knots(x: Array, parms: Any) -> Array:
 
 
 def poly(x: Any, degree: int = 1, raw: bool = False, *, memory: TransformState) -> Numeric:
+    """Make orthogonal polynomials, as R's poly() does, or with `raw` plain powers."""
     from formulaic.transforms import poly as orthogonal
 
     x = as_vector(x)

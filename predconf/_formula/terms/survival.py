@@ -1,4 +1,4 @@
-"""Surv() and strata(), with the meaning that R's survival package gives them."""
+"""This module gives Surv() and strata() the meaning that R's survival package gives them."""
 
 from __future__ import annotations
 
@@ -13,16 +13,18 @@ from predconf._formula.rlang.values import Factor, Strata, Survival, as_factor, 
 
 
 def surv(time: Any, time2: Any = None, event: Any = None, type: str | None = None) -> Survival:
-    times = [as_vector(x) for x in (time, time2) if x is not None and event is not None]
+    """Read Surv(time, event) or Surv(start, stop, event). As in R, events may be 0/1 or 1/2."""
+    times = [as_vector(given) for given in (time, time2) if given is not None and event is not None]
     if event is None:
         times, event = [as_vector(time)], time2
     if type not in (None, "mstate", "counting" if len(times) == 2 else "right"):
         raise PredconfError(
             "only right censoring is supported: Surv(time, event) or Surv(start, stop, event)"
         )
-    if (lowest := min(x.min() for x in times)) < 0:
+    if (lowest := min(given.min() for given in times)) < 0:
         raise PredconfError(f"it has a negative time, {lowest:g}. Correct or drop those rows")
-    start, stop = times[0] if len(times) == 2 else None, times[-1]
+    start = times[0] if len(times) == 2 else None
+    stop = times[-1]
     if start is not None and (late := start >= stop).any():
         raise PredconfError(
             f"stop must be after start, but is not in {late.sum():,} rows (start "

@@ -1,4 +1,4 @@
-"""The functions and constants that a formula may use."""
+"""These tables list the functions and constants that a formula may use."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from scipy import special
 from predconf._base import PredconfError
 from predconf._formula.rlang import factors, numeric, operators
 from predconf._formula.rlang.values import Numeric, Offset, as_vector
-from predconf._formula.rlang.vectors import as_text, items_of, keep_integer, like, numbers
+from predconf._formula.rlang.vectors import as_text, items_of, keep_integer, numbers, typed_like
 from predconf._formula.terms import contrasts, smooths, splines, survival
 
 Functions = dict[str, Callable[..., Any]]
@@ -19,12 +19,12 @@ Functions = dict[str, Callable[..., Any]]
 _SAME_IN_NUMPY = "log2 log10 log1p exp expm1 sqrt abs sign sin cos tan sinh cosh tanh floor trunc"
 _SAME_IN_NUMPY += " asin acos atan asinh acosh atanh"
 
-# Row by row on numbers. Where one gives NaN for a number, as log(-1) does, that is an error.
+# These work row by row. Where one gives NaN for a number, as log(-1) does, that is an error.
 MATHEMATICAL: Functions = {
     **{name: numeric.elementwise(getattr(np, name)) for name in _SAME_IN_NUMPY.split()},
-    "abs": lambda x: keep_integer(like(np.abs(numbers(x)), [x]), [x]),
+    "abs": lambda x: keep_integer(typed_like(np.abs(numbers(x)), [x]), [x]),
     "ceiling": numeric.elementwise(np.ceil),
-    "logit": lambda p: like(special.logit(numbers(p)), [p]),
+    "logit": lambda p: typed_like(special.logit(numbers(p)), [p]),
     "log": numeric.log,
     "round": numeric.round_,
     "qnorm": numeric.qnorm,
@@ -33,17 +33,17 @@ MATHEMATICAL: Functions = {
     "plogis": numeric.plogis,
 }
 
-# From a column to a constant, which new rows reuse.
+# These summarise a column by a constant, which new rows reuse.
 SUMMARIES: Functions = {
     "mean": numeric.mean,
-    "median": numeric.of_one(np.median),
+    "median": numeric.summary_of_one(np.median),
     "sd": lambda x, na_rm=True: numeric.var(x, na_rm=na_rm) ** 0.5,
     "var": numeric.var,
-    "IQR": numeric.of_one(lambda x: np.ptp(numeric.quantiles(x, [0.25, 0.75]))),
+    "IQR": numeric.summary_of_one(lambda x: np.ptp(numeric.quantiles(x, [0.25, 0.75]))),
     "quantile": numeric.quantile,
-    "min": numeric.of_all(np.min),
-    "max": numeric.of_all(np.max),
-    "sum": numeric.of_all(np.sum),
+    "min": numeric.summary_of_all(np.min),
+    "max": numeric.summary_of_all(np.max),
+    "sum": numeric.summary_of_all(np.sum),
     "range": numeric.range_,
     "length": numeric.length,
     "len": numeric.length,
@@ -63,7 +63,7 @@ def _cbind(*columns: Any) -> Numeric:
     return Numeric(np.array([as_vector(column) for column in columns]))
 
 
-# These make a whole term, so they wait until rows with gaps are gone. They get plain arrays.
+# These make a whole term, so they wait until incomplete rows are gone. They get plain arrays.
 WHOLE_TERMS: Functions = {
     **{name: getattr(splines, name) for name in ("bs", "ns", "cr", "cc", "rcs", "poly")},
     "s": smooths.s,
@@ -85,8 +85,8 @@ FUNCTIONS: Functions = {
     "list": lambda x: items_of(x),
     "seq": numeric.seq,
     "rank": numeric.rank,
-    "pmin": numeric.parallel(np.minimum, np.fmin),
-    "pmax": numeric.parallel(np.maximum, np.fmax),
+    "pmin": numeric.rowwise_extreme(np.minimum, np.fmin),
+    "pmax": numeric.rowwise_extreme(np.maximum, np.fmax),
     "is.na": numeric.is_na,
     "xor": lambda x, y: operators.compare("!=", factors.as_logical(x), factors.as_logical(y)),
     "ifelse": factors.ifelse,
@@ -118,4 +118,6 @@ CONSTANTS: dict[str, Any] = {
 }
 
 # What a function's name stands for where it is passed on, as in age.apply(sqrt).
-PASSED_ON = {x: getattr(np, x) for x in f"{_SAME_IN_NUMPY} log round mean median min max".split()}
+PASSED_ON = {
+    name: getattr(np, name) for name in f"{_SAME_IN_NUMPY} log round mean median min max".split()
+}
