@@ -16,6 +16,7 @@ from predconf._storage import Storable
 _DENSE_LEVELS = 64
 _DENSE_CELLS = 2**18
 _DENSE_VECTORS = 3  # fewer do not repay the making of its matrix
+_SPARSEST = 8  # the largest code for each row, up to which counting beats sorting
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Grouping(Storable, kind="grouping"):
     @classmethod
     def of(cls, labels: Array) -> Grouping:
         """Return the grouping whose levels are the distinct labels, in sorted order."""
+        integers = labels.dtype.kind == "i" and len(labels) > 0
+        if integers and 0 <= labels.min() <= labels.max() < _SPARSEST * len(labels):
+            places = np.cumsum(np.bincount(labels) > 0) - 1  # which needs no sorting
+            return cls(places[labels], int(places[-1]) + 1)
         levels, codes = np.unique(labels, return_inverse=True)
         return cls(codes, len(levels))
 
