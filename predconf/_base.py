@@ -1,4 +1,4 @@
-"""What every layer shares: the error, the warning and a few types."""
+"""This module holds what every layer shares: the error, the warning and checks of arguments."""
 
 import sys
 import warnings
@@ -55,20 +55,23 @@ class PredconfWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """Warn, pointing at the user's line rather than ours."""
-    frame, level = sys._getframe(), 1
+    """Issue a `PredconfWarning` that points at the user's line, and not at predconf's."""
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, PredconfWarning, stacklevel=level)
 
 
 def quoted(values: Iterable[Any], most: int = 6) -> str:
+    """List the first few values in quotes, for a message."""
     shown = [repr(str(value)) for value in values]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the closest known names."""
+    """Write a sentence that offers the known names that are closest to a misspelt one."""
     folded = {other.strip().casefold(): other for other in known}
     close = get_close_matches(name.strip().casefold(), folded, n=3, cutoff=0.6)
     if close:
@@ -77,12 +80,14 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 
 def check_choice(name: str, value: Any, choices: Iterable[str]) -> None:
+    """Refuse an argument that is not one of these strings."""
     choices = list(choices)
     if not isinstance(value, str) or value not in choices:
         raise PredconfError(f"{name} must be one of {quoted(choices, most=12)}; got {value!r}.")
 
 
 def check_count(name: str, value: Any, low: int, high: int) -> int:
+    """Give an argument as an int, or refuse one that is not a whole number in this range."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if not whole or isinstance(value, bool) or not low <= value <= high:
         raise PredconfError(f"{name} must be a whole number from {low} to {high:,}; got {value!r}.")
@@ -90,6 +95,7 @@ def check_count(name: str, value: Any, low: int, high: int) -> int:
 
 
 def check_level(name: str, value: Any) -> float:
+    """Give an argument as a float, or refuse one that is not strictly between 0 and 1."""
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise PredconfError(f"{name} must lie between 0 and 1; got {value!r}.")
     return float(value)

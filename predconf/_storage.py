@@ -1,8 +1,8 @@
-"""What pickle and joblib store: a versioned record of plain data, behind one loader.
+"""This module defines what pickle and joblib store: a versioned record of plain data.
 
-Stored files name `predconf._storage.load`, so neither it nor this module may ever move. The kind
-of a class and the keys of its record are part of the format too. To change one, raise `FORMAT`
-and convert the older records in `load`.
+Stored files name `predconf._storage.load`, so neither it nor this module may ever move. The kind of
+a class and the keys of its record are part of the format too. To change one, raise `FORMAT` and
+convert the older records in `load`.
 """
 
 from __future__ import annotations
@@ -25,20 +25,27 @@ _KINDS: dict[str, type[Storable]] = {}
 
 
 class Storable:
-    """A subclass names its `kind`. By default, a dataclass is stored as its fields."""
+    """An object of this class is pickled as a record of plain data, so later releases can open it.
+
+    A subclass names its `kind`, which stands in the file for the class. By default, a dataclass is
+    stored as its fields.
+    """
 
     _kind: str
 
     def __init_subclass__(cls, kind: str | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
         if kind is not None:
-            cls._kind, _KINDS[kind] = kind, cls
+            cls._kind = kind
+            _KINDS[kind] = cls
 
     def _record(self: Any) -> dict[str, Any]:
-        return {x.name: getattr(self, x.name) for x in dataclasses.fields(self)}
+        """Give the values to store, by name."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
+        """Rebuild the object from what `_record` gave."""
         return cls(**record)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -46,7 +53,7 @@ class Storable:
 
 
 class Deferred(Generic[_T]):
-    """A field of a record that is costly, and so is computed when first read or stored."""
+    """This wraps a costly field of a record, which is computed when it is first read or stored."""
 
     def __init__(self, compute: Callable[[], _T]) -> None:
         self._compute = compute
@@ -57,6 +64,7 @@ class Deferred(Generic[_T]):
 
     @classmethod
     def known(cls, value: _T) -> Deferred[_T]:
+        """Wrap a value that has been computed already."""
         return cls(lambda: value)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -64,8 +72,11 @@ class Deferred(Generic[_T]):
 
 
 class Sealed(Storable, kind="sealed"):
-    """The user's own objects, such as estimators. They are unpickled only when they are needed, so
-    a result still opens where their library has changed or is absent."""
+    """This wraps the user's own objects, such as estimators, for storing.
+
+    They are unpickled only when they are needed, so a result still opens where their library has
+    changed or is absent.
+    """
 
     def __init__(self, value: Any = None, pickled: bytes | None = None) -> None:
         self._value, self._pickled = value, pickled
@@ -81,6 +92,7 @@ class Sealed(Storable, kind="sealed"):
 
 
 def load(version: int, record: Any) -> Any:
+    """Rebuild a stored object. Pickle calls this when it opens a file."""
     if version > FORMAT:
         raise PredconfError(
             f"This file has format {version}, and this predconf reads formats up to {FORMAT}. "
@@ -90,7 +102,10 @@ def load(version: int, record: Any) -> Any:
 
 
 def _encode(value: Any) -> Any:
-    """Scalars and lists stand for themselves. All else is a tuple that starts with its type."""
+    """Turn a value into plain data.
+
+    Scalars and lists stand for themselves. Anything else is a tuple that starts with its type.
+    """
     if isinstance(value, np.number | np.bool_ | np.str_):
         value = value.item()
     if value is None or type(value) in (bool, int, float, str, bytes):
@@ -114,9 +129,9 @@ def _encode(value: Any) -> Any:
     if isinstance(value, pd.Series):
         return "series", *_encode([value.to_numpy(), value.index, value.name])
     if isinstance(value, pd.DataFrame):
-        # One block, since a table of predictions can have a column for every voxel.
+        # Columns of one type are stored as one block, as there can be one for every voxel.
         alike = len(set(value.dtypes)) == 1
-        cells = value.to_numpy().T if alike else [x.to_numpy() for _, x in value.items()]
+        cells = value.to_numpy().T if alike else [column.to_numpy() for _, column in value.items()]
         return "frame", *_encode([cells, value.index, value.columns])
     # The user's own objects, such as an estimator or a date used as a label, pickle themselves.
     return "foreign", value
@@ -153,6 +168,7 @@ _DECODERS: dict[str, Callable[..., Any]] = {
 
 
 def _decode(value: Any) -> Any:
+    """Rebuild the value that `_encode` turned into plain data."""
     if isinstance(value, list):
         return [_decode(item) for item in value]
     if not isinstance(value, tuple):

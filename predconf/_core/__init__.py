@@ -1,1 +1,3 @@
-"""The records that every layer shares, with the limits, seeds and workers."""
+"""This package holds the records that every layer shares, and the size limits, seeds
+and workers.
+"""

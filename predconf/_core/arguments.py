@@ -1,4 +1,4 @@
-"""The types of the public arguments.
+"""This module defines the types of the public arguments.
 
 Other libraries' objects are described by what they can do. To a type checker, a class from a
 library with no type hints stands for anything, and would let a misspelt option through.
@@ -12,37 +12,43 @@ import pandas as pd
 
 
 class SupportsArray(Protocol):
-    """A numpy array, or a pandas or polars column or frame."""
+    """This stands for a numpy array, or a pandas or polars column or frame."""
 
     def __array__(self) -> object: ...
 
 
 class PandasArray(Protocol):
-    """What a pandas column's ``values`` may be."""
+    """This stands for what a pandas column's ``values`` may be."""
 
     def to_numpy(self) -> object: ...
 
 
 class SparseMatrix(Protocol):
+    """This stands for a sparse matrix or array of scipy."""
+
     def tocsr(self) -> object: ...
 
 
 class PolarsFrame(Protocol):
+    """This stands for a polars data frame."""
+
     def get_column(self, name: str, /) -> object: ...
 
 
 class StatsmodelsFamily(Protocol):
+    """This stands for a family of statsmodels, such as ``sm.families.Poisson()``."""
+
     def deviance(self, endog: Any, mu: Any, /) -> object: ...
 
 
 class Estimator(Protocol):
-    """A scikit-learn estimator or pipeline."""
+    """This stands for a scikit-learn estimator or pipeline."""
 
     def fit(self, X: Any, y: Any, /) -> object: ...
 
 
 class Splitter(Protocol):
-    """A scikit-learn splitter, such as ``KFold``."""
+    """This stands for a scikit-learn splitter, such as ``KFold``."""
 
     def get_n_splits(self, *args: Any, **kwargs: Any) -> object: ...
 

@@ -1,4 +1,4 @@
-"""How an analysis was asked for, so that advice can repeat the request with one change."""
+"""This module records how an analysis was asked for, so that advice can repeat it with a change."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _SUPERSEDED = {name: ["cov_type"] for name in ("groups", "time", "weight_type")}
 
 
 def source_text(name: str, value: Any) -> str:
-    """Python for an argument. An array or an object stands as a variable of its name."""
+    """Write an argument as Python. An array or an object is written as a variable of its name."""
     if isinstance(value, Code):
         return value.text
     if isinstance(value, str):
@@ -45,13 +45,15 @@ def source_text(name: str, value: Any) -> str:
 
 @dataclass(frozen=True)
 class Call(Storable, kind="call"):
-    """A call in Python. Advice assumes the names ``pc`` and ``data``."""
+    """This records a call of predconf in Python. Its advice assumes the names ``pc``
+    and ``data``.
+    """
 
     function: str
     options: Mapping[str, str] = field(default_factory=dict)  # as source text
 
     def given(self, **options: Any) -> Call:
-        """With further arguments. Those that were left at their defaults are not repeated."""
+        """Add further arguments. Those that were left at their defaults are not repeated."""
         defaults = {"prediction": "pred", "missing": "drop", "family": "gaussian"}
         defaults |= {"cov_type": "nonrobust", "expect": "positive", "train": "raw"}
         texts = {
@@ -62,39 +64,44 @@ class Call(Storable, kind="call"):
         return Call(self.function, {**self.options, **texts})
 
     def option(self, name: str, value: Any) -> str:
-        """How a note refers to an argument."""
+        """Write one argument as a note should refer to it, such as ``fit(groups="id")``."""
         text = f"{name}={source_text(name, value)}"
         return f"fit({text})" if self.function in _CONSTRUCTORS and name in OF_FIT else text
 
     @property
     def permutation(self) -> str:
+        """This is how the user asks for a permutation test."""
         return "n_resamples=999" if self.function == "screen" else "permutation_test()"
 
     @property
     def checked(self) -> str:
+        """This is how the user asks for the test that stands after the checks."""
         return 'test("checked")'
 
     def advice(self, formula: str, remedy: Remedy) -> str:
-        """A line that runs as it is."""
+        """Write this call with the remedy applied, as a line that runs as it is."""
         if "instead" in remedy:
             return str(remedy["instead"])
         if "learned" in remedy:
             single = self.function in (*_CONSTRUCTORS, "cross_validate")
             return f"{self.advice(formula, {})}.{self.checked}" if single else FIT_ALONE
-        changes, function = dict(remedy), self.function
-        formula, data = changes.pop("formula", formula), "data"
+        changes = dict(remedy)
+        function = self.function
+        formula = changes.pop("formula", formula)
+        data = "data"
         if changes.pop("refold", False):
             if not self._draws_folds(changes):
                 return self._refold_first(changes)
             changes["cv"] = None  # the default folds respect groups and time
         if rows := changes.pop("drop", None):
             data = self._without(rows)
-        constructor, permute = function in _CONSTRUCTORS, changes.pop("permute", False)
+        constructor = function in _CONSTRUCTORS
+        permute = changes.pop("permute", False)
         if permute and function == "screen":
             changes["n_resamples"] = 999
         elif permute and not constructor:
             return "Fit this one prediction by itself, and use its permutation_test()."
-        gone = {x for name in changes for x in _SUPERSEDED.get(name, ())}
+        gone = {other for name in changes for other in _SUPERSEDED.get(name, ())}
         options = {name: text for name, text in self.options.items() if name not in gone}
         options |= {name: source_text(name, value) for name, value in changes.items()}
         if rows and self._blanks(rows):
@@ -102,7 +109,9 @@ class Call(Storable, kind="call"):
         options = {name: text for name, text in options.items() if changes.get(name, 0) is not None}
         if constructor and "family" in changes:
             function = "glm"
-        of_fit = [f"{x}={options.pop(x)}" for x in OF_FIT if constructor and x in options]
+        of_fit = [
+            f"{name}={options.pop(name)}" for name in OF_FIT if constructor and name in options
+        ]
         leading = "X, labels, " if function.startswith("regions.") else ""
         before, after = _POSITIONAL.get(function, (leading, ""))
         named = "".join(f", {name}={text}" for name, text in options.items())
@@ -112,10 +121,12 @@ class Call(Storable, kind="call"):
         return line
 
     def _draws_folds(self, remedy: Remedy) -> bool:
+        """Say whether this function can make new folds itself, to suit the remedy."""
         in_regions = self.function.startswith("regions.") and "time" not in remedy
         return self.function == "cross_validate" or in_regions
 
     def _refold_first(self, remedy: Remedy) -> str:
+        """Advise new folds, where the predictions were cross-validated outside predconf."""
         name, whole = (
             ("time", "unbroken stretches") if "time" in remedy else ("groups", "whole groups")
         )
@@ -125,13 +136,17 @@ class Call(Storable, kind="call"):
         return f"Cross-validate again with folds of {whole}, then add {option}."
 
     def _blanks(self, rows: Rows) -> bool:
-        """Whether other arguments have a value for each row, so that the data must keep theirs."""
+        """Say whether rows must be dropped by blanking their outcome, as other
+        arguments hold rows.
+        """
         arrays = any(name == text for name, text in self.options.items())
         tables = self.function in _POSITIONAL or self.function.startswith("regions.")
         return rows.outcome is not None and (arrays or tables)
 
     def _without(self, rows: Rows) -> str:
-        """The data without these rows, or without their outcome, which drops them everywhere."""
+        """Write the data without these rows, or without their outcome, which drops them
+        everywhere.
+        """
         data, index = "data", rows.labels
         if index is None:
             data, index = "pd.DataFrame(data).reset_index(drop=True)", rows.positions
@@ -141,9 +156,10 @@ class Call(Storable, kind="call"):
         return f"{data}.assign(**{{{name}: lambda x: x[{name}].drop(index={index})}})"
 
     def brief_advice(self, remedy: Remedy) -> str:
-        """The change alone, as the ``advice`` column of `diagnose` gives it."""
-        for name in (x for x in ("formula", "instead") if x in remedy):
-            return str(remedy[name])
+        """Write the change alone, as the ``advice`` column of `diagnose` gives it."""
+        for name in ("formula", "instead"):
+            if name in remedy:
+                return str(remedy[name])
         if "drop" in remedy:
             return self._without(remedy["drop"])
         if "permute" in remedy:
@@ -165,7 +181,10 @@ class Call(Storable, kind="call"):
 
 @dataclass(frozen=True)
 class CommandLine(Call, kind="command line"):
-    """`function` is the data file, and `flags` hold the values of each flag that was given."""
+    """This records a call from the shell, and writes its advice as a command.
+
+    `function` is the data file, and `flags` hold the values of each flag that was given.
+    """
 
     flags: Mapping[str, list[str]] = field(default_factory=dict)
 
@@ -199,7 +218,7 @@ class CommandLine(Call, kind="command line"):
             return f"Correct or remove the file's row(s) {', '.join(map(str, rows.labels))}."
         if changes.pop("permute", False):
             changes["permutations"] = 9999
-        gone = {x for name in changes for x in _SUPERSEDED.get(name, ())}
+        gone = {other for name in changes for other in _SUPERSEDED.get(name, ())}
         flags: dict[str, list[Any]] = {
             name: values for name, values in self.flags.items() if name not in gone
         }

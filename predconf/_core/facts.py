@@ -1,4 +1,4 @@
-"""What a result needs to know about its model in order to describe itself."""
+"""This module holds what a result needs to know about its model in order to describe itself."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from predconf._storage import Storable
 
 @dataclass(frozen=True)
 class ModelFacts(Storable, kind="facts"):
+    """These are the names and counts that summaries quote. They hold none of the data's rows."""
+
     formula: str
     call: Call
     outcome: str

@@ -1,4 +1,4 @@
-"""What the analysis found, as data. `_present.text.sentences` puts each code into words."""
+"""This module holds what an analysis found, as data. `_present.text.sentences` words each code."""
 
 from __future__ import annotations
 
@@ -13,23 +13,27 @@ from predconf._storage import Storable
 
 @dataclass(frozen=True)
 class Finding(Storable, kind="finding"):
-    """Results store these, so a code and the names of its values must stay readable."""
+    """A finding is a code, such as "few_events", with the values that its sentence quotes.
+
+    Results store these, so later releases must still know each code and the names of its values.
+    """
 
     code: str
     values: Mapping[str, Any] = field(default_factory=dict)
 
 
 def found(code: str, /, **values: Any) -> Finding:
+    """Make a finding from its code and values."""
     return Finding(code, values)
 
 
 @dataclass(frozen=True)
 class Rows(Storable, kind="rows"):
-    """Rows of the user's data that a finding points to. Positions count from 0."""
+    """These are rows of the user's data that a finding points to. Positions count from 0."""
 
     positions: list[int]
     labels: list[Any] | None = None  # their index, where it is unique
-    outcome: str | None = None  # a column of the outcome, whose gaps would drop them
+    outcome: str | None = None  # a column of the outcome, where a missing value drops a row
 
     def _record(self) -> dict[str, Any]:
         # Labels may be patients' identifiers, which a shared result must not carry.
@@ -38,7 +42,10 @@ class Rows(Storable, kind="rows"):
 
 @dataclass(frozen=True)
 class Verdict(Storable, kind="verdict"):
-    """The result of one check. One that is not flagged has a finding if it could not be made."""
+    """A verdict is the result of one check of an assumption.
+
+    One that is not flagged has a finding only if the check could not be made.
+    """
 
     pvalue: float = np.nan
     flagged: bool = False
@@ -47,6 +54,6 @@ class Verdict(Storable, kind="verdict"):
 
 @dataclass(frozen=True)
 class Code(Storable, kind="code"):
-    """An argument in a remedy that is an expression, and not a column's name."""
+    """This marks an argument in a remedy as Python source, so that it is not quoted as a name."""
 
     text: str

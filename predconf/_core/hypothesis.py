@@ -1,4 +1,4 @@
-"""The result of a parametric test."""
+"""This module holds the results of statistical tests."""
 
 from __future__ import annotations
 
@@ -64,9 +64,9 @@ class HypothesisTest(Storable, kind="test"):
 
 @dataclass(frozen=True, repr=False)
 class LearnedTest(HypothesisTest, kind="learned test"):
-    """A test with the confounds' shape learned from the data.
+    """This test adjusts for a functional form of the confounds that is learned from the data.
 
-    `increment` is about what the prediction adds once that shape is adjusted for too.
+    `increment` is roughly what the prediction adds after that adjustment.
     """
 
     increment: float = np.nan
@@ -78,10 +78,11 @@ class LearnedTest(HypothesisTest, kind="learned test"):
 
 @dataclass(frozen=True)
 class Standing(Storable, kind="standing"):
-    """A fit's own test, and the one that stands after the checks.
+    """This holds the test of the formula as typed (`own`), and the test that stands after the
+    checks.
 
-    `learned` is None where the formula misses no shape. So is `checked`, where it misses one and
-    the data were too large to learn it unasked.
+    `learned` is None where the checks find no misspecified functional form. `checked` is None where
+    they find one, but the data were too large to learn the right form unasked.
     """
 
     own: HypothesisTest
@@ -92,7 +93,7 @@ class Standing(Storable, kind="standing"):
     def status(
         self,
     ) -> Literal["no test", "not significant", "significant", "survives", "explained", "not run"]:
-        """At a level of 0.05."""
+        """This says in a word what the tests conclude, at a level of 0.05."""
         if self.own.reason:
             return "no test"
         if self.own.pvalue > 0.05:

@@ -1,4 +1,4 @@
-"""Limits on the size of a design. Each is checked before the memory is asked for."""
+"""This module sets the largest sizes of a design. Each is checked before memory is asked for."""
 
 from predconf._base import MAX_CELLS, PredconfError
 
@@ -15,6 +15,7 @@ MAX_LEVEL_SHARE = 0.9  # a factor with more levels than this share of the rows i
 
 
 def check_size(columns: int, rows: int, culprit: str) -> None:
+    """Refuse a model matrix that is too large, and name the term that made it so."""
     if columns > MAX_COLUMNS:
         raise PredconfError(
             f"With {culprit} the model has {columns:,} columns; the limit is {MAX_COLUMNS:,}. "
@@ -28,6 +29,7 @@ def check_size(columns: int, rows: int, culprit: str) -> None:
 
 
 def check_length(length: float) -> int:
+    """Give the length of a sequence such as 1:n, or refuse one that is too long."""
     if not 0 <= length <= MAX_SEQUENCE:
         raise PredconfError(f"a sequence must have from 0 to {MAX_SEQUENCE:,} values")
     return int(length)

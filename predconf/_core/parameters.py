@@ -1,4 +1,4 @@
-"""The help on parameters that many functions share, and the decorator that hands it out."""
+"""This module holds the help on parameters that many functions share, and hands it out."""
 
 import inspect
 import re
@@ -151,6 +151,7 @@ def with_shared_parameters(function: _Function, more: Mapping[str, str] | None =
 
 @cache
 def _field(name: str, text: str | None) -> str:
+    """Write one wrapped ``:param:`` field, or nothing for a parameter that has no shared help."""
     if text is None:
         return ""
     field = f":param {name}: {text}"

@@ -1,1 +1,1 @@
-"""Words, tables, plots and reports. They show numbers that were computed below."""
+"""This package makes words, tables, plots and reports of numbers that were computed below it."""

@@ -1,4 +1,4 @@
-"""What a result has to say: its summary, and its part of a report."""
+"""This module holds what a result has to say: its summary, and its part of a report."""
 
 from __future__ import annotations
 
@@ -17,18 +17,28 @@ _WIDTH = 88
 
 
 def state_pvalue(value: float) -> str:
+    """Write a p-value for a sentence, as in "p = 0.012"."""
     return f"p = {format_pvalue(value)}".replace("= <", "< ")
 
 
 def _wrap(text: str, first: str = "") -> str:
-    indents = {"initial_indent": first, "subsequent_indent": " " * len(first)}
-    wrapper = textwrap.TextWrapper(_WIDTH, break_long_words=False, break_on_hyphens=False)
-    vars(wrapper).update(indents)
-    return wrapper.fill(text)
+    """Wrap a paragraph, whose later lines hang under a bullet that is given as `first`."""
+    return textwrap.fill(
+        text,
+        _WIDTH,
+        initial_indent=first,
+        subsequent_indent=" " * len(first),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 @dataclass(frozen=True)
 class Flag(Storable, kind="flag"):
+    """A flag names an assumption that looks wrong, with the problem and the advice that
+    cures it.
+    """
+
     check: str
     problem: str
     advice: str
@@ -95,7 +105,8 @@ class Summary(Storable, kind="summary"):
         if self.flags:
             # Advice is not wrapped, so that it can be pasted.
             flags = (
-                f"{_wrap(f'{x.check}: {x.problem}', '! ')}\n    {x.advice}" for x in self.flags
+                f"{_wrap(f'{flag.check}: {flag.problem}', '! ')}\n    {flag.advice}"
+                for flag in self.flags
             )
             blocks.append("\n".join(["Flags", *flags]))
         if self.notes:
@@ -130,7 +141,9 @@ class Summary(Storable, kind="summary"):
 
     def _fill(self, ending: str) -> str:
         blocks = [Block("finding", self.finding)]
-        blocks += [Block("paragraph" if isinstance(x, str) else "table", x) for x in self.body]
+        blocks += [
+            Block("paragraph" if isinstance(part, str) else "table", part) for part in self.body
+        ]
         lists = (Block("flags", self.flags), Block("notes", self.notes))
         blocks += [block for block in lists if block.content]
         return fill("summary", ending, title=self.title, blocks=blocks)
@@ -144,13 +157,15 @@ class Summary(Storable, kind="summary"):
 
 @dataclass(frozen=True)
 class Figure:
+    """A figure is a caption, and a function that draws the picture when it is wanted."""
+
     caption: str
     draw: Callable[[Any], Any]  # takes the axes to draw on
 
 
 @dataclass(frozen=True)
 class Section:
-    """One result's part of a report."""
+    """A section is one result's part of a report."""
 
     summary: Summary
     methods: str

@@ -1,4 +1,4 @@
-"""Escapes that keep users' text as text in LaTeX, Markdown and Word."""
+"""This module escapes users' text, so that it stays text in LaTeX, Markdown and Word."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _MARKDOWN = re.compile(r"[\\`*_{}\[\]<>|$~^&#@]|^[-+=:]|(?<=-)-|(?:(?<=^\d)|(?<=
 
 
 def printable(text: str, keep: str = "") -> str:
-    """Control characters become spaces: Word and LaTeX refuse them, and they break tables."""
+    """Turn control characters into spaces, as Word and LaTeX refuse them and they break tables."""
     composed = unicodedata.normalize("NFC", text)
     return _UNPRINTABLE.sub(lambda match: match[0] if match[0] in keep else " ", composed)
 

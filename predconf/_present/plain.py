@@ -1,4 +1,4 @@
-"""Results as the plain values that JSON has."""
+"""This module turns results into the plain values that JSON has."""
 
 from __future__ import annotations
 
@@ -15,12 +15,15 @@ from predconf._present.tables import row_label
 
 
 def plain(value: Any) -> Any:
-    """A table becomes its rows by label. JSON has neither NaN nor infinity; they become None."""
+    """Give a value as dicts, lists, numbers and text.
+
+    A table becomes its rows by label. JSON has neither NaN nor infinity, so they become None.
+    """
     if isinstance(value, pd.DataFrame):
         return plain(dict(zip(_keys(value.index), value.to_dict("records"), strict=True)))
     if isinstance(value, HypothesisTest):
         df, df_denom = np.append(value.df, np.nan)[:2]
-        fields = {x: item for x, item in asdict(value).items() if x != "distribution"}
+        fields = {name: item for name, item in asdict(value).items() if name != "distribution"}
         return plain(fields | {"df": df, "df_denom": df_denom})
     if is_dataclass(value) and not isinstance(value, type):
         return plain(asdict(value))
@@ -35,7 +38,10 @@ def plain(value: Any) -> Any:
 
 
 def _keys(index: pd.Index) -> list[str]:
-    """Rows that share a label are numbered, so that none is lost."""
+    """Give each row's label as text. Rows that share a label are numbered, so that none is lost."""
     labels = pd.Series([row_label(label) for label in index], dtype=object)
     earlier = labels.groupby(labels).cumcount()
-    return [f"{x} ({n + 1})" if n else x for x, n in zip(labels, earlier, strict=True)]
+    return [
+        f"{label} ({count + 1})" if count else label
+        for label, count in zip(labels, earlier, strict=True)
+    ]

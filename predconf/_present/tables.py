@@ -1,4 +1,4 @@
-"""A table of results: its cells as text, and its columns cut to the width of a page."""
+"""This module writes a table's cells as text, and cuts its columns to the width of a page."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ def format_pvalue(value: float) -> str:
 
 
 def format_cell(value: Any, column: str = "", spec: str | None = None) -> str:
+    """Write one cell. A float follows the format `spec`, or else what its column's name implies."""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, int | np.integer):
@@ -43,12 +44,16 @@ def format_cell(value: Any, column: str = "", spec: str | None = None) -> str:
 
 
 def row_label(label: Any) -> str:
+    """Write a row's label, with the levels of a MultiIndex joined by commas."""
     return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 
 @dataclass(frozen=True)
 class ReportTable(Storable, kind="table"):
-    """Floats get four decimals, or their column's entry in `formats`; p-values two digits."""
+    """This is a data frame with a title, and the formats in which to print it.
+
+    Floats get four decimals, or their column's entry in `formats`. P-values get two digits.
+    """
 
     title: str
     frame: pd.DataFrame
@@ -66,12 +71,13 @@ class ReportTable(Storable, kind="table"):
 
     @property
     def rows(self) -> list[list[str]]:
+        """These are the printed rows as text, each starting with its label."""
         shown = self.frame.iloc[: self.most_rows]
         names = [str(name) for name in shown.columns]
         rows = []
         for label, *values in shown.itertuples(name=None):
             cells = zip(values, names, strict=True)
-            texts = (format_cell(x, name, self.formats.get(name)) for x, name in cells)
+            texts = (format_cell(value, name, self.formats.get(name)) for value, name in cells)
             rows.append([row_label(label), *texts])
         if hidden := len(self.frame) - len(shown):
             rows.append([f"({hidden:,} more)", *[""] * len(names)])
@@ -82,13 +88,13 @@ class ReportTable(Storable, kind="table"):
         columns = []
         for cells, right in zip(zip(*lines, strict=True), self.right_aligned, strict=True):
             width = max(map(len, cells))
-            columns.append([x.rjust(width) if right else x.ljust(width) for x in cells])
+            columns.append([cell.rjust(width) if right else cell.ljust(width) for cell in cells])
         return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 
 @dataclass(frozen=True)
 class Panel:
-    """As many of a table's columns as fit across a page, beside its row labels."""
+    """A panel holds as many of a table's columns as fit across a page, beside its row labels."""
 
     headings: list[str]
     rows: list[list[str]]
@@ -97,27 +103,36 @@ class Panel:
 
 
 def _width(text: str) -> int:
-    """Capitals and underscores are wider than digits, by about half."""
+    """Estimate the width of text. Capitals and underscores are wider than digits, by about half."""
     return len(text) + sum(char.isupper() or char == "_" for char in text) // 2
 
 
 def panels(table: ReportTable) -> list[Panel]:
+    """Cut a table into panels that each fit across a page."""
     table = replace(table, most_rows=min(table.most_rows or MOST_ROWS, MOST_ROWS))
     lines = [list(map(printable, line)) for line in [["", *table.headings[1:]], *table.rows]]
     right = table.right_aligned
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     limits = [_WRAP_LABELS, *[_WRAP_TEXT] * (len(widths) - 1)]
     widths = [min(width, limit) + _GAP for width, limit in zip(widths, limits, strict=True)]
-    if (spare := PAGE_WIDTH - sum(widths[1:])) >= _LEAST_LABELS:
+    spare = PAGE_WIDTH - sum(widths[1:])
+    if spare >= _LEAST_LABELS:
         widths[0] = min(widths[0], spare)  # wrapped labels, where they keep the table whole
     runs = [[0]]
     for column in range(1, len(widths)):
-        room = PAGE_WIDTH - sum(widths[x] for x in runs[-1])
+        room = PAGE_WIDTH - sum(widths[placed] for placed in runs[-1])
         if not right[column] and 30 <= room < widths[column]:
             widths[column] = room  # wrapping text reads better than another panel
         if widths[column] > room:
             runs.append([0])
         runs[-1].append(column)
-    everything: list[list[Any]] = [*lines, right, widths]
-    cut = [[[line[x] for x in run] for line in everything] for run in runs]
-    return [Panel(part[0], part[1:-2], part[-2], part[-1]) for part in cut]
+    headings, *rows = lines
+    return [
+        Panel(
+            [headings[column] for column in run],
+            [[row[column] for column in run] for row in rows],
+            [right[column] for column in run],
+            [widths[column] for column in run],
+        )
+        for run in runs
+    ]

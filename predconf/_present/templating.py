@@ -1,4 +1,4 @@
-"""HTML, LaTeX and Markdown from blocks. Summaries and reports share the same templates."""
+"""This module fills the HTML, LaTeX and Markdown templates that summaries and reports share."""
 
 from __future__ import annotations
 
@@ -25,16 +25,18 @@ _LONG_WORD = re.compile(r"\S{21,}")
 
 
 class Block(NamedTuple):
+    """A block is one piece of a summary or a report, such as a heading or a table."""
+
     kind: str  # heading, finding, paragraph, table, paged_table, figure, flags or notes
     content: Any
 
 
 class _Verbatim(str):
-    """Already in the report's language. Everything else that a template prints is escaped."""
+    """This marks text that is in the report's markup already. Templates escape all other text."""
 
 
 def _breakable_latex(text: str) -> str:
-    """TeX cannot hyphenate a name such as left_superior_temporal, and would run off the page."""
+    """Escape text for LaTeX, and let long names break, which TeX would run off the page."""
     marked = _LONG_WORD.sub(
         lambda word: "\0".join(re.findall(r".{1,12}[_.,:/(+-](?!\d)|.{1,18}", word[0])),
         printable(text),
@@ -43,6 +45,7 @@ def _breakable_latex(text: str) -> str:
 
 
 def _code_span(text: str) -> str:
+    """Write text as Markdown code, inside more backticks than it has itself."""
     text = printable(text)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return _Verbatim(f"{fence} {text} {fence}" if "`" in text else f"{fence}{text}{fence}")
@@ -57,6 +60,7 @@ _ESCAPES: dict[str, Callable[[str], str]] = {
 
 @cache
 def _environment(ending: str) -> Any:
+    """Make the Jinja environment for the files with this ending, which escapes every value."""
     import jinja2
 
     def finalize(value: Any) -> str:
@@ -83,4 +87,5 @@ def _environment(ending: str) -> Any:
 
 
 def fill(template: str, ending: str, **values: Any) -> str:
+    """Render the named template in the format that a file ending such as ".html" stands for."""
     return _environment(ending).get_template(f"{template}{ending}.jinja").render(values)

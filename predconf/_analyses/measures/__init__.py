@@ -1,1 +1,1 @@
-"""How large and how useful a prediction's effect is."""
+"""This package measures discrimination, calibration and net benefit, with confidence intervals."""

@@ -1,4 +1,8 @@
-"""Whether the raw prediction is right on average, and all along its range."""
+"""This module asks whether the raw prediction is right on average, and all along its range.
+
+It gives the calibration intercept and slope, the ratio of observed to expected, calibration in the
+large, and a smooth curve with Austin and Steyerberg's ICI and E90.
+"""
 
 from __future__ import annotations
 
@@ -51,24 +55,27 @@ _TO_LINEAR = (np.log, LINKS["cloglog"].forward, LINKS["logit"].forward)
 
 
 def _added(outcome: Outcome, columns: Array) -> Nested:
+    """Fit the outcome on these columns alone, beside an intercept or its own strata."""
     levels = outcome.levels or Grouping.single(columns.shape[1])
     return Nested(Baseline(build_space(columns[:0], levels), outcome), columns)
 
 
 @dataclass(frozen=True)
 class Recalibration:
-    """The models that take the prediction, on the scale of its link, as their one column."""
+    """This fits the outcome on one `column`: the prediction, on the scale of the link."""
 
     observed: Observed
     column: Array
     predicted: Array | None  # on the outcome's scale; None for a score that predicts no value
 
     def take(self, rows: Array) -> Recalibration:
+        """Give the same for some of the rows, such as a centre's."""
         predicted = None if self.predicted is None else self.predicted[rows]
         return Recalibration(self.observed.take(rows), self.column[rows], predicted)
 
     @cached_property
     def _line(self) -> tuple[Observed, Nested]:
+        """This is the outcome as it is fitted, with its regression on the prediction."""
         observed = self.observed
         if observed.horizon is not None and observed.uncensored is None:
             observed = Observed(observed.outcome.until(observed.horizon), observed.options)
@@ -78,9 +85,11 @@ class Recalibration:
 
     @property
     def no_slope_because(self) -> str:
+        """This says why the slope cannot be estimated, and is empty where it can."""
         if reason := self.observed.flat_because:
             return reason
-        if not (nested := self._line[1]).rank:
+        nested = self._line[1]
+        if not nested.rank:
             return "the prediction does not vary"
         return SEPARATED if nested.full.separated else ""
 
@@ -97,17 +106,19 @@ class Recalibration:
         return observed.of_fit(nested.full, nested.contrasts)
 
     def in_the_large(self) -> Estimates:
-        """The intercept, with the slope held at 1."""
+        """Estimate the intercept with the slope held at 1."""
         if self.predicted is None or self.observed.flat_because:
             return Estimates.unknown()
         outcome = replace(self.observed.at_horizon.outcome, offset=self.column)
         space = build_space(self.column[None][:0], Grouping.single(len(self.column)))
-        fit, contrast = Baseline(space, outcome).fit, np.ones((1, 1))
+        fit = Baseline(space, outcome).fit
+        contrast = np.ones((1, 1))
         if self.observed.horizon is None:
             return self.observed.of_fit(fit, contrast)
         return self.observed.of_terms(fit.coef[0], fit.influence(contrast)[0])
 
     def log_observed_expected(self) -> Estimates:
+        """Estimate the log of the observed mean over the predicted mean, by the delta method."""
         outcome, predicted = self.observed.at_horizon.outcome, self.predicted
         if predicted is None or min(outcome.y.min(), predicted.min()) < 0 or not predicted.any():
             return Estimates.unknown()
@@ -125,6 +136,9 @@ class Recalibration:
 
     @cached_property
     def _spline(self) -> Fit | None:
+        """This is the fit of the outcome on a natural spline of the prediction, if there can be
+        one.
+        """
         count, values = self.observed.size, len(np.unique(self.column))
         if self.predicted is None or self.observed.flat_because or values < 2:
             return None
@@ -141,20 +155,24 @@ class Recalibration:
         return _added(self.observed.at_horizon.outcome, columns).full
 
     def distances(self) -> Array:
-        """The mean and the 90th percentile of the rows' distances from the curve to their own."""
+        """Give the ICI and E90: the mean and 90th percentile of |smooth curve - prediction|."""
         if (fit := self._spline) is None:
             return np.full(2, np.nan)
         smooth = self.observed.at_horizon.outcome.predicted(fit.eta, fit.information)
-        gaps, outcome = np.abs(smooth - self.predicted), self.observed.outcome
+        distances = np.abs(smooth - self.predicted)
+        outcome = self.observed.outcome
         if outcome.weights is None or np.allclose(outcome.weights, self.observed.counts):
-            ninetieth = repeated_quantiles(gaps, self.observed.counts, 0.9)
+            ninetieth = repeated_quantiles(distances, self.observed.counts, 0.9)
         else:
-            ninetieth = np.quantile(gaps, 0.9, weights=outcome.weights, method="inverted_cdf")
-        return np.array([mean_of(outcome, gaps), ninetieth])
+            ninetieth = np.quantile(distances, 0.9, weights=outcome.weights, method="inverted_cdf")
+        return np.array([mean_of(outcome, distances), ninetieth])
 
     def curve(self) -> pd.DataFrame:
-        """A spline of the outcome on the prediction, at evenly spaced ranks of the prediction."""
-        names, observed = ["predicted", "observed", "low", "high"], self.observed.at_horizon
+        """Give the smooth curve and its confidence band, at evenly spaced ranks of the
+        prediction.
+        """
+        names = ["predicted", "observed", "low", "high"]
+        observed = self.observed.at_horizon
         if (fit := self._spline) is None or self.predicted is None:
             return pd.DataFrame(columns=names, dtype=float)
         ranks = np.linspace(0.01, 0.99, _CURVE_POINTS) * (self.observed.size - 1)
@@ -164,18 +182,19 @@ class Recalibration:
         ends = observed.of_fit(fit, contrasts).limits().T[[0, outcome.sign, -outcome.sign]]
         if fit.separated:
             ends[1:] = np.nan
-        limits = [outcome.predicted(x, fit.information) for x in ends]
+        limits = [outcome.predicted(eta, fit.information) for eta in ends]
         return pd.DataFrame(dict(zip(names, [self.predicted[rows], *limits], strict=True)))
 
 
 def _log_mean(outcome: Outcome, values: Array) -> tuple[float, Array]:
-    """With each row's part of its error."""
+    """Give the log of a weighted mean, and each row's influence on it."""
     weights = np.ones(len(values)) if outcome.weights is None else outcome.weights
     mean = mean_of(outcome, values)
     return float(np.log(mean)), weights * (values / mean - 1) / weights.sum()
 
 
 def _open_interval(risks: Array, design: Design) -> Array:
+    """Give the risks back, or refuse them unless all lie strictly between 0 and 1."""
     if risks.min() < 0 or risks.max() > 1:
         raise PredconfError(
             f"Calibration needs probabilities, and the prediction runs from {risks.min():g} to "
@@ -192,7 +211,7 @@ def _open_interval(risks: Array, design: Design) -> Array:
 
 
 def linear_predictor(design: Design, values: Array) -> Array:
-    """The prediction, or its log, logit or cloglog where the formula takes that: log(pred)."""
+    """Give the prediction, or its log, logit or cloglog where the formula takes that."""
     own = main_terms(design)
     fresh = design.with_values({source: design.term_as_typed(source) for source in sum(own, ())})
     terms = fresh.matrix(own, absorb=False).columns
@@ -205,20 +224,18 @@ def linear_predictor(design: Design, values: Array) -> Array:
 
 
 def recalibrations(fits: NestedFits, settings: Settings) -> dict[object, Recalibration]:
-    """One, under the key None, or one for each class against all the others."""
-    design, observed = (
-        fits.design,
-        Observed.of(Sample.of(fits, settings), fits.options),
-    )
+    """Give one recalibration under the key None, or one for each class against all the others."""
+    design = fits.design
+    observed = Observed.of(Sample.of(fits, settings), fits.options)
     outcome = observed.outcome
     if outcome.rows_per_obs > 1 and (columns := class_columns(design, outcome.classes)) is not None:
         return {
             label: Recalibration(
                 Observed(outcome.one_class(code), observed.options),
-                special.logit(_open_interval(x, design)),
-                x,
+                special.logit(_open_interval(risks, design)),
+                risks,
             )
-            for code, (label, x) in enumerate(zip(outcome.classes, columns, strict=True))
+            for code, (label, risks) in enumerate(zip(outcome.classes, columns, strict=True))
         }
     values = (
         like_the_outcome(design) if outcome.measured_as == "continuous" else single_column(design)
@@ -244,9 +261,10 @@ def recalibrations(fits: NestedFits, settings: Settings) -> dict[object, Recalib
 
 
 def calibration_warnings(fits: NestedFits, settings: Settings) -> list[Finding]:
-    values, fit_warnings = fits.raw_prediction, censoring_warnings(fits, settings)
+    """Warn of censoring that follows the confounds, and of risks that were given no horizon."""
+    values = fits.raw_prediction
     if values is None or settings.horizon is not None or not fits.outcome.has("horizon="):
-        return fit_warnings
+        return censoring_warnings(fits, settings)
     as_given = linear_predictor(fits.design, values) is values
     return (
         [found("risks_without_horizon")]
@@ -256,19 +274,21 @@ def calibration_warnings(fits: NestedFits, settings: Settings) -> list[Finding]:
 
 
 def looks_calibrated_in_scale(fits: NestedFits) -> bool:
-    """Whether the prediction seems meant as the outcome's own value, and not as a mere score."""
+    """Say whether the prediction seems meant as the outcome's own value, and not as a
+    mere score.
+    """
     outcome, values = fits.outcome, like_the_outcome(fits.design)
     if values is None or outcome.offset is not None:
         return False
     if outcome.measured_as == "binary":
         return is_probability(outcome, values) and bool(0 < values.min() < values.max() < 1)
     # Standardised scores beside a standardised outcome are alike by accident.
-    gap, spread = abs(values.mean() - outcome.y.mean()), outcome.y.std()
-    return outcome.linear and bool(gap < spread / 2 < abs(outcome.y.mean()) / 2)
+    bias = abs(values.mean() - outcome.y.mean())
+    return outcome.linear and bool(bias < outcome.y.std() / 2 < abs(outcome.y.mean()) / 2)
 
 
 def can_be_calibrated(fits: NestedFits, settings: Settings) -> bool:
-    """Whether calibration means something, where it was not asked for by name."""
+    """Say whether calibration means something, where it was not asked for by name."""
     outcome, values = fits.outcome, fits.raw_prediction
     if outcome.measured_as == "binary" or settings.horizon is not None:
         return raw_risks(fits, Sample.of(fits, settings)) is not None
@@ -278,6 +298,7 @@ def can_be_calibrated(fits: NestedFits, settings: Settings) -> bool:
 
 
 def _subsets(fits: NestedFits, by: Any, settings: Settings) -> dict[str, Recalibration]:
+    """Give the recalibration of all rows and of each level of `by`, under its row's label."""
     subsets = {}
     for label, overall in recalibrations(fits, settings).items():
         prefix = "" if label is None else f"{label}: "
@@ -291,9 +312,11 @@ def _subsets(fits: NestedFits, by: Any, settings: Settings) -> dict[str, Recalib
 
 
 def _row(combiner: Combiner, models: list[Recalibration]) -> list[float]:
+    """Give a row of `COLUMNS`, combined over imputations and repeats."""
+
     def limits(estimate: Callable[[Recalibration], Estimates]) -> Array:
         with np.errstate(invalid="ignore"):  # the log of no events is infinite
-            return combiner.estimates([estimate(x) for x in models]).limits()[0]
+            return combiner.estimates([estimate(model) for model in models]).limits()[0]
 
     return [
         len(models[0].column),
@@ -301,31 +324,29 @@ def _row(combiner: Combiner, models: list[Recalibration]) -> list[float]:
         *limits(Recalibration.slope),
         *np.exp(limits(Recalibration.log_observed_expected)),
         *limits(Recalibration.in_the_large),
-        *combiner.mean(np.array([x.distances() for x in models])),
+        *combiner.mean(np.array([model.distances() for model in models])),
     ]
 
 
 def calibration_table(
     analysis: Analysis, by: Any, settings: Settings
 ) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], dict[str, str]]:
-    """A row and a curve for all rows and for each level of `by`, and why any has no slope."""
-    each, rows, curves, reasons = (
-        [_subsets(x, by, settings) for x in analysis.nested_fits],
-        {},
-        {},
-        {},
-    )
-    for name in (x for x in each[0] if all(x in subsets for subsets in each)):
+    """Give a row and a curve for all rows and each level of `by`, and why any has no slope."""
+    each = [_subsets(fits, by, settings) for fits in analysis.nested_fits]
+    rows, curves, reasons = {}, {}, {}
+    for name in each[0]:
+        if not all(name in subsets for subsets in each):
+            continue
         models = [subsets[name] for subsets in each]
         rows[name] = _row(analysis.combiner, models)
-        curves[name] = _combined_curve(analysis, [x.curve() for x in models])
-        if reason := max(x.no_slope_because for x in models):
+        curves[name] = _combined_curve(analysis, [model.curve() for model in models])
+        if reason := max(model.no_slope_because for model in models):
             reasons[name] = reason
     return pd.DataFrame(list(rows.values()), list(rows), COLUMNS), curves, reasons
 
 
 def _combined_curve(analysis: Analysis, curves: list[pd.DataFrame]) -> pd.DataFrame:
-    """At the predicted values of the first."""
+    """Combine the curves of imputations and repeats, at the predicted values of the first."""
     first = curves[0]
     if len(curves) == 1 or not all(map(len, curves)):
         return first

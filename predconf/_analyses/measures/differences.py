@@ -1,4 +1,4 @@
-"""Paired differences in AUC, Brier score and concordance between several predictions."""
+"""This module gives paired differences in AUC, Brier score and concordance between predictions."""
 
 from __future__ import annotations
 
@@ -24,19 +24,23 @@ COLUMNS = [*LIMITS, "optimism"]
 
 
 def _by_measure(raw: Sequence[RawPrediction], models: Models) -> dict[str, list[Array]]:
-    """Of each full model, and of each raw prediction where all of them have the measure."""
-    sample, full = models.sample, [Scored(models, place) for place in range(len(raw))]
+    """Give each measure of each full model, and of each raw prediction if all of them have it."""
+    sample = models.sample
+    full = [Scored(models, place) for place in range(len(raw))]
     measures = measures_for(sample.outcome, sample.settings)
-    rows = {name: [measures[name](x) for x in full] for name in _COMPARED if name in measures}
-    given = [x.measures(sample, models.bins) for x in raw]
-    shared = (f"raw_{name}" for name in _COMPARED if all(f"raw_{name}" in x for x in given))
-    return rows | {name: [x[name] for x in given] for name in shared}
+    rows = {name: list(map(measures[name], full)) for name in _COMPARED if name in measures}
+    of_raw = [prediction.measures(sample, models.bins) for prediction in raw]
+    shared = (f"raw_{name}" for name in _COMPARED if all(f"raw_{name}" in own for own in of_raw))
+    return rows | {name: [own[name] for own in of_raw] for name in shared}
 
 
 def _differences(raw: Sequence[RawPrediction], models: Models) -> list[Array]:
+    """List the difference in each measure, for each pair of predictions."""
     rows = _by_measure(raw, models).values()
     return [
-        x[first] - x[second] for first, second in combinations(range(len(raw)), 2) for x in rows
+        row[first] - row[second]
+        for first, second in combinations(range(len(raw)), 2)
+        for row in rows
     ]
 
 
@@ -48,8 +52,10 @@ def _table(
     seed: int,
     n_jobs: int | None,
 ) -> pd.DataFrame:
-    fits, sample = [x.full for x in fitted], Sample.of(fitted[0], settings)
-    raw = [RawPrediction.of(x, sample) for x in fitted]
+    """Bootstrap the differences on one data set. "centre" is the optimism-corrected difference."""
+    fits = [nested.full for nested in fitted]
+    sample = Sample.of(fitted[0], settings)
+    raw = [RawPrediction.of(nested, sample) for nested in fitted]
     names = _by_measure(raw, Models.as_fitted(fits, sample))
     scoring = Scoring(fits, sample, partial(_differences, raw))
     drawn = Resampled.of(scoring, fitted[0].resampler, count, seed, n_jobs)
@@ -70,14 +76,14 @@ def measure_differences(
     seed: int,
     n_jobs: int | None,
 ) -> pd.DataFrame:
-    """A row for each pair and measure. There are none for an outcome without these measures."""
+    """Give a row for each pair and measure. An outcome without these measures has no rows."""
     main, names = next(iter(analyses.values())), list(analyses)
     if not set(_COMPARED) & set(measures_for(main.first.outcome, settings)):
         return pd.DataFrame(columns=COLUMNS, dtype=float)
-    fits = zip(*(x.nested_fits for x in analyses.values()), strict=True)
-    tables = [_table(x, settings, count, level, seed, n_jobs) for x in fits]
-    table = main.intervals([x[["centre", "low", "high"]] for x in tables], level, {})
-    table["optimism"] = np.mean([x["optimism"].reindex(table.index) for x in tables], axis=0)
+    fits = zip(*(analysis.nested_fits for analysis in analyses.values()), strict=True)
+    tables = [_table(fitted, settings, count, level, seed, n_jobs) for fitted in fits]
+    table = main.intervals([one[["centre", "low", "high"]] for one in tables], level, {})
+    table["optimism"] = np.mean([one["optimism"].reindex(table.index) for one in tables], axis=0)
     table["estimate"] = table["centre"] + table["optimism"]
     labels = [(names[first], names[second], measure) for first, second, measure in table.index]
     index = pd.MultiIndex.from_tuples(labels, names=["first", "second", "measure"])

@@ -1,4 +1,7 @@
-"""The measures of a fitted model, as one table of small functions. Each works on a batch."""
+"""This module defines the measures of a fitted model, as one table of small functions.
+
+Each works on a batch of fits, such as those to bootstrap resamples.
+"""
 
 from __future__ import annotations
 
@@ -29,35 +32,41 @@ _LEAST_RISK = 1e-6
 
 @dataclass(frozen=True)
 class Models:
-    """Fits to one sample, scored on the same or on another. The first fit is the null model."""
+    """These models were fitted to the sample `trained`, and are scored on `sample`.
+
+    The two are the same unless optimism is being measured. The first fit is the null model.
+    """
 
     fits: Sequence[Fit]
     trained: Sample
     sample: Sample
-    #: Of each fit, on `sample`.
+    #: These are the fits' deviances on `sample`.
     likelihood_deviances: Sequence[Array]
-    #: How many bins stand in for a sort of the scores, in a draw.
+    #: For speed, resamples put the scores in this many bins and do not sort them.
     bins: int | None = None
 
     @classmethod
     def as_fitted(cls, fits: Sequence[Fit], sample: Sample, bins: int | None = None) -> Models:
+        """Score the models on the sample that they were fitted to."""
         return cls(fits, sample, sample, [fit.deviance for fit in fits], bins)
 
     @cached_property
     def deviances(self) -> Sequence[Array]:
+        """These are the fits' deviances, in the population where a prevalence was given."""
         if self.sample.settings.prevalence is None:
             return self.likelihood_deviances
-        (cases, controls), saturated = self.sample.sides, self.sample.outcome.saturated_deviance
-        every = (Scored(self, place).predicted for place in range(len(self.fits)))
-        return [
-            saturated - 2 * (np.vecdot(cases, np.log(x)) + np.vecdot(controls, np.log1p(-x)))
-            for x in (risks.clip(_LEAST_RISK, 1 - _LEAST_RISK) for risks in every)
-        ]
+        cases, controls = self.sample.sides
+        deviances = []
+        for place in range(len(self.fits)):
+            risks = Scored(self, place).predicted.clip(_LEAST_RISK, 1 - _LEAST_RISK)
+            log_likelihood = np.vecdot(cases, np.log(risks)) + np.vecdot(controls, np.log1p(-risks))
+            deviances.append(self.sample.outcome.saturated_deviance - 2 * log_likelihood)
+        return deviances
 
 
 @dataclass(frozen=True)
 class Scored:
-    """One of the models."""
+    """This is the model at one place among `models`, with what its measures need."""
 
     models: Models
     place: int
@@ -77,12 +86,13 @@ class Scored:
 
     @cached_property
     def score(self) -> Array:
-        """(batch, rows), rising with the outcome."""
+        """This is the (batch, rows) linear predictor, with the sign that rises with the outcome."""
         eta = np.atleast_2d(self.outcome.with_offset(self.fit.eta))
         return eta if self.outcome.sign > 0 else -eta
 
     @cached_property
     def predicted(self) -> Array:
+        """These are the predicted means, or for survival the risks by the horizon."""
         fit, trained = self.fit, self.models.trained
         outcome, horizon = trained.outcome, trained.settings.horizon
         if horizon is None:
@@ -92,9 +102,11 @@ class Scored:
 
     @cached_property
     def rates(self) -> tuple[Array, Array]:
+        """These are the true and the false positive rate at the threshold."""
         return rates_at_threshold(self.sample, self.predicted)
 
     def area(self, scores: Array) -> Array:
+        """Give the area under the ROC curve of these scores."""
         return self.sample.area(scores, self.models.bins)
 
 
@@ -103,33 +115,42 @@ def _auc(model: Scored) -> Array:
     if levels is not None:  # each stratum has its own baseline
         return model.area(model.predicted)
     if space.size == 2 and space.width == 1 and model.outcome.offset is None:
-        # Every draw of a straight line orders the rows alike, so one sort serves them all.
+        # A straight line orders the rows alike in every resample, so one sort serves them all.
         return 0.5 + (model.area(space.columns) - 0.5) * np.sign(model.fit.coef[..., 1])
     return model.area(model.score)
 
 
 def _adjusted_auc(model: Scored) -> Array:
-    """Janes and Pepe's: a linear model matches each case to controls of the same confounds."""
+    """Give the covariate-adjusted AUC of Janes and Pepe.
+
+    A linear model among the controls compares each case with controls of the same confounds.
+    """
     if not model.has_prediction:
         return np.full(len(model.score), 0.5)
     eta = np.atleast_2d(model.fit.eta)
-    left = model.models.trained.among_controls.remove_fit(eta[:, None])[:, 0]
-    beyond_rounding = np.vecdot(left, left) > 1e-14 * np.vecdot(eta, eta)
-    return 0.5 + (model.area(left) - 0.5) * beyond_rounding
+    residuals = model.models.trained.among_controls.remove_fit(eta[:, None])[:, 0]
+    beyond_rounding = np.vecdot(residuals, residuals) > 1e-14 * np.vecdot(eta, eta)
+    return 0.5 + (model.area(residuals) - 0.5) * beyond_rounding
 
 
 def _nagelkerke(model: Scored) -> Array:
+    """Give Nagelkerke's R², which is that of Cox and Snell over its largest possible value."""
     outcome, deviances = model.outcome, model.models.deviances
-    size, null = outcome.total(np.ones(len(outcome.y))), deviances[0]
+    size = outcome.total(np.ones(len(outcome.y)))
+    null = deviances[0]
     most = np.expm1((outcome.saturated_deviance - null) / size)
     return np.expm1((deviances[model.place] - null) / size) / most
 
 
 def _liability_r2(model: Scored) -> Array:
-    """Lee, Goddard, Wray and Visscher's (2012) transform, which allows for oversampled cases."""
+    """Give the liability-scale R² of Lee, Goddard, Wray and Visscher (2012).
+
+    It allows for oversampled cases.
+    """
     outcome, prevalence = model.outcome, model.sample.settings.prevalence
     assert prevalence is not None
-    share, cut = mean_of(outcome, outcome.y), -special.ndtri(prevalence)
+    share = mean_of(outcome, outcome.y)
+    cut = -special.ndtri(prevalence)
     # A grouped row's trials vary around its share too.
     between = 1 - mean_of(outcome, outcome.y * (1 - outcome.y)) / (share * (1 - share))
     observed = np.nan_to_num(correlation(outcome, model.score)) ** 2 * between
@@ -140,13 +161,12 @@ def _liability_r2(model: Scored) -> Array:
 
 
 def _class_recall(model: Scored) -> Array:
+    """Give the balanced accuracy of several classes, which is the mean of their recalls."""
     outcome = model.outcome
-    right, classes = (
-        model.predicted.argmax(axis=-1) == outcome.observed,
-        range(outcome.rows_per_obs),
-    )
-    members = [1.0 * (outcome.observed == code) for code in classes]
-    return np.nanmean([mean_of(outcome, right * x) / mean_of(outcome, x) for x in members], axis=0)
+    right = model.predicted.argmax(axis=-1) == outcome.observed
+    classes = [1.0 * (outcome.observed == code) for code in range(outcome.rows_per_obs)]
+    recalls = [mean_of(outcome, right * members) / mean_of(outcome, members) for members in classes]
+    return np.nanmean(recalls, axis=0)
 
 
 def _log_loss(model: Scored) -> Array:
@@ -155,7 +175,10 @@ def _log_loss(model: Scored) -> Array:
 
 
 def _new_information(model: Scored) -> Array:
-    """A model's share of the full model's likelihood ratio. The gain is the prediction's share."""
+    """Give a model's share of the full model's likelihood-ratio statistic.
+
+    The gain in it, from the confound model to the full one, is the prediction's share.
+    """
     deviances = model.models.deviances
     return np.clip((deviances[0] - deviances[model.place]) / (deviances[0] - deviances[-1]), 0, 1)
 
@@ -163,22 +186,26 @@ def _new_information(model: Scored) -> Array:
 Measure = Callable[[Scored], Array]
 _OF_RISKS: dict[str, Measure] = {
     "auc": _auc,
-    "brier": lambda x: x.sample.brier(x.predicted),
+    "brier": lambda model: model.sample.brier(model.predicted),
 }
 AT_THRESHOLD: dict[str, Measure] = {
-    "sensitivity": lambda x: x.rates[0],
-    "specificity": lambda x: 1 - x.rates[1],
-    "balanced_accuracy": lambda x: (x.rates[0] + 1 - x.rates[1]) / 2,
-    "net_benefit": lambda x: net_benefit(x.sample.sides, x.rates, x.sample.settings.threshold or 0),
+    "sensitivity": lambda model: model.rates[0],
+    "specificity": lambda model: 1 - model.rates[1],
+    "balanced_accuracy": lambda model: (model.rates[0] + 1 - model.rates[1]) / 2,
+    "net_benefit": lambda model: net_benefit(
+        model.sample.sides, model.rates, model.sample.settings.threshold or 0
+    ),
 }
 _OF_ORDER: dict[str, Measure] = {
-    "concordance": lambda x: x.outcome.concordance(binned(x.score, x.models.bins))
+    "concordance": lambda model: model.outcome.concordance(binned(model.score, model.models.bins))
 }
 _BY_KIND: dict[str, dict[str, Measure]] = {
     "continuous": {
-        "r2": lambda x: r2(x.outcome, x.predicted),
-        "mae": lambda x: mean_of(x.outcome, np.abs(x.outcome.y - x.predicted)),
-        "rmse": lambda x: np.sqrt(mean_of(x.outcome, (x.outcome.y - x.predicted) ** 2)),
+        "r2": lambda model: r2(model.outcome, model.predicted),
+        "mae": lambda model: mean_of(model.outcome, np.abs(model.outcome.y - model.predicted)),
+        "rmse": lambda model: np.sqrt(
+            mean_of(model.outcome, (model.outcome.y - model.predicted) ** 2)
+        ),
     },
     "binary": {"auc": _auc, "adjusted_auc": _adjusted_auc, **_OF_RISKS, "nagelkerke": _nagelkerke},
     "classes": {"balanced_accuracy": _class_recall, "log_loss": _log_loss},
@@ -189,6 +216,7 @@ _BY_KIND: dict[str, dict[str, Measure]] = {
 
 
 def measures_for(outcome: Outcome, settings: Settings) -> dict[str, Measure]:
+    """Choose the measures that suit this outcome and these settings."""
     measures = dict(_BY_KIND[outcome.measured_as])
     if settings.horizon is not None:
         measures |= _OF_RISKS
@@ -200,13 +228,15 @@ def measures_for(outcome: Outcome, settings: Settings) -> dict[str, Measure]:
 
 
 def three_models(models: Models) -> list[Scored]:
-    """The prediction, confound and full models, of `four_fits`."""
+    """Give the prediction, confound and full models, where the fits are those of `four_fits`."""
     return [Scored(models, place, name != "confounds") for place, name in enumerate(MODELS, 1)]
 
 
 def four_fits(fits: NestedFits) -> list[Fit]:
+    """List the null, prediction, confound and full fits."""
     return [fits.confound_model.null, *fits.by_model.values()]
 
 
 def fitted_models(fits: NestedFits, settings: Settings) -> list[Scored]:
+    """Give the prediction, confound and full models, scored on the rows they were fitted to."""
     return three_models(Models.as_fitted(four_fits(fits), Sample.of(fits, settings)))

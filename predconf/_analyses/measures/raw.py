@@ -1,4 +1,4 @@
-"""How good the prediction is as it stands: not recalibrated, and not adjusted."""
+"""This module measures the raw prediction as it stands, neither recalibrated nor adjusted."""
 
 from __future__ import annotations
 
@@ -18,68 +18,79 @@ from predconf._model.nested_fits import NestedFits
 from predconf._model.raw import class_columns, single_column
 from predconf._outcomes.base import Outcome
 
-#: From an outcome, whose weights may be a batch, and (batch, columns, observations) predictions.
+#: A score takes an outcome, perhaps with a batch of weights, and (batch, columns, rows) values.
 RawScore = Callable[[Outcome, Array], Array]
 _MOST_ODDS = 10  # a "probability" whose mean is further than this factor from the rate is a score
 
 
 def mean_of(outcome: Outcome, values: Array) -> Array:
-    """Of (..., observations), under the outcome's weights."""
+    """Give the mean over the last axis, of observations, under the outcome's weights."""
     weights = outcome.observation_weights
     return values.mean(axis=-1) if weights is None else np.vecdot(values, weights) / weights.sum(-1)
 
 
 def variance_of(outcome: Outcome, values: Array) -> Array:
+    """Give the variance over the observations, under the outcome's weights and with divisor n."""
     return mean_of(outcome, (values - mean_of(outcome, values)[..., None]) ** 2)
 
 
 def r2(outcome: Outcome, values: Array) -> Array:
+    """Give one less the mean squared error over the outcome's variance. It can be negative."""
     return 1 - mean_of(outcome, (outcome.y - values) ** 2) / variance_of(outcome, outcome.y)
 
 
 def correlation(outcome: Outcome, values: Array) -> Array:
+    """Give Pearson's correlation with the outcome, or NaN for constant values."""
     product = mean_of(outcome, (outcome.y - mean_of(outcome, outcome.y)[..., None]) * values)
     spread = variance_of(outcome, outcome.y) * variance_of(outcome, values)
     return product / np.sqrt(np.where(np.ptp(values, axis=-1) > 0, spread, np.nan))
 
 
 def _brier(outcome: Outcome, risks: Array) -> Array:
+    """Give the Brier score, in a form that also holds where y is the share of a row's trials."""
     return mean_of(outcome, outcome.y * (1 - 2 * risks) + risks**2)
 
 
 def rates_at_threshold(sample: Sample, risks: Array) -> tuple[Array, Array]:
-    """The shares of the cases and of the controls whose risk reaches the threshold."""
+    """Give the shares of the cases and of the controls whose risk reaches the threshold."""
     called = 1.0 * (risks >= sample.settings.threshold)
-    cases, controls = (np.vecdot(x, called) / x.sum(axis=-1) for x in sample.sides)
+    cases, controls = (np.vecdot(side, called) / side.sum(axis=-1) for side in sample.sides)
     return cases, controls
 
 
 def net_benefit(
     sides: tuple[Array, Array], rates: tuple[Array, Array], threshold: Array | float
 ) -> Array:
-    cases, controls = (x.sum(axis=-1) for x in sides)
+    """Give Vickers and Elkin's net benefit, from the weights and positive rates of cases and
+    controls.
+    """
+    cases, controls = (side.sum(axis=-1) for side in sides)
     return (rates[0] * cases - rates[1] * controls * threshold / (1 - threshold)) / (
         cases + controls
     )
 
 
 RAW_SCORES: dict[str, RawScore] = {
-    "r2": lambda outcome, x: r2(outcome, x[:, 0]),
-    "correlation": lambda outcome, x: correlation(outcome, x[:, 0]),
-    "auc": lambda outcome, x: area_under_curve(x[:, 0], *outcome.cases_and_controls()),
-    "brier": lambda outcome, x: _brier(outcome, x[:, 0]),
-    "accuracy": lambda outcome, x: mean_of(outcome, 1.0 * (x.argmax(axis=1) == outcome.observed)),
-    "concordance": lambda outcome, x: outcome.concordance(x[:, 0]),
+    "r2": lambda outcome, values: r2(outcome, values[:, 0]),
+    "correlation": lambda outcome, values: correlation(outcome, values[:, 0]),
+    "auc": lambda outcome, values: area_under_curve(values[:, 0], *outcome.cases_and_controls()),
+    "brier": lambda outcome, values: _brier(outcome, values[:, 0]),
+    "accuracy": lambda outcome, values: mean_of(
+        outcome, 1.0 * (values.argmax(axis=1) == outcome.observed)
+    ),
+    "concordance": lambda outcome, values: outcome.concordance(values[:, 0]),
 }
 #: The one score that stands for each kind of outcome.
 MAIN_SCORE = {"continuous": "r2", "binary": "auc", "classes": "accuracy"}
 
 
 def main_score(outcome: Outcome) -> str:
+    """Name the one score that stands for this kind of outcome."""
     return MAIN_SCORE.get(outcome.measured_as, "concordance")
 
 
 def is_probability(outcome: Outcome, values: Array) -> bool:
+    """Say whether values lie from 0 to 1, and have a mean of the order of the event rate."""
     if values.min() < 0 or values.max() > 1:
         return False
     ratio = mean_of(outcome, values) / mean_of(outcome, outcome.y)
@@ -102,7 +113,7 @@ def like_the_outcome(design: Design) -> Array | None:
 
 
 def raw_scores(design: Design, outcome: Outcome) -> tuple[list[str], Array]:
-    """The scores that suit the prediction, and its (1, columns, observations) values."""
+    """Name the scores that suit the prediction, and give its (1, columns, observations) values."""
     if outcome.measured_as == "classes":
         columns = class_columns(design, outcome.classes)
     else:
@@ -123,12 +134,17 @@ def raw_scores(design: Design, outcome: Outcome) -> tuple[list[str], Array]:
 
 
 def raw_performance(design: Design, outcome: Outcome) -> pd.Series:
+    """Give each score that suits the raw prediction, by name."""
     names, values = raw_scores(design, outcome)
-    return pd.Series({x: RAW_SCORES[x](outcome, values).item() for x in names}, dtype=float)
+    return pd.Series(
+        {name: RAW_SCORES[name](outcome, values).item() for name in names}, dtype=float
+    )
 
 
 def raw_risks(fits: NestedFits, sample: Sample) -> Array | None:
-    """The prediction, where it can be read as the risk of being one of the sample's cases."""
+    """Give the raw prediction, where it can be read as the risk of being one of the
+    sample's cases.
+    """
     values, settings = fits.raw_prediction, sample.settings
     if values is None or values.min() < 0 or values.max() > 1:
         return None
@@ -142,7 +158,10 @@ def raw_risks(fits: NestedFits, sample: Sample) -> Array | None:
 
 @dataclass(frozen=True)
 class RawPrediction:
-    """Its (1, columns, observations) values, the scores that suit them, and any risks."""
+    """This holds the raw prediction's (1, columns, observations) values, for measuring.
+
+    `names` are the scores that suit them. `risks` is None unless they can be read as risks.
+    """
 
     names: list[str]
     values: Array
@@ -151,11 +170,17 @@ class RawPrediction:
     @classmethod
     def of(cls, fits: NestedFits, sample: Sample) -> RawPrediction:
         names, values = raw_scores(fits.design, fits.outcome)
-        return cls([x for x in names if x != "brier"], values, raw_risks(fits, sample))
+        return cls([name for name in names if name != "brier"], values, raw_risks(fits, sample))
 
     def measures(self, sample: Sample, bins: int | None = None) -> dict[str, Array]:
-        settings, measures = sample.settings, {}
-        for name in (x for x in self.names if x != "auc"):
+        """Give each measure on a sample, or on a batch of resamples, under a name such
+        as raw_auc.
+        """
+        settings = sample.settings
+        measures = {}
+        for name in self.names:
+            if name == "auc":
+                continue
             values = binned(self.values, bins) if name == "concordance" else self.values
             measures[name] = RAW_SCORES[name](sample.outcome, values)
         if "auc" in self.names or (settings.horizon is not None and self.names):

@@ -1,4 +1,4 @@
-"""What a reader of the summary should know about the prediction itself."""
+"""This module finds what a reader of the summary should know about the raw prediction itself."""
 
 from __future__ import annotations
 
@@ -21,6 +21,9 @@ _CLEARLY_BETTER = 6.0  # in deviance
 
 
 def remarks_on_prediction(fits: NestedFits) -> Iterator[Finding]:
+    """Yield a finding for a calibration slope far from 1, and for a risk whose logit
+    fits better.
+    """
     if not fits.nested.rank or not looks_calibrated_in_scale(fits):
         return
     slope, low, high = recalibrations(fits, Settings())[None].slope().limits()[0]

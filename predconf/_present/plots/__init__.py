@@ -1,1 +1,1 @@
-"""Drawing functions. Each takes numbers and axes, and knows nothing of models."""
+"""This package holds the drawing functions. Each takes numbers and axes, and knows no model."""

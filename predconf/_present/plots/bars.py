@@ -1,4 +1,6 @@
-"""Plots of numbers computed elsewhere. Each takes `ax` and returns it."""
+"""This module draws bars, forest plots and volcano plots. Each function takes `ax` and
+returns it.
+"""
 
 from __future__ import annotations
 
@@ -29,12 +31,14 @@ def _floats(values: Any) -> np.ndarray:
 
 
 def _marks(marked: pd.Series | None, size: int) -> np.ndarray:
+    """Say of each row whether it is marked. A missing value is no mark."""
     if marked is None:
         return np.zeros(size, dtype=bool)
     return _floats(marked) == 1
 
 
 def _label_rows(ax: Axes, labels: pd.Index, xlabel: str) -> None:
+    """Name the rows down the y axis, with the first at the top."""
     ax.set_yticks(range(len(labels)), [plain(style.shorten(label)) for label in labels])
     ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -43,17 +47,17 @@ def _label_rows(ax: Axes, labels: pd.Index, xlabel: str) -> None:
 
 
 def _note_missing(ax: Axes, missing: np.ndarray) -> None:
-    # An empty row would read as zero.
+    """Write "not estimable" in each row that has no value, which would otherwise read as zero."""
     for row in np.flatnonzero(missing).tolist():
         where = ax.get_yaxis_transform()
         ax.text(0.99, row, "not estimable", transform=where, ha="right", va="center", **style.ASIDE)
 
 
 def partition_bars(frame: pd.DataFrame, xlabel: str, ax: Axes | None = None) -> Axes:
-    """A stacked bar for each row, from columns prediction, shared, confounds and unexplained.
+    """Draw a stacked bar for each row of prediction, shared, confounds and unexplained.
 
-    Negative parts are stacked to the left of zero, so every length is the part's true size.
-    Where little is explained, the axis stops short of the end of the unexplained part.
+    Negative parts are stacked to the left of zero, so every length is the part's true size. Where
+    little is explained, the axis stops short of the end of the unexplained part.
     """
     from matplotlib.patches import Patch
     from matplotlib.ticker import PercentFormatter
@@ -76,7 +80,7 @@ def partition_bars(frame: pd.DataFrame, xlabel: str, ax: Axes | None = None) -> 
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     asides = ["negative parts lie left of zero"] if left.any() else []
     asides += ["unexplained runs past the end of the axis"] if cut else []
-    _label_rows(ax, frame.index, "\n".join([xlabel, *(f"({x})" for x in asides)]))
+    _label_rows(ax, frame.index, "\n".join([xlabel, *(f"({aside})" for aside in asides)]))
     _note_missing(ax, missing)
 
     # The bare name "prediction" could be read as the prediction alone.
@@ -91,7 +95,7 @@ def partition_bars(frame: pd.DataFrame, xlabel: str, ax: Axes | None = None) -> 
 def forest(
     frame: pd.DataFrame, xlabel: str, ax: Axes | None = None, reference: float | None = 0.0
 ) -> Axes:
-    """A point and an interval for each row, from columns estimate, low and high."""
+    """Draw a point and an interval for each row, from the columns estimate, low and high."""
     estimate, low, high = (_floats(frame[name]) for name in ("estimate", "low", "high"))
     ax = style.axes(ax, rows=len(frame))
     rows = np.arange(len(frame))
@@ -110,7 +114,7 @@ def forest(
 
 
 def null_histogram(null: ArrayLike, observed: float, xlabel: str, ax: Axes | None = None) -> Axes:
-    """The resampled statistics, and a line at the observed one."""
+    """Draw a histogram of the resampled statistics, with a line at the observed one."""
     values = np.asarray(null, dtype=float).ravel()
     values = values[np.isfinite(values)]
     ax = style.axes(ax)
@@ -141,14 +145,16 @@ def ranked_bars(
     most: int = 30,
     asides: Sequence[str] = (),
 ) -> Axes:
-    """Horizontal bars for the first `most` values. `marked` is in the same order, or has the
-    same labels."""
+    """Draw horizontal bars for the first `most` values.
+
+    `marked` is in the same order, or has the same labels. `asides` are written beside the bars.
+    """
     from matplotlib.patches import Patch
 
     sizes = _floats(values)[:most]
     chosen = _marks(_aligned(marked, values), len(values))[:most]
     ax = style.axes(ax, rows=len(sizes))
-    colours = [style.BLUE if x or marked is None else style.GREY for x in chosen]
+    colours = [style.BLUE if is_chosen or marked is None else style.GREY for is_chosen in chosen]
     missing = ~np.isfinite(sizes)
     ax.barh(range(len(sizes)), np.where(missing, 0, sizes), 0.7, color=colours)
     ax.axvline(0, color="black", linewidth=0.8, clip_on=False)
@@ -180,7 +186,7 @@ def volcano(
     marked_label: str,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each column's effect against its p-value, with the smallest p-values named."""
+    """Draw each column's effect against its p-value, and name those with the smallest p-values."""
     x = _floats(effect)
     y = -np.log10(_floats(_aligned(pvalue, effect)).clip(min=1e-300))
     chosen = _marks(_aligned(marked, effect), len(x))

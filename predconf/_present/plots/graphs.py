@@ -1,4 +1,4 @@
-"""Plots of a fitted model: curves, levels, surfaces and residuals."""
+"""This module draws the plots of a fitted model: curves, surfaces, residuals and performance."""
 
 from __future__ import annotations
 
@@ -26,10 +26,11 @@ def curves(
     ylabel: str,
     ax: Axes | None = None,
 ) -> Axes:
-    """A line and its band for each frame of x, estimate, low and high."""
+    """Draw a line and its confidence band for each frame of x, estimate, low and high."""
     ax = style.axes(ax)
     ax.axhline(0, **style.GUIDE)
-    few, lines = len(series) <= len(style.SERIES), []
+    few = len(series) <= len(style.SERIES)
+    lines = []
     for place, (_, frame) in enumerate(series):
         look: dict[str, Any] = {"color": style.BLUE, "linewidth": 0.8, "alpha": 0.6}
         if few:
@@ -49,7 +50,7 @@ def curves(
 def surface(
     x: Array, y: Array, height: Array, labels: Sequence[str], ax: Axes | None = None
 ) -> Axes:
-    """Rows coloured by their height, so that nothing is shown where there are no data."""
+    """Draw the rows coloured by their height, so that nothing is shown where there are no data."""
     ax = style.axes(ax)
     reach = np.nanmax(np.abs(height), initial=0) or 1.0
     look: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach, "linewidths": 0.2}
@@ -69,7 +70,7 @@ def binned_scatter(
     line: tuple[Array, Array] | None = None,
     reference: float | None = 0.0,
 ) -> Axes:
-    """Points, their binned means (x, mean and margin), and the model's line."""
+    """Draw points, their binned means (columns x, mean and margin), and the model's line."""
     ax = style.axes(ax)
     style.points(ax, x, y, style.GREY)
     if reference is not None:
@@ -86,6 +87,7 @@ def binned_scatter(
 
 
 def quantiles(expected: Array, observed: Array, ylabel: str, ax: Axes | None = None) -> Axes:
+    """Draw a normal quantile-quantile plot."""
     ax = style.axes(ax)
     style.points(ax, expected, observed, style.BLUE)
     ax.axline((0, 0), slope=1, **style.GUIDE)
@@ -100,7 +102,7 @@ def lines(
     guides: Sequence[tuple[str, Array, Array]] = (),
     ylim: tuple[float, float] | None = None,
 ) -> Axes:
-    """A named line for each series, and grey ones for the guides."""
+    """Draw a named line for each series, and grey ones for the guides."""
     ax = style.axes(ax)
     handles = [
         ax.plot(x, y, color=style.SERIES[place], linestyle=_DASHES[place % len(_DASHES)])[0]
@@ -116,10 +118,12 @@ def lines(
 def against_diagonal(
     series: Sequence[tuple[str, Array, Array]], labels: tuple[str, str], ax: Axes | None = None
 ) -> Axes:
-    """Points of each series, and the line on which the two axes agree."""
+    """Draw the points of each series, and the line on which the two axes agree."""
     ax = style.axes(ax)
     colours = [style.BLUE] if len(series) == 1 else [style.GREY, style.RED]
-    dots = [style.points(ax, x, y, z) for (_, x, y), z in zip(series, colours, strict=True)]
+    dots = [
+        style.points(ax, x, y, colour) for (_, x, y), colour in zip(series, colours, strict=True)
+    ]
     middle = float(np.median(np.concatenate([x for _, x, _ in series])))
     ax.axline((middle, middle), slope=1, **style.GUIDE)
     if len(series) > 1:
@@ -131,9 +135,10 @@ def against_diagonal(
 def calibration_curves(
     series: Sequence[tuple[str, pd.DataFrame]], labels: tuple[str, str], ax: Axes | None = None
 ) -> Axes:
-    """Frames of predicted, observed, low and high. The first is the main one, and has a band."""
+    """Draw frames of predicted, observed, low and high. Only the first gets a band."""
     ax = style.axes(ax)
-    few, handles = len(series) <= len(style.SERIES), []
+    few = len(series) <= len(style.SERIES)
+    handles = []
     for place, (_, frame) in enumerate(series):
         look: dict[str, Any] = {"color": style.GREY, "linewidth": 0.8}
         if few or place == 0:
@@ -154,7 +159,7 @@ def calibration_curves(
 def steps(
     frame: pd.DataFrame, labels: tuple[str, str], ratio: bool, ax: Axes | None = None
 ) -> Axes:
-    """A point and an interval for each row of estimate, low and high, from left to right."""
+    """Draw a point and an interval for each row of estimate, low and high, from left to right."""
     ax = style.axes(ax)
     ax.axhline(1.0 * ratio, **style.GUIDE)
     ax.vlines(range(len(frame)), frame["low"], frame["high"], color=style.BLUE, linewidth=1.8)
@@ -173,7 +178,7 @@ def histograms(
     mark: float | None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each series' shares between the edges, and a line at any threshold."""
+    """Draw each series' shares between the edges, and a line at any threshold."""
     from matplotlib.ticker import PercentFormatter
 
     ax = style.axes(ax)
@@ -193,6 +198,7 @@ def histograms(
 
 
 def _ratio_scale(ax: Axes, side: str) -> None:
+    """Make the "x" or "y" axis logarithmic, with its ticks written as plain numbers."""
     from matplotlib.ticker import FormatStrFormatter, MaxNLocator, NullLocator
 
     getattr(ax, f"set_{side}scale")("log", base=2)
@@ -210,9 +216,10 @@ def centres(
     ratio: bool,
     ax: Axes | None = None,
 ) -> Axes:
-    """A forest of centres with their nobs and weight, and under it the summary and a new centre."""
-    count, limits = len(frame), ["estimate", "low", "high"]
-    names = [f"{style.shorten(x, 24)} (n = {nobs:,})" for x, nobs in frame["nobs"].items()]
+    """Draw a forest plot of the centres, and under it their summary and the prediction interval."""
+    count = len(frame)
+    limits = ["estimate", "low", "high"]
+    names = [f"{style.shorten(name, 24)} (n = {nobs:,})" for name, nobs in frame["nobs"].items()]
     rows = frame[limits].set_axis(names)
     rows.loc["Summary"] = pooled[limits]
     if not np.isnan(pooled["new_low"]):
@@ -235,7 +242,10 @@ def centres(
 def contours(
     axis: Array, heights: Array, critical: float, marks: pd.DataFrame, ax: Axes | None = None
 ) -> Axes:
-    """A statistic over two strengths on one `axis`, with named points at columns x and y."""
+    """Draw the test's statistic over an unmeasured confound's two partial R² values.
+
+    Both run along `axis`. `marks` are named points, at the columns x and y.
+    """
     from matplotlib.ticker import PercentFormatter
 
     ax = style.axes(ax)

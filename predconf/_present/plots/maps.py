@@ -1,4 +1,4 @@
-"""Plots of a value at each point of a time course or a matrix."""
+"""This module draws a value at each point of a time course or a matrix."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _MOST_NAMES = 24
 
 
 def _ticks(axis: Any, labels: pd.Index, most: int) -> None:
+    """Label an axis at no more than `most` evenly spaced places."""
     places = range(0, len(labels), -(-len(labels) // most))
     texts = (f"{x:g}" if isinstance(x, float) else style.shorten(x, 18) for x in labels[places])
     axis.set_ticks(places, [plain(text) for text in texts])
@@ -31,10 +32,11 @@ def course(
     marked_label: str,
     ax: Axes | None = None,
 ) -> Axes:
-    """A line over the index, shaded where it is `marked`, with dots where it is `dotted`."""
+    """Draw a line over the index, shaded where it is `marked`, with dots where it is `dotted`."""
     from matplotlib.patches import Patch
 
-    ax, index, y = style.axes(ax), values.index, values.to_numpy(float)
+    ax = style.axes(ax)
+    index, y = values.index, values.to_numpy(float)
     numeric = index.dtype.kind in "fiu" and index.is_monotonic_increasing
     x = index.to_numpy(float) if numeric else np.arange(len(index), dtype=float)
     halves = np.diff(x) / 2 if len(x) > 1 else np.full(1, 0.5)
@@ -53,9 +55,8 @@ def course(
     if marked_label:
         style.legend(ax, handles, [marked_label, "point by point (max-T)"][: len(handles)])
     if not numeric:
-        _ticks(
-            ax.xaxis, index, max(70 // (max(len(style.shorten(name, 18)) for name in index) + 2), 2)
-        )
+        longest = max(len(style.shorten(name, 18)) for name in index)
+        _ticks(ax.xaxis, index, max(70 // (longest + 2), 2))
     ax.set(
         xlabel=plain(str(index.name or "Point")), ylabel=plain(ylabel), xlim=(edges[0], edges[-1])
     )
@@ -63,7 +64,7 @@ def course(
 
 
 def _outline(marked: Array) -> list[Any]:
-    """The sides of the cells that have a marked cell on one side only."""
+    """List the edges between cells that have a marked cell on one side only."""
     rows, columns = np.nonzero(np.diff(np.pad(marked, ((1, 1), (0, 0))), axis=0))
     level = [((x - 0.5, y - 0.5), (x + 0.5, y - 0.5)) for y, x in zip(rows, columns, strict=True)]
     rows, columns = np.nonzero(np.diff(np.pad(marked, ((0, 0), (1, 1))), axis=1))
@@ -79,11 +80,13 @@ def matrix(
     marked_label: str,
     ax: Axes | None = None,
 ) -> Axes:
-    """Coloured cells, with a line around those that are marked."""
+    """Draw coloured cells, with a line around those that are marked."""
     from matplotlib.collections import LineCollection
 
-    ax, cells = style.axes(ax, rows=14), values.to_numpy(float)
-    reach, named = np.nanmax(np.abs(cells), initial=0) or 1.0, values.index.dtype.kind not in "fiu"
+    ax = style.axes(ax, rows=14)
+    cells = values.to_numpy(float)
+    reach = np.nanmax(np.abs(cells), initial=0) or 1.0
+    named = values.index.dtype.kind not in "fiu"
     look: dict[str, Any] = {
         "cmap": "RdBu_r",
         "vmin": -reach,

@@ -1,4 +1,4 @@
-"""Regions as rows: a bar for each, coloured by the way in which its features run."""
+"""This module draws a bar for each region, coloured by the direction of its features' effect."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def region_bars(
     dots: Mapping[str, Array] | None = None,
     line: tuple[str, float] | None = None,
 ) -> Axes:
-    """The first `rows` of the columns size and direction, with any low, high and significant.
+    """Draw the first `rows` of the columns size and direction, with any low, high and significant.
 
     `dots` are (dots, regions) values under their name. `line` is a threshold with its name.
     """

@@ -1,4 +1,4 @@
-"""What every plot shares: colours, axes, legends, and labels that stay text."""
+"""This module holds what every plot shares: colours, axes, legends, and labels that stay text."""
 
 from __future__ import annotations
 
@@ -27,18 +27,18 @@ _OWN = "predconf"
 
 
 def plain(text: str) -> str:
-    """Text that matplotlib will not typeset as mathematics."""
+    """Escape text so that matplotlib does not typeset it as mathematics."""
     return printable(text, keep="\n").replace("$", r"\$")
 
 
 def shorten(label: Any, most: int = 40) -> str:
-    """Long names lose their middle, as they often differ at the end."""
+    """Cut the middle out of a long name, since names often differ at the end."""
     text = row_label(label)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def own_axes(figure: Any) -> Axes:
-    """Axes on a figure that the plot may resize."""
+    """Add axes to a figure, and mark the figure as one that the plot may resize."""
     figure.set_size_inches(WIDTH, HEIGHT)
     figure.set_layout_engine("constrained")
     figure.set_gid(_OWN)
@@ -48,7 +48,9 @@ def own_axes(figure: Any) -> Axes:
 
 
 def axes(ax: Axes | None, rows: int | None = None) -> Axes:
-    """The axes to draw on. A figure that the user made keeps its size."""
+    """Give the axes to draw on, with room for `rows` bars. A figure that the user made keeps its
+    size.
+    """
     from matplotlib.axes import Axes
 
     if ax is None:
@@ -64,7 +66,7 @@ def axes(ax: Axes | None, rows: int | None = None) -> Axes:
 
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
-    """Above the axes, where it hides no data."""
+    """Put a legend above the axes, where it hides no data."""
     if not handles:
         return
     longest = max(len(line) for label in labels for line in label.split("\n"))
@@ -87,7 +89,9 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
 
 
 def points(ax: Axes, x: Any, y: Any, colour: str) -> Any:
-    """A scatter that thins as it grows, and is stored as pixels when large."""
+    """Draw points that get smaller and fainter as they get more, and are stored as
+    pixels if many.
+    """
     size = float(np.interp(np.log10(max(len(x), 1)), [2, 5], [4.5, 2]))
     alpha = float(np.interp(np.log10(max(len(x), 1)), [1.5, 5], [0.9, 0.25]))
     look: dict[str, Any] = {"markersize": size, "markeredgewidth": 0, "alpha": alpha}

@@ -1,1 +1,1 @@
-"""Reports in each file format."""
+"""This package writes reports in each file format."""

@@ -1,4 +1,6 @@
-"""A report as a Word document, in Word's own styles so that a journal's template can take over."""
+"""This module writes a report for Word, in Word's own styles so that a journal's
+template applies.
+"""
 
 from __future__ import annotations
 
@@ -25,6 +27,7 @@ _KEPT_ROWS = 25  # a table this short stays on one page
 
 
 def _blank_document(title: str) -> Any:
+    """Make an empty A4 document with the report's styles."""
     document: Any = docx.Document()
     about = document.core_properties
     about.title, about.author, about.comments = printable(title)[:255], "", ""
@@ -50,10 +53,12 @@ def _blank_document(title: str) -> Any:
 
 
 def _element(tag: str, **attributes: str) -> Any:
+    """Make an element of Word's XML, for what python-docx has no setting."""
     return OxmlElement(f"w:{tag}", {qn(f"w:{key}"): value for key, value in attributes.items()})
 
 
 def _labelled(document: Any, label: str, text: str, style: str) -> Any:
+    """Add a paragraph that starts with a label in bold."""
     paragraph = document.add_paragraph(style=style)
     paragraph.add_run(printable(label), "Strong")
     paragraph.add_run(f" {printable(text)}")
@@ -67,9 +72,11 @@ def _add_panel(document: Any, panel: Panel) -> None:
     scale = _TEXT_WIDTH / max(sum(panel.widths), PAGE_WIDTH / 1.2)
     for column, width in zip(table.columns, panel.widths, strict=True):
         column.width = Emu(int(width * scale))
-    lines, style = [panel.headings, *panel.rows], document.styles["Table Text"].style_id
+    lines = [panel.headings, *panel.rows]
+    style = document.styles["Table Text"].style_id
     for place, line in enumerate(lines):
-        row, last = table.add_row(), place == len(lines) - 1
+        row = table.add_row()
+        last = place == len(lines) - 1
         word_xml(row).get_or_add_trPr().append(_element("cantSplit"))
         if place == 0:
             word_xml(row).trPr.append(_element("tblHeader"))
@@ -108,6 +115,7 @@ def _add_figure(document: Any, picture: Picture) -> None:
 
 
 def word_document(title: str, blocks: Sequence[Block]) -> bytes:
+    """Give the bytes of a .docx file that holds these blocks."""
     document = _blank_document(title)
     document.add_heading(printable(title), 0)
     for kind, content in blocks:

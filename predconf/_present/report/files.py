@@ -1,4 +1,4 @@
-"""Writing a report and its figures so that a failure changes nothing."""
+"""This module saves a report and its figures so that a failure changes nothing."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from pathlib import Path
 
 
 class FigureFolder:
-    """Figures beside a report. They are named by content, so a new one replaces no old one."""
+    """This collects the images for the folder beside a report.
+
+    They are named by their content, so a new one replaces no old one.
+    """
 
     def __init__(self, report: Path, image_format: str) -> None:
         # Only characters that LaTeX and Markdown links take as they are.
@@ -21,18 +24,20 @@ class FigureFolder:
         self._format = image_format
 
     def add(self, image: bytes) -> str:
-        """The link to the image, relative to the report."""
+        """Keep an image, and give the link to it, relative to the report."""
         digest = hashlib.sha256(image).hexdigest()[:8]
         link = f"{self.name}/figure{len(self.images) + 1}-{digest}.{self._format}"
         self.images[link] = image
         return link
 
     def links_in(self, report: bytes) -> set[str]:
+        """Find the links to this folder's images in an earlier report."""
         pattern = rf"{self.name}/figure\d+-[0-9a-f]{{8}}\.{self._format}"
         return set(re.findall(pattern, report.decode(errors="replace")))
 
 
 def _replace(path: Path, content: bytes) -> None:
+    """Write a file in one step, by renaming a finished draft."""
     path = path.resolve()  # write through a link, not over it
     draft = path.with_name(f".predconf-{secrets.token_hex(8)}.tmp")
     try:
@@ -48,7 +53,9 @@ def _replace(path: Path, content: bytes) -> None:
 
 
 def save(path: Path, content: bytes, figures: FigureFolder) -> None:
-    """The report goes last; only then are the figures of the one it replaces removed."""
+    """Write the figures and then the report. Only then remove the figures of the one it
+    replaces.
+    """
     folder = path.parent / figures.name
     old = figures.links_in(path.read_bytes()) if path.is_file() and folder.is_dir() else set()
     new = [link for link in figures.images if not (path.parent / link).exists()]

@@ -1,4 +1,4 @@
-"""A figure as the bytes of an image file, the same on every run."""
+"""This module turns a figure into the bytes of an image file, which are the same on every run."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _STYLE_LOCK = RLock()
 
 
 def render(figure: Figure, image_format: str) -> bytes:
-    """Without pyplot, so that no window opens and a notebook shows nothing."""
+    """Draw the figure without pyplot, so that no window opens and a notebook shows nothing."""
     import matplotlib
     import matplotlib.figure
     import matplotlib.style
@@ -26,7 +26,8 @@ def render(figure: Figure, image_format: str) -> bytes:
     with _STYLE_LOCK, matplotlib.rc_context():
         settings |= {name: matplotlib.rcParams[name] for name in fonts}
         matplotlib.style.use(["default", settings])
-        canvas, file = matplotlib.figure.Figure(), BytesIO()
+        canvas = matplotlib.figure.Figure()
+        file = BytesIO()
         figure.draw(style.own_axes(canvas))
         options: dict[str, Any] = {"metadata": _UNDATED[image_format], "bbox_inches": "tight"}
         canvas.savefig(file, format=image_format, dpi=180, **options)

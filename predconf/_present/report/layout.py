@@ -1,4 +1,6 @@
-"""Sections laid out as a numbered run of blocks, which every format renders in order."""
+"""This module lays sections out as a numbered run of blocks, which every format renders
+in order.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +23,8 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "formulaic", "scikit-learn", "matplotl
 
 @dataclass(frozen=True)
 class PagedTable:
+    """This is a numbered table of a report, cut into panels that fit the page."""
+
     label: str
     title: str
     panels: list[Panel]
@@ -28,24 +32,29 @@ class PagedTable:
 
 @dataclass(frozen=True)
 class Picture:
+    """This is a numbered figure of a report, rendered as an image."""
+
     label: str
     caption: str
     image: bytes
 
 
 def _software(sections: Sequence[Section]) -> list[ReportTable]:
+    """Make the tables of versions and seeds that a reader needs to repeat the analysis."""
     versions = {"predconf": VERSION, "Python": platform.python_version()}
     versions |= {name: metadata.version(name) for name in _LIBRARIES}
     tables = [ReportTable("Versions", pd.Series(versions).to_frame("version"))]
     if seeded := [section for section in sections if section.seed is not None]:
         # As text, since a seed is copied and must have no thousands separators.
-        seeds = pd.DataFrame({"seed": [str(x.seed) for x in seeded]})
-        tables.append(ReportTable("Seeds", seeds.set_axis([x.summary.title for x in seeded])))
+        seeds = pd.DataFrame({"seed": [str(section.seed) for section in seeded]})
+        tables.append(
+            ReportTable("Seeds", seeds.set_axis([section.summary.title for section in seeded]))
+        )
     return tables
 
 
 def report_parts(sections: Sequence[Section]) -> Iterator[Block | ReportTable | Figure | str]:
-    """Every number comes before the first figure."""
+    """Yield a report's parts in order. Every number comes before the first figure."""
     for place, section in enumerate(sections):
         summary = section.summary
         if place:
@@ -71,7 +80,9 @@ def report_parts(sections: Sequence[Section]) -> Iterator[Block | ReportTable | 
 
 
 def lay_out(sections: Sequence[Section], image_format: str) -> list[Block]:
-    tables, figures, blocks = count(1), count(1), []
+    """Number the tables and figures, and render the figures."""
+    tables, figures = count(1), count(1)
+    blocks = []
     for part in report_parts(sections):
         if isinstance(part, ReportTable):
             table = PagedTable(f"Table {next(tables)}", part.title, panels(part))

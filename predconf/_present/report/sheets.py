@@ -1,4 +1,4 @@
-"""A report's tables, unrounded and with all their rows, as a workbook or a CSV file."""
+"""This module writes a report's tables, unrounded and whole, as a workbook or a CSV file."""
 
 from __future__ import annotations
 
@@ -25,13 +25,15 @@ _WIDEST_COLUMN = 90
 
 
 def _tables(sections: Sequence[Section]) -> list[ReportTable]:
-    """Numbered as in a report. A last table holds the words, so that no flag is lost."""
+    """List the tables as a report numbers them. A last one holds the words, so no flag is lost."""
     words = []
     for section in sections:
         summary = section.summary
         words += [("analysis", summary.title), ("finding", summary.finding)]
-        words += [("flag", f"{x.check}: {x.problem} {x.advice}") for x in summary.flags]
-        words += [("note", x) for x in (*summary.body, *summary.notes) if isinstance(x, str)]
+        words += [("flag", f"{flag.check}: {flag.problem} {flag.advice}") for flag in summary.flags]
+        words += [
+            ("note", part) for part in (*summary.body, *summary.notes) if isinstance(part, str)
+        ]
         if section.methods:
             words.append(("methods", section.methods))
     frame = pd.DataFrame(words, columns=["kind", "text"]).set_index("kind")
@@ -40,7 +42,7 @@ def _tables(sections: Sequence[Section]) -> list[ReportTable]:
 
 
 def _value(value: Any) -> float | str | None:
-    """A finite number, text, or None for an empty cell."""
+    """Give a cell as a finite number, as text, or as None where it is empty."""
     value = value.item() if isinstance(value, np.number) else value
     if isinstance(value, int | float) and not isinstance(value, bool):
         return None if math.isnan(value) else str(value) if math.isinf(value) else value
@@ -48,13 +50,14 @@ def _value(value: Any) -> float | str | None:
 
 
 def _lines(table: ReportTable) -> Iterator[list[Any]]:
+    """Yield a table's headings, and then each of its rows."""
     yield list(map(printable, table.headings))
     for label, *values in table.frame.itertuples(name=None):
         yield [printable(row_label(label)), *map(_value, values)]
 
 
 def long_csv(sections: Sequence[Section]) -> bytes:
-    """A line for each cell, so that tables of any shape make one regular table."""
+    """Write a line for each cell, so that tables of any shape make one regular table."""
     file = StringIO()
     writer = csv.writer(file)
     writer.writerow(["number", "table", "row", "column", "value", "text"])
@@ -69,7 +72,7 @@ def long_csv(sections: Sequence[Section]) -> bytes:
 
 
 def _defused(value: Any) -> Any:
-    """CSV cannot mark a cell as text. An apostrophe stops a spreadsheet from computing it."""
+    """Put an apostrophe before text that a spreadsheet would compute, as CSV cannot mark text."""
     risky = isinstance(value, str) and re.match(r"\s*[-+=@]|0\d+$", value)
     return f"'{value}" if risky else value
 
@@ -91,9 +94,11 @@ def _add_sheet(book: Any, number: int, table: ReportTable) -> None:
     sheet.freeze_panes = "B2"
     lines = list(_lines(table))
     for place, column in enumerate(zip(*lines, strict=True), 1):
-        width = max(len(x) if isinstance(x, str) else 10 for x in column) + 3
+        width = max(len(value) if isinstance(value, str) else 10 for value in column) + 3
         sheet.column_dimensions[get_column_letter(place)].width = min(width, _WIDEST_COLUMN)
-    sides = [Alignment("right" if x else "left", wrap_text=True) for x in table.right_aligned]
+    sides = [
+        Alignment("right" if right else "left", wrap_text=True) for right in table.right_aligned
+    ]
     for line in lines:
         cells = [Cell(sheet, value=value) for value in line]
         for cell, side in zip(cells, sides, strict=True):
@@ -108,6 +113,7 @@ def _add_sheet(book: Any, number: int, table: ReportTable) -> None:
 
 
 def workbook(sections: Sequence[Section]) -> bytes:
+    """Give the bytes of an Excel file with a sheet for each table."""
     from lxml.etree import LxmlError
     from openpyxl import Workbook
 

@@ -1,4 +1,6 @@
-"""Reports as HTML, LaTeX, Markdown and Word, and their tables as a workbook or CSV."""
+"""This module writes a report as HTML, LaTeX, Markdown or Word, or its tables as a
+workbook or CSV.
+"""
 
 from __future__ import annotations
 
@@ -36,9 +38,11 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
 
 
 def _content(sections: Sequence[Section], ending: str, figures: files.FigureFolder) -> bytes:
+    """Make the bytes of the report's file, and add to `figures` any images that it links to."""
     if ending in _TABLE_WRITERS:
         return _TABLE_WRITERS[ending](sections)
-    title, blocks = sections[0].summary.title, lay_out(sections, _IMAGE_FORMATS[ending])
+    title = sections[0].summary.title
+    blocks = lay_out(sections, _IMAGE_FORMATS[ending])
     if ending == ".docx":
         from predconf._present.report.docx import word_document  # which loads python-docx
 
@@ -47,7 +51,10 @@ def _content(sections: Sequence[Section], ending: str, figures: files.FigureFold
 
 
 def write_report(path: str | os.PathLike[str], sections: Sequence[Section]) -> None:
-    """The first section gives the title. LaTeX and Markdown get a folder of figures beside them."""
+    """Write the report, under the first section's title.
+
+    LaTeX and Markdown get a folder of figures beside them.
+    """
     target = check_destination(path)
     ending = target.suffix.lower()
     figures = files.FigureFolder(target, _IMAGE_FORMATS.get(ending, ""))
