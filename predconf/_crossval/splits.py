@@ -16,6 +16,7 @@ from predconf._base import Array, PredconfError, warn
 from predconf._core.calls import Call
 from predconf._core.facts import ModelFacts
 from predconf._fit.grouping import Grouping
+from predconf._foreign_internals import rows_of
 from predconf._inference.dependence.persistence import blocks_of
 from predconf._inference.resampling.shuffling import constant_within
 from predconf._model.analysis import facts_of
@@ -285,7 +286,7 @@ class Splits:
 
     def select_rows(self, X: Any) -> Any:
         """The features of the rows used. Arrays, data frames, sparse matrices and lists work."""
-        from sklearn.utils import _safe_indexing, indexable
+        from sklearn.utils import indexable
 
         design = self.confound_model.design
         count = X.shape[0] if getattr(X, "shape", ()) else len(X) if isinstance(X, list) else None
@@ -300,4 +301,4 @@ class Splits:
             X = X.reset_index(drop=True)
         # A copy, as permutations come later and must see the same features.
         rows = design.given_rows
-        return copy(X) if np.array_equal(rows, np.arange(count)) else _safe_indexing(X, rows)
+        return copy(X) if np.array_equal(rows, np.arange(count)) else rows_of(X, rows)

@@ -47,7 +47,9 @@ def _numbers(text: pd.Series) -> pd.Series:
 
 
 def _iso_dates(text: pd.Series) -> pd.Series:
-    return pd.to_datetime(text, errors="coerce", format="ISO8601", utc=True)
+    """Read ISO 8601 dates. pandas writes a week as its first and last days; the first counts."""
+    starts = text.str.replace(r"/\d{4}-\d\d?-\d\d?$", "", regex=True)
+    return pd.to_datetime(starts, errors="coerce", format="ISO8601", utc=True)
 
 
 def _numbered_periods(text: pd.Series) -> pd.Series | None:

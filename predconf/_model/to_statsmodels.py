@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError, warn
+from predconf._foreign_internals import forget_standard_errors, unwrapped_results
 from predconf._model.model_matrix import ModelMatrix
 from predconf._model.nested_fits import NestedFits
 from predconf._outcomes.base import Outcome
@@ -39,7 +40,7 @@ def to_statsmodels(fits: NestedFits) -> Any:
         try:
             fit = _fit_glm if outcome.levels is None else _fit_other
             results = fit(fits, matrix, params)
-            unwrapped = getattr(results, "_results", results)
+            unwrapped = unwrapped_results(results)
             if fits.covariance.robust:
                 _use_covariance(unwrapped, fits, contrasts)
             theirs = [np.ravel(part, "F")[: len(params)] for part in (results.params, results.bse)]
@@ -109,7 +110,7 @@ def _use_covariance(results: Any, fits: NestedFits, contrasts: Array) -> None:
     if covariance.has_own_df:
         results.use_t = True
         results.df_resid_inference = fits.coefficients.at(places[:1]).df[0]
-    getattr(results, "_cache", {}).pop("bse", None)
+    forget_standard_errors(results)
 
 
 def _other_model(outcome: Outcome, exog: pd.DataFrame) -> Any:

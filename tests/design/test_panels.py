@@ -27,6 +27,7 @@ INDEXED = PANEL.set_index(["firm", "year", "half", "count"])
         *(("M", form) for form in ("%Ym%m", "%YM%m", "%b %Y", "%B %Y", "%m/%Y", "%m.%Y")),
         *(("W", form) for form in ("%d %b %Y", "%d%b%Y", "%B %d, %Y", "%Y/%m/%d")),
         ("W", "%Y-W%U"),
+        ("W", "%Y-%m-%d/%Y-%m-%d"),
         *(("W", form) for form in ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M")),
     ],
 )
@@ -139,6 +140,7 @@ def test_columns_and_context_come_before_levels_and_a_dot_leaves_them_out():
         ("y ~ pred + i.firm", "C(firm)"),
         ("y ~ pred + ib2.firm", "C(firm)"),
         ("y ~ pred + c.x", "write x."),
+        ("y ~ pred + i.firm##c.x", "C(a) * x"),
         ("y ~ pred + L.x", "within each unit"),
         ("y ~ pred + l(x, 1)", "within each unit"),
         ("y ~ pred + EntityEffects", "C(firm)"),

@@ -34,6 +34,7 @@ _ADVICE = {
     "$": "Name the column alone, without its data frame.",
     "=": "Write == to compare.",
     "in": "Write %in%.",
+    "#": "For Stata's i.a#c.x write C(a):x, and for i.a##c.x write C(a) * x.",
     "`": "A backtick is not closed.",
     **dict.fromkeys("\"'", "A quotation mark is not closed."),
 }
