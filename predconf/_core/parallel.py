@@ -1,4 +1,4 @@
-"""Seeds, workers and the progress bar."""
+"""This module seeds random numbers, shares work among workers, and shows a progress bar."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ _LARGEST_KEPT = 31 * 2**20  # bytes
 
 
 def generator(rng: Any) -> np.random.Generator:
+    """Make numpy's generator from the user's `rng`, or refuse a value that is no seed."""
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError):
@@ -30,13 +31,13 @@ def generator(rng: Any) -> np.random.Generator:
 
 
 def resolve_seed(rng: Any) -> int:
-    """One integer that fixes all the draws, so that a report can state it."""
+    """Give one integer that fixes all the resamples, so that a report can state it."""
     source = generator(rng)
     return int(rng if isinstance(rng, Integral) else source.integers(2**32))
 
 
 def stream(seed: int, number: int) -> np.random.Generator:
-    """A batch's own generator, so that no result depends on which worker runs it."""
+    """Give a batch its own generator, so that no result depends on which worker runs it."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number,)))
 
 
@@ -52,7 +53,7 @@ def run(
     label: str,
     threads: bool = False,
 ) -> Generator[_T, None, None]:
-    """function(shared, task) for each task, in order. `threads` suits work that is all numpy."""
+    """Yield function(shared, task) for each task, in order. `threads` suits pure numpy work."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise PredconfError(f"n_jobs must be None, a count of workers, or -1; got {n_jobs!r}.")
     # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise each
@@ -65,7 +66,7 @@ def run(
 def progress(
     steps: Iterable[_T], label: str, count: int | None = None
 ) -> Generator[_T, None, None]:
-    """The steps, with a bar where someone is watching and they take long.
+    """Yield the steps, with a bar where someone is watching and they take long.
 
     `count` is for steps that have no length. Without either, the bar only counts.
     """
@@ -93,6 +94,7 @@ def _results(
     n_jobs: int | None,
     threads: bool,
 ) -> Any:
+    """Run the tasks here, or through joblib where there are several workers."""
     import joblib
 
     backend = joblib.parallel.get_active_backend()[0]
@@ -112,9 +114,9 @@ def _results(
 
 
 def _place_on_cluster(client: Any, shared: Any) -> Any:
-    """A future, which each worker fetches once.
+    """Put the shared data on a Dask cluster as a future, which each worker fetches once.
 
-    Scattered data dies with the worker that holds it. A task's result is made again.
+    Scattered data would die with the worker that holds it, while a task's result is made again.
     """
     import cloudpickle
 

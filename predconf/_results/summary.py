@@ -13,7 +13,7 @@ from predconf._analyses.measures.remarks import remarks_on_prediction
 from predconf._base import PredconfError
 from predconf._core.findings import found
 from predconf._core.hypothesis import Standing
-from predconf._formula.syntax.nodes import spell
+from predconf._design.variants import raw_spelling
 from predconf._inference.dependence.kinds import Survey
 from predconf._model.analysis import Analysis
 from predconf._model.effect import term_sd
@@ -67,7 +67,7 @@ def _notes(results: Quantities) -> list[str]:
     ]
     if not analysis.direction_is_clear:
         if abs(analysis.test().statistic) >= 1:
-            findings.append(found("folds_disagree", spelling=spell(facts.prediction[0])))
+            findings.append(found("folds_disagree", spelling=raw_spelling(analysis.first.design)))
     elif analysis.direction == -facts.expected_sign:
         findings.append(found("wrong_direction", target=facts.target, sign=analysis.direction))
         if facts.folds is not None:

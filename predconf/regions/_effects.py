@@ -51,7 +51,7 @@ def increment_limits(scoring: FoldScoring, predictions: Array, delta: Array) -> 
     columns, errors = scoring._columns(predictions), []
     for number, (rows, confound_model, options) in enumerate(scoring._rounds):
         folded = scoring._folded[number]
-        degenerate_reason = folded.degenerate_reason(predictions[:, number][..., rows])
+        degenerate_reason = folded.degenerate_reason(scoring.raw(predictions[:, number])[..., rows])
         values = folded.terms(columns[:, number][..., rows], degenerate_reason)
         errors.append(_root_errors(confound_model, options, values))
     rows_per_obs = scoring.outcome.rows_per_obs
