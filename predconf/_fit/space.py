@@ -172,6 +172,8 @@ class DesignBasis:
 
 def product(left: Array, right: Array) -> Array:
     """Return left @ right, as one matrix product where `right` is not a batch."""
+    if left.shape[-1] == 1:  # numpy does not hand this shape to BLAS, and its own loop is slow
+        return left * right
     if right.ndim > 2 or left.ndim <= 2:
         return left @ right
     rows = math.prod(left.shape[:-1])

@@ -1,4 +1,4 @@
-"""The increment of a prediction that is known for some rows only, less what chance gives."""
+"""This module estimates the increment, less chance, of a prediction known for some rows only."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _FEWEST_DF = 2
 
 
 def beyond_chance(statistic: float, columns: int) -> float:
-    """A chi-square less its degrees of freedom, bent near zero to stay positive and rising."""
+    """Subtract its degrees of freedom from a chi-square, bending near zero to stay positive."""
     return float(statistic + columns * np.expm1(-statistic / columns))
 
 
@@ -31,11 +31,11 @@ def _recalibrated(baseline: Baseline, rows: Array, outcome: Any) -> Baseline:
 
 
 def signed_drop(baseline: Baseline, rows: Array, block: Array, rising: Array) -> float:
-    """The drop in deviance that a (q, rows) block would give if it were known for all rows.
+    """Return the drop in deviance that a (q, rows) block would give if known for all rows.
 
-    It is negative where the outcome's eta falls with the column `rising`. The confounds are
-    taken out of the block within its rows, but their effects on the outcome are, up to one
-    factor, those of all rows, since a few rows could overfit or separate them.
+    It is negative where the outcome's eta falls with the column `rising`. The block is regressed on
+    the confounds within its rows. The confounds' effects on the outcome come, up to one factor,
+    from all rows, because a few rows could be overfitted or separated.
     """
     within, nobs = baseline.on_rows(rows), baseline.space.nobs
     df = len(rows) - within.edf

@@ -1,4 +1,4 @@
-"""Parametric tests of a block of columns added to a baseline."""
+"""This module has the parametric tests of a block of columns that is added to a model."""
 
 from __future__ import annotations
 
@@ -39,7 +39,10 @@ def require_one_column(rank: int) -> None:
 def wald_test(
     estimate: Array, covariance: Covariance, contrasts: Array, kind: str, method: str
 ) -> HypothesisTest:
-    rank, matrix, df = len(contrasts), covariance.matrix(contrasts), covariance.df(contrasts)
+    """Test that `estimate`, the value of the contrasts, is zero. `kind` is "t", "F" or "wald"."""
+    rank = len(contrasts)
+    matrix = covariance.matrix(contrasts)
+    df = covariance.df(contrasts)
     if np.isnan(matrix).any() or np.isnan(df):
         return no_test(method, rank, "it rests on a single row or cluster")
     if df <= 0:
@@ -48,7 +51,8 @@ def wald_test(
     if not scales.all():
         standardized, square = np.sign(estimate) * np.inf, np.inf
     else:
-        standardized, correlation = estimate / scales, matrix / np.outer(scales, scales)
+        standardized = estimate / scales
+        correlation = matrix / np.outer(scales, scales)
         if np.linalg.eigvalsh(correlation)[0] < 1e-12 or covariance.joint_df(df, rank) <= 0:
             return no_test(method, rank, "there are too few clusters or rows for so many columns")
         square = standardized @ np.linalg.solve(correlation, standardized)
@@ -63,7 +67,7 @@ def wald_test(
 
 
 class Nested:
-    """A baseline, and the full model that adds one (q, n) block to it.
+    """This is a pair of nested models: a baseline, and the full model that adds a (q, n) block.
 
     With several classes, the block may have one value for each observation, and is then stacked.
     """
@@ -92,7 +96,7 @@ class Nested:
 
     @cached_property
     def residual_space(self) -> DesignBasis:
-        """The full model's, with `directions` as its last columns."""
+        """This is the full model's column space, with `directions` as its last columns."""
         space = self.full.space
         if isinstance(space, StackedBasis) and not space.penalized:
             return self.baseline.adjust_stacked(space)
@@ -100,16 +104,17 @@ class Nested:
 
     @cached_property
     def directions(self) -> Array:
-        """The block's residuals on the confounds, without aliased columns."""
+        """These are the block's residuals on the confounds, without aliased columns."""
         return self.residual_space.last_columns(self.rank)
 
     def _along(self, coef: Array) -> Array:
-        """coef @ directions, which with many classes are too large to make."""
+        """Return coef @ directions, without forming the directions, which many classes make
+        large."""
         return self.residual_space.predict(np.pad(coef, (self.baseline.space.size, 0))[None])[0]
 
     @property
     def fitted_term(self) -> Array:
-        """The block's part of the full model's eta, beyond the confounds."""
+        """This is the block's part of the full model's eta, beyond the confounds."""
         if not self._unstacked:
             return self.coef @ self.directions
         if self.full.space.penalized:
@@ -118,7 +123,7 @@ class Nested:
 
     @property
     def leading_direction(self) -> Array:
-        """The combination of the block's columns that the test responds to."""
+        """This is the combination of the block's columns that the test responds to."""
         if self.rank == 1:
             return self.directions[0]
         if self._unstacked and self.full.space.penalized:
@@ -130,7 +135,7 @@ class Nested:
         return np.linalg.lstsq(whitened @ whitened.T, score)[0] @ self.directions
 
     def on_rows(self, rows: Array) -> Nested:
-        """Both models again, on the fitted rows of some observations, with the same smoothing."""
+        """Refit both models to the rows of some observations, with the same smoothing."""
         baseline = self.baseline
         reduced = Baseline(
             baseline.space.take(rows), baseline.outcome.take(rows), baseline.log_lambda
@@ -142,7 +147,7 @@ class Nested:
 
     @property
     def contrasts(self) -> Array:
-        """The coefficients of the block's own columns, as combinations of the full model's."""
+        """These give the coefficients of the block's own columns from the full model's."""
         mix = self.mix[np.ix_(self.kept, self.kept)]
         return np.pad(mix.T, ((0, 0), (self.baseline.space.size, 0)))
 
@@ -157,11 +162,11 @@ class Nested:
 
     @property
     def too_wide_for_hc(self) -> bool:
-        """A sandwich of so many columns is so noisy that its Wald test rejects too often."""
+        """This says whether the sandwich is so noisy that its Wald test would reject too often."""
         return self.rank > 2 and self.full.space.nobs < 4 * self.rank**2
 
     def robust_score(self, dependence: ScoreSums) -> tuple[Array, Array]:
-        """The score along `directions`, and its covariance from the baseline's residuals."""
+        """Return the score along `directions`, and its covariance from the baseline's residuals."""
         fit = self.baseline.fit
         terms = fit.contributions(self.directions)
         score = terms.sum(axis=1)
@@ -170,7 +175,7 @@ class Nested:
         return score, dependence.matrix(terms)
 
     def robust_score_test(self, dependence: ScoreSums) -> HypothesisTest:
-        """It holds for a wide block, as the full model's residuals play no part."""
+        """Return the robust score test, which holds for a wide block as it uses no full model."""
         if self.rank == 0:
             return no_test("robust score test", 0, "it is aliased")
         score, matrix = self.robust_score(dependence)
@@ -178,7 +183,8 @@ class Nested:
         return chi2_test(float(score @ solution), int(rank), "robust score test")
 
     def _has_score_test(self, covariance: Covariance) -> bool:
-        """With no likelihood ratio, it is the test that holds for few events or a skewed column."""
+        """Say whether the robust score test stands in for a likelihood ratio that does not
+        exist."""
         return not self.baseline.outcome.true_likelihood and covariance.name == "HC0"
 
     def default_kind(self, covariance: Covariance) -> str:
@@ -199,7 +205,7 @@ class Nested:
         return self.sided(self._two_sided(covariance, kind), alternative)
 
     def sided(self, test: HypothesisTest, alternative: str) -> HypothesisTest:
-        """A two-sided test of this block, under the alternative that was asked for."""
+        """Convert a two-sided test of this block to the alternative that was asked for."""
         if test.reason:
             return test
         signed = test.statistic if test.distribution == "t" else self.coef[0]

@@ -1,4 +1,4 @@
-"""The test of predictions whose folds trained on each other's rows."""
+"""This module tests predictions whose folds were trained on each other's rows."""
 
 from __future__ import annotations
 
@@ -23,9 +23,10 @@ _FEW_FOLDS = 5
 
 @dataclass(frozen=True)
 class FoldTest:
-    """Given its training rows, each fold's studentised score is standard normal under the null.
+    """The fold test sums each fold's studentised score.
 
-    With skewed values it has a small bias, of two sources. Over many folds that would add up.
+    Given its training rows, that score is standard normal under the null. With skewed values it has
+    a small bias, of two sources. Over many folds that would add up.
     """
 
     baseline: Baseline
@@ -46,9 +47,10 @@ class FoldTest:
 
     @cached_property
     def _units(self) -> list[tuple[Array, Adjuster]]:
-        """Each fold that has room for the confounds, and then all the others as one."""
+        """These are the folds that have room for the confounds, and then all the others as one."""
         baseline, rows_per_obs = self.baseline, self.baseline.outcome.rows_per_obs
-        units, small = [], np.ones(baseline.space.nobs, bool)
+        units = []
+        small = np.ones(baseline.space.nobs, bool)
         for fold in np.flatnonzero(self.folds.counts >= FEWEST_ROWS * rows_per_obs):
             rows = np.flatnonzero(self.folds.codes == fold)
             adjuster = self._adjuster(rows)
@@ -61,14 +63,14 @@ class FoldTest:
         return units
 
     def _centred(self, values: Array, rows: Array, adjuster: Adjuster) -> Array:
-        """Pooled folds of some size still lose their own means."""
+        """Remove the folds' own means from pooled folds, where each is large enough."""
         rows_per_obs, folds = self.baseline.outcome.rows_per_obs, self.folds.take(rows)
         if folds.size == 1 or rows_per_obs > 1:
             return values
         return centre_in_folds(values, adjuster, folds)
 
     def _over_all_folds(self, column: Array) -> float:
-        """One fold holds too few blocks of time for a variance, so all rows give one t."""
+        """Return one z from all rows, as a fold holds too few blocks of time for a variance."""
         values = self._centred(column[None], np.arange(len(column)), self.baseline)
         nested = Nested(self.baseline, values)
         test = nested.test(self.dependence.covariance(nested.full), "t")
@@ -76,7 +78,8 @@ class FoldTest:
         return float(np.sign(test.statistic) * normal_scores(tail))
 
     def statistics(self, candidates: Array) -> Array:
-        """For (batch, rows) columns that should rise with eta. NaN where nothing is left of one."""
+        """Return z for (batch, rows) columns that should rise with eta, or NaN for an aliased
+        one."""
         if self.dependence.bars_shuffling:
             return np.array([self._over_all_folds(column) for column in candidates])
         residuals = np.zeros(candidates.shape)

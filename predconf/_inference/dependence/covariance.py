@@ -1,6 +1,7 @@
-"""Covariances of linear combinations of a fit's coefficients: classical, HC and clustered.
+"""This module gives the covariance of contrasts of a fit's coefficients: classical, HC and
+clustered.
 
-Contrasts are (k, size) arrays. The clustered estimator is Bell and McCaffrey's CR2, with
+Contrasts are (k, size) arrays. The clustered estimator is Bell and McCaffrey's (2002) CR2, with
 Satterthwaite degrees of freedom (Hotelling's approximation for several contrasts).
 """
 
@@ -45,7 +46,7 @@ class ScoreSums(Protocol):
 
 
 class Covariance:
-    """The model-based covariance. Under a penalty it is the Bayesian one, as in mgcv."""
+    """This is the model-based covariance. Under a penalty it is the Bayesian one, as in mgcv."""
 
     name = "nonrobust"
     #: Whether it is a sandwich, which only a Wald test can use.
@@ -74,22 +75,22 @@ class Covariance:
         return self.fit.scale * np.vecdot(self.fit.solve(contrasts), contrasts)
 
     def variances_with(self, contrasts: Array, variances: Array, contributions: Array) -> Array:
-        """Of contrasts plus a term of the likelihood's own, such as a threshold at a fixed eta."""
+        """Return the variances of contrasts plus a nuisance parameter, such as a threshold."""
         return self.variances(contrasts) + variances
 
     def df(self, contrasts: Array) -> float:
-        """Degrees of freedom of the covariance estimate for these contrasts taken jointly."""
+        """Return the degrees of freedom of the covariance estimate, for these contrasts jointly."""
         known = self.fit.outcome.known_scale
         return np.inf if known else self.fit.space.nobs - self.fit.edf
 
     def each_df(self, contrasts: Array) -> Array:
-        """The same for each contrast by itself."""
+        """Return the degrees of freedom of each contrast by itself."""
         if self.has_own_df:
             return np.array([self.df(contrast[None]) for contrast in progress(contrasts, "Errors")])
         return np.full(len(contrasts), self.df(contrasts[:1]))
 
     def joint_df(self, df: float, rank: int) -> float:
-        """The denominator degrees of freedom of an F test of `rank` contrasts."""
+        """Return the denominator degrees of freedom of an F test of `rank` contrasts."""
         return df
 
 
@@ -131,7 +132,7 @@ class Inflated(Covariance):
 
 
 class Sandwich(Covariance):
-    """HC0 to HC3. `clusters` are the rows of one observation, where it has several."""
+    """This is HC0 to HC3. `clusters` are the rows of one observation, where it has several."""
 
     robust = True
 
@@ -148,9 +149,11 @@ class Sandwich(Covariance):
         return ClusterLeverage(model, power, self.clusters)
 
     def _corrected(self, contrasts: Array) -> tuple[Array, Array]:
-        """Each row's corrected weight in each contrast, and its part of that contrast's error.
+        """Return each row's corrected weight in each contrast, and its part of that contrast's
+        error.
 
-        The parts are NaN for a contrast that cannot be estimated. A test asks twice for the same.
+        The parts are NaN for a contrast that cannot be estimated. The latest answer is kept,
+        because a test asks twice.
         """
         if self._latest and self._latest[0] == contrasts.tobytes():
             return self._latest[1]
@@ -171,17 +174,17 @@ class Sandwich(Covariance):
 
     @property
     def _correction(self) -> float:
-        """HC1's, of the errors."""
+        """This is HC1's factor on the standard errors."""
         space = self.fit.space
         units = space.nobs - (space.levels.size if self.clusters else 0)
         return np.sqrt(units / (space.nobs - self.fit.edf)) if self.name == "HC1" else 1.0
 
     def _totals(self, parts: Array) -> Array:
-        """Vectors whose cross-product is the covariance."""
+        """Return vectors whose cross-product is the covariance."""
         return (parts if self.clusters is None else self.clusters.sum(parts)) * self._correction
 
     def _errors(self, contrasts: Array) -> Array:
-        """Each unit's part of the error of each contrast."""
+        """Return each independent unit's contribution to the error of each contrast."""
         return self._totals(self._corrected(contrasts)[1])
 
     def matrix(self, contrasts: Array) -> Array:
@@ -199,7 +202,8 @@ class Sandwich(Covariance):
 
 
 class ClusterSandwich(Sandwich):
-    """CR2, or with a `power` of 1 the jackknife, each with its own degrees of freedom."""
+    """This is CR2, or with a `power` of 1 the cluster jackknife, with its own degrees of
+    freedom."""
 
     has_own_df = True
 

@@ -1,8 +1,8 @@
-"""How the fitted rows depend on each other.
+"""This module says how the fitted rows depend on each other.
 
 One object owns all that follows from it: the variance of a sum over the rows, a fit's covariance,
-what a bootstrap draws, and what a permutation may move. Out-of-fold predictions make rows depend on
-each other too, so the same object carries their inflation of standard errors.
+what a bootstrap resamples, and what a permutation may move. Out-of-fold predictions make rows
+depend on each other too, so the same object carries their inflation of standard errors.
 """
 
 from __future__ import annotations
@@ -34,8 +34,10 @@ from predconf._inference.resampling.shuffling import Shuffler
 
 @dataclass(frozen=True)
 class Dependence:
-    """Independent observations. `clusters` are the fitted rows that belong to one: its classes,
-    or its matched set."""
+    """This base class stands for independent observations.
+
+    `clusters` are the fitted rows that belong to one observation: its classes, or its matched set.
+    """
 
     rows: int
     cov_type: str = "nonrobust"
@@ -92,12 +94,12 @@ class Dependence:
 
     @property
     def classical(self) -> bool:
-        """Whether the errors are the model's own."""
+        """This says whether the standard errors are the model-based ones."""
         return self.cov_type == "nonrobust"
 
     @property
     def robust_by_row(self) -> bool:
-        """Whether the errors allow for unequal variances, and for no dependence."""
+        """This says whether the errors allow for unequal variances, but for no dependence."""
         return self.cov_type.startswith("HC")
 
     @property
@@ -106,27 +108,27 @@ class Dependence:
 
     @property
     def groupings(self) -> list[Grouping]:
-        """Each way in which the fitted rows belong together."""
+        """These are the ways in which the fitted rows belong together."""
         return [self.clusters] if self.clusters else []
 
     @property
     def widest(self) -> Grouping:
-        """Of its groupings, the one whose units tie the most rows together."""
+        """This is the grouping whose units tie the most rows together."""
         return min(self.groupings or [self.units], key=lambda x: x.size)
 
     def fitted_to(self, fit: Fit, direction: Array) -> Dependence:
-        """For the sum of this fit's scores along one direction. Only time needs to know it."""
+        """Adapt to the sum of this fit's scores along one direction. Only a time series does."""
         return self
 
     def totals(self, terms: Array) -> Array:
-        """(..., rows) terms as vectors whose cross-product is the covariance of their sums.
+        """Turn (..., rows) terms into vectors whose cross-product is the covariance of their sums.
 
         They lack `se_inflation`, so take a standard error from `variances` or `matrix` instead.
         """
         return terms if self.clusters is None else self.clusters.sum(terms)
 
     def variances(self, terms: Array) -> Array:
-        """Of the sums of (..., rows) terms that have a mean of zero."""
+        """Return the variances of the sums of (..., rows) terms that have a mean of zero."""
         return self._variances(terms) * self.se_inflation**2
 
     def _variances(self, terms: Array) -> Array:
@@ -134,7 +136,7 @@ class Dependence:
         return np.vecdot(totals, totals)
 
     def matrix(self, terms: Array) -> Array:
-        """The covariance of the sums of (k, rows) such terms."""
+        """Return the covariance of the sums of (k, rows) terms that have a mean of zero."""
         return self._matrix(terms) * self.se_inflation**2
 
     def _matrix(self, terms: Array) -> Array:
@@ -142,7 +144,7 @@ class Dependence:
         return totals @ totals.mT
 
     def effective_units(self, shares: Array) -> float:
-        """How many equal units would be as informative as these, from each row's share."""
+        """Return Kish's effective number of units, from each row's share of the information."""
         shares = self.units.sum(shares)
         return float(shares.sum() ** 2 / (shares @ shares))
 
@@ -176,7 +178,7 @@ class Dependence:
         return Shuffler(self.rows // rows_per_obs, blocks, None)
 
     def take(self, rows: Array) -> Dependence:
-        """For the sums over some of the rows, such as a fold's."""
+        """Return the dependence among some of the rows, such as a fold's."""
         clusters = self.clusters and self.clusters.take(rows)
         return Dependence(len(rows), self.cov_type, clusters, se_inflation=self.se_inflation)
 
@@ -185,7 +187,7 @@ class Dependence:
 
 
 class Clustered(Dependence):
-    """Independent groups of observations, such as families."""
+    """The observations come in independent groups, such as families."""
 
     def _covariance(self, fit: Fit) -> Covariance:
         if self.classical or self.cov_type == "CR0":
@@ -200,7 +202,7 @@ class Clustered(Dependence):
 
 @dataclass(frozen=True, kw_only=True)
 class Survey(Dependence):
-    """Sampling units, drawn with replacement within strata."""
+    """The observations come in sampling units, drawn with replacement within strata."""
 
     strata: Grouping  # of the units
     #: How many units each stratum has in the whole sample. Those with no row left count as zeros.
@@ -226,5 +228,5 @@ class Survey(Dependence):
         return Resampler(self.units, self.strata, self.sizes)
 
     def shuffler(self, rows_per_obs: int, blocks: Grouping | None, matched: bool) -> Shuffler:
-        """Rows with unlike sampling weights are not exchangeable, but their signs are."""
+        """Flip signs, since rows with unlike sampling weights are not exchangeable."""
         return Shuffler.of_signs(self.rows // rows_per_obs, self._groups(rows_per_obs))

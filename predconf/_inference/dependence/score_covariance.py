@@ -1,4 +1,4 @@
-"""Covariances made from each row's part of the score: for coupled rows, and for surveys."""
+"""This module builds sandwiches from each row's score, for coupled rows and for surveys."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from predconf._inference.dependence.covariance import (
 
 
 class ScoreSandwich(Covariance):
-    """R's plain sandwich for clusters (CR0), and HC0 to HC3 for coupled rows."""
+    """This is R's plain sandwich for clusters (CR0), and HC0 to HC3 for coupled rows."""
 
     robust = True
 
@@ -30,7 +30,7 @@ class ScoreSandwich(Covariance):
         return "cluster-robust" if self.name == "CR0" else self.name
 
     def _totals(self, influence: Array) -> Array:
-        """(k, rows) to vectors whose cross-product is the covariance."""
+        """Turn (k, rows) influences into vectors whose cross-product is the covariance."""
         fit, totals = self.fit, self.dependence.totals(influence)
         if self.name == "HC1":
             count = totals.shape[1]
@@ -56,7 +56,7 @@ class ScoreSandwich(Covariance):
 
 
 class SurveyCovariance(ScoreSandwich):
-    """Taylor linearisation, with the degrees of freedom of R's svyglm."""
+    """This is a survey's Taylor linearisation, with the degrees of freedom of R's svyglm."""
 
     has_own_df = True
 
@@ -74,7 +74,7 @@ class SurveyCovariance(ScoreSandwich):
 
 
 class CorrectedSurveyCovariance(Sandwich):
-    """With CR2's correction, and no more degrees of freedom than the units' shares allow."""
+    """This is a survey's covariance with CR2's correction for leverage."""
 
     has_own_df = True
 
@@ -95,7 +95,7 @@ class CorrectedSurveyCovariance(Sandwich):
         return df - rank + 1
 
     def df(self, contrasts: Array) -> float:
-        """Satterthwaite's, where all rows are equally noisy whatever their weights."""
+        """Return Satterthwaite's df, taking all rows to be equally noisy whatever their weights."""
         strata, sizes, weights = self.strata, self.sizes, self.fit.outcome.weights
         squares = self._corrected(contrasts)[0] ** 2
         shares = self.survey.units.sum(squares if weights is None else squares * weights)

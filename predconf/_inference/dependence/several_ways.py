@@ -1,4 +1,4 @@
-"""Rows that depend on each other in more than one way: through time, or in crossed groups."""
+"""This module covers rows that depend on each other through time, or in crossed groups."""
 
 from __future__ import annotations
 
@@ -25,8 +25,11 @@ from predconf._inference.resampling.shuffling import crossed
 
 @dataclass(frozen=True, kw_only=True)
 class Serial(Dependence):
-    """Rows that are close in time are alike. `clusters` are blocks of time, which count as
-    independent once `fitted_to` has chosen their length."""
+    """In a series, rows that are close in time are alike.
+
+    `clusters` are blocks of time, which count as independent once `fitted_to` has chosen their
+    length.
+    """
 
     times: Grouping  # of the fitted rows, in rising order
     rows_per_obs: int
@@ -60,8 +63,10 @@ class Serial(Dependence):
 
 @dataclass(frozen=True, kw_only=True)
 class Crossed(Dependence):
-    """Rows are alike if they share either grouping, such as a person or an item. In a panel the
-    second is time. `clusters` are those of the first."""
+    """Rows are alike if they share either of two groupings, such as a person or an item.
+
+    In a panel the second is time. `clusters` are those of the first.
+    """
 
     second: Clustered | Serial
 
@@ -87,16 +92,16 @@ class Crossed(Dependence):
 
     def totals(self, terms: Array) -> Array:
         """These count the cells twice, and so err on the safe side. `variances` does not."""
-        return np.concatenate([x.totals(terms) for x in self._parts[:2]], axis=-1)
+        return np.concatenate([part.totals(terms) for part in self._parts[:2]], axis=-1)
 
     def _variances(self, terms: Array) -> Array:
-        return two_way_variances(*(x.variances(terms) for x in self._parts))
+        return two_way_variances(*(part.variances(terms) for part in self._parts))
 
     def _matrix(self, terms: Array) -> Array:
-        return two_way_matrix(*(x.matrix(terms) for x in self._parts))
+        return two_way_matrix(*(part.matrix(terms) for part in self._parts))
 
     def effective_units(self, shares: Array) -> float:
-        return min(x.effective_units(shares) for x in self._parts[:2])
+        return min(part.effective_units(shares) for part in self._parts[:2])
 
     def _covariance(self, fit: Fit) -> Covariance:
         first = self._clustered(self.units).covariance(fit)

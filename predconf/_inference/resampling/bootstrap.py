@@ -1,6 +1,6 @@
-"""The partition of resampled data, and intervals from it.
+"""This module bootstraps the partition, and makes confidence intervals from the resamples.
 
-A draw is a vector of counts, so a batch of draws is one batch of weighted fits. Knots,
+A resample is a vector of counts, so a batch of resamples is one batch of weighted fits. Knots,
 smoothing parameters and the residualised prediction stay as they were estimated.
 """
 
@@ -36,32 +36,32 @@ def _drawn(units: Grouping, rng: np.random.Generator, count: int) -> Array:
 
 @dataclass(frozen=True)
 class Resampler:
-    """Draws independent units with replacement, each within its stratum where there are any."""
+    """A resampler draws independent units with replacement, within strata where there are any."""
 
     units: Grouping  # of the fitted rows
     #: For a survey: each unit's stratum, and how many units each stratum has in the whole sample.
     strata: Grouping | None = None
     sizes: Array | None = None
-    #: How much wider than the draws an interval must be, as for out-of-fold predictions.
+    #: How much wider than the resamples an interval must be, as for out-of-fold predictions.
     se_inflation: float = 1.0
     #: A second grouping, drawn by itself. A row counts by the product (Owen's pigeonhole).
     crossed_with: Grouping | None = None
 
     @property
     def independent_units(self) -> int:
-        """One more than the degrees of freedom of a variance."""
+        """This is one more than the degrees of freedom of a variance."""
         if self.crossed_with:
             return min(self.units.size, self.crossed_with.size)
         return self.units.size - (0 if self.strata is None else self.strata.size - 1)
 
     @property
     def inflation(self) -> float:
-        """The standard error over the SD of the draws."""
+        """This is the ratio of the standard error to the SD of the resamples."""
         units = self.independent_units
         return self.se_inflation * (np.sqrt(units / (units - 1)) if self.strata is None else 1.0)
 
     def counts(self, batch: Batch) -> Array:
-        """(draws, rows): how often each draw holds each row."""
+        """Return how often each resample holds each row, as (resamples, rows)."""
         rng, size = batch.generator(), self.units.size
         if self.strata is None or self.sizes is None:
             counts = _drawn(self.units, rng, len(batch))
@@ -77,19 +77,21 @@ class Resampler:
         return counts[:, self.units.codes]
 
     def batches(self, count: int, seed: int, width: int) -> list[Batch]:
-        """`width` is the number of columns of the widest model that is refitted."""
+        """Split the resamples into batches that suit a widest model of `width` columns."""
         cells = len(self.units.codes) * (width + 4)
         return batches_of_draws(count, batch_size(cells, 2**19), seed)
 
     def draws(self, fits: Sequence[Fit], count: int, seed: int, n_jobs: int | None) -> Draws:
-        """For refitting these models."""
+        """Return `count` resamples, batched for refitting these models."""
         batches = self.batches(count, seed, max(fit.space.width for fit in fits))
         return Draws(self.counts, batches, fits[0].space.nobs, n_jobs)
 
 
 @dataclass(frozen=True)
 class Refits:
-    """For each model (first axis) and draw (second). The first model is the null."""
+    """These arrays have a row for each model, starting with the null, and a column for each
+    resample.
+    """
 
     deviance: Array
     last_coef: Array
@@ -114,14 +116,14 @@ def _refit_batch(fits: Sequence[Fit], counts: Array, approximation: Approximatio
 
 
 def _shares(fits: Sequence[Fit], counts: Array, approximation: Approximation) -> Array:
-    """What the intervals are made from."""
+    """Return the shares that the intervals are made from."""
     return _refit_batch(fits, counts, approximation)[2:]
 
 
 def refit_on_draws(
     fits: Sequence[Fit], resampler: Resampler, count: int, seed: int, n_jobs: int | None
 ) -> Refits:
-    """`fits` start with the null and the confound model."""
+    """Refit the models to `count` resamples. `fits` start with the null and the confound model."""
     draws = resampler.draws(fits, count, seed, n_jobs)
     approximation = draws.cheapest_approximation(
         partial(_shares, fits), [Approximation(steps) for steps in (1, 2, 4)]
@@ -130,24 +132,26 @@ def refit_on_draws(
 
 
 def expansion(resampler: Resampler, level: float) -> float:
-    """How much too narrow the draws are. Those of few units are, beside a t interval."""
-    df, normal = resampler.independent_units - 1, special.ndtri((1 + level) / 2)
+    """Return the factor that widens percentiles to match a t interval (Hesterberg, 2015)."""
+    df = resampler.independent_units - 1
+    normal = special.ndtri((1 + level) / 2)
     return float(resampler.inflation * t_critical(df, level) / normal)
 
 
 def interval(
     estimate: Array, draws: Array, level: float, resampler: Resampler, smooth: bool = True
 ) -> tuple[Array, Array]:
-    """Percentiles of (..., draws), recentred.
+    """Return a recentred percentile interval from (..., resamples) values.
 
     Explained shares are biased upwards in a sample, and twice over in a resample of it. So the
-    draws are moved to have their median at the bias-corrected estimate. A measure that is not
+    resamples are moved to have their median at the bias-corrected estimate. A measure that is not
     `smooth`, such as a count above a threshold, has a median too rough to show a bias. Its
-    draws are centred on the estimate itself.
+    resamples are centred on the estimate itself.
     """
     tail = (1 - level) / 2
     low, middle, high = np.quantile(draws, [tail, 0.5, 1 - tail], axis=-1, method="weibull")
-    centre, stretch = 2 * estimate - middle if smooth else estimate, expansion(resampler, level)
+    centre = 2 * estimate - middle if smooth else estimate
+    stretch = expansion(resampler, level)
     low, high = centre + stretch * (low - middle), centre + stretch * (high - middle)
     return np.minimum(low, estimate), np.maximum(high, estimate)
 
@@ -159,10 +163,11 @@ def share_interval(
     level: float,
     resampler: Resampler,
 ) -> tuple[float, float]:
-    """For a share that cannot be negative. `signs` are the coefficient's, where there is one.
+    """Return the interval of a share that cannot be negative.
 
-    The signed root is near normal even at zero, where the share itself is not. The interval
-    starts at exactly 0 when that of the root holds 0.
+    `signs` are those of the coefficient and its resamples, where there is one. The signed root is
+    near normal even at zero, where the share itself is not. The interval starts at exactly 0 when
+    that of the root holds 0.
     """
     if signs is None:
         low, high = map(float, interval(np.asarray(estimate), draws, level, resampler))
@@ -174,7 +179,7 @@ def share_interval(
 
 
 def standardize(values: Array, draws: Array, resampler: Resampler) -> tuple[Estimates, Array]:
-    """(k,) values with their bootstrap errors, and the (k, draws) sizes of their deviations."""
+    """Return (k,) values with their bootstrap errors, and their resamples' absolute z scores."""
     deviations = draws - draws.mean(axis=1, keepdims=True)
     errors = np.maximum(deviations.std(axis=1), 1e-12)
     df = np.full(len(values), resampler.independent_units - 1.0)
@@ -182,12 +187,12 @@ def standardize(values: Array, draws: Array, resampler: Resampler) -> tuple[Esti
 
 
 def simultaneous(estimates: Estimates, sizes: Array, level: float) -> Array:
-    """(k, 5): the estimates, limits that hold for all at once, and p-values alone and corrected."""
+    """Return (k, 5) estimates, simultaneous intervals, and p-values before and after max-T."""
     largest = sizes.max(axis=0)
     # The bootstrap's scale is a normal's. With few units, the estimate's is Student's.
     observed = -special.ndtri(estimates.pvalues() / 2)[:, None] - 1e-3
     pvalues = [
-        resampled_pvalue((x >= observed).sum(axis=1), len(largest)) for x in (sizes, largest)
+        resampled_pvalue((null >= observed).sum(axis=1), len(largest)) for null in (sizes, largest)
     ]
     each_level = 1 - 2 * special.ndtr(-np.quantile(largest, level, method="weibull"))
     return np.column_stack([estimates.limits(each_level), *pvalues])
