@@ -1,13 +1,16 @@
 """Every member of a result, for every outcome and design.
 
 Each design gives two routes to the same result. A member must give the same numbers by both, or be
-refused by both in words that name it. `test_every_outcome` ties the plain numbers to the truth.
+refused by both in words that name it. The routes share their code, so the grid also says by itself
+which numbers must be finite, and that intervals under folds are wider. `test_every_outcome` ties
+the plain numbers to the truth.
 """
 
 import inspect
 import json
 import os
 import pickle
+import re
 import warnings
 from functools import cache
 
@@ -209,21 +212,70 @@ ONE_ROUTE = {("cross-validated", "permutation_test")}
 ONE_ROUTE |= {("frequencies", "diagnose"), ("frequencies", "summary")}
 # One column has no direction among several classes, and so no fold test.
 CELLS = [(x, y) for x in DESIGNS for y in LEFT if x not in OUT_OF_FOLD or y != "multinomial"]
-# All cells take minutes. By default each outcome meets three designs, in turn.
+# All cells take minutes, and .ci/run runs them. By default each outcome meets three designs.
 if "EVERY_CELL" not in os.environ:
     CELLS = [(x, y) for x, y in CELLS if ([*DESIGNS].index(x) + [*LEFT].index(y)) % 4 == 0]
 
 
-def as_array(value):
+EVERYWHERE = set(DESIGNS)
+NO_MEAN = {"cox", "cause-specific", "finegray", "clogit", "ordinal"}
+# Every number must be finite except these, which must be NaN. Each entry has a member, the designs
+# or outcomes that it is about, and a pattern for "row: column".
+UNDEFINED = [
+    # The fold test is the only test of an out-of-fold prediction.
+    ("pvalues", OUT_OF_FOLD, "pred:.*"),
+    ("coefficients", OUT_OF_FOLD, "pred: pvalue"),
+    # Neither sampling weights nor a quasi-likelihood give a likelihood.
+    *[(member, {"survey", "quasipoisson"}, ".*") for member in ("llf", "aic")],
+    # Several classes have no one slope or direction.
+    ("partial_corr", {"multinomial"}, ".*"),
+    ("bootstrap", {"multinomial"}, "partial_corr:.*"),
+    ("by", {"multinomial"}, ".*: partial_corr"),
+    ("headline", {"multinomial"}, ".*: (partial_corr|effect.*)"),
+    ("robustness", {"multinomial"}, ".*: (estimate|std_error|low|high)"),
+    # A score that is no predicted mean has only a calibration slope.
+    ("calibration", NO_MEAN, ".*: (intercept.*|observed_expected.*|in_the_large.*|ici|e90)"),
+    ("calibration", {"gaussian"}, ".*: observed_expected.*"),
+    ("metrics", EVERYWHERE, "raw_.*: (confounds|full|gain|low|high|optimism)"),
+    ("quantiles", EVERYWHERE, "1: (low|high|pvalue)"),  # the reference
+    # Only an F test has a denominator.
+    ("headline", set(LEFT) - {"multinomial"}, ".*: df_denom"),
+]
+# One centre has too few sampling units for these models, and two centres give no range.
+UNDEFINED_IN_CELL = {
+    ("survey", family, "meta"): "effect: new_(low|high)" for family in ("ordinal", "multinomial")
+} | {
+    (design, "multinomial", "headline"): ".*: df_denom"
+    for design in ("plain", "robust", "frequencies")
+}
+
+
+def as_table(value):
     numeric = value.select_dtypes(["number", "bool"]) if isinstance(value, pd.DataFrame) else value
-    return np.asarray(numeric, float)
+    return pd.DataFrame(numeric if np.ndim(numeric) else [numeric]).astype(float)
 
 
 def answer(member, results, drawn):
     try:
-        return as_array(MEMBERS[member](results, drawn))
+        return as_table(MEMBERS[member](results, drawn))
     except pc.PredconfError as error:
         return str(error)
+
+
+def check_finite(table, design, family, member):
+    patterns = [x for name, where, x in UNDEFINED if name == member and {design, family} & where]
+    patterns.append(UNDEFINED_IN_CELL.get((design, family, member), ""))
+    undefined = re.compile("|".join(patterns))
+    # One column is no set of class probabilities, so it has no performance by itself.
+    assert table.size or (family, member) == ("multinomial", "performance"), member
+    for (row, column), value in np.ndenumerate(table):
+        label = f"{table.index[row]}: {table.columns[column]}"
+        # Infinite degrees of freedom stand for the normal distribution.
+        is_df = label.endswith(": df") or (member == "test" and 0 < row < len(table) - 1)
+        if undefined.fullmatch(label):
+            assert np.isnan(value), f"{member}, {label}"
+        else:
+            assert np.isfinite(value) or (is_df and value > 0), f"{member}, {label}"
 
 
 @pytest.mark.parametrize("design, family", CELLS)
@@ -237,6 +289,49 @@ def test_both_routes_give_every_member_alike(design, family):
         else:
             assert not isinstance(ours, str), f"{member}: {ours}"
             assert_allclose(ours, theirs, rtol=2e-4, atol=1e-7, err_msg=member)
+            check_finite(ours, design, family, member)
+
+
+DEPENDENCE = {
+    "plain": {},
+    "clustered": {"groups": "kin"},
+    "crossed": {"groups": ["kin", "rater"]},
+    "serial": {"time": "set"},
+    "survey": {"model": {"weights": "w", "weight_type": "sampling"}, "groups": "set"},
+}
+FOLD_CELLS = [(x, y) for x in DEPENDENCE for y in LEFT if y != "multinomial"]
+if "EVERY_CELL" not in os.environ:
+    FOLD_CELLS = [
+        *zip(DEPENDENCE, ["binomial", "cox", "gaussian", "gamma", "binomial"], strict=True)
+    ]
+WALD_INTERVALS = ["effect", "by", "meta", "quantiles", "calibration", "robustness"]
+WALD_INTERVALS += ["measurement_error"]
+
+
+def widths(table):
+    """Of every interval in a table, whichever columns hold it."""
+    lows = table.filter(regex="low$")
+    highs = table[[name.removesuffix("low") + "high" for name in lows]]
+    return highs.to_numpy() - lows.to_numpy()
+
+
+@pytest.mark.parametrize("design, family", FOLD_CELLS)
+def test_intervals_under_folds_are_wider(design, family):
+    # With folds=True there are no folds to align, so only the errors differ between the two.
+    fixed, folded = (fit(family, folds=x, **DEPENDENCE[design]) for x in (False, True))
+    ratios = folded.bse / fixed.bse
+    assert ratios["pred"] == pytest.approx(np.sqrt(2))
+    assert_allclose(ratios.drop("pred"), 1)
+    assert_allclose(as_table(folded.anova())[1:], as_table(fixed.anova())[1:])
+    for member in [*WALD_INTERVALS, "bootstrap", "metrics"]:
+        if {design, family} & REFUSED.get(member, set()):
+            continue
+        narrow, wide = (widths(answer(member, x, True)) for x in (fixed, folded))
+        known = np.isfinite(narrow)
+        ratios = wide[known] / narrow[known]
+        # The ratio is √2 on each interval's own scale. Resampled ones stop at their bounds.
+        least = ratios.min() if member in WALD_INTERVALS else np.median(ratios)
+        assert least > 1.1, member
 
 
 def test_no_public_member_is_left_out():
