@@ -1,1 +1,1 @@
-"""A design joined to an outcome: its four fits, their coefficients and their hand-over."""
+"""This package joins a design to an outcome, and fits the null, confound and full models."""

@@ -1,4 +1,4 @@
-"""A large factor in a model whose outcome absorbs levels of its own, as Cox's does its strata."""
+"""This module keeps a large factor as codes where the outcome absorbs one, such as strata."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _FEWEST_LEVELS = 24
 def coded_model(
     design: Design, terms: Sequence[Term], levels: Grouping
 ) -> tuple[Matrix, DesignBasis] | None:
-    """The matrix of the terms without its rows, and their space. None where codes do not pay."""
+    """Return the terms' matrix (with no rows) and basis, or None where dummies are as quick."""
     absorbed = choose_absorbed(design.values, terms)
     if absorbed is None or len(absorbed.factor.levels) < _FEWEST_LEVELS + 2 * levels.size:
         return None
@@ -40,16 +40,16 @@ def coded_model(
 
 
 def _with_dummies(dense: Matrix, label: str, place: int) -> Matrix:
-    """As if the absorbed factor had been given columns at `place`."""
+    """Describe the matrix as if the absorbed factor had dummy columns, starting at `place`."""
     assert dense.absorbed
     term, factor, random = dense.absorbed.term, dense.absorbed.factor, dense.absorbed.random
-    suffixes = [f"[{x}]" for x in factor.levels] if random else factor.treatment_suffixes()
-    names = [*dense.names[:place], *(label + x for x in suffixes), *dense.names[place:]]
+    suffixes = [f"[{level}]" for level in factor.levels] if random else factor.treatment_suffixes()
+    names = [*dense.names[:place], *(label + suffix for suffix in suffixes), *dense.names[place:]]
     owners = [*dense.owners[:place], *[term] * len(suffixes), *dense.owners[place:]]
     penalties = np.insert(dense.penalties, [place] * len(suffixes), 0, axis=1)
     intercepts = dense.intercepts
     if random:
         row = int(dense.penalties[:, :place].any(axis=1).sum())
         penalties = np.insert(penalties, row, [owner == term for owner in owners], axis=0)
-        intercepts = tuple(sorted([row, *(x + (x >= row) for x in intercepts)]))
+        intercepts = tuple(sorted([row, *(old + (old >= row) for old in intercepts)]))
     return Matrix(np.zeros((len(names), 0)), names, owners, penalties, None, intercepts)

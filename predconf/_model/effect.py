@@ -1,4 +1,4 @@
-"""The prediction's adjusted effect, on the outcome's natural scale."""
+"""This module gives the prediction's adjusted effect on the outcome's natural scale."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _ROWS = ["per_sd", "per_unit"]
 
 
 def term_sd(fits: NestedFits) -> float:
-    """Of a prediction of one column. Only weights that stand for people are used."""
+    """Return the SD of a one-column prediction, weighted only where weights stand for people."""
     column, outcome = fits.confound_model.prediction_matrix.columns[0], fits.outcome
     if fits.confound_model.weight_type != "sampling" and not outcome.has_trials:
         return float(column.std(ddof=1))
@@ -26,14 +26,16 @@ def term_sd(fits: NestedFits) -> float:
 
 
 def slope(fits: NestedFits) -> Estimates:
-    """The prediction's coefficient, for each class. A prediction of several columns has none."""
+    """Estimate the prediction's coefficient for each class, unless it has several columns."""
     if len(fits.confound_model.prediction_matrix.columns) != 1:
         return Estimates.unknown()
     return fits.coefficients.at(fits.coefficients.of_prediction)
 
 
 def effect_table(analysis: Analysis) -> pd.DataFrame:
-    limits, outcome = analysis.estimates(slope).limits(), analysis.first.outcome
+    """Tabulate the effect per SD and per unit, with 95% confidence intervals."""
+    limits = analysis.estimates(slope).limits()
+    outcome = analysis.first.outcome
     index = pd.Index(_ROWS)
     if (
         outcome.rows_per_obs > 1
@@ -45,6 +47,6 @@ def effect_table(analysis: Analysis) -> pd.DataFrame:
 
 
 def natural(effects: Array, outcome: Outcome) -> Array:
-    """Effects on the scale of the link, as ratios where the link gives them."""
+    """Turn effects on the scale of the link into ratios, where the link gives ratios."""
     with np.errstate(over="ignore"):
         return np.exp(effects) if outcome.words.ratio else effects

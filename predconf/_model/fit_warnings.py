@@ -1,4 +1,4 @@
-"""Reasons to doubt a fit that are known without further work, and so are warned about."""
+"""This module finds the problems of a fit that cost nothing to see, and so are warned of."""
 
 from __future__ import annotations
 
@@ -45,8 +45,10 @@ def fit_warnings_of(fits: NestedFits) -> list[Finding]:
 
 
 def _about_the_test(fits: NestedFits) -> list[Finding]:
+    """Warn where the large-sample test of fixed predictions may not hold its level."""
     nested, dependence = fits.nested, fits.dependence
-    fit_warnings, permute = [], _FEWER_TERMS if dependence.bars_shuffling else _PERMUTE
+    fit_warnings = []
+    permute = _FEWER_TERMS if dependence.bars_shuffling else _PERMUTE
     if fits.full.separated:
         fit_warnings.append(found("separation", terms=fits.separating_terms, remedy=permute))
     # Each of a block's columns adds its own bias to the statistic, so a wide block needs more.
@@ -63,7 +65,7 @@ def _about_the_test(fits: NestedFits) -> list[Finding]:
 
 
 def _about_units(fits: NestedFits) -> list[Finding]:
-    """Whether the test rests on too few groups, times or sampling units."""
+    """Warn where the test rests on too few groups, times or sampling units."""
     nested, dependence = fits.nested, fits.dependence
     sizes = dependence.group_counts
     if dependence.time and dependence.time.size < FEWEST_BLOCKS:
@@ -86,12 +88,13 @@ def _about_units(fits: NestedFits) -> list[Finding]:
 
 
 def _about_the_survey(fits: NestedFits) -> list[Finding]:
-    """R's test is liberal where the small-sample correction would change much."""
+    """Warn where the CR2 correction would change much, as R's design-based test is then liberal."""
     nested, survey, test = fits.nested, fits.dependence, fits.test
     shares = (nested.leading_direction * fits.full.root_weights**2) ** 2
     if (effective := survey.effective_units(shares)) > _MIN_PLAIN_CLUSTERS * nested.rank:
         return []
-    corrected, widths = replace(survey, cov_type="CR2").covariance(fits.full), []
+    corrected = replace(survey, cov_type="CR2").covariance(fits.full)
+    widths = []
     for covariance in (fits.covariance, corrected):
         limits = Estimates.of_contrasts(covariance, nested.contrasts).limits()
         widths.append(limits[:, 2] - limits[:, 0])
@@ -102,7 +105,7 @@ def _about_the_survey(fits: NestedFits) -> list[Finding]:
 
 
 def _about_weights(fits: NestedFits) -> list[Finding]:
-    """With a known scale, weights multiply the evidence, so survey weights make any p tiny."""
+    """Warn of weights that look like a survey's. With a known scale they make any p-value tiny."""
     weights, outcome = fits.design.weights, fits.outcome
     unsaid = fits.confound_model.weight_type is None and fits.dependence.classical
     if weights is None or not unsaid or not outcome.known_scale:

@@ -1,4 +1,4 @@
-"""Folds that nearly coincide with a confound or the outcome, as those of a sorted file do."""
+"""This module notices folds that follow a confound or the outcome, as those of a sorted file do."""
 
 from __future__ import annotations
 
@@ -14,29 +14,32 @@ from predconf._model.confound_model import ConfoundModel
 from predconf._model.options import FitOptions
 from predconf._model.prediction_kinds import OutOfFoldPredictions
 
-_NEARLY = 0.5  # the share of the one's variation that the other tells
+_NEARLY = 0.5  # the share of one's variation that the other must explain
 
 
 def _beyond_chance(share: float, cells: Grouping) -> float:
+    """Adjust a share of variance for the number of cells, as the adjusted R² does."""
     nobs = len(cells.codes)
     return 1 - (1 - share) * (nobs - 1) / (nobs - cells.size) if nobs > cells.size else 0.0
 
 
 def _share_of_numbers(values: Array, folds: Grouping) -> float:
+    """Return the adjusted share of the variance of the ranks that lies between folds."""
     ranks = pd.Series(values).rank().to_numpy()
     between = folds.expand(folds.mean(ranks[None])).var()
     return _beyond_chance(between / ranks.var(), folds) if np.ptp(ranks) else 0.0
 
 
-def _share_of_labels(told: Grouping, telling: Grouping) -> float:
-    """Goodman and Kruskal's tau: the share of the variance of the dummies of `told`."""
-    cells, counts = np.unique(told.codes * telling.size + telling.codes, return_counts=True)
-    within = np.sum(counts**2 / telling.counts[cells % telling.size]) / len(told.codes)
-    chance = np.sum((told.counts / len(told.codes)) ** 2)
-    return _beyond_chance((within - chance) / (1 - chance), telling) if told.size > 1 else 0.0
+def _share_of_labels(response: Grouping, predictor: Grouping) -> float:
+    """Return Goodman and Kruskal's tau, adjusted: how well `predictor` predicts `response`."""
+    cells, counts = np.unique(response.codes * predictor.size + predictor.codes, return_counts=True)
+    within = np.sum(counts**2 / predictor.counts[cells % predictor.size]) / len(response.codes)
+    chance = np.sum((response.counts / len(response.codes)) ** 2)
+    return _beyond_chance((within - chance) / (1 - chance), predictor) if response.size > 1 else 0.0
 
 
 def _follows(values: Array, is_number: bool, folds: Grouping, may_be_meant: bool) -> bool:
+    """Say whether the folds and a variable explain half of each other's variation or more."""
     levels = Grouping.of(pd.factorize(values)[0])
     of_folds = _share_of_labels(folds, levels)
     if may_be_meant and of_folds > 1 - 1e-9:  # as when whole sites are left out

@@ -1,4 +1,4 @@
-"""Arguments that say which rows belong together: groups, blocks and time."""
+"""This module reads the arguments that say which rows belong together: groups, blocks and time."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from predconf._outcomes.base import Outcome
 
 
 def read_grouping(design: Design, value: Any, name: str) -> Grouping | None:
-    """An argument such as `blocks`, on the rows used."""
+    """Encode an argument such as `blocks` on the rows used."""
     if value is None or isinstance(value, Grouping):
         return value
     in_formula = isinstance(value, str) and value in design.variables
@@ -29,7 +29,7 @@ def read_grouping(design: Design, value: Any, name: str) -> Grouping | None:
 
 
 def each_grouping(design: Design, groups: Any) -> list[Any]:
-    """`groups` as a list of columns or arrays. A list of one label for each row is one of them."""
+    """Return `groups` as a list of columns or arrays. A list of row labels counts as one."""
     table = design.table
     if isinstance(groups, pd.DataFrame):
         return [column for _, column in groups.items()]
@@ -37,13 +37,13 @@ def each_grouping(design: Design, groups: Any) -> list[Any]:
         return list(groups.T)
     # A long list of labels that does not fit the rows is refused later, for its length.
     few = isinstance(groups, list | tuple) and 0 < len(groups) < min(table.given_rows, 6)
-    if few and all(np.ndim(x) or isinstance(x, str) for x in groups):
+    if few and all(np.ndim(item) or isinstance(item, str) for item in groups):
         return list(groups)
     return [] if groups is None else [groups]
 
 
 def read_groups(confound_model: ConfoundModel, groups: Any) -> list[Grouping]:
-    """None, one, or two that are crossed. Of two that are nested, the larger groups suffice."""
+    """Return no grouping, one, or two that are crossed. Of two nested ones, the outer suffices."""
     if len(given := each_grouping(confound_model.design, groups)) > 2:
         raise PredconfError(
             f"groups takes one column or two; got {len(given)}. Adjust for the one with the fewest "
@@ -55,7 +55,7 @@ def read_groups(confound_model: ConfoundModel, groups: Any) -> list[Grouping]:
             raise PredconfError("groups has a single value, so there are no independent groups.")
         require_whole_sets(confound_model.outcome, grouping, "groups")
     if len(read) == 2:
-        larger, smaller = sorted(read, key=lambda x: x.size)
+        larger, smaller = sorted(read, key=lambda grouping: grouping.size)
         return [larger] if constant_within(larger.codes, smaller) else read
     return read
 
@@ -66,7 +66,7 @@ def require_whole_sets(outcome: Outcome, grouping: Grouping | None, name: str) -
 
 
 def in_time_order(values: pd.Series) -> pd.Series | None:
-    """Values that sort as time does. None for labels such as "Jan" or "1/2/20", which may not."""
+    """Return values that sort as time does, or None for labels such as "Jan" or "1/2/20"."""
     try:
         return as_times(values)
     except PredconfError:
@@ -74,7 +74,7 @@ def in_time_order(values: pd.Series) -> pd.Series | None:
 
 
 def read_time(confound_model: ConfoundModel, time: Any) -> Grouping | None:
-    """The rank of each row's time. True stands for the order of the rows."""
+    """Return the rank of each row's time. True stands for the order of the rows."""
     design = confound_model.design
     if time is None or time is False:
         return None

@@ -1,4 +1,4 @@
-"""Random intercepts that would take too long to fit."""
+"""This module refuses crossed random intercepts that would take too long to fit."""
 
 from __future__ import annotations
 

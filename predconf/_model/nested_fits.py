@@ -1,4 +1,4 @@
-"""The four models of one prediction on one set of rows."""
+"""This module fits the four nested models of one prediction on one set of rows."""
 
 from __future__ import annotations
 
@@ -27,13 +27,22 @@ MODELS = ("prediction", "confounds", "full")
 
 
 class NestedFits:
+    """These are the null, confound-only, prediction-only and full models of one data set.
+
+    `nested` compares the full model with the confound model, and `alone` compares the
+    prediction-only model with the null model. The partition of the deviance, the coefficients and
+    the tests all follow from those two comparisons.
+    """
+
     def __init__(self, confound_model: ConfoundModel, options: FitOptions) -> None:
-        self.baseline, self._as_given = confound_model.baseline, confound_model
+        self.baseline = confound_model.baseline
+        self._as_given = confound_model
         #: This says whether the predictions are fixed or out of fold, and owns what follows.
         self.predictions = options.predictions(confound_model)
         # The reason is a key of `DEGENERATE` where an out-of-fold model learned nothing.
         confound_model, self.degenerate_reason = self.predictions.prepared()
-        self.confound_model, self.options = confound_model, options
+        self.confound_model = confound_model
+        self.options = options
         self.design, self.outcome = confound_model.design, confound_model.outcome
         confound_model.check_width(
             len(confound_model.prediction_matrix.columns)
@@ -47,16 +56,18 @@ class NestedFits:
         self.dependence = self.dependence_under(options)
         self.covariance = self.dependence.covariance(self.full)
         self.alone = self.nested
-        if terms := self.design.confound_terms and self.design.prediction_terms:
+        terms = self.design.prediction_terms
+        if terms and self.design.confound_terms:
             self.alone = Nested(confound_model.null_baseline, confound_model.block(terms, ()))
             confound_model.check_converged(self.alone.full, "prediction")
 
     def of_observations(self, kept: Array) -> NestedFits:
-        """What the same call would give on these observations alone."""
+        """Fit the same models again on these observations alone."""
         design = on_rows(self._as_given.design, kept)
         return NestedFits(self._as_given.with_design(design), self.options.take(kept))
 
     def dependence_under(self, options: FitOptions) -> Dependence:
+        """Build the dependence for these options, with blocks of time chosen to suit this fit."""
         dependence = options.dependence(self.outcome)
         if dependence.time is None or not self.nested.rank:
             return dependence
@@ -68,7 +79,7 @@ class NestedFits:
 
     @property
     def is_classical(self) -> bool:
-        """Whether its test rests on the model's own variance."""
+        """This says whether the test rests on the model-based variance."""
         return self.dependence.classical and not self.predictions.out_of_fold
 
     @property
@@ -76,7 +87,7 @@ class NestedFits:
         return self.dependence.resampler()
 
     def estimates(self, fit: Fit, contrasts: Array) -> Estimates:
-        """Of effects of the prediction, in a model of these rows."""
+        """Estimate contrasts of the prediction's effect, in another model of these rows."""
         covariance = self.dependence.covariance(fit)
         return Estimates.of_contrasts(covariance, contrasts)
 
@@ -86,7 +97,7 @@ class NestedFits:
 
     @cached_property
     def deviances(self) -> Array:
-        """Of the null, confound, prediction and full models."""
+        """These are the deviances of the null, confound, prediction and full models."""
         null, confounds = self.confound_model.null.deviance, self.baseline.fit.deviance
         alone, full = full_deviance(
             np.array([null, confounds]), np.array([self.alone.drop, self.nested.drop])
@@ -95,12 +106,14 @@ class NestedFits:
 
     @property
     def parts(self) -> Array:
+        """These are the shares of the null deviance, in the order of `PARTS`."""
         parts = split_deviance(self.outcome, *self.deviances)
         parts[0] = self.increment(self.nested.drop)
         return parts
 
     @property
     def adjusted_parts(self) -> Array:
+        """These are `parts` adjusted for degrees of freedom, as in the adjusted R²."""
         fits = (self.confound_model.null, self.baseline.fit, self.alone.full, self.full)
         dfs = np.array([fit.space.nobs - fit.edf for fit in fits])
         parts = split_deviance(self.outcome, *self.outcome.adjusted(self.deviances, dfs))
@@ -108,7 +121,7 @@ class NestedFits:
         return parts if np.abs(parts[:3]).max() <= 1 + 1e-9 and parts[3] < 2 else np.full(4, np.nan)
 
     def increment(self, drop: float) -> float:
-        """The share that this drop from the confound model's deviance stands for."""
+        """Convert a drop from the confound model's deviance into a gain in (pseudo) R²."""
         null, confounds = self.deviances[:2]
         return float(self.outcome.increment(np.asarray(drop), confounds, null))
 
@@ -118,7 +131,7 @@ class NestedFits:
 
     @property
     def leaks(self) -> bool:
-        """Whether the prediction leaves nothing but rounding error."""
+        """This says whether the prediction reproduces the outcome up to rounding error."""
         return not self.outcome.discrete and self.partial_r2 > 1 - 1e-12
 
     @property
@@ -130,12 +143,12 @@ class NestedFits:
 
     @cached_property
     def raw_prediction(self) -> Array | None:
-        """The prediction as it was given, where it is one column of numbers for one eta."""
+        """This is the untransformed prediction, if it is a single column of numbers."""
         return single_column(self.design) if self.outcome.rows_per_obs == 1 else None
 
     @cached_property
     def oriented_prediction(self) -> Array | None:
-        """A column, on the fitted rows, that a good prediction makes the outcome rise with.
+        """This is a column of the fitted rows that the outcome should rise with.
 
         It is the prediction's term where that is one column, and otherwise the raw prediction.
         """
@@ -152,7 +165,7 @@ class NestedFits:
 
     @cached_property
     def direction(self) -> int:
-        """+1 where the outcome rises with the raw prediction, given the confounds; 0 for none."""
+        """This is the sign of the raw prediction's adjusted association, or 0 if it has none."""
         if self.raw_prediction is None or self.nested.rank == 0:
             return 0
         column, residual = self.oriented_prediction, self.nested.directions[0]
@@ -168,7 +181,7 @@ class NestedFits:
     def test_of(
         self, nested: Nested, kind: str | None = None, alternative: str | None = None
     ) -> HypothesisTest:
-        """Of the prediction, added to the baseline of `nested`."""
+        """Test the prediction as `nested` adds it to a baseline, which may have further terms."""
         own = nested is self.nested
         candidate = Candidate(
             nested,
@@ -181,18 +194,18 @@ class NestedFits:
 
     @cached_property
     def test(self) -> HypothesisTest:
-        """The default test."""
+        """This is the default test of the prediction."""
         return self.test_of(self.nested)
 
     @property
     def log_likelihood(self) -> float:
-        """Of the full model. Sampling weights give none."""
+        """This is the full model's log-likelihood. With sampling weights there is none."""
         survey = isinstance(self.dependence, Survey)
         return np.nan if survey else self.outcome.log_likelihood(self.full)
 
     @property
     def parameters(self) -> float:
-        """Of the full model. As in R, an estimated scale counts as one."""
+        """This counts the full model's parameters. As in R, an estimated scale counts as one."""
         return self.outcome.parameters(self.full.edf) + (not self.outcome.known_scale)
 
     @cached_property
@@ -204,7 +217,11 @@ class NestedFits:
 
     @cached_property
     def separated(self) -> bool:
-        """Centring in folds can blur a separation, and leave a finite effect that means nothing."""
+        """This says whether the full model suffers from complete or quasi-complete separation.
+
+        Centring within folds can blur a separation and leave a finite effect that means nothing, so
+        the prediction is also tried as it was given.
+        """
         if (
             self.full.separated
             or self.confound_model is self._as_given
@@ -216,6 +233,7 @@ class NestedFits:
 
     @cached_property
     def separating_terms(self) -> list[str]:
+        """These are the labels of the terms that cause the separation."""
         if not self.separated:
             return []
         if self.baseline.fit.separated:

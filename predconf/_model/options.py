@@ -1,4 +1,4 @@
-"""The arguments of `fit`, read into codes: how the rows depend on each other, and on the model."""
+"""This module reads the arguments of `fit`, and builds the `Dependence` that they describe."""
 
 from __future__ import annotations
 
@@ -29,7 +29,11 @@ from predconf._storage import Storable
 
 @dataclass(frozen=True)
 class FitOptions(Storable, kind="options"):
-    """Each grouping is of the observations used."""
+    """These are the arguments of `Model.fit`, with each grouping as codes of the rows used.
+
+    Other code asks `dependence` about groups, time, strata and the type of covariance, and asks
+    `predictions` about what follows from the folds.
+    """
 
     cov_type: str = "nonrobust"
     groups: Grouping | None = None
@@ -60,6 +64,7 @@ class FitOptions(Storable, kind="options"):
         expect: str = "positive",
         time: Any = None,
     ) -> FitOptions:
+        """Check the user's arguments against each other and against the model, and encode them."""
         check_choice("expect", expect, ("positive", "negative"))
         if cov_type is not None:
             check_choice("cov_type", cov_type, COV_TYPES)
@@ -77,7 +82,8 @@ class FitOptions(Storable, kind="options"):
         return options._with_folds(confound_model, folds, repeats)
 
     def _with_folds(self, confound_model: ConfoundModel, folds: Any, repeats: Any) -> FitOptions:
-        design, names = confound_model.design, []
+        design = confound_model.design
+        names = []
         if folds is False or folds is None:
             if repeats is None:
                 return self
@@ -108,23 +114,34 @@ class FitOptions(Storable, kind="options"):
         return cls(**record)
 
     def take(self, rows: Array) -> FitOptions:
-        """For some of the observations, within one repeat."""
-        groups, strata, folds = (x and x.take(rows) for x in (self.groups, self.strata, self.folds))
+        """Return the options for some of the observations, which lie within one repeat."""
+        groups, strata, folds = (
+            grouping and grouping.take(rows) for grouping in (self.groups, self.strata, self.folds)
+        )
         sizes, names = self.stratum_sizes, self.fold_names
         if self.strata and sizes is not None:
             sizes = sizes[np.unique(self.strata.codes[rows])]
         if self.folds and names:
             names = [names[code] for code in np.unique(self.folds.codes[rows])]
         subset = replace(self, groups=groups, strata=strata, stratum_sizes=sizes)
-        second, time = (x and x.take(rows) for x in (self.crossed_groups, self.time))
+        second, time = (
+            grouping and grouping.take(rows) for grouping in (self.crossed_groups, self.time)
+        )
         subset = replace(subset, crossed_groups=second, time=time)
         return replace(subset, folds=folds, fold_names=names, repeats=None)
 
     def within(self, rows: Array) -> FitOptions:
-        """For a measure within one centre. A centre that is just one of the fit's groups would
-        have no error, so its rows are taken to be independent."""
+        """Return the options for a measure within one centre.
+
+        A centre that is just one of the fit's groups would have no standard error, so its rows are
+        taken to be independent.
+        """
         options = self.take(rows)
-        kept = [x for x in (options.groups, options.crossed_groups) if x and x.size > 1]
+        kept = [
+            grouping
+            for grouping in (options.groups, options.crossed_groups)
+            if grouping and grouping.size > 1
+        ]
         if options.strata or not options.groups or len(kept) == 2:
             return options
         cov_type = options.cov_type if kept or options.time else "HC0"
@@ -151,7 +168,7 @@ class FitOptions(Storable, kind="options"):
 
     @property
     def groups_span_folds(self) -> bool:
-        """Whether a fold's model was trained on rows that belong with those it predicts."""
+        """This says whether a fold's model was trained on rows that depend on those it predicts."""
         if self.folds is None:
             return False
         if self.time and self.folds.size > 1:
@@ -160,7 +177,9 @@ class FitOptions(Storable, kind="options"):
             if stretches > self.folds.size or not constant_within(self.folds.codes, self.time):
                 return True
         groupings = (self.groups, self.crossed_groups)
-        return not all(constant_within(self.folds.codes, x) for x in groupings if x)
+        return not all(
+            constant_within(self.folds.codes, grouping) for grouping in groupings if grouping
+        )
 
     def dependence(self, outcome: Outcome) -> Dependence:
         """Say how the rows that this outcome is fitted on depend on each other."""
@@ -174,10 +193,11 @@ class FitOptions(Storable, kind="options"):
 
     def _structure(self, outcome: Outcome) -> Dependence:
         """Choose the kind of dependence, and give it the groupings of the fitted rows."""
-        rows, cov_type = len(outcome.y), self.cov_type
+        rows = len(outcome.y)
+        cov_type = self.cov_type
         groups, second, times = (
-            x and Grouping(outcome.per_row(x.codes), x.size)
-            for x in (self.groups, self.crossed_groups, self.time)
+            grouping and Grouping(outcome.per_row(grouping.codes), grouping.size)
+            for grouping in (self.groups, self.crossed_groups, self.time)
         )
         clusters = groups or outcome.units
         if self.strata and self.stratum_sizes is not None:
@@ -198,16 +218,16 @@ class FitOptions(Storable, kind="options"):
         return Clustered(rows, "CR0" if plain and cov_type == "cluster" else cov_type, groups)
 
     def clusters(self, outcome: Outcome) -> Grouping | None:
-        """The independent units among the fitted rows; None where each row is one."""
+        """Return the independent units of the fitted rows, or None where each row is one."""
         return self.dependence(outcome).clusters
 
     @property
     def side(self) -> str:
-        """The one-sided alternative that the expected direction stands for."""
+        """This is the one-sided alternative that the expected direction stands for."""
         return "greater" if self.expected_sign > 0 else "less"
 
     def regrouped(self, confound_model: ConfoundModel, groups: Any) -> FitOptions:
-        """For a resampling that was given groups of its own."""
+        """Return the options with other groups, as a bootstrap or permutation test may be given."""
         if groups is None:
             return self
         if self.strata:
@@ -215,7 +235,8 @@ class FitOptions(Storable, kind="options"):
         first, second, *_ = *read_groups(confound_model, groups), None
         if second and self.time:
             raise PredconfError("With time=, groups takes one column: the units of the panel.")
-        fitted, given = (self.groups, self.crossed_groups), [x for x in (first, second) if x]
+        fitted = (self.groups, self.crossed_groups)
+        given = [grouping for grouping in (first, second) if grouping]
         if self.crossed_groups and not all(
             any(constant_within(new.codes, old) for new in given) for old in fitted if old
         ):
@@ -224,7 +245,8 @@ class FitOptions(Storable, kind="options"):
                 "Drop groups= here, or fit again with the groups that you mean."
             )
         names = [
-            x if isinstance(x, str) else None for x in each_grouping(confound_model.design, groups)
+            column if isinstance(column, str) else None
+            for column in each_grouping(confound_model.design, groups)
         ]
         return replace(self, groups=first, crossed_groups=second, group_names=names)
 
@@ -232,6 +254,7 @@ class FitOptions(Storable, kind="options"):
 def _covariance_type(
     confound_model: ConfoundModel, cov_type: str | None, grouped: bool, serial: bool
 ) -> str:
+    """Choose the type of covariance, and refuse one that contradicts the groups or time."""
     clustered = cov_type in ("cluster", "CR0", "CR2")
     if not grouped and not serial:
         if clustered:
@@ -255,7 +278,10 @@ def _covariance_type(
 def _read_survey(
     confound_model: ConfoundModel, cov_type: str | None, groups: Any, strata: Any, time: Any
 ) -> FitOptions:
-    """Dropped rows still count as units of their strata, as in a survey's domain analysis."""
+    """Read a survey's strata and primary sampling units.
+
+    Dropped rows still count as units of their strata, as in a survey's domain analysis.
+    """
     design, nrows = confound_model.design, confound_model.design.table.nrows
     if (cov_type or "").startswith(("HC", "CR0")):
         raise PredconfError("Sampling weights get design-based errors, so drop cov_type=.")
@@ -265,26 +291,27 @@ def _read_survey(
             "A survey's errors follow its design, so it takes neither time= nor crossed groups. "
             "Give its first-stage sampling units as groups=."
         )
-    layers, labels = np.zeros(nrows, np.intp), ["all rows"]
+    stratum_codes, labels = np.zeros(nrows, np.intp), ["all rows"]
     if strata is not None:
-        layers, labels = design.labels_of_all_rows(strata, "strata")
+        stratum_codes, labels = design.labels_of_all_rows(strata, "strata")
     units = np.arange(nrows)
     if groups is not None:
         units = design.labels_of_all_rows(groups, "groups")[0]
     elif sets := confound_model.outcome.matched_sets:
         units = np.full(nrows, -1)
         units[design.used] = sets.codes
-    known = (layers >= 0) & (units >= 0)
+    known = (stratum_codes >= 0) & (units >= 0)
     # Units are often numbered from 1 in each stratum.
-    cells = np.unique(layers[known].astype(np.int64) * nrows + units[known])
-    present = np.unique(layers[design.used])
+    cells = np.unique(stratum_codes[known].astype(np.int64) * nrows + units[known])
+    present = np.unique(stratum_codes[design.used])
     sizes = np.bincount(cells // nrows)[present]
     if np.any(sizes < 2):
+        lonely = quoted(labels[stratum] for stratum in present[sizes < 2])
         raise PredconfError(
-            f"The stratum {quoted(labels[x] for x in present[sizes < 2])} has one sampling unit, "
+            f"The stratum {lonely} has one sampling unit, "
             "so its variance cannot be estimated. Merge it with a similar stratum."
         )
-    in_use = Grouping.of(layers[design.used])
+    in_use = Grouping.of(stratum_codes[design.used])
     nested = None if groups is None else crossed(in_use, Grouping.of(units[design.used]))
     require_whole_sets(confound_model.outcome, nested or in_use, "groups or strata")
     return FitOptions("CR2" if cov_type == "CR2" else "survey", nested, in_use, sizes)

@@ -1,4 +1,4 @@
-"""The name ``pred``, which stands in a formula for predictions that are supplied later."""
+"""This module handles ``pred``, the name in a formula for predictions that are supplied later."""
 
 from __future__ import annotations
 
@@ -17,12 +17,13 @@ PRED = "pred"
 
 
 def with_pred(formula: str) -> str:
-    """A formula that names only the confounds gets the prediction as a plain term."""
+    """Add the prediction as a plain term to a formula that names only the confounds."""
     named = is_on_right(formula, PRED) or parse(formula).has_dot
     return formula if named else f"{formula} + {PRED}"
 
 
 def is_plain(confound_model: ConfoundModel) -> bool:
+    """Say whether `pred` enters the formula as it is, in no function or interaction."""
     return confound_model.design.prediction_terms == [(PRED,)]
 
 
@@ -51,14 +52,14 @@ def raw_for(confound_model: ConfoundModel, predictions: Array) -> Array:
 
 
 def block_for(confound_model: ConfoundModel, values: Array, alone: bool = False) -> Array:
-    """The prediction's columns for each observation, with these values for `pred`."""
+    """Return the prediction's (columns, observations) terms, with these values for `pred`."""
     design = confound_model.design.with_prediction({PRED: values})
     beside = () if alone else design.confound_terms
     return design.matrix(design.prediction_terms, beside, absorb=False).columns
 
 
 def block_formula(confound_model: ConfoundModel, labels: Sequence[Any]) -> tuple[str, list[str]]:
-    """The formula with a column for each label in place of `pred`, and their names."""
+    """Return the formula with a column for each label in place of `pred`, and their names."""
     if not is_plain(confound_model):
         raise PredconfError(
             "For a prediction of several columns, write plain pred in the formula, with no "
@@ -66,7 +67,9 @@ def block_formula(confound_model: ConfoundModel, labels: Sequence[Any]) -> tuple
         )
     design, stem = confound_model.design, f"{PRED}_"
     endings = [str(label).replace("`", "'") for label in labels]
-    while any(stem + x in design.table or stem + x in design.variables for x in endings):
+    while any(
+        stem + ending in design.table or stem + ending in design.variables for ending in endings
+    ):
         stem += "_"
     names = [stem + ending for ending in endings]
     terms = " + ".join(f"`{name}`" for name in names)

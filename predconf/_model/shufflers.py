@@ -1,4 +1,6 @@
-"""The rearrangements that a model's rows allow, checked to be worth drawing."""
+"""This module builds the permutation scheme that a model's rows allow, and checks that it is
+useful.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +18,10 @@ _FEWEST_ARRANGEMENTS = 100
 
 
 def check_shuffler(shuffler: Shuffler, sides: dict[str, Array]) -> Shuffler:
-    """`sides` are the (..., observations) values whose pairing the shuffle should break."""
+    """Refuse a scheme that moves nothing, and warn of one with few distinct permutations.
+
+    `sides` are the (..., observations) values whose pairing the permutation should break.
+    """
     if shuffler.log_arrangements == 0:
         unit = "row" if shuffler.groups is None else "group of its size"
         raise PredconfError(
@@ -50,6 +55,7 @@ def shuffler_of_residuals(
     prediction: Array | None = None,
     outcome_moves: bool = True,
 ) -> Shuffler:
+    """Return the scheme that permutes residuals within blocks and strata, keeping groups whole."""
     outcome, design = confound_model.outcome, confound_model.design
     refuse_shuffling(dependence, "A permutation test")
     strata = outcome.levels if design.strata is not None else None

@@ -1,4 +1,4 @@
-"""Each term's role, type and degrees of freedom."""
+"""This module tabulates each term's role, type and degrees of freedom."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def term_kind(design: Design, term: Term) -> str:
 
 
 def _column_owners(confound_model: ConfoundModel) -> list[Term]:
-    """The term of each column of the confound model's space; () is the intercept."""
+    """Return the term of each column of the confound model's basis, with () for the intercept."""
     matrix, space = confound_model.confound_matrix, confound_model.baseline.space
     owners = [(), *matrix.owners] if confound_model.has_intercept_column(matrix) else matrix.owners
     owners = [term for term in owners for _ in confound_model.outcome.class_contrasts]
@@ -38,6 +38,7 @@ def _column_owners(confound_model: ConfoundModel) -> list[Term]:
 
 
 def confound_dfs(confound_model: ConfoundModel) -> dict[Term, float]:
+    """Return the effective degrees of freedom of each confound term."""
     dfs: dict[Term, float] = dict.fromkeys([(), *confound_model.design.confound_terms], 0.0)
     levels, columns = np.split(
         confound_model.baseline.coefficient_dfs, [confound_model.baseline.space.levels.size]
@@ -52,14 +53,14 @@ def confound_dfs(confound_model: ConfoundModel) -> dict[Term, float]:
 def term_table(fits: NestedFits) -> pd.DataFrame:
     confound_model, design = fits.confound_model, fits.design
     owners = [
-        x
-        for x in confound_model.prediction_matrix.owners
+        term
+        for term in confound_model.prediction_matrix.owners
         for _ in confound_model.outcome.class_contrasts
     ]
     counts = Counter(owners[place] for place in np.flatnonzero(fits.nested.kept))
     dfs = confound_dfs(confound_model)
-    rows = [(x, "prediction", float(counts[x])) for x in design.prediction_terms]
-    rows += [(x, "confound", dfs[x]) for x in design.confound_terms]
+    rows = [(term, "prediction", float(counts[term])) for term in design.prediction_terms]
+    rows += [(term, "confound", dfs[term]) for term in design.confound_terms]
     return pd.DataFrame(
         [(role, term_kind(design, term), df) for term, role, df in rows],
         [design.formula.label(row[0]) for row in rows],

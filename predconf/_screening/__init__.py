@@ -1,1 +1,1 @@
-"""Many predictions or outcomes against one set of confounds."""
+"""This package tests many predictions or outcomes against one set of confounds."""

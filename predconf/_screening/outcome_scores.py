@@ -1,4 +1,4 @@
-"""Scoring many outcomes, each against its own prediction or all against one."""
+"""This module tests many outcomes, each against its own prediction or all against one."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ from predconf._model.placeholder import is_plain
 from predconf._model.request import Request
 from predconf._screening.one_by_one import score_each
 from predconf._screening.pairs import Pair, Pairs
-from predconf._screening.sheet import NO_SIGN, ScreenScores, Testing
+from predconf._screening.scores import NO_SIGN, ScreenScores, Testing
 from predconf._screening.wide_pairs import WidePair, WidePairs, groups_of_observations
 
-_MOST_STAND_INS = 100
+_MOST_PLACEHOLDERS = 100
 
 
 def _single_pair(fits: NestedFits) -> Pair:
@@ -37,6 +37,8 @@ def _single_pair(fits: NestedFits) -> Pair:
 
 @dataclass(frozen=True)
 class OutcomeScreening:
+    """This tests columns of outcomes: together under least squares, and otherwise one by one."""
+
     request: Request
     predictions: Columns
     outcomes: Columns
@@ -44,7 +46,7 @@ class OutcomeScreening:
 
     @cached_property
     def _name(self) -> str:
-        """The name on the left that stands for each outcome: its only one, or that of no column."""
+        """This is the name left of ~ that stands for each outcome in turn."""
         parsed = parse(self.request.formula)
         names = list(
             dict.fromkeys(use.name for use in parsed.uses[parsed.outcome] if use.role != "function")
@@ -66,28 +68,34 @@ class OutcomeScreening:
 
     @cached_property
     def confound_model(self) -> ConfoundModel:
-        """On all the rows that the confounds allow, with a stand-in for outcome and prediction."""
-        varying = (x for x in self.outcomes.values if len(np.unique(x[np.isfinite(x)])) > 1)
+        """This is the model on all usable rows, with placeholders for outcome and prediction."""
+        varying = (
+            column
+            for column in self.outcomes.values
+            if len(np.unique(column[np.isfinite(column)])) > 1
+        )
         failures = []
         # A fault of the formula is the same for all, and a large map would be slow to show it.
-        for values in islice(varying, _MOST_STAND_INS):
+        for values in islice(varying, _MOST_PLACEHOLDERS):
             known = np.isfinite(values)
             try:
                 filled = np.where(known, values, np.resize(values[known], len(values)))
                 confound_model = self._confound_model(filled, None)
-                _ = (
-                    confound_model.baseline
-                )  # an outcome that the confounds determine cannot stand in
+                # This fit fails for an outcome that the confounds determine.
+                _ = confound_model.baseline
                 return confound_model
             except PredconfError as error:
                 failures.append(error)
         raise failures[0] if failures else PredconfError("No outcome has values that vary.")
 
-    def analysis(self, place: int) -> Analysis:
-        prediction = self.predictions.values[min(place, len(self.predictions.values) - 1)]
-        return self.request.analysis(self._confound_model(self.outcomes.values[place], prediction))
+    def analysis(self, position: int) -> Analysis:
+        prediction = self.predictions.values[min(position, len(self.predictions.values) - 1)]
+        return self.request.analysis(
+            self._confound_model(self.outcomes.values[position], prediction)
+        )
 
     def _is_least_squares(self, options: FitOptions) -> bool:
+        """Say whether the tests are classical t tests, which all outcomes can share a fit for."""
         design, outcome = self.confound_model.design, self.confound_model.outcome
         plain = is_plain(self.confound_model) and design.formula.outcome in design.formula.lookups
         smooth = any(map(design.is_penalized, design.confound_terms))
@@ -98,19 +106,22 @@ class OutcomeScreening:
     def score(
         self, options: FitOptions, shuffler: Shuffler | None, n_jobs: int | None
     ) -> ScreenScores:
-        used, size = self.confound_model.design.used, len(self.outcomes.names)
+        """Test every outcome, and permute them together if there is a `shuffler`."""
+        used = self.confound_model.design.used
+        size = len(self.outcomes.names)
         outcomes, predictions = (
-            x.values if used.all() else x.values[:, used] for x in (self.outcomes, self.predictions)
+            columns.values if used.all() else columns.values[:, used]
+            for columns in (self.outcomes, self.predictions)
         )
         single = len(predictions) == 1
-        sheet = ScreenScores(
+        output = ScreenScores(
             [
-                self.outcomes.unreadable.get(x)
-                or self.predictions.unreadable.get(x * (not single), "")
-                for x in range(size)
+                self.outcomes.unreadable.get(column)
+                or self.predictions.unreadable.get(column * (not single), "")
+                for column in range(size)
             ]
         )
-        sheet.notes[np.isinf(outcomes).any(axis=1) | np.isinf(predictions).any(axis=1)] = (
+        output.notes[np.isinf(outcomes).any(axis=1) | np.isinf(predictions).any(axis=1)] = (
             "has infinite values"
         )
         rows_per_obs = self.confound_model.outcome.rows_per_obs
@@ -119,52 +130,65 @@ class OutcomeScreening:
         if wide and shuffler and self.testing.alternative != "two-sided":
             raise PredconfError(NO_SIGN)
         pairs = Pairs(size, shuffler, groups) if shuffler and not wide else None
-        alone, gaps = [], np.isnan(outcomes) | np.isnan(predictions)
-        for places, seen in self.testing.by_missing_rows(gaps, sheet.notes):
-            sheet.notes[places] = "" if seen.all() else f"{np.sum(~seen):,} rows missing"
+        alone = []
+        is_missing = np.isnan(outcomes) | np.isnan(predictions)
+        for positions, present in self.testing.by_missing_rows(is_missing, output.notes):
+            output.notes[positions] = "" if present.all() else f"{np.sum(~present):,} rows missing"
             if self._is_least_squares(options):
                 with suppress(PredconfError):  # each outcome's own fit then gives the reason
-                    places = self._score_together(outcomes, predictions, places, seen, sheet, pairs)
-            alone += places.tolist()
+                    positions = self._score_together(
+                        outcomes, predictions, positions, present, output, pairs
+                    )
+            alone += positions.tolist()
         permuted: Pairs | WidePairs | None = pairs
         if shuffler and wide:
             permuted = WidePairs(shuffler, groups)
-            for place, rows, own in score_each(sheet, self.analysis, alone, WidePair.of, n_jobs):
-                permuted.put(place, rows[used], own)
+            for position, rows, own in score_each(
+                output, self.analysis, alone, WidePair.of, n_jobs
+            ):
+                permuted.put(position, rows[used], own)
         else:
             pair_of = _single_pair if pairs else None
-            for place, rows, pair in score_each(sheet, self.analysis, alone, pair_of, n_jobs):
+            for position, rows, pair in score_each(output, self.analysis, alone, pair_of, n_jobs):
                 assert pairs
-                pairs.put(np.array([place]), rows[used], pair)
-        sheet.sided(self.testing, options)
-        if permuted and sheet.tested.any():
-            sheet.permuted, sheet.tally = sheet.tested, permuted.permute(sheet.tested, self.testing)
-        return sheet
+                pairs.put(np.array([position]), rows[used], pair)
+        output.sided(self.testing, options)
+        if permuted and output.tested.any():
+            output.permuted, output.tally = (
+                output.tested,
+                permuted.permute(output.tested, self.testing),
+            )
+        return output
 
     def _score_together(
         self,
         outcomes: Array,
         predictions: Array,
-        places: Array,
-        seen: Array,
-        sheet: ScreenScores,
+        positions: Array,
+        present: Array,
+        output: ScreenScores,
         pairs: Pairs | None,
     ) -> Array:
-        """Least squares for outcomes with the same rows. It gives back the degenerate ones."""
-        if seen.sum() < 3:
-            return places
+        """Test outcomes with the same rows by the partial correlation of their residuals.
+
+        It returns the positions of degenerate outcomes, which need a fit of their own.
+        """
+        if present.sum() < 3:
+            return positions
         confound_model = (
             self.confound_model
-            if seen.all()
-            else self.confound_model.with_design(on_rows(self.confound_model.design, seen))
+            if present.all()
+            else self.confound_model.with_design(on_rows(self.confound_model.design, present))
         )
         baseline, weights = confound_model.baseline, confound_model.outcome.weights
         confound_model.check_residual_df(baseline.space.size + 1)
         y, x = (
-            v[places if len(v) == len(outcomes) else [0]][:, seen] for v in (outcomes, predictions)
+            v[positions if len(v) == len(outcomes) else [0]][:, present]
+            for v in (outcomes, predictions)
         )
         y = y - np.average(y, axis=1, weights=weights)[:, None]
-        left, roots = baseline.residualize(x[:, None]), baseline.root_weights
+        left = baseline.residualize(x[:, None])
+        roots = baseline.root_weights
         errors, directions = baseline.remove_fit(y) * roots, left.values[:, 0] * roots
         total, before = np.vecdot(y * roots, y * roots), np.vecdot(errors, errors)
         df = baseline.space.nobs - baseline.edf - 1
@@ -174,11 +198,13 @@ class OutcomeScreening:
             )
             t = partial * np.sqrt(df / (1 - partial**2))
             numbers = np.broadcast_arrays(
-                seen.sum(), partial**2 * before / total, partial, t, t_pvalue(t, df)
+                present.sum(), partial**2 * before / total, partial, t, t_pvalue(t, df)
             )
         sound = (before > 1e-12 * total) & (np.abs(partial) < 1 - 1e-9) & (np.ptp(y, axis=1) > 0)
-        sheet.numbers[places[sound]] = np.transpose(numbers)[sound]
+        output.numbers[positions[sound]] = np.transpose(numbers)[sound]
         if pairs and sound.any():
             own = left.values[sound if len(x) > 1 else [0], 0]
-            pairs.put(places[sound], seen, Pair.of(baseline, own, errors[sound] * roots, None))
-        return places[~sound]
+            pairs.put(
+                positions[sound], present, Pair.of(baseline, own, errors[sound] * roots, None)
+            )
+        return positions[~sound]

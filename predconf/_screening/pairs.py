@@ -1,7 +1,8 @@
-"""Permutations that many outcomes share, each with its own prediction and its own rows.
+"""This module permutes many outcomes together, each with its own prediction and its own rows.
 
-The statistic is the sum of the products of the two residuals, over the root of the sum of those
-squared, so the rows that an outcome lacks can simply be zero.
+A pair is an outcome's residuals with its prediction's residuals, both given the confounds. The
+statistic is the sum of their products over the root of the sum of the squared products, so the rows
+that an outcome lacks can simply be zero.
 """
 
 from __future__ import annotations
@@ -18,35 +19,40 @@ from predconf._fit.grouping import Grouping
 from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, each_batch
 from predconf._inference.resampling.shuffling import Shuffler
 from predconf._inference.screening import Tally, tally_maps
-from predconf._screening.sheet import Testing
+from predconf._screening.scores import Testing
 
 _TINY = 1e-300
 _PROBES = 32
 
 
 def by_unit(terms: Array, groups: Grouping | None) -> Array:
+    """Sum the rows' terms within each group, if there are groups."""
     return terms if groups is None else groups.sum(terms)
 
 
 def share_kept(baseline: Baseline, directions: Array, groups: Grouping) -> Array:
-    """The share of the variance of the groups' scores that their residuals still show.
+    """Estimate the share of the variance of the groups' scores that survives adjustment.
 
-    With one sign for each group, a direction loses to the confounds what the groups' own
-    leverage takes. The signs are fixed, so that the statistic does not depend on the seed.
+    With one sign for each group, a direction loses to the confounds what the groups' own leverage
+    takes. This is Hutchinson's trace estimator. Its signs are fixed, so that the statistic does not
+    depend on the seed.
     """
-    roots, kept = baseline.root_weights, np.zeros(len(directions))
+    roots = baseline.root_weights
+    kept = np.zeros(len(directions))
     for signs in stream(0, 0).choice([-1.0, 1.0], (_PROBES, groups.size)):
         left = baseline.remove_fit(directions * signs[groups.codes]) * roots
         kept += np.vecdot(left, left) / _PROBES
     return np.minimum(kept / (np.vecdot(directions * roots, directions * roots) + _TINY), 1)
 
 
-def filled(predictions: Array, seen: Array) -> Array:
-    """On all rows, with its own values in the gaps.
+def filled(predictions: Array, present: Array) -> Array:
+    """Extend the predictions to all rows, by recycling their own values into the missing ones.
 
-    Zeros shuffled onto an outcome's rows would leave its statistic too few terms.
+    Zeros that were permuted onto an outcome's rows would leave its statistic too few terms.
     """
-    return predictions[:, np.where(seen, np.cumsum(seen) - 1, (np.cumsum(~seen) - 1) % seen.sum())]
+    return predictions[
+        :, np.where(present, np.cumsum(present) - 1, (np.cumsum(~present) - 1) % present.sum())
+    ]
 
 
 def permute_maps(
@@ -58,7 +64,11 @@ def permute_maps(
     tested: Array,
     testing: Testing,
 ) -> Tally:
-    """`shuffle` and `flip` turn (draws, rows) orders or signs into (draws, outcomes) statistics."""
+    """Count how often permutations and sign flips reach the observed statistics.
+
+    `shuffle` and `flip` turn (resamples, rows) orders or signs into (resamples, outcomes)
+    statistics.
+    """
     flipping = Shuffler.of_signs(shuffler.nobs, groups)
 
     def maps(batch: Batch) -> tuple[Array, Array]:
@@ -73,7 +83,10 @@ def permute_maps(
 
 
 class Pair(NamedTuple):
-    """Of outcomes with the same rows. The last three are (outcomes or 1, rows)."""
+    """These are the residuals of outcomes that have the same rows, and of their predictions.
+
+    `observed` holds the statistics. The other arrays are shaped (outcomes or 1, rows).
+    """
 
     observed: Array
     terms: Array  # whose signs are flipped
@@ -84,10 +97,11 @@ class Pair(NamedTuple):
     def of(
         cls, baseline: Baseline, directions: Array, scores: Array, groups: Grouping | None
     ) -> Pair:
-        """From residualised predictions, and the outcomes' scores under the confound model.
+        """Build it from the predictions' residuals and the outcomes' scores, given the confounds.
 
-        Both residuals lack the same directions, so their products vary more than they seem to. A
-        rearrangement undoes that, and so only the observed statistic is corrected for it.
+        Both residuals are orthogonal to the same columns, so their products vary more than they
+        seem to. A permutation undoes that, and so only the observed statistic is corrected for
+        leverage.
         """
         terms = baseline.fit.information.contributions(directions, scores)
         inflation = 1 / np.sqrt(np.maximum(1 - baseline.fit.leverage, 1e-6))
@@ -104,23 +118,25 @@ class Pair(NamedTuple):
 
 
 class Pairs:
-    """The pairs of all outcomes, on all rows."""
+    """This collects the pairs of all outcomes on all rows, and permutes them together."""
 
     def __init__(self, size: int, shuffler: Shuffler, groups: Grouping | None) -> None:
-        self._shuffler, self._groups, self._observed = shuffler, groups, np.zeros(size)
+        self._shuffler = shuffler
+        self._groups = groups
+        self._observed = np.zeros(size)
         self._terms, self._predictions, self._outcomes = np.zeros((3, size, shuffler.nobs))
 
-    def put(self, places: Array, seen: Array, pair: Pair) -> None:
-        cells = places if seen.all() else np.ix_(places, seen)
-        self._observed[places] = pair.observed
+    def put(self, positions: Array, present: Array, pair: Pair) -> None:
+        cells = positions if present.all() else np.ix_(positions, present)
+        self._observed[positions] = pair.observed
         self._terms[cells], self._outcomes[cells] = pair.terms, pair.outcomes
-        self._predictions[places] = filled(pair.predictions, seen)
+        self._predictions[positions] = filled(pair.predictions, present)
 
     def permute(self, tested: Array, testing: Testing) -> Tally:
         shuffler, groups = self._shuffler, self._groups
         terms, predictions, outcomes = (
-            np.ascontiguousarray(x[tested].T)
-            for x in (self._terms, self._predictions, self._outcomes)
+            np.ascontiguousarray(values[tested].T)
+            for values in (self._terms, self._predictions, self._outcomes)
         )
         terms /= np.sqrt((by_unit(terms.T, groups) ** 2).sum(axis=1) + _TINY)
         shared = groups is None and np.all(predictions == predictions[:, :1])
@@ -132,9 +148,19 @@ class Pairs:
                 return moved @ outcomes / np.sqrt(moved**2 @ squares + _TINY)
             moved = (by_unit((predictions[order] * outcomes).T, groups) for order in orders)
             return np.array(
-                [x.sum(axis=1) / np.sqrt(np.einsum("mn,mn->m", x, x) + _TINY) for x in moved]
+                [
+                    products.sum(axis=1)
+                    / np.sqrt(np.einsum("mn,mn->m", products, products) + _TINY)
+                    for products in moved
+                ]
             )
 
         return permute_maps(
-            self._observed[tested], shuffle, lambda x: x @ terms, shuffler, groups, tested, testing
+            self._observed[tested],
+            shuffle,
+            lambda signs: signs @ terms,
+            shuffler,
+            groups,
+            tested,
+            testing,
         )

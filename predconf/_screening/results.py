@@ -1,4 +1,4 @@
-"""A table of many tests, with their corrections."""
+"""This module presents a screen's table of tests, with their corrections for multiplicity."""
 
 from __future__ import annotations
 
@@ -90,10 +90,12 @@ class ScreenResults(Presentable, kind="screen"):
 
     @property
     def _corrected(self) -> tuple[str, str]:
+        """This names the column of the correction that the summary uses, and its error rate."""
         return next(pair for pair in _CORRECTIONS.items() if pair[0] in self._frame)
 
     @property
     def _marked(self) -> pd.Series:
+        """This marks the rows that are significant after that correction."""
         return self._frame[self._corrected[0]] <= LEVEL
 
     @property
@@ -116,7 +118,7 @@ class ScreenResults(Presentable, kind="screen"):
         return f" The direction is {up if rising else down} in all." if rising or falling else ""
 
     def _finding(self, verb: str) -> str:
-        """With clusters the claim is about them, and not about each of their points."""
+        """Write the main sentence. With clusters, it is about them and not about each point."""
         frame, (column, name) = self._frame, self._corrected
         count = f"{self._marked.sum():,} of {frame[column].notna().sum():,} {self._unit}s"
         claim = f"{verb} {phrases.beyond(self._facts)}, at a {name} of {LEVEL:.0%}"
@@ -134,7 +136,11 @@ class ScreenResults(Presentable, kind="screen"):
             notes.insert(0, TFCE_NOTE)
         if noted := int((frame["note"] != "").sum()):
             notes.insert(0, f"to_frame() has a note on {noted:,} of its rows.")
-        shown = [x for x in frame if x in ("delta", "partial_corr", "pvalue", *_CORRECTIONS)]
+        shown = [
+            column
+            for column in frame
+            if column in ("delta", "partial_corr", "pvalue", *_CORRECTIONS)
+        ]
         table = ReportTable(
             f"Top {self._unit}s", self._ranked[shown], {"partial_corr": "+.3f"}, most_rows=10
         )

@@ -1,4 +1,4 @@
-"""Many predictions or outcomes against one set of confounds."""
+"""This module holds `screen`, which tests many predictions or outcomes beyond the confounds."""
 
 from __future__ import annotations
 
@@ -44,13 +44,12 @@ from predconf._model.shufflers import shuffler_of_residuals
 from predconf._present.text import phrases
 from predconf._present.text.sentences import warn_of
 from predconf._results.permutation import describe_shuffling
-from predconf._screening.adjacency import read_adjacency
+from predconf._screening.adjacency import flatten, read_adjacency
 from predconf._screening.column_scores import Screening
 from predconf._screening.one_by_one import score_each
 from predconf._screening.outcome_scores import OutcomeScreening
 from predconf._screening.results import TFCE_METHODS, ScreenResults
-from predconf._screening.sheet import ScreenScores, Testing, table_of
-from predconf._screening.stacks import flatten
+from predconf._screening.scores import ScreenScores, Testing, table_of
 from predconf._storage import Deferred
 
 _CELLS = 2**21
@@ -122,12 +121,13 @@ def screen(
     s5  0.136         0.436       0.000
     """
     arguments = dict(locals())
-    own = {x: arguments[x] for x in ("outcomes", "adjacency", "alternative", "blocks")}
+    own = {name: arguments[name] for name in ("outcomes", "adjacency", "alternative", "blocks")}
     request = Request.read(Call("screen").given(**own, n_resamples=n_resamples or None), arguments)
     predictions, outcomes, shape = flatten(predictions, outcomes)
     columns = read_columns(predictions, request.table)
     targets = None if outcomes is None else _read_outcomes(outcomes, columns, request)
-    names, count = (targets or columns).names, check_resamples(n_resamples, 0)
+    names = (targets or columns).names
+    count = check_resamples(n_resamples, 0)
     out_of_fold = repeats is not None or not (folds is None or folds is False)
     alternative = _read_alternative(alternative, expect, out_of_fold)
     _check_permutations(count, arguments, out_of_fold)
@@ -136,12 +136,13 @@ def screen(
     clusters, shape = read_adjacency(adjacency, len(names), shape)
     testing = Testing(alternative, count, resolve_seed(rng), clusters, missing)
 
-    def analysis_of(place: int) -> Analysis:
-        return request.analysis(request.with_values(columns.values[place]).confound_model())
+    def analysis_of(position: int) -> Analysis:
+        return request.analysis(request.with_values(columns.values[position]).confound_model())
 
     job = targets and OutcomeScreening(request, columns, targets, testing)
     parts = request.imputed(job.confound_model if job else request.with_values().confound_model())
-    (confound_model, options), shuffler = parts[0], None
+    confound_model, options = parts[0]
+    shuffler = None
     options.predictions(confound_model).require_testable_columns()
     if count:
         dependence = options.dependence(confound_model.outcome)
@@ -149,9 +150,9 @@ def screen(
     if job:
         frame = table_of([job.score(options, shuffler, n_jobs)], names, testing)
     elif len(parts) > 1:
-        sheet = ScreenScores([columns.unreadable.get(x, "") for x in range(len(names))])
-        score_each(sheet, analysis_of, np.flatnonzero(sheet.notes == "").tolist(), None, n_jobs)
-        frame = table_of([sheet.sided(testing, options)], names, testing)
+        output = ScreenScores([columns.unreadable.get(column, "") for column in range(len(names))])
+        score_each(output, analysis_of, np.flatnonzero(output.notes == "").tolist(), None, n_jobs)
+        frame = table_of([output.sided(testing, options)], names, testing)
     else:
         frame = _score_predictions(confound_model, options, columns, testing, shuffler, n_jobs)
     frame.insert(5, "pvalue_fdr", false_discovery(frame["pvalue"].to_numpy()))
@@ -165,11 +166,13 @@ def screen(
     facts = replace(
         facts, repeats=options.repeats.size if options.repeats else 1, imputations=len(parts)
     )
-    if job:  # what was said of the stand-in's values is true of no outcome
+    if job:  # what was said of the placeholder's values is true of no outcome
         facts = replace(
             facts,
             reading="",
-            remarks=[x for x in facts.remarks if x.values.get("name") != facts.outcome],
+            remarks=[
+                remark for remark in facts.remarks if remark.values.get("name") != facts.outcome
+            ],
         )
     unit = "outcome" if job else "prediction"
     each = f", each in turn as {facts.outcome}, on the rows that it has" if job else ""
@@ -236,6 +239,7 @@ def _score_predictions(
     shuffler: Shuffler | None,
     n_jobs: int | None,
 ) -> pd.DataFrame:
+    """Test all predictions of one outcome in batches, and average the repeats."""
     frames = []
     for number, (model, fitted) in enumerate(by_repeat(confound_model, options)):
         fitted.predictions(model).require_independent_folds()
@@ -244,24 +248,26 @@ def _score_predictions(
         baseline = model.baseline  # a fault of the confound model is no one column's
         clusters = fitted.clusters(model.outcome)
         permutation = ResidualPermutation(baseline, shuffler, clusters) if shuffler else None
-        job, size = (
-            Screening(model, fitted, columns, rows, testing, permutation),
-            len(columns.names),
-        )
+        job = Screening(model, fitted, columns, rows, testing, permutation)
+        size = len(columns.names)
         # A cluster can reach any column, so a map is permuted whole.
         parts = (
             [slice(0, size)]
             if testing.clusters
             else batches(size, model.prediction_block.size, _CELLS)
         )
-        sheets = list(run(Screening.score, job, parts, n_jobs, "Columns", True))
-        frames.append(table_of(sheets, pd.RangeIndex(size), testing))
-    notes = [next(filter(None, x), "") for x in zip(*(x["note"] for x in frames), strict=True)]
+        outputs = list(run(Screening.score, job, parts, n_jobs, "Columns", True))
+        frames.append(table_of(outputs, pd.RangeIndex(size), testing))
+    notes = [
+        next(filter(None, row_notes), "")
+        for row_notes in zip(*(repeat["note"] for repeat in frames), strict=True)
+    ]
     frame = average(frames, Combiner()).assign(nobs=frames[0]["nobs"], note=np.array(notes, object))
     return frame.set_axis(columns.names)
 
 
 def _best(frame: pd.DataFrame, analysis_of: Callable[[int], Analysis]) -> Analysis | None:
+    """Fit the column with the smallest p-value in full, so that the checks can look at it."""
     with suppress(PredconfError):
         if frame["pvalue"].notna().any():
             return analysis_of(int(np.nanargmin(frame["pvalue"].to_numpy())))
@@ -269,6 +275,7 @@ def _best(frame: pd.DataFrame, analysis_of: Callable[[int], Analysis]) -> Analys
 
 
 def _test_methods(best: Analysis | None, testing: Testing, shuffler: Shuffler | None) -> str:
+    """Write the sentences of the methods text that describe the test and its corrections."""
     sides = (
         "two-sided" if testing.alternative == "two-sided" else f"one-sided ({testing.alternative})"
     )

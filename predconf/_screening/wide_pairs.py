@@ -1,7 +1,8 @@
-"""Shared permutations of outcomes whose test has several columns: classes, or a spline's terms.
+"""This module permutes outcomes whose test has several columns, such as classes or a spline.
 
-The statistic is the quadratic form of the summed products of the two residuals, in the inverse of
-their own cross-product. It is put on the normal scale, as outcomes may differ in their columns.
+The statistic is a robust score statistic: the quadratic form of the summed products of the two
+residuals, in the inverse of their own cross-product. It is put on the normal scale, as outcomes may
+differ in their number of columns.
 """
 
 from __future__ import annotations
@@ -19,21 +20,23 @@ from predconf._inference.resampling.shuffling import Shuffler
 from predconf._inference.screening import Tally
 from predconf._model.nested_fits import NestedFits
 from predconf._screening.pairs import by_unit, filled, permute_maps, share_kept
-from predconf._screening.sheet import Testing
+from predconf._screening.scores import Testing
 
 
 def _whitening(terms: Array) -> Array:
-    """Rows that combine (k, units) terms into orthonormal ones."""
+    """Return the matrix that turns (k, units) terms into orthonormal ones."""
     sizes, axes = np.linalg.eigh(terms @ terms.T)
     kept = sizes > 1e-12 * sizes[-1]
     return (axes[:, kept] / np.sqrt(sizes[kept])).T
 
 
 def _as_z(forms: Array, df: int) -> Array:
+    """Convert chi-square statistics to the normal deviates with the same two-sided p-value."""
     return -special.ndtri(np.maximum(special.chdtrc(df, forms), 1e-300) / 2)
 
 
 def groups_of_observations(clusters: Grouping | None, rows_per_obs: int) -> Grouping | None:
+    """Convert clusters of fitted rows to groups of observations, or None if each is its own."""
     if clusters is None or (
         rows_per_obs > 1 and clusters.size * rows_per_obs == len(clusters.codes)
     ):
@@ -42,7 +45,7 @@ def groups_of_observations(clusters: Grouping | None, rows_per_obs: int) -> Grou
 
 
 class WidePair(NamedTuple):
-    """Of one outcome. The arrays are (columns, observations)."""
+    """These are the (columns, observations) residuals of one outcome and of its prediction."""
 
     observed: float
     terms: Array  # whose signs are flipped; their sums over the units are orthonormal
@@ -51,7 +54,7 @@ class WidePair(NamedTuple):
 
     @classmethod
     def of(cls, fits: NestedFits) -> WidePair:
-        """The observed statistic is corrected for leverage, as in `Pair.of`."""
+        """Build it from one outcome's fits, with the correction for leverage of `Pair.of`."""
         baseline, outcome, confound_model = fits.baseline, fits.outcome, fits.confound_model
         rows_per_obs, directions, fit = outcome.rows_per_obs, fits.nested.directions, baseline.fit
         groups = groups_of_observations(fits.clusters, rows_per_obs)
@@ -80,11 +83,14 @@ class WidePair(NamedTuple):
         return cls(float(_as_z(form, len(whiten))), flipped, directions, scores * inflation)
 
     def flipped(self, signs: Array) -> Array:
+        """Compute the statistic under each row of sign flips."""
         sums = signs @ self.terms.T
         return _as_z(np.vecdot(sums, sums), len(self.terms))
 
     def shuffled(self, orders: Array, groups: Grouping | None) -> Array:
-        width, forms = len(self.predictions) * len(self.outcomes), []
+        """Compute the statistic under each permutation of the prediction's residuals."""
+        width = len(self.predictions) * len(self.outcomes)
+        forms = []
         for part in batches(len(orders), width * orders.shape[1], 2**17):
             moved = self.predictions[:, orders[part]].swapaxes(0, 1)
             terms = (moved[:, :, None] * self.outcomes).reshape(len(moved), width, -1)
@@ -96,21 +102,23 @@ class WidePair(NamedTuple):
 
 
 class WidePairs:
-    """The pairs of all outcomes, on all observations."""
+    """This collects the pairs of all outcomes on all observations, and permutes them together."""
 
     def __init__(self, shuffler: Shuffler, groups: Grouping | None) -> None:
         self._shuffler, self._groups = shuffler, groups
         self._pairs: dict[int, WidePair] = {}
 
-    def put(self, place: int, seen: Array, pair: WidePair) -> None:
-        terms, outcomes = (np.zeros((len(x), len(seen))) for x in (pair.terms, pair.outcomes))
-        terms[:, seen], outcomes[:, seen] = pair.terms, pair.outcomes
-        self._pairs[place] = WidePair(
-            pair.observed, terms, filled(pair.predictions, seen), outcomes
+    def put(self, position: int, present: Array, pair: WidePair) -> None:
+        terms, outcomes = (
+            np.zeros((len(values), len(present))) for values in (pair.terms, pair.outcomes)
+        )
+        terms[:, present], outcomes[:, present] = pair.terms, pair.outcomes
+        self._pairs[position] = WidePair(
+            pair.observed, terms, filled(pair.predictions, present), outcomes
         )
 
     def permute(self, tested: Array, testing: Testing) -> Tally:
-        pairs = [self._pairs[place] for place in np.flatnonzero(tested).tolist()]
+        pairs = [self._pairs[position] for position in np.flatnonzero(tested).tolist()]
         return permute_maps(
             np.array([pair.observed for pair in pairs]),
             lambda orders: np.transpose([pair.shuffled(orders, self._groups) for pair in pairs]),
