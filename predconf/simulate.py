@@ -50,10 +50,12 @@ _FORMULAS = {
 
 
 def _start(n: int, rng: Seed | None) -> tuple[int, np.random.Generator]:
+    """Check the number of rows, and make the random generator."""
     return check_count("n", n, 8, 10**8), generator(rng)
 
 
 def _strength(confounding: str, values: tuple[float, float, float]) -> float:
+    """Give the one of three `values` that goes with low, medium or high confounding."""
     check_choice("confounding", confounding, _LEVELS)
     return values[_LEVELS.index(confounding)]
 
@@ -80,7 +82,8 @@ def regression(
     1  107.2  137.6      27.0
     """
     n, rng = _start(n, rng)
-    confound, own = rng.uniform(0, 100, n), rng.normal(size=n)
+    confound = rng.uniform(0, 100, n)
+    own = rng.normal(size=n)  # This is the feature's part that is not due to the confound.
     x = 10 + 5 * confound + own * (10 + confound * _strength(confounding, (0.1, 0.2, 0.3)))
     y = 100 + 0.2 * confound + 5 * (rng.normal(size=n) + effect * own)
     return pd.DataFrame({"y": y, "x": x, "confound": confound})
@@ -109,8 +112,10 @@ def classification(
     1  0 -1.4  1.6         1
     """
     n, rng = _start(n, rng)
-    confound, x1 = rng.integers(2, size=n), rng.normal(size=n)
-    sign, rate = 1 - 2 * confound, _strength(confounding, (0.6, 0.7, 0.8))
+    confound = rng.integers(2, size=n)
+    x1 = rng.normal(size=n)
+    sign = 1 - 2 * confound
+    rate = _strength(confounding, (0.6, 0.7, 0.8))
     x2 = 0.9 * sign * x1 + np.sqrt(1 - 0.9**2) * rng.normal(size=n)
     y = rng.random(n) < expit(sign * np.log(rate / (1 - rate)) + effect * x1)
     return pd.DataFrame({"y": y.astype(int), "x1": x1, "x2": x2, "confound": confound})
@@ -136,7 +141,8 @@ def failure(kind: _Failure, n: int = 200, *, rng: Seed | None = None) -> pd.Data
     check_choice("kind", kind, FAILURES)
     n, rng = _start(n, rng)
     data = classification(n, confounding="high", rng=rng)
-    second, x = data[["confound"]].to_numpy() == 1, rng.normal(size=(n, 2))
+    second = data[["confound"]].to_numpy() == 1  # These rows are in the second group.
+    x = rng.normal(size=(n, 2))
     if kind == "variance":
         x *= np.where(second, 3.0, 1.0)
     elif kind == "shape":
@@ -144,7 +150,7 @@ def failure(kind: _Failure, n: int = 200, *, rng: Seed | None = None) -> pd.Data
     elif kind == "joint":
         x = data[["x1", "x2"]].to_numpy()
     else:
-        # They drag one group's mean, so that removing it moves the rest of that group.
+        # The outliers drag one group's mean, so that removing it moves the rest of that group.
         x += 25.0 * second * (rng.random((n, 1)) < 0.1)
     data[["x1", "x2"]] = x + 2.0 * second
     return data
@@ -199,11 +205,13 @@ def situation(
         raise PredconfError(f"The situation {name!r} has a binary outcome.")
     n, rng = _start((100 if small else 200) if n is None else n, rng)
     age, motion = rng.uniform(-np.sqrt(3), np.sqrt(3), (2, n))
-    sex, kin = rng.integers(2, size=n), np.arange(n) // (4 if name == "families" else 1)
+    sex = rng.integers(2, size=n)
+    kin = np.arange(n) // (4 if name == "families" else 1)
     site = rng.permutation(n) % (20 if name == "many_sites" else 4)
+    # `own` is the prediction's part that is not due to the confounds, and `noise` the outcome's.
     own, noise = rng.normal(size=(2, n))
-    latent = np.zeros(n)  # noise that a discrete outcome has too
-    shared = 0.7 * age + 0.5 * sex
+    latent = np.zeros(n)  # A discrete outcome has this noise too.
+    shared = 0.7 * age + 0.5 * sex  # The confounds add this to both.
     if name not in _FORMULAS:
         shared += np.array([-0.5, 0.0, 0.0, 0.5])[site % 4]
 
@@ -226,12 +234,10 @@ def situation(
     eta = shared * (6 if name == "near_separation" else 1) + latent + effect * own
     if family == "gaussian":
         y = eta + noise
+    elif family == "poisson":
+        y = rng.poisson(np.exp(eta / 2))
     else:
-        y = (
-            rng.poisson(np.exp(eta / 2))
-            if family == "poisson"
-            else 1 * (rng.random(n) < expit(eta))
-        )
+        y = 1 * (rng.random(n) < expit(eta))
     data = pd.DataFrame(
         {
             "y": y,
@@ -239,7 +245,7 @@ def situation(
             "age": 45 + 15 * age,
             "sex": pd.Categorical.from_codes(sex, ["F", "M"]),
             "site": pd.Categorical.from_codes(
-                site, [f"site{x + 1}" for x in range(site.max() + 1)]
+                site, [f"site{code + 1}" for code in range(site.max() + 1)]
             ),
             "motion": 0.2 + 0.1 * motion,
             "family": kin,

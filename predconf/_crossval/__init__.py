@@ -1,1 +1,1 @@
-"""Training an estimator in folds, and training it again on shuffled rows."""
+"""This package cross-validates scikit-learn estimators, and scores them beyond the confounds."""

@@ -1,15 +1,16 @@
-"""Cross-validated predictions, judged beyond the confounds."""
+"""This module has `cross_validate`, which tests out-of-fold predictions beyond the confounds."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
+from predconf._analyses.checks.diagnosis import Verdicts
 from predconf._base import Array, PredconfError
 from predconf._core.arguments import (
     Alternative,
@@ -30,6 +31,7 @@ from predconf._core.arguments import (
     WeightType,
 )
 from predconf._core.calls import OF_FIT, Call
+from predconf._core.facts import ModelFacts
 from predconf._core.findings import Finding, found
 from predconf._core.parameters import with_shared_parameters
 from predconf._crossval.estimators import describe_estimator, estimator_name, warn_if_frozen
@@ -140,6 +142,7 @@ def cross_validate(
 
 
 def train_folds(learner: Learner, n_jobs: int | None) -> CrossValidationResults:
+    """Train the learner in every fold, and give the results."""
     estimators, predictions = learner.fit_folds(n_jobs)
     names = estimator_name(learner.estimator), describe_estimator(learner.estimator)
     training = Sealed((learner.estimator, learner.X, estimators))
@@ -147,6 +150,7 @@ def train_folds(learner: Learner, n_jobs: int | None) -> CrossValidationResults:
 
 
 def remarks_on_scoring(scoring: FoldScoring) -> list[Finding]:
+    """List the remarks that apply to how the folds were scored."""
     applies = {"fold_is_group": scoring.within_groups, "pooled_folds": scoring.pooled}
     return [found(code) for code in applies if applies[code]]
 
@@ -176,8 +180,12 @@ class CrossValidationResults(Results, kind="cross-validation"):
         of_models: Deferred[Array | None] | None = None,
     ) -> None:
         self._of_models = of_models or Deferred(self._predict_all_rows)
-        self._scoring, self._splits, self._predictions = scoring, scoring.splits, predictions
-        self._training, self._names, self._n_jobs = training, names, n_jobs
+        self._scoring = scoring
+        self._splits = scoring.splits
+        self._predictions = predictions
+        self._training = training  # It holds the estimator, X, and each fold's fitted estimator.
+        self._names = names  # They are the estimator's short name and its full description.
+        self._n_jobs = n_jobs
 
     def _arguments(self) -> dict[str, Any]:
         record: dict[str, Any] = {
@@ -199,15 +207,22 @@ class CrossValidationResults(Results, kind="cross-validation"):
         return self._scoring.analysis(self._predictions, self._of_models)
 
     def _predict_all_rows(self) -> Array | None:
-        """By some of the first repeat's estimators, to show how much they differ."""
+        """Predict all rows by some of the first repeat's estimators, to see how they differ."""
         if not self._scoring.can_measure_instability:
             return None
-        count, learner = self._splits.rounds.count(0), self._learner
+        count = self._splits.rounds.count(0)
+        learner = self._learner
         folds = np.linspace(0, count - 1, min(count, _MOST_MODELS)).round().astype(int).tolist()
-        values = np.vstack([learner.predict_all_rows(x, self.estimators[x]) for x in folds])
+        values = np.vstack(
+            [learner.predict_all_rows(fold, self.estimators[fold]) for fold in folds]
+        )
         # The user holds the estimators, and may have trained them again since.
-        tests, stored = (self._splits.pairs[x][1] for x in folds), self._predictions[0, 0, 0]
-        same = all(np.allclose(x[y], stored[y], 1e-4) for x, y in zip(values, tests, strict=True))
+        stored = self._predictions[0, 0, 0]
+        tests = (self._splits.pairs[fold][1] for fold in folds)
+        same = all(
+            np.allclose(predicted[test], stored[test], 1e-4)
+            for predicted, test in zip(values, tests, strict=True)
+        )
         return values if same and np.isfinite(values).all() else None
 
     @property
@@ -224,7 +239,8 @@ class CrossValidationResults(Results, kind="cross-validation"):
         >>> results.model.fit(folds=True).test().method
         'fold test'
         """
-        options = {x: text for x, text in self._splits.call.options.items() if x in OF_MODEL}
+        given = self._splits.call.options
+        options = {name: text for name, text in given.items() if name in OF_MODEL}
         return Model(self._scoring.confound_models(self._predictions)[0][0], Call("glm", options))
 
     @property
@@ -438,6 +454,7 @@ class CrossValidationResults(Results, kind="cross-validation"):
 
     @property
     def _origin(self) -> str:
+        """This sentence tells a report's methods section where the predictions came from."""
         splits = self._splits
         origin = f"Predictions came from {self._names[1]}, cross-validated {splits.description}. "
         return origin + ADJUSTED_METHODS if self._scoring.training.adjusted else origin
@@ -454,3 +471,40 @@ class CrossValidationResults(Results, kind="cross-validation"):
             most_rows=30,
         )
         return replace(section, figures=[*section.figures, figure], tables=[*section.tables, table])
+
+
+@dataclass(frozen=True)
+class CrossValidationDetails:
+    """This is the seam through which `regions` reads what a cross-validation keeps from users."""
+
+    results: CrossValidationResults
+
+    @property
+    def training(self) -> Training:
+        return self.results._scoring.training
+
+    @property
+    def splits(self) -> Splits:
+        return self.results._splits
+
+    @property
+    def facts(self) -> ModelFacts:
+        return self.results._analysis.facts
+
+    @property
+    def direction(self) -> int:
+        """This is +1 if the outcome rises with the prediction, -1 if it falls, and otherwise 0."""
+        return self.results._analysis.direction
+
+    @property
+    def verdicts(self) -> Verdicts:
+        """These are the results of the checks of the test's assumptions."""
+        return self.results._verdicts
+
+    @property
+    def remarks_on_scoring(self) -> list[Finding]:
+        return remarks_on_scoring(self.results._scoring)
+
+    @property
+    def training_notes(self) -> list[str]:
+        return self.results._training_notes

@@ -1,4 +1,4 @@
-"""Looking inside a scikit-learn estimator: its steps, its searches and its frozen parts."""
+"""These functions look inside a scikit-learn estimator, and fit copies of it."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def sklearn_name(step: Any) -> str:
 
 
 def steps_of(model: Any, searched: bool = True) -> list[Any]:
-    """Its steps, out of any pipelines, and with `searched` out of fitted parameter searches."""
+    """List the model's steps, out of any pipelines and, with `searched`, out of fitted searches."""
     from sklearn.pipeline import Pipeline
 
     if isinstance(model, Pipeline):
@@ -42,7 +42,7 @@ def steps_of(model: Any, searched: bool = True) -> list[Any]:
 
 
 def predictor_of(model: Any) -> Any:
-    """The part that makes the prediction: the last step, out of any searches and wrappers."""
+    """Give the part that predicts: the last step, out of any searches and wrappers."""
     last = steps_of(model)[-1]
     for name in ("estimator_", "estimator"):
         if hasattr(inner := getattr(last, name, None), "predict"):
@@ -51,13 +51,13 @@ def predictor_of(model: Any) -> Any:
 
 
 def _searched_values(search: Any) -> list[tuple[str, Any]]:
-    """Each parameter of a search, with its values or their distribution."""
+    """List each parameter that a search tunes, with its values or their distribution."""
     grid = getattr(search, "param_grid", None) or getattr(search, "param_distributions", {})
     return [item for part in (grid if isinstance(grid, list) else [grid]) for item in part.items()]
 
 
 def parts_of(estimator: Any) -> list[Any]:
-    """It, its parameters at every depth, and the values that its searches try."""
+    """List the estimator, its parameters at every depth, and the values that its searches try."""
     is_estimator = hasattr(estimator, "get_params") and not isinstance(estimator, type)
     parts = [estimator, *(estimator.get_params().values() if is_estimator else ())]
     lists = [
@@ -75,9 +75,14 @@ def _distribution_name(values: Any) -> str:
     return str(getattr(getattr(values, "dist", values), "name", "a distribution"))
 
 
+def _value_text(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
 def _grid_of(search: Any) -> str:
+    """Describe the values that a search tries."""
     lists = (
-        f"{name} in {{{', '.join(f'{x:g}' if isinstance(x, float) else str(x) for x in values)}}}"
+        f"{name} in {{{', '.join(map(_value_text, values))}}}"
         if np.iterable(values)
         else f"{name} drawn from {_distribution_name(values)}"
         for name, values in _searched_values(search)
@@ -86,7 +91,7 @@ def _grid_of(search: Any) -> str:
 
 
 def describe_estimator(estimator: Any) -> str:
-    """For a methods paragraph: each step with its settings, and each search with its grid."""
+    """Describe each step with its settings, and each search with its grid, for a report."""
 
     def describe(step: Any) -> str:
         if not hasattr(step, "param_grid") and not hasattr(step, "param_distributions"):
@@ -106,7 +111,7 @@ def describe_estimator(estimator: Any) -> str:
 
 
 def checked_estimator(estimator: Any) -> Any:
-    """A copy that gives one score for each class."""
+    """Give a copy that scores each class once. Refuse what cannot be cross-validated."""
     from sklearn.base import clone
     from sklearn.frozen import FrozenEstimator
 
@@ -122,14 +127,14 @@ def checked_estimator(estimator: Any) -> Any:
     estimator = clone(estimator)
     options = estimator.get_params()
     return estimator.set_params(
-        **{x: "ovr" for x in options if x.endswith("decision_function_shape")}
+        **{name: "ovr" for name in options if name.endswith("decision_function_shape")}
     )
 
 
 def warn_if_frozen(estimator: Any) -> None:
     from sklearn.frozen import FrozenEstimator
 
-    if any(isinstance(x, FrozenEstimator) for x in estimator.get_params().values()):
+    if any(isinstance(part, FrozenEstimator) for part in estimator.get_params().values()):
         warn(
             "A FrozenEstimator is not trained in the folds. If it was fitted on these rows' "
             "outcomes, they leak into every prediction, and the p-value is too small."
@@ -137,6 +142,7 @@ def warn_if_frozen(estimator: Any) -> None:
 
 
 def _splits_groups(value: Any) -> bool:
+    """Say whether the value is a splitter that needs groups, as ``GroupKFold`` does."""
     is_splitter = hasattr(value, "split") and hasattr(value, "get_metadata_routing")
     return is_splitter and bool(value.get_metadata_routing().consumes("split", ["groups"]))
 
@@ -144,14 +150,15 @@ def _splits_groups(value: Any) -> bool:
 def fit_copy(
     estimator: Any, X: Any, target: Array, groups: Array | None, rows: Array | None = None
 ) -> Any:
-    """A fitted copy, whose inner splitters that need groups have those of their own rows.
+    """Fit a copy of the estimator, and give its inner splitters the groups of their own rows.
 
-    `rows` are their positions in the data, for an estimator that has a scorer of ours.
+    `rows` are the rows' positions in the data, which a predconf scorer inside the estimator needs.
     """
     from sklearn import config_context
     from sklearn.base import clone
 
-    fresh, routed = clone(estimator), {} if rows is None else {"rows": rows}
+    fresh = clone(estimator)
+    routed = {} if rows is None else {"rows": rows}
     if groups is not None and _fix_outer_splits(fresh, target, groups):
         routed["groups"] = groups
     if not routed:

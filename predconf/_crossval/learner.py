@@ -1,6 +1,7 @@
-"""Out-of-fold predictions of a scikit-learn estimator, with the rows of X in any order.
+"""This module trains a scikit-learn estimator in each fold, and collects its predictions.
 
-scikit-learn loads on first use, as it is slow to import.
+For permutation tests, the rows of X can be taken in any order. scikit-learn loads on first use, as
+it is slow to import.
 """
 
 from __future__ import annotations
@@ -23,24 +24,32 @@ from predconf._crossval.survival_learners import (
     survival_target,
     takes_records,
 )
-from predconf._crossval.training import TrainingFold, numbers_to_adjust, within_reach
+from predconf._crossval.training import TrainingFold, clip_outliers, numbers_to_adjust
 
 
 class Learner:
-    """`X` holds the rows used, as `Splits.select_rows` gives them."""
+    """A learner is an estimator with its features and folds, ready to be trained.
+
+    `X` holds the rows used, as `Splits.select_rows` gives them. Wherever a method takes an `order`,
+    the permuted features ``X[order]`` replace X. See `Splits` for the layout of predictions, and
+    for what paired predictions are.
+    """
 
     def __init__(self, estimator: Any, X: Any, scoring: FoldScoring) -> None:
         from sklearn.base import is_classifier, is_regressor
         from sklearn.utils import get_tags
 
-        self.X, self.scoring, self.training = X, scoring, scoring.training
-        self.splits, self.outcome = scoring.splits, scoring.outcome
+        self.X = X
+        self.scoring = scoring
+        self.training = scoring.training
+        self.splits = scoring.splits
+        self.outcome = scoring.outcome
         estimator = checked_estimator(estimator)
-        self.estimator = estimator = (
-            for_residuals(estimator) if self.training.adjusted else estimator
-        )
+        if self.training.adjusted:
+            estimator = for_residuals(estimator)
+        self.estimator = estimator
         self.classifier = is_classifier(estimator) and not takes_records(predictor_of(estimator))
-        self._scored = bind_scorers(self.estimator, scoring.confound_model)
+        self._has_our_scorer = bind_scorers(self.estimator, scoring.confound_model)
         self.pairwise = get_tags(estimator).input_tags.pairwise
         if self.pairwise and np.shape(X)[1] > np.shape(X)[0]:
             self.X = np.asarray(X)[:, scoring.confound_model.design.used]
@@ -65,24 +74,26 @@ class Learner:
 
     @cached_property
     def _codes(self) -> tuple[list[Any], Array]:
-        """The labels that a classifier sees, with the event last, and each row's place in them."""
+        """These are a classifier's labels, with the event last, and each row's place among them."""
         outcome = self.outcome
         values, codes = np.unique(outcome.observed, return_inverse=True)
         # Its class weights may name the user's own labels, but it takes no fractions or intervals.
         labels = outcome.classes or values.tolist()
-        usable = all(isinstance(x, str) for x in labels) or all(
-            isinstance(x, int | float) and x == round(x) for x in labels
-        )
-        return labels if usable else list(range(len(labels))), codes
+        are_text = all(isinstance(label, str) for label in labels)
+        are_whole = all(isinstance(label, int | float) and label % 1 == 0 for label in labels)
+        return labels if are_text or are_whole else list(range(len(labels))), codes
 
     @property
     def classes(self) -> list[Any]:
-        """Empty where `predict` gives the prediction."""
+        """These are the labels that are scored. There are none where `predict` gives the
+        prediction.
+        """
         labels = self._codes[0] if self.classifier else []
         return labels if self.outcome.balanced_on is not None or len(labels) == 2 else []
 
     @cached_property
     def _raw_target(self) -> Array:
+        """This is the outcome of all rows, in the form that the estimator takes."""
         from sklearn.base import is_regressor
 
         if self.classes:
@@ -96,6 +107,7 @@ class Learner:
         )
 
     def target(self, training_fold: TrainingFold) -> Array:
+        """Give what the estimator learns in these training rows: the outcome, or its residuals."""
         if not self.learns_residuals:
             return self._raw_target[training_fold.rows]
         return (
@@ -105,7 +117,9 @@ class Learner:
         )
 
     def _adjusted(self, training_fold: TrainingFold, order: Array | None) -> Any:
-        """All the rows of X. What is shuffled is what the confounds leave of them."""
+        """Give the residuals of all rows of X on the confounds. It is the residuals that are
+        permuted.
+        """
         if order is None:
             values = training_fold.adjust(self._numbers.T)
         else:
@@ -119,26 +133,28 @@ class Learner:
     def inputs(
         self, training_fold: TrainingFold, rows: Array, order: Array | None = None
     ) -> tuple[Any, Any]:
-        """The features of the training rows, and of the `rows` to predict. X[order] replaces X."""
+        """Give the features of the training rows, and those of the `rows` to predict."""
         from sklearn.utils import _safe_indexing
 
-        X, train = self.X, training_fold.rows
+        X = self.X
+        train = training_fold.rows
         if self.training.adjusted:
             X = self._adjusted(training_fold, order)
         elif order is not None:
             train, rows = order[train], order[rows]
-        seen, unseen = _safe_indexing(X, train), _safe_indexing(X, rows)
+        X_train, X_test = _safe_indexing(X, train), _safe_indexing(X, rows)
         if self.pairwise:
-            return _safe_indexing(seen, train, axis=1), _safe_indexing(unseen, train, axis=1)
-        return seen, within_reach(seen.T, unseen.T).T if self.training.bounded else unseen
+            return _safe_indexing(X_train, train, axis=1), _safe_indexing(X_test, train, axis=1)
+        return X_train, clip_outliers(X_train.T, X_test.T).T if self.training.bounded else X_test
 
     def fit(self, training_fold: TrainingFold, X: Any) -> Any:
-        """A copy of the estimator that has learned the lesson from these features."""
-        groups, target = self.splits.groups or self.outcome.matched_sets, self.target(training_fold)
+        """Fit a copy of the estimator to the training rows, whose features are X."""
+        target = self.target(training_fold)
+        groups = self.splits.groups or self.outcome.matched_sets
         codes = groups.codes[training_fold.rows] if groups else None
         rows = (
             self.splits.confound_model.design.given_rows[training_fold.rows]
-            if self._scored
+            if self._has_our_scorer
             else None
         )
         try:
@@ -153,7 +169,7 @@ class Learner:
             return fit_copy(self.estimator, X, numbers, codes, rows)
 
     def places_of_classes(self, fitted: Any, train: Array) -> list[int]:
-        """Where each class of a model that was `fitted` to these rows stands in `classes`."""
+        """Say where each class of a model that was `fitted` to these rows stands in `classes`."""
         present = np.unique(self._codes[1][train]).tolist()
         if set(fitted.classes_) == {self.classes[place] for place in present}:
             return [self.classes.index(label) for label in fitted.classes_]
@@ -162,15 +178,13 @@ class Learner:
     def fit_fold(
         self, number: int, order: Array | None = None, paired: bool = False
     ) -> tuple[Any, Array]:
-        """The fitted estimator and its (columns, rows) prediction. X[order] replaces X."""
-        training_fold, test = (
-            self.scoring.lessons[number],
-            self.splits.rows_to_predict(number, paired)[1],
-        )
-        seen, unseen = self.inputs(training_fold, test, order)
+        """Train one fold, and give the fitted estimator and its (columns, rows) prediction."""
+        training_fold = self.scoring.training_folds[number]
+        test = self.splits.rows_to_predict(number, paired)[1]
+        X_train, X_test = self.inputs(training_fold, test, order)
         try:
-            fitted = self.fit(training_fold, seen)
-            prediction = self._output(fitted, unseen, training_fold.rows)
+            fitted = self.fit(training_fold, X_train)
+            prediction = self._output(fitted, X_test, training_fold.rows)
         except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError) as error:
             reason = str(error).strip().partition("\n")[0]
             if self.learns_residuals:
@@ -186,13 +200,14 @@ class Learner:
         return fitted, prediction
 
     def _output(self, fitted: Any, X: Any, train: Array) -> Array:
+        """Give the (columns, rows) prediction of an estimator fitted to the rows `train`."""
         if not self.classes:
             return predicted_values(fitted, X)
         places = self.places_of_classes(fitted, train)
         return class_scores(fitted, X, places, len(self.classes), self.outcome.rows_per_obs)
 
     def assemble(self, pieces: list[Array], paired: bool = False) -> Array:
-        """Each fold's prediction, as a batch of one."""
+        """Join the folds' predictions into a batch of one."""
         predictions = self.splits.empty(1, paired)
         for number, piece in enumerate(pieces):
             rounds, rows = self.splits.rows_to_predict(number, paired)
@@ -200,19 +215,21 @@ class Learner:
         return predictions
 
     def pair(self, fitted: Sequence[Any]) -> Array:
-        """The paired predictions of the folds' `fitted` estimators, as a batch of one."""
+        """Give the paired predictions of the folds' `fitted` estimators, as a batch of one."""
         pieces = []
-        for number, training_fold in enumerate(self.scoring.lessons):
-            unseen = self.inputs(training_fold, self.splits.rows_to_predict(number, True)[1])[1]
-            pieces.append(self._output(fitted[number], unseen, training_fold.rows))
+        for number, training_fold in enumerate(self.scoring.training_folds):
+            X_test = self.inputs(training_fold, self.splits.rows_to_predict(number, True)[1])[1]
+            pieces.append(self._output(fitted[number], X_test, training_fold.rows))
         return self.assemble(pieces, True)
 
     def predict_all_rows(self, number: int, fitted: Any) -> Array:
-        """By the `fitted` estimator of one fold, its training rows included."""
-        training_fold, rows = self.scoring.lessons[number], np.arange(self.splits.nobs)
+        """Predict every row by the `fitted` estimator of one fold, its training rows included."""
+        training_fold = self.scoring.training_folds[number]
+        rows = np.arange(self.splits.nobs)
         return self._output(fitted, self.inputs(training_fold, rows)[1], training_fold.rows)
 
     def fit_folds(self, n_jobs: int | None = None) -> tuple[list[Any], Array]:
+        """Train all folds, with workers, and give their estimators and predictions."""
         folds = range(len(self.splits.pairs))
         fitted, pieces = zip(*run(Learner.fit_fold, self, folds, n_jobs, "Folds"), strict=True)
         return list(fitted), self.assemble(list(pieces))
@@ -220,10 +237,10 @@ class Learner:
     def fit_in_order(
         self, order: Array | None = None, paired: bool = False
     ) -> tuple[list[Any], Array]:
-        """As `fit_folds`, in this process and with no progress bar. X[order] replaces X."""
+        """Do what `fit_folds` does, in this process and with no progress bar."""
         folds = [self.fit_fold(number, order, paired) for number in range(len(self.splits.pairs))]
         return [fitted for fitted, _ in folds], self.assemble([piece for _, piece in folds], paired)
 
     def predict(self, orders: Array, paired: bool) -> Array:
-        """One refit of every fold for each of the (batch, observations) orders."""
+        """Train every fold again for each of the (batch, observations) orders, and predict."""
         return np.concatenate([self.fit_in_order(order, paired)[1] for order in orders])

@@ -1,4 +1,4 @@
-"""The estimators whose prediction is linear in the outcome."""
+"""These functions recognise the estimators whose prediction is linear in the outcome."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from predconf._crossval.estimators import sklearn_name, steps_of
 
-# These ignore both the outcome and the order of the rows. A subclass might not.
+# These transformers ignore both the outcome and the order of the rows. A subclass might not.
 _UNSUPERVISED = (
     "StandardScaler",
     "MinMaxScaler",
@@ -23,13 +23,14 @@ _UNSUPERVISED = (
 
 
 def is_unsupervised(step: Any) -> bool:
+    """Say whether the step is known to ignore both the outcome and the order of the rows."""
     if sklearn_name(step) == "PCA":
         return getattr(step, "_fit_svd_solver", None) in ("full", "covariance_eigh")
     return sklearn_name(step) in _UNSUPERVISED
 
 
 def as_linear_regressor(step: Any) -> Any:
-    """The step as a regressor that is linear in the outcome, or None."""
+    """Give the step as a regressor that is linear in the outcome, or None if it is none."""
     from sklearn.base import clone
     from sklearn.linear_model import Ridge
 
@@ -45,7 +46,7 @@ def as_linear_regressor(step: Any) -> Any:
 
 
 def for_residuals(estimator: Any) -> Any:
-    """A ridge classifier is a ridge regression, and as one it can learn from residuals."""
+    """Turn a ridge classifier into the ridge regression that it is, which can learn residuals."""
     from sklearn.pipeline import make_pipeline
 
     *before, last = steps_of(estimator, False)

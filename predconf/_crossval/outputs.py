@@ -1,4 +1,4 @@
-"""The prediction that a fitted estimator gives, as the columns that ``pred`` stands for."""
+"""These functions turn a fitted estimator's output into the columns that ``pred`` stands for."""
 
 from __future__ import annotations
 
@@ -16,21 +16,22 @@ def length_of(X: Any) -> int:
 
 
 def predicted_values(fitted: Any, X: Any) -> Array:
-    """(columns, rows), from `predict`. For a survival outcome they rise with the risk."""
+    """Give `predict` as (columns, rows). For a survival outcome it rises with the risk."""
     values = on_linear_scale(fitted, np.asarray(fitted.predict(X), dtype=float))
     return (-values if predicts_time(fitted) else values).T.reshape(-1, length_of(X))
 
 
 def class_scores(fitted: Any, X: Any, places: list[int], count: int, rows_per_obs: int) -> Array:
-    """(rows_per_obs, rows): the event's score, the expected grade, or a score for each class.
+    """Give a classifier's (rows_per_obs, rows) scores.
 
-    `places` say where each of the classifier's classes stands among the outcome's `count`.
+    They are the event's score, the expected ordinal category, or a score for each class. `places`
+    say where each of the classifier's classes stands among the outcome's `count`.
     """
     lowest = 0.0
-    graded = rows_per_obs == 1 and count > 2
+    is_ordinal = rows_per_obs == 1 and count > 2
     if hasattr(fitted, "predict_proba"):
         scores = fitted.predict_proba(X).T
-    elif hasattr(fitted, "decision_function") and not graded:
+    elif hasattr(fitted, "decision_function") and not is_ordinal:
         # A search's grid may have asked for pairs of classes again.
         if hasattr(last := steps_of(fitted)[-1], "decision_function_shape"):
             last.decision_function_shape = "ovr"
@@ -42,6 +43,6 @@ def class_scores(fitted: Any, X: Any, places: list[int], count: int, rows_per_ob
     # A class that the training rows lack is never predicted.
     columns = np.full((count, scores.shape[1]), lowest)
     columns[places] = scores
-    if graded:
+    if is_ordinal:
         return np.arange(count)[None] @ columns
     return columns if rows_per_obs > 1 else columns[1:]

@@ -1,4 +1,4 @@
-"""Which rows of the data a scorer was handed, and which classes its estimator means."""
+"""This module finds which rows a scorer was handed, and which classes its estimator means."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _ROUTE = (
 
 
 def _as_bytes(label: Any) -> bytes:
-    """Labels that pandas takes to be equal, such as 7 and 7.0, get the same bytes."""
+    """Encode a label so that those which pandas takes to be equal, such as 7 and 7.0, are equal."""
     if isinstance(label, tuple):
         return repr([_as_bytes(part) for part in label]).encode()
     if isinstance(label, datetime):
@@ -66,6 +66,7 @@ class RowFinder(Storable, kind="row finder"):
 
     @cached_property
     def _hashed(self) -> dict[str, Any]:
+        """These fields take the place of the index in a stored record."""
         if self.index is None or is_default(self.index):
             return {}
         # A salt that comes from all the labels keeps the pickle repeatable, as caches need.
@@ -97,6 +98,7 @@ class RowFinder(Storable, kind="row finder"):
         return replace(self, index=None, digests=None, salt=b"")
 
     def _by_index(self, X: Any) -> Array:
+        """Give the position in the data of each row of X, from its index label."""
         if self._keys is None:
             raise PredconfError(
                 "The scorer cannot tell which rows these are, as its data has no index. Give X "
@@ -121,7 +123,7 @@ class RowFinder(Storable, kind="row finder"):
         return np.asarray(positions)
 
     def find(self, X: Any, rows: Any) -> tuple[Array, Array]:
-        """For each observation that is scored, its row in X and its place among those used."""
+        """Give each scored observation's row in X, and its place among the observations used."""
         positions = self._by_index(X) if rows is None else np.asarray(rows)
         whole = positions.dtype.kind in "iu" and positions.shape == (length_of(X),)
         if not whole or not np.all((positions >= 0) & (positions < self.count)):
@@ -149,7 +151,8 @@ def _is_function_of(values: Array, reference: Array) -> bool:
 
 def _follows(column: Array, outcome: Outcome, observations: Array) -> bool:
     """Say whether the column could be a recoding of the outcome in these observations."""
-    observed, numeric = outcome.observed[observations], column.dtype.kind in "fiub"
+    observed = outcome.observed[observations]
+    numeric = column.dtype.kind in "fiub"
     if not outcome.has("horizon="):
         if outcome.classes or not numeric:
             return _is_function_of(column, observed)
@@ -200,11 +203,14 @@ def places_of_classes(
         )
     values, codes = np.unique(outcome.observed, return_inverse=True)
     own = {label: place for place, label in enumerate(outcome.classes or values.tolist())}
-    codes, target = codes[observations], None if target is None else target.reshape(len(target), -1)
-    pairs = set() if target is None else set(zip(target[:, 0], codes.tolist(), strict=True))
+    codes = codes[observations]
+    pairs = set()  # Each is a label in y and the outcome's code in the same row.
+    if target is not None:
+        pairs = set(zip(target.reshape(len(target), -1)[:, 0], codes.tolist(), strict=True))
     shown = dict(pairs)
     if pairs and len(pairs) == len(shown) == len(set(shown.values())):
-        absent, unused = set(labels) - set(shown), set(own.values()) - set(shown.values())
+        absent = set(labels) - set(shown)
+        unused = set(own.values()) - set(shown.values())
         if len(absent) == len(unused) == 1:
             shown[absent.pop()] = unused.pop()
         # Where y lacks more classes, a coding that fits the others tells them.

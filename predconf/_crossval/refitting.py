@@ -1,4 +1,4 @@
-"""The permutation test of a cross-validation: shuffle the rows of X, and train again."""
+"""This module has the permutation test of a cross-validation: permute X, and train again."""
 
 from __future__ import annotations
 
@@ -30,9 +30,12 @@ _REFITS_IN_A_TASK = 4
 
 
 def _blocks_hide_confounding(scoring: FoldScoring, blocks: Grouping) -> bool:
-    """Shuffled features then still predict the confounds, but less well than the real ones."""
+    """Say whether the confounds' fit differs between blocks that the formula does not adjust for.
+
+    Permuted features then still predict the confounds, but less well than the real ones.
+    """
     baseline, outcome = scoring.confound_model.baseline, scoring.outcome
-    if all(np.ptp(blocks.codes[rows]) == 0 for _, rows in scoring.units):
+    if all(np.ptp(blocks.codes[rows]) == 0 for _, rows in scoring.test_sets):
         return False
     trend = baseline.fit.eta.reshape(-1, outcome.rows_per_obs).T
     trend = trend if outcome.rows_per_obs == 1 else trend - trend.mean(axis=0)
@@ -43,7 +46,10 @@ def _blocks_hide_confounding(scoring: FoldScoring, blocks: Grouping) -> bool:
 
 
 def shuffler_of_features(scoring: FoldScoring, blocks: Any, groups: Any) -> Shuffler:
-    """Without `blocks` or `groups`, the groups that were split move as wholes."""
+    """Decide which rows of X may trade places, and warn where that weakens the test.
+
+    Without `blocks` or `groups`, the groups that the folds kept whole move as wholes.
+    """
     confound_model, outcome = scoring.confound_model, scoring.outcome
     options = replace(scoring.splits.options, strata=None).regrouped(confound_model, groups)
     dependence = options.dependence(outcome)
@@ -56,8 +62,9 @@ def shuffler_of_features(scoring: FoldScoring, blocks: Any, groups: Any) -> Shuf
             "for, so the p-value may be too small. Add the blocks to it as a factor."
         )
     if groups is None and outcome.matched_sets is None and scoring.groups is not None:
-        inside = blocks and (both := crossed(blocks, scoring.groups)) and both.size == blocks.size
-        groups = None if inside else scoring.groups
+        both = crossed(blocks, scoring.groups)
+        blocks_lie_in_groups = blocks and both and both.size == blocks.size
+        groups = None if blocks_lie_in_groups else scoring.groups
     if groups is None:
         blocks = crossed(blocks, outcome.levels if outcome.has("strata()") else None)
     for train, test in scoring.splits.pairs if scoring.keeps_splits else ():
@@ -76,35 +83,36 @@ def shuffler_of_features(scoring: FoldScoring, blocks: Any, groups: Any) -> Shuf
 
 
 def folds_for(scoring: FoldScoring, shuffler: Shuffler | None) -> list[Fold]:
-    """Their statistics treat as one unit the rows that move as one."""
+    """Give folds whose statistics treat as one unit the rows that are permuted together."""
     same = shuffler is None or shuffler.groups is scoring.groups
     return scoring.folds if same or shuffler is None else scoring.make_folds(shuffler.groups)
 
 
 def draw_orders(shuffler: Shuffler, batch: Batch) -> Array:
-    """Each permutation has its own stream, so that any way of batching gives the same ones."""
+    """Draw a batch of permutations. Each has its own random stream, so batching changes none."""
     return np.array([shuffler.orders(rng, 1)[0] for rng in batch.generators()], np.intp).reshape(
         -1, shuffler.nobs
     )
 
 
 def pairs_folds(learner: Learner, fitted: Sequence[Any]) -> bool:
-    """Whether the statistic allows for a model that is stable across folds.
+    """Say whether the statistic should allow for a model that is stable across folds.
 
-    The folds of a learner that is not linear correlate less than its instability says, so the
-    allowance would narrow its null too far.
+    The folds of an estimator that is not linear correlate less than its instability says, so the
+    allowance would narrow its null distribution too far.
     """
     return learner.scoring.shows_stability and is_linear(learner, fitted)
 
 
 def predictor(learner: Learner, count: int, quick: bool, paired: bool) -> Callable[[Array], Array]:
-    """From a batch of orders of X to their predictions."""
+    """Give a function from orders of X to their predictions, by `Shortcut` if `quick`."""
     if quick:
         return Shortcut(learner, count, paired).predict
     return partial(learner.predict, paired=paired)
 
 
 def describe_refits(scoring: FoldScoring, shuffler: Shuffler, blocks: Any) -> str:
+    """Say in a sentence how the features were permuted."""
     places = ["folds"] if scoring.keeps_splits else []
     if scoring.confound_model.design.strata is not None:
         places.append("strata")
@@ -120,6 +128,8 @@ def describe_refits(scoring: FoldScoring, shuffler: Shuffler, blocks: Any) -> st
 
 @dataclass(frozen=True)
 class _Refits:
+    """This is the task that a worker runs: it trains and scores a batch of permutations."""
+
     scoring: FoldScoring
     predict: Callable[[Array], Array]
     shuffler: Shuffler
@@ -127,10 +137,13 @@ class _Refits:
     studentized: bool
 
     def __call__(self, batch: Batch) -> Array:
-        """Each permutation's statistic and mean fold increment."""
-        scoring, deltas = self.scoring, np.full(len(batch), np.nan)
+        """Give each permutation's statistic and its mean fold increment."""
+        scoring = self.scoring
+        deltas = np.full(len(batch), np.nan)
         predictions = self.predict(draw_orders(self.shuffler, batch))
-        if wanted := max(FOR_NULL_MEAN - batch.draws.start, 0) if self.studentized else len(batch):
+        # Beside the studentised statistic, only the first permutations need their increments.
+        wanted = max(FOR_NULL_MEAN - batch.draws.start, 0) if self.studentized else len(batch)
+        if wanted:
             deltas[:wanted] = scoring.mean_fold_increments(
                 scoring.splits.without_pairs(predictions[:wanted])
             )
@@ -151,8 +164,10 @@ def permute_refitted(
     rng: Any,
     n_jobs: int | None,
 ) -> PermutationResults:
+    """Run the test. `fitted` and `predictions` are those of the features as they were given."""
     scoring = learner.scoring
-    count, seed = check_resamples(n_resamples), resolve_seed(rng)
+    count = check_resamples(n_resamples)
+    seed = resolve_seed(rng)
     check_choice("statistic", statistic, ("studentized", "delta"))
     check_choice("alternative", alternative, ALTERNATIVES)
     studentized = statistic == "studentized"
@@ -160,7 +175,8 @@ def permute_refitted(
     if alternative == "less" and not signed:
         raise PredconfError('This statistic has no sign, so alternative="less" has no meaning.')
     shuffler = shuffler_of_features(scoring, blocks, groups)
-    folds, delta = folds_for(scoring, shuffler), float(scoring.mean_fold_increments(predictions)[0])
+    folds = folds_for(scoring, shuffler)
+    delta = float(scoring.mean_fold_increments(predictions)[0])
     if np.isnan(delta) and not studentized:
         raise PredconfError(
             "No test fold has an increment of its own: each is too small for the confounds, or "

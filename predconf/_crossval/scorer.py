@@ -1,4 +1,4 @@
-"""A scikit-learn scorer of what a prediction adds to the confounds."""
+"""This module has the scikit-learn scorer of what a prediction adds to the confounds."""
 
 from __future__ import annotations
 
@@ -79,7 +79,9 @@ def scorer(
     >>> print(cross_val_score(Ridge(), X, y, scoring=beyond).mean().round(2))
     0.13
     """
-    arguments = {x: value for x, value in locals().items() if x in ("formula", "data", *OF_MODEL)}
+    arguments = {
+        name: value for name, value in locals().items() if name in ("formula", "data", *OF_MODEL)
+    }
     check_choice("expect", expect, ("positive", "negative"))
     confound_model = Request.read(Call("scorer"), arguments).with_values().confound_model()
     if confound_model.outcome.rows_per_obs > 1 and not is_plain(confound_model):
@@ -144,20 +146,21 @@ class Scorer(Storable, kind="scorer"):
         >>> round(beyond(fitted, X[300:], rows=range(300, 442)), 2)
         0.11
         """
-        confound_model, outcome = self._confound_model, self._confound_model.outcome
-        of_x, observations = self._finder.find(X, rows)
+        confound_model = self._confound_model
+        outcome = confound_model.outcome
+        rows_in_x, observations = self._finder.find(X, rows)
         target = None if y is None else np.asarray(y)
         if target is not None and len(target) != length_of(X):
             raise PredconfError(f"y has {len(target):,} rows, and X has {length_of(X):,}.")
-        target = None if target is None else target[of_x]
+        target = None if target is None else target[rows_in_x]
         if target is not None and rows is None:
             check_target(target, outcome, observations)
         if sample_weight is not None:
-            self._check_weights(np.asarray(sample_weight), length_of(X), of_x, observations)
+            self._check_weights(np.asarray(sample_weight), length_of(X), rows_in_x, observations)
         values = self._prediction(estimator, X, target, observations)
         if values.shape != (outcome.rows_per_obs, length_of(X)) or not np.isfinite(values).all():
             raise PredconfError("The estimator did not give one finite prediction a row.")
-        terms, rising = self._terms(values[:, of_x], observations)
+        terms, rising = self._terms(values[:, rows_in_x], observations)
         baseline = confound_model.baseline
         drop = signed_drop(baseline, outcome.rows_of(observations), outcome.stack(terms), rising)
         share = outcome.increment(np.abs(drop), baseline.fit.deviance, confound_model.null.deviance)
@@ -167,19 +170,22 @@ class Scorer(Storable, kind="scorer"):
         # A search with several scorers asks each of them this.
         return True
 
-    def _check_weights(self, given: Array, count: int, of_x: Array, observations: Array) -> None:
+    def _check_weights(
+        self, given: Array, count: int, rows_in_x: Array, observations: Array
+    ) -> None:
         """Warn unless the `given` weights of the `count` rows of X are the scorer's own."""
         if given.shape != (count,):
             raise PredconfError(f"sample_weight must have a number for each of {count:,} rows.")
         weights = self._confound_model.design.weights
-        own = np.bincount(of_x, None if weights is None else weights[observations])[of_x]
-        if not np.allclose(given[of_x] / own, given[of_x[0]] / own[0], rtol=1e-6, atol=0):
+        own = np.bincount(rows_in_x, None if weights is None else weights[observations])[rows_in_x]
+        if not np.allclose(given[rows_in_x] / own, given[rows_in_x[0]] / own[0], rtol=1e-6, atol=0):
             warn(
                 "The score is not weighted by sample_weight, since the confounds are fitted once "
                 "to all rows. To weight it, give the scorer the same weights=."
             )
 
     def _prediction(self, fitted: Any, X: Any, target: Array | None, observations: Array) -> Array:
+        """Give the estimator's (columns, rows) prediction, with classes in the outcome's order."""
         from sklearn.base import is_classifier
 
         outcome = self._confound_model.outcome
@@ -195,7 +201,7 @@ class Scorer(Storable, kind="scorer"):
         return class_scores(fitted, X, places, count, outcome.rows_per_obs)
 
     def _terms(self, values: Array, observations: Array) -> tuple[Array, Array]:
-        """The prediction's terms, and a column of fitted rows that gives its sign."""
+        """Give the prediction's terms, and the column whose effect gives the score its sign."""
         if is_plain(self._confound_model):
             return values, values.T.ravel()
         # The other rows repeat these values, so that knots and ranks are those of the test rows.
@@ -242,18 +248,19 @@ class Scorer(Storable, kind="scorer"):
 
 
 def bind_scorers(estimator: Any, confound_model: ConfoundModel) -> bool:
-    """Whether it has scorers of ours. They lose their index, which results must not store.
+    """Prepare the estimator's predconf scorers for cross-validation, and say whether it has any.
 
-    A cross-validation of `confound_model` will tell them their rows by position.
+    They lose their index, which results must not store. The cross-validation of `confound_model`
+    will tell them their rows by position.
     """
     found = False
     for name, value in estimator.get_params().items():
         each = value if isinstance(value, dict) else {None: value}
-        ours = {key: x for key, x in each.items() if isinstance(x, Scorer)}
+        ours = {key: part for key, part in each.items() if isinstance(part, Scorer)}
         if ours:
             each = each | {
-                key: replace(x, _finder=x._finder.by_position(confound_model.design))
-                for key, x in ours.items()
+                key: replace(own, _finder=own._finder.by_position(confound_model.design))
+                for key, own in ours.items()
             }
             estimator.set_params(**{name: each if isinstance(value, dict) else each[None]})
             found = True

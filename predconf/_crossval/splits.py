@@ -1,4 +1,4 @@
-"""Which rows each fold trains on and predicts, and which rows may be shuffled."""
+"""This module draws the folds: the rows that each one trains on, and those that it predicts."""
 
 from __future__ import annotations
 
@@ -31,21 +31,27 @@ _FEWEST_FOR_A_NAME = 10  # a smaller fold may be one person, whose label is not 
 
 
 def _is_fold_column(cv: Any) -> bool:
+    """Say whether `cv` gives each row's fold, as a column name or a vector."""
     vector = isinstance(cv, list | np.ndarray) and len(cv) > 0 and np.isscalar(cv[0])
     return vector or isinstance(cv, str | pd.Series | pd.Categorical) or hasattr(cv, "to_list")
 
 
 def _by_level(codes: Array) -> list[Split]:
-    return [(np.flatnonzero(codes != x), np.flatnonzero(codes == x)) for x in np.unique(codes)]
+    """Make the splits that leave out one level at a time."""
+    return [
+        (np.flatnonzero(codes != level), np.flatnonzero(codes == level))
+        for level in np.unique(codes)
+    ]
 
 
 def _draw(
     confound_model: ConfoundModel, cv: Any, groups: Grouping | None
 ) -> tuple[list[Split], str]:
-    """The training and test rows, and the splitter in words."""
+    """Give the training and test rows of each fold, and a description of the splitter."""
     from sklearn import model_selection
 
-    design, balanced = confound_model.design, confound_model.outcome.balanced_on
+    design = confound_model.design
+    balanced = confound_model.outcome.balanced_on
     if isinstance(cv, model_selection.PredefinedSplit):
         cv = list(cv.split())
     try:
@@ -66,6 +72,7 @@ def _draw(
 
 
 def _check(confound_model: ConfoundModel, pairs: list[Split], groups: Grouping | None) -> None:
+    """Refuse folds that leak or cannot be trained on, and warn of those that cut groups."""
     if not pairs:
         raise PredconfError("cv gives no fold with test rows.")
     outcome = confound_model.outcome
@@ -81,7 +88,9 @@ def _check(confound_model: ConfoundModel, pairs: list[Split], groups: Grouping |
             )
 
     def are_cut(units: Grouping | None) -> bool:
-        return bool(units) and any(np.isin(units.codes[b], units.codes[a]).any() for a, b in pairs)  # type: ignore[union-attr]
+        if units is None:
+            return False
+        return any(np.isin(units.codes[test], units.codes[train]).any() for train, test in pairs)
 
     if are_cut(outcome.matched_sets):
         raise PredconfError("This cv cuts matched sets. Use GroupKFold, or a number of folds.")
@@ -91,9 +100,11 @@ def _check(confound_model: ConfoundModel, pairs: list[Split], groups: Grouping |
 
 @dataclass(frozen=True, eq=False)
 class Splits:
-    """Predictions are (batch, rounds, columns, observations), NaN where a round tests no row.
+    """Splits are the folds of a cross-validation, with the model that will judge its predictions.
 
-    A round is a run of folds that test no row twice. There is one column, or one for each class.
+    A round is a run of folds that test no row twice, such as one repeat of k folds. A batch of
+    predictions is (batch, rounds, columns, observations), with NaN where a round does not test a
+    row. There is one column, or one for each class.
     """
 
     confound_model: ConfoundModel
@@ -106,6 +117,7 @@ class Splits:
 
     @classmethod
     def draw(cls, call: Call, formula: str, data: Any, cv: Any, groups: Any, **model: Any) -> Self:
+        """Read the arguments of a cross-validation, and draw its folds."""
         arguments = {"formula": formula, "data": data, "groups": groups, **model}
         request = Request.read(
             call.given(cv=None if isinstance(cv, int) and cv == 5 else cv), arguments
@@ -131,10 +143,8 @@ class Splits:
         elif _is_fold_column(cv):
             factor = confound_model.design.labels(cv, "cv")
             pairs = _by_level(factor.codes)
-            names, splitter = (
-                factor.levels,
-                f"the folds in {cv if isinstance(cv, str) else 'a column'}",
-            )
+            names = factor.levels
+            splitter = f"the folds in {cv if isinstance(cv, str) else 'a column'}"
         else:
             pairs, splitter = _draw(
                 confound_model, cv, grouping or confound_model.outcome.matched_sets
@@ -208,11 +218,14 @@ class Splits:
 
     @cached_property
     def rounds(self) -> list[int]:
-        """The round of each fold."""
-        rounds, number, tested = [], 0, np.zeros(self.nobs, bool)
+        """This lists the round of each fold."""
+        rounds = []
+        number = 0
+        tested = np.zeros(self.nobs, bool)
         for _, test in self.pairs:
             if tested[test].any():
-                number, tested = number + 1, np.zeros(self.nobs, bool)
+                number += 1
+                tested[:] = False
             tested[test] = True
             rounds.append(number)
         return rounds
@@ -227,13 +240,14 @@ class Splits:
 
     @property
     def partitions(self) -> bool:
-        """Whether each round tests every row, so that it is a repeat of k folds."""
+        """This says whether each round tests every row, so that it is a repeat of k folds."""
         return bool(np.all(self._round_sizes == self.nobs))
 
     @property
     def facts(self) -> ModelFacts:
-        """Of all the rows, be they tested or only trained on."""
-        count, facts = len(self.pairs), facts_of(self.confound_model, self.options, self.call)
+        """These are the model's facts for all the rows, whether tested or only trained on."""
+        count = len(self.pairs)
+        facts = facts_of(self.confound_model, self.options, self.call)
         facts = replace(facts, folds=self.rounds.count(0), repeats=self.round_count)
         if self.partitions:
             return facts
@@ -242,8 +256,9 @@ class Splits:
 
     @property
     def description(self) -> str:
-        """Completes "It was cross-validated ..."."""
-        count, repeats = len(self.pairs), self.round_count
+        """This completes the sentence "It was cross-validated ..."."""
+        count = len(self.pairs)
+        repeats = self.round_count
         if not self.partitions:
             design = "1 split" if count == 1 else f"{count} splits"
         elif repeats > 1 and count == repeats * self.rounds.count(0):
@@ -253,7 +268,7 @@ class Splits:
         return f"in {design} by {self.splitter}"
 
     def folds_in(self, number: int) -> Array:
-        """Each observation's fold in this round, or -1."""
+        """Give each observation's fold in this round, or -1 where the round does not test it."""
         folds = np.full(self.nobs, -1)
         for fold in np.flatnonzero(np.array(self.rounds) == number).tolist():
             folds[self.pairs[fold][1]] = fold
@@ -266,26 +281,29 @@ class Splits:
         return constant_within(self.folds_in(0), self.groups) and self.folds_in(0).min() >= 0
 
     def empty(self, count: int, paired: bool = False) -> Array:
+        """Make a batch of `count` predictions that are all NaN."""
         return np.full(
             (count, self.round_count + paired, self.confound_model.outcome.rows_per_obs, self.nobs),
             np.nan,
         )
 
     def rows_to_predict(self, number: int, paired: bool) -> tuple[Array, Array]:
-        """The round and the row of each prediction that a fold's model makes.
+        """Give the round and the row of each prediction that a fold's model makes.
 
-        A paired model also predicts the rows of the fold before it, which go into a further round.
-        Their difference from that fold's own predictions shows how stable the model is.
+        With `paired`, the model also predicts the rows of the fold before it, which go into a
+        further round. Their difference from that fold's own predictions shows how stable the model
+        is.
         """
         tests = [self.pairs[number - step][1] for step in range(1 + paired)]
         steps = np.repeat(range(len(tests)), [*map(len, tests)])
         return self.rounds[number] + steps, np.concatenate(tests)
 
     def without_pairs(self, predictions: Array) -> Array:
+        """Drop the further round that paired predictions have."""
         return predictions[..., : self.round_count, :, :]
 
     def select_rows(self, X: Any) -> Any:
-        """The features of the rows used. Arrays, data frames, sparse matrices and lists work."""
+        """Give the rows used of X, which may be an array, a frame, a sparse matrix or a list."""
         from sklearn.utils import indexable
 
         design = self.confound_model.design

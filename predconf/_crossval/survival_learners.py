@@ -1,4 +1,4 @@
-"""What a learner of censored times is trained on, and which way its prediction runs.
+"""This module says what a survival estimator is trained on, and which way its prediction runs.
 
 scikit-survival and XGBoost are known by their interfaces, so neither is imported.
 """
@@ -17,24 +17,26 @@ _XGBOOST_COX = "survival:cox"
 
 
 def _survival_objective(model: Any) -> str:
-    """A booster's objective, if that reads its target as censored times."""
+    """Give a booster's objective if that reads its target as censored times, and otherwise ""."""
     options = model.get_params(deep=False) if hasattr(model, "get_params") else {}
     name = str(options.get("objective") or options.get("loss_function") or "")
     return name if name.lower().startswith(("survival", "cox")) else ""
 
 
 def takes_records(model: Any) -> bool:
-    """Whether it takes scikit-survival's array, as even those that are regressors by descent do."""
+    """Say whether the model is trained on scikit-survival's array of events and times."""
     kinds = [kind.__name__ for kind in type(model).__mro__]
     return "SurvivalAnalysisMixin" in kinds or "_predict_risk_score" in dir(model)
 
 
 def survival_target(estimator: Any, outcome: Outcome) -> Array | None:
-    """The censored times as this estimator reads them, or None if it is no survival learner."""
+    """Give the censored times as this estimator reads them, or None if it takes none."""
     last = predictor_of(estimator)
     objective = _survival_objective(last)
-    searched = [x for x in parts_of(estimator) if isinstance(x, str) and x.startswith("survival:")]
-    if other := {*searched, *map(_survival_objective, parts_of(estimator))} - {objective, ""}:
+    parts = parts_of(estimator)
+    searched = [part for part in parts if isinstance(part, str) and part.startswith("survival:")]
+    other = {*searched, *map(_survival_objective, parts)} - {objective, ""}
+    if other:
         raise PredconfError(
             f"One part of the estimator has the objective {min(other)!r}, and the part that "
             "predicts has another. All parts get the same target, so give them the same objective."
@@ -66,11 +68,12 @@ def survival_target(estimator: Any, outcome: Outcome) -> Array | None:
 
 
 def predicts_time(fitted: Any) -> bool:
+    """Say whether the model predicts a survival time, which falls as the risk rises."""
     return not getattr(predictor_of(fitted), "_predict_risk_score", True)
 
 
 def on_linear_scale(fitted: Any, predicted: Array) -> Array:
-    """The logarithm of a predicted time or hazard ratio. Other predictions stay as they are."""
+    """Take the logarithm of a predicted time or hazard ratio. Others stay as they are."""
     if not predicts_time(fitted) and not _survival_objective(predictor_of(fitted)):
         return predicted
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -1,6 +1,7 @@
-"""What a learner is shown: the data as they are, or what the confounds leave of them.
+"""This module prepares what an estimator is trained on: the data, or their residuals.
 
-That only aims the learner. Its predictions are still tested beside the confounds.
+Training on the residuals on the confounds only aims the estimator. Its predictions are still tested
+beside the confounds.
 """
 
 from __future__ import annotations
@@ -19,11 +20,11 @@ from predconf._storage import Storable
 
 Train: TypeAlias = Literal["raw", "adjusted"]
 
-#: In SDs of the training rows. A normal feature never gets this far.
-FARTHEST = 10
+#: A value this many SDs from the training rows is an outlier. A normal feature never is.
+OUTLIER_SDS = 10
 # With this weight the other rows decide only what the training rows cannot: a new site's mean.
 _OTHER_ROWS = 1e-9
-_NOTHING_LEFT = 1e-6  # of a feature's SD
+_NOTHING_LEFT = 1e-6  # Residuals below this share of a feature's SD are rounding error.
 
 ADJUSTED_METHODS = (
     "Within each training fold, the features were replaced by their residuals on the confounds, "
@@ -42,8 +43,10 @@ BACKWARDS_ADVICE = (
 
 @dataclass(frozen=True)
 class Training(Storable, kind="training"):
-    adjusted: bool = False
-    bounded: bool = False  # whether the rows to predict go through `within_reach`
+    """This records how the data are prepared for the estimator."""
+
+    adjusted: bool = False  # The estimator is trained on residuals.
+    bounded: bool = False  # The test rows go through `clip_outliers`.
 
     @classmethod
     def read(cls, train: Train, bounded: bool = False) -> Self:
@@ -57,14 +60,17 @@ class Training(Storable, kind="training"):
 
 @dataclass(frozen=True)
 class TrainingFold:
-    """Some training rows, and the confound models that are fitted to them alone."""
+    """A training fold is some rows, with the confound models that are fitted to them alone."""
 
     confound_model: ConfoundModel
     rows: Array
 
     @cached_property
     def residuals(self) -> Array:
-        """(columns, training rows): the confound model's score, rising with the outcome."""
+        """These are the outcome's score residuals on the confounds, as (columns, training rows).
+
+        They rise with the outcome. In least squares they are the ordinary residuals.
+        """
         outcome = self.confound_model.outcome
         fitted = outcome.rows_of(self.rows)
         fit = Baseline(self.confound_model.baseline.space.take(fitted), outcome.take(fitted)).fit
@@ -80,7 +86,7 @@ class TrainingFold:
         return Adjuster.least_squares(self.confound_model.by_observation.space, weights)
 
     def adjust(self, X: Array) -> Array:
-        """(..., all rows) features less the training rows' least-squares fit on the confounds."""
+        """Subtract from (..., all rows) features their least-squares fit in the training rows."""
         flat = X.reshape(-1, X.shape[-1])
         flat = flat - flat[:, self.rows[:1]]  # so that a constant is exactly zero
         left = self._confounds.remove_fit(flat)
@@ -90,6 +96,7 @@ class TrainingFold:
 
 
 def numbers_to_adjust(X: Any) -> Array:
+    """Give X as a dense matrix of finite numbers, or refuse it."""
     try:
         values = np.zeros(0) if sparse.issparse(X) else np.asarray(X, dtype=float)
     except (TypeError, ValueError):
@@ -102,12 +109,14 @@ def numbers_to_adjust(X: Any) -> Array:
     return values
 
 
-def within_reach(seen: Array, unseen: Array) -> Array:
-    """(..., rows) `unseen`, held to the range of `seen` or to `FARTHEST` SDs, whichever is wider.
+def clip_outliers(X_train: Array, X_test: Array) -> Array:
+    """Clip the (..., rows) test features to the range of the training features, or to `OUTLIER_SDS`
+    SDs if that is wider.
 
-    Where a feature is nearly constant, one new row can lie thousands of SDs out, and its
-    prediction would then outweigh all the others.
+    Where a feature is nearly constant, one new row can lie thousands of SDs out, and its prediction
+    would then outweigh all the others.
     """
-    mean, reach = seen.mean(axis=-1, keepdims=True), FARTHEST * seen.std(axis=-1, keepdims=True)
-    low = np.minimum(mean - reach, seen.min(axis=-1, keepdims=True))
-    return unseen.clip(low, np.maximum(mean + reach, seen.max(axis=-1, keepdims=True)))
+    mean = X_train.mean(axis=-1, keepdims=True)
+    reach = OUTLIER_SDS * X_train.std(axis=-1, keepdims=True)
+    low = np.minimum(mean - reach, X_train.min(axis=-1, keepdims=True))
+    return X_test.clip(low, np.maximum(mean + reach, X_train.max(axis=-1, keepdims=True)))

@@ -35,7 +35,9 @@ def to_pygam(fits: NestedFits) -> Any:
     except ImportError:
         raise PredconfError('to_pygam() needs pygam: pip install "predconf[pygam]".') from None
 
-    design, outcome, link = fits.design, fits.outcome, fits.confound_model.family.link
+    design = fits.design
+    outcome = fits.outcome
+    link = fits.confound_model.family.link
     outcome.require("to_pygam()")
     assert isinstance(outcome, GeneralizedLinear)
     if link not in ("identity", "logit", "log", "inverse"):
@@ -54,7 +56,9 @@ def to_pygam(fits: NestedFits) -> Any:
         if design.is_penalized(term)
     }
     plain = ~np.isin(matrix.terms, [*smooths, "Intercept"])
-    features = {name: x.to_numpy() for name, x in matrix.residualized.loc[:, plain].items()}
+    features = {
+        name: column.to_numpy() for name, column in matrix.residualized.loc[:, plain].items()
+    }
     terms = [pygam.l(place, penalties=None) for place in range(len(features))]
     for label, term in smooths.items():
         value = design.values[term[0]]
@@ -115,7 +119,8 @@ def _splines(fits: NestedFits, term: Term, features: dict[str, Array]) -> Iterat
     import pygam
 
     design, baseline = fits.design, fits.baseline
-    label, smooth = design.formula.label(term), design.values[term[0]]
+    label = design.formula.label(term)
+    smooth = design.values[term[0]]
     matrix = fits.confound_model.confound_matrix
     assert isinstance(smooth, Smooth)
     roots = baseline.root_weights
@@ -145,7 +150,10 @@ def _splines(fits: NestedFits, term: Term, features: dict[str, Array]) -> Iterat
 
 
 def _match_smoothness(spline: Any, basis: Array, columns: Array, diagonals: Array) -> None:
-    """Give pygam's `basis` the degrees of freedom of our `columns`: by margin, then in all."""
+    """Set the spline's penalties so that its `basis` has the effective df of predconf's `columns`.
+
+    They are matched for each margin first, and then in all.
+    """
     from scipy.optimize import brentq
 
     theirs, ours = basis @ basis.T, columns @ columns.T
@@ -155,7 +163,7 @@ def _match_smoothness(spline: Any, basis: Array, columns: Array, diagonals: Arra
         spline.lam = lambdas.tolist()
         roughness = spline.build_penalties().toarray()
         low, high = np.log(theirs.trace() / roughness.trace()) + np.array([-14.0, 16.0])
-        fewest, most = (_edf(x, theirs, roughness) for x in (high, low))
+        fewest, most = (_edf(end, theirs, roughness) for end in (high, low))
         target = np.clip(_edf(0.0, ours, np.diag(diagonal)), fewest, most)
         return lambdas * np.exp(brentq(_edf, low, high, (theirs, roughness, target)))
 

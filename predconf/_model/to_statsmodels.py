@@ -84,7 +84,8 @@ def _attach_formula(results: Any, fits: NestedFits, matrix: ModelMatrix) -> None
 
 
 def _refuse_what_it_lacks(fits: NestedFits) -> None:
-    outcome, coupled = fits.outcome, fits.full.coupled
+    outcome = fits.outcome
+    coupled = fits.full.coupled
     robust = coupled and fits.covariance.robust
     if outcome.levels and (outcome.weights is not None or fits.baseline.space.penalized or robust):
         raise PredconfError(
@@ -98,7 +99,8 @@ def _use_covariance(results: Any, fits: NestedFits, contrasts: Array) -> None:
 
     statsmodels has no CR2 or survey errors, and for a GLM it answers HC1 to HC3 with HC0.
     """
-    covariance, places = fits.covariance, fits.coefficients.of_prediction
+    covariance = fits.covariance
+    places = fits.coefficients.of_prediction
     matrix = covariance.matrix(contrasts)
     if fits.dependence.time or len(fits.dependence.groups) > 1:
         # There a coefficient's own error is not that of the joint matrix.
@@ -152,10 +154,13 @@ def _fit_glm(fits: NestedFits, matrix: ModelMatrix, start: Array) -> Any:
     from statsmodels.genmod.generalized_linear_model import GLM
     from statsmodels.regression.linear_model import OLS, WLS
 
-    outcome, design, link = fits.outcome, fits.design, fits.confound_model.family.link
+    outcome = fits.outcome
+    design = fits.design
+    link = fits.confound_model.family.link
     assert isinstance(outcome, GeneralizedLinear)
     endog = pd.Series(outcome.y, design.index, name=design.outcome_name)
-    exog, penalized = matrix.exog, matrix.penalty.any()
+    exog = matrix.exog
+    penalized = matrix.penalty.any()
     if outcome.linear and not penalized and design.offset is None:
         return (
             OLS(endog, exog) if design.weights is None else WLS(endog, exog, design.weights)

@@ -2,7 +2,7 @@
 
 `roi` and `searchlight` test each region beyond the confounds. `select`, `sparse`, `mkl` and
 `summarize_weights` test one model of all regions, and describe its weights. With
-``train="adjusted"``, each of them learns from what the confounds leave.
+``train="adjusted"``, each of them learns from the residuals on the confounds.
 """
 
 from predconf.regions._local import roi, searchlight

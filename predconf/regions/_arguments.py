@@ -1,4 +1,4 @@
-"""The types of the public arguments. None of these libraries is imported to name them."""
+"""This module names the types of the public arguments, without importing their libraries."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ Names: TypeAlias = "Mapping[int, Hashable] | Sequence[Hashable] | pd.Series"
 
 
 class ModelOptions(TypedDict, total=False):
+    """These are the arguments of the formula's model that every strategy passes on."""
+
     link: LinkName
     event: Hashable
     cause: Hashable
@@ -34,6 +36,8 @@ class ModelOptions(TypedDict, total=False):
 
 
 class PermutationOptions(TypedDict, total=False):
+    """These are the arguments of a permutation test of the whole model."""
+
     statistic: Literal["studentized", "delta"]
     blocks: Column | None
     groups: Column | None

@@ -1,4 +1,4 @@
-"""An atlas image: which of its codes are regions, and their names."""
+"""This module reads an atlas image: which of its codes are regions, and their names."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ _NO_REGION = re.compile(
 
 @dataclass(frozen=True)
 class Atlas:
+    """An atlas is an image whose whole-number codes mark named regions."""
+
     image: Any
     anatomy: Anatomy  # the points that lie in a region
     names: dict[int, Any]  # of the codes that are regions
@@ -53,6 +55,7 @@ class Atlas:
         return cls(image, replace(anatomy, mask=labelled), named)
 
     def masked(self, mask: Any) -> Anatomy:
+        """Give the voxels or vertices of the user's mask, in the space of this atlas."""
         anatomy = read_anatomy(mask, "the mask")
         # A mask that the user made seldom says which space or hemisphere it lies in.
         if isinstance(anatomy, Volume) and isinstance(self.anatomy, Volume):
@@ -62,7 +65,9 @@ class Atlas:
         return anatomy
 
     def labels_of(self, anatomy: Anatomy) -> pd.Categorical:
-        """Each point's region. Codes that share a name, such as two hemispheres, make one."""
+        """Give each point's region. Codes that share a name, as two hemispheres may, make one
+        region.
+        """
         codes = pd.Series(_codes(anatomy, self.image))
         present = set(codes.dropna())
         order = dict.fromkeys(name for code, name in self.names.items() if code in present)
@@ -70,6 +75,7 @@ class Atlas:
 
 
 def _codes(anatomy: Anatomy, image: Any) -> Array:
+    """Read the atlas's code at each point, and refuse values that are not whole numbers."""
     values = anatomy.read_map(image, "the atlas").astype(float)
     codes = np.round(values)
     if np.isinf(values).any() or (np.abs(values - codes) > 0.01).any():
@@ -89,7 +95,7 @@ def _is_background(name: Any) -> bool:
 
 
 def _by_code(found: list[int], names: Any) -> dict[int, Any]:
-    """The user's names for the codes `found` in the atlas."""
+    """Match the user's names to the codes that were `found` in the atlas."""
     codes = [code for code in found if code not in (0, _UNLABELLED)]
     # A column of a table has the index 0, 1, 2, ..., which need not be codes.
     is_list = isinstance(names, pd.Series) and is_default(names.index)

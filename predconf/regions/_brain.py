@@ -1,4 +1,4 @@
-"""A value for each feature, as an image and as a picture of the brain."""
+"""This module places the regions' values in the brain, and draws slices of a volume."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from predconf._base import Array, PredconfError
 from predconf._present.plots import style
-from predconf.regions._colours import colour_scale, finish
+from predconf.regions._colours import add_title_and_colour_bar, colour_scale
 from predconf.regions._cortex import draw_surface
 from predconf.regions._images import Anatomy, Volume
 from predconf.regions._labels import Regions
@@ -30,7 +30,7 @@ def require_anatomy(anatomy: Anatomy | None) -> Anatomy:
 def place_regions(
     values: pd.Series, regions: Regions, anatomy: Anatomy | None, atlas: Any, names: Any
 ) -> tuple[Anatomy, Array]:
-    """A value for each region as one for each point: of `atlas`, or else of the analysis."""
+    """Spread each region's value over its points, in `atlas` or else in the analysed image."""
     if atlas is not None:
         return paint_by_name(values, atlas, names)
     if names is not None:
@@ -49,7 +49,7 @@ def draw_map(anatomy: Anatomy, values: Array, label: str, background: Any, ax: A
 
 
 def _slice(voxels: Array, affine: Array, points: Array) -> Array:
-    """The nearest voxel to each point in mm, or NaN outside the image."""
+    """Give the value of the nearest voxel to each point in mm, or NaN outside the image."""
     indices = np.rint((points - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3]).T).astype(int)
     inside = ((indices >= 0) & (indices < voxels.shape)).all(axis=-1)
     found = np.full(inside.shape, np.nan)
@@ -58,7 +58,7 @@ def _slice(voxels: Array, affine: Array, points: Array) -> Array:
 
 
 def _backdrop(volume: Volume, background: Any) -> tuple[Array, Array, dict[str, Any]]:
-    """The voxels behind the map, their affine, and their colours."""
+    """Give the voxels that are drawn behind the map, with their affine and their colours."""
     if background is None:
         return volume.mask.astype(float), volume.affine, {"cmap": "Greys", "vmin": 0, "vmax": 5}
     anatomy = Volume.of(background, "background")
@@ -70,30 +70,34 @@ def _backdrop(volume: Volume, background: Any) -> tuple[Array, Array, dict[str, 
 
 
 def _draw_slices(volume: Volume, values: Array, label: str, background: Any, ax: Any) -> Any:
-    """Three slices through the largest value. NaN and zero are left blank.
+    """Draw three slices through the largest value. NaN and zero are left blank.
 
     nilearn's plots go through pyplot, which would choose a backend and redraw the user's figure.
     """
     ax = style.axes(ax)
     values = np.nan_to_num(values)
-    size, points = np.abs(values), volume.coordinates
+    size = np.abs(values)
+    points = volume.coordinates
     peak = points[size == size.max()]
     # The middle of the top region, moved to a voxel of it in case the region is hollow.
     middle = peak[np.linalg.norm(peak - peak.mean(axis=0), axis=1).argmin()]
     scale = colour_scale(values)
     colours = {"cmap": scale.cmap, "norm": scale.norm}
     overlay = np.asarray(volume.to_image(np.where(size > 0, values, np.nan)).dataobj)
-    behind, affine, _ = backdrop = _backdrop(volume, background)
+    backdrop = _backdrop(volume, background)
+    behind, affine, _ = backdrop
     shown = np.vstack([points, np.argwhere(behind > 0) @ affine[:3, :3].T + affine[:3, 3]])
     margin = np.abs(volume.affine[:3, :3]).sum(axis=1)
     low, high = shown.min(axis=0) - margin, shown.max(axis=0) + margin
     step = (high - low).max() / _PIXELS
-    left, height = 0.0, (high - low)[1:].max()
+    height = (high - low)[1:].max()
+    left = 0.0
     for cut, across, up in ((1, 0, 2), (0, 1, 2), (2, 0, 1)):
-        columns, rows = (np.arange(low[x] + step / 2, high[x], step) for x in (across, up))
+        columns, rows = (np.arange(low[axis] + step / 2, high[axis], step) for axis in (across, up))
         plane = np.tile(middle, (len(rows), len(columns), 1))
         plane[..., across], plane[..., up] = np.meshgrid(columns, rows)
-        right, half = left + len(columns) * step, len(rows) * step / 2
+        right = left + len(columns) * step
+        half = len(rows) * step / 2
         look = {"extent": (left, right, -half, half), "origin": "lower", "interpolation": "none"}
         for voxels, placement, shades in (backdrop, (overlay, volume.affine, colours)):
             ax.imshow(_slice(voxels, placement, plane), **look, **shades)
@@ -104,4 +108,4 @@ def _draw_slices(volume: Volume, values: Array, label: str, background: Any, ax:
             ax.text(right, height / 2, "R", ha="right", va="top")
         left = right + 0.05 * _PIXELS * step
     ax.set(xlim=(0, right), ylim=(-height / 2 - 0.05 * right, height / 2))
-    return finish(ax, values, label, (0.25, -0.08, 0.5, 0.05))
+    return add_title_and_colour_bar(ax, values, label, (0.25, -0.08, 0.5, 0.05))

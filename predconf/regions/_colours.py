@@ -1,4 +1,4 @@
-"""The colours and the title that pictures of a volume and of a surface share."""
+"""Pictures of a volume and of a surface share the colour scale and the title in this module."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from predconf._present.plots import style
 
 
 def colour_scale(values: Array) -> Any:
-    """From zero up or, where some values are negative, from blue through white to red."""
+    """Make a scale from zero up or, where some values are negative, from blue to red."""
     from matplotlib.cm import ScalarMappable
     from matplotlib.colors import Normalize
 
@@ -21,8 +21,10 @@ def colour_scale(values: Array) -> Any:
     return ScalarMappable(Normalize(0, top), "viridis")
 
 
-def finish(ax: Any, values: Array, label: str, bar: tuple[float, float, float, float]) -> Any:
-    """`bar` is where the colour bar stands, in shares of the axes."""
+def add_title_and_colour_bar(
+    ax: Any, values: Array, label: str, bar: tuple[float, float, float, float]
+) -> Any:
+    """Add the title and the colour bar. `bar` is where that stands, in shares of the axes."""
     ax.set_axis_off()
     if values.any():
         ax.figure.colorbar(colour_scale(values), cax=ax.inset_axes(bar), orientation="horizontal")

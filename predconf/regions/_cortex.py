@@ -1,4 +1,4 @@
-"""A value for each vertex, as a picture of each hemisphere from its two sides."""
+"""This module draws a value for each vertex, with each hemisphere seen from both sides."""
 
 from __future__ import annotations
 
@@ -8,12 +8,15 @@ import numpy as np
 
 from predconf._base import Array, PredconfError
 from predconf._present.plots import style
-from predconf.regions._colours import colour_scale, finish
+from predconf.regions._colours import add_title_and_colour_bar, colour_scale
 from predconf.regions._surfaces import Surface, mesh_of, side_of
 
 
 def draw_surface(surface: Surface, values: Array, label: str, background: Any, ax: Any) -> Any:
-    """NaN and zero are left grey. `background` is another mesh, such as an inflated one."""
+    """Draw the values on the mesh, or on `background`, such as an inflated mesh.
+
+    NaN and zero are left grey.
+    """
     from matplotlib.collections import PolyCollection
 
     mesh = surface.mesh if background is None else mesh_of(background, "background")
@@ -21,11 +24,14 @@ def draw_surface(surface: Surface, values: Array, label: str, background: Any, a
         raise PredconfError(
             "GIFTI and CIFTI data hold no mesh to draw on. Give one as background=."
         )
-    values, ax = np.nan_to_num(values), style.axes(ax)
+    values = np.nan_to_num(values)
+    ax = style.axes(ax)
     scale = colour_scale(values)
-    left, parts = 0.0, surface.by_part(values, mesh)
+    parts = surface.by_part(values, mesh)
+    left = 0.0
     for side, (points, faces) in mesh.items():
-        corners, heights = points[faces].astype(float), np.nan_to_num(parts[side])[faces]
+        corners = points[faces].astype(float)
+        heights = np.nan_to_num(parts[side])[faces]
         normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
         light = 0.45 + 0.55 * np.abs(normals[:, 0]) / (np.linalg.norm(normals, axis=1) + 1e-300)
         shown = np.count_nonzero(heights, axis=1)
@@ -53,4 +59,4 @@ def draw_surface(surface: Surface, values: Array, label: str, background: Any, a
             left = right + 0.04 * (right - left)
     ax.autoscale_view()
     ax.set_aspect("equal")
-    return finish(ax, values, label, (0.25, -0.45, 0.5, 0.1))
+    return add_title_and_colour_bar(ax, values, label, (0.25, -0.45, 0.5, 0.1))

@@ -1,4 +1,4 @@
-"""Which way a region's features run, and how sure its increment is."""
+"""This module gives the direction of a region's features, and its increment's interval."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ from predconf._inference.partition import signed_root
 from predconf._model.confound_model import ConfoundModel
 from predconf._model.options import FitOptions
 from predconf.regions._labels import Regions
-from predconf.regions._weight_map import filled
+from predconf.regions._weight_map import mean_imputed
 
 _SMALL_DROP = 1e-6  # of the confound model's deviance
 
 
 def directions(confound_model: ConfoundModel, X: Array, regions: Regions) -> Array:
-    """The partial correlation with the outcome of each region's mean standardised feature."""
+    """Give the partial correlation of each region's mean standardised feature with the outcome."""
     outcome, baseline = confound_model.outcome, confound_model.baseline
     correlations = np.full(len(regions.names), np.nan)
     if outcome.rows_per_obs > 1:
         return correlations
-    X = filled(X)
+    X = mean_imputed(X)
     scales = np.divide(1, X.std(axis=0), out=np.zeros(X.shape[1]), where=np.ptp(X, axis=0) > 0)
     for part in batches(len(correlations), len(X)):
         sums = np.array([X[:, members] @ scales[members] for members in regions.members[part]])
@@ -37,27 +37,27 @@ def directions(confound_model: ConfoundModel, X: Array, regions: Regions) -> Arr
 
 
 def with_clear_directions(frame: pd.DataFrame, nobs: int) -> pd.DataFrame:
-    """For a plot: without the directions that are within two standard errors of zero."""
+    """Blank the directions that are within two standard errors of zero, for a plot."""
     direction = frame.get("direction", pd.Series(np.nan, frame.index))
     return frame.assign(direction=direction.where(direction.abs() * np.sqrt(nobs) > 2))
 
 
-def increment_limits(scoring: FoldScoring, predictions: Array, delta: Array) -> tuple[Array, Array]:
-    """95% limits for a batch of increments.
+def increment_interval(
+    scoring: FoldScoring, predictions: Array, delta: Array
+) -> tuple[Array, Array]:
+    """Give the 95% confidence interval of each of a batch of increments.
 
-    An increment's root is nearly normal. Its error is a sandwich, widened as for any out-of-fold
-    prediction. With several columns, the root is the length of a vector.
+    An increment's square root is nearly normal. Its standard error is a sandwich, inflated as for
+    any out-of-fold prediction. With several columns, the root is the length of a vector.
     """
-    columns, errors = scoring._columns(predictions), []
-    for number, (rows, confound_model, options) in enumerate(scoring._rounds):
-        folded = scoring._folded[number]
-        degenerate_reason = folded.degenerate_reason(scoring.raw(predictions[:, number])[..., rows])
-        values = folded.terms(columns[:, number][..., rows], degenerate_reason)
-        errors.append(_root_errors(confound_model, options, values))
+    rounds = list(scoring.terms_by_round(predictions))
+    errors = [_root_errors(*of_round) for of_round in rounds]
+    columns = rounds[0][2].shape[1]
     rows_per_obs = scoring.outcome.rows_per_obs
-    df = columns.shape[2] if rows_per_obs == 1 else (rows_per_obs - 1) ** 2
+    df = columns if rows_per_obs == 1 else (rows_per_obs - 1) ** 2
     margin = np.sqrt(special.chdtri(df, 0.05)) * np.mean(errors, axis=0)
-    root, confound_model = np.sqrt(delta), scoring.confound_model
+    root = np.sqrt(delta)
+    confound_model = scoring.confound_model
     most = confound_model.outcome.share_left(
         confound_model.baseline.fit.deviance, confound_model.null.deviance
     )
@@ -65,14 +65,14 @@ def increment_limits(scoring: FoldScoring, predictions: Array, delta: Array) -> 
 
 
 def _root_errors(confound_model: ConfoundModel, options: FitOptions, values: Array) -> Array:
-    outcome, baseline, fit = (
-        confound_model.outcome,
-        confound_model.baseline,
-        confound_model.baseline.fit,
-    )
+    """Give the standard error of each increment's square root, by the delta method."""
+    outcome = confound_model.outcome
+    baseline = confound_model.baseline
+    fit = baseline.fit
     residuals = baseline.residualize(outcome.stack(values))
-    information, scores = baseline.information(residuals)[0], residuals.values @ fit.score
-    # The columns as one, in the direction of their score, and with unit information.
+    information = baseline.information(residuals)[0]
+    scores = residuals.values @ fit.score
+    # The columns are combined into one, in the direction of their score, with unit information.
     steps = np.linalg.solve(information, scores[..., None])
     total = np.sqrt(np.maximum(np.vecdot(steps[..., 0], scores), 1e-300))[:, None]
     column = (steps.mT @ residuals.values)[:, 0] / total

@@ -1,4 +1,4 @@
-"""X as a matrix of rows by features, from an array, a data frame or images."""
+"""This module reads the arguments that all strategies share, and X as a matrix of features."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from predconf._core.calls import Call
 from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.splits import Splits
-from predconf._crossval.training import FARTHEST, Training
+from predconf._crossval.training import OUTLIER_SDS, Training
 from predconf._storage import Storable
 from predconf.regions._images import Anatomy, are_images
 from predconf.regions._surfaces import Surface
@@ -34,6 +34,7 @@ def make_scoring(
     training: Training,
     options: Mapping[str, Any],
 ) -> FoldScoring:
+    """Check the model's arguments, draw the folds, and prepare to score predictions in them."""
     for name in options.keys() - _MODEL_OPTIONS:
         known = [
             *_MODEL_OPTIONS,
@@ -56,7 +57,7 @@ def make_scoring(
 
 
 def read_permutations(n_resamples: int, rng: Any, blocks: Any) -> tuple[int, int]:
-    """Their number and their seed."""
+    """Check the arguments of the permutations, and give their number and their seed."""
     count, seed = check_resamples(n_resamples, 0), resolve_seed(rng)
     if blocks is not None and not count:
         raise PredconfError("blocks= is for permutations. Give n_resamples too.")
@@ -64,7 +65,7 @@ def read_permutations(n_resamples: int, rng: Any, blocks: Any) -> tuple[int, int
 
 
 def as_floats(X: Any, name: str = "X") -> Array:
-    """A copy, so that a result does not change with the user's array."""
+    """Copy X into an array of floats, so that a result does not change with the user's array."""
     try:
         if isinstance(X, pd.DataFrame):
             return X.to_numpy(dtype=float, na_value=np.nan, copy=True)
@@ -77,6 +78,8 @@ def as_floats(X: Any, name: str = "X") -> Array:
 
 @dataclass(frozen=True)
 class Features(Storable, kind="regions.features"):
+    """This is X as a matrix of rows by features, with the features' names and places."""
+
     values: Array  # (rows used, features); each feature is contiguous
     names: pd.Index
     shape: tuple[int, ...]  # of one row of X, before it was flattened
@@ -113,25 +116,29 @@ class Features(Storable, kind="regions.features"):
 
     @property
     def for_estimator(self) -> Any:
-        """With the names of a data frame's columns, by which the user's pipeline may select."""
+        """This is X with a data frame's column names, by which the user's pipeline may select."""
         named = self.names.nlevels == 1 and all(isinstance(name, str) for name in self.names)
         return pd.DataFrame(self.values, columns=self.names, copy=False) if named else self.values
 
     def is_symmetric(self) -> bool:
-        """Whether each row is a square matrix that equals its transpose."""
+        """Say whether each row is a square matrix that equals its transpose."""
         if len(self.shape) != 2 or self.shape[0] != self.shape[1] or self.shape[0] < 2:
             return False
         matrices = (row.reshape(self.shape) for row in self.values)
-        return all(np.allclose(x, x.T, rtol=1e-5, atol=1e-8, equal_nan=True) for x in matrices)
+        return all(
+            np.allclose(matrix, matrix.T, rtol=1e-5, atol=1e-8, equal_nan=True)
+            for matrix in matrices
+        )
 
     def count_varying(self) -> int:
         if count := np.count_nonzero(np.ptp(self.values, axis=0)):
             return int(count)
         raise PredconfError("Every feature of X is constant.")
 
-    def _with_a_far_row(self) -> Array:
-        """The features with a row over `FARTHEST` SDs from the others, the farthest first."""
-        values, count = self.values, len(self.values)
+    def _with_outliers(self) -> Array:
+        """List the features with a row over `OUTLIER_SDS` SDs from the rest, the worst first."""
+        values = self.values
+        count = len(values)
         with np.errstate(invalid="ignore"):  # a feature with a missing value is left out
             mean = values.mean(axis=0)
             farthest = np.maximum(values.max(axis=0) - mean, mean - values.min(axis=0))
@@ -139,21 +146,22 @@ class Features(Storable, kind="regions.features"):
             own = farthest**2 * count / (count - 1)
             others = np.maximum(count * values.var(axis=0) - own, 1e-12 * own) / (count - 1)
             distances = np.sqrt(own * count / (count - 1) / others) * (np.ptp(values, axis=0) > 0)
-        far = np.flatnonzero(distances > FARTHEST)
-        return far[np.argsort(-distances[far], kind="stable")]
+        extreme = np.flatnonzero(distances > OUTLIER_SDS)
+        return extreme[np.argsort(-distances[extreme], kind="stable")]
 
-    def far_row_notes(self, used: Array, training: Training) -> list[str]:
-        """About those of the `used` features that standardising would blow up."""
-        far = self._with_a_far_row()
-        if not (names := [label_text(name) for name in self.names[far[np.isin(far, used)]]]):
+    def outlier_notes(self, used: Array, training: Training) -> list[str]:
+        """Write a note on the `used` features whose outliers standardising would blow up."""
+        extreme = self._with_outliers()
+        names = [label_text(name) for name in self.names[extreme[np.isin(extreme, used)]]]
+        if not names:
             return []
         risk = (
-            f"A test row is held to {FARTHEST} SDs, or to the range of the training rows."
+            f"A test row is held to {OUTLIER_SDS} SDs, or to the range of the training rows."
             if training.bounded
             else "Such a row can get an absurd prediction, which outweighs all the others."
         )
         return [
-            f"{len(names):,} feature(s) are nearly constant, or have a row over {FARTHEST} SDs "
+            f"{len(names):,} feature(s) are nearly constant, or have a row over {OUTLIER_SDS} SDs "
             f"from the rest: {quoted(names, _MOST_NAMED)}. {risk} Consider leaving them out."
         ]
 

@@ -1,9 +1,10 @@
-"""A second null for family-wise p-values: sign flips, with the predictions held as they are.
+"""This module gives family-wise p-values a second null distribution, by sign flips.
 
-What features share through the confounds is removed from the observed map, but a shuffle turns
-it into noise that all regions share. The shuffled maps then move together, and their maxima are
-too small. Flips keep the observed map's dependence, and are right where the models are stable,
-which features that predict the confounds make them. The larger p-value is the one reported.
+What features share through the confounds is removed from the observed map, but a permutation turns
+it into noise that all regions share. The permuted maps then move together, and their maxima are too
+small. Flipping the signs of the outcome's residuals, with the predictions held fixed, keeps the
+observed map's dependence. It is right where the models are stable across folds, as they are when
+the features predict the confounds. The larger p-value is the one reported.
 """
 
 from __future__ import annotations
@@ -25,6 +26,8 @@ from predconf._model.options import FitOptions
 
 @dataclass(frozen=True)
 class Flips:
+    """This makes null maps by giving each independent row or group a random sign."""
+
     scoring: FoldScoring
     units: Grouping  # of the fitted rows; each has one sign
     folds: list[tuple[int, Fold, Adjuster]]  # with their rounds
@@ -35,7 +38,7 @@ class Flips:
         units = FitOptions(groups=groups).clusters(scoring.outcome)
         scored = [
             (number, fold, baseline.on_rows(fold.rows))
-            for (number, _), fold in zip(scoring.units, folds, strict=True)
+            for (number, _), fold in zip(scoring.test_sets, folds, strict=True)
             if fold.is_large_enough
         ]
         return cls(scoring, units or Grouping.of(np.arange(baseline.space.nobs)), scored)
@@ -45,13 +48,15 @@ class Flips:
         return [np.unique(self.units.codes[fold.rows]) for _, fold, _ in self.folds]
 
     def terms(self, predictions: Array, statistics: Array) -> Array:
-        """(regions, columns, the units of each fold in turn): their parts of the statistics."""
-        scoring, baseline = self.scoring, self.scoring.confound_model.baseline
-        if scoring.outcome.rows_per_obs > 1:
-            blocks = predictions.mT.reshape(*predictions.shape[:2], 1, -1)
-        else:
-            blocks = scoring._blocks(predictions)
-        terms, total = [np.zeros((len(blocks), blocks.shape[2], 0))], np.zeros(len(blocks))
+        """Split each region's statistic into the contributions of the independent units.
+
+        The result is (regions, columns, the units of each fold in turn).
+        """
+        scoring = self.scoring
+        baseline = scoring.confound_model.baseline
+        blocks = scoring.tested_blocks(predictions)
+        terms = [np.zeros((len(blocks), blocks.shape[2], 0))]
+        total = np.zeros(len(blocks))
         for number, fold, adjuster in self.folds:
             block = blocks[:, number].take(fold.rows, axis=-1)
             products = adjuster.residualize(block).values * baseline.fit.score[fold.rows]
@@ -65,9 +70,15 @@ class Flips:
         return np.concatenate(terms, axis=-1) * np.abs(scale)[:, None, None]
 
     def maps(self, terms: Array, batch: Batch) -> Array:
-        """(permutations, regions). A stream's child is independent of its shuffle."""
-        draws = [rng.spawn(1)[0].integers(2, size=self.units.size) for rng in batch.generators()]
-        signs, maps, start = 2.0 * np.array(draws) - 1, np.zeros((len(batch), len(terms))), 0
+        """Give the (resamples, regions) statistics under random signs.
+
+        The signs come from a child of each permutation's random stream, so they are independent of
+        it.
+        """
+        coins = [rng.spawn(1)[0].integers(2, size=self.units.size) for rng in batch.generators()]
+        signs = 2.0 * np.array(coins) - 1
+        maps = np.zeros((len(batch), len(terms)))
+        start = 0
         for codes in self._codes:
             for column in terms[..., start : start + len(codes)].swapaxes(0, 1):
                 sums = signs[:, codes] @ column.T
@@ -77,8 +88,8 @@ class Flips:
 
 
 def stack_terms(pieces: list[tuple[Array, Array]], size: int) -> Array:
-    """From the places and terms of some regions each. Those with fewer columns get zeros."""
-    terms = np.zeros((size, max(x.shape[1] for _, x in pieces), pieces[0][1].shape[2]))
+    """Join pairs of some regions' places and their terms. Regions with fewer columns get zeros."""
+    terms = np.zeros((size, max(values.shape[1] for _, values in pieces), pieces[0][1].shape[2]))
     for places, values in pieces:
         terms[places, : values.shape[1]] = values
     return terms

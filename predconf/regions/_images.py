@@ -1,4 +1,4 @@
-"""NIfTI images in and out. nilearn loads on first use."""
+"""This module reads and writes NIfTI images. nilearn loads on first use."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def is_image(value: Any) -> bool:
 
 
 def are_images(value: Any) -> bool:
-    """One 4D image, or a 3D image for each row."""
+    """Say whether the value is one 4D image, or a list with a 3D image for each row."""
     listed = isinstance(value, list | tuple | pd.Series | np.ndarray) and len(value) > 0
     return is_image(next(iter(value)) if listed else value)
 
@@ -55,7 +55,7 @@ def _voxels(image: Any, name: str) -> Array:
 
 
 def _space_of(header: Any) -> dict[str, Any]:
-    """The codes that tell a viewer whether the coordinates are MNI's, say, and their unit."""
+    """Read the codes that name the space of the coordinates, such as MNI, and their unit."""
     if not hasattr(header, "get_sform"):
         return {}
     return {
@@ -67,7 +67,7 @@ def _space_of(header: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Volume(Storable, kind="regions.volume"):
-    """The voxels that are features, in C order as in nilearn's maskers."""
+    """A volume says which voxels are features. They come in C order, as in nilearn's maskers."""
 
     mask: Array
     affine: Array
@@ -86,7 +86,7 @@ class Volume(Storable, kind="regions.volume"):
 
     @property
     def coordinates(self) -> Array:
-        """(voxels, 3), in mm."""
+        """These are the (voxels, 3) coordinates, in mm."""
         return np.argwhere(self.mask) @ self.affine[:3, :3].T + self.affine[:3, 3]
 
     @property
@@ -94,6 +94,7 @@ class Volume(Storable, kind="regions.volume"):
         return pd.MultiIndex.from_arrays(self.coordinates.T.round(3) + 0.0, names=list("xyz"))
 
     def _on_grid(self, value: Any, name: str) -> Any:
+        """Load an image, and refuse it unless it has this volume's shape and affine."""
         image = load(value, name)
         remedy = (
             "Put them on one grid with nilearn.image.resample_to_img "
@@ -105,20 +106,22 @@ class Volume(Storable, kind="regions.volume"):
                 f"{self.mask.shape}. {remedy}"
             )
         if not np.allclose(image.affine, self.affine, rtol=0, atol=_AFFINE_TOLERANCE):
-            mine, theirs = (x[:3].round(3).tolist() for x in (self.affine, image.affine))
+            mine, theirs = (affine[:3].round(3).tolist() for affine in (self.affine, image.affine))
             raise PredconfError(
                 f"The affine of {name} is {theirs}, but that of {self.name} is {mine}. {remedy}"
             )
         return image
 
     def read_map(self, value: Any, name: str) -> Array:
-        """A 3D image's value at each feature."""
+        """Give a 3D image's value at each feature."""
         return _voxels(self._on_grid(value, name), name)[self.mask]
 
     def read_rows(self, X: Any) -> Array:
-        """(rows, voxels)."""
+        """Read the images of X into a matrix of rows by voxels."""
         if not is_image(X):
-            return np.array([self.read_map(x, f"image {i} of X") for i, x in enumerate(X)])
+            return np.array(
+                [self.read_map(image, f"image {row} of X") for row, image in enumerate(X)]
+            )
         image = self._on_grid(X, "X")
         if len(image.shape) != 4:
             raise PredconfError(
@@ -139,7 +142,7 @@ class Volume(Storable, kind="regions.volume"):
         return image
 
 
-#: Where the features lie.
+#: An anatomy says where in the brain the features lie.
 Anatomy = Volume | Surface
 
 

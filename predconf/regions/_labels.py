@@ -1,4 +1,4 @@
-"""Which features belong to which named region."""
+"""This module reads which features belong to which named region."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ from predconf.regions._images import is_image
 
 @dataclass(frozen=True)
 class Regions(Storable, kind="regions.regions"):
-    """Spheres overlap, so each is drawn at its centre; a labelled region covers its features."""
+    """Regions are named sets of features.
+
+    A labelled region is drawn on all its features. Spheres overlap, so each is drawn at its centre.
+    """
 
     names: pd.Index
     members: list[Array]
@@ -28,6 +31,7 @@ class Regions(Storable, kind="regions.regions"):
 
     @classmethod
     def of(cls, names: pd.Index, codes: Array) -> Regions:
+        """Make regions from each feature's region number, which is -1 outside all regions."""
         ends = np.cumsum(np.bincount(codes + 1, minlength=len(names) + 1))
         return cls(names, np.split(np.argsort(codes, kind="stable"), ends[:-1])[1:], codes)
 
@@ -45,14 +49,15 @@ class Regions(Storable, kind="regions.regions"):
         return np.array([len(members) for members in self.members])
 
     def mean(self, values: Array) -> Array:
-        """(..., features) to (..., regions)."""
+        """Average (..., features) values within each region."""
         return np.stack([values[..., members].mean(axis=-1) for members in self.members], axis=-1)
 
     def paint(self, values: Array) -> Array:
-        """(regions,) to (features,), NaN where no region is drawn."""
+        """Spread a value for each region over the features, with NaN where no region is drawn."""
         return np.append(values, np.nan)[self.owner]
 
     def place(self, name: Any) -> int:
+        """Give the position of the region with this name."""
         known = self.names.tolist()
         name = tuple(name) if isinstance(name, list) else name
         if self.symmetric and isinstance(name, tuple) and name[::-1] in known:
@@ -63,10 +68,11 @@ class Regions(Storable, kind="regions.regions"):
         return known.index(name)
 
     def choose(self, wanted: Any) -> Regions:
-        single = not pd.api.types.is_list_like(wanted) or (
-            isinstance(wanted, tuple)
-            and any(x in self.names.tolist() for x in (wanted, wanted[::-1])[: 1 + self.symmetric])
-        )
+        """Keep only the regions that ``regions=`` names."""
+        single = not pd.api.types.is_list_like(wanted)
+        if isinstance(wanted, tuple):  # A tuple may be the name of one region.
+            known = self.names.tolist()
+            single = wanted in known or (self.symmetric and wanted[::-1] in known)
         places = list(dict.fromkeys(map(self.place, [wanted] if single else wanted)))
         if not places:
             raise PredconfError("regions= names no region.")
@@ -80,6 +86,7 @@ class Regions(Storable, kind="regions.regions"):
 def read_labelled(
     X: Any, labels: Any, splits: Splits, names: Any, mask: Any
 ) -> tuple[Features, Regions]:
+    """Read X and its labels, which may be an atlas, a label for each node, or a table."""
     if is_image(labels):
         atlas = Atlas.read(labels, names)
         features = Features.read(X, splits, atlas.anatomy if mask is None else atlas.masked(mask))
@@ -95,7 +102,7 @@ def read_labelled(
 
 
 def _node_labels(labels: Any, features: Features) -> tuple[Any, list[str]] | None:
-    """For a stack of symmetric matrices: each node's label, and names for the two ends."""
+    """Give each node's label and names for an edge's two ends, if X holds symmetric matrices."""
     if len(features.shape) != 2 or features.shape[0] != features.shape[1]:
         return None
     ends = ["first", "second"]
@@ -107,10 +114,10 @@ def _node_labels(labels: Any, features: Features) -> tuple[Any, list[str]] | Non
             f"features, but labels has {shape[0]:,} entries."
         )
     if isinstance(labels, Mapping) and len(labels) == 2:
-        (first, second), ends = labels.values(), list(labels)
-        alike = np.shape(first) == np.shape(second) == features.shape[:1] and list(first) == list(
-            second
-        )
+        first, second = labels.values()
+        ends = list(labels)
+        are_per_node = np.shape(first) == np.shape(second) == features.shape[:1]
+        alike = are_per_node and list(first) == list(second)
         return (first, ends) if alike and features.is_symmetric() else None
     if per_node and not features.is_symmetric():
         raise PredconfError(
@@ -121,7 +128,7 @@ def _node_labels(labels: Any, features: Features) -> tuple[Any, list[str]] | Non
 
 
 def _connections(features: Features, labels: Any, ends: list[str]) -> tuple[Features, Regions]:
-    """Each edge once, without the diagonal, and each pair of networks once."""
+    """Make each edge a feature, without the diagonal, and each pair of networks a region."""
     column = pd.Series(labels)
     codes, networks = column.factorize(isinstance(column.dtype, pd.CategoricalDtype))
     rows, columns = np.triu_indices(len(codes), 1)
@@ -135,15 +142,16 @@ def _connections(features: Features, labels: Any, ends: list[str]) -> tuple[Feat
     pairs, owner = np.unique(
         np.where(low >= 0, low * len(networks) + high, -1), return_inverse=True
     )
-    owner, pairs = owner - int(pairs[0] < 0), pairs[pairs >= 0]
-    levels = [np.array(networks.tolist(), object)[x] for x in np.divmod(pairs, len(networks))]
+    owner = owner - int(pairs[0] < 0)  # Edges with an unlabelled end get -1.
+    pairs = pairs[pairs >= 0]
+    levels = [np.array(networks.tolist(), object)[end] for end in np.divmod(pairs, len(networks))]
     return edges, replace(
         Regions.of(pd.MultiIndex.from_arrays(levels, names=ends), owner), symmetric=True
     )
 
 
 def _label_table(labels: Any, features: Features) -> pd.DataFrame:
-    """A row for each feature, and a column for each kind of label."""
+    """Give a table with a row for each feature, and a column for each kind of label."""
     count = len(features.names)
     if isinstance(labels, Mapping) and len(features.shape) > 1:
         return _along_axes(labels, features.shape)
@@ -174,7 +182,7 @@ def _label_table(labels: Any, features: Features) -> pd.DataFrame:
 
 
 def by_name(values: Any, features: Features, name: str) -> Any:
-    """A pandas object that is indexed by the names of the features, in their order."""
+    """Put a pandas object that is indexed by the features' names in the features' order."""
     if not isinstance(values, pd.Series | pd.DataFrame) or values.index.nlevels > 1:
         return values
     named = not any(map(pd.api.types.is_integer_dtype, (values.index, features.names)))
@@ -197,6 +205,7 @@ def _matched(values: Any, features: pd.Index, name: str) -> Any:
 
 
 def _along_axes(labels: Mapping[Any, Any], shape: tuple[int, ...]) -> pd.DataFrame:
+    """Label each feature of a multidimensional row by its position along each axis."""
     if len(labels) != len(shape) or all(values is None for values in labels.values()):
         raise PredconfError(
             f"A row of X has the shape {shape}, so labels needs {len(shape)} entries, one for each "
@@ -217,11 +226,12 @@ def _along_axes(labels: Mapping[Any, Any], shape: tuple[int, ...]) -> pd.DataFra
 
 
 def _group(table: pd.DataFrame) -> Regions:
-    """Regions come in the order of the categories, or else of their first features."""
+    """Make a region of each distinct label, in the categories' order or as they appear."""
     labelled = table.notna().all(axis=1).to_numpy()
     if not labelled.any() or table.shape[1] == 0:
         raise PredconfError("No feature of X has a label.")
-    kept, codes = table[labelled], np.full(len(table), -1)
+    kept = table[labelled]
+    codes = np.full(len(table), -1)
     try:
         if table.shape[1] > 1:
             codes[labelled], names = pd.MultiIndex.from_frame(kept).factorize()

@@ -1,4 +1,4 @@
-"""The strategies that fit a model in each region or sphere, and test it."""
+"""These strategies fit a model in each region or sphere, and test it."""
 
 from __future__ import annotations
 
@@ -154,7 +154,9 @@ def _test_each(
     blocks: Any,
     n_jobs: int | None,
 ) -> RegionResults:
-    scoring, (count, seed) = models.scoring, read_permutations(n_resamples, rng, blocks)
+    """Test every region with shared permutations, and word the methods for the report."""
+    scoring = models.scoring
+    count, seed = read_permutations(n_resamples, rng, blocks)
     shuffler = shuffler_of_features(scoring, blocks, None) if count else None
     found = scan(models, shuffler, clusters, count, seed, n_jobs)
     if models.estimator is not None:

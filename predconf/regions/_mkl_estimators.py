@@ -1,4 +1,4 @@
-"""Multiple kernel learning as scikit-learn estimators."""
+"""This module wraps multiple kernel learning (SimpleMKL) as scikit-learn estimators."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ def check_positive(name: str, value: Any) -> float:
 
 
 class _SimpleMKL(BaseEstimator):
+    """This base class fits the kernel weights, for both the classifier and the regressor."""
+
     labels: Any
     C: float
     normalize: bool
@@ -43,7 +45,9 @@ class _SimpleMKL(BaseEstimator):
         return Regions.of(names, codes)
 
     def _fit(self, X: Array, targets: Array, svm: Any) -> None:
-        tol, regions = check_positive("tol", self.tol), self._regions(X.shape[1])
+        """Centre and scale each region's kernel, solve SimpleMKL, and set the fitted attributes."""
+        tol = check_positive("tol", self.tol)
+        regions = self._regions(X.shape[1])
         max_iter = check_count("max_iter", self.max_iter, 1, 10**9)
         # The duality gap is only as exact as the SVM's solution.
         accuracy = min(tol / 100, 1e-3) * (np.std(targets) or 1)
@@ -68,9 +72,12 @@ class _SimpleMKL(BaseEstimator):
                 "are rough. Raise tol or max_iter, or lower C."
             )
 
-        self.regions_, self.kernel_weights_ = np.asarray(regions.names), solution.weights
-        self.kernel_scales_, self.dual_coef_ = scales, solution.duals
-        self.objective_, self.duality_gap_ = solution.objective, solution.gap
+        self.regions_ = np.asarray(regions.names)
+        self.kernel_weights_ = solution.weights
+        self.kernel_scales_ = scales
+        self.dual_coef_ = solution.duals
+        self.objective_ = solution.objective
+        self.duality_gap_ = solution.gap
         factors = np.nan_to_num(regions.paint(solution.weights / np.sqrt(scales)))
         self.coef_ = solution.duals @ centred * factors
         self.intercept_ = solution.intercepts - self.coef_ @ means

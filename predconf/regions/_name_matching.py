@@ -1,4 +1,4 @@
-"""A table of regions on an atlas that the analysis was not given, matched by name."""
+"""This module matches regions by name to an atlas that the analysis was not given."""
 
 from __future__ import annotations
 
@@ -28,7 +28,11 @@ Key = tuple[str, str]  # the side, or "" for both, and the letters and digits of
 
 
 def key_of(name: Any) -> Key:
-    """The same for "left pars opercularis", "ctx-lh-parsopercularis" and "lh_parsopercularis"."""
+    """Reduce a region's name to its side and its letters.
+
+    The key is the same for "left pars opercularis", "ctx-lh-parsopercularis" and
+    "lh_parsopercularis".
+    """
     words = re.findall(r"[^\W_]+", label_text(name).casefold().replace("&", "_and_"))
     side = next((_SIDES[word] for word in words if word in _SIDES), "")
     letters = "".join(word for word in words if word not in _SIDES and word not in _AROUND)
@@ -36,24 +40,27 @@ def key_of(name: Any) -> Key:
 
 
 def _sides_of_points(anatomy: Anatomy) -> Array:
-    """FreeSurfer gives both hemispheres the same names, so a surface must tell them apart."""
+    """Give each point's hemisphere, since FreeSurfer uses the same names in both."""
     if isinstance(anatomy, Surface):
         return anatomy.side_of_each_vertex
     return np.full(np.count_nonzero(anatomy.mask), "")
 
 
 def paint_by_name(values: pd.Series, atlas: Any, names: Any) -> tuple[Anatomy, Array]:
-    """The atlas's points, and at each the value of its region, or NaN."""
+    """Give the atlas's points, and at each the value of its region, or NaN."""
     read = Atlas.read(atlas, names)
-    labels, sides = read.labels_of(read.anatomy), _sides_of_points(read.anatomy)
+    labels = read.labels_of(read.anatomy)
+    sides = _sides_of_points(read.anatomy)
     places: dict[Key, int] = {}
     for place, name in enumerate(values.index):
-        if (other := places.setdefault(key_of(name), place)) != place:
+        other = places.setdefault(key_of(name), place)
+        if other != place:
             alike = quoted(map(label_text, values.index[[other, place]]))
             raise PredconfError(f"The regions {alike} would lie at one place in the atlas.")
     owner = np.full(len(labels), -1)
     for code, label in enumerate(labels.categories):
-        (named_side, letters), inside = key_of(label), labels.codes == code
+        named_side, letters = key_of(label)
+        inside = labels.codes == code
         for side in np.unique(sides[inside]):
             either = places.get(("", letters), -1)
             owner[inside & (sides == side)] = places.get((named_side or side, letters), either)

@@ -1,4 +1,4 @@
-"""The help on the parameters that the strategies and their results share."""
+"""This module holds the help on the parameters that the strategies and their results share."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

@@ -1,4 +1,4 @@
-"""The results of the strategies that test each region."""
+"""This module has the results of the strategies that test each region."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from predconf._analyses.checks.diagnosis import Verdicts
 from predconf._analyses.measures.raw import main_score
 from predconf._base import Array, PredconfError, check_choice, check_level, quoted
 from predconf._crossval.cross_validation import (
+    CrossValidationDetails,
     CrossValidationResults,
     remarks_on_scoring,
     train_folds,
@@ -56,11 +57,12 @@ _PVALUES_NOTE = (
 
 
 def _check_regions(models: Models, frame: pd.DataFrame) -> dict[str, Verdicts]:
-    """The top region may hold real signal while a missed curve lifts another significant one."""
-    members, order = (
-        models.regions.members,
-        np.argsort(-frame["statistic"].to_numpy(), kind="stable"),
-    )
+    """Check the test's assumptions in the top region, and in significant ones that do not overlap.
+
+    The top region may hold real signal while a misspecified confound lifts another significant one.
+    """
+    members = models.regions.members
+    order = np.argsort(-frame["statistic"].to_numpy(), kind="stable")
     significant = (frame.filter(["pvalue_fwer", "pvalue_tfce"]) <= LEVEL).any(axis=1).to_numpy()
     verdicts: dict[str, Verdicts] = {}
     covered = np.zeros(len(models.features.names), bool)
@@ -68,9 +70,8 @@ def _check_regions(models: Models, frame: pd.DataFrame) -> dict[str, Verdicts]:
         if len(verdicts) < _MOST_CHECKED and not covered[members[place]].any():
             covered[members[place]] = True
             with suppress(PredconfError):
-                verdicts[label_text(frame.index[place])] = train_folds(
-                    models.learner(place), None
-                )._verdicts
+                details = CrossValidationDetails(train_folds(models.learner(place), None))
+                verdicts[label_text(frame.index[place])] = details.verdicts
     return verdicts
 
 
@@ -116,7 +117,9 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         shape: tuple[int, ...],
         seed: int | None,
     ) -> Self:
-        """`methods` are the sentences before and after those on the model."""
+        """Make the results of a scan. `methods` are the sentences before and after those on the
+        model.
+        """
         scoring, splits = models.scoring, models.scoring.splits
         facts = replace(splits.facts, groups=scoring.groups.size if scoring.groups else 0)
         folds = Grouping.of(splits.folds_in(0)) if splits.partitions else None
@@ -138,7 +141,11 @@ class RegionResults(ScreenResults, kind="regions.tests"):
             scoring,
             scan.predictions,
             Deferred(
-                lambda: np.nan if seed is None else float(scoring.increments(scan.chance)[0].mean())
+                lambda: (
+                    np.nan
+                    if seed is None
+                    else float(scoring.increments(scan.null_predictions)[0].mean())
+                )
             ),
             Deferred(lambda: _check_regions(models, scan.frame)),
             scan.threshold,
@@ -177,7 +184,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
     def to_frame(self) -> pd.DataFrame:
         """Give the result of each region, in the order of the labels.
 
-        - ``delta`` is the increment beyond the confounds, with the 95% limits ``delta_low`` and
+        - ``delta`` is the increment beyond the confounds, with the 95% interval ``delta_low`` to
           ``delta_high``. It and ``partial_corr`` are those of the prediction on all rows.
         - ``direction`` is the partial correlation of the region's mean standardised feature. It
           says whether the region rises or falls with the outcome.
@@ -267,11 +274,13 @@ class RegionResults(ScreenResults, kind="regions.tests"):
 
     @property
     def _backwards(self) -> pd.Index:
-        """The strongest first."""
+        """These are the regions whose predictions run against the outcome, the strongest first."""
         return self._ranked.index[self._ranked["note"] == "backwards"][::-1]
 
     def _notes(self) -> list[str]:
-        frame, unit, checked = self._frame, self._unit, len(self._checked.value)
+        frame = self._frame
+        unit = self._unit
+        checked = len(self._checked.value)
         where = f"was checked in the top {unit}" if checked else "could not be checked"
         if checked > 1:
             where += f" and {checked - 1} more of the significant ones"
@@ -284,7 +293,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
                 f"{len(backwards):,} {unit}(s) run backwards, so the one-sided test cannot find "
                 f"them: {quoted(map(label_text, backwards), _MOST_NAMED)}. {advice}".strip(),
             )
-        notes += features.far_row_notes(np.concatenate(self._regions.members), training)
+        notes += features.outlier_notes(np.concatenate(self._regions.members), training)
         if constant := int((frame["note"] == "constant").sum()):
             notes.append(f"{constant:,} {unit}(s) hold only constant features, and have no test.")
         learned = f"{main_score(self._scoring.outcome)} is the raw score, which is not adjusted."
@@ -332,7 +341,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         return Summary(self._title, finding, body, self._flags, self._notes())
 
     def _table(self, which: str, rows: int, *more: str) -> ReportTable:
-        """The columns that a paper gives, and then `more`. An empty one is left out."""
+        """Tabulate the columns that a paper gives, and then `more`. Empty ones are left out."""
         raw = main_score(self._scoring.outcome)
         shown = [raw, "delta", "delta_low", "delta_high", "direction"]
         if self.seed is not None:
@@ -377,17 +386,17 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         return self._draw_bars(frame, name, ax)
 
     def _plot_ranking(self, label: str, ax: Any) -> Any:
-        """The bars are the statistic, which ranks them. Each has its increment beside it."""
+        """Draw the statistic that ranks the regions as bars, each with its increment beside it."""
         frame, scoring = self._ranked, self._scoring
         frame = frame.assign(size=as_z(scoring, frame["statistic"].to_numpy()))
         name = "z of the folds" if scoring.is_signed else "Root of the folds' mean χ²"
         name += f"\n(at the right: Δ{self._facts.symbol} {phrases.beyond(self._facts)})"
-        asides = [f"{x:.4f}" if np.isfinite(x) else "" for x in frame["delta"]]
+        asides = [f"{delta:.4f}" if np.isfinite(delta) else "" for delta in frame["delta"]]
         line = f"family-wise p = {LEVEL}", float(as_z(scoring, np.asarray(self._threshold)))
         return self._draw_bars(frame, name, ax, asides=asides, line=line)
 
     def _draw_bars(self, frame: pd.DataFrame, name: str, ax: Any, **extras: Any) -> Axes:
-        """All the regions where they fit, and otherwise at least the significant ones."""
+        """Draw all the regions where they fit, and otherwise at least the significant ones."""
         rows = len(frame) if len(frame) <= _ALL_BARS else _FEWEST_BARS
         if self.seed is not None:
             frame = frame.assign(significant=frame["pvalue_fwer"] <= LEVEL)

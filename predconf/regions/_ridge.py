@@ -1,4 +1,4 @@
-"""The default estimator, and ridge regression for many regions and permutations at once."""
+"""This module has the default estimator, and fits ridge regressions in many regions at once."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from predconf._crossval.estimators import describe_estimator
 from predconf._crossval.linear_estimators import as_linear_regressor
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.shortcut import predict_shuffles, predict_targets
-from predconf._crossval.training import FARTHEST, within_reach
+from predconf._crossval.training import OUTLIER_SDS, clip_outliers
 from predconf.regions._indicators import indicators
 
 # Past this condition number the normal equations lose digits, and scikit-learn changes solver.
@@ -24,13 +24,13 @@ _WORST_CONDITION = 1e9
 
 
 def learns_classes(scoring: FoldScoring) -> bool:
-    """Whether the default learners are classifiers. Where they can, they learn from residuals."""
+    """Say whether the default estimators are classifiers. Where they can, they learn residuals."""
     outcome = scoring.outcome
     return bool(outcome.classes) and (not scoring.training.adjusted or outcome.rows_per_obs > 1)
 
 
 def ridge_for(scoring: FoldScoring, size: int) -> Any:
-    """A penalty that grows with the number of features shrinks small and large regions alike."""
+    """Make a ridge model whose penalty is its number of features, to shrink all regions alike."""
     return (RidgeClassifier if learns_classes(scoring) else Ridge)(alpha=float(size))
 
 
@@ -46,7 +46,10 @@ def describe_model(estimator: Any) -> str:
 
 @dataclass(frozen=True)
 class BatchRidge:
-    """Gives what `Learner.predict` gives, paired where it can be, for regions of one size."""
+    """This gives what `Learner.predict` gives, for many regions of one size at once.
+
+    The predictions are paired wherever the folds allow it; see `Splits.rows_to_predict`.
+    """
 
     scoring: FoldScoring
     raw_targets: Array  # (prediction columns, rows)
@@ -55,12 +58,13 @@ class BatchRidge:
 
     @classmethod
     def of(cls, estimator: Any, scoring: FoldScoring, X: Array, largest: int) -> BatchRidge | None:
-        """None where the result would not be exactly the estimator's."""
+        """Make the batch form of the estimator, or give None if that would not be exact."""
         model = default_estimator(scoring, largest) if estimator is None else estimator
-        *before, last = [x for _, x in model.steps] if type(model) is Pipeline else [model]
+        *before, last = [step for _, step in model.steps] if type(model) is Pipeline else [model]
         if type(last) not in (Ridge, RidgeClassifier) or not all(map(_standardizes, before)):
             return None
-        outcome, alpha = scoring.outcome, last.alpha
+        outcome = scoring.outcome
+        alpha = last.alpha
         if (
             as_linear_regressor(last) is None
             or not last.fit_intercept
@@ -72,14 +76,15 @@ class BatchRidge:
             return None
         targets = outcome.for_regressor[None].astype(float)
         if type(last) is RidgeClassifier and not scoring.training.adjusted:
-            count, y = len(outcome.classes), outcome.observed
+            count = len(outcome.classes)
+            y = outcome.observed
             if any(len(np.unique(y[train])) != count for train, _ in scoring.splits.pairs):
                 return None
             targets = indicators(y)
         return cls(scoring, targets, bool(before), None if estimator is None else alpha)
 
     def predict(self, X: Array, orders: Array) -> Array:
-        """For X of (regions, features, rows): (regions, orders, rounds, columns, rows).
+        """Predict from (regions, features, rows) X, as (regions, orders, rounds, columns, rows).
 
         The first order is the data's own.
         """
@@ -88,7 +93,7 @@ class BatchRidge:
             return self._shuffled(X, orders)
 
         def fit(number: int, known: Array, rows: Array) -> Array:
-            return self._fit(scoring.lessons[number].adjust(X), None, number, known, rows)
+            return self._fit(scoring.training_folds[number].adjust(X), None, number, known, rows)
 
         own = predict_targets(scoring.splits, self._targets, scoring.shows_stability, fit)[:, None]
         if len(orders) == 1:
@@ -101,10 +106,12 @@ class BatchRidge:
             fit = partial(self._fit, X, None)
             return predict_shuffles(splits, self._targets, orders, paired, fit)
         fits = (partial(self._fit, X, order) for order in orders)
-        return np.stack([predict_targets(splits, self._targets, paired, x) for x in fits], axis=1)
+        return np.stack(
+            [predict_targets(splits, self._targets, paired, each) for each in fits], axis=1
+        )
 
     def _targets(self, number: int) -> Array:
-        training_fold = self.scoring.lessons[number]
+        training_fold = self.scoring.training_folds[number]
         return (
             training_fold.residuals
             if self.scoring.training.adjusted
@@ -112,48 +119,54 @@ class BatchRidge:
         )
 
     def _fit(self, X: Array, order: Array | None, number: int, known: Array, rows: Array) -> Array:
-        training_fold = self.scoring.lessons[number]
-        train, rows = (
-            (training_fold.rows, rows)
-            if order is None
-            else (order[training_fold.rows], order[rows])
-        )
-        seen, unseen = self._prepare(X.take(train, axis=-1), X.take(rows, axis=-1))
+        """Fit one fold to its `known` targets, and predict the `rows`. X[..., order] replaces X."""
+        training_fold = self.scoring.training_folds[number]
+        train = training_fold.rows
+        if order is not None:
+            train, rows = order[train], order[rows]
+        X_train, X_test = self._prepare(X.take(train, axis=-1), X.take(rows, axis=-1))
         mean = known.mean(axis=-1, keepdims=True)
         return (
-            _ridge(seen, unseen, known - mean, X.shape[1] if self.alpha is None else self.alpha)
+            _ridge(X_train, X_test, known - mean, X.shape[1] if self.alpha is None else self.alpha)
             + mean
         )
 
-    def _prepare(self, seen: Array, unseen: Array) -> tuple[Array, Array]:
-        mean, count = seen.mean(axis=-1, keepdims=True), seen.shape[-1]
-        seen -= mean
-        unseen -= mean
+    def _prepare(self, X_train: Array, X_test: Array) -> tuple[Array, Array]:
+        """Centre and scale the training and test features, by the training rows."""
+        mean = X_train.mean(axis=-1, keepdims=True)
+        count = X_train.shape[-1]
+        X_train -= mean
+        X_test -= mean
         if self.standardize:
-            scale = np.sqrt(np.vecdot(seen, seen) / count)[..., None]
+            scale = np.sqrt(np.vecdot(X_train, X_train) / count)[..., None]
             # As in StandardScaler, a spread that is only rounding error is left unscaled.
             scale[scale <= count * np.abs(mean) * np.finfo(float).eps] = 1
-            seen /= scale
-            unseen /= scale
-            if self.scoring.training.bounded and np.abs(unseen).max() > FARTHEST:
-                unseen = within_reach(seen, unseen)
-        return seen, unseen
+            X_train /= scale
+            X_test /= scale
+            if self.scoring.training.bounded and np.abs(X_test).max() > OUTLIER_SDS:
+                X_test = clip_outliers(X_train, X_test)
+        return X_train, X_test
 
 
 def _standardizes(step: Any) -> bool:
     return type(step) is StandardScaler and bool(step.with_std)
 
 
-def _ridge(seen: Array, unseen: Array, targets: Array, alpha: float) -> Array:
-    """(regions, targets, test rows), by the cheapest order of the products."""
-    _, size, rows = seen.shape
-    tests = unseen.shape[-1]
+def _ridge(X_train: Array, X_test: Array, targets: Array, alpha: float) -> Array:
+    """Give ridge predictions, as (regions, targets, test rows).
+
+    It solves the primal or the dual normal equations, and multiplies in the cheapest order.
+    """
+    _, size, rows = X_train.shape
+    tests = X_test.shape[-1]
     if size > rows:
-        return targets @ np.linalg.solve(seen.mT @ seen + alpha * np.eye(rows), seen.mT @ unseen)
-    gram = seen @ seen.mT + alpha * np.eye(size)
+        return targets @ np.linalg.solve(
+            X_train.mT @ X_train + alpha * np.eye(rows), X_train.mT @ X_test
+        )
+    gram = X_train @ X_train.mT + alpha * np.eye(size)
     if len(targets) <= tests:
-        return np.linalg.solve(gram, seen @ targets.T).mT @ unseen
-    solved = np.linalg.solve(gram, unseen)
+        return np.linalg.solve(gram, X_train @ targets.T).mT @ X_test
+    solved = np.linalg.solve(gram, X_test)
     if size * (rows + tests) < rows * tests:
-        return (targets @ seen.mT) @ solved
-    return targets @ (seen.mT @ solved)
+        return (targets @ X_train.mT) @ solved
+    return targets @ (X_train.mT @ solved)

@@ -1,4 +1,8 @@
-"""A cross-validated model for each region, tested with permutations that all regions share."""
+"""This module cross-validates a model in each region, and tests all with shared permutations.
+
+Family-wise p-values compare each statistic with every permutation's largest (Westfall and Young's
+max-T).
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +44,7 @@ from predconf._inference.resampling.engine import (
 from predconf._inference.resampling.shuffling import Shuffler
 from predconf._inference.tfce import Clusters
 from predconf._screening.results import LEVEL
-from predconf.regions._effects import directions, increment_limits
+from predconf.regions._effects import directions, increment_interval
 from predconf.regions._features import Features, label_text
 from predconf.regions._flips import Flips, stack_terms
 from predconf.regions._labels import Regions
@@ -54,7 +59,7 @@ _NUMBERS = ("delta", "delta_low", "delta_high", "partial_corr", "statistic")
 
 @dataclass(frozen=True)
 class Models:
-    """The estimator of each region. None stands for the default."""
+    """This makes the model of each region. An `estimator` of None stands for the default ridge."""
 
     estimator: Any
     features: Features
@@ -68,7 +73,7 @@ class Models:
         return Learner(estimator, self.features.values[:, members], self.scoring)
 
     def fit(self, place: int) -> tuple[Learner, list[Any], Array]:
-        """The region's learner, its fitted estimators, and its predictions as a batch of one."""
+        """Give a region's learner, its fitted estimators, and its predictions as a batch of one."""
         learner = self.learner(place)
         try:
             return learner, *learner.fit_in_order()
@@ -77,18 +82,20 @@ class Models:
 
 
 class Scan(NamedTuple):
+    """A scan holds the table of all regions' tests, and their predictions."""
+
     frame: pd.DataFrame
     predictions: Array  # (regions, columns, rows)
-    chance: Array  # a sample of the predictions under permutation
+    null_predictions: Array  # a sample of the predictions under permutation
     threshold: float  # a larger statistic is significant, family-wise
 
 
 class _Piece(NamedTuple):
-    """What a task finds in some of its regions."""
+    """A piece is what one task finds in some of its regions."""
 
     places: Array
     null: Array  # (regions, permutations)
-    chance: Array
+    null_predictions: Array
     # These come with the first permutations alone.
     numbers: Array | None  # (regions, 6): those of _NUMBERS, and the raw score
     predictions: Array | None
@@ -97,6 +104,8 @@ class _Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class _Job:
+    """A job holds what every worker needs to score regions under permutations."""
+
     models: Models
     ridge: BatchRidge | None
     shuffler: Shuffler | None
@@ -105,7 +114,9 @@ class _Job:
     kept: Array  # for each region, how many of its first permutations go into the sample
 
     def score(self, task: tuple[Array, Batch]) -> list[_Piece]:
-        (places, batch), scoring = task, self.models.scoring
+        """Score some regions under one batch of permutations."""
+        places, batch = task
+        scoring = self.models.scoring
         orders, numbers = np.arange(scoring.splits.nobs)[None], batch.draws
         if self.shuffler:
             orders = np.vstack([orders, draw_orders(self.shuffler, batch)])
@@ -115,28 +126,28 @@ class _Job:
             statistics = scoring.statistics(predictions.reshape(-1, *shape), self.folds)
             statistics = statistics.reshape(len(some), -1)
             predictions = scoring.splits.without_pairs(predictions)
-            chance = predictions[:, 1:][np.array(numbers, int) < self.kept[some, None]]
+            null_predictions = predictions[:, 1:][np.array(numbers, int) < self.kept[some, None]]
             found = pooled = terms = None
             if numbers.start == 0:
                 observed = predictions[:, 0]
                 delta, correlation = scoring.increments(observed)
-                limits, raw = (
-                    increment_limits(scoring, observed, delta),
-                    _raw_scores(scoring, observed),
-                )
-                found = np.column_stack([delta, *limits, correlation, statistics[:, 0], raw])
+                interval = increment_interval(scoring, observed, delta)
+                raw = _raw_scores(scoring, observed)
+                found = np.column_stack([delta, *interval, correlation, statistics[:, 0], raw])
                 pooled = np.ma.masked_invalid(observed).mean(axis=1).filled(np.nan)
                 terms = self.flips.terms(observed, statistics[:, 0]) if self.flips else None
-            pieces.append(_Piece(some, statistics[:, 1:], chance, found, pooled, terms))
+            pieces.append(_Piece(some, statistics[:, 1:], null_predictions, found, pooled, terms))
         return pieces
 
     def _predict(self, places: Array, orders: Array) -> Iterator[tuple[Array, Array]]:
-        """Some regions, and their predictions under each order. The first order is the data's."""
-        members, columns = self.models.regions.members, self.models.features.values.T
+        """Yield some regions and their predictions under each order. The first is the data's."""
+        members = self.models.regions.members
+        columns = self.models.features.values.T
         if self.ridge is None:
             for place in places:
                 learner, fitted, predictions = self.models.fit(place)
-                if paired := pairs_folds(learner, fitted):
+                paired = pairs_folds(learner, fitted)
+                if paired:
                     predictions = learner.pair(fitted)
                 if len(orders) > 1:
                     quick = Shortcut.applies(learner, fitted)
@@ -154,21 +165,26 @@ class _Job:
 
 
 def _raw_scores(scoring: FoldScoring, predictions: Array) -> Array:
-    """The mean over folds of each one's score as it stands: not recalibrated, and not adjusted."""
+    """Give each prediction's mean score over the folds, neither recalibrated nor adjusted."""
     if scoring.training.adjusted:  # the predictions are not on the outcome's scale
         return np.full(len(predictions), np.nan)
     predictions = scoring.raw(predictions)
-    score, outcome = RAW_SCORES[main_score(scoring.outcome)], scoring.outcome
+    outcome = scoring.outcome
+    score = RAW_SCORES[main_score(outcome)]
     folds = (
-        (outcome.take(outcome.rows_of(rows)), predictions[:, x][..., rows])
-        for x, rows in scoring.units
+        (outcome.take(outcome.rows_of(rows)), predictions[:, number][..., rows])
+        for number, rows in scoring.test_sets
     )
     scores = [score(own, values) for own, values in folds if not own.constant]
     return np.mean(scores, axis=0) if scores else np.full(len(predictions), np.nan)
 
 
 def _prepare(models: Models) -> tuple[Array, BatchRidge | None, bool]:
-    """The regions that vary, by size; their batch ridge; whether one fit serves all shuffles."""
+    """Check the features, and choose how the regions are fitted.
+
+    It gives the regions that vary, sorted by size; their batch ridge, if any; and whether one fit
+    serves all permutations.
+    """
     features, regions, scoring = models.features, models.regions, models.scoring
     if models.learner(0).pairwise:
         raise PredconfError(
@@ -199,8 +215,10 @@ def _prepare(models: Models) -> tuple[Array, BatchRidge | None, bool]:
 def _tasks(
     scoring: FoldScoring, places: Array, count: int, seed: int, batched: bool, quick: bool
 ) -> tuple[list[Batch], list[Array]]:
-    """The batches of permutations, and the parts into which each one's regions are cut."""
-    cells, step, width = scoring.splits.empty(1).size, _REFITS_IN_A_TASK, 1
+    """Give the batches of permutations, and the parts into which each batch's regions are cut."""
+    cells = scoring.splits.empty(1).size
+    step = _REFITS_IN_A_TASK  # This many permutations go into a task.
+    width = 1  # This many regions do.
     if quick:
         step = int(
             np.clip(min(_BATCH_CELLS // cells, _MAP_CELLS // len(places)), 1, _MOST_IN_A_TASK)
@@ -208,25 +226,31 @@ def _tasks(
     if batched:
         refits = 1 if quick else len(scoring.splits.pairs)
         width = min(_TASK_CELLS // (cells * refits * (min(step, count) + 1)), _MOST_IN_A_TASK)
-    draws = batches_of_draws(count, step, seed) or [Batch(seed, 0, range(0))]
-    return draws, [places[part] for part in batches(len(places), 1, width)]
+    permutation_batches = batches_of_draws(count, step, seed) or [Batch(seed, 0, range(0))]
+    return permutation_batches, [places[part] for part in batches(len(places), 1, width)]
 
 
 def as_z(scoring: FoldScoring, statistics: Array) -> Array:
-    """A sum over folds, on a scale that does not grow with their number."""
+    """Put a sum over folds on the scale of a z score, which does not grow with their number."""
     folds = len(scoring.folds)
     return statistics / np.sqrt(folds) if scoring.is_signed else np.sqrt(np.abs(statistics) / folds)
 
 
 def _runs_backwards(scoring: FoldScoring, statistics: Array, threshold: float) -> Array:
-    """Whether each would be significant with its sign turned. Without permutations, Bonferroni."""
+    """Say whether each statistic would be significant with its sign turned.
+
+    Without permutations, the threshold is Bonferroni's.
+    """
     if np.isfinite(threshold):
         return statistics < -abs(threshold)
     return as_z(scoring, statistics) < special.ndtri(LEVEL / len(statistics)) * WIDENING
 
 
 def _threshold(largest: Array) -> float:
-    """From each null's (nulls, permutations) maxima. NaN if there are too few for a p of 0.05."""
+    """Give the family-wise critical value, from the (null distributions, permutations) maxima.
+
+    It is NaN if there are too few permutations for a p-value of 0.05.
+    """
     allowed = int(LEVEL * (largest.shape[1] + 1) + 1e-9)
     return float(np.sort(largest)[:, -allowed].max()) if allowed else np.nan
 
@@ -239,25 +263,27 @@ def scan(
     seed: int,
     n_jobs: int | None,
 ) -> Scan:
+    """Score every region, and test it against `count` permutations and as many sign flips."""
     scoring, regions = models.scoring, models.regions
     places, ridge, quick = _prepare(models)
-    size, nobs = len(regions.names), scoring.splits.nobs
+    size = len(regions.names)
+    nobs = scoring.splits.nobs
+    # The null mean of the increment comes from a sample, spread evenly over the regions.
     kept = np.zeros(size, int)
-    kept[places[:: -(-len(places) // FOR_NULL_MEAN)]] = -(-FOR_NULL_MEAN // len(places))
+    kept[places[:: ceil(len(places) / FOR_NULL_MEAN)]] = ceil(FOR_NULL_MEAN / len(places))
     folds = folds_for(scoring, shuffler)
     flips = Flips.of(scoring, folds, shuffler.groups) if shuffler else None
     job = _Job(models, ridge, shuffler, folds, flips, kept)
-    draws, parts = _tasks(scoring, places, count, seed, ridge is not None, quick)
-    tasks = [(part, batch) for batch in draws for part in parts]
+    permutation_batches, parts = _tasks(scoring, places, count, seed, ridge is not None, quick)
+    tasks = [(part, batch) for batch in permutation_batches for part in parts]
     results = run(_Job.score, job, tasks, n_jobs, "Regions", ridge is not None)
-    numbers, chance = np.full((size, len(_NUMBERS) + 1), np.nan), []
-    predictions, observed = (
-        np.full((size, scoring.outcome.rows_per_obs, nobs), np.nan),
-        numbers[:, _NUMBERS.index("statistic")],
-    )
+    numbers = np.full((size, len(_NUMBERS) + 1), np.nan)
+    predictions = np.full((size, scoring.outcome.rows_per_obs, nobs), np.nan)
+    observed = numbers[:, _NUMBERS.index("statistic")]  # This view fills as the tasks finish.
+    null_predictions = []
 
     def as_heights(statistics: Array) -> Array:
-        """Only what runs the right way makes a cluster."""
+        """Give the heights for clustering, in which only effects in the right direction count."""
         return np.fmax(as_z(scoring, statistics), 0)
 
     def maxima(maps: Array) -> list[Array]:
@@ -265,26 +291,28 @@ def scan(
         return [maps[:, places].max(axis=1), *enhanced]
 
     def null_maps() -> Iterator[tuple[Array, Array]]:
-        pieces, terms = [], np.zeros(0)
-        for batch in draws:
+        """Yield each batch's null statistics and their maxima, and store the observed results."""
+        pieces = []
+        terms = np.zeros(0)
+        for batch in permutation_batches:
             null = np.full((size, len(batch)), -np.inf)
-            for piece in (x for _ in parts for x in next(results)):
+            for piece in (found for _ in parts for found in next(results)):
                 if piece.numbers is not None:
-                    numbers[piece.places], predictions[piece.places] = (
-                        piece.numbers,
-                        piece.predictions,
-                    )
+                    numbers[piece.places] = piece.numbers
+                    predictions[piece.places] = piece.predictions
                 if piece.terms is not None:
                     pieces.append((piece.places, piece.terms))
                 null[piece.places] = piece.null
-                chance.append(piece.chance)
+                null_predictions.append(piece.null_predictions)
             if pieces:
-                terms, pieces = stack_terms(pieces, size), []
+                terms = stack_terms(pieces, size)
+                pieces = []
             maps = [null.T, flips.maps(terms, batch)] if flips else [null.T]
-            yield null, np.array([maxima(x) for x in maps])
+            yield null, np.array([maxima(of_null) for of_null in maps])
 
     def corrected(values: Array, kind: int) -> Array:
-        return np.max([family_wise(values, x) for x in largest[:, kind]], axis=0)
+        """Give the larger family-wise p-value of the two nulls. `kind` is 1 for TFCE, or else 0."""
+        return np.max([family_wise(values, of_null) for of_null in largest[:, kind]], axis=0)
 
     with closing(results):
         reached, largest = tally(observed, null_maps())
@@ -305,4 +333,4 @@ def scan(
     frame.loc[_runs_backwards(scoring, observed, threshold), "note"] = "backwards"
     frame["delta_low"], frame["delta_high"] = numbers[:, 1], numbers[:, 2]
     frame["direction"] = directions(scoring.confound_model, models.features.values, regions)
-    return Scan(frame, predictions, np.concatenate(chance), threshold)
+    return Scan(frame, predictions, np.concatenate(null_predictions), threshold)

@@ -1,7 +1,7 @@
-"""SimpleMKL (Rakotomamonjy, Bach, Canu and Grandvalet, 2008) for linear kernels.
+"""This module solves SimpleMKL (Rakotomamonjy, Bach, Canu and Grandvalet, 2008) for linear kernels.
 
-J(d) is the optimal value of the SVM with the kernel Σ d_m K_m. It is convex, and is minimised
-over the simplex by reduced-gradient descent.
+J(d) is the optimal value of the SVM with the kernel Σ d_m K_m. It is convex, and is minimised over
+the simplex by reduced-gradient descent.
 """
 
 from __future__ import annotations
@@ -22,20 +22,27 @@ _ENTRIES_FOR_EACH = 4  # kernels that may enter, for each that is to stay
 
 
 class Kernels:
-    """One linear kernel for each set of columns of X."""
+    """This holds one linear kernel for each set of columns of X."""
 
     def __init__(self, X: Array, members: Sequence[Array]) -> None:
-        self._X, self._members, self.size = X, members, len(members)
+        self._X = X
+        self._members = members
+        self.size = len(members)
         self._owner = np.full(X.shape[1], self.size)
         for number, columns in enumerate(members):
             self._owner[columns] = number
-        self._kept = {m: X[:, x] @ X[:, x].T for m, x in enumerate(members) if len(x) > _NARROW}
+        self._kept = {
+            number: X[:, columns] @ X[:, columns].T
+            for number, columns in enumerate(members)
+            if len(columns) > _NARROW
+        }
         self._narrow = ~np.isin(self._owner, list(self._kept))
 
     def among(self, chosen: Array) -> Kernels:
         return Kernels(self._X, [self._members[number] for number in chosen])
 
     def combine(self, weights: Array) -> Array:
+        """Give the weighted sum of the kernels."""
         by_column = np.append(weights, 0)[self._owner] * self._narrow
         X = self._X[:, by_column != 0]
         total = X * by_column[by_column != 0] @ X.T
@@ -45,13 +52,15 @@ class Kernels:
         return total
 
     def norms(self, duals: Array) -> Array:
-        """Σ β' K_m β over the rows β of `duals`, for each kernel."""
+        """Give Σ β' K_m β for each kernel, summed over the rows β of `duals`."""
         squares = ((duals @ self._X) ** 2).sum(axis=0)
         return np.bincount(self._owner, squares, self.size + 1)[:-1]
 
 
 @dataclass(frozen=True)
 class Solution:
+    """A solution is the SVM at some kernel weights, with J and its gradient there."""
+
     weights: Array
     duals: Array  # (problems, rows): y_i α_i, or α_i − α_i* in regression
     intercepts: Array
@@ -60,20 +69,26 @@ class Solution:
 
     @property
     def gap(self) -> float:
-        """Over all kernels, so that it also tells when one of weight zero should return."""
+        """This is the relative duality gap. It covers all kernels, so one of weight zero can
+        return.
+        """
         gap = self.weights @ self.gradient - self.gradient.min()
         return float(gap / self.objective) if self.objective > 0 else 0.0
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Several rows of `targets` are SVMs that share the kernel weights; their objectives add."""
+    """A problem is some SVMs, one for each row of `targets`, that share the kernel weights.
+
+    Their objectives add up to J.
+    """
 
     kernels: Kernels
     targets: Array  # ±1 for classes
     svm: Any  # takes a precomputed kernel
 
     def at(self, weights: Array) -> Solution:
+        """Fit the SVMs at these kernel weights."""
         kernel = self.kernels.combine(weights)
         duals, intercepts = np.zeros(self.targets.shape), np.zeros(len(self.targets))
         for number, target in enumerate(self.targets):
@@ -125,10 +140,12 @@ class Problem:
         return best
 
     def solve(self, start: Array, tol: float, max_iter: int) -> tuple[Solution, int]:
-        """The solution, and the number of gradients that it took."""
+        """Minimise J, and give the solution and the number of gradients that it took."""
         best, count = self.at(start), 1
         while best.gap > tol and count < max_iter:
-            previous, best, count = best, self._descend(best), count + 1
+            previous = best
+            best = self._descend(best)
+            count += 1
             if best is previous:
                 break
         return best, count
@@ -136,18 +153,21 @@ class Problem:
     def solve_with_few(
         self, start: Array, most: int, tol: float, max_iter: int
     ) -> tuple[Solution, int]:
-        """As `solve`, with at most so many kernels. The gap is that among those kernels.
+        """Do what `solve` does, with at most `most` kernels. The gap is that among those kernels.
 
         They enter one by one. Each time the kernel along which J falls fastest is added, and the
         weights are solved for again, which may drop another.
         """
-        best, weights, total = self.at(start), np.zeros(len(start)), 0
+        best = self.at(start)
+        weights = np.zeros(len(start))
+        total = 0
         for _ in range(_ENTRIES_FOR_EACH * most):
             entering = np.where(weights > 0, np.inf, best.gradient).argmin()
             chosen = np.union1d(np.flatnonzero(weights), [entering])
             smaller = replace(self, kernels=self.kernels.among(chosen))
             inner, count = smaller.solve(weights[chosen] if total else np.ones(1), tol, max_iter)
-            weights, total = np.zeros(len(start)), total + count
+            total += count
+            weights = np.zeros(len(start))
             weights[chosen] = inner.weights
             best = replace(inner, weights=weights, gradient=-self.kernels.norms(inner.duals) / 2)
             if np.count_nonzero(weights) == most or best.gap <= tol or not weights[entering]:

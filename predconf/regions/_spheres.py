@@ -1,4 +1,4 @@
-"""The neighbourhoods of a searchlight: in space, along a mesh, or along a graph."""
+"""This module finds a searchlight's neighbourhoods: in space, along a mesh, or along a graph."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ _ROUNDING = 1 + 1e-6
 
 
 class Spheres(NamedTuple):
+    """These are a searchlight's features, and the overlapping regions around their centres."""
+
     features: Features
     regions: Regions
     clusters: Clusters  # which centres are neighbours
@@ -32,19 +34,24 @@ class Spheres(NamedTuple):
 
 
 def read_spheres(X: Any, positions: Any, splits: Splits, radius: Any, centers: Any) -> Spheres:
+    """Read X and the positions, and find the features within `radius` of each centre."""
     if not isinstance(radius, Real) or not 0 <= float(radius) < np.inf:
         raise PredconfError(f"radius must be a distance in mm, from 0 up; got {radius!r}.")
     anatomy = read_anatomy(positions, "the mask") if is_image(positions) else None
     features = Features.read(X, splits, anatomy)
-    anatomy, count = features.anatomy, len(features.names)
-    chosen, reach = _centers(centers, features), float(radius) * _ROUNDING
+    anatomy = features.anatomy
+    count = len(features.names)
+    chosen = _centers(centers, features)
+    reach = float(radius) * _ROUNDING
     unit = "mm"
     shape: tuple[int, ...] = ()
     if anatomy is None and _is_graph(positions, count):
-        graph, unit = sparse.csr_array(positions) != 0, "steps"
+        graph = sparse.csr_array(positions) != 0
+        unit = "steps"
     elif anatomy is None or isinstance(anatomy, Volume):
         points = anatomy.coordinates if anatomy else _coordinates(positions, features)
-        graph, tree = None, KDTree(points)
+        graph = None
+        tree = KDTree(points)
         if points.shape[1] == 1:  # a single axis may as well be time
             unit = ""
             shape = (len(chosen),) if np.all(np.diff(points[:, 0]) > 0) else ()
@@ -56,7 +63,7 @@ def read_spheres(X: Any, positions: Any, splits: Splits, radius: Any, centers: A
             found = tree.query_ball_point(points[chosen[part]], reach, return_sorted=True)
         else:
             found = map(np.flatnonzero, dijkstra(graph, False, chosen[part], limit=reach) <= reach)
-        members += [np.array(x, dtype=np.int32) for x in found]
+        members += [np.array(sphere, dtype=np.int32) for sphere in found]
     owner = np.full(count, -1)
     owner[chosen] = range(len(chosen))
     spheres = Regions(features.names[chosen], members, owner)
@@ -72,7 +79,7 @@ def read_spheres(X: Any, positions: Any, splits: Splits, radius: Any, centers: A
 
 
 def _nearest(points: Array) -> Clusters:
-    """Points are neighbours at their usual least distance: on a grid, those that share a face."""
+    """Join the points that lie at the usual least distance. On a grid, these share a face."""
     tree = KDTree(points)
     spacing = np.median(tree.query(points, 2)[0][:, 1]) if len(points) > 1 else 0.0
     pairs = tree.query_pairs(1.3 * spacing, output_type="ndarray")
@@ -80,7 +87,7 @@ def _nearest(points: Array) -> Clusters:
 
 
 def _is_graph(positions: Any, count: int) -> bool:
-    """A square table with a row for each feature is no list of coordinates."""
+    """Say whether `positions` is an adjacency matrix, and not a list of coordinates."""
     if not sparse.issparse(positions) and not (np.shape(positions) == (count, count) and count > 3):
         return False
     if np.shape(positions) != (count, count):
@@ -102,10 +109,8 @@ def _is_graph(positions: Any, count: int) -> bool:
 
 
 def _coordinates(positions: Any, features: Features) -> Array:
-    points, count = (
-        as_floats(by_name(positions, features, "positions"), "positions"),
-        len(features.names),
-    )
+    points = as_floats(by_name(positions, features, "positions"), "positions")
+    count = len(features.names)
     points = points[:, None] if points.ndim == 1 else points
     if points.ndim != 2 or len(points) != count or points.size == 0:
         raise PredconfError(
@@ -118,6 +123,7 @@ def _coordinates(positions: Any, features: Features) -> Array:
 
 
 def _centers(centers: Any, features: Features) -> Array:
+    """Give the positions of the features that are centres of spheres."""
     count = len(features.names)
     if centers is None:
         return np.arange(count)

@@ -1,4 +1,4 @@
-"""The strategies that fit one model to all regions, and describe where its weight lies."""
+"""These strategies fit one model to all regions, and describe where its weight lies."""
 
 from __future__ import annotations
 
@@ -139,6 +139,7 @@ def select(
 
 
 def _importance(fitted: Any) -> Array:
+    """Give the coefficients by which recursive elimination ranks the features."""
     last = steps_of(fitted)[-1]
     if getattr(last, "coef_", None) is None or last.n_features_in_ != fitted.n_features_in_:
         raise PredconfError("Recursive elimination needs a coef_ for each feature.")
@@ -146,6 +147,7 @@ def _importance(fitted: Any) -> Array:
 
 
 def _selected(fitted: Any) -> Array:
+    """Mark the features that a fitted selection pipeline kept."""
     varying, _, selector = steps_of(fitted)[:3]
     kept = varying.get_support()
     kept[kept] = selector.get_support()
@@ -246,8 +248,10 @@ def sparse(
     by_fold = regions.mean(kept)
     by_region = {
         "frequency": regions.mean(frequency),
-        "max_frequency": np.array([frequency[x].max() for x in regions.members]),
-        "n_stable": np.array([np.sum(frequency[x] >= threshold) for x in regions.members]),
+        "max_frequency": np.array([frequency[members].max() for members in regions.members]),
+        "n_stable": np.array(
+            [np.sum(frequency[members] >= threshold) for members in regions.members]
+        ),
         "selected": by_fold.mean(axis=0),
     }
     strategy = Strategy(
@@ -342,7 +346,7 @@ def mkl(
     whole.fit(model, per_sd)
     machines = [steps_of(fitted)[-1] for fitted in whole.model.estimators]
     machines = [getattr(machine, "regressor_", machine) for machine in machines]
-    by_fold = np.array([x.kernel_weights_[np.argsort(x.regions_)] for x in machines])
+    by_fold = np.array([svm.kernel_weights_[np.argsort(svm.regions_)] for svm in machines])
     strategy = Strategy(
         "Multiple kernel learning",
         f"SimpleMKL (Rakotomamonjy et al., 2008; {setting}) combined a linear kernel for each of "
@@ -360,7 +364,7 @@ def mkl(
 
 
 def _kept_regions(kept: Array, limit: int | None) -> str:
-    """How long the folds' lists of regions are, and how far they agree."""
+    """Say how many regions the folds keep, and how far they agree."""
     counts, size = kept.sum(axis=1), kept.shape[1]
     length = f"{counts.min():,}" if np.ptp(counts) == 0 else f"{counts.min():,} to {counts.max():,}"
     sentence = (
@@ -423,7 +427,8 @@ def summarize_weights(
     scoring = make_scoring(call, formula, data, family, cv, groups, training, options)
     features, regions = read_labelled(X, labels, scoring.splits, names, mask)
     whole = WholeModel(scoring, features, regions, n_resamples, rng, blocks, n_jobs)
-    words, given = describe_model(estimator), None
+    words = describe_model(estimator)
+    given = None
     per_sd = estimator is None if per_sd is None else per_sd
     if estimator is None:
         features.require_finite()

@@ -1,4 +1,7 @@
-"""Surface data in and out: nilearn's surface images, GIFTI and CIFTI. They load on first use."""
+"""This module reads and writes surface data: nilearn's surface images, GIFTI and CIFTI.
+
+Their libraries load on first use.
+"""
 
 from __future__ import annotations
 
@@ -36,6 +39,7 @@ def is_surface(value: Any) -> bool:
 
 
 def _is_one(X: Any) -> bool:
+    """Say whether X is one image, and not a list of them."""
     return is_surface(X) or hasattr(X, "affine") or isinstance(X, str | PathLike)
 
 
@@ -62,13 +66,13 @@ def _load(value: Any, name: str) -> Any:
 
 
 def _sides(image: Any) -> tuple[str, ...]:
-    """The hemispheres that an image says it holds. Many say nothing."""
+    """Give the hemispheres that an image says it holds. Many say nothing."""
     if isinstance(image, Mapping):
         found = set(image)
     elif hasattr(image, "nifti_header"):
-        found = {_CORTEX.get(x) for x in getattr(image.header.get_axis(1), "nvertices", ())}
+        found = {_CORTEX.get(name) for name in getattr(image.header.get_axis(1), "nvertices", ())}
     elif hasattr(image, "darrays"):
-        found = {_GIFTI_CORTEX.get(x.meta.get(_STRUCTURE)) for x in (image, *image.darrays)}
+        found = {_GIFTI_CORTEX.get(part.meta.get(_STRUCTURE)) for part in (image, *image.darrays)}
     else:
         found = set(getattr(getattr(image, "mesh", image), "parts", ()))
     return tuple(side for side in ("left", "right") if side in found)
@@ -83,43 +87,48 @@ def _check_sides(theirs: tuple[str, ...], ours: tuple[str, ...], name: str, othe
 
 
 def mesh_of(value: Any, name: str) -> Mesh:
-    """Empty for an image that holds values alone."""
+    """Give an image's mesh, which is empty if the image holds values alone."""
     value = _load(value, name)
     if isinstance(value, Mapping):
-        return {side: x for side, part in value.items() for x in mesh_of(part, name).values()}
+        return {
+            side: arrays for side, part in value.items() for arrays in mesh_of(part, name).values()
+        }
     if hasattr(value, "darrays"):
-        arrays = {x.intent: x for x in value.darrays}
+        arrays = {array.intent: array for array in value.darrays}
         if not {_POINTS, _TRIANGLES} <= set(arrays):
             return {}
         side = next(iter(_sides(value)), "")
         return {side: (arrays[_POINTS].data, arrays[_TRIANGLES].data)}
     mesh = getattr(value, "mesh", value)
     parts = getattr(mesh, "parts", {"": mesh} if hasattr(mesh, "faces") else {})
-    return {side: (np.array(x.coordinates), np.array(x.faces)) for side, x in parts.items()}
+    return {
+        side: (np.array(part.coordinates), np.array(part.faces)) for side, part in parts.items()
+    }
 
 
 def side_of(part: str, points: Array) -> str:
-    """A mesh that does not say its side is taken to be on the side where it lies."""
+    """Give a part's hemisphere. A mesh that does not say is on the side where it lies."""
     return part or ("left" if points[:, 0].mean() < 0 else "right")
 
 
 def _parts(image: Any) -> dict[str, Array]:
-    """Each part's (maps, points). A bare mesh has no parts."""
+    """Give each part's (maps, points) values. A bare mesh has no parts."""
     if isinstance(image, Mapping):
-        return {side: x for side, part in image.items() for x in _parts(part).values()}
+        return {side: maps for side, part in image.items() for maps in _parts(part).values()}
     if hasattr(image, "nifti_header"):
         return {"": np.asanyarray(image.dataobj)}
     if hasattr(image, "mesh"):
-        return {side: x.reshape(len(x), -1).T for side, x in image.data.parts.items()}
+        return {side: data.reshape(len(data), -1).T for side, data in image.data.parts.items()}
     arrays = getattr(image, "darrays", ())
-    columns = [x.data for x in arrays if x.intent not in (_POINTS, _TRIANGLES)]
-    return {"": np.vstack([x.reshape(len(x), -1).T for x in columns])} if columns else {}
+    columns = [array.data for array in arrays if array.intent not in (_POINTS, _TRIANGLES)]
+    return {"": np.vstack([data.reshape(len(data), -1).T for data in columns])} if columns else {}
 
 
 def _values(image: Any, mesh: Mesh, name: str) -> Array:
-    """(maps, points), with the parts in the order of `mesh`."""
+    """Give the (maps, points) values, with the parts in the order of `mesh`."""
     parts = _parts(image)
-    if len(counts := {len(x) for x in parts.values()}) > 1:
+    counts = {len(maps) for maps in parts.values()}
+    if len(counts) > 1:
         raise PredconfError(f"The hemispheres of {name} hold {min(counts)} and {max(counts)} maps.")
     sides = mesh if set(mesh) == set(parts) else sorted(parts)
     return np.hstack([parts[side] for side in sides]) if parts else np.zeros((0, 0))
@@ -135,7 +144,10 @@ def _check_sizes(theirs: dict[str, int], mesh: Mesh, name: str, other: str) -> N
 
 @dataclass(frozen=True, eq=False)
 class Surface(Storable, kind="regions.surface"):
-    """The vertices that are features, part after part. For CIFTI they are its grey ordinates."""
+    """A surface says which vertices are features, part after part.
+
+    For CIFTI they are its grey ordinates.
+    """
 
     mask: Array
     name: str
@@ -160,7 +172,7 @@ class Surface(Storable, kind="regions.surface"):
         mask = (
             np.nan_to_num(maps[0]) != 0
             if len(maps)
-            else np.ones(sum(len(x) for x, _ in mesh.values()), bool)
+            else np.ones(sum(len(points) for points, _ in mesh.values()), bool)
         )
         if not mask.any():
             raise PredconfError(f"Every vertex of {name} is zero.")
@@ -175,12 +187,13 @@ class Surface(Storable, kind="regions.surface"):
         return cls(mask, name, mesh, "nilearn", sides=sides)
 
     def within(self, X: Any) -> Surface:
-        """Without the vertices that a CIFTI image leaves out, which are the medial wall."""
+        """Drop the vertices that a CIFTI image X leaves out, which are the medial wall."""
         first = X if _is_one(X) else next(iter(X))
         if not self.mesh or not hasattr(image := _load(first, "X"), "nifti_header"):
             return self
         held = self._on_mesh(image.header.get_axis(1), np.ones((1, image.shape[1])), self.mesh, "X")
-        if not (mask := self.mask & (held[0] == 1)).any():
+        mask = self.mask & (held[0] == 1)
+        if not mask.any():
             raise PredconfError(f"X holds none of the vertices of {self.name}.")
         return replace(self, mask=mask)
 
@@ -194,7 +207,7 @@ class Surface(Storable, kind="regions.surface"):
 
     @property
     def side_of_each_vertex(self) -> Array:
-        """For each feature "left" or "right", or "" where the image does not say."""
+        """This is "left" or "right" for each feature, or "" where the image does not say."""
         if self.axis:
             return np.array([_CORTEX.get(name, "") for name in self.axis.value.name])[self.mask]
         if self.mesh:
@@ -204,7 +217,7 @@ class Surface(Storable, kind="regions.surface"):
 
     @property
     def graph(self) -> Any:
-        """The length of each edge of the mesh, between features."""
+        """This sparse matrix holds the length of each edge of the mesh that joins two features."""
         if not self.mesh:
             raise PredconfError(
                 f"{self.name} has no mesh to measure along. Give a surface image, or a mesh."
@@ -217,10 +230,12 @@ class Surface(Storable, kind="regions.surface"):
         return sparse.csr_array(sparse.block_diag(blocks))[self.mask][:, self.mask]
 
     def _on_mesh(self, axis: Any, maps: Array, mesh: Mesh, name: str) -> Array:
-        """CIFTI's cortex at every vertex. What it leaves out, the medial wall, is NaN."""
+        """Spread CIFTI's cortex over every vertex. What it leaves out, the medial wall, is NaN."""
         if "" in mesh:
             raise PredconfError('For CIFTI, say which side the mesh is: {"left": mesh}.')
-        parts = {side: np.full((len(maps), len(x)), np.nan) for side, (x, _) in mesh.items()}
+        parts = {
+            side: np.full((len(maps), len(points)), np.nan) for side, (points, _) in mesh.items()
+        }
         for structure, places, model in axis.iter_structures():
             if (side := _CORTEX.get(structure)) in parts:
                 if (count := axis.nvertices[structure]) != parts[side].shape[1]:
@@ -232,6 +247,7 @@ class Surface(Storable, kind="regions.surface"):
         return np.hstack(list(parts.values()))
 
     def _read(self, value: Any, name: str) -> Array:
+        """Read an image's (maps, features) values, if it matches this surface."""
         image = _load(value, name)
         maps = _values(image, self.mesh, name)
         if hasattr(image, "nifti_header") and self.mesh:
@@ -263,13 +279,13 @@ class Surface(Storable, kind="regions.surface"):
         return maps[0]
 
     def read_rows(self, X: Any) -> Array:
-        """(rows, vertices), from one image with a map for each row, or an image for each row."""
+        """Read (rows, vertices) from one image of all rows, or from an image for each row."""
         if _is_one(X):
             return self._read(X, "X")
-        return np.array([self.read_map(x, f"image {i} of X") for i, x in enumerate(X)])
+        return np.array([self.read_map(image, f"image {row} of X") for row, image in enumerate(X)])
 
     def by_part(self, values: Array, mesh: Mesh) -> dict[str, Array]:
-        """A value for each feature, as one for each vertex of each part of `mesh`."""
+        """Spread a value for each feature over the vertices of each part of `mesh`."""
         every = np.full(len(self.mask), np.nan)
         every[self.mask] = values
         if self.axis:
@@ -286,12 +302,12 @@ class Surface(Storable, kind="regions.surface"):
         return dict(zip(sides, np.split(every, np.cumsum([sizes[x] for x in sides])), strict=False))
 
     def to_image(self, values: Array) -> Any:
-        """In the format that the atlas or mask had."""
+        """Put the values in an image of the format that the atlas or mask had."""
         import nibabel
         from nilearn.surface import InMemoryMesh, SurfaceImage
 
         if self.format == "nilearn":
-            sided = {side_of(part, x[0]): x for part, x in self.mesh.items()}
+            sided = {side_of(part, arrays[0]): arrays for part, arrays in self.mesh.items()}
             mesh = {side: InMemoryMesh(*arrays) for side, arrays in sided.items()}
             return SurfaceImage(mesh, self.by_part(values, sided))
         every = np.full(len(self.mask), np.nan, np.float32)

@@ -1,4 +1,4 @@
-"""The weight that a fitted linear model or pipeline gives each feature of its input."""
+"""This module finds the weight that a fitted linear model or pipeline gives each feature."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _TRIAL_POINTS = 8
 
 
 def weight_map(model: BaseEstimator, X: ArrayLike | pd.DataFrame) -> Array:
-    """The weights w for which a fitted model's score is ``X @ w.T`` plus a constant.
+    """Give the weights w for which a fitted model's score is ``X @ w.T`` plus a constant.
 
     They are in the units of X, through any scaling, selection or projection in a pipeline, and
     are not adjusted for confounds. A predicted time or hazard ratio is taken on the log scale. A
@@ -55,7 +55,7 @@ def weight_map(model: BaseEstimator, X: ArrayLike | pd.DataFrame) -> Array:
     if values.ndim != 2 or len(values) < 2:
         raise PredconfError(f"X must be several rows by features; its shape is {values.shape}.")
     check_columns(model, X)
-    weights = weights_of(model, filled(values))
+    weights = weights_of(model, mean_imputed(values))
     return weights[0] if len(weights) == 1 else weights
 
 
@@ -69,10 +69,14 @@ def is_fitted(model: Any) -> bool:
     return not learned or any(value is not None for value in learned)
 
 
-def filled(X: Array) -> Array:
-    """With a feature's mean for its missing values."""
-    gaps = ~np.isfinite(X)
-    return np.where(gaps, np.ma.array(X, mask=gaps).mean(axis=0).filled(0), X) if gaps.any() else X
+def mean_imputed(X: Array) -> Array:
+    """Replace each feature's missing values by its mean."""
+    missing = ~np.isfinite(X)
+    return (
+        np.where(missing, np.ma.array(X, mask=missing).mean(axis=0).filled(0), X)
+        if missing.any()
+        else X
+    )
 
 
 def check_columns(model: Any, X: Any) -> None:
@@ -84,7 +88,7 @@ def check_columns(model: Any, X: Any) -> None:
 
 
 def weights_of(model: Any, X: Array) -> Array:
-    """(scores, features)."""
+    """Give the (scores, features) weights, from the last step back through the pipeline."""
     steps = steps_of(model)
     inputs = [X]
     try:
@@ -111,7 +115,7 @@ def _call(step: Any, method: str, X: Array) -> Array:
 
 
 def _score(model: Any, X: Array) -> Array:
-    """(rows, scores): the model's output, on the scale where a linear model is linear."""
+    """Give the model's (rows, scores) output, on the scale where a linear model is linear."""
     if hasattr(model, "decision_function") and not takes_records(model):
         return _call(model, "decision_function", X)
     if hasattr(model, "predict_proba"):
@@ -123,7 +127,10 @@ def _score(model: Any, X: Array) -> Array:
 
 
 def _are_weights(coefficients: Array, model: Any, X: Array) -> bool:
-    """Outside scikit-learn, coef_ may hold a path, an intercept, dual values or the other sign."""
+    """Say whether the model's ``coef_`` are the weights of its score.
+
+    Outside scikit-learn they may hold a path, an intercept, dual values or the other sign.
+    """
     if coefficients.shape[1:] != X.shape[1:]:
         return False
     if sklearn_name(model):
@@ -137,6 +144,7 @@ def _are_weights(coefficients: Array, model: Any, X: Array) -> bool:
 
 
 def _final(model: Any, X: Array) -> Array:
+    """Give the weights of a pipeline's last step, whose input is X."""
     kernel = getattr(model, "kernel", None)
     if kernel == "precomputed":
         return _from_precomputed(model, X)
@@ -164,6 +172,7 @@ def _final(model: Any, X: Array) -> Array:
 
 
 def _from_precomputed(model: Any, X: Array) -> Array:
+    """Give the weights of a model that was fitted to the linear kernel of X."""
     if model.n_features_in_ != len(X):
         raise PredconfError(
             f"The kernel was made from {model.n_features_in_:,} rows, so X must be those rows."
@@ -180,7 +189,7 @@ def _scale(scaler: Any) -> Any:
 
 
 def _pull_back(step: Any, weights: Array, X: Array) -> Array:
-    """From weights on a step's output to weights on its input, X."""
+    """Turn weights on a step's output into weights on its input, X."""
     kept = None
     if hasattr(step, "get_support"):
         kept = step.get_support()
@@ -201,10 +210,11 @@ def _pull_back(step: Any, weights: Array, X: Array) -> Array:
 
 
 def _probe(step: Any, function: Callable[[Array], Array], X: Array) -> Array:
-    """The slopes of a step of unknown kind, from moving one feature at a time."""
+    """Find an unknown step's slopes by finite differences, and check that it is linear."""
     centre, spread = X.mean(axis=0), X.std(axis=0)
     spread[spread == 0] = 1
-    base, slopes = function(centre[None]), []
+    base = function(centre[None])
+    slopes = []
     for part in batches(len(centre), len(centre)):
         moves = np.eye(part.stop - part.start, len(centre), part.start) * spread
         changes = function(centre + moves) - base
@@ -224,7 +234,7 @@ def _probe(step: Any, function: Callable[[Array], Array], X: Array) -> Array:
 
 
 def activation_pattern(weights: Array, X: Array) -> Array:
-    """How each feature moves with the scores: Σₓ W Σₛ⁻¹ (Haufe et al., 2014)."""
+    """Give how each feature moves with the scores: Σₓ W Σₛ⁻¹ (Haufe et al., 2014)."""
     centred = X - X.mean(axis=0)
     # Scores of all classes sum to a constant, so one direction among them is rounding error.
     return np.linalg.pinv(centred @ weights.T, rtol=1e-8) @ centred

@@ -1,4 +1,4 @@
-"""The results of the strategies that fit one model to all regions."""
+"""This module has the results of the strategies that fit one model to all regions."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, check_choice
-from predconf._crossval.cross_validation import CrossValidationResults, remarks_on_scoring
+from predconf._crossval.cross_validation import CrossValidationDetails, CrossValidationResults
 from predconf._crossval.training import ADJUSTED_METHODS
 from predconf._present.document import Figure, Section, Summary
 from predconf._present.plots.region_bars import region_bars
@@ -56,7 +56,7 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class Strategy(Storable, kind="regions.strategy"):
-    """How a strategy presents itself."""
+    """This records how a strategy's results are titled, ranked and described."""
 
     title: str
     methods: str
@@ -119,6 +119,10 @@ class WeightResults(Presentable, kind="regions.weights"):
         record |= {"anatomy": self._anatomy, "frame": self._frame, "features": self._features}
         record["by_fold"] = self._by_fold
         return record | {"rank_stability": self.rank_stability, "permutation": self.permutation}
+
+    @property
+    def _details(self) -> CrossValidationDetails:
+        return CrossValidationDetails(self.model)
 
     def _sections(self) -> list[Section]:
         return [self._section(), *([self.permutation._section()] if self.permutation else [])]
@@ -203,12 +207,12 @@ class WeightResults(Presentable, kind="regions.weights"):
     def _numbers(self) -> dict[str, Any]:
         whole = {"partition": self.partition, "test": self.model.test()}
         whole["permutation"] = self.permutation.to_dict() if self.permutation else None
-        train = self.model._scoring.training.name
+        train = self._details.training.name
         return super()._numbers() | whole | {"train": train, "features": self._features}
 
     @property
     def _adjustment(self) -> str:
-        return "adjusted" if self.model._scoring.training.adjusted else "not adjusted"
+        return "adjusted" if self._details.training.adjusted else "not adjusted"
 
     def ranked(self) -> pd.DataFrame:
         """Give the table of `to_frame`, sorted by ``rank``.
@@ -262,15 +266,17 @@ class WeightResults(Presentable, kind="regions.weights"):
         >>> print(results.summary().title)
         Weights by region: progression ~ pred + bmi
         """
-        model, strategy, test = self.model, self._strategy, self.permutation
-        facts = model._analysis.facts
+        model = self.model
+        strategy = self._strategy
+        test = self.permutation
+        facts = self._details.facts
         tested = "permutation_test() gives a test that trains the model again."
         if test:
             tested = (
                 f"Test of the whole model, trained again in {test.n_resamples:,} permutations: "
                 f"{phrases.state_p(test)}."
             )
-        adjusted = model._scoring.training.adjusted
+        adjusted = self._details.training.adjusted
         scores = "" if adjusted else phrases.performance_sentence(model.performance)
         ranking = f"{strategy.key} is the {strategy.meaning}."
         if "pattern_share" in strategy.shown:
@@ -289,20 +295,24 @@ class WeightResults(Presentable, kind="regions.weights"):
             phrases.rows_sentence(facts) + scores,
         ]
         remarks = [
-            *remarks_on_scoring(model._scoring),
+            *self._details.remarks_on_scoring,
             *facts.remarks,
             *(test._remarks[1:] if test else ()),
         ]
         shares = phrases.partition_sentence(facts, self.partition)
-        direction = phrases.state_direction(model._analysis.direction, facts)
+        direction = phrases.state_direction(self._details.direction, facts)
         finding = f"{shares} ({direction}{phrases.state_test(model.test())})."
-        notes = [_ADJUSTED if adjusted else _NOT_ADJUSTED, *model._training_notes, *strategy.notes]
+        notes = [
+            _ADJUSTED if adjusted else _NOT_ADJUSTED,
+            *self._details.training_notes,
+            *strategy.notes,
+        ]
         notes += say_all(remarks, facts)
         return Summary(
             f"{strategy.title}: {facts.formula}",
             finding,
             body,
-            flags_of(model._verdicts, facts),
+            flags_of(self._details.verdicts, facts),
             notes,
         )
 
@@ -320,7 +330,8 @@ class WeightResults(Presentable, kind="regions.weights"):
         >>> results = pc.regions.summarize_weights(X, labels, "progression ~ pred + bmi", data)
         >>> ax = results.plot("pattern")
         """
-        strategy, frame = self._strategy, with_clear_directions(self._frame, self.model.nobs)
+        strategy = self._strategy
+        frame = with_clear_directions(self._frame, self.model.nobs)
         column = strategy.key if kind is None else kind
         check_choice("kind", column, [name for name in get_args(WeightPlot) if name in frame])
         order = np.lexsort((-frame["weight"], -frame[column].fillna(0)))
@@ -336,7 +347,7 @@ class WeightResults(Presentable, kind="regions.weights"):
             f"{phrases.capitalized(meaning)}\n({self._adjustment} for the confounds)",
             ax,
             rows=int(np.clip((frame[column] > 0).sum(), 1, _MOST_BARS)),
-            target=self.model._analysis.facts.target,
+            target=self._details.facts.target,
             dots=dots,
             line=line,
         )
@@ -426,11 +437,12 @@ class WeightResults(Presentable, kind="regions.weights"):
         )
 
     def _section(self) -> Section:
-        strategy, splits = self._strategy, self.model._splits
+        strategy = self._strategy
+        splits = self._details.splits
         methods = (
             f"{strategy.methods} It was cross-validated {splits.description}. "
             f"{ADJUSTED_METHODS if self._adjustment == 'adjusted' else ''}"
-            f"{phrases.model_methods(self.model._analysis.facts)} The weights describe the model, "
+            f"{phrases.model_methods(self._details.facts)} The weights describe the model, "
             f"and were {self._adjustment} for the confounds."
         )
         figures = [

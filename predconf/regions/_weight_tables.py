@@ -1,4 +1,4 @@
-"""A cross-validated linear model's weights, by feature and by region."""
+"""This module tabulates a cross-validated linear model's weights, by feature and by region."""
 
 from __future__ import annotations
 
@@ -15,19 +15,22 @@ from predconf._crossval.learner import Learner
 from predconf._crossval.survival_learners import predicts_time
 from predconf._crossval.training import TrainingFold
 from predconf.regions._labels import Regions
-from predconf.regions._weight_map import activation_pattern, filled, weights_of
+from predconf.regions._weight_map import activation_pattern, mean_imputed, weights_of
 
 
 @dataclass(frozen=True)
 class Maps:
-    """(models, features). Towards the event for two classes; mean magnitudes for several."""
+    """Maps hold each model's weights and activation pattern, as (models, features).
+
+    For two classes they point towards the event. For several they are mean magnitudes.
+    """
 
     weights: Array
     patterns: Array
 
     @classmethod
     def of(cls, learner: Learner, fitted: Iterable[tuple[Any, TrainingFold]], per_sd: bool) -> Maps:
-        """`fitted` pairs each model with its training rows."""
+        """Compute the maps. `fitted` pairs each model with its training rows."""
         pairs = np.array(
             [_maps(learner, model, training_fold, per_sd) for model, training_fold in fitted]
         )
@@ -35,7 +38,8 @@ class Maps:
 
 
 def _maps(learner: Learner, model: Any, training_fold: TrainingFold, per_sd: bool) -> Array:
-    X = filled(np.asarray(learner.inputs(training_fold, training_fold.rows[:1])[0]))
+    """Give one model's weights and its activation pattern."""
+    X = mean_imputed(np.asarray(learner.inputs(training_fold, training_fold.rows[:1])[0]))
     weights = weights_of(model, X)
     # The SD of the training rows: an outlier among the test rows would blow a weight up.
     spread = X.std(axis=0) if per_sd else 1.0
@@ -57,7 +61,10 @@ def _shares(values: Array) -> Array:
 
 
 def weight_columns(regions: Regions, weights: Array, pattern: Array) -> dict[str, Array]:
-    """NW, the mean |w| of a region's features, and its share; the same for the pattern."""
+    """Give each region's mean absolute weight and its share, and the same for the pattern.
+
+    This is the normalised weight of Schrouff et al. (2013).
+    """
     by_weight, by_pattern = regions.mean(np.abs([weights, pattern]))
     return {
         "weight": by_weight,
@@ -68,7 +75,7 @@ def weight_columns(regions: Regions, weights: Array, pattern: Array) -> dict[str
 
 
 def rank_columns(overall: Array, by_fold: Array) -> dict[str, Any]:
-    """Rank 1 is the largest, and ties share the mean of their ranks."""
+    """Rank the regions overall and in the folds. The largest is 1, and ties share ranks."""
     ranks = pd.DataFrame(rankdata(-by_fold, axis=1))
     return {
         "rank": rankdata(-overall),
@@ -78,7 +85,7 @@ def rank_columns(overall: Array, by_fold: Array) -> dict[str, Any]:
 
 
 def rank_stability(by_fold: Array) -> float:
-    """The mean Spearman correlation of the pairs of folds that rank the regions at all."""
+    """Give the mean Spearman correlation of the pairs of folds that rank the regions at all."""
     ranks = rankdata(by_fold[np.ptp(by_fold, axis=1) > 0], axis=1)
     if len(ranks) < 2:
         return np.nan

@@ -1,4 +1,4 @@
-"""What the strategies that fit one model to all regions share."""
+"""This module fits one model to all regions, for the strategies that describe its weights."""
 
 from __future__ import annotations
 
@@ -29,14 +29,14 @@ _UNLIKE_UNITS = 10  # the ratio of two features' SDs
 
 
 def _bounded_score(model: Any, X: Any, y: Array) -> float:
-    """The model's own score, except that one absurd prediction cannot decide an R²."""
+    """Give the model's own score, with predictions clipped so that no outlier decides an R²."""
     if not is_regressor(model):
         return float(model.score(X, y))
     return float(r2_score(y, model.predict(X).clip(y.min() - np.ptp(y), y.max() + np.ptp(y))))
 
 
 def tuned(build: Callable[[Any], Any], values: Any, name: str, classes: bool) -> tuple[Any, str]:
-    """`build(value)` or, for a list of values, a search within the training rows; and its words."""
+    """Give `build(value)` or, for a list of values, a search among them, with its description."""
     listed = list(values) if pd.api.types.is_list_like(values) else [values]
     candidates = [build(value) for value in listed]
     if not candidates:
@@ -57,7 +57,7 @@ def tuned(build: Callable[[Any], Any], values: Any, name: str, classes: bool) ->
 
 
 class WholeModel:
-    """One model of all the features. The arguments are checked before anything is fitted."""
+    """This is one model of all the features. It checks its arguments before anything is fitted."""
 
     def __init__(
         self,
@@ -74,14 +74,16 @@ class WholeModel:
         self._blocks, self._n_jobs = blocks, n_jobs
 
     def fit(self, estimator: Any, per_sd: bool) -> None:
-        selects_by_name = any(isinstance(x, ColumnTransformer) for x in parts_of(estimator))
+        """Cross-validate the estimator, and keep each fold's weights and activation pattern."""
+        selects_by_name = any(isinstance(part, ColumnTransformer) for part in parts_of(estimator))
         X = self.features.for_estimator if selects_by_name else self.features.values
-        self.learner, self._per_sd = Learner(estimator, X, self.scoring), per_sd
+        self.learner = Learner(estimator, X, self.scoring)
+        self._per_sd = per_sd
         warn_if_frozen(estimator)
         if self.learner.pairwise:
             raise PredconfError('X holds features, so use kernel="linear", not a precomputed one.')
         self.model = train_folds(self.learner, self._n_jobs)
-        fitted = zip(self.model.estimators, self.scoring.lessons, strict=True)
+        fitted = zip(self.model.estimators, self.scoring.training_folds, strict=True)
         self.maps = Maps.of(self.learner, fitted, per_sd)
 
     def results(
@@ -92,8 +94,13 @@ class WholeModel:
         by_feature: Mapping[str, Array],
         maps: Maps | None = None,
     ) -> WeightResults:
-        """`by_fold` has (folds, regions) columns. `maps` replace the mean of the folds' maps."""
-        regions, maps = self.regions, maps or self.maps
+        """Tabulate the weights by region and by feature, with the strategy's own columns.
+
+        The values of `by_fold` are (folds, regions). Any `maps` replace the mean of the folds'
+        maps.
+        """
+        regions = self.regions
+        maps = maps or self.maps
         by_fold = weight_columns(regions, self.maps.weights, self.maps.patterns) | dict(by_fold)
         # Stability selection has no folds of its own.
         ranked = np.nan_to_num(by_fold.get(strategy.key, by_fold.get("selected", np.zeros(0))))
@@ -129,7 +136,7 @@ class WholeModel:
         notes = [f"A weight is the change in the model's score for one {unit}."]
         if self._per_sd and self.scoring.training.adjusted:
             notes[0] += " The SD is that of what the confounds leave."
-        notes += self.features.far_row_notes(np.arange(len(weights)), self.scoring.training)
+        notes += self.features.outlier_notes(np.arange(len(weights)), self.scoring.training)
         spread = np.ma.masked_invalid(self.features.values[:, weights != 0]).std(axis=0)
         if not self._per_sd and spread.max() > _UNLIKE_UNITS * spread.min():
             notes.append(

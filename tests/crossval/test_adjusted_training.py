@@ -84,7 +84,7 @@ def test_all_folds_see_the_same_shuffled_features():
     """Otherwise shuffled models look less stable than the real one, and the null is too narrow."""
     learner = pc.cross_validate(Ridge(), X, "y ~ c + site", DATA, **ADJUSTED)._learner
     order = np.random.default_rng(1).permutation(N)
-    for training_fold in learner.scoring.lessons:
+    for training_fold in learner.scoring.training_folds:
         shuffled = learner.inputs(training_fold, np.arange(N), order)[1]
         assert_allclose(shuffled, sm.OLS(X, CONFOUNDS).fit().resid[order], atol=1e-9)
 
@@ -93,7 +93,7 @@ def test_a_classifiers_shuffled_features_are_adjusted_again():
     results = pc.cross_validate(
         LogisticRegression(), X, "ill ~ c", DATA, family="binomial", **ADJUSTED
     )
-    training_fold = results._scoring.lessons[0]
+    training_fold = results._scoring.training_folds[0]
     seen, _ = results._learner.inputs(training_fold, training_fold.rows, RNG.permutation(N))
     assert_allclose(C[training_fold.rows] @ seen, 0, atol=1e-6)
 
