@@ -19,20 +19,31 @@ _TWO_DECIMALS = 0.005
 
 
 def with_exact_sums(values: Mapping[str, Value]) -> dict[str, Value]:
-    """Give a new last column to each run of columns that has a fixed sum but for rounding."""
+    """Give new values to those terms that end a run whose sum is fixed but for rounding."""
     columns = {
         source: value.columns[0]
         for source, value in values.items()
         if isinstance(value, Numeric) and len(value.columns) == 1
     }
     sources = list(columns)
-    listed = list(columns.values())
-    exact: dict[str, Value] = {}
-    for start, stop, total in _runs(listed):
-        errors = sum(listed[start:stop]) - np.asarray(total)
-        if _is_rounding(errors, listed[start:stop], total):
-            exact[sources[stop - 1]] = Numeric((listed[stop - 1] - errors)[None])
+    changed = _last_columns(list(columns.values()))
+    return {sources[place]: Numeric(column[None]) for place, column in changed}
+
+
+def columns_with_exact_sums(columns: Array) -> Array:
+    """Give a copy of (columns, rows) values in which each such sum is exact."""
+    exact = np.array(columns, dtype=float)
+    for place, column in _last_columns(list(columns)):
+        exact[place] = column
     return exact
+
+
+def _last_columns(columns: list[Array]) -> Iterator[tuple[int, Array]]:
+    """Yield the place and the mended values of the last column in each run with a fixed sum."""
+    for start, stop, total in _runs(columns):
+        errors = sum(columns[start:stop]) - np.asarray(total)
+        if _is_rounding(errors, columns[start:stop], total):
+            yield stop - 1, columns[stop - 1] - errors
 
 
 def _runs(columns: list[Array]) -> Iterator[tuple[int, int, float]]:

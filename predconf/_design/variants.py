@@ -11,6 +11,7 @@ import numpy as np
 from predconf._base import Array
 from predconf._design.design import Design
 from predconf._design.raw_expressions import reads_only_through, unwrapped
+from predconf._design.rounded_shares import columns_with_exact_sums
 from predconf._formula.rlang.values import Factor, Numeric, Smooth, Survival
 from predconf._formula.syntax.formula import Term
 from predconf._formula.syntax.nodes import Node, spell
@@ -180,4 +181,4 @@ def prediction_columns(design: Design) -> Array:
             columns.append(values.to_numpy(float))
         else:
             columns += [np.asarray(values == level, float) for level in values.unique()]
-    return np.array(columns)
+    return columns_with_exact_sums(np.array(columns))

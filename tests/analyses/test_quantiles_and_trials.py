@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import predconf as pc
+from predconf._design.variants import prediction_columns
 
 
 def words_of(results):
@@ -85,6 +86,7 @@ def class_fit(change):
 def test_rounding_error_in_class_probabilities_is_no_predictor(change):
     results = class_fit(change)
     assert results.test().df == 4
+    assert np.linalg.matrix_rank(np.cov(prediction_columns(results._analysis.first.design))) == 2
     assert np.nanmax(np.abs(results.params)) < 20
 
 
@@ -110,4 +112,6 @@ def test_grouped_binomial_rows_give_what_their_trials_give():
         lambda x: x.calibration("site").to_frame().drop(columns="nobs"),
         lambda x: x.meta("site").to_frame(),
     ):
-        assert_allclose(*(ask(x).select_dtypes("number") for x in (grouped, expanded)), atol=1e-5)
+        # Limits of odds ratios reach 1e9, so large numbers are compared as their logarithms.
+        tables = (np.arcsinh(ask(x).select_dtypes("number")) for x in (grouped, expanded))
+        assert_allclose(*tables, atol=1e-5)
