@@ -47,6 +47,21 @@ def signs_of(fits: NestedFits, draws: Array) -> tuple[float, Array] | None:
     return (fits.nested.coef[0], draws) if fits.nested.rank == 1 else None
 
 
+def overshoots(fits: NestedFits) -> bool:
+    """Say whether an interval is stretched so far that it can pass the most that could be gained.
+
+    Few blocks of time and out-of-fold predictions each stretch it. Other intervals are not cut
+    there, as what the confounds leave is itself an estimate.
+    """
+    return bool(fits.dependence.time) and fits.options.folds is not None
+
+
+def largest_increment(analysis: Analysis) -> float:
+    """Return the ceiling of the increment's interval. See `overshoots`."""
+    parts = analysis.mean(lambda fits: fits.parts)
+    return float(parts[0] + parts[3]) if overshoots(analysis.first) else 1.0
+
+
 def _partition_table(
     fits: NestedFits, groups: Any, count: int, level: float, seed: int, n_jobs: int | None
 ) -> pd.DataFrame:
@@ -82,7 +97,9 @@ def partition_intervals(
     tables = [_partition_table(x, groups, count, level, seed, n_jobs) for x in analysis.nested_fits]
     means = average(tables, analysis.combiner)["estimate"]
     means["partial_corr"] = analysis.partial_corr
-    return around(analysis.intervals(tables, level, _SCALES), means)
+    limits = analysis.intervals(tables, level, _SCALES)
+    limits.loc["prediction"] = limits.loc["prediction"].clip(upper=largest_increment(analysis))
+    return around(limits, means)
 
 
 def around(limits: pd.DataFrame, estimates: pd.Series) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from predconf._analyses.instability import se_inflation_of_slopes
 from predconf._analyses.interaction import survey_interaction
+from predconf._analyses.separation import PENALISED, penalised_slope
 from predconf._analyses.subsets import Subset, read_levels, subsets
 from predconf._base import Array
 from predconf._core.hypothesis import HypothesisTest
@@ -41,18 +42,32 @@ def compared_column(fits: NestedFits) -> tuple[Array, bool]:
     return outcome.combine(nested.coef @ nested.mix[nested.kept], columns), True
 
 
-def slope_in(subset: Subset, columns: Sequence[Array]) -> tuple[Estimates, str]:
-    """Of each evaluation's compared column, with a note on it."""
+def slope_in(
+    subset: Subset, columns: Sequence[Array], penalise: bool = False
+) -> tuple[Estimates, str]:
+    """Estimate the slope of each fit's compared column within a group, and give a note on it.
+
+    Where the column separates the outcome there is no estimate, or with `penalise` a penalised one.
+    """
     if (analysis := subset.analysis) is None:
         return Estimates.unknown(), subset.reason
-    each = []
+    each, note = [], ""
     for fit, members, column in zip(analysis.nested_fits, subset.members, columns, strict=True):
         nested = Nested(fit.baseline, column[None, fit.outcome.per_row(members)])
+        if penalise and nested.diverges:
+            each.append(penalised_slope(nested, fit.dependence))
+            note = PENALISED
+            continue
         if reason := nested.test(fit.dependence.covariance(nested.full), "t").reason:
             return Estimates.unknown(), reason
         each.append(fit.estimates(nested.full, nested.contrasts))
-    few = analysis.first.events_per_parameter < MIN_EVENTS_PER_PARAMETER
-    return analysis.combiner.estimates(each), "few events, so p may be too small" if few else ""
+    if not note and analysis.first.events_per_parameter < MIN_EVENTS_PER_PARAMETER:
+        note = (
+            "few events, so the errors are rough"
+            if penalise
+            else "few events, so p may be too small"
+        )
+    return analysis.combiner.estimates(each), note
 
 
 def group_table(
@@ -73,7 +88,12 @@ def group_table(
     name, factor = read_levels(analysis.first.design, group)
     headings = ["nobs", "delta", "partial_corr", "pvalue", *LIMITS, "note"]
     frame = pd.DataFrame(rows, pd.Index(factor.levels, name=name), headings)
-    test, first = heterogeneity(Estimates.joined(slopes)), analysis.first
+    first = analysis.first
+    slopes = [
+        group.with_df_of_groups(slope, first) for group, slope in zip(every, slopes, strict=True)
+    ]
+    information = np.array([group.information(first) for group in every])
+    test = heterogeneity(Estimates.joined(slopes), information)
     levels = first.outcome.per_row(factor.codes)
     if isinstance(first.dependence, Survey):
         known = [x for x, slope in zip(every, slopes, strict=True) if np.isfinite(slope.values[0])]

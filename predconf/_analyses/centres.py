@@ -16,14 +16,16 @@ from predconf._analyses.measures.calibration import (
     can_be_calibrated,
     recalibrations,
 )
-from predconf._analyses.measures.observed import Observed
+from predconf._analyses.measures.observed import SEPARATED, Observed
 from predconf._analyses.measures.sample import Sample, Settings
 from predconf._analyses.participants import events_of
+from predconf._analyses.separation import PENALISED
 from predconf._analyses.subsets import Subset, first_sentence, read_levels, subsets
 from predconf._base import Array, PredconfError
 from predconf._inference.dependence.kinds import Dependence
 from predconf._inference.estimates.estimates import LIMITS, Estimates
 from predconf._inference.estimates.heterogeneity import heterogeneity
+from predconf._inference.estimates.moderation import RELIABLE_DF, has_error, moderated
 from predconf._inference.estimates.random_effects import RandomEffects
 from predconf._inference.resampling.shuffling import constant_within
 from predconf._model.analysis import Analysis
@@ -40,6 +42,15 @@ _BACK: dict[str, Callable[[Array], Array]] = {"auc": special.expit, "observed_ex
 
 #: A centre's estimate, on the scale that it is pooled on, and a note on it.
 Noted = tuple[Estimates, str]
+
+# Where separated centres hold more than this share of the rows, the penalty would decide the mean.
+_MOST_SEPARATED = 0.2
+TOO_OFTEN_SEPARATED = "the prediction separates the outcome in too many centres for a summary"
+_FEW_DF = "its error has few degrees of freedom, so its weight also rests on the other centres'"
+
+
+class CannotPool(PredconfError):
+    """These centres allow no meta-analysis, although each may have measures of its own."""
 
 
 class RawPerformance(NamedTuple):
@@ -73,7 +84,9 @@ class RawPerformance(NamedTuple):
             for name, estimate in _OF_CALIBRATION.items():
                 if own.predicted is not None or name == "slope":
                     reason = own.no_slope_because if name == "slope" else own.observed.flat_because
-                    measures[name] = estimate(own), reason
+                    measures[name] = Estimates.unknown() if reason else estimate(own), reason
+            if own.no_slope_because == SEPARATED:
+                measures["slope"] = own.penalised_slope(), PENALISED
         return measures
 
 
@@ -84,79 +97,95 @@ def _in_centre(
     measures = {}
     for name in (x for x in each[0] if all(x in own for own in each)):
         estimates, reasons = zip(*(own[name] for own in each), strict=True)
-        reason = max(reasons)
-        measures[name] = (
-            Estimates.unknown() if reason else analysis.combiner.estimates(estimates),
-            reason,
-        )
+        measures[name] = analysis.combiner.estimates(estimates), max(reasons)
     return measures
 
 
 def _summary(
-    each: Estimates, dependence: Dependence, back: Callable[[Array], Array]
+    each: Estimates, information: Array, dependence: Dependence, back: Callable[[Array], Array]
 ) -> tuple[Array, Array]:
-    """A row of `COLUMNS`, and each centre's weight."""
-    known, weights = each.errors > 0, np.full(len(each.values), np.nan)
+    """Return a row of `COLUMNS`, and each centre's weight."""
+    known, weights = has_error(each), np.full(len(each.values), np.nan)
     if known.sum() < 2:
         return np.full(len(COLUMNS), np.nan), weights
-    pooled = RandomEffects(each.values[known], each.errors[known], dependence)
+    errors = moderated(each, information).errors
+    pooled = RandomEffects(each.values[known], errors[known], dependence)
     limits = back(np.append(pooled.mean.limits(), pooled.of_another.limits()[0, 1:]))
     weights[known] = pooled.weights
-    spread = np.sqrt(pooled.between), pooled.share_between, heterogeneity(each).pvalue
+    spread = np.sqrt(pooled.between), pooled.share_between, heterogeneity(each, information).pvalue
     return np.append(limits, spread), weights
 
 
 def _require_independent(fits: NestedFits, name: str, codes: Array) -> None:
     codes = fits.outcome.per_row(codes)
     if not all(constant_within(codes, x) for x in fits.dependence.groupings):
-        raise PredconfError(
+        raise CannotPool(
             f"The fit's groups, matched sets or blocks of time span levels of {name}, so the "
             "levels are not independent centres, as meta() needs. Use by(), or metrics(by=)."
         )
 
 
+def _pooled_measure(
+    first: NestedFits, centres: list[Subset], noted: list[Noted], back: Callable[[Array], Array]
+) -> tuple[Array, pd.DataFrame]:
+    """Return one measure's row of `COLUMNS`, and each centre's limits, weight and note."""
+    estimates, notes = zip(*noted, strict=True)
+    each = Estimates.joined(
+        [
+            centre.with_df_of_groups(own, first)
+            for centre, own in zip(centres, estimates, strict=True)
+        ]
+    )
+    table = pd.DataFrame(back(each.limits()), columns=LIMITS)
+    usual = np.select([~has_error(each), each.df < RELIABLE_DF], ["no standard error", _FEW_DF], "")
+    final = [note or str(otherwise) for note, otherwise in zip(notes, usual, strict=True)]
+    # A fit that does not converge is nearly always one that is separated.
+    separated = np.array([note == PENALISED or "did not converge" in note for note in notes])
+    nobs = np.array([centre.nobs for centre in centres])
+    if nobs[separated].sum() > _MOST_SEPARATED * nobs[separated | has_error(each)].sum():
+        final = [
+            TOO_OFTEN_SEPARATED if own else note for own, note in zip(separated, notes, strict=True)
+        ]
+        each = Estimates.unknown(len(centres))
+    information = np.array([centre.information(first) for centre in centres])
+    row, weights = _summary(each, information, first.dependence, back)
+    return row, table.assign(weight=weights, note=final)
+
+
 def centre_tables(
     analysis: Analysis, group: Any, settings: Settings
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row for each measure, and one for each measure and centre."""
+    """Return a table with a row for each measure, and one for each measure and centre."""
     first = analysis.first
     name, factor = read_levels(first.design, group)
     _require_independent(first, name, factor.codes)
     columns, scored = zip(*map(compared_column, analysis.nested_fits), strict=True)
-    judged = [RawPerformance.of(x, settings) for x in analysis.nested_fits]
-    events, found, sizes = events_of(first.outcome, settings.horizon), [], []
+    performances = [RawPerformance.of(fits, settings) for fits in analysis.nested_fits]
+    events = events_of(first.outcome, settings.horizon)
+    centres, found, sizes = [], [], []
     for subset in subsets(analysis, group, as_centres=True):
-        effect, note = slope_in(subset, columns)
-        if note and effect.errors[0] > 0:
-            note = "few events, so the errors are rough"
-        found.append({"effect": (effect, note)} | _in_centre(analysis, judged, subset))
+        effect = slope_in(subset, columns, penalise=True)
+        found.append({"effect": effect} | _in_centre(analysis, performances, subset))
         sizes.append([subset.nobs, np.nan if events is None else events[subset.members[0]].sum()])
+        centres.append(subset._replace(analysis=None))  # Its fits need not stay in memory.
+    counts = pd.DataFrame(sizes, columns=["nobs", "events"])
     backs = _BACK if scored[0] else _BACK | {"effect": partial(natural, outcome=first.outcome)}
     rows, tables = {}, {}
     for measure in found[0]:
-        each, back = (
-            Estimates.joined([x[measure][0] for x in found]),
-            backs.get(measure, np.positive),
-        )
-        if (
-            measure != "effect"
-            and np.isnan(each.values).all()
-            and not any(x[measure][1] for x in found)
-        ):
-            continue
-        rows[measure], weights = _summary(each, first.dependence, back)
-        table = pd.DataFrame(sizes, pd.Index(factor.levels, name=name), ["nobs", "events"])
-        table[LIMITS], table["weight"] = back(each.limits()), weights
-        table["note"] = [
-            x[measure][1] or ("" if error > 0 else "no standard error")
-            for x, error in zip(found, each.errors, strict=True)
-        ]
-        tables[measure] = table
+        noted = [measures[measure] for measures in found]
+        if measure == "effect" or any(note or not np.isnan(own.values[0]) for own, note in noted):
+            back = backs.get(measure, np.positive)
+            rows[measure], table = _pooled_measure(first, centres, noted, back)
+            tables[measure] = counts.join(table).set_axis(pd.Index(factor.levels, name=name))
     summary = pd.DataFrame(list(rows.values()), list(rows), COLUMNS)
-    centres = pd.concat(tables, names=["measure", name])
+    by_centre = pd.concat(tables, names=["measure", name])
     if summary["estimate"].isna().all():
-        raise PredconfError(
-            f"Fewer than two levels of {name} have an estimate, so there is nothing to pool: "
-            f"{centres['note'].max()}. Merge the small ones."
-        )
-    return summary, centres
+        if (by_centre["note"] == TOO_OFTEN_SEPARATED).any():
+            problem = f"Over the levels of {name}, {TOO_OFTEN_SEPARATED}"
+        else:
+            problem = (
+                f"Fewer than two levels of {name} have an estimate, so there is nothing to pool: "
+                f"{by_centre['note'].max()}"
+            )
+        raise CannotPool(f"{problem}. Merge the small ones.")
+    return summary, by_centre

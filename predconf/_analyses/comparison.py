@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predconf._analyses.bootstrap import around, signs_of, usable_refits
+from predconf._analyses.bootstrap import around, largest_increment, signs_of, usable_refits
 from predconf._analyses.instability import se_inflation_of_difference
 from predconf._base import Array
 from predconf._fit.baseline import Baseline
@@ -77,6 +77,7 @@ def paired_bootstrap(
         *(_resampled(x, count, level, seed, n_jobs) for x in fits), strict=True
     )
     limits = main.intervals(tables, level, dict.fromkeys(range(len(each)), ROOT))
+    limits = limits.clip(upper=largest_increment(main))
     shares = np.array([se_inflation_of_difference(*pair) for pair in combinations(each, 2)])
     shares /= main.first.dependence.se_inflation
     narrowed = main.combiner.estimates([replace(x, errors=x.errors * shares) for x in pairs])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from predconf._core.parallel import progress
 from predconf._design.design import Design
 from predconf._design.variants import on_rows
 from predconf._formula.rlang.values import Factor
+from predconf._inference.estimates.estimates import Estimates
+from predconf._inference.estimates.moderation import RELIABLE_DF
 from predconf._model.analysis import Analysis
 from predconf._model.nested_fits import NestedFits
 
@@ -39,6 +42,27 @@ class Subset(NamedTuple):
     @property
     def nobs(self) -> int:
         return round(float(np.mean([rows.sum() for rows in self.members])))
+
+    def information(self, whole: NestedFits) -> float:
+        """Count what its estimates rest on: its events, its rarer class, or else its rows."""
+        outcome, members = whole.outcome, self.members[0]
+        if outcome.measured_as == "binary":
+            count = min(side[members].sum() for side in outcome.cases_and_controls())
+        elif outcome.measured_as in ("survival", "matched"):
+            count = outcome.y[members].sum()
+        else:
+            count = members.sum()
+        return max(float(count), 1.0)
+
+    def with_df_of_groups(self, estimate: Estimates, whole: NestedFits) -> Estimates:
+        """Lower an error's degrees of freedom where a few of the fit's groups hold most rows."""
+        rows, df = whole.outcome.per_row(self.members[0]), estimate.df
+        for grouping in whole.dependence.groupings:
+            counts = np.bincount(grouping.codes[rows])
+            effective = counts.sum() ** 2 / max(counts @ counts, 1)
+            if np.count_nonzero(counts) > 1 and effective - 1 < RELIABLE_DF:
+                df = np.minimum(df, max(effective - 1, 1))
+        return replace(estimate, df=df)
 
 
 def _on_members(fits: NestedFits, members: Array, as_centre: bool) -> NestedFits:

@@ -84,7 +84,11 @@ def _add_model_flags(fit: argparse.ArgumentParser) -> None:
         "--horizon", type=float, metavar="TIME", help="for a survival outcome's AUC and Brier score"
     )
     add("--threshold", type=float, metavar="RISK", help="for sensitivity and net benefit")
-    add("--censoring", choices=get_args(Censoring), help="what it depends on (default: km)")
+    add(
+        "--censoring",
+        choices=get_args(Censoring),
+        help="what it depends on (default: from the data)",
+    )
     add("--calibration", action="store_true", help="add the calibration of the raw prediction")
     add("--by", metavar="COLUMN", help="the centres: add each one's measures, and their summary")
     add(

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from predconf._base import PredconfError
+from predconf._analyses.centres import CannotPool
+from predconf._base import PredconfError, warn
 from predconf._cli.header import WantedColumns, normalized
 from predconf._cli.reading import read_data
 from predconf._core.calls import CommandLine
@@ -89,8 +90,9 @@ def _fit(options: Namespace) -> Results:
     return Model(request.confound_model(), call).fit(**request.fit)
 
 
-def _measure(results: Results, options: Namespace, seed: int) -> None:
-    """Compute the measures that the flags ask for. The result keeps each for the output."""
+def _measure(results: Results, options: Namespace, seed: int) -> list[str]:
+    """Take the measures, which the result keeps, and return a note on any that is left out."""
+    notes = []
     given = vars(options)
     settings = {name: given[name] for name in _MEASURES if given[name] is not None}
     if options.metrics is not None or options.threshold is not None or settings:
@@ -99,13 +101,17 @@ def _measure(results: Results, options: Namespace, seed: int) -> None:
     if options.calibration:
         results.calibration(options.by, **settings)
     if options.by is not None:
-        results.meta(options.by, **settings)
+        try:
+            results.meta(options.by, **settings)
+        except CannotPool as error:
+            notes.append(f"The meta-analysis is left out. {error}")
     if options.by is not None and options.metrics is not None:
         results.metrics(
             options.metrics, rng=seed, threshold=options.threshold, by=options.by, **settings
         )
     if options.quantiles is not None:
         results.quantiles(options.quantiles)
+    return notes
 
 
 def fit(options: Namespace) -> str:
@@ -118,10 +124,12 @@ def fit(options: Namespace) -> str:
         results.permutation_test(options.permutations, blocks=options.blocks, rng=seed)
     if options.bootstrap:
         results.bootstrap(options.bootstrap, rng=seed)
-    _measure(results, options, seed)
+    notes = _measure(results, options, seed)
     if options.report is not None:
         results.report(options.report, by=options.by)
     if options.json:
+        for note in notes:
+            warn(note)
         return json.dumps(results.to_dict(), indent=2, allow_nan=False)
     sections = [follow_up._section() for follow_up in results._follow_ups.values()]
     parts = [results.summary(), *(section.summary for section in sections)]
@@ -129,4 +137,4 @@ def fit(options: Namespace) -> str:
     # A summary shows the learned test only beside a flag.
     asked = [learned] if learned and not results._standing.learned else []
     repeat = [f"To repeat this run, add --seed {seed}."] if drawn else []
-    return "\n\n".join(map(str, [*parts, *asked, *repeat]))
+    return "\n\n".join(map(str, [*parts, *asked, *notes, *repeat]))

@@ -116,7 +116,8 @@ _SHARED = {
     ),
     "censoring": (
         'how the measures at a `horizon` allow for censored times. ``"km"`` takes censoring to '
-        'depend on time alone, and ``"confounds"`` lets it depend on the confounds too.'
+        'depend on time alone, and ``"confounds"`` lets it depend on the confounds too. The '
+        'default is ``"confounds"`` where the data show that it does, and otherwise ``"km"``.'
     ),
     "rng": (
         "a seed, or a numpy ``Generator``, which makes the random draws repeatable. By default "

@@ -421,7 +421,7 @@ class CrossValidationResults(Results, kind="cross-validation"):
         ax: Axes | None = None,
         horizon: float | None = None,
         prevalence: float | None = None,
-        censoring: Censoring = "km",
+        censoring: Censoring | None = None,
     ) -> Axes:
         """Draw the partition in each fold, or any of the pictures of `Results.plot`.
 

@@ -18,7 +18,13 @@ from predconf._core.hypothesis import HypothesisTest
 from predconf._core.parallel import progress
 from predconf._design.variants import on_rows
 from predconf._inference.estimates.combiner import Combiner
-from predconf._inference.estimates.estimates import FISHER, PLAIN, Estimates, Scale
+from predconf._inference.estimates.estimates import (
+    FISHER,
+    PLAIN,
+    Estimates,
+    Scale,
+    without_cut_points,
+)
 from predconf._inference.estimates.rubin import Rubin
 from predconf._inference.nested import Nested
 from predconf._model.confound_model import ConfoundModel
@@ -32,11 +38,20 @@ from predconf._model.remarks import remarks_on
 _MAX_REPEATS = 1_000
 
 
+def _labelled_as(value: Any, first: Any) -> Any:
+    """Give a table the labels of the first, where only their cut points differ."""
+    if not isinstance(value, pd.Series | pd.DataFrame) or value.index.equals(first.index):
+        return value
+    alike = without_cut_points(value.index) == without_cut_points(first.index)
+    return value.set_axis(first.index) if alike else value
+
+
 def average(values: Sequence[Any], combiner: Combiner) -> Any:
     """Of numbers, arrays, series or frames, one for each fit. Text is that of the first."""
     first = values[0]
     if len(values) == 1:
         return first
+    values = [_labelled_as(value, first) for value in values]
     if not isinstance(first, pd.DataFrame):
         return sum(values[1:], first) / len(values)
     mean = first.copy()

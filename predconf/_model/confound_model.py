@@ -60,23 +60,34 @@ class ConfoundModel:
         self.family = family
         self.weight_type = weight_type
         self.outcome: Outcome = fitted_by.outcome if fitted_by else read_outcome(design, family)
+        #: For one of a stack of imputations, this is the label of any original data in the stack.
+        self.set_aside: str | None = fitted_by.set_aside if fitted_by else None
         #: A model with the same rows, outcome and confounds, which makes and keeps the fits.
         self._fitted_by = fitted_by
 
     def to_record(self) -> dict[str, Any]:
         """For a stored result. It holds only the columns that the formula uses."""
-        return {"design": self.design.recipe(), "family": self.family, "weights": self.weight_type}
+        record = {
+            "design": self.design.recipe(),
+            "family": self.family,
+            "weights": self.weight_type,
+        }
+        return record if self.set_aside is None else record | {"set_aside": self.set_aside}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
-        return cls(Design.from_recipe(record["design"]), record["family"], record["weights"])
+        model = cls(Design.from_recipe(record["design"]), record["family"], record["weights"])
+        model.set_aside = record.get("set_aside")
+        return model
 
     def with_design(self, design: Design) -> ConfoundModel:
         """For other rows or terms. The event stays the same, whichever labels come first there."""
         classes, family = self.outcome.classes, self.family
         if classes and self.outcome.has("event="):
             family = replace(family, event=classes[1])
-        return ConfoundModel(design, family, self.weight_type)
+        other = ConfoundModel(design, family, self.weight_type)
+        other.set_aside = self.set_aside
+        return other
 
     def with_prediction_of(self, design: Design) -> ConfoundModel:
         """For a design that differs in its prediction alone, so the fitted models are shared."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,35 +11,16 @@ import numpy as np
 from predconf._base import Array, PredconfError, check_choice, quoted
 from predconf._core.hypothesis import HypothesisTest
 from predconf._design.design import Design
+from predconf._inference.estimates.estimates import without_cut_points
 from predconf._inference.estimates.pvalues import ALTERNATIVES, no_test
 from predconf._inference.estimates.rubin import Rubin
 from predconf._inference.nested import Nested, require_one_column
 from predconf._model.confound_model import ConfoundModel
 from predconf._model.nested_fits import NestedFits
+from predconf._model.original_data import STATA_ID, holds_complete_cases, place_of_original
+from predconf._model.stacks import have_same_rows, require_same_people
 
 _MAX_IMPUTATIONS = 1_000
-_STATA_ID = "_mi_id"
-
-
-def _place_of_original(
-    design: Design, labels: Sequence[Any], members: Sequence[Array]
-) -> int | None:
-    """SPSS labels them. Under the number 0, their gaps tell them from an imputation."""
-    names = [str(x).lower() for x in labels]
-    if named := [place for place, x in enumerate(names) if x.startswith("original")]:
-        return named[0]
-    if not names[0].startswith("0"):
-        return None
-    first, second = members[:2]
-    if np.count_nonzero(design.used & first) != np.count_nonzero(design.used & second):
-        return 0
-    # The gaps may lie outside the formula, as in the features of a model that accepts them.
-    for name in design.table.names:
-        with suppress(PredconfError):  # an odd column that the formula does not use stops no fit
-            gaps = design.table.column(name).isna().to_numpy()
-            if gaps[first].any() and not gaps[~first].any():
-                return 0
-    return None
 
 
 def split_imputations(confound_model: ConfoundModel, imputations: Any) -> list[ConfoundModel]:
@@ -56,21 +36,34 @@ def split_imputations(confound_model: ConfoundModel, imputations: Any) -> list[C
             "number of each row's imputation, of which there must be two or more."
         )
     members = [codes == code for code in range(len(labels))]
-    if (place := _place_of_original(design, labels, members)) is not None:
-        original = members.pop(place)
-        if original.sum() > members[0].sum() and _STATA_ID in table:
-            # In Stata's style mlong, an imputation holds only the rows that had gaps.
-            ids = table.column(_STATA_ID).to_numpy()
-            members = [rows | original & ~np.isin(ids, ids[rows]) for rows in members]
-        if original.sum() != members[0].sum() or len(members) < 2:
-            raise PredconfError(
-                f"The original data have {original.sum():,} rows, and are followed by "
-                f"{len(members)} imputation(s) of {members[0].sum():,}. Give two or more, each "
-                "with all the rows."
-            )
-    return [
+    place = place_of_original(design, labels, members)
+    if place is not None:
+        members = _without_original(design, members, place)
+    each = [
         confound_model.with_design(design.of_table_rows(np.flatnonzero(rows))) for rows in members
     ]
+    require_same_people([model.design for model in each])
+    for model in each:
+        model.set_aside = None if place is None else str(labels[place])
+    return each
+
+
+def _without_original(design: Design, members: list[Array], place: int) -> list[Array]:
+    """Return the rows of each imputation, given the place of the original data among `members`."""
+    original, members = members[place], members[:place] + members[place + 1 :]
+    if original.sum() > members[0].sum() and STATA_ID in design.table:
+        # In Stata's style mlong, an imputation holds only the rows that had missing values.
+        ids = design.table.column(STATA_ID).to_numpy()
+        members = [rows | original & ~np.isin(ids, ids[rows]) for rows in members]
+    if len(members) < 2 or (
+        original.sum() > members[0].sum() and not holds_complete_cases(design, original, members[0])
+    ):
+        raise PredconfError(
+            f"The original data have {original.sum():,} rows, and are followed by "
+            f"{len(members)} imputation(s) of {members[0].sum():,}. Give two or more, each "
+            "with all the rows."
+        )
+    return members
 
 
 def check_alike(each: Sequence[Sequence[NestedFits]]) -> None:
@@ -83,19 +76,44 @@ def check_alike(each: Sequence[Sequence[NestedFits]]) -> None:
         "groupings": lambda x: x.dependence.named_structure,
         "folds": lambda x: x.options.folds and x.options.folds.size,
         "expected directions": lambda x: x.options.side,
-        "numbers of rows": lambda x: x.design.nobs,
-        "levels in their factors": lambda x: ", ".join(x.coefficients.names),
     }
     found = {name: [trait(x[0]) for x in each] for name, trait in traits.items()}
     for name, values in (found | {"numbers of repeats": [*map(len, each)]}).items():
         if len(distinct := dict.fromkeys(values)) > 1:
             raise PredconfError(f"The imputations have different {name}: {quoted(distinct, 2)}.")
+    _check_rows_and_levels([repeats[0] for repeats in each])
+
+
+def _check_rows_and_levels(each: Sequence[NestedFits]) -> None:
+    """Rows and cut points may differ, as they can rest on imputed values. Levels may not."""
+    designs = [fits.design for fits in each]
+    causes = [set(design.dropped) for design in designs]
+    unfilled = set.union(*causes) - set.intersection(*causes)
+    if unfilled and len({design.nobs for design in designs}) > 1:
+        raise PredconfError(
+            "The imputations have different numbers of rows, as only some have missing values in "
+            f"{quoted(sorted(unfilled))}. Leave out the original data, and give the completed ones."
+        )
+    first = each[0].coefficients.names
+    for names in (fits.coefficients.names for fits in each[1:]):
+        if without_cut_points(names) != without_cut_points(first):
+            raise PredconfError(
+                "The imputations have different levels in their factors: only some have "
+                f"{quoted(sorted({*names} ^ {*first}) or names, 3)}. Merge the rare levels with "
+                "others, so that each imputation has the same ones in the same order."
+            )
 
 
 def check_order(nested_fits: Sequence[NestedFits]) -> None:
     """Rows are matched by position. In one order, the values that were observed line up."""
     first = nested_fits[0].design.variables
     for other in nested_fits[1:]:
+        if not have_same_rows(nested_fits[0].design, other.design):
+            raise PredconfError(
+                "The imputations hold different rows, as a subgroup that rests on imputed values "
+                "does, so a row's values cannot be averaged. Give the rows to predict(data), or "
+                "ask each of results.fits."
+            )
         for name, values in other.design.variables.items():
             ours, theirs = first[name].to_numpy(object), values.to_numpy(object)
             in_place, anywhere = np.mean(ours == theirs), values.isin(first[name]).mean()

@@ -40,6 +40,8 @@ def remarks_on(confound_model: ConfoundModel) -> list[Finding]:
         remarks.append(
             found("many_dropped", share=share, cause=max(missing, key=missing.__getitem__))
         )
+    if confound_model.set_aside is not None:
+        remarks.append(found("original_data", label=confound_model.set_aside))
     if not design.formula.intercept:
         remarks.append(found("kept_intercept"))
     return remarks + confound_model.outcome.remarks(design)

@@ -21,6 +21,7 @@ from predconf._model.imputations import split_imputations
 from predconf._model.options import FitOptions
 from predconf._model.placeholder import PRED, block_formula, with_pred
 from predconf._outcomes.base import Family
+from predconf._outcomes.missing_follow_up import require_follow_up
 from predconf._outcomes.registry import choose_family
 
 _OF_FAMILY = ("family", "link", "event", "cause")
@@ -99,7 +100,9 @@ class Request:
             supplied=self.supplied,
             keep=keep,
         )
-        return ConfoundModel(design, self.family, self.weight_type)
+        confound_model = ConfoundModel(design, self.family, self.weight_type)
+        require_follow_up(design, confound_model.outcome)
+        return confound_model
 
     def imputed(self, confound_model: ConfoundModel) -> list[tuple[ConfoundModel, FitOptions]]:
         """The setup with its options, or one such pair for each imputation."""

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from predconf._base import Array
+from predconf._base import Array, PredconfError
 from predconf._design.design import Design
 
 #: What mice, SPSS, SAS and Stata call the number of the imputation.
 IMPUTATION_NAMES = (".imp", "imputation_", "_imputation_", "_mi_m", "_mj")
 _FEWEST_ROWS = 10
 _BEYOND_CHANCE = 1e-6
+_UNLIKELY = 2e-3
 
 
 def named_imputations(design: Design) -> str | None:
@@ -48,3 +49,62 @@ def are_copies(design: Design, codes: Array, names: Sequence[str]) -> bool:
     return len(gaps) > _FEWEST_ROWS and bool(
         special.chdtr(len(gaps) - 1, statistic) < _BEYOND_CHANCE
     )
+
+
+def _hold_the_same_values(first: pd.Series, second: pd.Series) -> bool:
+    """Say whether two samples of a column agree far more than those of different people would."""
+    codes = pd.factorize(np.concatenate([first.to_numpy(object), second.to_numpy(object)]))[0]
+    ours, theirs = codes[: len(first)], codes[len(first) :]
+    totals = np.bincount(codes)
+    if len(ours) == len(theirs):
+        # In a sorted column, a row agrees with its neighbour in the other sample by chance too.
+        chance = max(np.mean(ours == np.roll(theirs, 1)), np.sum((totals / len(codes)) ** 2))
+        agreeing = np.count_nonzero(ours == theirs)
+        if special.bdtrc(agreeing - 1, len(ours), min(chance, 1)) < _UNLIKELY:
+            return True
+    # In any order, each value is split between the samples more evenly than chance would split it.
+    repeated = totals > 1
+    if repeated.sum() < min(_FEWEST_ROWS, len(ours) / 2):
+        return False
+    share = len(ours) / len(codes)
+    excess = np.bincount(ours, minlength=len(totals)) - share * totals
+    statistic = np.sum((excess**2 / totals)[repeated]) / (share * (1 - share))
+    return bool(special.chdtr(repeated.sum(), statistic) < _UNLIKELY)
+
+
+def are_same_people(first: Design, second: Design) -> bool:
+    """Say whether two designs hold mostly the same people, as two imputations of one table do.
+
+    An outcome with many values decides, as it is mostly observed. Otherwise any column can.
+    """
+    names = [name for name in first.variables if name in second.variables]
+    outcome = [name for name in first.variables_of((first.formula.outcome,)) if name in names]
+    telling = [name for name in outcome if first.variables[name].nunique() > first.nobs / 2]
+    return any(
+        _hold_the_same_values(first.variables[name], second.variables[name])
+        for name in telling or names
+    )
+
+
+def require_same_people(designs: Sequence[Design]) -> None:
+    """Refuse to pool samples of different people, which Rubin's rules would take for one sample."""
+    if not all(are_same_people(designs[0], other) for other in designs[1:]):
+        raise PredconfError(
+            "The imputations seem to hold different people, as their observed values do not "
+            "agree. Each must be a completed copy of the same rows, best in the same order. For "
+            "the folds of a cross-validation use folds=, and for centres use meta()."
+        )
+
+
+def have_same_rows(first: Design, second: Design) -> bool:
+    """Say whether two imputations have as many rows, and have not traded some for others."""
+    if first.nobs != second.nobs:
+        return False
+    for name, ours in first.variables.items():
+        theirs = second.variables[name]
+        if ours.nunique() > first.nobs / 2:
+            # A traded row moves those after it, so that they are found, but in other places.
+            in_place = np.mean(ours.to_numpy(object) == theirs.to_numpy(object))
+            if ours.is_unique and in_place < theirs.isin(ours).mean() < 1:
+                return False
+    return True

@@ -26,7 +26,7 @@ class Causes(NamedTuple):
     competing: list[Any]
 
 
-def _status_node(design: Design) -> Node | None:
+def status_node(design: Design) -> Node | None:
     arguments = design.formula.trees[design.formula.outcome].arguments
     named = {key: node for key, node in arguments if key}
     unnamed = iter(node for key, node in arguments if not key)
@@ -35,7 +35,7 @@ def _status_node(design: Design) -> Node | None:
 
 
 def _status_text(design: Design) -> str:
-    node = _status_node(design)
+    node = status_node(design)
     return "the status" if node is None else node.text
 
 
@@ -118,7 +118,7 @@ def several_events(design: Design, times: Survival, cause: Any) -> tuple[Array, 
     event = next((x for x in levels if wanted in (level_text(x), str(x))), None)
     if event is None:
         raise PredconfError(f"cause={cause!r} is not a value of {text}: {quoted(levels)}.")
-    censored = _censored_level(status, _status_node(design))
+    censored = _censored_level(status, status_node(design))
     if censored is None:
         likely = _likely_censored(levels, status.codes, times.stop)
         listed = ", ".join(map(repr, [0, *levels]))
@@ -141,7 +141,7 @@ def several_events(design: Design, times: Survival, cause: Any) -> tuple[Array, 
 
 def _hidden_status(design: Design, times: Survival) -> tuple[str, Factor] | None:
     """The column behind a condition such as status == 1, if several of its values are no event."""
-    node = _status_node(design)
+    node = status_node(design)
     if node is None or times.event is None:
         return None
     names = {x.value for x in node.walk() if x.kind in ("name", "quoted")} & {*design.variables}
@@ -157,7 +157,7 @@ def censored_competitors(design: Design, times: Survival) -> list[Finding]:
     """Where a condition may have censored competing events: the call that keeps them apart."""
     if not (hidden := _hidden_status(design, times)):
         return []
-    (name, column), node = hidden, _status_node(design)
+    (name, column), node = hidden, status_node(design)
     assert node is not None and times.event is not None
     free, levels = times.event == 0, column.levels
     events, others = ([levels[x] for x in np.unique(column.codes[rows])] for rows in (~free, free))

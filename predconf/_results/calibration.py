@@ -49,9 +49,7 @@ _SHOWN = [
 
 def calibrate(analysis: Analysis, by: Any, settings: Settings) -> CalibrationResults:
     frame, curves, reasons = calibration_table(analysis, by, settings)
-    flags = measure_flags(
-        calibration_warnings(analysis.first, settings), analysis.facts, settings.horizon
-    )
+    flags = measure_flags(calibration_warnings(analysis.first, settings), analysis.facts)
     if separated := [name for name, reason in reasons.items() if reason == SEPARATED]:
         problem = (
             f"The prediction separates the outcome in {phrases.listing(separated)}, so the slope "

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from predconf._analyses.bootstrap import check_draws
-from predconf._analyses.measures.sample import read_settings
 from predconf._base import Array, PredconfError, check_level
 from predconf._core.arguments import (
     Censoring,
@@ -38,6 +37,7 @@ from predconf._present.text.measures import warn_of_flags
 from predconf._present.text.sentences import warn_of
 from predconf._results.comparison import ComparisonResults, compare_analyses
 from predconf._results.results import Results
+from predconf._results.settings import settings_for
 
 _MAX_MODELS = 50
 
@@ -71,7 +71,7 @@ def compare(
     time: Column | bool | None = None,
     horizon: float | None = None,
     prevalence: float | None = None,
-    censoring: Censoring = "km",
+    censoring: Censoring | None = None,
 ) -> ComparisonResults:
     """Ask which of several predictions adds most to the confounds.
 
@@ -105,8 +105,7 @@ def compare(
     else:
         analyses = _of_results(formula)
         _check_agreement(next(iter(analyses.values())).first, arguments)
-    outcome = next(iter(analyses.values())).first.outcome
-    settings = read_settings(outcome, prevalence, horizon, None, censoring)
+    settings = settings_for(next(iter(analyses.values())), prevalence, horizon, None, censoring)
     results = compare_analyses(analyses, count, level, seed, n_jobs, settings)
     warn_of_flags(results._flags)
     return results

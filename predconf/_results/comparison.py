@@ -63,7 +63,7 @@ def compare_analyses(
         Deferred(lambda: standings_of(analyses, verdicts.value)),
         Deferred(lambda: measure_differences(analyses, settings, count, level, seed, n_jobs)),
         settings.given,
-        measure_flags(censoring_warnings(first, settings), facts, settings.horizon),
+        measure_flags(censoring_warnings(first, settings), facts),
     )
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import pandas as pd
 
 from predconf._analyses.by_group import compared_column
-from predconf._analyses.centres import centre_tables
+from predconf._analyses.centres import TOO_OFTEN_SEPARATED, centre_tables
 from predconf._analyses.checks.diagnosis import STRUCTURAL, Verdicts, verdicts_of
 from predconf._analyses.measures.metrics import censoring_warnings
 from predconf._analyses.measures.sample import Settings
@@ -53,7 +53,7 @@ def pool_centres(analysis: Analysis, group: Any, settings: Settings) -> MetaResu
         "Adjusted slope of the fitted score" if scored else effect,
         bool(words.ratio) and not scored,
         settings.given,
-        measure_flags(censoring_warnings(first, settings), facts, settings.horizon),
+        measure_flags(censoring_warnings(first, settings), facts),
         Deferred(lambda: verdicts_of(analysis, STRUCTURAL)),
     )
 
@@ -128,6 +128,12 @@ class MetaResults(Presentable, kind="meta"):
                 f"; in a new one, expect {x.new_low:#.3g} to {x.new_high:#.3g}" if count > 2 else ""
             )
             sentences.append(f"{self._name(measure)}: {mean} over {count} levels of {group}{new}.")
+        separated = self._centres[self._centres["note"] == TOO_OFTEN_SEPARATED].index.unique(0)
+        if len(separated):
+            sentences.append(
+                f"For {phrases.listing(list(separated))}, {TOO_OFTEN_SEPARATED}. Merge the small "
+                f"ones, or fit all rows with {group} as a confound."
+            )
         return " ".join([*sentences, state_settings(self._settings)]).strip()
 
     @property
@@ -159,7 +165,7 @@ class MetaResults(Presentable, kind="meta"):
                 "Centres without events are those where a risk is most overestimated, so leaving "
                 "them out raises observed over expected. calibration() gives it for all rows."
             )
-        if (count := self._centres.loc["effect", "weight"].count()) < _FEW_CENTRES:
+        if 0 < (count := self._centres.loc["effect", "weight"].count()) < _FEW_CENTRES:
             notes.append(
                 f"{count} centres say little about tau or about a new centre, and the interval of "
                 "their mean is erratic. Read each centre's own row."

@@ -51,7 +51,7 @@ def measure_models(
     count, seed, first = check_resamples(n_resamples, 0), resolve_seed(rng), analysis.first
     if count:
         check_draws(count, LEVEL)
-    flags = measure_flags(censoring_warnings(first, settings), analysis.facts, settings.horizon)
+    flags = measure_flags(censoring_warnings(first, settings), analysis.facts)
     left_out, methods = [], settings_methods(settings.given)
     if settings.horizon is not None and first.outcome.has("cause="):
         methods += " A row with a competing event by then counted as a control."
@@ -59,7 +59,10 @@ def measure_models(
         table = metrics_table(analysis, settings, count, seed, n_jobs)
     else:
         table, reasons = metrics_by_group(analysis, by, settings, count, seed, n_jobs)
-        left_out = [f"No measures for {table.index.names[0]} {x}" for x in grouped_reasons(reasons)]
+        left_out = [
+            f"No models could be fitted for {table.index.names[0]} {x}"
+            for x in grouped_reasons(reasons)
+        ]
     if count and by is None:
         methods = f"{describe_draws(analysis, first.options, count, LEVEL)}{_OPTIMISM} {methods}"
     for text in left_out:

@@ -13,6 +13,7 @@ from predconf._analyses.checks.diagnosis import Verdicts, usual_verdicts
 from predconf._base import PredconfError
 from predconf._core.calls import Call
 from predconf._model.analysis import Analysis
+from predconf._model.stacks import require_same_people
 from predconf._present.document import Summary
 from predconf._present.text import phrases
 from predconf._results.quantities import NoPooledForm
@@ -52,7 +53,9 @@ def pool(results: Iterable[Results]) -> PooledResults:
             "pool takes two fitted results or more, one for each imputed data set: "
             "pool([ols(formula, d).fit() for d in imputed])."
         )
-    return PooledResults(fits, fits[0]._analysis.call)
+    pooled = PooledResults(fits, fits[0]._analysis.call)
+    require_same_people([fit._analysis.first.design for fit in fits])
+    return pooled
 
 
 class PooledResults(Results, kind="pooled fits"):
@@ -139,6 +142,12 @@ class PooledResults(Results, kind="pooled fits"):
 
     def summary(self) -> Summary:
         summary = summarize(self, f"Pooled {phrases.model_name(self._facts)}")
+        if len(sizes := {fit.nobs for fit in self.fits}) > 1:
+            note = (
+                f"The imputations have from {min(sizes):,} to {max(sizes):,} rows. The counts "
+                "above are those of the first."
+            )
+            summary = replace(summary, notes=[note, *summary.notes])
         return with_imputations(summary, [x.partition["prediction"] for x in self.fits], self.fmi)
 
 

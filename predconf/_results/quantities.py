@@ -25,8 +25,7 @@ from predconf._model.effect import effect_table
 from predconf._model.nested_fits import MODELS, NestedFits
 from predconf._model.prediction import predict
 from predconf._model.terms import term_table
-from predconf._present.text.measures import warn_of_flags
-from predconf._present.text.sentences import flags_on_risks
+from predconf._present.text.sentences import refuse_hidden_events
 from predconf._results.presentable import Presentable
 
 
@@ -477,7 +476,7 @@ class Quantities(Presentable):
         >>> results.predict(patients).round().tolist()
         [101.0, 161.0]
         """
-        warn_of_flags(flags_on_risks(self._facts, horizon))
+        refuse_hidden_events(self._facts, horizon)
         if data is None:
             return self._analysis.by_row(lambda x: predict(x, None, model, horizon))
         return self._analysis.mean(lambda x: predict(x, data, model, horizon))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from predconf._analyses.attribution import attribute
 from predconf._analyses.measures.metrics import censoring_warnings
-from predconf._analyses.measures.sample import Settings, read_settings
+from predconf._analyses.measures.sample import Settings
 from predconf._core.arguments import Censoring, Column, PlotKind, Seed
 from predconf._core.parameters import with_shared_parameters
 from predconf._present.figures.catalogue import figure_of
@@ -28,6 +28,7 @@ from predconf._results.quantiles import tabulate_quantiles
 from predconf._results.quantities import Quantities
 from predconf._results.record import numbers_of
 from predconf._results.robustness import RobustnessResults, robustness
+from predconf._results.settings import settings_for
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,7 +47,7 @@ class Questions(Quantities):
         return result
 
     def _settings(self, *settings: Any) -> Settings:
-        return read_settings(self._analysis.first.outcome, *settings)
+        return settings_for(self._analysis, *settings)
 
     @with_shared_parameters
     def bootstrap(
@@ -94,7 +95,7 @@ class Questions(Quantities):
         prevalence: float | None = None,
         horizon: float | None = None,
         threshold: float | None = None,
-        censoring: Censoring = "km",
+        censoring: Censoring | None = None,
         by: Column | None = None,
         rng: Seed | None = None,
         n_jobs: int | None = None,
@@ -142,7 +143,7 @@ class Questions(Quantities):
         *,
         horizon: float | None = None,
         prevalence: float | None = None,
-        censoring: Censoring = "km",
+        censoring: Censoring | None = None,
     ) -> CalibrationResults:
         """Ask whether the prediction, as it was given, is right on average and along its range.
 
@@ -172,7 +173,7 @@ class Questions(Quantities):
         *,
         horizon: float | None = None,
         prevalence: float | None = None,
-        censoring: Censoring = "km",
+        censoring: Censoring | None = None,
     ) -> MetaResults:
         """Ask whether the prediction would hold in a new centre, by a random-effects meta-analysis.
 
@@ -355,7 +356,7 @@ class Questions(Quantities):
         ax: Axes | None = None,
         horizon: float | None = None,
         prevalence: float | None = None,
-        censoring: Censoring = "km",
+        censoring: Censoring | None = None,
     ) -> Axes:
         """Draw one picture of the results, of the prediction's performance, or of the residuals.
 
@@ -385,5 +386,5 @@ class Questions(Quantities):
         """
         settings = self._settings(prevalence, horizon, None, censoring)
         fit_warnings = censoring_warnings(self._analysis.first, settings)
-        warn_of_flags(measure_flags(fit_warnings, self._facts, horizon))
+        warn_of_flags(measure_flags(fit_warnings, self._facts))
         return figure_of(self._analysis, kind, term, settings).draw(ax)

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from predconf._analyses.centres import CannotPool
 from predconf._analyses.measures.calibration import can_be_calibrated
 from predconf._analyses.measures.censoring import median_follow_up
-from predconf._analyses.measures.sample import Sample, Settings, read_settings
+from predconf._analyses.measures.sample import Sample, Settings
 from predconf._analyses.participants import events_of, participants
 from predconf._base import PredconfError
 from predconf._core.calls import CommandLine
@@ -26,6 +27,7 @@ from predconf._results.calibration import CalibrationResults, calibrate
 from predconf._results.meta import MetaResults, pool_centres
 from predconf._results.metrics import ModelMeasures, measure_models
 from predconf._results.quantities import Quantities
+from predconf._results.settings import settings_for
 from predconf._results.summary import coefficient_table, effect_name
 
 _COVARIANCES = {
@@ -85,16 +87,20 @@ class Contents:
         for name in reversed(_ORDER):
             settings |= _settings_of(parts.get(name))
         settings |= {name: x for name, x in (given or {}).items() if x is not None}
-        contents = cls(
-            results, read_settings(results._analysis.first.outcome, **settings), by, parts
-        )
+        contents = cls(results, settings_for(results._analysis, **settings), by, parts)
         contents._add_intervals(n_resamples)
         contents._add_calibration()
         if by is not None:
-            parts["meta"] = pool_centres(
-                results._analysis, by, replace(contents.settings, threshold=None)
-            )
+            contents._add_meta()
         return contents
+
+    def _add_meta(self) -> None:
+        settings = replace(self.settings, threshold=None)
+        self.parts.pop("meta", None)
+        try:
+            self.parts["meta"] = pool_centres(self.results._analysis, self.by, settings)
+        except CannotPool as error:
+            self.notes.append(f"The meta-analysis is left out. {error}")
 
     def _add_intervals(self, n_resamples: int | None) -> None:
         analysis, parts = self.results._analysis, self.parts

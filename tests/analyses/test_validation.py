@@ -73,18 +73,20 @@ def test_a_case_control_sample_gives_the_populations_measures():
     assert results.calibration().in_the_large > 2
 
 
-def test_censoring_that_follows_a_confound_is_flagged_and_the_advice_cures_it():
+@pytest.mark.filterwarnings("ignore:About .* chance of being followed")
+def test_censoring_that_follows_a_confound_is_allowed_for_by_default():
     data = followed(30_000, by_age=1.2)
     results = pc.coxph(TIMED, data).fit()
     with pytest.warns(pc.PredconfWarning, match='censoring="confounds"'):
-        biased = results.calibration(horizon=1)
+        biased = results.calibration(horizon=1, censoring="km")
     assert biased.observed_expected < 0.93 and biased.summary().flags[0].check == "censoring"
-    cured = results.calibration(horizon=1, censoring="confounds")
+    cured = results.calibration(horizon=1)
+    assert "censoring = confounds" in cured.summary().finding
     assert_allclose(
         [cured.observed_expected, cured.slope, cured.in_the_large], [1, 1, 0], atol=0.04
     )
     before, after = (metrics.roc_auc_score(data["truth"], data[x]) for x in ("age", "pred"))
-    table = results.metrics(0, horizon=1, censoring="confounds")
+    table = results.metrics(0, horizon=1)
     assert table["gain"]["auc"] == pytest.approx(after - before, abs=0.005)
     assert not pc.coxph(TIMED, followed(2000, 0)).fit().calibration(horizon=1).summary().flags
     with pytest.raises(pc.PredconfError, match="needs horizon="):
@@ -145,11 +147,13 @@ def test_a_centre_without_an_estimate_is_named(uneven):
     assert_allclose(pooled.to_frame(), rest.to_frame(), 1e-5)
     labels = [x.get_text() for x in pooled.plot("auc", ax=axes()).get_yticklabels()]
     assert labels[-4:] == ["healthy (n = 38)", "tiny (n = 2)", "Summary", "A new centre"]
-    with pytest.warns(pc.PredconfWarning, match="No measures for site (healthy|tiny)"):
+    with pytest.warns(
+        pc.PredconfWarning, match="No models could be fitted for site (healthy|tiny)"
+    ):
         table = results.metrics(19, by="site", rng=0)
     alone = pc.logit(BINARY, uneven[uneven["site"] == "b"]).fit().metrics(19, rng=0)
     assert_allclose(table.loc["b"], alone, 1e-5, 1e-8)
-    assert table.loc["tiny"].isna().all(axis=None)
+    assert table.loc["tiny", "full"].isna().all()
 
 
 @pytest.mark.filterwarnings("ignore:The 8 groups")
@@ -201,7 +205,8 @@ def test_a_part_with_no_events_leaves_the_others_their_ratios():
     data.loc[data["pred"] < data["pred"].quantile(0.2), "y"] = 0
     results = pc.logit(BINARY, data).fit()
     assert results.quantiles(5, reference=3)["estimate"].isna().tolist() == [True, *[False] * 4]
-    assert results.quantiles(5)["estimate"].count() == 1
+    with pytest.warns(pc.PredconfWarning, match="reference has no events"):
+        assert results.quantiles(5)["estimate"].count() == 1
     for wrong in ({"count": 1}, {"reference": 11}, {"count": 2, "reference": [1, 2]}):
         with pytest.raises(pc.PredconfError, match=r"count|reference"):
             results.quantiles(**wrong)
@@ -266,6 +271,7 @@ def test_a_report_says_what_it_leaves_out():
     assert "no draws were asked for" in notes[0] and "horizon=" in notes[1]
 
 
+@pytest.mark.filterwarnings("ignore:About .* chance of being followed")
 def test_the_command_line(tmp_path, capsys):
     data = followed(400, 1)
     data.to_csv(tmp_path / "data.csv", index=False)

@@ -84,7 +84,7 @@ def test_imputations_must_be_alike(data):
     first = pc.ols("time ~ pred + age", data).fit()
     for other, message in (
         (pc.ols("time ~ pred", data), "different formulas"),
-        (pc.ols("time ~ pred + age", data[1:]), "different numbers of rows"),
+        (pc.ols("time ~ pred + age", data.assign(age=data["age"][1:])), "numbers of rows"),
     ):
         with pytest.raises(pc.PredconfError, match=message):
             pc.pool([first, other.fit()])

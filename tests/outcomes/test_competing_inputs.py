@@ -182,32 +182,30 @@ def test_a_group_with_no_censoring_keeps_the_meaning_of_its_codes():
         "four %in% c(1, 3)",
     ],
 )
-def test_a_risk_that_censors_competing_events_is_flagged_with_the_right_call(condition):
+def test_a_risk_that_censors_competing_events_is_refused_with_the_right_call(condition):
     results = fit("cox", condition, None)
-    with pytest.warns(pc.PredconfWarning, match="competing event") as caught:
-        wrong = results.predict(horizon=8)
-    advised = eval(str(caught[0].message).split("use: ")[1], {"pc": pc, "data": DATA})
+    with pytest.raises(pc.PredconfError, match="plain column of 0 and 1") as caught:
+        results.predict(horizon=8)
+    advised = eval(str(caught.value).split("use: ")[1], {"pc": pc, "data": DATA})
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         results.predict(), results.metrics(0)
         right = advised.predict(horizon=8)
     assert_allclose(right, fit("cox").predict(horizon=8))
-    assert (wrong > right).all()
 
 
-@pytest.mark.filterwarnings("ignore:Censoring depends on the confounds")
-def test_every_question_at_a_horizon_is_flagged():
+def test_every_question_at_a_horizon_is_refused(tmp_path):
     results = fit("cox", "status == 1", None, data=DATA.assign(pred=DATA["risk"]))
     for ask in (
         lambda: results.metrics(0, horizon=8),
         lambda: results.calibration(horizon=8),
         lambda: results.plot("roc", horizon=8),
         lambda: results.meta("site", horizon=8),
+        lambda: results.report(tmp_path / "report.csv", horizon=8),
+        lambda: pc.compare({"one": results, "other": results}, horizon=8),
     ):
-        with pytest.warns(pc.PredconfWarning, match="cause=1"):
+        with pytest.raises(pc.PredconfError, match="cause=1"):
             ask()
-    with pytest.warns(pc.PredconfWarning):
-        assert "competing" in [x.check for x in results.calibration(horizon=8).summary().flags]
 
 
 @pytest.mark.filterwarnings("error")
@@ -241,7 +239,7 @@ def test_the_command_line(tmp_path, capsys):
     assert "with --cause." in capsys.readouterr().err
 
     command[2:] = ["Surv(time, status == 1) ~ pred", "--family", "cox", "--horizon", "8"]
-    assert main([*command, "--metrics", "19"]) == 0
+    assert main([*command, "--metrics", "19"]) == 2
     advice = shlex.split(capsys.readouterr().err.split("use: predconf ")[1])
     assert main(advice) == 0
     output = capsys.readouterr()

@@ -19,6 +19,7 @@ from predconf._analyses.measures.metrics import censoring_warnings
 from predconf._analyses.measures.observed import SEPARATED, Observed
 from predconf._analyses.measures.raw import is_probability, like_the_outcome, mean_of, raw_risks
 from predconf._analyses.measures.sample import Sample, Settings
+from predconf._analyses.separation import penalised_slope
 from predconf._analyses.subsets import read_levels
 from predconf._base import Array, PredconfError
 from predconf._core.findings import Finding, found
@@ -104,6 +105,11 @@ class Recalibration:
             return Estimates.unknown()
         observed, nested = self._line
         return observed.of_fit(nested.full, nested.contrasts)
+
+    def penalised_slope(self) -> Estimates:
+        """Estimate a finite slope, although the prediction separates the outcome."""
+        observed, nested = self._line
+        return penalised_slope(nested, observed.options.dependence(observed.outcome))
 
     def in_the_large(self) -> Estimates:
         """Estimate the intercept with the slope held at 1."""

@@ -51,6 +51,12 @@ def uncensored_by(model: Fit) -> Array:
     return np.exp(score if weights is None else score / np.maximum(weights, TINY))
 
 
+def followed_to_horizon(model: Fit) -> Array:
+    """Return each row's chance of staying uncensored all the way to the horizon."""
+    assert isinstance(model.outcome, Cox)
+    return 1 - model.outcome.risk_by(model, model.outcome.observed.max())
+
+
 def dependence_pvalue(model: Fit, strata: Grouping) -> float:
     """Of the likelihood ratio of the confounds and the strata, in the model of censoring."""
     outcome, count = model.outcome, len(strata.codes)

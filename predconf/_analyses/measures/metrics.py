@@ -10,7 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predconf._analyses.measures.censoring import dependence_pvalue
+from predconf._analyses.bootstrap import overshoots
+from predconf._analyses.measures.censoring import (
+    censoring_model,
+    dependence_pvalue,
+    followed_to_horizon,
+)
 from predconf._analyses.measures.measures import (
     AT_THRESHOLD,
     Models,
@@ -21,19 +26,24 @@ from predconf._analyses.measures.measures import (
 from predconf._analyses.measures.optimism import Resampled, Scoring
 from predconf._analyses.measures.raw import RawPrediction
 from predconf._analyses.measures.sample import Sample, Settings, read_settings
-from predconf._analyses.subsets import first_sentence, read_levels, subsets
+from predconf._analyses.subsets import Subset, first_sentence, read_levels, subsets
 from predconf._base import Array, PredconfError
 from predconf._core.findings import Finding, found
 from predconf._inference.estimates.estimates import LOGIT, Scale
 from predconf._model.analysis import Analysis
 from predconf._model.nested_fits import MODELS, NestedFits
+from predconf._outcomes.risk_sets import reached
 
 LEVEL = 0.95
 COLUMNS = [*MODELS, "gain", "low", "high", "prediction_low", "prediction_high", "optimism"]
 _SCALES = dict.fromkeys(["auc", "adjusted_auc", "concordance", "raw_auc", "raw_concordance"], LOGIT)
+_LOSSES = ["mae", "rmse", "log_loss", "brier"]  # Their best is 0, and no other measure exceeds 1.
 _UNBOUNDED = {"r2", "mae", "rmse", "log_loss", "net_benefit", "correlation"}
 # Censoring is flagged below this p-value, if it moves the risk by this share, or an AUC so far.
 _CLEAR, _RISK_MOVED, _AUC_MOVED = 0.01, 0.02, 0.005
+# The weights fail where this share of the rows has less than this chance of reaching the horizon.
+_SOME_ROWS = 0.02
+_ALMOST_NEVER = 0.05
 
 
 def _measures(raw: RawPrediction, models: Models) -> dict[str, list[Array]]:
@@ -103,18 +113,40 @@ def metrics_table(
     # The test does, and decides that one point.
     if count and not analysis.test().pvalue <= (1 - LEVEL) / 2:
         table["low"], table["high"] = table["low"].clip(upper=0), table["high"].clip(lower=0)
+    if overshoots(analysis.first):
+        losses = table.index.isin(_LOSSES)
+        table["low"] = table["low"].clip(lower=-table["confounds"].where(losses))
+        table["high"] = table["high"].clip(upper=1 - table["confounds"].mask(losses))
     share = table.loc["new_information", ["low", "high"]]
     table.loc["new_information", ["low", "high"]] = share.clip(0, 1)
     return table
 
 
+def _raw_table(analysis: Analysis, subset: Subset, settings: Settings) -> pd.DataFrame:
+    """Return the measures of the prediction as it was given, which need no fit to the group."""
+    each = []
+    for fits, members in zip(analysis.nested_fits, subset.members, strict=True):
+        whole = Sample.of(fits, settings)
+        horizon = settings.horizon
+        ended = horizon is not None and reached(fits.outcome.observed[members], horizon).all()
+        if ended or not members.any():
+            return pd.DataFrame(columns=COLUMNS, dtype=float)
+        raw = RawPrediction.of(fits, whole)
+        risks = None if raw.risks is None else raw.risks[members]
+        own = replace(raw, values=raw.values[..., members], risks=risks)
+        with np.errstate(all="ignore"):
+            measures = own.measures(whole.part(members))
+        each.append({name: np.asarray(value).item() for name, value in measures.items()})
+    means = pd.DataFrame(each, dtype=float).mean(skipna=False)
+    return means.where(np.isfinite(means)).to_frame("prediction").reindex(columns=COLUMNS)
+
+
 def metrics_by_group(
     analysis: Analysis, by: Any, settings: Settings, count: int, seed: int, n_jobs: int | None
 ) -> tuple[pd.DataFrame, dict[Any, str]]:
-    """Each group's own table, and the reason for each group that has none."""
+    """Return each group's own table, and the reason for each group that has only its raw rows."""
     tables, reasons = {}, {}
     for subset in subsets(analysis, by, as_centres=True):
-        tables[subset.level] = pd.DataFrame(columns=COLUMNS, dtype=float)
         try:
             if subset.analysis is None:
                 raise PredconfError(subset.reason)
@@ -122,6 +154,7 @@ def metrics_by_group(
                 read_settings(fits.outcome, **settings.given)
             tables[subset.level] = metrics_table(subset.analysis, settings, count, seed, n_jobs)
         except PredconfError as error:
+            tables[subset.level] = _raw_table(analysis, subset, settings)
             reasons[subset.level] = first_sentence(error)
     overall = _table(analysis.first, settings, 0, seed, None).index
     names = list(dict.fromkeys([*overall, *(x for table in tables.values() for x in table.index)]))
@@ -131,19 +164,40 @@ def metrics_by_group(
     ), reasons
 
 
-def censoring_warnings(fits: NestedFits, settings: Settings) -> list[Finding]:
-    """Whether Kaplan and Meier's weights mislead, as censoring follows the confounds."""
-    if settings.horizon is None or settings.censoring != "km":
-        return []
-    plain, modelled = (Sample.of(fits, replace(settings, censoring=x)) for x in ("km", "confounds"))
+def _bias_of_kaplan_meier(fits: NestedFits, settings: Settings) -> Finding | None:
+    """Return a finding where censoring follows the confounds by enough to bias the measures."""
+    plain = Sample.of(fits, replace(settings, censoring="km"))
+    modelled = Sample.of(fits, replace(settings, censoring="confounds"))
     strata = fits.outcome.levels
     if modelled.censoring is None or strata is None:
-        return []
+        return None
     if not (pvalue := dependence_pvalue(modelled.censoring, strata)) < _CLEAR:
-        return []
+        return None
     scores = np.array([fits.baseline.fit.eta, fits.full.eta])
-    shift = plain.area(scores) - modelled.area(scores)
-    before, after, moved = float(plain.risk), float(modelled.risk), float(np.abs(shift).max())
+    moved = float(np.abs(plain.area(scores) - modelled.area(scores)).max())
+    before, after = float(plain.risk), float(modelled.risk)
     if abs(before / after - 1) < _RISK_MOVED and moved < _AUC_MOVED:
+        return None
+    return found("dependent_censoring", pvalue=pvalue, before=before, after=after, moved=moved)
+
+
+def with_default_censoring(fits: NestedFits, settings: Settings) -> Settings:
+    """Let censoring depend on the confounds where the data say so, unless the user has chosen."""
+    if settings.horizon is None or settings.censoring or not _bias_of_kaplan_meier(fits, settings):
+        return settings
+    return replace(settings, censoring="confounds")
+
+
+def censoring_warnings(fits: NestedFits, settings: Settings) -> list[Finding]:
+    """Return the reasons why the weights for censoring may mislead."""
+    if settings.horizon is None:
         return []
-    return [found("dependent_censoring", pvalue=pvalue, before=before, after=after, moved=moved)]
+    findings = []
+    if settings.censoring == "km" and (bias := _bias_of_kaplan_meier(fits, settings)):
+        findings.append(bias)
+    model, strata = censoring_model(fits, settings.horizon), fits.outcome.levels
+    if model is not None and strata is not None and dependence_pvalue(model, strata) < _CLEAR:
+        share = float(np.mean(followed_to_horizon(model) < _ALMOST_NEVER))
+        if share >= _SOME_ROWS:
+            findings.append(found("rarely_followed", share=share, chance=_ALMOST_NEVER))
+    return findings

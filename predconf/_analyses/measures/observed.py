@@ -10,10 +10,12 @@ from scipy import special
 
 from predconf._analyses.measures.censoring import with_estimated_censoring
 from predconf._analyses.measures.sample import Sample
+from predconf._analyses.separation import PENALISED, corrected_logit_auc
 from predconf._base import Array
 from predconf._fit.irls import Fit
 from predconf._inference.concordance import area_influence, area_under_curve
 from predconf._inference.estimates.estimates import Estimates
+from predconf._inference.estimates.moderation import RELIABLE_DF
 from predconf._model.options import FitOptions
 from predconf._model.trials import trial_counts
 from predconf._outcomes.base import Family, Outcome
@@ -135,18 +137,31 @@ class Observed:
         return Estimates(np.array([value]), np.array([error]), np.array([self.size - 1.0]))
 
     def logit_auc(self, scores: Array) -> tuple[Estimates, str]:
-        """With the reason, where there is none."""
+        """Estimate the logit of the AUC. A note says why there is none, or if it is penalised."""
         if reason := self.flat_because:
             return Estimates.unknown(), reason
         sides = self.outcome.cases_and_controls(self.horizon, self.uncensored)
         count = np.sum if self.has_independent_trials else np.count_nonzero
-        if min(round(count(side)) for side in sides) < 2:
+        cases, controls = (round(float(count(side))) for side in sides)
+        if min(cases, controls) < 2:
             return Estimates.unknown(), "a single case or control"
+        codes = np.unique(scores, return_inverse=True)[1]
+        ties = np.bincount(codes, self.counts * (np.add(*sides) > 0))
+        differing = ties.sum() - ties.max()
+        if differing < 2:
+            reason = "the prediction does not vary" + (", but for one row" if differing else "")
+            return Estimates.unknown(), reason
         auc = area_under_curve(scores, *sides).item()
         if not 1e-9 < auc < 1 - 1e-9:
-            return Estimates.unknown(), SEPARATED
+            dependence = self.options.dependence(self.outcome)
+            return corrected_logit_auc(auc > 0.5, cases, controls, dependence), PENALISED
         if self.has_independent_trials:
             per_trial = _trial_influence(scores, *sides) / (auc * (1 - auc))
-            return self.of_trials(special.logit(auc), *per_trial), ""
-        terms = area_influence(scores, *sides) / (auc * (1 - auc))
-        return self.of_terms(special.logit(auc), terms), ""
+            estimate = self.of_trials(special.logit(auc), *per_trial)
+        else:
+            terms = area_influence(scores, *sides) / (auc * (1 - auc))
+            estimate = self.of_terms(special.logit(auc), terms)
+        # DeLong's variance can rest on a handful of rows, however many the others are.
+        if (df := min(cases, controls, differing) - 1) < RELIABLE_DF:
+            estimate = replace(estimate, df=np.minimum(estimate.df, df))
+        return estimate, ""

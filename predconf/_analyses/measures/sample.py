@@ -26,12 +26,13 @@ class Settings:
     prevalence: float | None = None
     horizon: float | None = None
     threshold: float | None = None
-    censoring: Censoring = "km"
+    #: With None, Kaplan and Meier's curve is used although the user did not name it.
+    censoring: Censoring | None = None
 
     @property
     def given(self) -> dict[str, Any]:
         """Those that are not at their defaults."""
-        return {name: x for name, x in vars(self).items() if x not in (None, "km")}
+        return {name: x for name, x in vars(self).items() if x is not None}
 
 
 def read_settings(
@@ -39,7 +40,7 @@ def read_settings(
     prevalence: Any = None,
     horizon: Any = None,
     threshold: Any = None,
-    censoring: Any = "km",
+    censoring: Any = None,
 ) -> Settings:
     if prevalence is not None:
         outcome.require("prevalence=")
@@ -54,12 +55,13 @@ def read_settings(
         if horizon is None:
             outcome.require("threshold=")
         threshold = check_level("threshold", threshold)
-    check_choice("censoring", censoring, get_args(Censoring))
-    if censoring != "km" and horizon is None:
+    if censoring is not None:
+        check_choice("censoring", censoring, get_args(Censoring))
+    if censoring == "confounds" and horizon is None:
         raise PredconfError(
             "censoring= weights the measures of a survival outcome at a time, so it needs horizon=."
         )
-    return Settings(prevalence, horizon, threshold, censoring)
+    return Settings(prevalence, horizon, threshold, None if horizon is None else censoring)
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class Sample:
     settings: Settings
     confound_model: ConfoundModel
     censoring: Fit | None = None
+    #: For a part of the rows that `censoring` was fitted to, these are their positions.
+    rows: Array | None = None
 
     @classmethod
     def of(cls, fits: NestedFits, settings: Settings) -> Sample:
@@ -82,9 +86,17 @@ class Sample:
         censoring = self.censoring and refitted([self.censoring], counts, approximation)[0]
         return replace(self, outcome=self.outcome.repeated(counts), censoring=censoring)
 
+    def part(self, members: Array) -> Sample:
+        """Return some of the observations, for raw measures. Any model of censoring is kept."""
+        rows = np.flatnonzero(self.outcome.per_row(members))
+        return replace(self, outcome=self.outcome.take(rows), rows=rows)
+
     @cached_property
     def uncensored(self) -> Array | None:
-        return None if self.censoring is None else uncensored_by(self.censoring)
+        if self.censoring is None:
+            return None
+        chances = uncensored_by(self.censoring)
+        return chances if self.rows is None else chances[self.rows]
 
     @cached_property
     def _as_sampled(self) -> tuple[Array, Array]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,14 @@ LOGIT = Scale(
 )
 FISHER = Scale(lambda x: np.arctanh(x * (1 - _INSET)), lambda x: np.tanh(x) / (1 - _INSET))
 ROOT = Scale(lambda x: np.sqrt(np.maximum(x, 0)), lambda x: np.maximum(x, 0) ** 2)
+
+
+_INTERVAL = re.compile(r"[\[(][-+\d.eIinf]+, ?[-+\d.eIinf]+[\])]")
+
+
+def without_cut_points(names: Any) -> list[str]:
+    """Blank the intervals in labels, so that the quartiles of two imputations match by place."""
+    return [_INTERVAL.sub("()", str(name)) for name in names]
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,8 @@ class Estimates:
         """In the order of these names, with NaN for those that it lacks."""
         if names is None or list(names) == list(self.names):
             return self
+        if without_cut_points(names) == without_cut_points(self.names):
+            return replace(self, names=names)
         places = {name: place for place, name in enumerate(self.names)}
         padded = np.hstack([self.as_array(), self.unknown().as_array()])
         values, errors, df = padded[:, [places.get(name, -1) for name in names]]

@@ -13,7 +13,7 @@ from predconf._core.facts import ModelFacts
 from predconf._core.findings import Finding
 from predconf._present.document import Flag
 from predconf._present.text import phrases
-from predconf._present.text.sentences import flags_on_risks, say
+from predconf._present.text.sentences import say
 
 #: The measures of calibration, with their formats.
 CALIBRATION = {
@@ -45,7 +45,8 @@ def settings_methods(settings: Mapping[str, Any]) -> str:
         return f"Cases and controls were weighted to a prevalence of {settings['prevalence']:g}."
     if "horizon" not in settings:
         return ""
-    model = "a Cox model of the confounds" if "censoring" in settings else "the Kaplan–Meier curve"
+    modelled = settings.get("censoring") == "confounds"
+    model = "a Cox model of the confounds" if modelled else "the Kaplan–Meier curve"
     return (
         f"At time {settings['horizon']:g}, rows were weighted by the inverse of their chance of "
         f"being uncensored, from {model}."
@@ -60,14 +61,12 @@ def grouped_reasons(reasons: Mapping[Any, str]) -> list[str]:
     return [f"{phrases.listing(labels)}: {reason}." for reason, labels in groups.items()]
 
 
-def measure_flags(
-    fit_warnings: Iterable[Finding], facts: ModelFacts, horizon: float | None
-) -> list[Flag]:
+def measure_flags(fit_warnings: Iterable[Finding], facts: ModelFacts) -> list[Flag]:
     """The last sentence of each doubt is its advice."""
-    flags = flags_on_risks(facts, horizon)
+    flags = []
     for doubt in fit_warnings:
         problem, advice = say(doubt, facts.call).rsplit(". ", 1)
-        check = "censoring" if doubt.code == "dependent_censoring" else "risks"
+        check = "risks" if doubt.code == "risks_without_horizon" else "censoring"
         flags.append(Flag(check, f"{problem}.", advice, doubt.code))
     return flags
 
@@ -75,5 +74,4 @@ def measure_flags(
 def warn_of_flags(flags: Iterable[Flag]) -> None:
     """For numbers that can be read without their summary."""
     for flag in flags:
-        opening = "For competing events, use: " if flag.check == "competing" else ""
-        warn(f"{flag.problem} {opening}{flag.advice}")
+        warn(f"{flag.problem} {flag.advice}")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predconf._base import quoted, warn
+from predconf._base import PredconfError, quoted, warn
 from predconf._core.calls import NO_REMEDY, Call, Remedy
 from predconf._core.facts import ModelFacts
 from predconf._core.findings import Finding, Verdict
@@ -173,8 +173,8 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     ),
     "censored_competitors": lambda call, name, values, censored, **_: (
         f"Rows where {name} is {quoted(values)} count as censored, like those where it is "
-        f"{str(censored)!r}. If they had a competing event, every absolute risk here is too high, "
-        "and the measures at a horizon are wrong. Hazard ratios and their tests are still valid."
+        f"{str(censored)!r}. If they had a competing event, every risk at a horizon would be too "
+        "high, and its measures wrong. Hazard ratios and their tests are still valid."
     ),
     "harmless": lambda call, finding: (
         f"{say(finding, call)} That changes neither the conclusion nor the increment by much."
@@ -265,6 +265,15 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         f"at the horizon. Allowing for it takes the observed risk from {before:.3f} to "
         f"{after:.3f}, and moves an AUC by {moved:.3f}. "
         f"Use {call.option('censoring', 'confounds')}."
+    ),
+    "rarely_followed": (
+        "About {share:.0%} of the rows have under a {chance:.0%} chance of being followed to the "
+        "horizon, given their confounds. No weighting can stand in for them, so the measures there "
+        "may be biased. Choose an earlier horizon."
+    ),
+    "original_data": (
+        "The rows whose imputation is {label!r} were taken to be the original data, and were left "
+        "out. If they are an imputation, number the imputations from 1."
     ),
     "risks_without_horizon": lambda call: (
         "The prediction lies between 0 and 1, as a risk does, but is read as a log hazard ratio, "
@@ -419,9 +428,14 @@ def unchecked_notes(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> list[
     return [f"{check}: {text}" for text, check in notes.items()]
 
 
-def flags_on_risks(facts: ModelFacts, horizon: float | None) -> list[Flag]:
-    fit_warnings = [] if horizon is None else facts.doubts_about_risks
-    return [Flag("competing", say(x, facts.call), _advice(x, facts)) for x in fit_warnings]
+def refuse_hidden_events(facts: ModelFacts, horizon: float | None) -> None:
+    """Refuse risks at a horizon where the formula may have censored competing events."""
+    if horizon is not None and facts.doubts_about_risks:
+        finding = facts.doubts_about_risks[0]
+        raise PredconfError(
+            f"{say(finding, facts.call)} If those values all mean a censored time, give Surv() a "
+            f"plain column of 0 and 1. For competing events, use: {_advice(finding, facts)}"
+        )
 
 
 def warn_of(fit_warnings: Iterable[Finding], call: Call, prefix: str = "") -> None:
