@@ -22,6 +22,8 @@ from predconf._formula.syntax.nodes import Integer, Node
 from predconf._formula.terms.expression import FittedState, Unsaved
 
 VERSION = 1
+# Labels beyond this many times the number of rows are more likely identifiers than row numbers.
+_SPARSEST_ROW_NUMBERS = 100
 
 
 class _NotPlainError(Exception):
@@ -145,8 +147,10 @@ def results_of_code(tree: Node, fitted: FittedState, code: Collection[str]) -> d
 
 
 def encode_index(index: pd.Index | None) -> Any:
-    """Only unnamed integers are kept. Other labels may say who the rows are."""
+    """Keep only an index that looks like row numbers. Other labels may say who the rows are."""
     if index is None or index.dtype.kind not in "iu" or index.name is not None or index.hasnans:
+        return None
+    if index.max() >= _SPARSEST_ROW_NUMBERS * len(index):
         return None
     return "default" if is_default(index) else index.to_numpy(np.int64, copy=True)
 

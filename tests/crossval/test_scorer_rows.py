@@ -53,6 +53,15 @@ def test_a_scorer_that_was_stored_with_its_index_still_works():
     assert b"PATIENT" not in pickle.dumps(old)
 
 
+def test_stored_results_keep_row_numbers_but_no_patient_numbers():
+    def stored(index):
+        data = DATA.set_axis(index)
+        return pickle.dumps(pc.cross_validate(Ridge(), X.set_axis(index), FORMULA, data, cv=2))
+
+    assert NUMBERS[5].tobytes() not in stored(NUMBERS)
+    assert list(pickle.loads(stored(3 * np.arange(240))).predictions.index[:3]) == [0, 3, 6]
+
+
 def test_folds_that_are_people_are_written_out_by_number(tmp_path):
     data = DATA.assign(person=[f"PATIENT-{row // 40}" for row in range(240)])
     results = pc.cross_validate(
