@@ -25,6 +25,7 @@ from predconf._crossval.survival_learners import (
     takes_records,
 )
 from predconf._crossval.training import TrainingFold, clip_outliers, numbers_to_adjust
+from predconf._foreign_internals import rows_of
 
 
 class Learner:
@@ -134,17 +135,15 @@ class Learner:
         self, training_fold: TrainingFold, rows: Array, order: Array | None = None
     ) -> tuple[Any, Any]:
         """Give the features of the training rows, and those of the `rows` to predict."""
-        from sklearn.utils import _safe_indexing
-
         X = self.X
         train = training_fold.rows
         if self.training.adjusted:
             X = self._adjusted(training_fold, order)
         elif order is not None:
             train, rows = order[train], order[rows]
-        X_train, X_test = _safe_indexing(X, train), _safe_indexing(X, rows)
+        X_train, X_test = rows_of(X, train), rows_of(X, rows)
         if self.pairwise:
-            return _safe_indexing(X_train, train, axis=1), _safe_indexing(X_test, train, axis=1)
+            return rows_of(X_train, train, axis=1), rows_of(X_test, train, axis=1)
         return X_train, clip_outliers(X_train.T, X_test.T).T if self.training.bounded else X_test
 
     def fit(self, training_fold: TrainingFold, X: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from predconf._crossval.estimators import sklearn_name, steps_of
+from predconf._foreign_internals import pca_solver
 
 # These transformers ignore both the outcome and the order of the rows. A subclass might not.
 _UNSUPERVISED = (
@@ -25,7 +26,7 @@ _UNSUPERVISED = (
 def is_unsupervised(step: Any) -> bool:
     """Say whether the step is known to ignore both the outcome and the order of the rows."""
     if sklearn_name(step) == "PCA":
-        return getattr(step, "_fit_svd_solver", None) in ("full", "covariance_eigh")
+        return pca_solver(step) in ("full", "covariance_eigh")
     return sklearn_name(step) in _UNSUPERVISED
 
 
