@@ -41,11 +41,11 @@ def call_with_state(transform: Callable[..., Any], state: Any, *args: Any, **opt
     return transform(*args, _state=state, **options)
 
 
-def rows_of(features: Any, rows: Any) -> Any:
-    """Take rows of an array, data frame, sparse matrix or list, as scikit-learn does."""
+def take_features(features: Any, places: Any, axis: int = 0) -> Any:
+    """Take rows or columns of an array, data frame, sparse matrix or list."""
     from sklearn.utils import _safe_indexing
 
-    return _safe_indexing(features, rows)
+    return _safe_indexing(features, places, axis=axis)
 
 
 def pca_solver(pca: Any) -> str | None:

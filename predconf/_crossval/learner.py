@@ -25,7 +25,7 @@ from predconf._crossval.survival_learners import (
     takes_records,
 )
 from predconf._crossval.training import TrainingFold, clip_outliers, numbers_to_adjust
-from predconf._foreign_internals import rows_of
+from predconf._foreign_internals import take_features
 
 
 class Learner:
@@ -141,9 +141,9 @@ class Learner:
             X = self._adjusted(training_fold, order)
         elif order is not None:
             train, rows = order[train], order[rows]
-        X_train, X_test = rows_of(X, train), rows_of(X, rows)
+        X_train, X_test = take_features(X, train), take_features(X, rows)
         if self.pairwise:
-            return rows_of(X_train, train, axis=1), rows_of(X_test, train, axis=1)
+            return take_features(X_train, train, axis=1), take_features(X_test, train, axis=1)
         return X_train, clip_outliers(X_train.T, X_test.T).T if self.training.bounded else X_test
 
     def fit(self, training_fold: TrainingFold, X: Any) -> Any:

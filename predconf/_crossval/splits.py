@@ -16,7 +16,7 @@ from predconf._base import Array, PredconfError, warn
 from predconf._core.calls import Call
 from predconf._core.facts import ModelFacts
 from predconf._fit.grouping import Grouping
-from predconf._foreign_internals import rows_of
+from predconf._foreign_internals import take_features
 from predconf._inference.dependence.persistence import blocks_of
 from predconf._inference.resampling.shuffling import constant_within
 from predconf._model.analysis import facts_of
@@ -319,4 +319,4 @@ class Splits:
             X = X.reset_index(drop=True)
         # A copy, as permutations come later and must see the same features.
         rows = design.given_rows
-        return copy(X) if np.array_equal(rows, np.arange(count)) else rows_of(X, rows)
+        return copy(X) if np.array_equal(rows, np.arange(count)) else take_features(X, rows)
