@@ -120,7 +120,7 @@ def _with_smooths(fits: NestedFits, confounds: Sequence[Confound]) -> Baseline:
         return fits.baseline
     added = parse("y ~ " + " + ".join(f"s({x.spelling})" for x in straight))
     smooths = (
-        s(x.values.to_numpy(), k=min(_BASIS, room), memory=TransformState()) for x in straight
+        s(x.values.to_numpy(), k=min(_BASIS, room), state=TransformState()) for x in straight
     )
     design = design.with_values(dict(zip((x[0] for x in added.terms), smooths, strict=True)))
     design.formula = replace(design.formula, trees={**added.trees, **design.formula.trees})

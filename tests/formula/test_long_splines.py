@@ -20,9 +20,9 @@ X = np.random.default_rng(0).lognormal(1, 1.5, 20_000)
     ],
 )
 def test_many_rows_give_the_columns_of_few(spline, values, options):
-    memory = TransformState()
-    whole = spline(values, memory=memory, **options).columns
-    parts = np.hstack([spline(x, memory=memory, **options).columns for x in np.split(values, 5)])
+    state = TransformState()
+    whole = spline(values, state=state, **options).columns
+    parts = np.hstack([spline(x, state=state, **options).columns for x in np.split(values, 5)])
     assert_allclose(whole, parts, rtol=1e-10, atol=1e-12)
     # A column of rounding error would be fitted, where one of zeros is dropped.
     assert_array_equal(whole.any(axis=1), parts.any(axis=1))

@@ -156,8 +156,8 @@ class Recalibration:
                 self.column, self.observed.counts, np.linspace(0, 1, df + 1)
             )
             knots = TransformState()
-            ns(quantiles, df, memory=knots)
-            columns = ns(self.column, df, memory=knots).columns
+            ns(quantiles, df, state=knots)
+            columns = ns(self.column, df, state=knots).columns
         return _added(self.observed.at_horizon.outcome, columns).full
 
     def distances(self) -> Array:

@@ -21,7 +21,7 @@ _Kept = TypeVar("_Kept")
 class TransformState:
     """This holds what one call learnt from the fitted rows, such as knots or levels.
 
-    A function gets it as its argument `memory`.
+    A function gets it as its argument `state`.
     """
 
     learnt: dict[str, Any] = field(default_factory=dict)
@@ -57,21 +57,21 @@ class _Parameters(NamedTuple):
 @cache
 def _parameters(function: Callable[..., Any]) -> _Parameters:
     listed = signature(function).parameters
-    kinds = {name: parameter.kind for name, parameter in listed.items() if name != "memory"}
+    kinds = {name: parameter.kind for name, parameter in listed.items() if name != "state"}
     positional = [name for name in kinds if kinds[name] is Parameter.POSITIONAL_OR_KEYWORD]
     return _Parameters(
         positional,
         by_name=[name for name in kinds if kinds[name] is Parameter.KEYWORD_ONLY],
         required=[name for name in positional if listed[name].default is Parameter.empty],
         variadic=Parameter.VAR_POSITIONAL in kinds.values(),
-        takes_state="memory" in listed,
+        takes_state="state" in listed,
     )
 
 
 def invoke(
     function: Callable[..., Any],
     arguments: Sequence[tuple[str | None, Any]],
-    memory: TransformState,
+    state: TransformState,
 ) -> Any:
     """Call a function, matching arguments as R does: by name, start of a name, then position.
 
@@ -101,7 +101,7 @@ def invoke(
     if absent := [name for name in required if name not in bound]:
         raise PredconfError(f"it needs the argument {absent[0]!r}")
     if takes_state:
-        bound["memory"] = memory
+        bound["state"] = state
     return function(*rest, **bound) if variadic else function(**bound)
 
 

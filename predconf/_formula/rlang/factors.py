@@ -86,16 +86,16 @@ def factor(
     exclude: Any = np.nan,
     ordered: Any = None,
     *,
-    memory: TransformState,
+    state: TransformState,
 ) -> Factor:
     given = labels_of(x)
     excluded = [] if exclude is None else items_of(exclude)
     # As in R, missing values are a level unless they are excluded, or left out of the levels.
     if not any(map(is_missing, excluded)):
-        given = add_na(given, ifany=True, memory=memory)
+        given = add_na(given, ifany=True, state=state)
         if levels is not None:
             levels = [_MISSING_LEVEL if is_missing(level) else level for level in items_of(levels)]
-    result = memory.factor(given) if levels is None else with_levels(given, levels)
+    result = state.factor(given) if levels is None else with_levels(given, levels)
     if unwanted := {level_text(level) for level in excluded if not is_missing(level)}:
         kept = with_levels(
             result, [level for level in result.levels if level_text(level) not in unwanted]
@@ -108,22 +108,22 @@ def factor(
     return replace(result, ordered=ordered, text=False, reference=0, contrast=None)
 
 
-def ordered(x: Any, levels: Any = None, labels: Any = None, *, memory: TransformState) -> Factor:
-    return factor(x, levels, labels, ordered=True, memory=memory)
+def ordered(x: Any, levels: Any = None, labels: Any = None, *, state: TransformState) -> Factor:
+    return factor(x, levels, labels, ordered=True, state=state)
 
 
-def add_na(x: Any, ifany: Any = False, *, memory: TransformState) -> Factor:
+def add_na(x: Any, ifany: Any = False, *, state: TransformState) -> Factor:
     """Make missing values a level of their own, as R's addNA() does."""
     given = labels_of(x)
     missing_rows = given.codes < 0
-    if not memory.once("has missing values", missing_rows.any) and check_flag("ifany", ifany):
+    if not state.once("has missing values", missing_rows.any) and check_flag("ifany", ifany):
         return given
     codes = np.where(missing_rows, len(given.levels), given.codes)
     return Factor(codes, [*given.levels, _MISSING_LEVEL], ordered=given.ordered)
 
 
-def relevel(x: Any, ref: Any, *, memory: TransformState) -> Factor:
-    given = memory.factor(labels_of(x), unused=True)
+def relevel(x: Any, ref: Any, *, state: TransformState) -> Factor:
+    given = state.factor(labels_of(x), unused=True)
     count = len(given.levels)
     if isinstance(ref, bool | str) or not isinstance(x, Factor) or x.text:
         # R takes only factors, and a number as a position. For other columns it is the value.
@@ -179,13 +179,13 @@ def cut(
     dig_lab: Any = 3,
     ordered_result: Any = False,
     *,
-    memory: TransformState,
+    state: TransformState,
 ) -> Rows:
     if not isinstance(x, Column) or x.logical or x.values.ndim != 1:
         raise PredconfError("it needs one numeric variable")
     right = check_flag("right", right)
     closed = check_flag("include.lowest", include_lowest)
-    points = memory.once("breaks", lambda: _cut_points(x.values, numbers(items_of(breaks))))
+    points = state.once("breaks", lambda: _cut_points(x.values, numbers(items_of(breaks))))
     codes = np.searchsorted(points, x.values, side="left" if right else "right") - 1
     if closed:
         codes[x.values == points[0 if right else -1]] = 0 if right else len(points) - 2
@@ -258,7 +258,7 @@ def ifelse(test: Any, yes: Any, no: Any) -> Any:
     return text_factor(chosen, texts).compact()
 
 
-def as_numeric(x: Any, *, memory: TransformState) -> Any:
+def as_numeric(x: Any, *, state: TransformState) -> Any:
     """Return a factor's codes from 1, as R does, or the numbers that text spells."""
     if not isinstance(x, Factor):
         return typed_like(numbers(x), [x])
@@ -270,13 +270,13 @@ def as_numeric(x: Any, *, memory: TransformState) -> Any:
                 f"{quoted(words, 3)} is no number. For codes write as.numeric(factor(x))"
             )
         return Column(np.append(spelt, np.nan)[x.codes])
-    coded = memory.factor(x, unused=True)
+    coded = state.factor(x, unused=True)
     _check_order(coded)
     return Column(np.where(coded.codes < 0, np.nan, coded.codes + 1))
 
 
-def as_integer(x: Any, *, memory: TransformState) -> Any:
-    return typed_like(np.trunc(numbers(as_numeric(x, memory=memory))) + 0, [x])
+def as_integer(x: Any, *, state: TransformState) -> Any:
+    return typed_like(np.trunc(numbers(as_numeric(x, state=state))) + 0, [x])
 
 
 def as_logical(x: Any) -> Any:

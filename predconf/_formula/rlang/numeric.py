@@ -106,13 +106,13 @@ def _vector(x: Any) -> Array:
 
 
 def scale(
-    x: Any, center: Any = True, scale: Any = True, *, ddof: int = 1, memory: TransformState
+    x: Any, center: Any = True, scale: Any = True, *, ddof: int = 1, state: TransformState
 ) -> Column:
     """As in R, a number for `center` or `scale` is the value to subtract or to divide by."""
     values = _vector(x)
 
     def fit() -> tuple[Any, Any]:
-        seen = values if memory.rows is None else values[memory.rows]
+        seen = values if state.rows is None else values[state.rows]
         if not (finite := np.isfinite(seen)).all():
             seen = seen[finite]
         mean = seen.sum() / max(len(seen), 1) if center is True else _one_number("center", center)
@@ -121,7 +121,7 @@ def scale(
         seen = seen - mean
         return mean, np.sqrt(seen @ seen / max(len(seen) - ddof, 1)) or 1.0
 
-    mean, spread = memory.once("moments", fit)
+    mean, spread = state.once("moments", fit)
     return Column((values - mean) / spread)
 
 
@@ -132,14 +132,14 @@ def _one_number(name: str, value: Any) -> float:
 
 
 def standardize(
-    x: Any, center: Any = True, rescale: Any = True, ddof: int = 0, *, memory: TransformState
+    x: Any, center: Any = True, rescale: Any = True, ddof: int = 0, *, state: TransformState
 ) -> Column:
     flags = check_flag("center", center), check_flag("rescale", rescale)
-    return scale(x, *flags, ddof=ddof, memory=memory)
+    return scale(x, *flags, ddof=ddof, state=state)
 
 
 def rank(
-    x: Any, na_last: Any = None, ties_method: str = "average", *, memory: TransformState
+    x: Any, na_last: Any = None, ties_method: str = "average", *, state: TransformState
 ) -> Column:
     check_choice("ties.method", ties_method, ("average", "first", "min", "max"))
     values = _vector(x)
@@ -147,7 +147,7 @@ def rank(
     # R would rank missing values last and keep their rows, which is rarely what is meant.
     if (
         na_last != "keep"
-        and (missing_rows if memory.rows is None else missing_rows[memory.rows]).any()
+        and (missing_rows if state.rows is None else missing_rows[state.rows]).any()
     ):
         raise PredconfError('it has missing values. Add na.last="keep" to drop their rows')
     from scipy.stats import rankdata

@@ -38,17 +38,17 @@ class ContrastChoice:
 
 
 def categorical(
-    x: Any, contrasts: Any = None, levels: Any = None, *, base: Any = None, memory: TransformState
+    x: Any, contrasts: Any = None, levels: Any = None, *, base: Any = None, state: TransformState
 ) -> Factor:
     """This is C(), which makes a factor with the given contrasts, levels or reference level."""
-    factor = replace(memory.factor(labels_of(x)), text=False)
+    factor = replace(state.factor(labels_of(x)), text=False)
     if isinstance(levels, int | float):
         raise PredconfError("how.many= is not supported. For a trend write poly(as.numeric(x), 1)")
     if levels is not None:
         listed = with_levels(factor, levels)
         if len(unlisted := np.unique(factor.codes[(listed.codes < 0) & (factor.codes >= 0)])):
             raise PredconfError(f"levels= lacks {quoted(factor.levels[code] for code in unlisted)}")
-        factor = memory.factor(listed, "listed")
+        factor = state.factor(listed, "listed")
     if isinstance(contrasts, str) and contrasts in KINDS:
         contrasts = ContrastChoice(contrasts)
     if base is not None:

@@ -217,17 +217,17 @@ class Expression:
     def _call(self, node: Node) -> Any:
         """Evaluate a call to one of predconf's own functions."""
         name = node.function
-        memory = self._state_of(node)
-        if "summary" in memory.learnt:
-            return memory.learnt["summary"]
+        state = self._state_of(node)
+        if "summary" in state.learnt:
+            return state.learnt["summary"]
         if name == "rank" and self._new_rows:
             raise _not_for_new_rows(node, "a rank depends on the other rows")
         arguments = [(key, self._evaluate(child)) for key, child in node.arguments]
         if name in transforms.WHOLE_TERMS:
             return DeferredCall(node, arguments)
-        result = invoke(transforms.FUNCTIONS[name], arguments, memory)
+        result = invoke(transforms.FUNCTIONS[name], arguments, state)
         if name in transforms.SUMMARIES:
-            memory.learnt["summary"] = result
+            state.learnt["summary"] = result
         elif name in transforms.MATHEMATICAL or name in transforms.CENTRING:
             self._note_undefined(result, [value for _, value in arguments])
             self.fitted.centred |= name in transforms.CENTRING

@@ -30,10 +30,10 @@ _KEPT_CELLS = 2**25  # a larger basis would double the memory of the fit
 
 
 def _cubic_margin(
-    x: Array, k: int, memory: TransformState, key: str = "margin"
+    x: Array, k: int, state: TransformState, key: str = "margin"
 ) -> tuple[Array, Array]:
     """Return the basis and penalty of mgcv's "cr" spline. The first column is the constant."""
-    spline, low, span, penalty = memory.once(key, lambda: _fit_margin(x, k))
+    spline, low, span, penalty = state.once(key, lambda: _fit_margin(x, k))
     if spline is None:
         return np.ones((1, len(x))), penalty
     return _margin_at(spline, low, span, x), penalty
@@ -75,7 +75,7 @@ def _fit_margin(x: Array, k: int) -> tuple[Any, float, float, Array]:
 
 
 def _smooth(
-    columns: Array, penalties: Array, by: Any, margins: Margins, memory: TransformState
+    columns: Array, penalties: Array, by: Any, margins: Margins, state: TransformState
 ) -> Smooth:
     """Make a smooth of a basis: one curve, one for each level of `by`, or one times `by`."""
     nobs = columns.shape[1]
@@ -85,7 +85,7 @@ def _smooth(
     # The constant stays, so that each curve has its own level even without `by` as a term.
     if not _is_labels(by):
         return Smooth(columns * as_vector(by), penalties, margins, as_vector(by)[None])
-    modifier = memory.factor(by)
+    modifier = state.factor(by)
     count = len(modifier.levels)
     check_size(count * len(columns), nobs, "a curve for each level of by=")
     dummies = modifier.codes == np.arange(count)[:, None]
@@ -97,7 +97,7 @@ def _is_labels(values: Any) -> bool:
     return isinstance(values, Factor) or getattr(values, "dtype", None) == np.dtype(bool)
 
 
-def random_intercept(*variables: Any, memory: TransformState) -> RandomIntercept:
+def random_intercept(*variables: Any, state: TransformState) -> RandomIntercept:
     for values in variables:
         if isinstance(values, np.ndarray) and values.dtype.kind == "f" and np.any(values % 1):
             raise PredconfError(
@@ -105,12 +105,12 @@ def random_intercept(*variables: Any, memory: TransformState) -> RandomIntercept
                 "supported. For a curve write s(x); if the values are labels, wrap them in factor()"
             )
     return RandomIntercept(
-        memory.factor(crossed([as_factor(variable) for variable in variables], ":"))
+        state.factor(crossed([as_factor(variable) for variable in variables], ":"))
     )
 
 
 def s(
-    *variables: Any, k: int | None = None, by: Any = None, bs: str = "cr", memory: TransformState
+    *variables: Any, k: int | None = None, by: Any = None, bs: str = "cr", state: TransformState
 ) -> Any:
     """This is mgcv's s(): a penalised cubic spline, or with bs="re" a random intercept."""
     check_choice("bs", bs, ("cr", "re"))
@@ -119,19 +119,19 @@ def s(
     if bs == "re":
         if by is not None:
             raise PredconfError("a random intercept takes no by=")
-        return random_intercept(*variables, memory=memory)
+        return random_intercept(*variables, state=state)
     if _is_labels(variables[0]):
         raise PredconfError('it is a factor. Use it as a plain term, or with bs="re"')
     x = as_vector(variables[0])
     # The default must leave degrees of freedom over in a small sample.
     size = check_count("k", k, 3, MAX_BASIS) if k is not None else min(DEFAULT_K, len(x) // 4)
     if by is None and len(x) * size > _KEPT_CELLS:
-        spline, low, span, penalty = memory.once("margin", lambda: _fit_margin(x, size))
+        spline, low, span, penalty = state.once("margin", lambda: _fit_margin(x, size))
         if penalty.any():
             make = partial(_margin_at, spline, low, span, x, first=1)
             return Smooth(make, penalty[None, 1:], [(x, len(penalty))])
-    basis, penalty = _cubic_margin(x, max(size, 3), memory)
-    return _smooth(basis, penalty[None], by, [(x, len(basis))], memory)
+    basis, penalty = _cubic_margin(x, max(size, 3), state)
+    return _smooth(basis, penalty[None], by, [(x, len(basis))], state)
 
 
 def te(
@@ -140,7 +140,7 @@ def te(
     by: Any = None,
     bs: str = "cr",
     constraints: str = "center",
-    memory: TransformState,
+    state: TransformState,
 ) -> Any:
     """This is mgcv's penalised tensor product of variables, or patsy's plain one of bases."""
     check_choice("bs", bs, ("cr",))
@@ -157,11 +157,11 @@ def te(
     sizes = [check_count("k", size, 3, MAX_BASIS) for size in np.broadcast_to(k, len(vectors))]
     check_size(int(np.prod(sizes, dtype=float)), len(vectors[0]), "te()")
     fitted = (
-        _cubic_margin(variable, sizes[i], memory, f"margin {i}")
+        _cubic_margin(variable, sizes[i], state, f"margin {i}")
         for i, variable in enumerate(vectors)
     )
     bases, roughness = zip(*fitted, strict=True)
     grids = np.meshgrid(*roughness, indexing="ij")
     penalties = np.array([grid.ravel(order="F") for grid in grids])
     margins = list(zip(vectors, map(len, bases), strict=True))
-    return _smooth(reduce(row_products, bases), penalties, by, margins, memory)
+    return _smooth(reduce(row_products, bases), penalties, by, margins, state)

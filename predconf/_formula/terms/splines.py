@@ -119,7 +119,7 @@ def bs(
     *,
     include_intercept: bool = False,
     lower_bound: float | None = None,
-    memory: TransformState,
+    state: TransformState,
 ) -> Numeric:
     """Make B-splines, with the knots and the columns that R's bs() gives."""
     x = as_vector(x)
@@ -133,10 +133,10 @@ def bs(
         count = check_count("df", df, max(fewest, 1), MAX_BASIS) - fewest
     if isinstance(boundary_knots, int | float):  # patsy has the lower bound in this place
         lower_bound, boundary_knots = boundary_knots, None
-    bounds = memory.once("bounds", lambda: _bounds(x, boundary_knots, lower_bound, upper_bound))
+    bounds = state.once("bounds", lambda: _bounds(x, boundary_knots, lower_bound, upper_bound))
     if bounds[0] == bounds[1]:
         return Numeric(x[None], spline=True)
-    vector = memory.once("knots", lambda: _knot_vector(x, count, knots, bounds, degree))
+    vector = state.once("knots", lambda: _knot_vector(x, count, knots, bounds, degree))
     spline = _b_splines(vector, degree, has_intercept)
     return Numeric(evaluate_basis(spline, x, spline.c.shape[1]), spline=True)
 
@@ -148,19 +148,19 @@ def ns(
     intercept: bool = False,
     boundary_knots: Any = None,
     *,
-    memory: TransformState | None = None,
+    state: TransformState | None = None,
 ) -> Numeric:
     """Make natural cubic splines, with the knots and the columns that R's ns() gives."""
     x = as_vector(x)
-    memory = memory or TransformState()
+    state = state or TransformState()
     has_intercept = check_flag("intercept", intercept)
     count = (
         0 if df is None else check_count("df", df, 1 + has_intercept, MAX_BASIS) - 1 - has_intercept
     )
-    bounds = memory.once("bounds", lambda: _bounds(x, boundary_knots, None, None))
+    bounds = state.once("bounds", lambda: _bounds(x, boundary_knots, None, None))
     if bounds[0] == bounds[1]:
         return Numeric(x[None], spline=True)
-    vector = memory.once("knots", lambda: _knot_vector(x, count, knots, bounds, 3))
+    vector = state.once("knots", lambda: _knot_vector(x, count, knots, bounds, 3))
     spline = _b_splines(vector, 3, has_intercept)
     straight_ends = np.linalg.qr(spline(bounds, 2).T, mode="complete")[0][:, 2:]
     spline = type(spline)(vector, spline.c @ straight_ends, 3)
@@ -179,7 +179,7 @@ def _regression_spline(name: str) -> Callable[..., Numeric]:
         upper_bound: float | None = None,
         constraints: Any = None,
         extrapolation: str = "extend",
-        memory: TransformState,
+        state: TransformState,
     ) -> Numeric:
         from formulaic.transforms import TRANSFORMS
 
@@ -189,11 +189,11 @@ def _regression_spline(name: str) -> Callable[..., Numeric]:
         df = None if df is None else check_count("df", df, 1, MAX_BASIS)
         knots = None if knots is None else _points("knots", knots)
         check_size(df or np.size(knots), len(x), "this spline")
-        if memory.once("constant", lambda: x.min() == x.max()):
+        if state.once("constant", lambda: x.min() == x.max()):
             return Numeric(x[None], spline=True)
         columns = call_with_state(
             TRANSFORMS[name],
-            memory.once("state", dict),
+            state.once("state", dict),
             x,
             df=df,
             knots=knots,
@@ -210,10 +210,10 @@ def _regression_spline(name: str) -> Callable[..., Numeric]:
 cr, cc = _regression_spline("cr"), _regression_spline("cc")
 
 
-def rcs(x: Any, parms: Any = 5, *, memory: TransformState) -> Numeric:
+def rcs(x: Any, parms: Any = 5, *, state: TransformState) -> Numeric:
     """Make Harrell's restricted cubic spline, as R's rms does. `parms` gives or counts knots."""
     x = as_vector(x)
-    knots = memory.once("knots", lambda: np.unique(_harrell_knots(x, parms)))
+    knots = state.once("knots", lambda: np.unique(_harrell_knots(x, parms)))
     if len(knots) < 3:
         raise PredconfError("it has fewer than 3 distinct knots. Give them, or use a factor")
     check_size(len(knots), len(x), "this spline")
@@ -249,7 +249,7 @@ def _harrell_knots(x: Array, parms: Any) -> Array:
     return np.concatenate([distinct[1:2][: int(low)], knots, distinct[-2:-1][: int(high)]])
 
 
-def poly(x: Any, degree: int = 1, raw: bool = False, *, memory: TransformState) -> Numeric:
+def poly(x: Any, degree: int = 1, raw: bool = False, *, state: TransformState) -> Numeric:
     """Make orthogonal polynomials, as R's poly() does, or with `raw` plain powers."""
     from formulaic.transforms import poly as orthogonal
 
@@ -260,9 +260,9 @@ def poly(x: Any, degree: int = 1, raw: bool = False, *, memory: TransformState) 
     if check_flag("raw", raw):
         return Numeric(x ** np.arange(1, degree + 1)[:, None], spline=True)
     # Beyond this degree the recurrence would normalise rounding error into a column.
-    degree = min(degree, memory.once("most", lambda: len(np.unique(x)) - 1))
+    degree = min(degree, state.once("most", lambda: len(np.unique(x)) - 1))
     if not degree:
         return Numeric(x[None], spline=True)
-    mean, spread = memory.once("moments", lambda: (x.mean(), x.std()))
-    columns = call_with_state(orthogonal, memory.once("state", dict), (x - mean) / spread, degree)
+    mean, spread = state.once("moments", lambda: (x.mean(), x.std()))
+    columns = call_with_state(orthogonal, state.once("state", dict), (x - mean) / spread, degree)
     return Numeric(np.asarray(columns).T, spline=True)

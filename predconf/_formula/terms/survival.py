@@ -42,7 +42,7 @@ def surv(time: Any, time2: Any = None, event: Any = None, type: str | None = Non
     return Survival(stop, None, status, start)
 
 
-def strata(*variables: Any, memory: TransformState) -> Strata:
+def strata(*variables: Any, state: TransformState) -> Strata:
     if not variables:
         raise PredconfError("it needs a variable, as in strata(site)")
-    return Strata(memory.factor(crossed([as_factor(variable) for variable in variables])))
+    return Strata(state.factor(crossed([as_factor(variable) for variable in variables])))

@@ -52,7 +52,7 @@ SUMMARIES: Functions = {
 # These learn from the rows that are fitted, so they run again once those are known.
 CENTRING: Functions = {
     "scale": numeric.scale,
-    "center": lambda x, *, memory: numeric.scale(x, scale=False, memory=memory),
+    "center": lambda x, *, state: numeric.scale(x, scale=False, state=state),
     "standardize": numeric.standardize,
 }
 
@@ -93,8 +93,8 @@ FUNCTIONS: Functions = {
     "C": contrasts.categorical,
     "factor": factors.factor,
     "ordered": factors.ordered,
-    "as.ordered": lambda x, *, memory: factors.ordered(x, memory=memory),
-    "droplevels": lambda x, *, memory: factors.factor(x, memory=memory),
+    "as.ordered": lambda x, *, state: factors.ordered(x, state=state),
+    "droplevels": lambda x, *, state: factors.factor(x, state=state),
     "addNA": factors.add_na,
     "relevel": factors.relevel,
     "interaction": factors.interaction,
