@@ -99,6 +99,13 @@ def _add_model_flags(fit: argparse.ArgumentParser) -> None:
         metavar="N",
         help="add the effect of each of N parts of the prediction (default: 10)",
     )
+    add(
+        "--reference",
+        action="append",
+        type=whole_number(1),
+        metavar="PART",
+        help="the part that --quantiles compares with (default: 1); repeat the flag for several",
+    )
     add = fit.add_argument_group("resampling").add_argument
     add(
         "--permutations",

@@ -43,6 +43,8 @@ def demo() -> str:
 def _check_flags(options: Namespace) -> None:
     if options.blocks is not None and not options.permutations:
         raise PredconfError("--blocks applies to the permutation test. Add --permutations N.")
+    if options.reference and options.quantiles is None:
+        raise PredconfError("--reference names one of the prediction's parts. Add --quantiles N.")
     if options.report is not None:
         paths = check_destination(options.report), os.path.expanduser(options.file)
         if all(map(os.path.exists, paths)) and os.path.samefile(*paths):
@@ -110,7 +112,7 @@ def _measure(results: Results, options: Namespace, seed: int) -> list[str]:
             options.metrics, rng=seed, threshold=options.threshold, by=options.by, **settings
         )
     if options.quantiles is not None:
-        results.quantiles(options.quantiles)
+        results.quantiles(options.quantiles, reference=options.reference or 1)
     return notes
 
 

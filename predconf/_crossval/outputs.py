@@ -9,6 +9,7 @@ import numpy as np
 from predconf._base import Array
 from predconf._crossval.estimators import steps_of
 from predconf._crossval.survival_learners import on_linear_scale, predicts_time
+from predconf._design.rounded_shares import columns_with_exact_sums
 
 
 def length_of(X: Any) -> int:
@@ -45,4 +46,4 @@ def class_scores(fitted: Any, X: Any, places: list[int], count: int, rows_per_ob
     columns[places] = scores
     if is_ordinal:
         return np.arange(count)[None] @ columns
-    return columns if rows_per_obs > 1 else columns[1:]
+    return columns_with_exact_sums(columns) if rows_per_obs > 1 else columns[1:]

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import predconf as pc
+from predconf._cli import main
 from predconf._design.variants import prediction_columns
 
 
@@ -115,3 +116,14 @@ def test_grouped_binomial_rows_give_what_their_trials_give():
         # Limits of odds ratios reach 1e9, so large numbers are compared as their logarithms.
         tables = (np.arcsinh(ask(x).select_dtypes("number")) for x in (grouped, expanded))
         assert_allclose(*tables, atol=1e-5)
+
+
+def test_the_command_line_advises_a_reference_that_works(tmp_path, capsys):
+    rare_events().to_csv(path := tmp_path / "data.csv", index=False)
+    command = ["fit", str(path), "y ~ pred + age", "--family", "binomial"]
+    assert main([*command, "--quantiles", "4"]) == 0
+    assert "as in --reference 4." in capsys.readouterr().err
+    assert main([*command, "--quantiles", "4", "--reference", "4", "--reference", "3"]) == 0
+    assert "of part 2 against parts 3 and 4 is 0." in " ".join(capsys.readouterr().out.split())
+    assert main([*command, "--reference", "4"]) == 2
+    assert "Add --quantiles" in capsys.readouterr().err
