@@ -12,7 +12,6 @@ from predconf._analyses.measures.metrics import censoring_warnings
 from predconf._analyses.measures.sample import Settings
 from predconf._core.arguments import Censoring, Column, PlotKind, Seed
 from predconf._core.parameters import with_shared_parameters
-from predconf._present.figures.catalogue import figure_of
 from predconf._present.text.measures import measure_flags, warn_of_flags
 from predconf._present.text.sentences import checks_table
 from predconf._results.attribution import AttributionResults
@@ -20,6 +19,7 @@ from predconf._results.bias import BiasResults, bias_test
 from predconf._results.bootstrap import bootstrap_partition
 from predconf._results.by_group import GroupResults, by_group
 from predconf._results.calibration import CalibrationResults, calibrate
+from predconf._results.figures import figure_of
 from predconf._results.measurement_error import MeasurementErrorResults, measurement_error
 from predconf._results.meta import MetaResults, pool_centres
 from predconf._results.metrics import measure_models
@@ -210,7 +210,8 @@ class Questions(Quantities):
             list, such as ``[5, 6]``, takes several together.
         :returns: a data frame with a row for each group: its ``lowest`` and ``highest`` prediction,
             its ``nobs`` and any ``events``, and the ``estimate`` of its ratio or difference against
-            the reference, with limits and a p-value.
+            the reference, with limits and a p-value. The estimate is NaN for a group that is empty
+            or has no finite ratio, or that the confounds alone tell from the reference.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()

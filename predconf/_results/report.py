@@ -19,11 +19,11 @@ from predconf._core.parallel import check_resamples
 from predconf._model.analysis import Analysis
 from predconf._outcomes.risk_sets import reached
 from predconf._present.document import Figure, Flag, Section
-from predconf._present.figures.catalogue import report_figures
 from predconf._present.tables import ReportTable
 from predconf._present.text import lead, phrases, sentences, shape
 from predconf._results.bootstrap import PartitionIntervals, bootstrap_partition
 from predconf._results.calibration import CalibrationResults, calibrate
+from predconf._results.figures import report_figures
 from predconf._results.meta import MetaResults, pool_centres
 from predconf._results.metrics import ModelMeasures, measure_models
 from predconf._results.quantities import Quantities

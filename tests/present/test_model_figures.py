@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from scipy import special, stats
 
 import predconf as pc
-from predconf._present.figures.catalogue import report_figures
 from predconf._present.report.images import render
+from predconf._results.figures import report_figures
 
 
 def simulate(n):

@@ -1,4 +1,4 @@
-"""Who stays uncensored until a horizon, where that depends on the confounds."""
+"""This module models the chance of staying uncensored, for inverse-probability weights."""
 
 from __future__ import annotations
 
@@ -19,16 +19,18 @@ from predconf._outcomes.risk_sets import reached, time_ranks
 
 
 def _lost(outcome: Outcome, horizon: float) -> Array:
+    """Mark the rows that are lost to follow-up: those censored by the horizon."""
     return outcome.censored & reached(outcome.observed, horizon)
 
 
 def censoring_model(fits: NestedFits, horizon: float) -> Fit | None:
-    """A Cox model, on the confounds and within any strata, of being censored by the horizon.
+    """Fit a Cox model of being censored by the horizon, on the confounds and within any strata.
 
-    It is None where no row is.
+    The result is None where no row is censored by then.
     """
     outcome = fits.outcome
-    if not (lost := _lost(outcome, horizon)).any():
+    lost = _lost(outcome, horizon)
+    if not lost.any():
         return None
     assert outcome.levels is not None
     censoring = Cox(
@@ -45,9 +47,13 @@ def censoring_model(fits: NestedFits, horizon: float) -> Fit | None:
 
 
 def uncensored_by(model: Fit) -> Array:
-    """For each row that is not lost, its chance of that. The fit may be of a batch of resamples."""
+    """Give each row's chance of being uncensored at its own event, or at the horizon.
+
+    It holds for the rows that are not lost. The fit may be to a batch of resamples.
+    """
     # Such a row's martingale residual is the negative of its cumulative hazard.
-    weights, score = model.outcome.weights, model.outcome.evaluate(model.eta).score
+    score = model.outcome.evaluate(model.eta).score
+    weights = model.outcome.weights
     return np.exp(score if weights is None else score / np.maximum(weights, TINY))
 
 
@@ -58,8 +64,9 @@ def followed_to_horizon(model: Fit) -> Array:
 
 
 def dependence_pvalue(model: Fit, strata: Grouping) -> float:
-    """Of the likelihood ratio of the confounds and the strata, in the model of censoring."""
-    outcome, count = model.outcome, len(strata.codes)
+    """Test whether censoring depends on the confounds and the strata, by a likelihood ratio."""
+    outcome = model.outcome
+    count = len(strata.codes)
     assert isinstance(outcome, Cox)
     drop = outcome.evaluate(np.zeros(count)).deviance - model.deviance
     if strata.size > 1:
@@ -73,24 +80,26 @@ def dependence_pvalue(model: Fit, strata: Grouping) -> float:
 
 
 def with_estimated_censoring(terms: Array, outcome: Outcome, horizon: float) -> Array:
-    """Each row's part of the error of a sum of terms that carry Kaplan and Meier's weights.
+    """Add to each row's influence on a sum what it owes to estimating the Kaplan–Meier weights.
 
     A censored row hands its weight to the rows that outlast it, which steadies the sum.
     """
     weights = np.ones(len(terms)) if outcome.weights is None else outcome.weights
-    codes, lost = time_ranks(outcome.observed)[0], _lost(outcome, horizon)
+    codes = time_ranks(outcome.observed)[0]
+    lost = _lost(outcome, horizon)
 
     def later(values: Array) -> Array:
         return values.sum() - np.cumsum(np.bincount(codes, values))
 
-    leaving, staying = np.bincount(codes, weights * lost), np.maximum(later(weights), TINY)
+    leaving = np.bincount(codes, weights * lost)
+    staying = np.maximum(later(weights), TINY)
     handed = np.where(staying > 1e-9 * weights.mean(), later(terms) / staying, 0)
     charged = np.cumsum(handed * leaving / (staying + leaving))
     return terms + weights * (lost * handed[codes] - charged[codes - ~outcome.censored])
 
 
 def median_follow_up(outcome: Outcome) -> float:
-    """By the reverse Kaplan–Meier curve; NaN where that never falls to a half."""
+    """Give the median of the reverse Kaplan–Meier curve, or NaN if that never falls to a half."""
     weights = np.ones(len(outcome.y)) if outcome.weights is None else outcome.weights
     codes, times = time_ranks(outcome.observed)
     at_risk = np.cumsum(np.bincount(codes, weights)[::-1])[::-1]

@@ -1,4 +1,4 @@
-"""Each measure for the three models, with bootstrap intervals from one set of draws."""
+"""This module tabulates each measure of the three models, with intervals from one bootstrap."""
 
 from __future__ import annotations
 
@@ -47,29 +47,32 @@ _ALMOST_NEVER = 0.05
 
 
 def _measures(raw: RawPrediction, models: Models) -> dict[str, list[Array]]:
-    """Each has a value for each of the three models, or for the raw prediction."""
-    sample, three = models.sample, three_models(models)
+    """Give each measure's values: one for each of the three models, or the raw prediction's."""
+    sample = models.sample
+    three = three_models(models)
     measures = measures_for(sample.outcome, sample.settings)
-    fitted = {name: [measure(x) for x in three] for name, measure in measures.items()}
-    return fitted | {name: [x] for name, x in raw.measures(sample, models.bins).items()}
+    fitted = {name: list(map(measure, three)) for name, measure in measures.items()}
+    return fitted | {name: [value] for name, value in raw.measures(sample, models.bins).items()}
 
 
 def _with_intervals(raw: RawPrediction, models: Models) -> list[Array]:
-    """The prediction's value of each measure, and then each gain."""
+    """List what gets an interval: the prediction's value of each measure, and then each gain."""
     rows = _measures(raw, models).values()
-    return [*(x[0] for x in rows), *(x[2] - x[1] for x in rows if len(x) > 1)]
+    return [*(row[0] for row in rows), *(row[2] - row[1] for row in rows if len(row) > 1)]
 
 
 def _table(
     fits: NestedFits, settings: Settings, count: int, seed: int, n_jobs: int | None
 ) -> pd.DataFrame:
-    models, sample = four_fits(fits), Sample.of(fits, settings)
+    """Give the table of `COLUMNS` for one data set, from `count` bootstrap resamples."""
+    models = four_fits(fits)
+    sample = Sample.of(fits, settings)
     raw = RawPrediction.of(fits, sample)
     with np.errstate(all="ignore"):
         rows = _measures(raw, Models.as_fitted(models, sample))
     table = pd.DataFrame(np.nan, list(rows), COLUMNS)
     for place, values in enumerate(rows.values()):
-        table.iloc[place, : len(values)] = [np.asarray(x).item() for x in values]
+        table.iloc[place, : len(values)] = [np.asarray(value).item() for value in values]
     table["gain"] = table["full"] - table["confounds"]
     if not count or fits.resampler.independent_units < 2:
         return table
@@ -89,17 +92,18 @@ def _table(
 
 
 def _combined(analysis: Analysis, tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Combine the tables of imputations and repeats into one."""
+
     def combined(columns: list[str], scales: Mapping[str, Scale]) -> pd.DataFrame:
-        each = [x.assign(centre=x["gain"] - x["optimism"]).reindex(columns=columns) for x in tables]
+        corrected = (table.assign(centre=table["gain"] - table["optimism"]) for table in tables)
+        each = [table.reindex(columns=columns) for table in corrected]
         return analysis.intervals(each, LEVEL, scales)
 
     table = combined(["prediction", "prediction_low", "prediction_high"], _SCALES)
     for name, scales in (("confounds", _SCALES), ("full", _SCALES), ("optimism", {})):
         table[name] = combined([name, "no low", "no high"], scales)[name]
-    table["gain"], limits = (
-        table["full"] - table["confounds"],
-        combined(["centre", "low", "high"], {}),
-    )
+    table["gain"] = table["full"] - table["confounds"]
+    limits = combined(["centre", "low", "high"], {})
     shift = table["gain"] - table["optimism"] - limits.pop("centre")
     return table.join(limits.add(shift, axis=0))[COLUMNS]
 
@@ -107,7 +111,8 @@ def _combined(analysis: Analysis, tables: Sequence[pd.DataFrame]) -> pd.DataFram
 def metrics_table(
     analysis: Analysis, settings: Settings, count: int, seed: int, n_jobs: int | None = None
 ) -> pd.DataFrame:
-    tables = [_table(x, settings, count, seed, n_jobs) for x in analysis.nested_fits]
+    """Give the table of `metrics()`. A gain's interval includes 0 unless the test rejects."""
+    tables = [_table(fits, settings, count, seed, n_jobs) for fits in analysis.nested_fits]
     table = tables[0] if len(tables) == 1 else _combined(analysis, tables)
     # A fit turns noise to its advantage, so no bootstrap holds where there is nothing to gain.
     # The test does, and decides that one point.
@@ -157,11 +162,12 @@ def metrics_by_group(
             tables[subset.level] = _raw_table(analysis, subset, settings)
             reasons[subset.level] = first_sentence(error)
     overall = _table(analysis.first, settings, 0, seed, None).index
-    names = list(dict.fromkeys([*overall, *(x for table in tables.values() for x in table.index)]))
+    names = list(
+        dict.fromkeys([*overall, *(name for table in tables.values() for name in table.index)])
+    )
     levels = [read_levels(analysis.first.design, by)[0], "measure"]
-    return pd.concat(
-        {x: table.reindex(names) for x, table in tables.items()}, names=levels
-    ), reasons
+    aligned = {level: table.reindex(names) for level, table in tables.items()}
+    return pd.concat(aligned, names=levels), reasons
 
 
 def _bias_of_kaplan_meier(fits: NestedFits, settings: Settings) -> Finding | None:
@@ -171,7 +177,8 @@ def _bias_of_kaplan_meier(fits: NestedFits, settings: Settings) -> Finding | Non
     strata = fits.outcome.levels
     if modelled.censoring is None or strata is None:
         return None
-    if not (pvalue := dependence_pvalue(modelled.censoring, strata)) < _CLEAR:
+    pvalue = dependence_pvalue(modelled.censoring, strata)
+    if not pvalue < _CLEAR:
         return None
     scores = np.array([fits.baseline.fit.eta, fits.full.eta])
     moved = float(np.abs(plain.area(scores) - modelled.area(scores)).max())

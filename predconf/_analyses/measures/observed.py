@@ -1,4 +1,6 @@
-"""What was observed in some rows, such as a centre's, and the errors of sums over them."""
+"""This module holds the outcomes of some rows, such as a centre's, and gives errors of
+their sums.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +30,8 @@ _TRACE = 1e-12  # the weight of a row that counts for nothing, since a fit divid
 
 def _trial_influence(scores: Array, cases: Array, controls: Array) -> Array:
     """Give the part of the AUC's error (DeLong's) that one case, and one control, of a row has."""
-    sides, none = np.array([cases, controls]), np.zeros(len(scores))
+    sides = np.array([cases, controls])
+    none = np.zeros(len(scores))
     parts = area_influence(np.tile(scores, 2), np.append(cases, none), np.append(none, controls))
     per_trial = np.divide(parts.reshape(2, -1), sides, out=np.zeros(sides.shape), where=sides > 0)
     # The variance's factor n / (n - 1) counted rows, and must count trials.
@@ -38,6 +41,8 @@ def _trial_influence(scores: Array, cases: Array, controls: Array) -> Array:
 
 @dataclass(frozen=True)
 class Observed:
+    """This is the outcome in some rows, with what is needed for the errors of estimates from it."""
+
     outcome: Outcome
     options: FitOptions
     horizon: float | None = None
@@ -72,7 +77,7 @@ class Observed:
         return self.options.dependence(self.outcome).classical
 
     def robust(self) -> Observed:
-        """For weights that stand for other people, and so are no counts."""
+        """Switch to robust errors, for weights that stand for other people and so are no counts."""
         return replace(self, options=self.options.robust())
 
     def take(self, rows: Array) -> Observed:
@@ -84,7 +89,7 @@ class Observed:
 
     @cached_property
     def at_horizon(self) -> Observed:
-        """With a time turned into whether the event came by the horizon."""
+        """This is the same with a time turned into whether the event came by the horizon."""
         if self.horizon is None:
             return self
         cases, controls = self.outcome.cases_and_controls(self.horizon, self.uncensored)
@@ -98,13 +103,17 @@ class Observed:
 
     @property
     def unknown_because(self) -> str:
-        """Why these rows do not tell even the mean outcome, where they do not."""
+        """This says why these rows do not tell even the mean outcome, and is empty
+        where they do.
+        """
         ended = self.horizon is not None and reached(self.outcome.observed, self.horizon).all()
         return "follow-up ends by the horizon" if ended else ""
 
     @property
     def flat_because(self) -> str:
-        """Why these rows cannot show how the outcome goes with the prediction, if they cannot."""
+        """This says why these rows cannot relate the outcome to the prediction, or else
+        is empty.
+        """
         outcome = self.at_horizon.outcome
         if self.size < 3:
             return "too few rows"
@@ -113,16 +122,24 @@ class Observed:
         return self.unknown_because
 
     def of_fit(self, fit: Fit, contrasts: Array) -> Estimates:
+        """Estimate contrasts of a fit to these rows, with errors that allow for their
+        dependence.
+        """
         covariance = self.options.dependence(self.outcome).covariance(fit)
         return Estimates.of_contrasts(covariance, contrasts)
 
     def of_terms(self, value: float, terms: Array, unweighted: Array | float = 0.0) -> Estimates:
-        """From each row's part of the error of a value. `terms` carry any weights for censoring."""
+        """Give a value its standard error, from each row's influence on it.
+
+        `terms` carry any weights for censoring, and `unweighted` is the part that does not.
+        """
         if self.horizon is not None and self.uncensored is None:
             terms = with_estimated_censoring(terms, self.outcome, self.horizon)
         dependence = self.options.dependence(self.outcome)
-        resampler, error = dependence.resampler(), np.nan
-        if (df := resampler.independent_units - 1.0) > 0:
+        resampler = dependence.resampler()
+        df = resampler.independent_units - 1.0
+        error = np.nan
+        if df > 0:
             # The resampler brings the inflation, along with its small-sample correction.
             variance = float(dependence.uninflated.variances(terms + unweighted))
             error = variance**0.5 * resampler.inflation

@@ -1,4 +1,4 @@
-"""The rows that measures are taken on, and the settings that say who counts as a case."""
+"""This module holds the rows that measures are taken on, and weighs each as a case or a control."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ from predconf._outcomes.base import Outcome
 
 @dataclass(frozen=True)
 class Settings:
+    """These are the user's options for the measures, which say who counts as a case."""
+
     prevalence: float | None = None
     horizon: float | None = None
     threshold: float | None = None
@@ -31,8 +33,8 @@ class Settings:
 
     @property
     def given(self) -> dict[str, Any]:
-        """Those that are not at their defaults."""
-        return {name: x for name, x in vars(self).items() if x is not None}
+        """These are the settings that are not at their defaults."""
+        return {name: value for name, value in vars(self).items() if value is not None}
 
 
 def read_settings(
@@ -42,6 +44,7 @@ def read_settings(
     threshold: Any = None,
     censoring: Any = None,
 ) -> Settings:
+    """Check the user's options, and refuse those that do not suit this outcome."""
     if prevalence is not None:
         outcome.require("prevalence=")
         prevalence = check_level("prevalence", prevalence)
@@ -66,7 +69,7 @@ def read_settings(
 
 @dataclass(frozen=True)
 class Sample:
-    """The outcome as it was observed, or under a batch of resamples."""
+    """A sample is the outcome as it was observed, or under a batch of bootstrap resamples."""
 
     outcome: Outcome
     settings: Settings
@@ -83,6 +86,9 @@ class Sample:
         return cls(fits.outcome, settings, fits.confound_model, censoring)
 
     def resampled(self, counts: Array, approximation: Approximation) -> Sample:
+        """Give the sample with each row repeated by `counts`, and any model of
+        censoring refitted.
+        """
         censoring = self.censoring and refitted([self.censoring], counts, approximation)[0]
         return replace(self, outcome=self.outcome.repeated(counts), censoring=censoring)
 
@@ -93,6 +99,7 @@ class Sample:
 
     @cached_property
     def uncensored(self) -> Array | None:
+        """This is each row's modelled chance of being uncensored, or None for Kaplan–Meier's."""
         if self.censoring is None:
             return None
         chances = uncensored_by(self.censoring)
@@ -104,16 +111,16 @@ class Sample:
 
     @cached_property
     def _factors(self) -> tuple[Array, Array]:
-        """What the weights of cases and of controls are multiplied by, to give the prevalence."""
+        """The weights of cases and of controls are multiplied by these, to give the prevalence."""
         prevalence = self.settings.prevalence
         assert prevalence is not None
-        cases, controls = (x.sum(axis=-1, keepdims=True) for x in self._as_sampled)
+        cases, controls = (side.sum(axis=-1, keepdims=True) for side in self._as_sampled)
         total = cases + controls
         return prevalence * total / cases, (1 - prevalence) * total / controls
 
     @cached_property
     def sides(self) -> tuple[Array, Array]:
-        """Each row's weight as a case, and as a control, in the population."""
+        """These are each row's weights as a case and as a control, in the population."""
         cases, controls = self._as_sampled
         if self.settings.prevalence is None:
             return cases, controls
@@ -129,27 +136,28 @@ class Sample:
 
     @cached_property
     def risk(self) -> Array:
-        """The share of cases."""
+        """This is the share of cases."""
         return self.sides[0].sum(axis=-1) / self._total
 
     @cached_property
     def _is_case(self) -> Array | None:
-        """None where a row weighs as both a case and a control."""
-        cases, controls = (np.atleast_2d(x).sum(axis=0) > 0 for x in self.sides)
+        """This marks the cases. It is None where some row weighs as both a case and a control."""
+        cases, controls = (np.atleast_2d(side).sum(axis=0) > 0 for side in self.sides)
         return None if np.any(cases & controls) else cases
 
     def area(self, scores: Array, bins: int | None = None) -> Array:
-        """Under the ROC curve. With `bins`, they stand in for a sort."""
+        """Give the area under the ROC curve. With `bins`, the scores are binned and not sorted."""
         if bins is None or self._is_case is None:
             return area_under_curve(binned(scores, bins), *self.sides)
         return binned_area(scores, bins, self._is_case, self._weights)
 
     def brier(self, risks: Array) -> Array:
+        """Give the Brier score of these risks, under the weights of cases and controls."""
         squares, hits = np.vecdot(self._weights, risks**2), np.vecdot(self.sides[0], risks)
         return self.risk + (squares - 2 * hits) / self._total
 
     def in_population(self, risks: Array) -> Array:
-        """Risks that were fitted to these rows, moved to the prevalence by Bayes' rule."""
+        """Move risks that were fitted to these rows to the prevalence, by Bayes' rule."""
         if self.settings.prevalence is None:
             return risks
         as_case = risks * self._factors[0]
@@ -157,6 +165,7 @@ class Sample:
 
     @cached_property
     def among_controls(self) -> Adjuster:
+        """This regresses on the confounds among the controls, for the covariate-adjusted AUC."""
         # A trace of the cases keeps a level that has no control defined.
         cases, controls = self._as_sampled
         weights = controls + 1e-9 * (cases + np.mean(controls))

@@ -1,1 +1,1 @@
-"""The figures of a fit: which numbers each one draws, and its caption."""
+"""This package gives each figure of a fit its labels and caption. It is handed the numbers."""

@@ -1,86 +1,50 @@
-"""The added-variable plot and the residual checks."""
+"""This module labels the added-variable plot and the plots that check the residuals."""
 
 from __future__ import annotations
 
 from functools import partial
 
-import numpy as np
-
-from predconf._analyses.residuals import binned_means, normal_quantiles, standardized
-from predconf._base import Array, PredconfError
-from predconf._model.nested_fits import NestedFits
+from predconf._base import Array
+from predconf._core.figure_data import AddedVariable, Residuals
 from predconf._present.document import Figure
 from predconf._present.plots import graphs, style
 
-
-def _stacking(fits: NestedFits) -> str:
-    return " Each row has a point for each class." if fits.outcome.rows_per_obs > 1 else ""
+_BY_CLASS = " Each row has a point for each class."
 
 
-def added_variable(fits: NestedFits) -> Figure:
-    outcome, nested, design = fits.outcome, fits.nested, fits.design
-    if nested.rank == 0:
-        raise PredconfError(
-            "The prediction is a function of the confounds, so nothing of it is left to draw."
-        )
-    before = outcome.expected(fits.baseline.fit)
-    y, contribution = outcome.y - before, nested.fitted_term
-    if nested.rank == 1 and outcome.rows_per_obs == 1:
-        place = nested.kept.argmax()
-        name, aside = fits.confound_model.prediction_matrix.names[place], ""
-        x = nested.directions[0] / nested.mix[place, place]
-    else:
-        name, x = "The prediction's fitted term", contribution
-        aside = " The term was fitted to this outcome, so some slope arises even from noise."
-    if outcome.linear:
-        ends = np.array([x.argmin(), x.argmax()])
-        line = x[ends], contribution[ends]
-    else:
-        gain = binned_means(x, outcome.expected(fits.full) - before, outcome.weights)
-        line = gain["x"].to_numpy(), gain["mean"].to_numpy()
-    left = "beyond the confounds" if design.confound_terms else "centred"
-    labels = (
-        f"{style.shorten(name)} ({left})",
-        f"{style.shorten(outcome.words.target, 34)}\n({left})",
-    )
-    return Figure(
+def added_variable_figure(data: AddedVariable) -> Figure:
+    """Show the outcome against the prediction, each as its residuals on the confounds."""
+    caption = (
         "Added-variable plot: what the confounds leave of the outcome, against what they leave "
-        f"of the prediction.{aside}{_stacking(fits)}",
-        partial(
-            graphs.binned_scatter, x, y, binned_means(x, y, outcome.weights), *labels, line=line
-        ),
+        "of the prediction."
     )
+    if data.column is None:
+        caption += " The term was fitted to this outcome, so some slope arises even from noise."
+    name = data.column or "The prediction's fitted term"
+    adjustment = "beyond the confounds" if data.adjusted else "centred"
+    xlabel = f"{style.shorten(name)} ({adjustment})"
+    ylabel = f"{style.shorten(data.target, 34)}\n({adjustment})"
+    draw = partial(graphs.binned_scatter, *data.points, xlabel, ylabel, line=data.fitted)
+    return Figure(caption + _BY_CLASS * data.by_class, draw)
 
 
-def _against_fitted(
-    fits: NestedFits, y: Array, ylabel: str, reference: float | None, caption: str
-) -> Figure:
-    x, xlabel = fits.outcome.position(fits.full), fits.outcome.words.expected
-    draw = partial(
-        graphs.binned_scatter, x, y, binned_means(x, y), xlabel, ylabel, reference=reference
-    )
-    return Figure(caption + _stacking(fits), draw)
-
-
-def residuals(fits: NestedFits) -> Figure:
-    outcome = fits.outcome
-    if label := outcome.words.residual:
-        y = outcome.y - outcome.expected(fits.full)
-    else:
-        y, label = standardized(fits), "Standardised residual"
+def residual_figure(data: Residuals) -> Figure:
+    """Show the residuals against the fitted values."""
     caption = "Residuals of the full model. A trend in their means points to a missed curve."
-    return _against_fitted(fits, y, label, 0.0, caption)
+    ylabel = data.residual_name or "Standardised residual"
+    draw = partial(graphs.binned_scatter, *data.points, data.fitted_name, ylabel, reference=0.0)
+    return Figure(caption + _BY_CLASS * data.by_class, draw)
 
 
-def scale(fits: NestedFits) -> Figure:
-    fits.outcome.require('plot("scale")')
-    y = np.sqrt(np.abs(standardized(fits)))
+def spread_figure(data: Residuals) -> Figure:
+    """Show the size of the residuals against the fitted values."""
     caption = "Spread of the residuals. A trend points to variance that the model does not expect."
-    return _against_fitted(fits, y, "√|standardised residual|", None, caption)
+    ylabel = "√|standardised residual|"
+    draw = partial(graphs.binned_scatter, *data.points, data.fitted_name, ylabel, reference=None)
+    return Figure(caption + _BY_CLASS * data.by_class, draw)
 
 
-def qq(fits: NestedFits) -> Figure:
-    fits.outcome.require('plot("qq")')
-    expected, values, label = normal_quantiles(fits)
-    caption = f"{label}s against normal quantiles. Under the model they follow the line."
-    return Figure(caption, partial(graphs.quantiles, expected, values, label))
+def qq_figure(expected: Array, observed: Array, residual_name: str) -> Figure:
+    """Show the quantiles of the residuals against those of a normal distribution."""
+    caption = f"{residual_name}s against normal quantiles. Under the model they follow the line."
+    return Figure(caption, partial(graphs.quantiles, expected, observed, residual_name))

@@ -1,0 +1,1 @@
+"""This package computes the numbers that the figures of a fit show."""
