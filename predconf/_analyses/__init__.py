@@ -1,1 +1,1 @@
-"""Checks, measures and follow-up questions. They give numbers, and no words."""
+"""This package answers checks, measures and follow-up questions with numbers, and no words."""

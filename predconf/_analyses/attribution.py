@@ -1,4 +1,4 @@
-"""The shared part, split over the confound terms by Shapley values."""
+"""This module splits the shared part of the partition over the confounds, by Shapley values."""
 
 from __future__ import annotations
 
@@ -19,8 +19,10 @@ _MOST_EXACT = 12
 
 
 def _shared_with(context: tuple[NestedFits, list[Term]], coalition: int) -> float:
+    """Return the part that the prediction shares with one set of terms, given as a bit mask."""
     fits, terms = context
-    confound_model, (null, _, alone, _) = fits.confound_model, fits.deviances
+    confound_model = fits.confound_model
+    null, _, alone, _ = fits.deviances
     chosen = [term for place, term in enumerate(terms) if coalition >> place & 1]
     if len(chosen) in (0, len(terms)):
         return float(fits.parts[1]) if chosen else 0.0
@@ -32,7 +34,7 @@ def _shared_with(context: tuple[NestedFits, list[Term]], coalition: int) -> floa
 
 
 def _split(fits: NestedFits, orders: Array | None) -> pd.DataFrame:
-    """Over all orders of the terms, or over those that were sampled."""
+    """Return each term's Shapley value, over all orders of the terms or the sampled ones."""
     design = fits.design
     # Sorted, so that the sampled orders do not depend on the formula's.
     terms = sorted(design.confound_terms, key=design.formula.label)
@@ -40,10 +42,11 @@ def _split(fits: NestedFits, orders: Array | None) -> pd.DataFrame:
         coalitions = list(range(2 ** len(terms)))
     else:
         each = (shapley.coalitions_along(order) for order in orders.reshape(-1, len(terms)))
-        coalitions = list(dict.fromkeys(x for along in each for x in along))
+        coalitions = list(dict.fromkeys(coalition for along in each for coalition in along))
     worth = list(run(_shared_with, (fits, terms), coalitions, None, "Sets of terms", True))
     if orders is None:
-        values, errors = shapley.exact(np.array(worth)), np.zeros(len(terms))
+        values = shapley.exact(np.array(worth))
+        errors = np.zeros(len(terms))
     else:
         values, errors = shapley.sampled(orders, dict(zip(coalitions, worth, strict=True)))
     frame = pd.DataFrame({"shared": values, "mc_error": errors}, map(design.formula.label, terms))
@@ -53,11 +56,12 @@ def _split(fits: NestedFits, orders: Array | None) -> pd.DataFrame:
 def attribute(
     analysis: Analysis, n_resamples: int, rng: Any
 ) -> tuple[pd.DataFrame, int, int | None]:
-    """The table, with the number of orders that were sampled and their seed."""
-    count, seed = check_resamples(n_resamples, 4), resolve_seed(rng)
+    """Return the table of Shapley values, the number of sampled orders, and their seed."""
+    count = check_resamples(n_resamples, 4)
+    seed = resolve_seed(rng)
     if not (terms := len(analysis.first.design.confound_terms)):
         raise PredconfError("The formula has no confounds, so there is no shared part to split.")
     if terms <= _MOST_EXACT:
-        return analysis.mean(lambda x: _split(x, None)), 0, None
+        return analysis.mean(lambda fits: _split(fits, None)), 0, None
     orders = shapley.sample_orders(terms, count, stream(seed, 0))
-    return analysis.mean(lambda x: _split(x, orders)), 2 * len(orders), seed
+    return analysis.mean(lambda fits: _split(fits, orders)), 2 * len(orders), seed

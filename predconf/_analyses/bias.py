@@ -1,4 +1,8 @@
-"""Whether the prediction follows the confounds more than the outcome implies."""
+"""This module tests whether the prediction follows the confounds, given the outcome.
+
+It is a conditional permutation test: the prediction's residuals on the outcome are shuffled among
+rows that have nearly the same outcome.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +37,7 @@ _FEWEST_IN_A_FOLD = 10
 
 
 def _outcome_model(outcome: Outcome) -> tuple[Array, Grouping]:
-    """Columns for any dependence on the outcome, and the rows that may trade places."""
+    """Return flexible columns of the outcome, and the sets of rows that may be shuffled."""
     y, kinds = outcome.observed, outcome.balanced_on
     levels = Grouping.of(y)
     if levels.size <= _MOST_DISCRETE or (kinds is not None and np.array_equal(kinds, y)):
@@ -49,14 +53,19 @@ def _outcome_model(outcome: Outcome) -> tuple[Array, Grouping]:
     close = crossed(neighbours(y), Grouping.of(kinds))
     assert close is not None
     endings = [kinds == code for code in np.unique(kinds)[1:]]
-    return np.vstack([curve, *endings, *(curve * x for x in endings)]), close
+    return np.vstack([curve, *endings, *(curve * ending for ending in endings)]), close
 
 
 def _with_terms(design: Design, given: Array, terms: Sequence[Term]) -> Adjuster:
-    """Lines gain a curve and smooths keep their smoothest part, for power against either."""
-    margins = [(x,) for term in terms for x in term]
+    """Return a least-squares fit on the `given` columns and these confound terms.
+
+    A linear term gains a spline, and a smooth keeps only its smoothest columns, so that the test
+    has power against both lines and curves.
+    """
+    margins = [(source,) for term in terms for source in term]
     matrix = design.matrix(list(dict.fromkeys([*margins, *terms])))
-    columns, kept = [given], np.ones(len(matrix.columns), bool)
+    columns = [given]
+    kept = np.ones(len(matrix.columns), bool)
     for term in dict.fromkeys(margins):
         value = design.values[term[0]]
         if isinstance(value, Smooth):
@@ -77,25 +86,30 @@ def _with_terms(design: Design, given: Array, terms: Sequence[Term]) -> Adjuster
 def _survives_shuffling(
     design: Design, term: Term, blocks: Grouping | None, groups: Grouping | None
 ) -> bool:
-    """True of a term that is constant within blocks, or that tells all the groups apart."""
-    codes = [Grouping.of(pd.factorize(design.variables[x])[0]) for x in design.variables_of(term)]
-    if blocks and all(constant_within(x.codes, blocks) for x in codes):
+    """Say whether a term is constant within blocks, or tells all the groups apart."""
+    codes = [
+        Grouping.of(pd.factorize(design.variables[name])[0]) for name in design.variables_of(term)
+    ]
+    if blocks and all(constant_within(grouping.codes, blocks) for grouping in codes):
         return True
-    labels = any(isinstance(design.values[x], Factor | RandomIntercept) for x in term)
+    labels = any(isinstance(design.values[source], Factor | RandomIntercept) for source in term)
     return bool(groups and labels and len(codes) == 1 and constant_within(groups.codes, codes[0]))
 
 
 def bias_table(
     fits: NestedFits, count: int, blocks: Any, groups: Any, seed: int, n_jobs: int | None
 ) -> tuple[pd.DataFrame, Shuffler, list[Finding]]:
-    """The table, how the rows were shuffled, and the terms that could not be tested."""
-    design, options = fits.design, fits.options.regrouped(fits.confound_model, groups)
-    terms, folds = design.confound_terms, options.folds
+    """Return the table of tests, how the rows were shuffled, and the terms left untested."""
+    design = fits.design
+    options = fits.options.regrouped(fits.confound_model, groups)
+    terms = design.confound_terms
+    folds = options.folds
     columns, close = _outcome_model(fits.outcome)
     if folds is not None and folds.counts.min() >= _FEWEST_IN_A_FOLD:
         # Each fold has its own model, and so its own mean prediction.
         columns = np.vstack([columns, folds.codes == np.arange(1, folds.size)[:, None]])
-    given, raw = _with_terms(design, columns, []), prediction_columns(design)
+    given = _with_terms(design, columns, [])
+    raw = prediction_columns(design)
     raw = raw - raw.mean(axis=1, keepdims=True)
     residuals = orthonormalize(given.remove_fit(raw), 1e-7 * np.linalg.norm(raw, axis=1))[0]
     if not residuals.any():
@@ -112,17 +126,20 @@ def bias_table(
         raise PredconfError(f"No confound can be tested: {reason}. Fit and test without them.")
     untested = [found("untested_term", term=design.formula.label(term)) for term in fixed]
     terms = [term for term in terms if term not in fixed]
-    extended = [_with_terms(design, columns, x) for x in (terms, *([term] for term in terms))]
+    extended = [
+        _with_terms(design, columns, chosen) for chosen in (terms, *([term] for term in terms))
+    ]
     if extended[0].space.size >= design.nobs:
         raise PredconfError(f"{design.nobs} rows are too few for a bias test of these confounds.")
     shuffler = Shuffler(design.nobs, crossed(close, blocks), groups)
     residuals = residuals[residuals.any(axis=1)]
     test = ConditionalTest(given, extended, residuals, check_shuffler(shuffler, {}), seed)
-    observed, null = test.shares(residuals[None])[:, 0], test.null(count, n_jobs)
+    observed = test.shares(residuals[None])[:, 0]
+    null = test.null(count, n_jobs)
     pvalues = resampled_pvalue(count_reaching(null, observed), count)
     frame = pd.DataFrame(
         {
-            "df": [x.space.size - given.space.size for x in extended],
+            "df": [model.space.size - given.space.size for model in extended],
             "partial_r2": observed,
             "null_mean": null.mean(axis=1),
             "pvalue": pvalues,

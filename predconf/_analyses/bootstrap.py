@@ -1,4 +1,4 @@
-"""Bootstrap intervals for the partition."""
+"""This module gives bootstrap confidence intervals for the partition."""
 
 from __future__ import annotations
 
@@ -24,7 +24,8 @@ from predconf._model.nested_fits import NestedFits
 _SCALES = {"prediction": ROOT, "partial_r2": ROOT, "partial_corr": FISHER}
 
 
-def check_draws(count: int, level: float) -> None:
+def check_enough_resamples(count: int, level: float) -> None:
+    """Refuse a number of resamples that is too small for an interval at this level."""
     if count < (fewest := max(round(1 / (1 - level)) - 1, 19)):
         raise PredconfError(f"A {100 * level:g}% interval needs n_resamples of {fewest:,} or more.")
 
@@ -32,7 +33,7 @@ def check_draws(count: int, level: float) -> None:
 def usable_refits(
     fits: list[Fit], resampler: Resampler, count: int, seed: int, n_jobs: int | None
 ) -> Refits:
-    """A draw with a constant outcome has nothing to explain."""
+    """Refit the models to each resample, and leave out those whose outcome is constant."""
     refits = refit_on_draws(fits, resampler, count, seed, n_jobs)
     usable = refits.deviance[0] > 1e-5 * fits[0].deviance
     if usable.mean() < 0.5:
@@ -42,16 +43,16 @@ def usable_refits(
     return refits.take(usable)
 
 
-def signs_of(fits: NestedFits, draws: Array) -> tuple[float, Array] | None:
-    """The prediction's coefficient and its draws, where it has just one."""
-    return (fits.nested.coef[0], draws) if fits.nested.rank == 1 else None
+def signs_of(fits: NestedFits, resampled: Array) -> tuple[float, Array] | None:
+    """Return the prediction's coefficient and its resampled values, where it has just one."""
+    return (fits.nested.coef[0], resampled) if fits.nested.rank == 1 else None
 
 
 def overshoots(fits: NestedFits) -> bool:
     """Say whether an interval is stretched so far that it can pass the most that could be gained.
 
     Few blocks of time and out-of-fold predictions each stretch it. Other intervals are not cut
-    there, as what the confounds leave is itself an estimate.
+    there, as the unexplained share is itself an estimate.
     """
     return bool(fits.dependence.time) and fits.options.folds is not None
 
@@ -65,17 +66,20 @@ def largest_increment(analysis: Analysis) -> float:
 def _partition_table(
     fits: NestedFits, groups: Any, count: int, level: float, seed: int, n_jobs: int | None
 ) -> pd.DataFrame:
+    """Return one fit's shares and partial correlation, with their intervals."""
     options = fits.options.regrouped(fits.confound_model, groups)
     resampler = fits.dependence_under(options).resampler()
     models = [fits.confound_model.null, fits.baseline.fit, fits.alone.full, fits.full]
     refits = usable_refits(models, resampler, count, seed, n_jobs)
-    (_, confounds, alone, _), partial = refits.left, refits.removed[3]
-    draws = split_shares(confounds, np.minimum(alone, 1), confounds * (1 - partial))
+    _, confounds, alone, _ = refits.left
+    partial = refits.removed[3]
+    resampled = split_shares(confounds, np.minimum(alone, 1), confounds * (1 - partial))
 
-    parts, signs = fits.parts, signs_of(fits, refits.last_coef[3])
-    limits = np.transpose(interval(parts, draws, level, resampler))
+    parts = fits.parts
+    signs = signs_of(fits, refits.last_coef[3])
+    limits = np.transpose(interval(parts, resampled, level, resampler))
     limits[2:] = limits[2:].clip(np.minimum(parts[2:, None], 0), 1)
-    limits[0] = share_interval(parts[0], draws[0], signs, level, resampler)
+    limits[0] = share_interval(parts[0], resampled[0], signs, level, resampler)
     corr = fits.partial_corr
     corr_limits = np.full(2, corr)
     if signs is not None:
@@ -94,7 +98,10 @@ def _partition_table(
 def partition_intervals(
     analysis: Analysis, groups: Any, count: int, level: float, seed: int, n_jobs: int | None
 ) -> pd.DataFrame:
-    tables = [_partition_table(x, groups, count, level, seed, n_jobs) for x in analysis.nested_fits]
+    """Return the partition with its intervals, combined over repeats and imputations."""
+    tables = [
+        _partition_table(fits, groups, count, level, seed, n_jobs) for fits in analysis.nested_fits
+    ]
     means = average(tables, analysis.combiner)["estimate"]
     means["partial_corr"] = analysis.partial_corr
     limits = analysis.intervals(tables, level, _SCALES)
@@ -103,6 +110,7 @@ def partition_intervals(
 
 
 def around(limits: pd.DataFrame, estimates: pd.Series) -> pd.DataFrame:
-    """With the plain means as estimates, where the limits were combined on another scale."""
-    low, high = np.minimum(limits["low"], estimates), np.maximum(limits["high"], estimates)
+    """Join intervals from another scale to the plain means, which they must contain."""
+    low = np.minimum(limits["low"], estimates)
+    high = np.maximum(limits["high"], estimates)
     return pd.DataFrame({"estimate": estimates, "low": low, "high": high})

@@ -1,6 +1,7 @@
-"""How strong an unmeasured confound would have to be (Cinelli and Hazlett, 2020).
+"""This module says how strong an unmeasured confound would have to be to explain a finding.
 
-Strengths are partial R²: of the confound with the prediction, and with the outcome.
+It follows Cinelli and Hazlett (2020). A confound's strength is a pair of partial R²: with the
+prediction, and with the outcome. A benchmark is a measured confound that it is compared with.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ _COLUMNS = ["r2_prediction", "r2_outcome", "estimate", "std_error", "statistic",
 
 
 def robustness_value(f: float, critical: float = 0.0) -> float:
-    """The least strength, equal on both sides, that takes Cohen's f down to `critical`."""
+    """Return the least strength, equal on both sides, that takes Cohen's f to `critical`."""
     if not f > critical:
         return 0.0 if f <= critical else np.nan
     if f * critical > 1:  # the confound then does most harm by explaining less of the outcome
@@ -38,7 +39,7 @@ def robustness_value(f: float, critical: float = 0.0) -> float:
 
 
 def partial_f(fits: NestedFits) -> float:
-    """Cohen's f of the prediction in least squares, or else in the working linear model."""
+    """Return Cohen's f of the prediction, in least squares or in the working linear model."""
     nested, fit = fits.nested, fits.full
     df = fit.space.nobs - fit.edf
     if fits.outcome.linear:
@@ -47,7 +48,7 @@ def partial_f(fits: NestedFits) -> float:
 
 
 def critical_share(test: HypothesisTest, alpha: float) -> float:
-    """The share of its size at which the statistic is just significant, with one more confound."""
+    """Return the share of the statistic that is just significant, with one more confound."""
     if test.reason or not np.isfinite(test.statistic) or test.statistic == 0:
         return np.nan
     *rank, df = np.atleast_1d(test.df)
@@ -65,14 +66,14 @@ def critical_share(test: HypothesisTest, alpha: float) -> float:
 
 
 def benchmark_strength(fits: NestedFits, terms: list[Term]) -> Array:
-    """The partial R² of these confound terms with the prediction, and with the outcome."""
+    """Return the partial R² of these confound terms with the prediction and the outcome."""
     confound_model, fit, nested = fits.confound_model, fits.full, fits.nested
     weights = fit.working_weights
     coef = np.zeros(len(nested.kept))
     coef[nested.kept] = nested.contrasts @ fit.coef if nested.rank > 1 else 1
     term = confound_model.outcome.combine(coef, confound_model.prediction_matrix.columns)
     pair = np.array([term, fit.eta + fit.pearson / fit.root_weights])
-    others = [x for x in fits.design.confound_terms if x not in terms]
+    others = [other for other in fits.design.confound_terms if other not in terms]
     squares = []
     for space in (fits.baseline.space, confound_model.model_of(others)[1]):
         left = Adjuster.least_squares(space, weights).remove_fit(pair) * fit.root_weights
@@ -82,39 +83,39 @@ def benchmark_strength(fits: NestedFits, terms: list[Term]) -> Array:
 
 
 def bounded_strength(strength: Array, multiple: float) -> tuple[float, float]:
-    """Of a confound so many times as strong as a benchmark. NaN where none can be."""
+    """Return the strength of a confound so many times a benchmark's; NaN if impossible."""
     prediction, outcome = strength
     if multiple * prediction / (1 - prediction + 1e-300) >= 1:
         return np.nan, np.nan
     tied = multiple * prediction**2 / ((1 - multiple * prediction) * (1 - prediction))
     factor = (np.sqrt(multiple) + np.sqrt(tied)) ** 2 / (1 - tied)
-    return multiple * prediction / (1 - prediction), min(
-        factor * outcome / (1 - outcome + 1e-300), 1.0
-    )
+    with_prediction = multiple * prediction / (1 - prediction)
+    with_outcome = min(factor * outcome / (1 - outcome + 1e-300), 1.0)
+    return with_prediction, with_outcome
 
 
 def adjusted_f(f: float, with_prediction: Array, with_outcome: Array) -> tuple[Array, Array]:
-    """What such a confound would leave of f, and the factor on the standard error."""
+    """Return what such a confound would leave of f, and its factor on the standard error."""
     bias = np.sqrt(with_outcome * with_prediction / (1 - with_prediction))
     return f - bias, np.sqrt((1 - with_outcome) / (1 - with_prediction))
 
 
 def robustness_values(analysis: Analysis, alpha: float = 0.05) -> tuple[float, float]:
-    """The strength that explains the increment away, and that which removes its significance."""
+    """Return the strengths that remove the increment, and that remove its significance."""
     f = analysis.mean(partial_f)
     critical = f * critical_share(analysis.test(), alpha)
     return robustness_value(f), robustness_value(f, critical)
 
 
 def _benchmarks(fits: NestedFits, benchmark: Any) -> dict[str, list[Term]]:
-    """A confound stands with all the terms that use it."""
+    """Return the terms of each benchmark. A confound counts with all the terms that use it."""
     design = fits.design
     if benchmark is None:
         groups = term_groups(design)[:_MOST_BENCHMARKS]
-        return {", ".join(design.variables_of(sum(x, ()))): x for x in groups}
+        return {", ".join(design.variables_of(sum(group, ()))): group for group in groups}
     known = {design.formula.label(term): [term] for term in design.confound_terms}
-    for name in {x for term in design.confound_terms for x in design.variables_of(term)}:
-        known[name] = [x for x in design.confound_terms if name in design.variables_of(x)]
+    for name in {name for term in design.confound_terms for name in design.variables_of(term)}:
+        known[name] = [term for term in design.confound_terms if name in design.variables_of(term)]
     names = list(benchmark) if isinstance(benchmark, list | tuple) else [benchmark]
     for name in names:
         if not isinstance(name, str) or name not in known:
@@ -125,7 +126,7 @@ def _benchmarks(fits: NestedFits, benchmark: Any) -> dict[str, list[Term]]:
 def adjusted_statistic(
     test: HypothesisTest, f: float, with_prediction: Array, with_outcome: Array
 ) -> Array:
-    """On the scale of a t or z, positive in the direction that was seen."""
+    """Return the t or z after such a confound, positive in the direction that was seen."""
     left, factor = adjusted_f(f, with_prediction, with_outcome)
     size = abs(test.statistic) if test.distribution == "t" else np.sqrt(test.statistic)
     df = np.atleast_1d(test.df)[-1] if test.distribution != "χ²" else np.inf
@@ -134,8 +135,10 @@ def adjusted_statistic(
 
 
 def benchmark_table(analysis: Analysis, benchmark: Any, alpha: float) -> pd.DataFrame:
-    """The prediction's coefficient and test, after confounds as strong as each benchmark."""
-    test, f, rows = analysis.test(), analysis.mean(partial_f), {}
+    """Tabulate the coefficient and test, after confounds as strong as each benchmark."""
+    test = analysis.test()
+    f = analysis.mean(partial_f)
+    rows = {}
     seen = analysis.estimates(slope)
     seen = seen if len(seen.values) == 1 else Estimates.unknown()
     for name, terms in progress(_benchmarks(analysis.first, benchmark).items(), "Benchmarks"):
@@ -144,9 +147,8 @@ def benchmark_table(analysis: Analysis, benchmark: Any, alpha: float) -> pd.Data
             pair = np.array(bounded_strength(strength, multiple))
             left, factor = adjusted_f(f, *pair)
             errors = seen.errors * factor / np.sqrt(1 - 1 / np.maximum(seen.df, 2))
-            estimate, *limits = Estimates(seen.values * left / f, errors, seen.df).limits(
-                1 - alpha
-            )[0]
+            adjusted = Estimates(seen.values * left / f, errors, seen.df)
+            estimate, *limits = adjusted.limits(1 - alpha)[0]
             statistic = adjusted_statistic(test, f, *pair)
             rows[name, multiple] = [*pair, estimate, errors[0], statistic, *limits]
     index = pd.MultiIndex.from_tuples(list(rows), names=["benchmark", "multiple"])

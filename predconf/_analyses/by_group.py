@@ -1,4 +1,4 @@
-"""The prediction's slope within each group, and whether the slopes differ."""
+"""This module estimates the prediction's slope in each group, and tests whether they differ."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from predconf._model.nested_fits import NestedFits
 
 
 def compared_column(fits: NestedFits) -> tuple[Array, bool]:
-    """The column whose slope is compared, and whether it is a score fitted to several.
+    """Return the column whose slope is compared, and whether it is a score fitted to several.
 
     Interactions are left out: with them the score would already hold each group's own slope.
     """
@@ -51,7 +51,8 @@ def slope_in(
     """
     if (analysis := subset.analysis) is None:
         return Estimates.unknown(), subset.reason
-    each, note = [], ""
+    each = []
+    note = ""
     for fit, members, column in zip(analysis.nested_fits, subset.members, columns, strict=True):
         nested = Nested(fit.baseline, column[None, fit.outcome.per_row(members)])
         if penalise and nested.diverges:
@@ -73,18 +74,20 @@ def slope_in(
 def group_table(
     analysis: Analysis, group: Any, level: float
 ) -> tuple[pd.DataFrame, HypothesisTest, Array]:
-    """A row for each group, the test of equal slopes, and each group's direction."""
-    columns = [compared_column(x)[0] for x in analysis.nested_fits]
+    """Return a row for each group, the test of equal slopes, and each group's direction."""
+    columns = [compared_column(fits)[0] for fits in analysis.nested_fits]
     rows, slopes, directions = [], [], []
     for subset in (every := list(subsets(analysis, group))):
-        (slope, note), own, sizes = slope_in(subset, columns), subset.analysis, [np.nan] * 3
+        slope, note = slope_in(subset, columns)
+        own = subset.analysis
+        sizes = [np.nan] * 3
         if own:
-            sizes = [own.mean(lambda x: x.parts[0]), own.partial_corr, own.test().pvalue]
+            sizes = [own.mean(lambda fits: fits.parts[0]), own.partial_corr, own.test().pvalue]
         rows.append([subset.nobs, *sizes, *slope.limits(level)[0], note])
         slopes.append(slope)
         directions.append(own.direction if own else 0)
     share = se_inflation_of_slopes(analysis, every) / analysis.first.dependence.se_inflation
-    slopes = [replace(x, errors=x.errors * share) for x in slopes]
+    slopes = [replace(slope, errors=slope.errors * share) for slope in slopes]
     name, factor = read_levels(analysis.first.design, group)
     headings = ["nobs", "delta", "partial_corr", "pvalue", *LIMITS, "note"]
     frame = pd.DataFrame(rows, pd.Index(factor.levels, name=name), headings)
@@ -96,9 +99,13 @@ def group_table(
     test = heterogeneity(Estimates.joined(slopes), information)
     levels = first.outcome.per_row(factor.codes)
     if isinstance(first.dependence, Survey):
-        known = [x for x, slope in zip(every, slopes, strict=True) if np.isfinite(slope.values[0])]
+        known = [
+            group
+            for group, slope in zip(every, slopes, strict=True)
+            if np.isfinite(slope.values[0])
+        ]
         test = survey_interaction(analysis, known, columns)
-    elif not all(constant_within(levels, x) for x in first.dependence.groupings):
+    elif not all(constant_within(levels, grouping) for grouping in first.dependence.groupings):
         units = "blocks of time" if first.dependence.time else "groups"
         reason = f"the fit's {units} span levels of {name}, so the estimates are not independent"
         test = no_test(test.method, len(frame) - 1, reason)

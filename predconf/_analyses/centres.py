@@ -1,4 +1,4 @@
-"""Each measure of the prediction in each centre, and its summary over the centres."""
+"""This module measures the prediction in each centre, and pools each measure over the centres."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class CannotPool(PredconfError):
 
 
 class RawPerformance(NamedTuple):
-    """The raw prediction of one evaluation, for whichever measures suit it."""
+    """This holds one fit's prediction as it was given, ready to be measured in any centre."""
 
     observed: Observed
     scores: Array | None
@@ -74,7 +74,9 @@ class RawPerformance(NamedTuple):
         return cls(observed, fits.raw_prediction if of_risks else None, calibration, reason)
 
     def within(self, members: Array) -> dict[str, Noted]:
-        rows, measures = np.flatnonzero(members), {}
+        """Return the AUC and the measures of calibration in these rows, where they apply."""
+        rows = np.flatnonzero(members)
+        measures = {}
         if self.scores is not None:
             measures["auc"] = self.observed.take(rows).logit_auc(self.scores[rows])
         if self.refused_because:
@@ -91,11 +93,15 @@ class RawPerformance(NamedTuple):
 
 
 def _in_centre(
-    analysis: Analysis, judged: list[RawPerformance], subset: Subset
+    analysis: Analysis, performances: list[RawPerformance], subset: Subset
 ) -> dict[str, Noted]:
-    each = [x.within(members) for x, members in zip(judged, subset.members, strict=True)]
+    """Return a centre's raw measures, combined over any repeats and imputations."""
+    each = [
+        performance.within(members)
+        for performance, members in zip(performances, subset.members, strict=True)
+    ]
     measures = {}
-    for name in (x for x in each[0] if all(x in own for own in each)):
+    for name in (name for name in each[0] if all(name in own for own in each)):
         estimates, reasons = zip(*(own[name] for own in each), strict=True)
         measures[name] = analysis.combiner.estimates(estimates), max(reasons)
     return measures
@@ -105,7 +111,8 @@ def _summary(
     each: Estimates, information: Array, dependence: Dependence, back: Callable[[Array], Array]
 ) -> tuple[Array, Array]:
     """Return a row of `COLUMNS`, and each centre's weight."""
-    known, weights = has_error(each), np.full(len(each.values), np.nan)
+    known = has_error(each)
+    weights = np.full(len(each.values), np.nan)
     if known.sum() < 2:
         return np.full(len(COLUMNS), np.nan), weights
     errors = moderated(each, information).errors
@@ -117,8 +124,9 @@ def _summary(
 
 
 def _require_independent(fits: NestedFits, name: str, codes: Array) -> None:
+    """Refuse centres that share groups, matched sets or blocks of time."""
     codes = fits.outcome.per_row(codes)
-    if not all(constant_within(codes, x) for x in fits.dependence.groupings):
+    if not all(constant_within(codes, grouping) for grouping in fits.dependence.groupings):
         raise CannotPool(
             f"The fit's groups, matched sets or blocks of time span levels of {name}, so the "
             "levels are not independent centres, as meta() needs. Use by(), or metrics(by=)."

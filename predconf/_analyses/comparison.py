@@ -1,4 +1,4 @@
-"""The increments of several predictions on the same rows, and their paired differences."""
+"""This module compares the increments of several predictions on the same rows."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ from predconf._model.nested_fits import NestedFits
 
 
 def _with_rivals(fits: NestedFits, rivals: Sequence[NestedFits]) -> Nested:
-    """Its prediction, added to the confounds and the other predictions."""
+    """Add one prediction to a model of the confounds and all the other predictions."""
     confound_model, baseline = fits.confound_model, fits.baseline
     space = Nested(
-        baseline, np.vstack([x.confound_model.prediction_block for x in rivals])
+        baseline, np.vstack([rival.confound_model.prediction_block for rival in rivals])
     ).full.space
     nested = Nested(
         Baseline(space, confound_model.outcome, baseline.log_lambda),
@@ -38,12 +38,15 @@ def _with_rivals(fits: NestedFits, rivals: Sequence[NestedFits]) -> Nested:
 
 
 def _unique(analysis: Analysis, rivals: Sequence[Analysis]) -> list[float]:
-    """Its increment beyond the other predictions too, and the p-value of that."""
+    """Return a prediction's increment beyond the other predictions too, and its p-value."""
     fits = analysis.nested_fits
-    blocks = [_with_rivals(x, [y.nested_fits[i] for y in rivals]) for i, x in enumerate(fits)]
+    blocks = [
+        _with_rivals(own, [rival.nested_fits[place] for rival in rivals])
+        for place, own in enumerate(fits)
+    ]
     shares = [
-        x.outcome.increment(np.asarray(block.drop), block.baseline.fit.deviance, x.deviances[0])
-        for x, block in zip(fits, blocks, strict=True)
+        own.outcome.increment(np.asarray(block.drop), block.baseline.fit.deviance, own.deviances[0])
+        for own, block in zip(fits, blocks, strict=True)
     ]
     return [float(np.mean(shares)), analysis.test_of(blocks)[0].pvalue]
 
@@ -51,36 +54,46 @@ def _unique(analysis: Analysis, rivals: Sequence[Analysis]) -> list[float]:
 def _resampled(
     fitted: Sequence[NestedFits], count: int, level: float, seed: int, n_jobs: int | None
 ) -> tuple[pd.DataFrame, Estimates, Array]:
-    """From shared draws: the increments with their limits, and `standardize` of each pair's."""
-    first, resampler = fitted[0], fitted[0].resampler
-    fits = [first.confound_model.null, first.baseline.fit, *(x.full for x in fitted)]
+    """Return the increments with their intervals, and each pair's standardised difference.
+
+    All the predictions share the same resamples, so the differences are paired.
+    """
+    first = fitted[0]
+    resampler = first.resampler
+    fits = [first.confound_model.null, first.baseline.fit, *(own.full for own in fitted)]
     refits = usable_refits(fits, resampler, count, seed, n_jobs)
-    draws, deltas = refits.left[1] * refits.removed[2:], np.array([x.parts[0] for x in fitted])
+    resampled = refits.left[1] * refits.removed[2:]
+    deltas = np.array([own.parts[0] for own in fitted])
     rows = [
-        [delta, *share_interval(delta, drawn, signs_of(x, coef), level, resampler)]
-        for x, delta, drawn, coef in zip(fitted, deltas, draws, refits.last_coef[2:], strict=True)
+        [delta, *share_interval(delta, own_resampled, signs_of(own, coef), level, resampler)]
+        for own, delta, own_resampled, coef in zip(
+            fitted, deltas, resampled, refits.last_coef[2:], strict=True
+        )
     ]
     left, right = np.triu_indices(len(fitted), 1)
     if first.predictions.out_of_fold:
         # An increment that runs backwards comes of the folds, and is no lead over another model.
-        deltas = deltas * [x.direction != -x.options.expected_sign for x in fitted]
-    pairs = standardize(deltas[left] - deltas[right], draws[left] - draws[right], resampler)
+        deltas = deltas * [own.direction != -own.options.expected_sign for own in fitted]
+    pairs = standardize(deltas[left] - deltas[right], resampled[left] - resampled[right], resampler)
     return pd.DataFrame(rows, columns=LIMITS), *pairs
 
 
 def paired_bootstrap(
     each: Sequence[Analysis], count: int, level: float, seed: int, n_jobs: int | None
 ) -> tuple[pd.DataFrame, Array]:
-    """The increments with their limits, and `simultaneous` of each pair's difference."""
-    main, fits = each[0], zip(*(analysis.nested_fits for analysis in each), strict=True)
+    """Return the increments with their intervals, and the pairs' simultaneous intervals."""
+    main = each[0]
+    fits = zip(*(analysis.nested_fits for analysis in each), strict=True)
     tables, pairs, sizes = zip(
-        *(_resampled(x, count, level, seed, n_jobs) for x in fits), strict=True
+        *(_resampled(same_rows, count, level, seed, n_jobs) for same_rows in fits), strict=True
     )
     limits = main.intervals(tables, level, dict.fromkeys(range(len(each)), ROOT))
     limits = limits.clip(upper=largest_increment(main))
     shares = np.array([se_inflation_of_difference(*pair) for pair in combinations(each, 2)])
     shares /= main.first.dependence.se_inflation
-    narrowed = main.combiner.estimates([replace(x, errors=x.errors * shares) for x in pairs])
+    narrowed = main.combiner.estimates(
+        [replace(pair, errors=pair.errors * shares) for pair in pairs]
+    )
     increments = around(limits, average(tables, main.combiner)["estimate"])
     return increments, simultaneous(narrowed, sizes[0], level)
 
@@ -88,15 +101,15 @@ def paired_bootstrap(
 def comparison_tables(
     analyses: Mapping[Any, Analysis], count: int, level: float, seed: int, n_jobs: int | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row for each prediction, and one for each pair."""
+    """Return a table with a row for each prediction, and one with a row for each pair."""
     each = list(analyses.values())
     models, differences = paired_bootstrap(each, count, level, seed, n_jobs)
     models = models.rename(columns={"estimate": "delta"}).set_axis(pd.Index(list(analyses)))
-    models["partial_corr"] = [x.partial_corr for x in each]
-    models["pvalue"] = [x.test().pvalue for x in each]
+    models["partial_corr"] = [analysis.partial_corr for analysis in each]
+    models["pvalue"] = [analysis.test().pvalue for analysis in each]
     models["pvalue_holm"] = holm(models["pvalue"].to_numpy())
     models[["unique", "pvalue_unique"]] = [
-        _unique(x, each[:place] + each[place + 1 :]) for place, x in enumerate(each)
+        _unique(analysis, each[:place] + each[place + 1 :]) for place, analysis in enumerate(each)
     ]
     models["pvalue_unique_holm"] = holm(models["pvalue_unique"].to_numpy())
     index = pd.MultiIndex.from_tuples(list(combinations(analyses, 2)), names=["first", "second"])

@@ -1,4 +1,4 @@
-"""What the confound-only model fitted for a confound, with pointwise 95% intervals.
+"""This module gives a confound's effect in the confound-only model, with pointwise intervals.
 
 Effects are evaluated at rows of the data, so no basis is rebuilt and nothing is extrapolated.
 """
@@ -22,23 +22,28 @@ from predconf._model.nested_fits import NestedFits
 
 
 def term_groups(design: Design) -> list[list[Term]]:
-    """Terms that share a variable go together: `age` means nothing without `I(age**2)`."""
+    """Group the terms that share a variable, as `age` means nothing without `I(age**2)`."""
     groups: list[list[Term]] = []
     for term in design.confound_terms:
         names = set(design.variables_of(term))
-        linked = [x for x in groups if names & set(design.variables_of(sum(x, ())))]
-        groups = [x for x in groups if x not in linked] + [[*chain(*linked), term]]
+        linked = [group for group in groups if names & set(design.variables_of(sum(group, ())))]
+        groups = [group for group in groups if group not in linked] + [[*chain(*linked), term]]
     place = design.confound_terms.index
-    return sorted((sorted(group, key=place) for group in groups), key=lambda x: place(x[0]))
+    return sorted((sorted(group, key=place) for group in groups), key=lambda group: place(group[0]))
 
 
 class Effect:
-    """The sum of some terms on the scale of the link; for classes, `outcome` against the first."""
+    """An effect is the centred sum of some fitted terms, on the scale of the link.
+
+    For several classes, it is that of the class numbered `outcome` against the first.
+    """
 
     def __init__(self, fits: NestedFits, terms: list[Term], outcome: int = 1) -> None:
-        self._fits, self._fit = fits, fits.baseline.fit
+        self._fits = fits
+        self._fit = fits.baseline.fit
         self._confound_model = confound_model = fits.confound_model
-        matrix, space = confound_model.confound_matrix, self._fit.space
+        matrix = confound_model.confound_matrix
+        space = self._fit.space
         self._own = np.array([owner in terms for owner in matrix.owners], dtype=bool)
         self._absorbed = bool(matrix.absorbed and matrix.absorbed.term in terms)
 
@@ -60,6 +65,7 @@ class Effect:
         return self._confound_model.confound_columns[self._own]
 
     def _at_rows(self, coef: Array) -> Array:
+        """Return the centred effect at every row, under these coefficients."""
         space = self._fit.space
         levels, dense = np.split(coef, [space.levels.size])
         values = (self._to_raw @ dense) @ self._columns
@@ -69,7 +75,7 @@ class Effect:
 
     @cached_property
     def values(self) -> Array:
-        """At every row. NaN where separation sends the effect to infinity."""
+        """This is the effect at every row, or NaN where separation sends it to infinity."""
         values = self._at_rows(self._fit.coef)
         if self._fit.separated:
             values[np.abs(self._at_rows(self._fit.last_step)) > DRIFT] = np.nan
@@ -77,7 +83,7 @@ class Effect:
 
     @property
     def identified(self) -> bool:
-        """False where a dropped column is a copy that mixes these terms with others."""
+        """This is false where an aliased column mixes these terms with others."""
         dropped = ~self._by_class.any(axis=(1, 2))
         columns = self._confound_model.confound_columns[dropped]
         for column, own in zip(columns, self._own[dropped], strict=True):
@@ -93,7 +99,9 @@ class Effect:
         return self._fits.dependence.uninflated.covariance(self._fit)
 
     def _contrasts(self, rows: Array) -> Array:
-        space, columns = self._fit.space, self._columns
+        """Return the combinations of the coefficients that give the effect at these rows."""
+        space = self._fit.space
+        columns = self._columns
         levels = np.zeros((len(rows), space.levels.size))
         dense = (columns[:, rows].T - columns @ self._weights) @ self._to_raw
         if self._absorbed:
@@ -103,7 +111,7 @@ class Effect:
         return np.hstack([levels, dense])
 
     def at(self, rows: Array, band: bool = True) -> pd.DataFrame:
-        """Columns estimate, low and high, under the fit's own covariance type."""
+        """Return the effect at these rows, with 95% intervals under the fit's own covariance."""
         estimates = Estimates.unknown(len(rows))
         if band:
             estimates = Estimates.of_contrasts(self._covariance, self._contrasts(rows))

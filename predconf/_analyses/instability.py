@@ -1,4 +1,4 @@
-"""How much wider a contrast's error must be, as the folds' models train on each other's rows.
+"""This module says how much a contrast's error grows as the folds train on each other's rows.
 
 With the predictions alone, the worst case stands: twice the variance. Where each fold's model can
 predict every row, their differences show how near that case is.
@@ -21,7 +21,10 @@ _MARGIN = 1.5
 
 
 class _Models(NamedTuple):
-    """Residuals on the confounds: of the out-of-fold prediction first, and then of each model."""
+    """These are residuals on the confounds, with their scores and information.
+
+    The first row is the out-of-fold prediction's, and the others are those of the folds' models.
+    """
 
     residuals: Array
     scores: Array
@@ -39,28 +42,32 @@ class _Models(NamedTuple):
 
 
 def _terms(analysis: Analysis) -> Array | None:
-    own, each = analysis.first.confound_model.prediction_block, analysis.fold_models()
+    """Stack the out-of-fold prediction on each fold model's prediction of all rows, if known."""
+    own = analysis.first.confound_model.prediction_block
+    each = analysis.fold_models()
     return None if each is None or len(own) > 1 else np.vstack([own, each])
 
 
 def _se_inflation(fit: NestedFits, directions: Array, moved: Array, variances: Array) -> float:
-    """From two jackknives over the folds' models.
+    """Return the factor on a standard error, from two jackknives over the folds' models.
 
     One is the share of the contrast's direction that is noise, which makes the folds correlate.
     `directions` are as `_Models.residuals`. The other is how far training moves the contrasts
     themselves: `moved` has their values under each model, and `variances` those from test rows.
     """
     assert fit.options.folds is not None
-    others, weighted = fit.options.folds.size - 1, directions * fit.baseline.root_weights
+    others = fit.options.folds.size - 1
+    weighted = directions * fit.baseline.root_weights
     noise = others * weighted[1:].var(axis=0, ddof=1).sum() / (weighted[0] @ weighted[0] + 1e-300)
     training = others * np.mean(moved.var(axis=0) / (variances + 1e-300))
     return float(np.sqrt(1 + min(1, _MARGIN * noise + training)))
 
 
 def se_inflation_of_difference(first: Analysis, second: Analysis) -> float:
-    """For the difference of their increments."""
-    fits, terms = (first.first, second.first), (_terms(first), _terms(second))
-    folds = [x.options.folds and x.options.folds.codes for x in fits]
+    """Return the factor on the error of the difference of two predictions' increments."""
+    fits = (first.first, second.first)
+    terms = (_terms(first), _terms(second))
+    folds = [fit.options.folds and fit.options.folds.codes for fit in fits]
     if terms[0] is None or terms[1] is None or not np.array_equal(*folds):  # type: ignore[arg-type]
         return fits[0].dependence.se_inflation
     sides = []
@@ -75,19 +82,23 @@ def se_inflation_of_difference(first: Analysis, second: Analysis) -> float:
 
 
 def se_inflation_of_slopes(analysis: Analysis, groups: Sequence[Subset]) -> float:
-    """For the differences between the prediction's slopes in these groups."""
-    whole, terms = analysis.first, _terms(analysis)
-    fits = [(x.analysis.first, x.members[0]) for x in groups if x.analysis]
+    """Return the factor on the errors of the differences between these groups' slopes."""
+    whole = analysis.first
+    terms = _terms(analysis)
+    fits = [(group.analysis.first, group.members[0]) for group in groups if group.analysis]
     fits = [(fit, members) for fit, members in fits if fit.nested.rank]
     if terms is None or len(fits) < 2:
         return whole.dependence.se_inflation
-    directions, slopes, variances = np.zeros(terms.shape), [], []
+    directions = np.zeros(terms.shape)
+    slopes = []
+    variances = []
     for fit, members in fits:
         models = _Models.of(fit, terms[:, members])
         directions[:, members] = models.residuals
         parts = fit.full.contributions(models.residuals[:1]) / models.information[0]
         slopes.append(models.slopes[1:])
         variances.append(fit.dependence.uninflated.variances(parts)[0] + 1e-300)
-    moved, errors = np.transpose(slopes), np.array(variances)
+    moved = np.transpose(slopes)
+    errors = np.array(variances)
     common = np.average(moved, axis=1, weights=errors.min() / errors, keepdims=True)
     return _se_inflation(whole, directions, moved - common, errors)

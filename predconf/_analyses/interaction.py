@@ -1,4 +1,4 @@
-"""A design-based test that the prediction's slope is the same in every group of a survey."""
+"""This module tests whether the prediction's slope is the same in every group of a survey."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _METHOD = "Wald's design-based test of equal slopes"
 def _differences(
     analysis: Analysis, place: int, subsets: Sequence[Subset], column: Array
 ) -> tuple[Array, Array]:
-    """In one evaluation: each slope less the first, and their covariance.
+    """Return each group's slope less the first's in one fit, and their covariance.
 
     Groups share sampling units, so their errors are summed within those together.
     """
@@ -40,18 +40,20 @@ def _differences(
 def survey_interaction(
     analysis: Analysis, subsets: Sequence[Subset], columns: Sequence[Array]
 ) -> HypothesisTest:
-    """Of groups that each have a slope. The F test has Korn and Graubard's small-sample form."""
-    rank, df = len(subsets) - 1, analysis.first.resampler.independent_units - 1
+    """Test that the groups' slopes are equal, by Korn and Graubard's adjusted Wald F."""
+    rank = len(subsets) - 1
+    df = analysis.first.resampler.independent_units - 1
     if rank < 1:
         return no_test(_METHOD, 0, "fewer than two groups have an estimate")
-    each = [_differences(analysis, place, subsets, x) for place, x in enumerate(columns)]
-    values, covariances = (np.array(x) for x in zip(*each, strict=True))
+    each = [_differences(analysis, place, subsets, column) for place, column in enumerate(columns)]
+    values, covariances = (np.array(part) for part in zip(*each, strict=True))
     if df < rank or np.linalg.matrix_rank(covariances).min() < rank:
         return no_test(_METHOD, rank, "there are too few sampling units for so many groups")
-    combiner, joint = analysis.combiner, df - rank + 1
+    combiner = analysis.combiner
+    joint = df - rank + 1
     if isinstance(combiner, Rubin):
         values, covariances = (
-            np.mean(combiner.by_imputation(list(x)), axis=1) for x in (values, covariances)
+            np.mean(combiner.by_imputation(list(array)), axis=1) for array in (values, covariances)
         )
         test = combiner.wald_test(values, covariances * df / joint, joint)[0]
         return replace(test, method=f"pooled {_METHOD}")

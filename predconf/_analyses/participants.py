@@ -1,4 +1,4 @@
-"""Who is in the data: the counts and the spread of each variable, as a paper's first table."""
+"""This module describes the participants, as the first table of a paper does."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _MOST_LEVELS = 8
 
 
 def events_of(outcome: Outcome, horizon: float | None = None) -> Array | None:
-    """Each row's count of events, by any horizon. None for an outcome that has no events."""
+    """Return each row's count of events by any horizon, or None if the outcome has no events."""
     if outcome.has_trials:
         return np.round(outcome.y * outcome.weights)
     if outcome.measured_as not in ("binary", "survival", "matched"):
@@ -28,7 +28,7 @@ def events_of(outcome: Outcome, horizon: float | None = None) -> Array | None:
 
 
 class Cell(NamedTuple):
-    """A count with its share, or a median with its quartiles."""
+    """A cell of the table holds a count with its share, or a median with its quartiles."""
 
     number: float = np.nan
     share: float = np.nan
@@ -36,14 +36,17 @@ class Cell(NamedTuple):
 
 
 def _columns(fits: NestedFits, by: Any) -> dict[str, Array]:
-    """The rows of all, and of each of a few centres or else of each outcome."""
+    """Return the rows behind each column: all, and each of a few centres or else each outcome."""
     outcome, design = fits.outcome, fits.design
     columns = {"all": np.ones(design.nobs, bool)}
-    if by is not None and len((factor := read_levels(design, by)[1]).levels) <= _MOST_COLUMNS:
-        name = read_levels(design, by)[0]
-        return columns | {f"{name} = {x}": factor.codes == i for i, x in enumerate(factor.levels)}
+    if by is not None:
+        name, factor = read_levels(design, by)
+        if len(factor.levels) <= _MOST_COLUMNS:
+            levels = enumerate(factor.levels)
+            return columns | {f"{name} = {level}": factor.codes == code for code, level in levels}
     if outcome.has("cause="):
-        censored, event = outcome.censored, outcome.y > 0
+        censored = outcome.censored
+        event = outcome.y > 0
         endings = {"censored": censored, "event": event, "competing event": ~censored & ~event}
         return columns | {name: rows for name, rows in endings.items() if rows.any()}
     if (events := events_of(outcome)) is not None and not outcome.has_trials:
@@ -52,30 +55,40 @@ def _columns(fits: NestedFits, by: Any) -> dict[str, Array]:
 
 
 def _variable(name: str, values: pd.Series, columns: list[Array]) -> dict[str, list[Cell]]:
+    """Return one variable's rows of the table: its quartiles, or the counts of its levels."""
     if values.dtype.kind in "fiu" and values.nunique() > 2:
         numbers = values.to_numpy(float)
-        return {name: [Cell(quartiles=np.quantile(numbers[x], [0.25, 0.5, 0.75])) for x in columns]}
+        return {
+            name: [
+                Cell(quartiles=np.quantile(numbers[rows], [0.25, 0.5, 0.75])) for rows in columns
+            ]
+        }
     counts = values.value_counts()
-    if len(counts := counts[counts > 0]) > _MOST_LEVELS:
-        return {f"{name}, levels": [Cell(values[x].nunique()) for x in columns]}
-    labels = {x: f"{x:g}" if isinstance(x, float) else x for x in counts.sort_index().index}
+    counts = counts[counts > 0]
+    if len(counts) > _MOST_LEVELS:
+        return {f"{name}, levels": [Cell(values[rows].nunique()) for rows in columns]}
+    labels = {
+        level: f"{level:g}" if isinstance(level, float) else level
+        for level in counts.sort_index().index
+    }
     return {
-        f"{name} = {text}": _shares(np.asarray(values == x), columns) for x, text in labels.items()
+        f"{name} = {text}": _shares(np.asarray(values == level), columns)
+        for level, text in labels.items()
     }
 
 
 def _shares(marked: Array, columns: list[Array]) -> list[Cell]:
-    return [Cell(marked[x].sum(), marked[x].mean()) for x in columns]
+    return [Cell(marked[rows].sum(), marked[rows].mean()) for rows in columns]
 
 
 def participants(fits: NestedFits, by: Any) -> tuple[list[str], dict[str, list[Cell]]]:
-    """The headings, and the cells of each row. They count rows, whatever their weights."""
+    """Return the headings, and the cells of each row. They count rows, whatever their weights."""
     design, outcome = fits.design, fits.outcome
     named = {name: rows for name, rows in _columns(fits, by).items() if rows.any()}
     columns = list(named.values())
-    rows = {"Rows": [Cell(x.sum()) for x in columns]}
+    rows = {"Rows": [Cell(rows.sum()) for rows in columns]}
     if (events := events_of(outcome)) is not None and "event" not in named:
-        rows["Events"] = [Cell(events[x].sum()) for x in columns]
+        rows["Events"] = [Cell(events[rows].sum()) for rows in columns]
     variables = {str(values.name): values for values in design.raw_prediction.values()}
     variables |= {name: design.variables[name] for name in confound_names(design)}
     if outcome.measured_as == "survival":

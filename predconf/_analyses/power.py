@@ -1,4 +1,4 @@
-"""Planning: the power of the test, or the increment or the rows that give a wanted power."""
+"""This module plans a study: its power, or the increment or the rows that give a wanted power."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ _POINTS = 400
 
 
 def _deviance_of_a_row(rate: float) -> float:
+    """Return the null deviance for each row of a binary outcome with this event rate."""
     return float(2 * (special.entr(rate) + special.entr(1 - rate)))
 
 
@@ -27,6 +28,7 @@ def _power_at(
     rate: float | None,
     folds: bool,
 ) -> float:
+    """Return the test's power, from the non-central F, or for events the non-central chi-square."""
     df = n - 1 - confounds - columns
     if rate is None:
         # The prediction is random too, so the non-centrality is itself a scaled chi-square.
@@ -45,7 +47,10 @@ def _power_at(
 def _power_of_difference(
     shares: tuple[float, float], correlation: float, rows: int, alpha: float, folds: bool
 ) -> float:
-    """From Olkin and Siotani's covariance of two correlations with one outcome."""
+    """Return the power to tell two increments apart.
+
+    It uses Olkin and Siotani's covariance of two correlations with one outcome.
+    """
     first, second = np.sqrt(shares)
     spare = 1 - sum(shares) - correlation**2
     covariance = (correlation - first * second / 2) * spare + correlation**3
@@ -56,8 +61,9 @@ def _power_of_difference(
 
 
 def _reach(share: float, correlation: float) -> tuple[float, float]:
-    """The least and the most that a prediction explains, if it correlates so with this one."""
-    along, across = correlation * np.sqrt(share), np.sqrt((1 - correlation**2) * (1 - share))
+    """Return the least and the most that a prediction can explain, given this correlation."""
+    along = correlation * np.sqrt(share)
+    across = np.sqrt((1 - correlation**2) * (1 - share))
     return max(along - across, 0) ** 2, (along + across) ** 2
 
 
@@ -100,19 +106,19 @@ def power(
     >>> pc.power(0.10, power=0.8, versus=0.07, correlation=0.8)
     1069
     """
-    if sum(x is None for x in (partial_r2, n, power)) != 1:
+    if sum(value is None for value in (partial_r2, n, power)) != 1:
         raise PredconfError("Give exactly two of partial_r2, n and power; the third is computed.")
-    alpha, confounds = (
-        check_level("alpha", alpha),
-        check_count("n_confounds", n_confounds, 0, 10**6),
-    )
+    alpha = check_level("alpha", alpha)
+    confounds = check_count("n_confounds", n_confounds, 0, 10**6)
     columns = check_count("n_columns", n_columns, 1, 1 if folds else 10**4)
     rate = None if event_rate is None else check_level("event_rate", event_rate)
     fewest = confounds + columns + 2
     share = 0.0 if partial_r2 is None else check_level("partial_r2", partial_r2)
     rows = fewest if n is None else check_count("n", n, fewest, _MAX_ROWS)
 
-    least, most, unit = 0.0, 1 - 1e-9, 1.0 if rate is None else _deviance_of_a_row(rate)
+    least = 0.0
+    most = 1 - 1e-9
+    unit = 1.0 if rate is None else _deviance_of_a_row(rate)
     if (versus is None) != (correlation is None) or (versus is not None and columns > 1):
         raise PredconfError(
             "To plan a difference, give both versus and correlation, for predictions of one column."
@@ -121,7 +127,7 @@ def power(
         least = check_level("versus", versus)
         if not isinstance(correlation, Real) or not 0 <= float(correlation) < 1:
             raise PredconfError(f"correlation must be from 0 to below 1; got {correlation!r}.")
-        lowest, most = (x / unit for x in _reach(min(least * unit, 1), correlation))
+        lowest, most = (bound / unit for bound in _reach(min(least * unit, 1), correlation))
         if least * unit >= 1 or (partial_r2 is not None and not lowest <= share <= most):
             raise PredconfError(
                 f"Predictions that correlate at {correlation:g} cannot have these increments."

@@ -1,4 +1,4 @@
-"""Residuals of the full model, and their summaries for the plots that check it."""
+"""This module gives the full model's residuals, and summarises them for diagnostic plots."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ _JITTER_SEED = 7_305_918_246
 
 
 def binned_means(x: Array, y: Array, weights: Array | None = None) -> pd.DataFrame:
-    """Means of y in bins of about equal size. Tied values of x stay in one bin."""
+    """Return the means of y in bins of about equal size. Tied values of x stay in one bin."""
     known = np.isfinite(y)
     weights = (np.ones(len(x)) if weights is None else weights)[known]
-    x, y = x[known], y[known]
+    x = x[known]
+    y = y[known]
     count = int(np.clip(np.sqrt(len(x)) / 1.5, 1, 20))
     edges = np.quantile(x, np.arange(1, count) / count) if len(x) else x
     codes = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
@@ -30,7 +31,7 @@ def binned_means(x: Array, y: Array, weights: Array | None = None) -> pd.DataFra
 
 
 def standardized(fits: NestedFits) -> Array:
-    """Pearson residuals of unit variance. Rows that the model fits exactly have none."""
+    """Return Pearson residuals of unit variance, and NaN for rows that are fitted exactly."""
     fit = fits.full
     free = 1 - fit.leverage
     variance = fit.scale * np.where(free > 1e-9, free, np.nan)
@@ -38,12 +39,14 @@ def standardized(fits: NestedFits) -> Array:
 
 
 def normal_quantiles(fits: NestedFits) -> tuple[Array, Array, str]:
-    """The expected and observed quantiles of the residuals, and what kind of residual they are."""
-    if (limits := fits.outcome.probability_limits(fits.full)) is None:
-        values, label = standardized(fits), "Standardised residual"
+    """Return the residuals' expected and observed quantiles, and the name of their kind."""
+    bounds = fits.outcome.cdf_bounds(fits.full)
+    if bounds is None:
+        values = standardized(fits)
+        label = "Standardised residual"
     else:
         # Dunn and Smyth's residuals, which are normal under the model even for small counts.
-        below, upto = limits
+        below, upto = bounds
         level = below + (upto - below) * np.random.default_rng(_JITTER_SEED).random(len(below))
         values = special.ndtri(level.clip(1e-15, 1 - 1e-15))
         discrete = fits.outcome.discrete
@@ -54,5 +57,6 @@ def normal_quantiles(fits: NestedFits) -> tuple[Array, Array, str]:
         # Even steps along the axis thin the crowded middle and keep every point of the tails.
         steps = np.linspace(expected[0], expected[-1], _MOST_QUANTILES)
         kept = np.unique(np.searchsorted(expected, steps))
-        expected, values = expected[kept], values[kept]
+        expected = expected[kept]
+        values = values[kept]
     return expected, values, label

@@ -1,4 +1,4 @@
-"""One prediction fitted beside other sets of confounds, all on the same rows."""
+"""This module fits one prediction beside other sets of confounds, all on the same rows."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ MAIN, UNADJUSTED = "as specified", "unadjusted"
 
 
 def fit_alternatives(request: Request, confound_sets: Any) -> tuple[dict[str, Analysis], list[str]]:
-    """The analysis under each set of confounds, and the names of those that are to be checked."""
+    """Return the analysis under each set of confounds, and the names of those to check."""
     main = request.confound_model().design
     if not main.confound_terms and not confound_sets:
         raise PredconfError("Give confounds to vary: in the formula, or as confound_sets.")
@@ -39,12 +39,17 @@ def fit_alternatives(request: Request, confound_sets: Any) -> tuple[dict[str, An
     formulas = {UNADJUSTED: variants.with_confounds(main, []), **named, MAIN: request.formula}
     if len(names := variants.confound_names(main)) > 1:
         formulas |= {
-            f"without {x}": variants.with_confounds(main, variants.without(main, x)) for x in names
+            f"without {confound}": variants.with_confounds(main, variants.without(main, confound))
+            for confound in names
         }
-    if (linear := variants.straightened(main)) != (smooth := variants.smoothed(main)):
+    linear = variants.straightened(main)
+    smooth = variants.smoothed(main)
+    if linear != smooth:
         formulas["linear"] = variants.with_confounds(main, linear)
         formulas["smooth"] = variants.with_confounds(main, smooth)
-    if len(formulas) < len(named) + 2 or any(formulas[x] != text for x, text in named.items()):
+    if len(formulas) < len(named) + 2 or any(
+        formulas[name] != text for name, text in named.items()
+    ):
         raise PredconfError(
             f"A confound set has the name of a built-in row, such as {MAIN!r}. Rename it."
         )
@@ -57,41 +62,49 @@ def fit_alternatives(request: Request, confound_sets: Any) -> tuple[dict[str, An
         )
         analyses[name] = request.analysis(confound_model)
     principal = [*named, MAIN, UNADJUSTED, "linear", "smooth"]
-    return analyses, [x for x in analyses if x in principal or len(analyses) <= _MOST_CHECKED]
+    return analyses, [
+        name for name in analyses if name in principal or len(analyses) <= _MOST_CHECKED
+    ]
 
 
 def sensitivity_table(analyses: dict[str, Analysis]) -> pd.DataFrame:
+    """Return a row for each set of confounds, with its partition and p-value."""
     rows = [
         [
-            *x.mean(lambda x: x.parts),
-            x.partial_corr,
-            x.test().pvalue,
-            x.first.design.nobs,
-            x.first.design.text,
+            *analysis.mean(lambda fits: fits.parts),
+            analysis.partial_corr,
+            analysis.test().pvalue,
+            analysis.first.design.nobs,
+            analysis.first.design.text,
         ]
-        for x in analyses.values()
+        for analysis in analyses.values()
     ]
     columns = ["delta", *PARTS[1:], "partial_corr", "pvalue", "nobs", "formula"]
     return pd.DataFrame(rows, list(analyses), columns)
 
 
 def checks_of(analyses: dict[str, Analysis]) -> dict[str, Verdicts]:
-    """Rows with the same terms, as "linear" and the formula itself often are, share them."""
-    terms = {name: frozenset(x.first.design.confound_terms) for name, x in analyses.items()}
-    distinct = {terms[name]: x for name, x in reversed(analyses.items())}
-    verdicts = {key: verdicts_of(x) for key, x in progress(distinct.items(), "Checks")}
+    """Run the checks of each analysis. Those that have the same terms share one run."""
+    terms = {
+        name: frozenset(analysis.first.design.confound_terms) for name, analysis in analyses.items()
+    }
+    distinct = {terms[name]: analysis for name, analysis in reversed(analyses.items())}
+    verdicts = {
+        key: verdicts_of(analysis) for key, analysis in progress(distinct.items(), "Checks")
+    }
     return {name: verdicts[key] for name, key in terms.items()}
 
 
 def _named_formulas(main: Design, sets: Any) -> dict[str, str]:
+    """Turn the user's sets of confounds into whole formulas, by their names."""
     if not isinstance(sets, Mapping | None):
         raise PredconfError('confound_sets must be a dict, such as {"age only": "s(age)"}.')
     formulas = {}
     for name, terms in (sets or {}).items():
         listed = [terms] if isinstance(terms, str) else terms
-        if not isinstance(listed, Sequence) or not all(isinstance(x, str) for x in listed):
+        if not isinstance(listed, Sequence) or not all(isinstance(term, str) for term in listed):
             raise PredconfError(f'The confound set {name!r} must be terms, such as "age + sex".')
-        spelled = [spell(x) if x in main.table else x for x in listed if x.strip()]
+        spelled = [spell(term) if term in main.table else term for term in listed if term.strip()]
         formulas[str(name)] = text = variants.with_confounds(main, spelled)
         parse(text)
     return formulas

@@ -1,4 +1,4 @@
-"""Finite estimates for a centre in which the prediction separates the outcome.
+"""This module gives finite estimates for a centre in which the prediction separates the outcome.
 
 Such centres are those where the prediction does best, so a summary that left them out would be
 biased, and could even be reversed.
@@ -21,12 +21,14 @@ _PRIOR_SD = 2.5  # of the slope, for each SD of the prediction's residuals
 def penalised_slope(nested: Nested, dependence: Dependence) -> Estimates:
     """Estimate the slope of one column under a weakly informative normal prior.
 
-    The prior has the scale that Gelman, Jakulin, Pittau and Su (2008) give theirs. The error is
-    that of the posterior, as residuals that are all but zero would make a robust one far too small.
+    The estimate is the posterior mode, which is a ridge estimate. The error is that of the
+    posterior, as residuals that are all but zero would make a robust one far too small.
     """
-    space, outcome = nested.full.space, nested.baseline.outcome
+    space = nested.full.space
+    outcome = nested.baseline.outcome
     penalty = np.append(nested.baseline.penalty, _PRIOR_SD**-2)
-    fit, contrasts = fit_glm(space, outcome, penalty), nested.contrasts
+    fit = fit_glm(space, outcome, penalty)
+    contrasts = nested.contrasts
     if not np.all(fit.converged):
         return Estimates.unknown()
     variances = max(fit.scale, 1) * np.vecdot(fit.solve(contrasts), contrasts)
@@ -39,7 +41,7 @@ def corrected_logit_auc(
 ) -> Estimates:
     """Estimate the logit of an AUC of 0 or 1, as if there were one more pair that is tied.
 
-    The variance is Hanley and McNeil's, with the mean of the two counts, as in Newcombe (2006).
+    The variance is Hanley and McNeil's, with the mean of the two counts in place of each.
     """
     pairs = cases * controls
     auc = 1 - 0.5 / (pairs + 1)

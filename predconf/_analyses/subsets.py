@@ -1,4 +1,4 @@
-"""An analysis fitted anew within each level of a column, such as each site."""
+"""This module fits an analysis anew within each level of a column, such as each site."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ _MAX_GROUPS = 1_000
 
 
 def read_levels(design: Design, group: Any) -> tuple[str, Factor]:
+    """Return the name and the levels of the column that splits the rows."""
     name = group if isinstance(group, str) else "group"
     factor = design.labels(group, name)
     if not 2 <= len(factor.levels) <= _MAX_GROUPS:
@@ -32,10 +33,10 @@ def read_levels(design: Design, group: Any) -> tuple[str, Factor]:
 
 
 class Subset(NamedTuple):
-    """One level. It has an analysis, or else the reason why it cannot be fitted."""
+    """A subset is the rows of one level, with their analysis or the reason why they have none."""
 
     level: Any
-    members: list[Array]  # for each evaluation, whether each of its observations belongs
+    members: list[Array]  # For each fit, this marks the observations that belong.
     analysis: Analysis | None
     reason: str = ""
 
@@ -45,7 +46,8 @@ class Subset(NamedTuple):
 
     def information(self, whole: NestedFits) -> float:
         """Count what its estimates rest on: its events, its rarer class, or else its rows."""
-        outcome, members = whole.outcome, self.members[0]
+        outcome = whole.outcome
+        members = self.members[0]
         if outcome.measured_as == "binary":
             count = min(side[members].sum() for side in outcome.cases_and_controls())
         elif outcome.measured_as in ("survival", "matched"):
@@ -56,7 +58,8 @@ class Subset(NamedTuple):
 
     def with_df_of_groups(self, estimate: Estimates, whole: NestedFits) -> Estimates:
         """Lower an error's degrees of freedom where a few of the fit's groups hold most rows."""
-        rows, df = whole.outcome.per_row(self.members[0]), estimate.df
+        rows = whole.outcome.per_row(self.members[0])
+        df = estimate.df
         for grouping in whole.dependence.groupings:
             counts = np.bincount(grouping.codes[rows])
             effective = counts.sum() ** 2 / max(counts @ counts, 1)
@@ -76,21 +79,26 @@ def _on_members(fits: NestedFits, members: Array, as_centre: bool) -> NestedFits
 
 
 def first_sentence(error: PredconfError) -> str:
-    """The cause, without the advice."""
+    """Return the cause that an error names, without its advice."""
     return str(error).split(". ")[0].rstrip(".")
 
 
 def subsets(analysis: Analysis, group: Any, as_centres: bool = False) -> Iterator[Subset]:
-    """A column that was itself imputed gives each imputation its own members.
+    """Fit the analysis within each level in turn.
 
-    For `as_centres`, see `FitOptions.within`.
+    A column that was itself imputed gives each imputation its own members. With `as_centres`, the
+    rows of a level that is just one of the fit's groups are taken to be independent.
     """
-    factors = [read_levels(x.design, group)[1] for x in analysis.nested_fits]
+    factors = [read_levels(fits.design, group)[1] for fits in analysis.nested_fits]
     for level in progress(factors[0].levels, "Groups"):
-        members = [x.codes == (x.levels.index(level) if level in x.levels else -1) for x in factors]
+        members = [
+            factor.codes == (factor.levels.index(level) if level in factor.levels else -1)
+            for factor in factors
+        ]
         try:
             fits = [
-                _on_members(*x, as_centres) for x in zip(analysis.nested_fits, members, strict=True)
+                _on_members(*pair, as_centres)
+                for pair in zip(analysis.nested_fits, members, strict=True)
             ]
         except PredconfError as error:
             yield Subset(level, members, None, first_sentence(error))

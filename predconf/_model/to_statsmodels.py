@@ -128,8 +128,8 @@ def _other_model(outcome: Outcome, exog: pd.DataFrame) -> Any:
         entry = None if outcome.start is None else np.nextafter(outcome.start, np.inf)
         return PHReg(outcome.stop, exog, y, entry, outcome.strata, offset, ties="efron")
     if isinstance(outcome, Ordinal):
-        grades = pd.Categorical.from_codes(y.astype(int), outcome.grades, ordered=True)
-        endog = pd.Series(grades, exog.index, name=outcome.name)
+        categories = pd.Categorical.from_codes(y.astype(int), outcome.categories, ordered=True)
+        endog = pd.Series(categories, exog.index, name=outcome.name)
         return OrderedModel(endog, exog, offset, outcome.family.link)
     if isinstance(outcome, Conditional):
         rows = outcome.informative

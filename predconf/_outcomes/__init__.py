@@ -1,1 +1,1 @@
-"""One class for each kind of outcome. Nothing else asks which kind it has."""
+"""This package has one class for each kind of outcome. No other package asks which kind it has."""

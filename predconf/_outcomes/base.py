@@ -1,4 +1,8 @@
-"""The seam that every kind of outcome implements. Its defaults suit one number for each row."""
+"""This module defines what every kind of outcome must provide.
+
+The defaults suit an outcome of one number for each row. Throughout the package, eta is the linear
+predictor, and a batch is a stack of models, such as those of resamples, along the leading axes.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +44,10 @@ OPTIONAL_FEATURES = {
 
 @dataclass(frozen=True)
 class Family(Storable, kind="family"):
-    """What the user chose. `registry.choose_family` makes one."""
+    """A family holds the distribution, link and event that the user chose.
+
+    `registry.choose_family` makes one.
+    """
 
     name: str
     link: str
@@ -51,7 +58,7 @@ class Family(Storable, kind="family"):
 
 
 class NewRows(NamedTuple):
-    """Rows to predict for, other than those that were fitted."""
+    """These are rows to predict for, other than those that were fitted."""
 
     eta_of: Callable[[Fit], Array]  # under any fit of the model's columns, without the offset
     offset: Array | float
@@ -59,7 +66,7 @@ class NewRows(NamedTuple):
 
 
 class OwnCoefficients(NamedTuple):
-    """Parameters that the likelihood fits by itself for each eta, such as thresholds."""
+    """These parameters, such as thresholds, are fitted by the likelihood itself for each eta."""
 
     names: list[str]
     estimates: Array
@@ -70,7 +77,11 @@ class OwnCoefficients(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Outcome(Likelihood):
-    """One class for each kind: it reads the left side, and owns its likelihood."""
+    """An outcome reads the left side of a formula, and owns its likelihood.
+
+    An observation is a row of the user's data. It is one fitted row too, except in a multinomial
+    model, which has a fitted row for each observation and class.
+    """
 
     family: Family
     name: str
@@ -90,12 +101,14 @@ class Outcome(Likelihood):
     @classmethod
     @abstractmethod
     def read(cls, design: Design, family: Family) -> Self:
-        """From the left side of the formula, with an error for values that do not suit."""
+        """Read the left side of the formula, and refuse values that do not suit this outcome."""
 
     def has(self, feature: str) -> bool:
+        """Say whether this outcome supports one of the `OPTIONAL_FEATURES`."""
         return feature in self.supports
 
     def require(self, feature: str) -> None:
+        """Refuse a feature that this outcome lacks, and say what to use instead."""
         if not self.has(feature):
             message = f"The {self.words.model} model has no {feature}. {OPTIONAL_FEATURES[feature]}"
             raise PredconfError(message.strip())
@@ -106,29 +119,29 @@ class Outcome(Likelihood):
 
     @property
     def has_trials(self) -> bool:
-        """Whether the weights are numbers of trials, of which the outcome is a share."""
+        """This says whether the weights are numbers of trials, of which the outcome is a share."""
         return False
 
     # How observations become the rows and columns that are fitted.
 
     @property
     def observed(self) -> Array:
-        """One number for each observation: its value, its class's code, or its time."""
+        """This has one number for each observation: its value, its class's code, or its time."""
         return self.y
 
     @property
     def for_regressor(self) -> Array:
-        """The numbers that a scikit-learn regressor is trained on. They rise with eta."""
+        """These are the numbers that a scikit-learn regressor is trained on. They rise with eta."""
         return self.observed
 
     @property
     def for_estimator(self) -> Array:
-        """What an estimator that is neither a regressor nor a classifier is trained on."""
+        """This is the target of an estimator that is neither a regressor nor a classifier."""
         return self.observed
 
     @property
     def balanced_on(self) -> Array | None:
-        """The codes that folds are stratified by."""
+        """These are the codes that folds are stratified by."""
         return self.observed.astype(int) if self.classes else None
 
     @property
@@ -137,44 +150,49 @@ class Outcome(Likelihood):
 
     @property
     def levels(self) -> Grouping | None:
-        """Fitted rows that share an intercept of no interest. With None, a factor is absorbed."""
+        """These are the sets of fitted rows that share a nuisance intercept, such as strata.
+
+        With None, the outcome has no such sets, and the largest factor of the formula takes their
+        place.
+        """
         return None
 
     @property
     def units(self) -> Grouping | None:
-        """Fitted rows whose scores depend on each other, so that they count as one."""
+        """These are the sets of fitted rows whose scores are dependent, and so count as one."""
         return None
 
     @property
     def matched_sets(self) -> Grouping | None:
-        """Observations that were sampled together. Folds and resamples must keep them whole."""
+        """These are the observations that were sampled together, which resampling keeps whole."""
         return None
 
     @property
     def class_contrasts(self) -> Array:
-        """(columns, rows_per_obs): the fitted columns that each column of the design becomes."""
+        """This (columns, rows_per_obs) matrix turns a column of the design into fitted columns."""
         return np.ones((1, 1))
 
     @property
     def against_reference(self) -> Array:
-        """From the fitted columns of one design column to the coefficients that are reported."""
+        """This matrix turns fitted coefficients into those against the reference class."""
         contrasts = self.class_contrasts
         return (contrasts[:, 1:] - contrasts[:, :1]).T if self.rows_per_obs > 1 else contrasts
 
     def per_row(self, values: Array) -> Array:
-        """(..., observations) to (..., fitted rows)."""
+        """Repeat (..., observations) values for each of an observation's fitted rows."""
         return values if self.rows_per_obs == 1 else np.repeat(values, self.rows_per_obs, axis=-1)
 
     def rows_of(self, observations: Array) -> Array:
+        """Return the positions of the fitted rows that belong to these observations."""
         rows = observations[..., None] * self.rows_per_obs + np.arange(self.rows_per_obs)
         return rows.reshape(*observations.shape[:-1], -1)
 
     def stack(self, columns: Array) -> Array:
-        """(..., p, observations) to (..., columns, rows) of the model that is fitted."""
+        """Turn (..., p, observations) columns into the (..., columns, rows) that are fitted."""
         return columns
 
     def combine(self, coef: Array, columns: Array) -> Array:
-        """coef @ stack(columns), without the memory of the stack."""
+        """Return coef @ stack(columns), without building the stack."""
         contrasts = self.class_contrasts
         return (columns.T @ (coef.reshape(len(columns), len(contrasts)) @ contrasts)).ravel()
 
@@ -186,7 +204,7 @@ class Outcome(Likelihood):
             )
 
     def cause_of_failure(self, fit: Fit) -> str:
-        """Why a fit did not converge, and what to do."""
+        """Explain why a fit did not converge, and what to do about it."""
         return (
             f"The {self.family.link} link may not suit: try the family's log or logit link, or "
             "fewer terms."
@@ -196,66 +214,68 @@ class Outcome(Likelihood):
 
     @abstractmethod
     def predicted(self, eta: Array, information: Information) -> Array:
-        """On the outcome's scale, for each observation. eta includes any offset."""
+        """Return the fitted values on the outcome's scale, for an eta that includes any offset."""
 
     def origins(self, fit: Fit, levels: Array) -> Array | float:
-        """The eta that `predicted` is relative to, for rows in these levels of the fit."""
+        """Return the eta that `predicted` is relative to, for rows in these levels of the fit."""
         return 0.0
 
     def risk_by(self, fit: Fit, horizon: float, new: NewRows | None = None) -> Array:
-        """The probability of the event by `horizon`, for the fitted rows or for new ones.
+        """Return the probability of the event by `horizon`, for the fitted rows or new ones.
 
         `fit` is to this outcome's rows and weights, and may be a batch.
         """
         raise NotImplementedError
 
     def risk_warnings(self, design: Design) -> list[Finding]:
-        """Reasons to doubt what is given at a horizon, although the effects and tests stand."""
+        """Return the reasons why risks at a horizon are wrong, although effects stand."""
         return []
 
     def adjusted(self, deviances: Array, residual_dfs: Array) -> Array:
-        """Deviances that allow for the coefficients which were fitted."""
+        """Adjust deviances for the number of coefficients, as the adjusted R² does."""
         return deviances / residual_dfs
 
     @property
     def predicted_columns(self) -> list[Any] | None:
-        """The labels of the columns of `predicted`, where it has several."""
+        """These are the labels of the columns of `predicted`, where it has several."""
         return None
 
     def labelled(self, values: Array, index: pd.Index) -> Any:
+        """Return fitted values as a series, or as a frame with a column for each class."""
         if self.predicted_columns is None:
             return pd.Series(values, index)
         return pd.DataFrame(values, index, self.predicted_columns)
 
     def residuals(self, fit: Fit) -> Array:
-        """In the shape of `predicted`."""
+        """Return the outcome less its fitted value, in the shape of `predicted`."""
         predicted = self.predicted(self.with_offset(fit.eta), fit.information)
         return self.y.reshape(predicted.shape) - predicted
 
     @abstractmethod
     def expected(self, fit: Fit) -> Array:
-        """What the fit expects `y` to be, in each fitted row."""
+        """Return the expected value of `y` under the fit, in each fitted row."""
 
     def position(self, fit: Fit) -> Array:
-        """What residuals are drawn against."""
+        """Return the values that residuals are plotted against."""
         return self.expected(fit)
 
     @abstractmethod
     def log_likelihood(self, fit: Fit) -> float: ...
 
     def usual_deviance(self, fit: Fit) -> float:
-        """As other software reports it, where that is not what the fitter minimised."""
+        """Return the deviance as other software reports it, which the fitter's may not be."""
         return float(fit.deviance)
 
     def extras(self, fit: Fit) -> dict[str, float]:
-        """Parameters that are no coefficients, such as θ."""
+        """Return the parameters that are not coefficients, such as θ."""
         return {}
 
     def parameters(self, edf: float) -> float:
+        """Count the parameters of a fit with these effective df, without nuisance intercepts."""
         return edf - (0 if self.levels is None else self.levels.size)
 
     def concordance(self, scores: Array) -> Array:
-        """The share of comparable pairs that (batch, n) scores order rightly."""
+        """Return the share of comparable pairs that (batch, n) scores order rightly."""
         ranks = np.unique(self.y, return_inverse=True)[1]
         weights = np.ones(len(ranks)) if self.weights is None else self.weights
         sets = self.matched_sets
@@ -267,73 +287,77 @@ class Outcome(Likelihood):
 
     @property
     def censored(self) -> Array:
-        """Of times: the rows whose follow-up ended with no event of any kind."""
+        """For survival, this marks the rows whose follow-up ended with no event of any kind."""
         raise NotImplementedError
 
     def cases_and_controls(
         self, horizon: float | None = None, uncensored: Array | None = None
     ) -> tuple[Array, Array]:
-        """Each row's weight as one who has the event, and as one who does not.
+        """Return each row's weight as one who has the event, and as one who does not.
 
-        Of times, a row that is censored by `horizon` is neither. The others count more for it, by
-        `uncensored`: each row's chance of staying uncensored until its event or the horizon. The
-        default is Kaplan and Meier's.
+        For survival, a row that is censored by `horizon` is neither. The others are weighted by the
+        inverse of `uncensored`, each row's chance of staying uncensored until its event or the
+        horizon. The default is Kaplan and Meier's.
         """
         weights = 1.0 if self.weights is None else self.weights
         return weights * self.y, weights * (1 - self.y)
 
     def linked(self, means: Array) -> Array:
-        """Predicted means on the scale of eta."""
+        """Put predicted means on the scale of eta."""
         return LINKS[self.family.link].forward(means)
 
     def one_class(self, code: int) -> Outcome:
-        """Of several classes: this one against all the others."""
+        """Return the binary outcome of one class against all the others."""
         raise NotImplementedError
 
     def until(self, horizon: float) -> Outcome:
-        """Of times: with those after `horizon` censored, and with one baseline for all rows."""
+        """Return the survival outcome censored at `horizon`, with one baseline for all rows."""
         raise NotImplementedError
 
     def residual_df(self, fit: Fit) -> float:
         return fit.space.nobs - fit.edf
 
     def complete_data_df(self, fit: Fit) -> float:
-        """For Barnard and Rubin's degrees of freedom, as R's mice takes them."""
+        """Return the complete-data df of Barnard and Rubin's rule, as R's mice takes them."""
         return len(self.observed) - self.parameters(fit.edf)
 
     def own_coefficients(self, fit: Fit) -> OwnCoefficients | None:
         return None
 
     def informative_events(self, fit: Fit) -> float:
-        """How many events there are to inform the parameters, where few would bias the test."""
+        """Count the events that inform the parameters. A test is biased where they are few."""
         return np.inf
 
     def overdispersion(self, fit: Fit) -> tuple[float, str] | None:
-        """A z for more variance than the family allows, and the family that allows it."""
+        """Return a z for more variance than the family allows, and the family that allows it."""
         return None
 
-    def probability_limits(self, fit: Fit) -> tuple[Array, Array] | None:
-        """The fitted probability of an outcome below, and up to, each observation's."""
+    def cdf_bounds(self, fit: Fit) -> tuple[Array, Array] | None:
+        """Return the fitted distribution function just below, and at, each observed value."""
         return None
 
     def with_trends(self, fit: Fit, steady: Array, varying: Array) -> tuple[Array, Array]:
-        """For `proportionality`: the score and information of two sets of (k, n) columns.
+        """Return the score and information for a test of proportional hazards or odds.
 
-        The effect of the `varying` ones grows along the outcome's scale.
+        Both sets of columns are (k, n). The effect of the `varying` ones grows along the outcome's
+        scale, and that of the `steady` ones does not.
         """
         raise NotImplementedError
 
     def censoring_bias(self, fit: Fit) -> tuple[Outcome, Array] | None:
-        """The outcome of being censored, and how much of each row's expected events is too much
-        for each unit of its log hazard ratio of censoring. None where censoring cannot matter."""
+        """Return the outcome of being censored, and the bias that dependent censoring causes.
+
+        The bias is the excess in each row's expected events, for each unit of its log hazard ratio
+        of censoring. The result is None where censoring cannot matter.
+        """
         raise NotImplementedError
 
     def fit_warnings(self, design: Design) -> list[Finding]:
-        """Reasons to doubt that this kind of model suits the data."""
+        """Return the reasons to doubt that this kind of model suits the data."""
         return []
 
     def remarks(self, design: Design) -> list[Finding]:
-        """What a reader of the partition should know about this outcome."""
+        """Return what a reader of the partition should know about this outcome."""
         return []
 
     @property
@@ -341,21 +365,22 @@ class Outcome(Likelihood):
     def words(self) -> Words: ...
 
     def describe(self, fit: Fit | None) -> str:
-        """A sentence for the summary, on how the outcome was read."""
+        """Return a sentence for the summary, on how the outcome was read."""
         return ""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LikelihoodShares(Outcome):
-    """An outcome whose deviance is no share of anything, so its R² comes from likelihood ratios.
+    """This kind of outcome takes its R² from likelihood ratios, as Cox and Snell's does.
 
-    A model leaves exp(-LR / size) unexplained. For a normal outcome that is exactly 1 - R².
+    Its deviance is no share of anything. A model leaves exp(-LR / size) unexplained, which for a
+    normal outcome is exactly 1 - R².
     """
 
     @property
     @abstractmethod
     def size(self) -> Array:
-        """How many rows or events the likelihood ratio is spread over."""
+        """This is the number of rows or events that the likelihood ratio is divided by."""
 
     def share_left(self, deviance: Array, null: Array) -> Array:
         return np.exp((deviance - null) / self.size)

@@ -1,4 +1,4 @@
-"""Two classes, or the share of trials that succeeded."""
+"""This module models two classes, or the share of trials that succeeded."""
 
 from __future__ import annotations
 
@@ -30,7 +30,10 @@ _MOST_IN_A_SET = 20  # on average; larger levels bear an intercept each without 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Binomial(GeneralizedLinear):
-    """Without `classes`, y is a share and the weights are numbers of trials."""
+    """This outcome is binary, or a number of successes in some trials.
+
+    Without `classes`, y is the share of successes, and the weights are the numbers of trials.
+    """
 
     links = ("logit", "probit", "cloglog")
     peer_names = ("Binomial", "binomial")
@@ -52,7 +55,9 @@ class Binomial(GeneralizedLinear):
 
     @classmethod
     def _from_counts(cls, counts: Array, design: Design, family: Family) -> Self:
-        trials, name = counts.sum(axis=0), design.outcome_name
+        """Read the two columns of cbind(successes, failures)."""
+        trials = counts.sum(axis=0)
+        name = design.outcome_name
         if family.event is not None:
             raise PredconfError(f"The first column of {name} counts the events, so drop event=.")
         if counts.min() < 0 or trials.min() == 0:
@@ -66,7 +71,9 @@ class Binomial(GeneralizedLinear):
         return replace(outcome, weights=trials * outcome.prior_weights)
 
     def _with_whole_successes(self) -> Self:
-        y, successes = self.y, self.y * self.prior_weights
+        """Return this outcome, or refuse it if its successes are not whole numbers."""
+        y = self.y
+        successes = self.y * self.prior_weights
         if self.known_scale and np.any(fractional := np.abs(successes - successes.round()) > 0.01):
             raise PredconfError(
                 f"The outcome {self.name} holds fractions such as {y[fractional][0]:g}. Give the "
@@ -110,29 +117,35 @@ class Binomial(GeneralizedLinear):
     def log_likelihood(self, fit: Fit) -> float:
         if not self.known_scale:
             return np.nan
-        trials, successes = self.prior_weights, self.y * self.prior_weights
+        trials = self.prior_weights
+        successes = self.y * self.prior_weights
         ways = -np.log1p(trials) - special.betaln(successes + 1, trials - successes + 1)
         return float(ways.sum() + (self.saturated_deviance - fit.deviance) / 2)
 
     def informative_events(self, fit: Fit) -> float:
-        """Rows that the fit classifies with certainty count as no events."""
+        """Count the rarer class. Rows that the fit classifies with certainty do not count."""
         if self.family.link == "logit" and fit.working_weights is not None:
             variance = fit.working_weights.sum()
         else:
-            variance = self.total((mean := self.expected(fit)) * (1 - mean))
+            mean = self.expected(fit)
+            variance = self.total(mean * (1 - mean))
         return float(min(self.total(self.y), self.total(1 - self.y), 2 * variance))
 
     def overdispersion(self, fit: Fit) -> tuple[float, str] | None:
+        """Return the z of Dean's (1992) score test, where rows have several trials."""
         if not self.has_trials or self.prior_weights.max() <= 1 or not self.known_scale:
             return None
-        trials, mean = self.prior_weights, self.expected(fit)
-        error, variance = trials * (self.y - mean), trials * mean * (1 - mean)
+        trials = self.prior_weights
+        mean = self.expected(fit)
+        error = trials * (self.y - mean)
+        variance = trials * mean * (1 - mean)
         excess = error**2 - (1 - 2 * mean) * error - (1 - fit.leverage) * variance
         return excess_variance(excess, variance, np.maximum(1 - 1 / trials, 0)), "quasibinomial"
 
-    def probability_limits(self, fit: Fit) -> tuple[Array, Array] | None:
+    def cdf_bounds(self, fit: Fit) -> tuple[Array, Array] | None:
         trials = np.ones(len(self.y)) if self.classes else self.prior_weights.round()
-        count, mean = (self.y * trials).round(), self.expected(fit)
+        count = (self.y * trials).round()
+        mean = self.expected(fit)
         below, upto = (special.bdtr(k, trials.astype(int), mean) for k in (count - 1, count))
         return (np.where(count > 0, below, 0), upto) if self.known_scale else None
 
@@ -143,7 +156,7 @@ class Binomial(GeneralizedLinear):
             factor = value.factor if isinstance(value, RandomIntercept) else value
             if len(term) == 1 and isinstance(factor, Factor) and self._are_matched_sets(factor):
                 strata = f"strata({', '.join(map(spell, design.variables_of(term)))})"
-                others = [source_of(x) for x in design.confound_terms if x != term]
+                others = [source_of(other) for other in design.confound_terms if other != term]
                 formula = with_confounds(design, [*others, strata])
                 remedy = {"formula": formula, "family": "clogit"}
                 fit_warnings.append(
@@ -152,11 +165,12 @@ class Binomial(GeneralizedLinear):
         return fit_warnings
 
     def _are_matched_sets(self, factor: Factor) -> bool:
-        """Small levels that hold both a case and a control far more often than chance allows."""
+        """Say whether small levels mix cases and controls far more often than by chance."""
         if len(factor.levels) * _MOST_IN_A_SET < len(self.y):
             return False
         sizes, cases = np.bincount(factor.codes), np.bincount(factor.codes, self.y)
-        mixed, rate = (cases > 0) & (cases < sizes), self.y.mean()
+        mixed = (cases > 0) & (cases < sizes)
+        rate = self.y.mean()
         chance = 1 - rate**sizes - (1 - rate) ** sizes
         error = np.sqrt(np.sum(chance * (1 - chance)))
         return bool(mixed[sizes > 1].mean() > 0.9 and np.sum(mixed - chance) > 3 * error)
@@ -166,7 +180,8 @@ class Binomial(GeneralizedLinear):
 
     @property
     def words(self) -> Words:
-        words, link = super().words, self.family.link
+        words = super().words
+        link = self.family.link
         target = f"{self.name} = {self.classes[1]}" if self.classes else self.name
         words = replace(words, target=target, scale=f"{link} of mean {target}")
         if link == "logit":
@@ -182,5 +197,7 @@ class Binomial(GeneralizedLinear):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class QuasiBinomial(Binomial):
+    """This is the binomial model with an estimated dispersion."""
+
     known_scale = False
     supports = _FEATURES

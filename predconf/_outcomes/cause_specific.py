@@ -1,4 +1,4 @@
-"""Cox's model of one cause's hazard. Its risks need the hazards of the other causes too."""
+"""This module holds Cox's model of one cause's hazard, whose risks need the other causes' too."""
 
 from __future__ import annotations
 
@@ -25,35 +25,38 @@ from predconf._outcomes.words import Words
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CauseSpecific(Competing):
-    """For the hazard, a competing event ends a row's time at risk just as censoring does."""
+    """This outcome models one cause's hazard, for which a competing event acts as censoring."""
 
-    #: Of a batch of resamples: the outcome that they were drawn from, and their counts.
-    drawn_from: tuple[CauseSpecific, Array] | None = None
+    #: For a batch of resamples, this holds the original outcome and the counts of its rows.
+    resampled_from: tuple[CauseSpecific, Array] | None = None
 
     def take(self, rows: Array) -> Self:
-        return replace(super().take(rows), drawn_from=None)
+        return replace(super().take(rows), resampled_from=None)
 
     def repeated(self, counts: Array) -> Self:
-        return replace(super().repeated(counts), drawn_from=(self, counts))
+        return replace(super().repeated(counts), resampled_from=(self, counts))
 
     def until(self, horizon: float) -> Cox:
-        """A risk is judged against the cumulative incidence, which Fine and Gray's model gives."""
+        """Return a Fine–Gray outcome, as a risk is judged against the cumulative incidence."""
         return FineGray(**self._fields_of(Competing)).until(horizon)
 
     @cached_property
     def _others(self) -> dict[Any, Cox]:
-        """The competing causes that occur, by their labels."""
-        events = {x: self.competing == place for place, x in enumerate(self.causes.competing, 1)}
+        """These are the outcomes of the competing causes that occur, by their labels."""
+        events = {
+            label: self.competing == place for place, label in enumerate(self.causes.competing, 1)
+        }
         return {label: self._cox_model_of(rows) for label, rows in events.items() if rows.any()}
 
     @cached_property
     def _fitted(self) -> list[tuple[DesignBasis, list[Fit]]]:
+        """This cache holds the competing causes' fits, for each set of columns."""
         return []
 
     def _other_fits(self, space: DesignBasis) -> list[Fit]:
-        """Each competing cause's model of these columns, with its own smoothing."""
-        if self.drawn_from is not None:
-            source, counts = self.drawn_from
+        """Fit each competing cause to these columns, with its own smoothing."""
+        if self.resampled_from is not None:
+            source, counts = self.resampled_from
             return [fit.refit(counts) for fit in source._other_fits(space)]
         for known, fits in self._fitted:
             if known is space:
@@ -71,17 +74,21 @@ class CauseSpecific(Competing):
 
     @cached_property
     def _any_event(self) -> RiskSets:
-        if self.drawn_from is not None:
-            return self.drawn_from[0]._any_event
+        """These are the risk sets at the times of events of any cause."""
+        if self.resampled_from is not None:
+            return self.resampled_from[0]._any_event
         return RiskSets(None, self.stop, ~self.censored, self.levels)
 
     def risk_by(self, fit: Fit, horizon: float, new: NewRows | None = None) -> Array:
-        grid, steps, relative = self._any_event, [], []
+        grid = self._any_event
+        steps = []
+        relative = []
         for model in (fit, *self._other_fits(fit.space)):
             outcome = self if model is fit else model.outcome
             assert isinstance(outcome, Cox)
             own, ratios = outcome.hazard_parts(model, new)
-            died, on_grid = outcome.y > 0, np.zeros((*own.shape[:-1], grid.size))
+            died = outcome.y > 0
+            on_grid = np.zeros((*own.shape[:-1], grid.size))
             on_grid[..., grid.exits[died]] = own[..., outcome.risk_sets.exits[died]]
             steps.append(on_grid)
             relative.append(ratios)

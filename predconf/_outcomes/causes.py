@@ -1,4 +1,4 @@
-"""The status in Surv(): which value is a censored time, which the event, and which compete."""
+"""This module reads the status in Surv(): the censored value, the event and its competitors."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _MEANS_CENSORED = re.compile(r"0|(right.?)?cens.*|alive|none|no.?event|event.?fr
 
 
 class Causes(NamedTuple):
-    """The labels of a status."""
+    """These are the labels of a status, by what each one means."""
 
     censored: Any
     event: Any
@@ -27,10 +27,13 @@ class Causes(NamedTuple):
 
 
 def status_node(design: Design) -> Node | None:
+    """Return the syntax tree of the status in Surv(), or None where it has none."""
     arguments = design.formula.trees[design.formula.outcome].arguments
     named = {key: node for key, node in arguments if key}
     unnamed = iter(node for key, node in arguments if not key)
-    _, second, third = (named.get(x) or next(unnamed, None) for x in ("time", "time2", "event"))
+    _, second, third = (
+        named.get(name) or next(unnamed, None) for name in ("time", "time2", "event")
+    )
     return third or second
 
 
@@ -40,47 +43,51 @@ def _status_text(design: Design) -> str:
 
 
 def _as_first_level(status: str, level: Any) -> str:
+    """Write the R expression that makes this level of the status its first."""
     return f"relevel(factor({status}), ref={level_text(level)!r})"
 
 
 def _states_its_order(node: Node | None) -> bool:
-    """Whether the formula itself says which level comes first."""
+    """Say whether the formula itself states which level comes first."""
     if node is None or node.function not in ("relevel", "factor", "ordered"):
         return False
     return any(key in (None, "ref", "levels") for key, _ in node.arguments[1:])
 
 
 def _could_be_causes(levels: list[Any]) -> bool:
-    numbers = (x for x in levels if isinstance(x, int | float))
-    return len(levels) <= _MOST_VALUES and all(x >= 0 and x == round(x) for x in numbers)
+    numbers = (level for level in levels if isinstance(level, int | float))
+    return len(levels) <= _MOST_VALUES and all(
+        number >= 0 and number == round(number) for number in numbers
+    )
 
 
 def _censored_level(status: Factor, node: Node | None) -> Any:
-    """R's first level, or None where that level may be first by an accident of sorting."""
+    """Return R's first level, or None where it may be first by an accident of sorting."""
     levels = status.r_order or status.levels
-    named = [x for x in levels if _MEANS_CENSORED.fullmatch(level_text(x))]
+    named = [level for level in levels if _MEANS_CENSORED.fullmatch(level_text(level))]
     if _states_its_order(node):
         return status.levels[0]
     if named:
         return levels[0] if levels[0] in named else None
-    texts = [str(x) for x in levels]
-    numbers = all(isinstance(x, int | float) for x in levels)
+    texts = [str(level) for level in levels]
+    numbers = all(isinstance(level, int | float) for level in levels)
     by_accident = texts in (sorted(texts), sorted(texts, key=collation_key))
     return None if by_accident or (numbers and levels == sorted(levels)) else levels[0]
 
 
 def _likely_censored(levels: list[Any], codes: Array, stop: Array) -> Any:
-    """For advice: the level whose label says so, or else that of most of the longest times."""
-    named = [x for x in levels if _MEANS_CENSORED.fullmatch(level_text(x))]
+    """Guess the censored level for advice, from its label or from the longest times."""
+    named = [level for level in levels if _MEANS_CENSORED.fullmatch(level_text(level))]
     counts = np.bincount(codes[stop >= np.quantile(stop, 0.9)])
     return named[0] if named else levels[counts.argmax()]
 
 
 def single_event(design: Design, times: Survival) -> Array:
-    """0 or 1 in each row, where no cause was named."""
+    """Return each row's 0 or 1 for the event, where no cause was named."""
     if times.event is not None:
         return times.event
-    status, levels = _status_text(design), times.status.compact().levels
+    status = _status_text(design)
+    levels = times.status.compact().levels
     problem = (
         f"In {design.outcome_name}, the event must be coded 0/1, 1/2 or true/false, but holds "
         f"{quoted(levels)}."
@@ -98,8 +105,10 @@ def single_event(design: Design, times: Survival) -> Array:
 
 
 def several_events(design: Design, times: Survival, cause: Any) -> tuple[Array, Array, Causes]:
-    """Each row's 0 or 1 for the cause, and the number of its competing cause, or else 0."""
-    status, text, levels = times.status, _status_text(design), times.status.levels
+    """Return each row's 0 or 1 for the cause, its competing cause or 0, and the labels."""
+    status = times.status
+    text = _status_text(design)
+    levels = times.status.levels
     if hidden := _hidden_status(design, times):
         raise PredconfError(
             f"{text} hides the competing events, as it turns them into censored times. Give "
@@ -115,7 +124,7 @@ def several_events(design: Design, times: Survival, cause: Any) -> tuple[Array, 
             f"Name the event of interest with cause=. The values of {text} are {quoted(levels)}."
         )
     wanted = level_text(cause.item() if isinstance(cause, np.generic) else cause)
-    event = next((x for x in levels if wanted in (level_text(x), str(x))), None)
+    event = next((level for level in levels if wanted in (level_text(level), str(level))), None)
     if event is None:
         raise PredconfError(f"cause={cause!r} is not a value of {text}: {quoted(levels)}.")
     censored = _censored_level(status, status_node(design))
@@ -131,20 +140,23 @@ def several_events(design: Design, times: Survival, cause: Any) -> tuple[Array, 
     if censored == event:
         raise PredconfError(
             f"cause={cause!r} is the value of {text} that means a censored time, as 0 or the first "
-            f"level does. The events are {quoted(x for x in levels if x != censored)}."
+            f"level does. The events are {quoted(level for level in levels if level != censored)}."
         )
-    others = [x for x in levels if x not in (censored, event)]
-    numbers = np.array([others.index(x) + 1 if x in others else 0 for x in levels], np.int8)
+    others = [level for level in levels if level not in (censored, event)]
+    numbers = np.array(
+        [others.index(level) + 1 if level in others else 0 for level in levels], np.int8
+    )
     y = 1.0 * (status.codes == levels.index(event))
     return y, numbers[status.codes], Causes(censored, event, others)
 
 
 def _hidden_status(design: Design, times: Survival) -> tuple[str, Factor] | None:
-    """The column behind a condition such as status == 1, if several of its values are no event."""
+    """Return the column behind a condition such as status == 1, if it merges non-events."""
     node = status_node(design)
     if node is None or times.event is None:
         return None
-    names = {x.value for x in node.walk() if x.kind in ("name", "quoted")} & {*design.variables}
+    names = {part.value for part in node.walk() if part.kind in ("name", "quoted")}
+    names &= set(design.variables)
     if len(names) != 1 or node.kind in ("name", "quoted"):
         return None
     name = names.pop()
@@ -154,25 +166,33 @@ def _hidden_status(design: Design, times: Survival) -> tuple[str, Factor] | None
 
 
 def censored_competitors(design: Design, times: Survival) -> list[Finding]:
-    """Where a condition may have censored competing events: the call that keeps them apart."""
+    """Find a condition that may censor competing events, and the call that keeps them."""
     if not (hidden := _hidden_status(design, times)):
         return []
-    (name, column), node = hidden, status_node(design)
+    name, column = hidden
+    node = status_node(design)
     assert node is not None and times.event is not None
-    free, levels = times.event == 0, column.levels
-    events, others = ([levels[x] for x in np.unique(column.codes[rows])] for rows in (~free, free))
+    free = times.event == 0
+    levels = column.levels
+    events, others = (
+        [levels[code] for code in np.unique(column.codes[rows])] for rows in (~free, free)
+    )
     left = Factor(column.codes[free], levels).compact()
-    censored, status = _likely_censored(left.levels, left.codes, times.stop[free]), spell(name)
+    censored = _likely_censored(left.levels, left.codes, times.stop[free])
+    status = spell(name)
     if len(events) > 1:
         as_text = f"as.character({status})" if isinstance(events[0], str) else status
         status = f"ifelse({node.text}, {events[0]!r}, {as_text})"
     if censored != 0:
         status = _as_first_level(status, censored)
     tree = design.formula.trees[design.formula.outcome]
-    arguments = [(key, x._replace(text=status) if x is node else x) for key, x in tree.arguments]
+    arguments = [
+        (key, argument._replace(text=status) if argument is node else argument)
+        for key, argument in tree.arguments
+    ]
     right = design.text.split("~", 1)[1].strip()
     remedy = {"formula": f"{call(tree.children[0], arguments).text} ~ {right}", "cause": events[0]}
-    competing = [x for x in others if x != censored]
+    competing = [level for level in others if level != censored]
     return [
         found("censored_competitors", name=name, values=competing, censored=censored, remedy=remedy)
     ]

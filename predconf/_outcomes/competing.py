@@ -1,4 +1,4 @@
-"""What the two models of competing events share."""
+"""This module holds what the cause-specific and the Fine–Gray model share."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ from predconf._outcomes.cox import Cox
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Competing(Cox):
-    """y is 1 where the row ends in the cause of interest. Any other cause rules that one out."""
+    """This outcome is a time to one of several events, of which each rules out the others.
+
+    y is 1 where the row ends in the cause of interest.
+    """
 
     competing: Array  # the place of a row's cause in `causes.competing`, from 1; otherwise 0
     causes: Causes
@@ -32,10 +35,11 @@ class Competing(Cox):
         return {"y": y, "competing": competing, "causes": causes}
 
     def _fields_of(self, kind: type[Cox]) -> dict[str, Any]:
-        return {x.name: getattr(self, x.name) for x in fields(kind)} | {"sorted_times": []}
+        """Return the arguments that make an outcome of another class from these rows."""
+        return {item.name: getattr(self, item.name) for item in fields(kind)} | {"sorted_times": []}
 
     def _cox_model_of(self, ending: Array) -> Cox:
-        """Of another way for a row to end. An offset is a known effect on the cause alone."""
+        """Return the outcome of another ending, without the offset of the cause of interest."""
         return replace(Cox(**self._fields_of(Cox)), y=1.0 * ending, offset=None)
 
     @property
@@ -51,8 +55,11 @@ class Competing(Cox):
 
     @property
     def _other_endings(self) -> str:
-        causes, count = self.causes, np.count_nonzero(self.competing)
-        present = ", ".join(repr(causes.competing[x - 1]) for x in np.unique(self.competing) if x)
+        causes = self.causes
+        count = np.count_nonzero(self.competing)
+        present = ", ".join(
+            repr(causes.competing[place - 1]) for place in np.unique(self.competing) if place
+        )
         competing = f"{count:,} rows have a competing one ({present})"
         return (
             f" The event is {causes.event!r}; {competing if count else 'none competes with it'}, "

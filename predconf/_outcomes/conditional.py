@@ -1,4 +1,4 @@
-"""Matched sets: the likelihood of which rows are the cases, given how many each set has."""
+"""This module models matched sets by the exact conditional likelihood of logistic regression."""
 
 from __future__ import annotations
 
@@ -25,9 +25,10 @@ _IMAGINARY_STEP = 1e-30
 
 
 def _inclusion(odds: Array, cases: Array) -> tuple[Array, Array]:
-    """For (..., sets, size) independent rows: the chance of so many cases, and each row's given it.
+    """Return the chance of each set's number of cases, and each row's chance given that number.
 
-    The odds may be complex, which gives a derivative with no difference to round.
+    The odds are of (..., sets, size) independent rows, and the recursion is that of Gail, Lubin and
+    Rubinstein (1981). The odds may be complex, which gives a derivative by the complex-step method.
     """
     rest = np.moveaxis(1 / (1 + odds), -1, 0)[..., None]
     chance = np.moveaxis(odds, -1, 0)[..., None] * rest
@@ -39,7 +40,8 @@ def _inclusion(odds: Array, cases: Array) -> tuple[Array, Array]:
         before[row + 1, ..., 1:] += before[row, ..., :-1] * chance[row]
     # needed[k] is the chance that the later rows bring k cases up to the set's number.
     needed = (np.arange(before.shape[-1]) == cases[:, None]) * np.ones_like(before[0])
-    total, joint = (before[-1] * needed).sum(axis=-1), np.empty(chance.shape[:-1], odds.dtype)
+    total = (before[-1] * needed).sum(axis=-1)
+    joint = np.empty(chance.shape[:-1], odds.dtype)
     for row in reversed(range(len(chance))):
         as_case = needed[..., 1:] * chance[row]
         joint[row] = (before[row, ..., :-1] * as_case).sum(axis=-1)
@@ -49,9 +51,10 @@ def _inclusion(odds: Array, cases: Array) -> tuple[Array, Array]:
 
 
 def _balanced(eta: Array, cases: Array) -> Array:
-    """eta, shifted in each set to expect about its number of cases, so that nothing underflows."""
+    """Shift eta in each set to expect about its number of cases, so that nothing underflows."""
     ordered = np.sort(eta, axis=-1)
-    low, high = ordered[..., :1] - 40, ordered[..., -1:] + 40
+    low = ordered[..., :1] - 40
+    high = ordered[..., -1:] + 40
     for _ in range(14):
         middle = (low + high) / 2
         many = special.expit(eta - middle).sum(axis=-1, keepdims=True) > cases[:, None]
@@ -60,7 +63,7 @@ def _balanced(eta: Array, cases: Array) -> Array:
 
 
 class _WithinSets(CoupledInformation):
-    """The covariance of which rows are the cases."""
+    """This information is the covariance of which rows are the cases within each set."""
 
     def __init__(self, outcome: Conditional, chances: Array, odds: list[Array | None]) -> None:
         self._outcome, self.chances, self._odds = outcome, chances, odds
@@ -70,7 +73,8 @@ class _WithinSets(CoupledInformation):
         super().__init__(np.maximum(outcome.weigh(variances), TINY))
 
     def apply(self, values: Array) -> Array:
-        outcome, chances = self._outcome, self.chances[..., None, :]
+        outcome = self._outcome
+        chances = self.chances[..., None, :]
         # Right for the sets with one case. The others are replaced.
         slopes = chances * (values - outcome.levels.expand(outcome.levels.sum(values * chances)))
         # A second pass takes off what rounding left, where one row has nearly all the chance.
@@ -88,6 +92,8 @@ class _WithinSets(CoupledInformation):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Conditional(Outcome):
+    """This outcome says which rows of a matched set are the cases, given how many it has."""
+
     sets: Array
 
     row_fields = ("y", "weights", "offset", "sets")
@@ -115,13 +121,14 @@ class Conditional(Outcome):
         return outcome
 
     def _check_sets(self, labels: list[Any], dropped_rows: int) -> None:
-        sizes, cases = self.levels.counts, self._cases
+        sizes = self.levels.counts
+        cases = self._cases
         # Dropping incomplete rows leaves such sets behind, and they then just count for nothing.
         if np.sum((cases == 0) | (cases == sizes)) > dropped_rows:
             lacking, what = (cases == 0, "case") if not cases.all() else (cases == sizes, "control")
             raise PredconfError(
                 f"{lacking.sum():,} of the {len(sizes):,} matched sets have no {what}: "
-                f"{quoted(labels[x] for x in np.flatnonzero(lacking)[:7])}. The event is "
+                f"{quoted(labels[code] for code in np.flatnonzero(lacking)[:7])}. The event is "
                 f"{self.words.target}. Check the sets and the event, or drop those sets."
             )
         self.check_complete()
@@ -156,7 +163,7 @@ class Conditional(Outcome):
 
     @cached_property
     def informative(self) -> Array:
-        """Whether each row's set has both a case and a control."""
+        """This says whether each row's set has both a case and a control."""
         return ((self._cases > 0) & (self._cases < self.levels.counts))[self.levels.codes]
 
     @property
@@ -169,24 +176,29 @@ class Conditional(Outcome):
 
     @cached_property
     def alike_sets(self) -> list[tuple[Array, Array]]:
-        """The informative sets of each size: their (sets, size) rows and numbers of cases."""
+        """These are the informative sets of each size: their (sets, size) rows, and their cases."""
         by_size = (rows[self.informative[rows[:, 0]]] for rows in self.levels.members_by_size())
-        return [(x, self._cases[self.levels.codes[x[:, 0]]]) for x in by_size if len(x)]
+        return [(rows, self._cases[self.levels.codes[rows[:, 0]]]) for rows in by_size if len(rows)]
 
     def weigh(self, values: Array) -> Array:
+        """Multiply values by the prior weights, if there are any."""
         return values if self.weights is None else values * self.weights
 
     def evaluate(self, eta: Array, near: Information | None = None) -> Slopes:
         eta = self.with_offset(eta)
-        chances, losses = self.y + np.zeros(eta.shape), np.zeros(eta.shape)
+        chances = self.y + np.zeros(eta.shape)
+        losses = np.zeros(eta.shape)
         all_odds: list[Array | None] = []
         with np.errstate(all="ignore"):
             for rows, cases in self.alike_sets:
                 if cases.max() == 1:
-                    logs, odds = special.log_softmax(eta[..., rows], axis=-1), None
-                    chances[..., rows], losses[..., rows] = np.exp(logs), -logs * self.y[rows]
+                    logs = special.log_softmax(eta[..., rows], axis=-1)
+                    odds = None
+                    chances[..., rows] = np.exp(logs)
+                    losses[..., rows] = -logs * self.y[rows]
                 else:
-                    odds = np.exp(shifted := _balanced(eta[..., rows], cases))
+                    shifted = _balanced(eta[..., rows], cases)
+                    odds = np.exp(shifted)
                     total, chances[..., rows] = _inclusion(odds, cases)
                     losses[..., rows] = np.logaddexp(0, shifted * (1 - 2 * self.y[rows]))
                     losses[..., rows[:, 0]] += np.log(total)

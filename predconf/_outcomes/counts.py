@@ -1,4 +1,4 @@
-"""Counts: Poisson, quasi-Poisson and negative binomial."""
+"""This module models counts, as Poisson, quasi-Poisson or negative binomial."""
 
 from __future__ import annotations
 
@@ -29,12 +29,14 @@ _MAX_THETA_STEPS = 100
 
 
 def excess_variance(excess: Array, variances: Array, pairs: Array | float = 1.0) -> float:
-    """The z of Dean's (1992) score test, from each row's squared error less what is expected."""
+    """Return the z of Dean's (1992) test, from each row's excess squared error."""
     return float(excess.sum() / np.sqrt(2 * np.sum(pairs * variances**2) + 1e-300))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Poisson(GeneralizedLinear):
+    """This outcome is a count whose variance equals its mean."""
+
     links = ("log", "identity", "sqrt")
     peer_names = ("Poisson", "poisson")
 
@@ -59,8 +61,9 @@ class Poisson(GeneralizedLinear):
         excess = error**2 - error - (1 - fit.leverage) * variance
         return (excess_variance(excess, variance), "quasipoisson") if self.known_scale else None
 
-    def probability_limits(self, fit: Fit) -> tuple[Array, Array] | None:
-        count, mean = self.y.round(), self.expected(fit)
+    def cdf_bounds(self, fit: Fit) -> tuple[Array, Array] | None:
+        count = self.y.round()
+        mean = self.expected(fit)
         below = np.where(count > 0, special.pdtr(count - 1, mean), 0)
         return (below, special.pdtr(count, mean)) if self.known_scale else None
 
@@ -71,11 +74,15 @@ class Poisson(GeneralizedLinear):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class QuasiPoisson(Poisson):
+    """This is the Poisson model with an estimated dispersion."""
+
     known_scale = False
     supports = GLM_FEATURES
 
 
 class _WithTheta(Information):
+    """This information also carries the negative binomial θ that was fitted with it."""
+
     def __init__(self, weights: Array, theta: Array) -> None:
         super().__init__(weights)
         self.theta = theta  # (..., 1)
@@ -87,11 +94,12 @@ def theta_of(information: Information) -> Array:
 
 
 def _rising_terms(y: Array, theta: Array) -> Array:
-    """log Γ(y + θ) - log Γ(θ) - y log θ, and its first two derivatives in θ.
+    """Return log Γ(y + θ) - log Γ(θ) - y log θ, and its first two derivatives in θ.
 
     For a large θ these are small differences of large numbers, so Stirling's series is used.
     """
-    both, growth = y + theta, np.log1p(y / theta)
+    both = y + theta
+    growth = np.log1p(y / theta)
     direct = [
         special.gammaln(both) - special.gammaln(theta) - y * np.log(theta),
         special.digamma(both) - special.digamma(theta) - y / theta,
@@ -107,10 +115,11 @@ def _rising_terms(y: Array, theta: Array) -> Array:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NegativeBinomial(LikelihoodShares, Poisson):
-    """Each model has its own θ, as in MASS::glm.nb, unless the user fixed it.
+    """This outcome is a count whose variance is mean + mean² / θ.
 
-    The deviance is measured from the saturated Poisson model, so that it differs between two
-    models by their likelihood ratio whatever their θ.
+    Each model has its own θ, as in MASS::glm.nb, unless the user fixed it. The deviance is measured
+    from the saturated Poisson model, so that it differs between two models by their likelihood
+    ratio whatever their θ.
     """
 
     peer_names = ("NegativeBinomial", "")
@@ -122,17 +131,21 @@ class NegativeBinomial(LikelihoodShares, Poisson):
 
     @cached_property
     def _histogram(self) -> tuple[Array, Array]:
-        """The distinct counts and their total weights, since gamma functions are slow."""
+        """These are the distinct counts and their total weights, as gamma functions are slow."""
         values, codes = np.unique(self.y, return_inverse=True)
         totals = Grouping(codes, len(values)).sum(self.prior_weights[..., None, :])
         return values, totals[..., 0, :]
 
     def _rising(self, theta: Array) -> Array:
+        """Return the `_rising_terms`, summed over the rows."""
         values, totals = self._histogram
         return np.vecdot(_rising_terms(values, theta), totals)
 
     def _best_theta(self, mean: Array, near: Information | None) -> Array:
-        """Newton steps in log θ. Counts that vary no more than Poisson ones get the largest."""
+        """Find the maximum-likelihood θ for these means, by Newton's method in log θ.
+
+        Counts that vary no more than Poisson ones get the largest θ.
+        """
         y = self.y
         excess = self.total((y - mean) ** 2 - y)[..., None]
         theta = np.where(excess > 0, self.total(mean**2)[..., None] / excess, _MAX_THETA)
@@ -140,20 +153,23 @@ class NegativeBinomial(LikelihoodShares, Poisson):
             theta = np.where((excess > 0) & (theta_of(near) < _MAX_THETA), theta_of(near), theta)
         theta = theta.clip(_MIN_THETA, _MAX_THETA)
         for _ in range(_MAX_THETA_STEPS):
-            share, rising = mean / (theta + mean), self._rising(theta)
+            share = mean / (theta + mean)
+            rising = self._rising(theta)
             ratio = (y + theta) * share / theta
             slope = rising[1] + self.total(ratio - np.log1p(mean / theta))
             curve = rising[2] + self.total((2 * share - ratio * (2 - share)) / theta)
             slope, curve = slope[..., None], curve[..., None] * theta + slope[..., None]
             step = np.nan_to_num(np.where(curve < 0, -slope / curve, np.sign(slope)))
-            last, theta = theta, (theta * np.exp(step.clip(-2, 2))).clip(_MIN_THETA, _MAX_THETA)
+            last = theta
+            theta = (theta * np.exp(step.clip(-2, 2))).clip(_MIN_THETA, _MAX_THETA)
             # Newton's error is the square of its last step, and a huge θ hardly matters.
             if np.all(np.abs(np.log(theta / last)) < 1e-6 + 1e-9 * theta):
                 break
         return theta
 
     def evaluate(self, eta: Array, near: Information | None = None) -> Slopes:
-        y, fixed = self.y, self.family.theta
+        y = self.y
+        fixed = self.family.theta
         with np.errstate(all="ignore"):
             mean = self.mean(eta)
             shape = np.broadcast(mean, self.prior_weights).shape[:-1]
@@ -172,7 +188,9 @@ class NegativeBinomial(LikelihoodShares, Poisson):
         return super().weight_slope(eta, information) - extra
 
     def usual_deviance(self, fit: Fit) -> float:
-        y, mean, theta = self.y, self.expected(fit), theta_of(fit.information)
+        y = self.y
+        mean = self.expected(fit)
+        theta = theta_of(fit.information)
         spread = (y + theta) * np.log1p((y - mean) / (mean + theta))
         return float(2 * self.total(special.xlogy(y, y / mean) - spread))
 
@@ -188,8 +206,9 @@ class NegativeBinomial(LikelihoodShares, Poisson):
         excess = fit.pearson**2 - (1 - fit.leverage)
         return float(excess.sum() / np.sqrt(excess @ excess)), "negbin"
 
-    def probability_limits(self, fit: Fit) -> tuple[Array, Array]:
-        count, theta = self.y.round(), theta_of(fit.information)
+    def cdf_bounds(self, fit: Fit) -> tuple[Array, Array]:
+        count = self.y.round()
+        theta = theta_of(fit.information)
         chance = theta / (theta + self.expected(fit))
         below = np.where(count > 0, special.betainc(theta, np.maximum(count, 1), chance), 0)
         return below, special.betainc(theta, count + 1, chance)

@@ -1,4 +1,4 @@
-"""Times to an event: Cox's partial likelihood, with Efron's rule for ties."""
+"""This module models times to an event by Cox's partial likelihood, with Efron's rule for ties."""
 
 from __future__ import annotations
 
@@ -27,30 +27,36 @@ _ALL_BUT_PERFECT = 0.98  # in concordance
 
 
 class Hazards(CoupledInformation):
-    """Each event is compared with its risk set, less a fraction of the events that it ties with.
+    """This is the information of Cox's partial likelihood, with the hazards that it rests on.
 
-    `shares` are the events' weights and `totals` the risk that each is compared with.
+    Each event is compared with its risk set, less a fraction of the events that it ties with
+    (Efron, 1977). `shares` are the events' weights, and `totals` the risk that each is compared
+    with. A slot is a time at which a stratum has events; see `RiskSets`.
     """
 
     def __init__(self, outcome: Cox, risk: Array, shares: Array, totals: Array) -> None:
-        self._outcome, self.sets = outcome, outcome.risk_sets
+        self._outcome = outcome
+        self.sets = outcome.risk_sets
         self.risk, self.shares, self.totals = risk, shares, totals
         self.hazards = self._by_slot(shares / totals, 2)
         self.steps = self.hazards[0]  # of the baseline, in each slot
-        self.expected = risk * self.sets.spread(*(x[..., None, :] for x in self.hazards))[..., 0, :]
+        self.expected = (
+            risk * self.sets.spread(*(hazard[..., None, :] for hazard in self.hazards))[..., 0, :]
+        )
         super().__init__(np.maximum(self.expected, TINY))
 
     def _by_slot(self, values: Array, powers: int) -> list[Array]:
-        """Each slot's sums of the events' values, times rising powers of their fractions."""
-        events, fractions = self.sets.events, self._outcome.ties[1]
+        """Sum the events' values in each slot, times rising powers of their Efron fractions."""
+        events = self.sets.events
+        fractions = self._outcome.ties[1]
         return [events.sum((values * fractions**k)[..., None, :])[..., 0, :] for k in range(powers)]
 
     @cached_property
     def _squared_hazards(self) -> list[Array]:
-        return [x[..., None, :] for x in self._by_slot(self.shares / self.totals**2, 3)]
+        return [sums[..., None, :] for sums in self._by_slot(self.shares / self.totals**2, 3)]
 
     def _pulls(self, at_risk: Array, at_event: Array) -> tuple[Array, Array]:
-        """From a column's sums, its means in the risk sets, weighted by their hazards."""
+        """Turn a column's sums in the risk sets into its means there, times their hazards."""
         plain, once, twice = self._squared_hazards
         return plain * at_risk - once * at_event, once * at_risk - twice * at_event
 
@@ -65,11 +71,12 @@ class Hazards(CoupledInformation):
         return whole - first @ at_risk.mT + second @ at_event.mT
 
     def contributions(self, values: Array, score: Array) -> Array:
-        """The score residuals of Lin and Wei."""
+        """Return the score residuals of Lin and Wei (1989)."""
         return self._residuals(values, score, *self.sets.sums(values, self.risk))
 
     def _residuals(self, values: Array, score: Array, at_risk: Array, at_event: Array) -> Array:
-        sets, died = self.sets, self._outcome.event_weights
+        sets = self.sets
+        died = self._outcome.event_weights
         means = self.hazards[0] * at_risk - self.hazards[1] * at_event
         means /= np.maximum(sets.of_events(died), TINY)
         spread = self.risk * sets.spread(*self._pulls(at_risk, at_event))
@@ -78,7 +85,10 @@ class Hazards(CoupledInformation):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Cox(LikelihoodShares):
-    """y is 1 where the row ends in an event. A higher eta means an earlier event."""
+    """This outcome is a time to an event, which may be censored.
+
+    y is 1 where the row ends in an event. A higher eta means an earlier event.
+    """
 
     stop: Array
     start: Array | None
@@ -96,7 +106,8 @@ class Cox(LikelihoodShares):
 
     @classmethod
     def read(cls, design: Design, family: Family) -> Self:
-        value, name = reading.left_side(design), design.outcome_name
+        value = reading.left_side(design)
+        name = design.outcome_name
         if not isinstance(value, Survival):
             raise PredconfError(
                 f"A survival model needs Surv(time, event) to the left of ~, and has {name}."
@@ -116,6 +127,7 @@ class Cox(LikelihoodShares):
 
     @classmethod
     def _read_status(cls, design: Design, times: Survival, family: Family) -> dict[str, Any]:
+        """Return the fields that come from the status in Surv()."""
         return {"y": single_event(design, times)}
 
     def take(self, rows: Array) -> Self:
@@ -137,20 +149,17 @@ class Cox(LikelihoodShares):
 
     @property
     def for_regressor(self) -> Array:
-        """Martingale residuals: each row's events, less what its time at risk would give."""
+        """These are the martingale residuals of a model with no terms."""
         return self.evaluate(np.zeros(len(self.y))).score
 
     @property
     def for_estimator(self) -> Array:
-        """The structured array of events and times that scikit-survival's estimators take."""
+        """This is the structured array of events and times that scikit-survival takes."""
         fields = {"event": self.y > 0, "time": self.stop}
         if self.start is not None:
             fields["start"] = self.start
-        return np.asarray(
-            np.rec.fromarrays(
-                list(fields.values()), dtype=[(name, x.dtype) for name, x in fields.items()]
-            )
-        )
+        dtype = [(name, values.dtype) for name, values in fields.items()]
+        return np.asarray(np.rec.fromarrays(list(fields.values()), dtype=dtype))
 
     @property
     def balanced_on(self) -> Array:
@@ -175,6 +184,7 @@ class Cox(LikelihoodShares):
 
     @property
     def constant(self) -> bool:
+        """This says whether no event has another row at risk that outlives it."""
         if not self.y.any():
             return True
         at_risk, at_event = self.risk_sets.sums(np.ones((1, len(self.y))))
@@ -193,7 +203,7 @@ class Cox(LikelihoodShares):
             )
 
     def cause_of_failure(self, fit: Fit) -> str:
-        """The likelihood is concave, so only hazard ratios beyond what a float holds can fail."""
+        """Explain a failure. The likelihood is concave, so only extreme hazard ratios fail."""
         concordance = self.concordance(self.with_offset(fit.eta)).item()
         if concordance > _ALL_BUT_PERFECT:
             return (
@@ -208,28 +218,32 @@ class Cox(LikelihoodShares):
 
     @cached_property
     def ties(self) -> tuple[Array, Array, Array]:
-        """Each event's weight, the fraction of its ties that it leaves out, and the best loglik.
+        """These are each event's weight, its Efron fraction, and the saturated log-likelihood.
 
-        Tied events share their mean weight. A row that a resample lacks is no tie.
+        The fraction is the share of its tied events that it leaves out of its risk set. Tied events
+        share their mean weight. A row that a resample lacks is no tie.
         """
         sets = self.risk_sets
         count = sets.events.expand(sets.of_events(1.0 * (self.event_weights > 0)))
         total = sets.events.expand(sets.of_events(self.event_weights))
-        present, count = sets.tie_ranks < count, np.maximum(count, 1)
-        shares, fractions = present * total / count, present * sets.tie_ranks / count
+        present = sets.tie_ranks < count
+        count = np.maximum(count, 1)
+        shares = present * total / count
+        fractions = present * sets.tie_ranks / count
         if self.tie_rule == "Breslow":
             fractions = np.zeros(fractions.shape)
         best = -np.vecdot(shares, np.log(np.maximum((1 - fractions) * total, TINY)))
         return shares, fractions, best
 
     def evaluate(self, eta: Array, near: Information | None = None) -> Slopes:
-        sets, (shares, fractions, best) = self.risk_sets, self.ties
+        sets = self.risk_sets
+        shares, fractions, best = self.ties
         with np.errstate(all="ignore"):
             eta = self.with_offset(eta)
             eta = eta - eta.max(axis=-1, keepdims=True)
             risk = np.exp(eta) if self.weights is None else np.exp(eta) * self.weights
             at_risk, at_event = (
-                sets.events.expand(x[..., 0, :]) for x in sets.sums(risk[..., None, :])
+                sets.events.expand(sums[..., 0, :]) for sums in sets.sums(risk[..., None, :])
             )
             totals = np.where(shares > 0, at_risk - fractions * at_event, 1.0)
             # A risk set that underflows makes the deviance NaN, so the step is shortened.
@@ -239,8 +253,9 @@ class Cox(LikelihoodShares):
         return Slopes(2 * (best - likelihood), self.event_weights - hazards.expected, hazards)
 
     def hazard_parts(self, fit: Fit, new: NewRows | None) -> tuple[Array, Array]:
-        """The steps of the baseline hazards, in each slot, and each row's hazard beside them."""
-        hazards, eta = self.evaluate(fit.eta).information, self.with_offset(fit.eta)
+        """Return the steps of the baseline hazard in each slot, and each row's hazard ratio."""
+        hazards = self.evaluate(fit.eta).information
+        eta = self.with_offset(fit.eta)
         assert isinstance(hazards, Hazards)
         origin = eta.max(axis=-1, keepdims=True)
         if new is not None:
@@ -248,7 +263,8 @@ class Cox(LikelihoodShares):
         return hazards.steps, np.exp(np.minimum(eta - origin, -np.log(TINY)))
 
     def risk_by(self, fit: Fit, horizon: float, new: NewRows | None = None) -> Array:
-        (steps, relative), sets = self.hazard_parts(fit, new), self.risk_sets
+        steps, relative = self.hazard_parts(fit, new)
+        sets = self.risk_sets
         baselines = sets.strata.sum((steps * reached(sets.times, horizon))[..., None, :])[..., 0, :]
         levels = self.levels.codes if new is None else new.levels
         return -np.expm1(-baselines[..., levels] * relative)
@@ -257,12 +273,14 @@ class Cox(LikelihoodShares):
         return censored_competitors(design, reading.left_side(design))
 
     def concordance(self, scores: Array) -> Array:
-        """Harrell's: an event is compared with each row that is at risk and outlives it."""
+        """Return Harrell's C, which compares an event with each row at risk that outlives it."""
         right, compared = self._pairs(scores)
         return right / compared
 
     def _pairs(self, scores: Array) -> Array:
-        sets, count = self.risk_sets, len(self.y)
+        """Return the weight of the concordant pairs, and that of all comparable pairs."""
+        sets = self.risk_sets
+        count = len(self.y)
         weights = np.ones(count) if self.weights is None else self.weights
         strata = self.levels.codes if self.levels.size > 1 else None
         # Higher ranks are earlier, and an event comes before the rows censored in its slot.
@@ -270,9 +288,10 @@ class Cox(LikelihoodShares):
         pairs = np.array(ordered_pairs(scores, ranks, self.event_weights, weights, strata))
         if sets.entries is not None:  # less the rows that had not yet entered
             ranks = np.append(ranks, 2 * (sets.size - sets.entries.codes))
-            scores, none = np.concatenate([scores, scores], axis=-1), 0 * weights
+            scores = np.concatenate([scores, scores], axis=-1)
+            none = 0 * weights
             upper, lower = (
-                np.concatenate(x, -1) for x in ([self.event_weights, none], [none, weights])
+                np.concatenate(sides, -1) for sides in ([self.event_weights, none], [none, weights])
             )
             strata = None if strata is None else np.tile(strata, 2)
             pairs -= ordered_pairs(scores, ranks, upper, lower, strata)
@@ -283,7 +302,7 @@ class Cox(LikelihoodShares):
         return self.y == 0
 
     def _uncensored(self, horizon: float) -> Array:
-        """Kaplan and Meier's curve of censoring, just before each row's time or at the horizon."""
+        """Return the Kaplan–Meier curve of censoring, before each row's time or the horizon."""
         weights = np.ones(len(self.y)) if self.weights is None else self.weights
         codes, times = time_ranks(self.stop)
         both = np.stack([weights, weights * self.censored], axis=-2)
@@ -300,7 +319,8 @@ class Cox(LikelihoodShares):
         assert horizon is not None
         if uncensored is None:
             uncensored = self._uncensored(horizon)
-        weights, ended = 1.0 if self.weights is None else self.weights, reached(self.stop, horizon)
+        weights = 1.0 if self.weights is None else self.weights
+        ended = reached(self.stop, horizon)
         known = weights * ~(ended & self.censored) / np.maximum(uncensored, TINY)
         cases = known * (self.y * ended)
         return cases, known - cases
@@ -331,8 +351,9 @@ class Cox(LikelihoodShares):
         return float(self.y.sum())
 
     def with_trends(self, fit: Fit, steady: Array, varying: Array) -> tuple[Array, Array]:
-        """The trend is in the rank of the event's time, as in Grambsch and Therneau's test."""
-        hazards, sets = fit.information, self.risk_sets
+        """Test for a trend in the rank of the event's time, as Grambsch and Therneau (1994) do."""
+        hazards = fit.information
+        sets = self.risk_sets
         assert isinstance(hazards, Hazards)
         times = np.sort(self.stop[self.y > 0])
         middle = np.searchsorted(times, sets.times) + np.searchsorted(times, sets.times, "right")
@@ -371,6 +392,7 @@ class Cox(LikelihoodShares):
 
     @property
     def _other_endings(self) -> str:
+        """This is the summary's sentence on competing events and censored rows, if it has one."""
         return ""
 
     def describe(self, fit: Fit | None) -> str:

@@ -1,4 +1,4 @@
-"""Fine and Gray's model of the cumulative incidence of one cause, as R's cmprsk fits it."""
+"""This module holds Fine and Gray's model of one cause's cumulative incidence, as in R's cmprsk."""
 
 from __future__ import annotations
 
@@ -23,8 +23,10 @@ from predconf._outcomes.words import Words
 
 
 class _SubdistributionHazards(Hazards):
+    """This is the information of Fine and Gray's weighted partial likelihood."""
+
     def contributions(self, values: Array, score: Array) -> Array:
-        """With each row's effect on the curve of censoring, which was estimated too."""
+        """Return the score residuals, with each row's effect on the curve of censoring."""
         if not isinstance(self.sets, FineGrayRiskSets):
             return super().contributions(values, score)
         parts = np.empty(values.shape)
@@ -39,7 +41,7 @@ class _SubdistributionHazards(Hazards):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FineGray(Competing):
-    """Cox's partial likelihood, in risk sets that keep the rows with a competing event."""
+    """This outcome has Cox's likelihood, in risk sets that keep rows after a competing event."""
 
     schedules: list[Schedule] = field(default_factory=list)  # shared, as `sorted_times` is
 
@@ -82,8 +84,9 @@ class FineGray(Competing):
         return records
 
     def _pairs(self, scores: Array) -> Array:
-        """An event is also compared with each row that lingers in its risk set, by that weight."""
-        sets, pairs = self.risk_sets, super()._pairs(scores)
+        """Also compare an event with each earlier competing event, by its weight."""
+        sets = self.risk_sets
+        pairs = super()._pairs(scores)
         if not isinstance(sets, FineGrayRiskSets):
             return pairs
         rows = self.schedules[0].rows
@@ -94,7 +97,8 @@ class FineGray(Competing):
         return pairs + ordered_pairs(scores, sets.exits, upper, lower, strata)
 
     def censoring_bias(self, fit: Fit) -> tuple[Outcome, Array] | None:
-        sets, hazards = self.risk_sets, fit.information
+        sets = self.risk_sets
+        hazards = fit.information
         if not isinstance(sets, FineGrayRiskSets) or not isinstance(hazards, Hazards):
             return None
         censoring = self._cox_model_of(self.censored)

@@ -1,4 +1,4 @@
-"""Fine and Gray's risk sets, in which a row lingers after a competing event.
+"""This module holds Fine and Gray's risk sets, in which a row stays after a competing event.
 
 At time t such a row weighs G(t) / G(its own time), where G is the chance of being uncensored just
 before a time. That weight is a product of one factor for the time and one for the row, so running
@@ -18,14 +18,19 @@ from predconf._outcomes.risk_sets import RiskSets
 
 
 def _next_slots(sets: RiskSets, rows: Array) -> tuple[Grouping, Array]:
-    """The slot after each of these rows' exits, and whether its stratum has one."""
-    exits, strata = sets.exits[rows], sets.strata.codes
+    """Return the slot after each of these rows' exits, and whether its stratum has one."""
+    exits = sets.exits[rows]
+    strata = sets.strata.codes
     after = np.minimum(exits + 1, sets.size - 1)
     return Grouping(after, sets.size), (after > exits) & (strata[after] == strata[exits])
 
 
 class Schedule:
-    """The order of the events, the competing events and the censored times. It needs no weights."""
+    """A schedule holds the order of the events, the competing events and the censored times.
+
+    It needs no weights, so resamples share it. A row with a competing event returns to the risk
+    sets, with a weight, in the slot after its exit.
+    """
 
     def __init__(
         self, sets: RiskSets, stop: Array, y: Array, competing: Array, strata: Grouping
@@ -36,11 +41,13 @@ class Schedule:
         self.rows = np.flatnonzero(competing)
         self.returns, self.has_return = _next_slots(sets, self.rows)
         # For the slots of events and the competing rows: the last censoring up to, and before it.
-        died, earlier = np.flatnonzero(y), censoring.exits - censoring.exits_at_slot
+        died = np.flatnonzero(y)
+        earlier = censoring.exits - censoring.exits_at_slot
         upto, self.before_slots = np.zeros((2, sets.size), np.intp)
         upto[sets.exits[died]] = censoring.exits[died]
         self.before_slots[sets.exits[died]] = earlier[died]
-        self.upto_slots, self.before_rows = Grouping(upto, censoring.size), earlier[self.rows]
+        self.upto_slots = Grouping(upto, censoring.size)
+        self.before_rows = earlier[self.rows]
 
     @cached_property
     def next_censoring(self) -> tuple[Grouping, Array]:
@@ -48,16 +55,19 @@ class Schedule:
 
 
 class FineGrayRiskSets(RiskSets):
-    """G is Kaplan and Meier's curve in each stratum, under weights that may be a batch.
+    """These risk sets weight a competing event by G, the Kaplan–Meier curve of censoring.
 
-    As in R's cmprsk, a row whose event ties with a censored time was at risk of that censoring.
+    Each stratum has its own curve, and the prior weights may be a batch. As in R's cmprsk, a row
+    whose event ties with a censored time was at risk of that censoring.
     """
 
     def __init__(self, sets: RiskSets, schedule: Schedule, weights: Array | None) -> None:
         vars(self).update(vars(sets))
-        self._schedule, self._weights, censoring = schedule, weights, schedule.censoring
+        self._schedule = schedule
+        self._weights = weights
+        censoring = schedule.censoring
         counts = np.ones(len(sets.exits)) if weights is None else weights
-        at_risk, censored = (x[..., 0, :] for x in censoring.sums(counts[..., None, :]))
+        at_risk, censored = (sums[..., 0, :] for sums in censoring.sums(counts[..., None, :]))
         self._exposed = np.maximum(at_risk, TINY)
         self._censoring_hazards = censored / self._exposed
         logs = censoring.accumulate(np.log(np.maximum(1 - self._censoring_hazards, TINY)))
@@ -74,15 +84,20 @@ class FineGrayRiskSets(RiskSets):
         return at_risk + self.accumulate(returning) * self.of_slots[..., None, :], at_event
 
     def spread(self, at_risk: Array, at_event: Array) -> Array:
-        values, schedule = super().spread(at_risk, at_event), self._schedule
+        values = super().spread(at_risk, at_event)
+        schedule = self._schedule
         later = self.accumulate(at_risk * self.of_slots[..., None, :], -1)
         values[..., schedule.rows] += schedule.returns.expand(later) * self.of_rows[..., None, :]
         return values
 
     def censoring_missed(self, steps: Array) -> Array:
-        """For each row: the steps of hazard that it meets while it lingers, each times the
-        cumulative hazard of censoring since its own time. The other rows get 0."""
-        schedule, missed = self._schedule, np.zeros(len(self.exits))
+        """Return how far each row's expected events move with its own hazard of censoring.
+
+        For a row with a competing event, that is the sum of the later steps of hazard, each times
+        the cumulative hazard of censoring since its own time. The other rows get 0.
+        """
+        schedule = self._schedule
+        missed = np.zeros(len(self.exits))
         met = steps * self.of_slots
         plain, timed = schedule.returns.expand(
             self.accumulate(np.array([met, -met * np.log(self.of_slots)]), -1)
@@ -91,12 +106,13 @@ class FineGrayRiskSets(RiskSets):
         return missed
 
     def through_censoring(self, values: Array, risk: Array, hazards: Array, pulls: Array) -> Array:
-        """Each row's part of the score along (..., k, n) values that comes from its effect on G.
+        """Return each row's part of the score along (..., k, n) values that acts through G.
 
-        It is Fine and Gray's psi. `hazards` are the slots' steps, and `pulls` are those steps times
-        the values' means in the risk sets.
+        This is psi in Fine and Gray (1999). `hazards` are the slots' steps, and `pulls` are those
+        steps times the values' means in the risk sets.
         """
-        schedule, censoring = self._schedule, self._schedule.censoring
+        schedule = self._schedule
+        censoring = self._schedule.censoring
         returns, has_return = schedule.next_censoring
         factors = risk[schedule.rows] * self._inverses * has_return
 

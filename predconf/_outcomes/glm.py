@@ -1,4 +1,4 @@
-"""Generalised linear models: what they share, and those of a measured quantity."""
+"""This module holds what generalised linear models share, and the Gaussian and Gamma ones."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ GLM_FEATURES = frozenset({"offset", "to_statsmodels()", 'plot("scale")', 'plot("
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class GeneralizedLinear(Outcome):
+    """This outcome has independent rows, whose mean follows eta through a link."""
+
     supports: ClassVar[frozenset[str]] = GLM_FEATURES | {"to_pygam()"}
     independent_rows = True
     #: The distribution's name in statsmodels and in pygam.
@@ -32,16 +34,21 @@ class GeneralizedLinear(Outcome):
 
     @classmethod
     def of(cls, y: Array, design: Design, family: Family) -> Self:
+        """Return the outcome of these values, with the design's weights and offset."""
         name = design.outcome_name
         return cls(y=y, weights=design.weights, offset=design.offset, family=family, name=name)
 
     @abstractmethod
     def row_terms(self, y: Array, eta: Array) -> RowTerms:
-        """Before prior weights. An invalid mean has deviance NaN."""
+        """Return each row's deviance, score and Fisher weight, before the prior weights.
+
+        An invalid mean has a deviance of NaN.
+        """
 
     def terms_from(
         self, y: Array, mean: Array, deviance: Array, variance: Array | float
     ) -> RowTerms:
+        """Return the `row_terms` of a family with this mean, deviance and variance function."""
         assert self.link.slope is not None
         slope = self.link.slope(mean)
         ratio = slope / variance
@@ -53,6 +60,7 @@ class GeneralizedLinear(Outcome):
 
     @property
     def sign(self) -> int:
+        """This is 1 where the mean rises with eta, and -1 where it falls."""
         return 1 if self.link.rises else -1
 
     @property
@@ -60,7 +68,7 @@ class GeneralizedLinear(Outcome):
         return False
 
     def pooled_terms(self, y: Array, eta: Array) -> RowTerms:
-        """As `row_terms`, for a caller that needs only the sum of the deviances."""
+        """Return `row_terms` for a caller that needs only the sum of the deviances."""
         return self.row_terms(y, eta)
 
     def evaluate(self, eta: Array, near: Information | None = None) -> Slopes:
@@ -69,7 +77,9 @@ class GeneralizedLinear(Outcome):
                 deviance, score, weight = self._weighted_terms(eta, slice(None))
                 return Slopes(deviance + self.saturated_deviance, score, Information(weight))
             shape = np.broadcast(eta, self.y if self.weights is None else self.weights).shape
-            deviances, score, weight = [], np.empty(shape), np.empty(shape)
+            deviances = []
+            score = np.empty(shape)
+            weight = np.empty(shape)
             for start in range(0, len(self.y), _CACHED_ROWS):
                 rows = slice(start, start + _CACHED_ROWS)
                 deviance, score[..., rows], weight[..., rows] = self._weighted_terms(eta, rows)
@@ -87,6 +97,7 @@ class GeneralizedLinear(Outcome):
         return np.vecdot(deviance, prior), score * prior, weight * prior
 
     def weight_slope(self, eta: Array, information: Information) -> Array:
+        """Return the derivative in eta of the log Fisher weight, by a central difference."""
         at = self.with_offset(eta)
         step = 1e-5 * (np.abs(at) if self.link.needs_positive_eta else 1.0)
         with np.errstate(all="ignore"):
@@ -102,7 +113,7 @@ class GeneralizedLinear(Outcome):
             return float(self.link.forward(np.average(self.y, weights=self.weights))) - offset
 
     def mean(self, eta: Array) -> Array:
-        """eta excludes the offset."""
+        """Return the mean of the outcome, for an eta that excludes the offset."""
         with np.errstate(over="ignore"):
             return self.link.inverse(self.with_offset(eta))
 
@@ -127,6 +138,8 @@ class GeneralizedLinear(Outcome):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Gaussian(GeneralizedLinear):
+    """This outcome is normal. Under the identity link, its model is least squares."""
+
     links = ("identity", "log", "inverse")
     peer_names = ("Gaussian", "normal")
     known_scale = discrete = False
@@ -177,6 +190,8 @@ class Gaussian(GeneralizedLinear):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Gamma(GeneralizedLinear):
+    """This outcome is positive, with a standard deviation in proportion to its mean."""
+
     links = ("inverse", "log", "identity")
     peer_names = ("Gamma", "gamma")
     known_scale = discrete = False
@@ -201,6 +216,6 @@ class Gamma(GeneralizedLinear):
             np.sum(shape * np.log(scaled) - scaled - np.log(self.y) - special.gammaln(shape))
         )
 
-    def probability_limits(self, fit: Fit) -> tuple[Array, Array]:
+    def cdf_bounds(self, fit: Fit) -> tuple[Array, Array]:
         shape = self.prior_weights / max(fit.scale, 1e-300)
         return (special.gammainc(shape, shape * self.y / self.expected(fit)),) * 2

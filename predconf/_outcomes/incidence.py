@@ -1,4 +1,4 @@
-"""The cumulative incidence of one cause, from the hazards of all the causes."""
+"""This module computes one cause's cumulative incidence from the hazards of all the causes."""
 
 from __future__ import annotations
 
@@ -15,12 +15,13 @@ _CELLS = 2**15  # few enough to stay in the processor's cache
 
 
 def _periods(strata: Grouping) -> Grouping:
-    """The period of each step, numbered by stratum. Up to `_MOST_PERIODS` steps get one each.
+    """Assign each step of the hazard to a period. Up to `_MOST_PERIODS` steps get one each.
 
     Periods are shortest at the start, where rows of a high risk have their events, and at the end,
     where few rows are left and the steps are large.
     """
-    counts, codes = np.bincount(strata.codes, minlength=strata.size), strata.codes
+    counts = np.bincount(strata.codes, minlength=strata.size)
+    codes = strata.codes
     width = int(np.clip(counts.max(), 1, _MOST_PERIODS))
     ranks = np.arange(len(codes)) - (np.cumsum(counts) - counts)[codes]
     graded = np.arccos(1 - 2 * (ranks + 0.5) / counts[codes]) / np.pi * width
@@ -29,10 +30,14 @@ def _periods(strata: Grouping) -> Grouping:
 
 
 def _totals_and_leads(steps: Array, strata: Grouping) -> tuple[Array, Array]:
-    """Each cause's hazard in each period, and how much more than half of it has passed when the
-    first cause's events come. Both are (..., causes, strata, periods)."""
+    """Return each cause's hazard in each period, and its lead over the first cause there.
+
+    The lead is how much more than half of that hazard has passed when the first cause's events
+    come. Both arrays are (..., causes, strata, periods).
+    """
     periods = _periods(strata)
-    totals, passed = periods.sum(steps), np.cumsum(steps, axis=-1) - steps / 2
+    totals = periods.sum(steps)
+    passed = np.cumsum(steps, axis=-1) - steps / 2
     passed -= periods.expand(np.cumsum(totals, axis=-1) - totals / 2)
     leads = periods.sum(passed * steps[..., :1, :]) / np.maximum(totals[..., :1, :], TINY)
     shape = (*steps.shape[:-1], strata.size, -1)
@@ -40,27 +45,27 @@ def _totals_and_leads(steps: Array, strata: Grouping) -> tuple[Array, Array]:
 
 
 def cumulative_incidence(steps: Array, strata: Grouping, relative: Array, levels: Array) -> Array:
-    """The first cause's, after all of the (..., causes, times) steps of the baseline hazards.
+    """Return the first cause's incidence after all (..., causes, times) steps of hazard.
 
     `strata` are those of the times. `relative` holds the (..., causes, rows) hazard ratios of rows
-    in these `levels`. Of those who are free of events, a step with a total hazard h takes
-    1 - exp(-h), shared by the causes' hazards. This is what R's survfit does, and it keeps every
-    risk between 0 and 1.
+    in these `levels`. Of those who are free of events, a step with a total hazard h takes 1 -
+    exp(-h), shared by the causes' hazards. This is what R's survfit does, and it keeps every risk
+    between 0 and 1.
     """
     batch, count = relative.shape[:-2], relative.shape[-1]
     if not steps.shape[-1]:
         return np.zeros((*batch, count))
     totals, leads = _totals_and_leads(steps, strata)
     risks = np.empty((*batch, count))
-    for draw in np.ndindex(batch):
+    for resample in np.ndindex(batch):
         for rows in batches(count, totals.shape[-1], _CELLS):
-            ratios = relative[draw][:, rows, None]
+            ratios = relative[resample][:, rows, None]
             own = levels[rows] if strata.size > 1 else slice(None)
-            hazards = ratios * totals[draw][:, own]
+            hazards = ratios * totals[resample][:, own]
             total = np.maximum(hazards.sum(axis=0), TINY)
             # The period's events go less to the first cause where the others tend to come first.
-            lead = (ratios * leads[draw][:, own]).sum(axis=0)
+            lead = (ratios * leads[resample][:, own]).sum(axis=0)
             shares = np.minimum(hazards[0] / total * np.maximum(1 - lead, 0), 1)
             ended = -np.expm1(-np.cumsum(total, axis=-1))
-            risks[draw][rows] = np.vecdot(shares, np.diff(ended, prepend=0))
+            risks[resample][rows] = np.vecdot(shares, np.diff(ended, prepend=0))
     return risks

@@ -1,4 +1,4 @@
-"""Link functions, and the rows' terms of a binomial likelihood under each of its links."""
+"""This module holds the link functions, and the binomial likelihood under each of its links."""
 
 from __future__ import annotations
 
@@ -13,10 +13,13 @@ from predconf._fit.likelihood import TINY
 
 #: Each row's deviance, score and Fisher weight.
 RowTerms = tuple[Array, Array, Array]
-_POOL, _FEWEST_POOLED = 16, 4_096  # rows
+_POOL = 16  # This many rows share one logarithm.
+_FEWEST_POOLED = 4_096  # With fewer rows, sharing gains nothing.
 
 
 class Link(NamedTuple):
+    """A link maps a mean to the linear predictor eta, and back."""
+
     forward: Callable[[Array], Array]
     inverse: Callable[[Array], Array]
     slope: Callable[[Array], Array] | None = None  # of the mean in eta, given the mean
@@ -25,7 +28,7 @@ class Link(NamedTuple):
 
 
 def _expit(eta: Array) -> Array:
-    """scipy's takes four times as long, as it does not use numpy's vectorised exponential."""
+    """Return the inverse logit. scipy's takes four times as long, as it is not vectorised."""
     with np.errstate(over="ignore"):
         return 1 / (np.exp(-eta) + 1)
 
@@ -47,7 +50,10 @@ LINKS = {
 
 
 def binomial_terms(y: Array, eta: Array, link: str) -> RowTerms:
-    """The deviance leaves out the saturated term, which does not depend on eta."""
+    """Return each row's binomial deviance, score and Fisher weight.
+
+    The deviance leaves out the saturated term, which does not depend on eta.
+    """
     if link == "logit":
         return _logit_terms(y, eta)
     # On the log scale, so that neither tail rounds to 0 or 1.
@@ -57,7 +63,8 @@ def binomial_terms(y: Array, eta: Array, link: str) -> RowTerms:
     else:
         eta = np.clip(eta, -300, 300)
         log_rest = -np.exp(eta)
-        log_mu, log_slope = np.log(-np.expm1(log_rest)), eta + log_rest
+        log_mu = np.log(-np.expm1(log_rest))
+        log_slope = eta + log_rest
     up = np.exp(log_slope - log_mu)
     down = -log_rest if link == "cloglog" else np.exp(log_slope - log_rest)
     deviance = -2 * (y * log_mu + (1 - y) * log_rest)
@@ -74,9 +81,10 @@ def _logit_terms(y: Array, eta: Array) -> RowTerms:
 
 
 def binary_logit_terms(y: Array, eta: Array, pooled: bool = False) -> RowTerms:
-    """The same in fewer passes, where y is 0 or 1. It is the inner loop of most large fits.
+    """Return the logistic `binomial_terms` in fewer passes, where y is 0 or 1.
 
-    With `pooled`, a deviance may stand for several rows, and only their sum has a meaning.
+    This is the inner loop of most large fits, so its arrays are reused. With `pooled`, a deviance
+    may stand for several rows, and only their sum has a meaning.
     """
     sign = (2 * y - 1).astype(eta.dtype, copy=False)
     against = np.multiply(sign, eta)
@@ -86,6 +94,7 @@ def binary_logit_terms(y: Array, eta: Array, pooled: bool = False) -> RowTerms:
     if deviance is None:
         deviance = np.log1p(against)
     deviance *= 2
+    # The odds against the observed class become the score, and its chance the Fisher weight.
     against *= right
     right *= against
     against *= sign
@@ -93,7 +102,7 @@ def binary_logit_terms(y: Array, eta: Array, pooled: bool = False) -> RowTerms:
 
 
 def _pooled_losses(probabilities: Array) -> Array | None:
-    """Minus the logs of their products, since a log is far dearer than a product.
+    """Return minus the logs of products of the probabilities, as logs are slow.
 
     It gives None where a product underflows, or the losses are so small that rounding matters.
     """

@@ -1,4 +1,4 @@
-"""The refusal of survival data in which only those who had an event were given a time."""
+"""This module refuses survival data in which only those who had an event were given a time."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Several classes without an order."""
+"""This module models several classes that have no order."""
 
 from __future__ import annotations
 
@@ -25,9 +25,10 @@ from predconf._outcomes.words import Words, of_probabilities
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Multinomial(Outcome):
-    """With a row for each observation and class, and an intercept for each observation.
+    """This outcome is one of several classes, fitted as Poisson counts (Baker, 1994).
 
-    Those intercepts make the information that of Poisson counts, which is diagonal in the rows.
+    It has a fitted row for each observation and class, and an intercept for each observation. Those
+    intercepts make the information diagonal in the rows.
     """
 
     links = ("log",)
@@ -37,7 +38,8 @@ class Multinomial(Outcome):
     @classmethod
     def read(cls, design: Design, family: Family) -> Self:
         factor = reading.classes(design)
-        rows_per_obs, weights = len(factor.levels), design.weights
+        rows_per_obs = len(factor.levels)
+        weights = design.weights
         return cls(
             y=np.eye(rows_per_obs)[factor.codes].ravel(),
             weights=None if weights is None else weights.repeat(rows_per_obs),
@@ -85,7 +87,7 @@ class Multinomial(Outcome):
 
     @cached_property
     def class_contrasts(self) -> Array:
-        """Orthonormal, so that no class is the reference for a penalty or a rank decision.
+        """These are orthonormal, so that no class is the reference for a penalty or a rank.
 
         With two classes the contrast rises towards the later one, as in a logistic model.
         """
@@ -95,7 +97,8 @@ class Multinomial(Outcome):
         return stack(columns, self.class_contrasts)
 
     def one_class(self, code: int) -> Outcome:
-        y, family = 1.0 * (self.observed == code), Family("binomial", "logit")
+        y = 1.0 * (self.observed == code)
+        family = Family("binomial", "logit")
         return Binomial(y=y, weights=self.observation_weights, family=family, name=self.name)
 
     def check_complete(self) -> None:
@@ -117,8 +120,9 @@ class Multinomial(Outcome):
         totals = np.bincount(self.observed, self.observation_weights, self.rows_per_obs)
         return float(min(totals.min() * (self.rows_per_obs - 1), self.total(mean * (1 - mean))))
 
-    def probability_limits(self, fit: Fit) -> tuple[Array, Array]:
-        mean, chosen = self.expected(fit), self.y == 1
+    def cdf_bounds(self, fit: Fit) -> tuple[Array, Array]:
+        mean = self.expected(fit)
+        chosen = self.y == 1
         upper = mean.reshape(-1, self.rows_per_obs).cumsum(axis=1).ravel()[chosen]
         return upper - mean[chosen], upper
 

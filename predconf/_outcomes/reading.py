@@ -1,4 +1,4 @@
-"""The left side of a formula as numbers or as classes."""
+"""This module reads the left side of a formula as numbers or as classes."""
 
 from __future__ import annotations
 
@@ -16,11 +16,14 @@ from predconf._formula.rlang.values import Factor, Numeric, Survival, as_factor
 
 
 def left_side(design: Design) -> Any:
+    """Return the value of the expression to the left of ~."""
     return design.values[design.formula.outcome]
 
 
 def single_column(design: Design) -> Numeric | Factor:
-    name, value = design.outcome_name, left_side(design)
+    """Return the outcome, which must be one column that is not constant."""
+    name = design.outcome_name
+    value = left_side(design)
     if isinstance(value, Survival):
         raise PredconfError(f'{name} is a time to an event. Use coxph, or family="cox".')
     if not isinstance(value, Numeric | Factor) or len(getattr(value, "columns", "y")) != 1:
@@ -39,7 +42,9 @@ def single_column(design: Design) -> Numeric | Factor:
 
 
 def numbers(design: Design) -> Array:
-    value, name = single_column(design), design.outcome_name
+    """Return the outcome as numbers, and refuse labels."""
+    value = single_column(design)
+    name = design.outcome_name
     if isinstance(value, Numeric):
         return value.columns[0]
     try:
@@ -52,7 +57,9 @@ def numbers(design: Design) -> Array:
 
 
 def counts(design: Design, whole: bool) -> Array:
-    y, name = numbers(design), design.outcome_name
+    """Return the outcome as counts, which must be whole numbers if `whole` is true."""
+    y = numbers(design)
+    name = design.outcome_name
     if y.min() < 0:
         raise PredconfError(f"Counts cannot be negative, but {name} reaches {y.min():g}.")
     if whole and np.any(fractional := np.abs(y - np.round(y)) > 1e-8):
@@ -69,6 +76,7 @@ def _factor(design: Design) -> Factor:
 
 
 def classes(design: Design) -> Factor:
+    """Return the outcome as a factor, and refuse one with too many levels."""
     factor = _factor(design)
     if len(factor.levels) > MAX_CLASSES:
         raise PredconfError(
@@ -79,8 +87,9 @@ def classes(design: Design) -> Factor:
 
 
 def events(design: Design, event: Any) -> tuple[Array, list[Any]]:
-    """0 or 1 in each row, and the two labels with the event last."""
-    factor, name = _factor(design), design.outcome_name
+    """Return each row's 0 or 1, and the two labels with the event last."""
+    factor = _factor(design)
+    name = design.outcome_name
     levels = factor.levels
     if len(levels) != 2:
         raise PredconfError(
@@ -97,7 +106,7 @@ def events(design: Design, event: Any) -> tuple[Array, list[Any]]:
 
 
 def event_order_warnings(design: Design, event: Any, labels: list[Any]) -> list[Finding]:
-    """Python sorts capitals first and R does not, so the two can model opposite events."""
+    """Warn where R would model the other event, as only Python sorts capitals first."""
     in_r = getattr(left_side(design), "r_order", None)
     if event is not None or not in_r or not labels or in_r[-1] == labels[-1]:
         return []

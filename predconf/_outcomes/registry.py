@@ -1,4 +1,4 @@
-"""The names of the families, and the class behind each."""
+"""This module lists the names of the families, and the class behind each."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ _SYNONYMS = {
 def choose_family(
     family: Any = "gaussian", link: str | None = None, event: Any = None, cause: Any = None
 ) -> Family:
-    """From a name, or from a statsmodels family object or class."""
+    """Make a family from a name, or from a statsmodels family object or class."""
     alpha = None
     if not isinstance(family, str | type):
         if link is None and hasattr(family, "link"):
@@ -64,6 +64,7 @@ def choose_family(
 
 
 def read_outcome(design: Design, family: Family) -> Outcome:
+    """Read a design's outcome under this family, and refuse the options that it lacks."""
     kind = KINDS[family.name]
     if kind is Cox and family.cause is not None:
         kind = CauseSpecific

@@ -1,4 +1,4 @@
-"""Who is at risk at each time of an event, as sums that cost one pass over the rows."""
+"""This module sums over those at risk at each time of an event, in one pass over the rows."""
 
 from __future__ import annotations
 
@@ -14,21 +14,22 @@ _SAME_TIME = 1.5e-8
 
 
 def time_ranks(times: Array) -> tuple[Array, Array]:
-    """Each time's place among the distinct ones, counted from 1, and those times."""
+    """Return each time's rank among the distinct times, counted from 1, and those times."""
     distinct, places = np.unique(times, return_inverse=True)
     new = np.diff(distinct, prepend=-np.inf) > _SAME_TIME * np.abs(distinct).mean()
     return np.cumsum(new)[places], np.append(-np.inf, distinct[new])
 
 
 def reached(times: Array | float, horizon: Array | float) -> Array:
-    """Which times are at or before the horizon. One that only rounding puts after it is at it."""
+    """Say which times are at or before the horizon, allowing for rounding."""
     return np.asarray(times) <= horizon * (1 + _SAME_TIME)
 
 
 class RiskSets:
-    """A slot is a time at which a stratum has events. Each stratum also opens with an empty slot.
+    """Risk sets say which rows are at risk in each slot, a time when a stratum has events.
 
-    A row is at risk in the slots after its entry, up to and including its exit.
+    Each stratum also opens with an empty slot. A row is at risk in the slots after its entry, up to
+    and including its exit.
     """
 
     def __init__(self, start: Array | None, stop: Array, event: Array, strata: Grouping) -> None:
@@ -41,11 +42,10 @@ class RiskSets:
         else:
             exits, *entries = np.searchsorted(slots, keys, side="right") - 1
         self.size = len(slots)
-        self.times, self.strata = (
-            times[slots % len(times)],
-            Grouping(slots // len(times), strata.size),
-        )
-        self.exits, self.entries = exits, Grouping(entries[0], self.size) if entries else None
+        self.times = times[slots % len(times)]
+        self.strata = Grouping(slots // len(times), strata.size)
+        self.exits = exits
+        self.entries = Grouping(entries[0], self.size) if entries else None
         self.exits_at_slot = slots[exits] == keys[0]  # and not between it and the next
         self._cells = Grouping(2 * exits + died, 2 * self.size)
         #: One entry for each event, in the order of the slots, and its rank among its ties.
@@ -58,7 +58,7 @@ class RiskSets:
         return self.strata.members_by_size()
 
     def accumulate(self, values: Array, step: int = 1) -> Array:
-        """Running sums of (..., slots) within each stratum; backwards with a step of -1."""
+        """Return running sums of (..., slots) in each stratum; backwards with a step of -1."""
         if self.strata.size == 1:
             return np.cumsum(values[..., ::step], axis=-1)[..., ::step]
         sums = np.empty(values.shape)
@@ -67,11 +67,11 @@ class RiskSets:
         return sums
 
     def of_events(self, values: Array) -> Array:
-        """(..., n) summed over the events of each slot."""
+        """Sum (..., n) values over the events of each slot."""
         return self._cells.sum(values[..., None, :])[..., 0, 1::2]
 
     def sums(self, values: Array, weights: Array | None = None) -> tuple[Array, Array]:
-        """(..., k, n) summed over each slot's rows at risk, and over its events."""
+        """Sum (..., k, n) values over each slot's rows at risk, and over its events."""
         cells = self._cells.sum(values, weights)
         leaving = cells[..., ::2] + cells[..., 1::2]
         if self.entries is not None:
@@ -79,7 +79,7 @@ class RiskSets:
         return self.accumulate(leaving, -1), cells[..., 1::2]
 
     def spread(self, at_risk: Array, at_event: Array) -> Array:
-        """The transpose of `sums`, with the part of a row's own event taken away."""
+        """Apply the transpose of `sums`, with the part of a row's own event taken away."""
         running = self.accumulate(at_risk)
         cells = np.stack([running, running - at_event], axis=-1).reshape(*running.shape[:-1], -1)
         values = self._cells.expand(cells)

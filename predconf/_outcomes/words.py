@@ -1,4 +1,4 @@
-"""What an outcome and its model are called in summaries, plots and messages."""
+"""This module names an outcome and its model for summaries, plots and messages."""
 
 from __future__ import annotations
 
@@ -7,24 +7,27 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Words:
+    """These are the words by which printed text refers to one outcome and its model."""
+
     model: str
-    #: What a positive effect makes higher or more likely.
+    #: This is what a positive effect makes higher or more likely.
     target: str
-    #: What eta is.
+    #: This names the scale of the linear predictor, such as the log odds.
     scale: str
     symbol: str = "D²"
-    #: What the partition splits.
+    #: This names what the partition splits.
     variation: str = "deviance"
-    #: What the exponential of a coefficient is, where it has a name.
+    #: This names the exponential of a coefficient, such as the odds ratio, where it has a name.
     ratio: str = ""
-    #: Of the outcome less what is expected, where plots show that and not standardised residuals.
+    #: This labels the raw residuals, where plots show those and not the standardised ones.
     residual: str = ""
     expected: str = "Fitted value"
-    #: The outcome's own scale, along which an effect is assumed to stay the same.
+    #: This names the outcome's own scale, along which an effect is assumed to stay the same.
     axis: str = ""
 
 
 def of_probabilities(model: str, target: str, scale: str, ratio: str = "odds ratio") -> Words:
+    """Return the words for a model whose fitted values are probabilities."""
     # Pearson residuals of a rare class are so large that they would hide the means.
     residual, expected = "Outcome less fitted probability", "Fitted probability"
     return Words(model, target, scale, ratio=ratio, residual=residual, expected=expected)

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from predconf._analyses.bootstrap import check_draws, partition_intervals
+from predconf._analyses.bootstrap import check_enough_resamples, partition_intervals
 from predconf._base import check_level, warn
 from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._model.analysis import Analysis
@@ -49,7 +49,7 @@ def bootstrap_partition(
 ) -> PartitionIntervals:
     count, seed = check_resamples(n_resamples), resolve_seed(rng)
     level, first = check_level("confidence_level", level), analysis.first
-    check_draws(count, level)
+    check_enough_resamples(count, level)
     table = partition_intervals(analysis, groups, count, level, seed, n_jobs)
     methods = describe_draws(
         analysis, first.options.regrouped(first.confound_model, groups), count, level

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from predconf._analyses.bootstrap import check_draws
+from predconf._analyses.bootstrap import check_enough_resamples
 from predconf._base import Array, PredconfError, check_level
 from predconf._core.arguments import (
     Censoring,
@@ -99,7 +99,7 @@ def compare(
     arguments = dict(locals())
     count, seed = check_resamples(n_resamples), resolve_seed(rng)
     level = check_level("confidence_level", confidence_level)
-    check_draws(count, level)
+    check_enough_resamples(count, level)
     if isinstance(formula, str):
         analyses = _fit_each(Request.read(Call("compare"), arguments), predictions)
     else:

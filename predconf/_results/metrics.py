@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from predconf._analyses.bootstrap import check_draws
+from predconf._analyses.bootstrap import check_enough_resamples
 from predconf._analyses.measures.metrics import (
     COLUMNS,
     LEVEL,
@@ -50,7 +50,7 @@ def measure_models(
 ) -> ModelMeasures:
     count, seed, first = check_resamples(n_resamples, 0), resolve_seed(rng), analysis.first
     if count:
-        check_draws(count, LEVEL)
+        check_enough_resamples(count, LEVEL)
     flags = measure_flags(censoring_warnings(first, settings), analysis.facts)
     left_out, methods = [], settings_methods(settings.given)
     if settings.horizon is not None and first.outcome.has("cause="):

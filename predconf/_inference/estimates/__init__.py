@@ -1,1 +1,1 @@
-"""Estimates with their uncertainty, the rules that combine them, and their p-values."""
+"""This package holds estimates with their errors, and the rules that combine several of them."""

@@ -1,4 +1,4 @@
-"""Named values with their uncertainty. Every Wald limit and p-value is made here."""
+"""This module holds estimates with their errors, and makes every Wald interval and p-value."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from predconf._inference.estimates.pvalues import t_critical, t_pvalue
 
 
 class Scale(NamedTuple):
-    """A transform under which an estimate is near normal, so that it is combined there."""
+    """A scale is a transform under which an estimate is near normal, and so is combined."""
 
     forward: Callable[[Array], Array]
     inverse: Callable[[Array], Array]
@@ -43,7 +43,7 @@ def without_cut_points(names: Any) -> list[str]:
 
 @dataclass(frozen=True)
 class Estimates:
-    """Each value has a standard error, and that error's degrees of freedom."""
+    """Estimates are values, each with a standard error and that error's degrees of freedom."""
 
     values: Array
     errors: Array
@@ -61,18 +61,20 @@ class Estimates:
 
     @classmethod
     def unknown(cls, count: int = 1) -> Estimates:
+        """Return estimates that are all NaN."""
         return cls(*np.full((3, count), np.nan))
 
     @classmethod
     def joined(cls, parts: Sequence[Estimates], names: Any = None) -> Estimates:
-        values, errors, df = np.hstack([x.as_array() for x in parts])
+        """Put several sets of estimates end to end."""
+        values, errors, df = np.hstack([part.as_array() for part in parts])
         return cls(values, errors, df, names)
 
     def as_array(self) -> Array:
         return np.array([self.values, self.errors, self.df])
 
     def matched(self, names: Any) -> Estimates:
-        """In the order of these names, with NaN for those that it lacks."""
+        """Put the estimates in the order of these names, with NaN for those that are lacking."""
         if names is None or list(names) == list(self.names):
             return self
         if without_cut_points(names) == without_cut_points(self.names):
@@ -91,7 +93,7 @@ class Estimates:
         return t_pvalue(self.statistics, self.df, alternative)
 
     def limits(self, level: float = 0.95) -> Array:
-        """(values, 3): each estimate, with its lower and its upper limit."""
+        """Return (values, 3): each estimate, and the two ends of its confidence interval."""
         margins = np.where(self.errors == 0, 0, self.errors * t_critical(self.df, level))
         return np.column_stack([self.values, self.values - margins, self.values + margins])
 

@@ -1,4 +1,4 @@
-"""The test of whether independent estimates share one true value."""
+"""This module tests whether independent estimates share one true value."""
 
 from __future__ import annotations
 

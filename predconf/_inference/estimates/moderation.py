@@ -1,4 +1,4 @@
-"""Standard errors that are fit to weight independent estimates by, such as those of centres."""
+"""This module makes standard errors safe to weight independent estimates by."""
 
 from __future__ import annotations
 

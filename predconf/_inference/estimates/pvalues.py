@@ -1,4 +1,4 @@
-"""Tail probabilities, computed in the tail so that small ones stay exact."""
+"""This module computes p-values, in the tail so that small ones stay exact."""
 
 from __future__ import annotations
 
@@ -13,19 +13,20 @@ ALTERNATIVES = ("two-sided", "greater", "less")
 
 
 def t_pvalue(statistic: ArrayLike, df: ArrayLike, alternative: str = "two-sided") -> Array:
-    """Student's t; infinite degrees of freedom give the normal."""
+    """Return the p-value of Student's t. Infinite degrees of freedom give the normal's."""
     if alternative == "two-sided":
         return 2 * special.stdtr(df, -np.abs(statistic))
     return special.stdtr(df, np.negative(statistic) if alternative == "greater" else statistic)
 
 
 def t_critical(df: ArrayLike, confidence_level: float) -> Array:
+    """Return the multiple of a standard error that gives a two-sided confidence interval."""
     tail = (1 - confidence_level) / 2
     return -np.where(np.isinf(df), special.ndtri(tail), special.stdtrit(df, tail))
 
 
 def one_sided(pvalues: ArrayLike, signs: ArrayLike, alternative: str) -> Array:
-    """From two-sided p-values and the signs of their effects. A two-sided one stays as it is."""
+    """Turn two-sided p-values into those of `alternative`, given the signs of their effects."""
     if alternative == "two-sided":
         return np.asarray(pvalues)
     tails = np.divide(pvalues, 2)
@@ -33,16 +34,17 @@ def one_sided(pvalues: ArrayLike, signs: ArrayLike, alternative: str) -> Array:
 
 
 def false_discovery(pvalues: Array) -> Array:
-    """Benjamini and Hochberg's adjustment. NaN is no test, and is not counted."""
+    """Adjust p-values by Benjamini and Hochberg's rule. NaN is no test, and is not counted."""
     from scipy.stats import false_discovery_control  # which is slow to import
 
-    adjusted, tested = pvalues.copy(), ~np.isnan(pvalues)
+    adjusted = pvalues.copy()
+    tested = ~np.isnan(pvalues)
     adjusted[tested] = false_discovery_control(pvalues[tested])
     return adjusted
 
 
 def holm(pvalues: Array) -> Array:
-    """statsmodels has this too, but it runs the garbage collector on every call."""
+    """Adjust p-values by Holm's rule. statsmodels' version runs the garbage collector each time."""
     order = np.argsort(pvalues)[: np.count_nonzero(~np.isnan(pvalues))]
     scaled = pvalues[order] * np.arange(len(order), 0, -1)
     adjusted = np.full(len(pvalues), np.nan)
@@ -68,4 +70,5 @@ def chi2_test(statistic: float, rank: float, method: str) -> HypothesisTest:
 
 
 def no_test(method: str, rank: float, reason: str) -> HypothesisTest:
+    """Return the record of a test that could not be made, with the reason."""
     return HypothesisTest(np.nan, rank, np.nan, method, "", reason=reason)

@@ -1,4 +1,4 @@
-"""A random-effects summary of independent estimates, such as those of several centres."""
+"""This module makes a random-effects meta-analysis of independent estimates."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _GRID = np.append(0, np.geomspace(1e-12, 10, 130))
 
 @dataclass(frozen=True)
 class RandomEffects:
-    """The true values vary with an SD of τ, which is estimated by REML.
+    """In this model the true values vary with an SD of τ, which is estimated by REML.
 
     It needs two estimates or more, each with an error above 0.
     """
@@ -40,9 +40,9 @@ class RandomEffects:
 
     @cached_property
     def between(self) -> float:
-        """τ²."""
+        """This is τ², the variance of the true values, found on a grid and then refined."""
         grid = _GRID * (self.values.var(ddof=1) + self.variances.max())
-        best = int(np.argmin([self._restricted_deviance(x) for x in grid]))
+        best = int(np.argmin([self._restricted_deviance(between) for between in grid]))
         if best == 0:
             return 0.0
         bounds = grid[best - 1], grid[min(best + 1, len(grid) - 1)]
@@ -53,13 +53,13 @@ class RandomEffects:
 
     @cached_property
     def weights(self) -> Array:
-        """They add up to 1."""
+        """These are the estimates' weights in the mean, which add up to 1."""
         weights = 1 / (self.variances + self.between)
         return weights / weights.sum()
 
     @cached_property
     def mean(self) -> Estimates:
-        """With Hartung and Knapp's error, which comes from the spread of the estimates."""
+        """This is the mean of the true values, with Hartung and Knapp's standard error."""
         mean, df = self.weights @ self.values, len(self.values) - 1.0
         error = (
             np.sqrt(self.weights @ (self.values - mean) ** 2 / df) * self.dependence.se_inflation
@@ -68,7 +68,7 @@ class RandomEffects:
 
     @property
     def of_another(self) -> Estimates:
-        """The true value in one more centre. Two centres leave it no degrees of freedom."""
+        """This predicts the true value in one more centre, on k - 2 degrees of freedom."""
         mean = self.mean
         if len(self.values) < 3:
             return Estimates.unknown()
@@ -76,7 +76,7 @@ class RandomEffects:
 
     @property
     def share_between(self) -> float:
-        """I², against Higgins and Thompson's typical variance within a centre."""
+        """This is I², against Higgins and Thompson's typical variance within a centre."""
         weights = 1 / self.variances
         typical = (len(weights) - 1) * weights.sum() / (weights.sum() ** 2 - weights @ weights)
         return float(self.between / (self.between + typical))

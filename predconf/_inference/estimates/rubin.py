@@ -1,4 +1,4 @@
-"""Rubin's rules, which combine the fits of multiply imputed data."""
+"""This module combines the fits of multiply imputed data by Rubin's rules."""
 
 from __future__ import annotations
 
@@ -21,13 +21,17 @@ _LEAST_SHARE = 1e-4  # of the variance that lies between imputations, as in R's 
 
 @dataclass(frozen=True)
 class Rubin(Combiner):
-    """The fits come one imputation after another. Repeats within each are averaged first."""
+    """This combiner applies Rubin's rules, after averaging any repeats within each imputation.
+
+    The fits come one imputation after another.
+    """
 
     imputations: int
     #: The most degrees of freedom that an estimate would have if nothing were missing.
     complete_df: float
 
     def by_imputation(self, each: Sequence[_T]) -> list[Sequence[_T]]:
+        """Split a list with an item for each fit into one list for each imputation."""
         size = len(each) // self.imputations
         return [each[start : start + size] for start in range(0, len(each), size)]
 
@@ -35,10 +39,12 @@ class Rubin(Combiner):
         return np.reshape(values, (self.imputations, -1, *np.shape(values)[1:])).mean(axis=1)
 
     def _pool(self, values: Array, errors: Array, df: Array | float) -> Estimates:
-        """With Barnard and Rubin's (1999) degrees of freedom, as in R's mice."""
-        count, df = self.imputations, np.minimum(df, self.complete_df)
+        """Pool estimates, with Barnard and Rubin's (1999) degrees of freedom, as in R's mice."""
+        count = self.imputations
+        df = np.minimum(df, self.complete_df)
         with np.errstate(divide="ignore", invalid="ignore"):
-            within, between = (errors**2).mean(axis=0), (1 + 1 / count) * values.var(axis=0, ddof=1)
+            within = (errors**2).mean(axis=0)
+            between = (1 + 1 / count) * values.var(axis=0, ddof=1)
             share = np.fmax(between / (within + between), _LEAST_SHARE)
             observed = (1 - 2 / (df + 3)) * df * (1 - share)
             df = 1 / (share**2 / (count - 1) + 1 / observed)
@@ -50,7 +56,9 @@ class Rubin(Combiner):
 
     def estimates(self, each: Sequence[Estimates]) -> Estimates:
         names = each[0].names
-        stacked = self._over_repeats(np.array([x.matched(names).as_array() for x in each]))
+        stacked = self._over_repeats(
+            np.array([estimates.matched(names).as_array() for estimates in each])
+        )
         values, errors, df = stacked.swapaxes(0, 1)
         return replace(self._pool(values, errors, df.mean(axis=0)), names=names)
 
@@ -70,8 +78,9 @@ class Rubin(Combiner):
         return pooled.statistics, pooled.df
 
     def _unsigned_test(self, each: Sequence[HypothesisTest]) -> HypothesisTest:
-        """D2 (Li, Meng, Raghunathan and Rubin, 1991), which needs no common coefficients."""
-        count, rank = self.imputations, float(np.mean([np.ravel(x.df)[0] for x in each]))
+        """Pool by D2 (Li, Meng, Raghunathan and Rubin, 1991), which needs only the p-values."""
+        count = self.imputations
+        rank = float(np.mean([np.ravel(test.df)[0] for test in each]))
         pvalues = np.maximum([test.pvalue for test in each], 1e-300)
         squares = self._over_repeats(special.chdtri(rank, pvalues))
         increase = max((1 + 1 / count) * np.sqrt(squares).var(ddof=1), 1e-12)
@@ -85,13 +94,14 @@ class Rubin(Combiner):
     def wald_test(
         self, estimates: Array, covariances: Array, df: float
     ) -> tuple[HypothesisTest, float]:
-        """Of the same coefficients in each fit, with the fraction of missing information."""
+        """Test coefficients jointly by D1, and give the fraction of missing information."""
         count, rank = estimates.shape
         if rank == 1:
             pooled = self._pool(estimates[:, 0], np.sqrt(covariances[:, 0, 0]), df)
             test = t_test(float(pooled.statistics), float(pooled.df), "pooled t test")
             return test, float(np.asarray(pooled.missing_information))
-        within, mean = covariances.mean(axis=0), estimates.mean(axis=0)
+        within = covariances.mean(axis=0)
+        mean = estimates.mean(axis=0)
         increase = (1 + 1 / count) * np.trace(np.linalg.solve(within, np.cov(estimates.T))) / rank
         statistic = mean @ np.linalg.solve(within, mean) / (rank * (1 + increase))
         df = _block_df(max(increase, 1e-12), rank, count, min(df, self.complete_df))
@@ -100,7 +110,7 @@ class Rubin(Combiner):
 
 
 def _block_df(increase: float, rank: int, count: int, complete_df: float) -> float:
-    """Li, Raghunathan and Rubin's (1991), or Reiter's (2007) for finite complete-data df."""
+    """Return D1's df: Li, Raghunathan and Rubin's (1991), or in small samples Reiter's (2007)."""
     size = rank * (count - 1)
     if size <= 4:
         return min(size * (1 + 1 / rank) * (1 + 1 / increase) ** 2 / 2, complete_df)
