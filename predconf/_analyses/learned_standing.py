@@ -11,7 +11,7 @@ import numpy as np
 
 from predconf._analyses.checks.diagnosis import Verdicts, misses_a_shape
 from predconf._analyses.learned import Learned, learn
-from predconf._core.hypothesis import HypothesisTest, LearnedTest, Standing
+from predconf._core.hypothesis import Conclusion, HypothesisTest, LearnedTest
 from predconf._design.variants import confound_names
 from predconf._model.analysis import Analysis
 
@@ -63,19 +63,19 @@ class ShapeTests:
         confounds = max(len(confound_names(nested_fits[0].design)), _LEAST_CONFOUNDS)
         return 0 if self.has_learned else rows * confounds
 
-    def standing(self, verdicts: Verdicts, fits: int = 1) -> Standing:
+    def standing(self, verdicts: Verdicts, fits: int = 1) -> Conclusion:
         """For a summary, which must not keep its reader waiting. So many `fits` share its time."""
         own = self._analysis.test()
         if own.reason or not misses_a_shape(verdicts):
-            return Standing(own, own)
+            return Conclusion(own, own)
         if self._cells * fits > MOST_CELLS:
-            return Standing(own)
-        return Standing(own, self.checked(verdicts), self.learned())
+            return Conclusion(own)
+        return Conclusion(own, self.checked(verdicts), self.learned())
 
 
 def standings_of(
     analyses: Mapping[Any, Analysis], verdicts: Mapping[Any, Verdicts]
-) -> dict[Any, Standing]:
+) -> dict[Any, Conclusion]:
     """Of those that were checked. Fits of the same terms share their verdicts, and so this too."""
     names = {id(x): name for name, x in verdicts.items()}
     flagged = sum(misses_a_shape(verdicts[name]) for name in names.values())

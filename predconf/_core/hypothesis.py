@@ -77,7 +77,7 @@ class LearnedTest(HypothesisTest, kind="learned test"):
 
 
 @dataclass(frozen=True)
-class Standing(Storable, kind="standing"):
+class Conclusion(Storable, kind="standing"):
     """This holds the test of the formula as typed (`own`), and the test that stands after the
     checks.
 

@@ -16,7 +16,7 @@ from predconf._analyses.measures.raw import raw_performance
 from predconf._base import PredconfError, check_choice, check_level
 from predconf._core.arguments import Alternative, Data, ModelName, TestKind
 from predconf._core.facts import ModelFacts
-from predconf._core.hypothesis import HypothesisTest, Standing
+from predconf._core.hypothesis import Conclusion, HypothesisTest
 from predconf._inference.nested import KINDS
 from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
@@ -49,7 +49,7 @@ class Quantities(Presentable):
         return ShapeTests(self._analysis)
 
     @property
-    def _standing(self) -> Standing:
+    def _standing(self) -> Conclusion:
         return self._shape_tests.standing(self._verdicts)
 
     @property

@@ -30,7 +30,7 @@ from predconf._core.arguments import (
 )
 from predconf._core.calls import Call
 from predconf._core.facts import ModelFacts
-from predconf._core.hypothesis import Standing
+from predconf._core.hypothesis import Conclusion
 from predconf._core.parameters import with_shared_parameters
 from predconf._inference.partition import PARTS
 from predconf._model.request import Request
@@ -126,7 +126,7 @@ class SensitivityResults(Presentable, kind="sensitivity"):
     _method: str
     _facts: ModelFacts
     _verdicts: Deferred[dict[str, Verdicts]]
-    _standings: Deferred[dict[Any, Standing]] = field(default_factory=lambda: Deferred.known({}))
+    _standings: Deferred[dict[Any, Conclusion]] = field(default_factory=lambda: Deferred.known({}))
 
     def to_frame(self) -> pd.DataFrame:
         """Give the partition, the test and the formula for each set of confounds.

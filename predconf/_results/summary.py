@@ -12,7 +12,7 @@ from predconf._analyses.checks.diagnosis import FLAGGED_DOUBTS
 from predconf._analyses.measures.remarks import remarks_on_prediction
 from predconf._base import PredconfError
 from predconf._core.findings import found
-from predconf._core.hypothesis import Standing
+from predconf._core.hypothesis import Conclusion
 from predconf._design.variants import raw_spelling
 from predconf._inference.dependence.kinds import Survey
 from predconf._model.analysis import Analysis
@@ -28,7 +28,7 @@ _FEW_DF = 4
 _MOST_TERMS = 10
 
 
-def _tests_table(analysis: Analysis, standing: Standing) -> ReportTable:
+def _tests_table(analysis: Analysis, standing: Conclusion) -> ReportTable:
     """Beside the test, the one that shows what its covariance changes, and any learned test."""
     first, test = analysis.first, analysis.test()
     tests, dependence = {test.method: test}, first.dependence

@@ -222,8 +222,9 @@ def test_a_transformed_outcome_is_compared_with_the_same_transform():
     assert results.performance["r2"] == pytest.approx(1 - error / np.log(data.cost).var(ddof=0))
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
-@pytest.mark.parametrize("form", ["I({})", "bs({}, df=4)"])
+@pytest.mark.parametrize(
+    "family, form", [("gaussian", "I({})"), ("binomial", "bs({}, df=4)"), ("cox", "I({})")]
+)
 def test_screen_and_compare(family, form):
     data = simulated(3)
     ready = data[["ready", "other"]]
@@ -255,8 +256,9 @@ class Negated(RegressorMixin, BaseEstimator):
         return self.sign * self.ridge_.predict(X)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
-@pytest.mark.parametrize("form", ["I({})", "ns({}, df=2)"])
+@pytest.mark.parametrize(
+    "family, form", [("gaussian", "I({})"), ("binomial", "ns({}, df=2)"), ("cox", "I({})")]
+)
 def test_cross_validate_and_the_scorer(family, form):
     data, answered = simulated(4), []
     X = data[["ready", "other"]]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from predconf._core.calls import FIT_ALONE
 from predconf._core.facts import ModelFacts
-from predconf._core.hypothesis import Standing
+from predconf._core.hypothesis import Conclusion
 from predconf._present.tables import ReportTable
 from predconf._present.text import phrases
 
@@ -41,7 +41,7 @@ _METHODS = (
 )
 
 
-def clause(standing: Standing, facts: ModelFacts) -> str:
+def clause(standing: Conclusion, facts: ModelFacts) -> str:
     """The end of a summary's first sentence. It is empty where the checks found no shape."""
     learned = ""
     if test := standing.learned:
@@ -53,17 +53,17 @@ def clause(standing: Standing, facts: ModelFacts) -> str:
     return _CLAUSES.get(standing.status, "").format(learned=learned, call=facts.call.checked)
 
 
-def sentence(subject: str, standing: Standing) -> str:
+def sentence(subject: str, standing: Conclusion) -> str:
     """On one of several fits, to follow another sentence."""
     meaning = _MEANINGS.get(standing.status)
     return f" For {subject}, {meaning}" if meaning else ""
 
 
-def methods(standing: Standing) -> str:
+def methods(standing: Conclusion) -> str:
     return _METHODS if standing.learned else ""
 
 
-def with_standings(frame: pd.DataFrame, standings: Mapping[Any, Standing]) -> pd.DataFrame:
+def with_standings(frame: pd.DataFrame, standings: Mapping[Any, Conclusion]) -> pd.DataFrame:
     """A copy of a table of fits, with the p-value that stands for each and what it means."""
     if not standings:
         return frame.copy()
@@ -74,7 +74,7 @@ def with_standings(frame: pd.DataFrame, standings: Mapping[Any, Standing]) -> pd
     )
 
 
-def table(standings: Mapping[Any, Standing]) -> list[ReportTable]:
+def table(standings: Mapping[Any, Conclusion]) -> list[ReportTable]:
     """For the summary of several fits. There is none where no formula misses a shape."""
     if all(x.checked and not x.learned for x in standings.values()):
         return []
@@ -83,7 +83,7 @@ def table(standings: Mapping[Any, Standing]) -> list[ReportTable]:
     return [ReportTable("After the checks of shape", with_standings(frame, standings))]
 
 
-def legend(standings: Mapping[Any, Standing]) -> list[str]:
+def legend(standings: Mapping[Any, Conclusion]) -> list[str]:
     """Notes on the words in such a table."""
     present = {x.status for x in standings.values()}
     return [f'"{x}": {text}' for x, text in _MEANINGS.items() if x in present]
