@@ -244,7 +244,7 @@ def permute_fixed(
         warn_of(analysis.fit_warnings, analysis.call)
         statistic, null = np.nan, np.full(count, np.nan)
     kind = ("t" if nested.rank <= 1 else "Wald") if outcome.linear else "score"
-    variance = "cluster" if groups else "HC2" if permutation.discrete else "HC3"
+    variance = "cluster" if dependence.groups else "HC2" if permutation.discrete else "HC3"
     name = f"{variance}-studentised {kind}"
     method = (
         f"The confound model's residuals were {describe_shuffling(shuffler)} "
