@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,12 @@ from predconf._design.design import Design
 IMPUTATION_NAMES = (".imp", "imputation_", "_imputation_", "_mi_m", "_mj")
 _FEWEST_ROWS = 10
 _BEYOND_CHANCE = 1e-6
+# Agreement with a p-value below this shows that two samples hold the same people. Small samples
+# cannot give such strong evidence, and get the benefit of the doubt.
 _UNLIKELY = 2e-3
+_UNLIKELY_IF_SMALL = 0.05
+_SMALL_SAMPLE = 30
+_FEWEST_REPEATED = 5
 
 
 def named_imputations(design: Design) -> str | None:
@@ -56,6 +63,7 @@ def _hold_the_same_values(first: pd.Series, second: pd.Series) -> bool:
     codes = pd.factorize(np.concatenate([first.to_numpy(object), second.to_numpy(object)]))[0]
     ours, theirs = codes[: len(first)], codes[len(first) :]
     totals = np.bincount(codes)
+    small = len(ours) < _SMALL_SAMPLE
     if len(ours) == len(theirs):
         # In a sorted column, a row agrees with its neighbour in the other sample by chance too.
         chance = max(np.mean(ours == np.roll(theirs, 1)), np.sum((totals / len(codes)) ** 2))
@@ -64,31 +72,40 @@ def _hold_the_same_values(first: pd.Series, second: pd.Series) -> bool:
             return True
     # In any order, each value is split between the samples more evenly than chance would split it.
     repeated = totals > 1
-    if repeated.sum() < min(_FEWEST_ROWS, len(ours) / 2):
+    if repeated.sum() < min(_FEWEST_REPEATED if small else _FEWEST_ROWS, len(ours) / 2):
         return False
     share = len(ours) / len(codes)
     excess = np.bincount(ours, minlength=len(totals)) - share * totals
     statistic = np.sum((excess**2 / totals)[repeated]) / (share * (1 - share))
-    return bool(special.chdtr(repeated.sum(), statistic) < _UNLIKELY)
+    pvalue = special.chdtr(repeated.sum(), statistic)
+    return bool(pvalue < (_UNLIKELY_IF_SMALL if small else _UNLIKELY))
 
 
 def are_same_people(first: Design, second: Design) -> bool:
     """Say whether two designs hold mostly the same people, as two imputations of one table do.
 
-    An outcome with many values decides, as it is mostly observed. Otherwise any column can.
+    Whole rows can show it, and so can an outcome with many values, as that is mostly observed.
+    Without such an outcome, any column can.
     """
     names = [name for name in first.variables if name in second.variables]
     outcome = [name for name in first.variables_of((first.formula.outcome,)) if name in names]
     telling = [name for name in outcome if first.variables[name].nunique() > first.nobs / 2]
-    return any(
-        _hold_the_same_values(first.variables[name], second.variables[name])
-        for name in telling or names
+    ours, theirs = (
+        pd.DataFrame({name: design.variables[name].to_numpy() for name in names})
+        for design in (first, second)
     )
+    if any(_hold_the_same_values(ours[name], theirs[name]) for name in telling or names):
+        return True
+    hashed = partial(pd.util.hash_pandas_object, index=False)
+    return _hold_the_same_values(hashed(ours), hashed(theirs))
 
 
 def require_same_people(designs: Sequence[Design]) -> None:
     """Refuse to pool samples of different people, which Rubin's rules would take for one sample."""
-    if not all(are_same_people(designs[0], other) for other in designs[1:]):
+    alike = [are_same_people(*pair) for pair in pairwise(designs)]
+    # One pair of small samples may show little, so there the majority decides.
+    small = min(design.nobs for design in designs) < _SMALL_SAMPLE
+    if not (np.mean(alike) > 0.5 if small else all(alike)):
         raise PredconfError(
             "The imputations seem to hold different people, as their observed values do not "
             "agree. Each must be a completed copy of the same rows, best in the same order. For "

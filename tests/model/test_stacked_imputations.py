@@ -81,3 +81,11 @@ def test_folds_are_no_imputations(outcome):
         pc.pool([pc.ols(formula, rows).fit() for _, rows in data.groupby("fold")])
     shuffled = imputed()[1].sample(frac=1, random_state=0)
     assert len(pc.ols(formula, shuffled).fit(imputations="m").fits) == 3
+
+
+def test_a_small_study_with_an_imputed_outcome_is_pooled_in_any_order():
+    data, rng = imputed()[1][:24], np.random.default_rng(0)
+    observed = data["y"][10:].to_numpy()
+    each = [data.assign(y=[*rng.choice(observed, 10), *observed], m=m) for m in range(1, 6)]
+    stack = pd.concat(each).sample(frac=1, random_state=0)
+    assert len(pc.ols("y ~ pred + age", stack).fit(imputations="m").fits) == 5
