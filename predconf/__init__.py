@@ -30,6 +30,7 @@ from predconf._results.constructors import (
     ols,
     ordinal,
 )
+from predconf._results.expected_values import ExpectedOutcomes, MarginalEffects
 from predconf._results.measurement_error import MeasurementErrorResults
 from predconf._results.meta import MetaResults
 from predconf._results.model import Model
@@ -51,8 +52,10 @@ __all__ = [
     "CalibrationResults",
     "ComparisonResults",
     "CrossValidationResults",
+    "ExpectedOutcomes",
     "GroupResults",
     "HypothesisTest",
+    "MarginalEffects",
     "MeasurementErrorResults",
     "MetaResults",
     "Model",

@@ -46,6 +46,7 @@ from predconf._crossval.training import (
     Train,
     Training,
 )
+from predconf._crossval.updating import CALL_AGAIN, updated_splits
 from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
 from predconf._model.request import OF_MODEL
@@ -205,6 +206,17 @@ class CrossValidationResults(Results, kind="cross-validation"):
     @cached_property
     def _analysis(self) -> Analysis:
         return self._scoring.analysis(self._predictions, self._of_models)
+
+    def _updated(self, change: str, data: Data | None, options: Mapping[str, Any]) -> Results:
+        if data is not None or options:
+            raise PredconfError(f"update() changes only a cross-validation's formula. {CALL_AGAIN}")
+        scoring = FoldScoring(updated_splits(self._splits, change), self._scoring.training)
+        if scoring.training.adjusted:  # so what the estimator learns depends on the confounds
+            estimator, X, _ = self._training.value
+            return train_folds(Learner(estimator, X, scoring), self._n_jobs)
+        return CrossValidationResults(
+            scoring, self._predictions, self._training, self._names, self._n_jobs
+        )
 
     def _predict_all_rows(self) -> Array | None:
         """Predict all rows by some of the first repeat's estimators, to see how they differ."""

@@ -356,6 +356,23 @@ class Design:
         other.values = {**self.values, **values}
         return other
 
+    def with_formula(self, formula: str, missing: str = "drop") -> Design:
+        """Make another formula's design, with the same data, prediction, weights and offset."""
+        other = Design(
+            formula,
+            self.table,
+            prediction=self.prediction,
+            missing=missing,
+            context=self._context,
+            supplied={name: recipe.as_given(self._columns[name]).array for name in self.prediction},
+            keep=self._keep,
+            saved=self._saved or None,
+            weights=self._extras.get("weights"),
+            offset=self._extras.get("offset"),
+        )
+        other._offset_name = self._offset_name
+        return other
+
     def rebuilt(self, formula: str, columns: Mapping[str, Array], keep: Array | None) -> Design:
         """Make another formula's design, with `columns`, on the rows used, as the prediction."""
         supplied = {name: np.full(self.table.nrows, np.nan) for name in columns}

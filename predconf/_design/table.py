@@ -56,6 +56,11 @@ class Table:
         #: A named level of the index can be read like a column, but `.` does not stand for it.
         self.level_names = [None if level is None else str(level) for level in levels]
 
+    @property
+    def snapshot(self) -> Any:
+        """These are all the data as they were given, whichever rows have been taken since."""
+        return self._data
+
     def __contains__(self, name: object) -> bool:
         return name in self._keys or name in self.level_names
 

@@ -15,6 +15,7 @@ from predconf._inference.estimates.pvalues import chi2_test, f_test, no_test
 from predconf._inference.nested import Nested
 from predconf._model.analysis import Analysis
 from predconf._model.nested_fits import NestedFits
+from predconf._model.nesting import added_terms, larger_first, terms_of
 
 # Beyond this, a factor is never expanded into dummy columns to be tested.
 _MAX_DENSE_LEVELS = 200
@@ -102,10 +103,9 @@ def _sizes(fits: NestedFits, row: _Row) -> list[float]:
     return [row.rank, row.drop, float(share)]
 
 
-def anova_table(analysis: Analysis) -> pd.DataFrame:
-    """A term is tested without the interactions that contain it (type II)."""
-    nested_fits, table = analysis.nested_fits, []
-    each = [_rows(x, analysis.pools_coefficients) for x in nested_fits]
+def _table(analysis: Analysis, each: Sequence[Sequence[tuple[str, _Row]]]) -> pd.DataFrame:
+    """Combine the labelled rows of each imputation and repeat into one table."""
+    table = []
     for labelled in zip(*each, strict=True):
         rows = [row for _, row in labelled]
         blocks = [row.block for row in rows if row.block]
@@ -113,7 +113,38 @@ def anova_table(analysis: Analysis) -> pd.DataFrame:
             test = analysis.test_of(blocks)[0]
         else:
             test = analysis.combiner.test([row.test for row in rows])
-        sizes = np.mean(list(map(_sizes, nested_fits, rows)), axis=0)
+        sizes = np.mean(list(map(_sizes, analysis.nested_fits, rows)), axis=0)
         table.append([*sizes, test.statistic, test.pvalue, test.method, test.reason])
     columns = ["df", "deviance", "delta", "statistic", "pvalue", "method", "note"]
     return pd.DataFrame(table, [label for label, _ in each[0]], columns)
+
+
+def anova_table(analysis: Analysis) -> pd.DataFrame:
+    """Test each term, leaving out the interactions that contain it (type II)."""
+    as_blocks = analysis.pools_coefficients
+    return _table(analysis, [_rows(fits, as_blocks) for fits in analysis.nested_fits])
+
+
+def _added_row(larger: NestedFits, smaller: NestedFits, as_block: bool) -> tuple[str, _Row]:
+    design = larger.design
+    added = added_terms(larger, smaller)
+    label = " + ".join(design.formula.label(term) for term in design.formula.terms if term in added)
+    if any(term in design.prediction_terms for term in added):
+        larger.predictions.require_fixed(f"anova() of {label}", "Use test() or compare().")
+    shared = [term for term in terms_of(larger) if term not in added]
+    if not added_terms(smaller, larger):
+        return label, _drop_terms(larger, added, shared, as_block)
+    # A term was replaced by one that contains it, as a line is by a spline.
+    baseline = smaller.confound_model.fit_terms(terms_of(smaller))
+    nested = Nested(baseline, larger.confound_model.block(added, shared))
+    smooth = any(map(design.is_penalized, added))
+    test = _block_test(larger, nested, smooth)
+    # Which of the block's columns are aliased may differ between imputations, so D2 pools them.
+    return label, _Row(nested.rank, nested.drop, test)
+
+
+def nested_anova_table(first: Analysis, second: Analysis) -> pd.DataFrame:
+    """Test the terms that one of two nested models adds to the other."""
+    larger, smaller = larger_first(first, second)
+    pairs = zip(larger.nested_fits, smaller.nested_fits, strict=True)
+    return _table(larger, [[_added_row(*pair, larger.pools_coefficients)] for pair in pairs])

@@ -127,7 +127,7 @@ class Coefficients:
         return Estimates(values, np.sqrt(variances), dfs, own.names)
 
     @cached_property
-    def _listed(self) -> tuple[Array, pd.Index]:
+    def listed(self) -> tuple[Array, pd.Index]:
         """Places and labels in the formula's order. Several classes follow one another."""
         names, classes = [self.names[x] for x in self.order], len(self.outcome.class_contrasts)
         places = (self.order * classes + np.arange(classes)[:, None]).ravel()
@@ -137,17 +137,17 @@ class Coefficients:
 
     @cached_property
     def all(self) -> Estimates:
-        places, labels = self._listed
+        places, labels = self.listed
         return Estimates.joined([self.at(places), self.of_likelihood], labels)
 
     @property
     def params(self) -> pd.Series:
         """The values alone, which cost no covariance."""
-        places, labels = self._listed
+        places, labels = self.listed
         return pd.Series(np.append(self.values[places], self.of_likelihood.values), labels)
 
     @property
     def is_of_prediction(self) -> Array:
         """For each of `all`."""
-        own = self._listed[0] >= self.of_prediction[0]
+        own = self.listed[0] >= self.of_prediction[0]
         return np.pad(own, (0, len(self.of_likelihood.values)))

@@ -16,7 +16,8 @@ from predconf._outcomes.base import NewRows, Outcome
 from predconf._outcomes.risk_sets import reached
 
 
-def _new_rows(fits: NestedFits, model: str, data: Any) -> tuple[Design, NewRows]:
+def new_columns(fits: NestedFits, model: str, data: Any) -> tuple[Design, Array, Array]:
+    """Return a model's design on new rows, their absorbed levels, and their raw columns."""
     design, confound_model = fits.design, fits.confound_model
     confounds = [] if model == "prediction" else design.confound_terms
     predicting = [] if model == "confounds" else design.prediction_terms
@@ -30,11 +31,16 @@ def _new_rows(fits: NestedFits, model: str, data: Any) -> tuple[Design, NewRows]
         if factor is None
         else factor.codes
     )
+    return new, codes, columns
+
+
+def _new_rows(fits: NestedFits, model: str, data: Any) -> tuple[Design, NewRows]:
+    new, codes, columns = new_columns(fits, model, data)
 
     def eta_of(fit: Fit) -> Array:
         space = fit.space
         levels, dense = np.split(fit.coef, [space.levels.size])
-        eta = confound_model.outcome.combine(space.to_raw @ dense, columns)
+        eta = fits.outcome.combine(space.to_raw @ dense, columns)
         return eta + (levels + space.to_levels @ dense)[codes]
 
     return new, NewRows(eta_of, 0.0 if new.offset is None else new.offset, codes)

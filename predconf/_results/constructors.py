@@ -2,34 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from predconf._core.arguments import Column, Data, FamilyChoice, LinkName, Missing, WeightType
 from predconf._core.calls import Call
 from predconf._core.parameters import with_shared_parameters
 from predconf._model.request import Request
+from predconf._model.subset import on_subset
 from predconf._results.model import Model
+from predconf._results.spellings import with_spellings
+
+_Function = TypeVar("_Function", bound=Callable[..., Model])
+_SUBSET = (
+    "the rows to use, as True or False for each row, such as ``data.age > 50``, or the name of "
+    "such a column. A survey keeps its whole design, and gives the other rows a weight of zero."
+)
+#: The constructors by name, so that `Results.update` can repeat a call.
+BY_NAME: dict[str, Callable[..., Model]] = {}
+
+
+def _constructor(function: _Function) -> _Function:
+    """Complete a constructor's help, let it answer familiar arguments, and list it."""
+    function = with_spellings(with_shared_parameters(function, {"subset": _SUBSET}))
+    BY_NAME[function.__name__] = function
+    return function
 
 
 def _model(function: str, family: Any, arguments: Mapping[str, Any]) -> Model:
     """`arguments` are the constructor's own. Only `glm` names its family in a call."""
     request = Request.read(Call(function), {**arguments, "family": family})
-    call = request.call
+    call = request.call.given(subset=arguments["subset"])
+    # Copies are kept for update(), as the user may change the originals.
+    given = {name: copy(value) for name, value in arguments.items() if name != "data"}
+    given["data"] = request.table.snapshot
+    if arguments["subset"] is not None:
+        request = on_subset(request, arguments["subset"])
     if function != "glm":
         call = Call(function, {x: text for x, text in call.options.items() if x != "family"})
     if function == "logit":  # shares of trials need glm, so that no score is read as one
         request = replace(request, family=replace(request.family, proportions=False))
-    return Model(request.confound_model(), call)
+    return Model(request.confound_model(), call, given)
 
 
-@with_shared_parameters
+@_constructor
 def ols(
     formula: str,
     data: Data,
     *,
     prediction: str | Sequence[str] = "pred",
+    subset: Column | None = None,
     missing: Missing = "drop",
     weights: Column | None = None,
     weight_type: WeightType | None = None,
@@ -54,7 +78,7 @@ def ols(
     return _model("ols", "gaussian", locals())
 
 
-@with_shared_parameters
+@_constructor
 def glm(
     formula: str,
     data: Data,
@@ -64,6 +88,7 @@ def glm(
     event: Hashable | None = None,
     cause: Hashable | None = None,
     prediction: str | Sequence[str] = "pred",
+    subset: Column | None = None,
     missing: Missing = "drop",
     weights: Column | None = None,
     weight_type: WeightType | None = None,
@@ -90,13 +115,14 @@ def glm(
     return _model("glm", family, locals())
 
 
-@with_shared_parameters
+@_constructor
 def logit(
     formula: str,
     data: Data,
     *,
     event: Hashable | None = None,
     prediction: str | Sequence[str] = "pred",
+    subset: Column | None = None,
     missing: Missing = "drop",
     weights: Column | None = None,
     weight_type: WeightType | None = None,
@@ -122,12 +148,13 @@ def logit(
     return _model("logit", "binomial", locals())
 
 
-@with_shared_parameters
+@_constructor
 def mnlogit(
     formula: str,
     data: Data,
     *,
     prediction: str | Sequence[str] = "pred",
+    subset: Column | None = None,
     missing: Missing = "drop",
     weights: Column | None = None,
     weight_type: WeightType | None = None,
@@ -149,13 +176,14 @@ def mnlogit(
     return _model("mnlogit", "multinomial", locals())
 
 
-@with_shared_parameters
+@_constructor
 def ordinal(
     formula: str,
     data: Data,
     *,
     link: Literal["logit", "probit"] = "logit",
     prediction: str | Sequence[str] = "pred",
+    subset: Column | None = None,
     missing: Missing = "drop",
     weights: Column | None = None,
     weight_type: WeightType | None = None,
@@ -181,13 +209,14 @@ def ordinal(
     return _model("ordinal", "ordinal", locals())
 
 
-@with_shared_parameters
+@_constructor
 def coxph(
     formula: str,
     data: Data,
     *,
     cause: Hashable | None = None,
     prediction: str | Sequence[str] = "pred",
+    subset: Column | None = None,
     missing: Missing = "drop",
     weights: Column | None = None,
     weight_type: WeightType | None = None,
@@ -218,13 +247,14 @@ def coxph(
     return _model("coxph", "cox", locals())
 
 
-@with_shared_parameters
+@_constructor
 def finegray(
     formula: str,
     data: Data,
     *,
     cause: Hashable | None = None,
     prediction: str | Sequence[str] = "pred",
+    subset: Column | None = None,
     missing: Missing = "drop",
     weights: Column | None = None,
     weight_type: WeightType | None = None,
@@ -254,13 +284,14 @@ def finegray(
     return _model("finegray", "finegray", locals())
 
 
-@with_shared_parameters
+@_constructor
 def clogit(
     formula: str,
     data: Data,
     *,
     event: Hashable | None = None,
     prediction: str | Sequence[str] = "pred",
+    subset: Column | None = None,
     missing: Missing = "drop",
     weights: Column | None = None,
     weight_type: WeightType | None = None,

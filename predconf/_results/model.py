@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from copy import copy
 from typing import Any, Self
 
 from predconf._core.arguments import Column, CovType, Expect
 from predconf._core.calls import OF_FIT, Call
 from predconf._core.parameters import with_shared_parameters
 from predconf._model.confound_model import ConfoundModel
+from predconf._model.nested_fits import NestedFits
+from predconf._model.options import FitOptions
 from predconf._model.request import read_fit
 from predconf._present.text.sentences import warn_of
 from predconf._results.pooling import PooledResults
 from predconf._results.results import Results
+from predconf._results.spellings import with_spellings
 from predconf._storage import Storable
 
 
@@ -30,11 +35,35 @@ class Model(Storable, kind="model"):
     <predconf model 'progression ~ pred + bmi' on 221 rows; call .fit()>
     """
 
-    def __init__(self, confound_model: ConfoundModel, call: Call) -> None:
+    def __init__(
+        self, confound_model: ConfoundModel, call: Call, given: Mapping[str, Any] | None = None
+    ) -> None:
+        self._given = given  # the constructor's arguments, for `update`; they are never stored
         self._confound_model, self._call = confound_model, call
         self.formula = confound_model.design.text
         self.nobs = confound_model.design.nobs
 
+    @property
+    def endog_names(self) -> str:
+        """This is the outcome's name, under which statsmodels' ``summary_col`` looks for it.
+
+        >>> import predconf as pc
+        >>> pc.ols("progression ~ pred + bmi", pc.datasets.load_diabetes()).endog_names
+        'progression'
+        """
+        return self._confound_model.design.outcome_name
+
+    @property
+    def exog_names(self) -> list[Any]:
+        """This list names the coefficients, in the order of `Results.params`.
+
+        >>> import predconf as pc
+        >>> pc.ols("progression ~ pred + bmi", pc.datasets.load_diabetes()).exog_names
+        ['Intercept', 'pred', 'bmi']
+        """
+        return list(NestedFits(self._confound_model, FitOptions()).coefficients.listed[1])
+
+    @with_spellings
     @with_shared_parameters
     def fit(
         self,
@@ -71,6 +100,8 @@ class Model(Storable, kind="model"):
             alone = self._call.given(**given | {"imputations": None})
             fits = [Results(Model(x, self._call), options, alone) for x, options in parts]
             results = PooledResults(fits, call)
+        if self._given is not None:
+            results._given = {**self._given, **{name: copy(value) for name, value in given.items()}}
         warn_of(results._analysis.fit_warnings, call)
         return results
 

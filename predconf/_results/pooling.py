@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, NoReturn
 
 import pandas as pd
 
 from predconf._analyses.checks.diagnosis import Verdicts, usual_verdicts
 from predconf._base import PredconfError
+from predconf._core.arguments import Data
 from predconf._core.calls import Call
 from predconf._model.analysis import Analysis
 from predconf._model.stacks import require_same_people
@@ -19,9 +20,6 @@ from predconf._present.text import phrases
 from predconf._results.quantities import NoPooledForm
 from predconf._results.results import Results
 from predconf._results.summary import summarize
-
-if TYPE_CHECKING:
-    from predconf._results.model import Model
 
 
 def pool(results: Iterable[Results]) -> PooledResults:
@@ -58,6 +56,20 @@ def pool(results: Iterable[Results]) -> PooledResults:
     return pooled
 
 
+@dataclass(frozen=True)
+class PooledModel:
+    """These are the names that the imputations' models share, which tables of fits read."""
+
+    formula: str
+    endog_names: str
+    exog_names: list[Any]
+
+    def fit(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise NoPooledForm(
+            "model.fit() has no pooled form. Use results.update(), which refits each imputation."
+        )
+
+
 class PooledResults(Results, kind="pooled fits"):
     """These are the results of multiply imputed data, combined by Rubin's rules.
 
@@ -77,33 +89,48 @@ class PooledResults(Results, kind="pooled fits"):
 
     def __init__(self, fits: Sequence[Results], call: Call) -> None:
         self.fits = list(fits)
+        self._call = call
         self._analysis = Analysis.pooled([fit._analysis for fit in fits], call)
 
     def _arguments(self) -> dict[str, Any]:
         return {"fits": self.fits, "call": self._analysis.call}
 
     def __dir__(self) -> list[str]:
-        return [x for x in super().__dir__() if x not in ("model", "deviance", "llf", "aic")]
+        likelihoods = ("deviance", "llf", "aic", "bic")
+        return [name for name in super().__dir__() if name not in likelihoods]
 
     @cached_property
     def _verdicts(self) -> Verdicts:
         return usual_verdicts([fit._verdicts for fit in self.fits])
 
     @property
-    def model(self) -> Model:
-        """Pooled results have no one model, so this raises an error. Each of `fits` has its own.
+    def model(self) -> PooledModel:  # type: ignore[override]
+        """This names the formula, the outcome and the coefficients. It cannot be fitted again.
+
+        Each of `fits` has a `Model` of its own, and `update` refits them all.
 
         >>> import predconf as pc
         >>> import numpy as np
         >>> data, rng = pc.datasets.load_diabetes(), np.random.default_rng(0)
         >>> copies = [data.assign(bmi=data["bmi"] + rng.normal(size=221)) for _ in range(3)]
         >>> pooled = pc.pool(pc.ols("progression ~ pred + bmi", x).fit() for x in copies)
-        >>> pooled.fits[0].model.formula
+        >>> pooled.model.formula
         'progression ~ pred + bmi'
         """
-        raise NoPooledForm(
-            "model has no pooled form. Each imputation has its own, as in results.fits[0].model."
-        )
+        return PooledModel(self._facts.formula, self._facts.outcome, list(self.params.index))
+
+    def _updated(self, change: str, data: Data | None, options: Mapping[str, Any]) -> Results:
+        stacked = {name: text for name, text in self._call.options.items() if name == "imputations"}
+        if self._given is not None or (stacked and data is not None):
+            return super()._updated(change, data, options)
+        if data is not None:
+            raise PredconfError(
+                "Each imputation has data of its own. Update each of results.fits with its data=, "
+                "and pool() them."
+            )
+        fits = [fit._updated(change, None, options) for fit in self.fits]
+        call = fits[0]._analysis.call
+        return PooledResults(fits, replace(call, options={**call.options, **stacked}))
 
     @property
     def fmi(self) -> float:

@@ -20,7 +20,6 @@ from predconf._core.hypothesis import Conclusion, HypothesisTest
 from predconf._inference.nested import KINDS
 from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
-from predconf._model.anova import anova_table
 from predconf._model.effect import effect_table
 from predconf._model.nested_fits import MODELS, NestedFits
 from predconf._model.prediction import predict
@@ -224,23 +223,6 @@ class Quantities(Presentable):
         if kind == "checked":
             return self._shape_tests.checked(self._verdicts, alternative)
         return self._analysis.test(kind, alternative)
-
-    def anova(self) -> pd.DataFrame:
-        """Test what is lost by dropping the prediction, all confounds, or any one confound.
-
-        :returns: a data frame with a row for each. Where a term has no test, ``note`` says why.
-
-        >>> import predconf as pc
-        >>> data = pc.datasets.load_diabetes()
-        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
-        >>> results.anova()[["df", "delta", "statistic", "pvalue"]].round(3)
-                     df  delta  statistic  pvalue
-        prediction  1.0  0.137     52.170   0.000
-        confounds   2.0  0.105     20.015   0.000
-        age         1.0  0.000      0.178   0.674
-        bmi         1.0  0.100     38.217   0.000
-        """
-        return anova_table(self._analysis)
 
     @property
     def nobs(self) -> int:

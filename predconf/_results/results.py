@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
@@ -16,16 +17,18 @@ from predconf._model.to_pygam import to_pygam
 from predconf._model.to_statsmodels import to_statsmodels
 from predconf._present.document import Section, Summary
 from predconf._present.report.writing import check_destination, write_report
+from predconf._results.familiar import FamiliarMembers
 from predconf._results.permutation import PermutationResults, permute_fixed
 from predconf._results.questions import Questions
 from predconf._results.report import Contents, report_section
 from predconf._results.summary import summarize
+from predconf._results.updating import Updating, refit_stored
 
 if TYPE_CHECKING:
     from predconf._results.model import Model
 
 
-class Results(Questions, kind="results"):
+class Results(Questions, FamiliarMembers, Updating, kind="results"):
     """These results say how much of the outcome a prediction explains beyond the confounds.
 
     `Model.fit` makes them. Print them, or call `summary`, to read the finding with its checks.
@@ -67,6 +70,9 @@ class Results(Questions, kind="results"):
         'HC3'
         """
         return self._model
+
+    def _updated_from_stored(self, change: str, options: Mapping[str, Any]) -> Results:
+        return refit_stored(self, change, options)
 
     def _record(self) -> dict[str, Any]:
         # The checks are stored, as they may have looked at columns that are not.

@@ -126,6 +126,12 @@ def unitless(table):
     return table[(names == "pred") | names.str.startswith("side")]
 
 
+def of_side(results):
+    """A hypothesis on the first coefficient of side."""
+    names = results.coefficients.index.get_level_values(-1)
+    return np.eye(len(names))[names.str.startswith("side").argmax()]
+
+
 def in_one_order(values):
     return np.sort(np.asarray(values), axis=0)
 
@@ -157,12 +163,18 @@ MEMBERS = {
             "deviance",
             "llf",
             "aic",
+            "bic",
         ]
     },
     **{
         name: lambda x, drawn, name=name: unitless(getattr(x, name))
         for name in ["params", "bse", "tvalues", "pvalues", "coefficients"]
     },
+    "cov_params": lambda x, drawn: unitless(unitless(x.cov_params()).T),
+    "t_test": lambda x, drawn: x.t_test(of_side(x)).pvalue.ravel(),
+    "wald_test": lambda x, drawn: x.wald_test(of_side(x)).pvalue,
+    "get_margeff": lambda x, drawn: unitless(x.get_margeff().summary().drop(columns="pvalue")),
+    "update": lambda x, drawn: x.anova(x.update(". ~ . - side")),
     "conf_int": lambda x, drawn: unitless(x.conf_int(0.1)),
     "fittedvalues": lambda x, drawn: in_one_order(x.fittedvalues),
     "resid": lambda x, drawn: in_one_order(x.resid),
@@ -195,11 +207,15 @@ NOT_NUMBERS = {
     "to_pygam",
     "to_dict",
 }
+# Few outcomes or designs have these, and `test_familiar_members` covers them.
+NOT_NUMBERS |= {"rsquared", "rsquared_adj", "prsquared", "get_prediction"}
+NOT_NUMBERS |= {"compare_f_test", "compare_lr_test"}
 OUT_OF_FOLD = {"repeats", "imputed, out of fold", "cross-validated"}
 POOLED = {"imputed", "imputed, out of fold"}
 NO_SHUFFLES = {"crossed", "serial", "panel"}
 REFUSED = {
-    **dict.fromkeys(["deviance", "llf", "aic"], POOLED),
+    **dict.fromkeys(["deviance", "llf", "aic", "bic"], POOLED),
+    "get_margeff": set(LEFT) - {"gaussian", "gamma", "binomial", "quasipoisson", "negbin"},
     "permutation_test": OUT_OF_FOLD | POOLED | NO_SHUFFLES,
     **dict.fromkeys(["bias_test", "meta"], NO_SHUFFLES),
     "measurement_error": set(LEFT) - {"gaussian", "binomial"},
@@ -226,7 +242,7 @@ UNDEFINED = [
     ("pvalues", OUT_OF_FOLD, "pred:.*"),
     ("coefficients", OUT_OF_FOLD, "pred: pvalue"),
     # Neither sampling weights nor a quasi-likelihood give a likelihood.
-    *[(member, {"survey", "quasipoisson"}, ".*") for member in ("llf", "aic")],
+    *[(member, {"survey", "quasipoisson"}, ".*") for member in ("llf", "aic", "bic")],
     # Several classes have no one slope or direction.
     ("partial_corr", {"multinomial"}, ".*"),
     ("bootstrap", {"multinomial"}, "partial_corr:.*"),
