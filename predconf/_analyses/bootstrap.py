@@ -54,7 +54,7 @@ def overshoots(fits: NestedFits) -> bool:
     Few blocks of time and out-of-fold predictions each stretch it. Other intervals are not cut
     there, as the unexplained share is itself an estimate.
     """
-    return bool(fits.dependence.time) and fits.options.folds is not None
+    return bool(fits.dependence.time) and fits.predictions.out_of_fold
 
 
 def largest_increment(analysis: Analysis) -> float:

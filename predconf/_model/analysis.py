@@ -1,4 +1,4 @@
-"""One prediction as the user fitted it: an evaluation for each imputation and repeat."""
+"""This module combines the fits of one prediction over its imputations and repeats."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _labelled_as(value: Any, first: Any) -> Any:
 
 
 def average(values: Sequence[Any], combiner: Combiner) -> Any:
-    """Of numbers, arrays, series or frames, one for each fit. Text is that of the first."""
+    """Average one number, array, series or frame for each fit. Text is taken from the first."""
     first = values[0]
     if len(values) == 1:
         return first
@@ -65,6 +65,7 @@ def average(values: Sequence[Any], combiner: Combiner) -> Any:
 def facts_of(
     confound_model: ConfoundModel, options: FitOptions, call: Call, fit: Any = None
 ) -> ModelFacts:
+    """Collect what a summary says about the model and its data."""
     design, outcome = confound_model.design, confound_model.outcome
     weighted = design.weights is not None
     dependence = options.dependence(outcome)
@@ -102,6 +103,7 @@ def facts_of(
 def by_repeat(
     confound_model: ConfoundModel, options: FitOptions
 ) -> list[tuple[ConfoundModel, FitOptions]]:
+    """Split stacked repeats of a cross-validation into a model and options for each."""
     if options.repeats is None:
         return [(confound_model, options)]
     if options.repeats.size > min(_MAX_REPEATS, confound_model.design.nobs / 3):
@@ -111,8 +113,8 @@ def by_repeat(
         )
     members = (options.repeats.codes == code for code in range(options.repeats.size))
     return [
-        (confound_model.with_design(on_rows(confound_model.design, x)), options.take(x))
-        for x in members
+        (confound_model.with_design(on_rows(confound_model.design, rows)), options.take(rows))
+        for rows in members
     ]
 
 
@@ -121,11 +123,11 @@ def _unknown() -> None:
 
 
 class Analysis:
-    """It combines the numbers of its evaluations, which are usually just one.
+    """An analysis combines one `NestedFits` for each imputation and repeat, usually just one.
 
-    `places` give each evaluation's rows their positions in `index`, the result's own rows.
-    `whole` are the facts of all rows, where each evaluation has only some. `fold_models` gives
-    the prediction's term as some of the first repeat's models have it on all rows, if it can.
+    `places` give the positions of each fit's rows in `index`, which labels the result's own rows.
+    `whole` describes all rows, where each fit has only some. `fold_models` returns the prediction's
+    term on all rows under some of the first repeat's models, or None if those are not known.
     """
 
     def __init__(
@@ -138,12 +140,17 @@ class Analysis:
         whole: ModelFacts | None = None,
         fold_models: Callable[[], Array | None] = _unknown,
     ) -> None:
-        self._whole, self.fold_models = whole, fold_models
-        self.nested_fits, self.first, self.call = nested_fits, nested_fits[0], call
-        self.places, self._index, self.imputations = places, index, imputations
+        self._whole = whole
+        self.fold_models = fold_models
+        self.nested_fits = nested_fits
+        self.first = nested_fits[0]
+        self.call = call
+        self.places = places
+        self._index = index
+        self.imputations = imputations
         self.combiner = Combiner()
         if imputations > 1:
-            dfs = [x.outcome.complete_data_df(x.full) for x in nested_fits]
+            dfs = [fits.outcome.complete_data_df(fits.full) for fits in nested_fits]
             self.combiner = Rubin(imputations, float(np.mean(dfs)))
 
     @classmethod
@@ -158,33 +165,33 @@ class Analysis:
 
     @classmethod
     def pooled(cls, each: Sequence[Analysis], call: Call) -> Analysis:
-        """From one analysis for each imputation."""
-        check_alike([x.nested_fits for x in each])
-        nested_fits = [fits for x in each for fits in x.nested_fits]
-        places = [rows for x in each for rows in x.places]
+        """Join one analysis for each imputation, to be combined by Rubin's rules."""
+        check_alike([part.nested_fits for part in each])
+        nested_fits = [fits for part in each for fits in part.nested_fits]
+        places = [rows for part in each for rows in part.places]
         one = each[0]
         return cls(nested_fits, call, places, one._index, len(each), one._whole, one.fold_models)
 
     @property
     def checked(self) -> Sequence[NestedFits]:
-        """The first evaluation of each imputation."""
+        """These are the fits that the checks look at: the first repeat of each imputation."""
         return self.nested_fits[:: len(self.nested_fits) // self.imputations]
 
     @property
     def pools_coefficients(self) -> bool:
-        """Whether its tests are of pooled coefficients. Fold tests are pooled as they stand."""
+        """This says whether tests use pooled coefficients. Fold tests pool their z instead."""
         return self.imputations > 1 and not self.first.predictions.out_of_fold
 
     def mean(self, number: Callable[[NestedFits], Any]) -> Any:
         return average([number(fits) for fits in self.nested_fits], self.combiner)
 
     def estimates(self, estimate: Callable[[NestedFits], Estimates]) -> Estimates:
-        return self.combiner.estimates([estimate(x) for x in self.nested_fits])
+        return self.combiner.estimates([estimate(fits) for fits in self.nested_fits])
 
     def intervals(
         self, tables: Sequence[pd.DataFrame], level: float, scales: Mapping[Any, Scale]
     ) -> pd.DataFrame:
-        """From each evaluation's estimates, lower and upper limits. `scales` are by row."""
+        """Combine each fit's estimates and confidence limits, on the scale given for each row."""
         index, columns = tables[0].index, tables[0].columns
         limits = np.array([table.reindex(index) for table in tables], dtype=float)
         rows = [
@@ -194,13 +201,13 @@ class Analysis:
         return pd.DataFrame(rows, index, columns)
 
     def by_row(self, values: Callable[[NestedFits], Any]) -> Any:
-        """A series or frame with each of the result's rows, averaged over the fits that have it."""
-        pieces = [values(x) for x in self.nested_fits]
+        """Average a series or frame of each row's values over the fits that include the row."""
+        pieces = [values(fits) for fits in self.nested_fits]
         if len(pieces) == 1:
             return pieces[0]
         if self.imputations > 1:
             check_order(self.checked)
-        places = self.places or [np.arange(len(x)) for x in pieces]
+        places = self.places or [np.arange(len(piece)) for piece in pieces]
         means = pd.concat(pieces).groupby(np.concatenate(places)).mean()
         return means.set_axis(
             (pieces[0].index if self._index is None else self._index)[means.index]
@@ -208,50 +215,60 @@ class Analysis:
 
     @property
     def partial_corr(self) -> float:
-        each = np.array([x.partial_corr for x in self.nested_fits])
+        each = np.array([fits.partial_corr for fits in self.nested_fits])
         return float(self.combiner.mean(each, FISHER))
 
     def test(self, kind: str | None = None, alternative: str | None = None) -> HypothesisTest:
         if kind is None and alternative is None:
             return self.default_test[0]
-        return self.test_of([x.nested for x in self.nested_fits], kind, alternative)[0]
+        return self.test_of([fits.nested for fits in self.nested_fits], kind, alternative)[0]
 
     @cached_property
     def default_test(self) -> tuple[HypothesisTest, float]:
-        return self.test_of([x.nested for x in self.nested_fits])
+        """This is the default test, with the fraction of missing information."""
+        return self.test_of([fits.nested for fits in self.nested_fits])
 
     def test_of(
         self, blocks: Sequence[Nested], kind: str | None = None, alternative: str | None = None
     ) -> tuple[HypothesisTest, float]:
-        """Of one block of columns in each evaluation, with the fraction of missing information."""
+        """Test a block of columns in each fit, and give the fraction of missing information."""
         if self.pools_coefficients:
             assert isinstance(self.combiner, Rubin)
             return pooled_test(self.combiner, self.nested_fits, blocks, kind, alternative)
         pairs = zip(self.nested_fits, blocks, strict=True)
-        usual = kind is None and alternative is None  # each evaluation keeps that test of its own
+        usual = kind is None and alternative is None  # each fit caches its default test
         tests = [
-            x.test if usual and nested is x.nested else x.test_of(nested, kind, alternative)
-            for x, nested in pairs
+            fits.test
+            if usual and nested is fits.nested
+            else fits.test_of(nested, kind, alternative)
+            for fits, nested in pairs
         ]
-        scores = [Estimates(np.array([x.statistic]), np.ones(1), np.full(1, np.inf)) for x in tests]
+        scores = [
+            Estimates(np.array([test.statistic]), np.ones(1), np.full(1, np.inf)) for test in tests
+        ]
         missing = self.combiner.estimates(scores).missing_information
         return self.combiner.test(tests), np.nan if missing is None else float(missing[0])
 
     @property
     def direction(self) -> int:
-        return int(np.sign(self.mean(lambda x: x.direction * x.partial_r2**0.5)))
+        return int(np.sign(self.mean(lambda fits: fits.direction * fits.partial_r2**0.5)))
 
     @property
     def direction_is_clear(self) -> bool:
-        """The fold test weighs the folds alike, so its sign can differ from that of all rows."""
+        """This says whether the test and the effect agree in sign.
+
+        They can differ under folds, because the fold test studentises each fold by itself.
+        """
         return not (
             self.first.predictions.out_of_fold and self.direction * self.test().statistic < 0
         )
 
     @cached_property
     def fit_warnings(self) -> list[Finding]:
-        every = (doubt for x in reversed(self.nested_fits) for doubt in fit_warnings_of(x))
-        return list({doubt.code: doubt for doubt in every}.values())
+        every = (
+            warning for fits in reversed(self.nested_fits) for warning in fit_warnings_of(fits)
+        )
+        return list({warning.code: warning for warning in every}.values())
 
     @cached_property
     def facts(self) -> ModelFacts:
@@ -260,7 +277,7 @@ class Analysis:
         return replace(facts, repeats=repeats, imputations=self.imputations)
 
     def require_one_fit(self, what: str, instead: str) -> None:
-        """For what holds only of fixed predictions in one complete data set."""
+        """Refuse an analysis that holds only for fixed predictions in one complete data set."""
         if self.imputations > 1:
             raise PredconfError(
                 f"{what} has no pooled form, as Rubin's rules combine estimates. {instead}"

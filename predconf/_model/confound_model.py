@@ -1,4 +1,4 @@
-"""A design and an outcome, turned into the column spaces and models that need no prediction."""
+"""This module turns a design and an outcome into the models that need no prediction."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ _DETERMINED_DISCRETE = 1e-7
 
 
 def _space(matrix: Matrix, raw: Array, levels: Grouping) -> DesignBasis:
+    """Build the orthonormal basis of a model matrix, with its absorbed factor and penalties."""
     penalties, absorbed = matrix.penalties, matrix.absorbed
     if absorbed:
         levels = Grouping(absorbed.factor.codes, len(absorbed.factor.levels))
@@ -44,7 +45,11 @@ def _space(matrix: Matrix, raw: Array, levels: Grouping) -> DesignBasis:
 
 
 class ConfoundModel:
-    """`weight_type` is None where the user did not say."""
+    """This holds a design and its outcome, and fits the null and the confound-only model.
+
+    Each fit is made on first use, and then serves any number of predictions. `weight_type` is None
+    where the user did not say what the weights mean.
+    """
 
     def __init__(
         self,
@@ -66,7 +71,7 @@ class ConfoundModel:
         self._fitted_by = fitted_by
 
     def to_record(self) -> dict[str, Any]:
-        """For a stored result. It holds only the columns that the formula uses."""
+        """Return what a stored result needs, with only the columns that the formula uses."""
         record = {
             "design": self.design.recipe(),
             "family": self.family,
@@ -81,7 +86,7 @@ class ConfoundModel:
         return model
 
     def with_design(self, design: Design) -> ConfoundModel:
-        """For other rows or terms. The event stays the same, whichever labels come first there."""
+        """Return a model of other rows or terms, in which the same label counts as the event."""
         classes, family = self.outcome.classes, self.family
         if classes and self.outcome.has("event="):
             family = replace(family, event=classes[1])
@@ -90,23 +95,24 @@ class ConfoundModel:
         return other
 
     def with_prediction_of(self, design: Design) -> ConfoundModel:
-        """For a design that differs in its prediction alone, so the fitted models are shared."""
+        """Return a model that shares these fits, for a design with another prediction."""
         return ConfoundModel(design, self.family, self.weight_type, self._fitted_by or self)
 
     def matrix(self, terms: Sequence[Term]) -> Matrix:
         return self.design.matrix(terms, absorb=self.outcome.levels is None)
 
     def has_intercept_column(self, matrix: Matrix) -> bool:
-        """Where the intercept cannot be absorbed, it is the first raw column."""
+        """Say whether the intercept is the first raw column, as it is where it is not absorbed."""
         return self.outcome.rows_per_obs > 1 or bool(matrix.absorbed and matrix.absorbed.random)
 
     def raw_columns(self, matrix: Matrix) -> Array:
-        """The columns, of observations, that the space of this matrix is made from."""
+        """Return the (columns, observations) values that this matrix's basis is built from."""
         if not self.has_intercept_column(matrix):
             return matrix.columns
         return np.vstack([np.ones(matrix.columns.shape[1]), matrix.columns])
 
     def space(self, matrix: Matrix) -> DesignBasis:
+        """Build the basis on which a model with this matrix is fitted."""
         if self.outcome.rows_per_obs > 1:
             self.check_width(len(matrix.columns))
             observations = _space(matrix, matrix.columns, Grouping.single(self.design.nobs))
@@ -115,7 +121,7 @@ class ConfoundModel:
         return _space(matrix, self.raw_columns(matrix), levels)
 
     def model_of(self, terms: Sequence[Term]) -> tuple[Matrix, DesignBasis]:
-        """Their matrix without its rows, which would be a second copy of their space."""
+        """Return the terms' model matrix and basis. The matrix has no rows, to save memory."""
         refuse_large_crossing(self.design, terms)
         stacked = self.outcome.rows_per_obs > 1
         levels = Grouping.single(self.design.nobs) if stacked else self.outcome.levels
@@ -129,13 +135,14 @@ class ConfoundModel:
         return replace(matrix, columns=np.zeros((len(matrix.columns), 0))), self.space(matrix)
 
     def check_width(self, columns: int) -> None:
+        """Refuse a multinomial model with too many coefficients to fit."""
         if (rows_per_obs := self.outcome.rows_per_obs) > 1:
             check_size(
                 (columns + 1) * (rows_per_obs - 1), self.design.nobs, f"{rows_per_obs} classes"
             )
 
     def observation_space(self, terms: Sequence[Term]) -> DesignBasis:
-        """With one row for each observation, whatever the outcome. Random intercepts are fixed."""
+        """Build a basis with one row per observation, and random intercepts as fixed ones."""
         levels = self.outcome.levels if self.outcome.rows_per_obs == 1 else None
         matrix = self.design.matrix(terms, absorb=levels is None or levels.size == 1)
         if absorbed := matrix.absorbed:
@@ -144,7 +151,7 @@ class ConfoundModel:
 
     @cached_property
     def by_observation(self) -> Adjuster:
-        """Least squares on the confounds, with the prior weights and no smoothing."""
+        """This regresses on the confounds by least squares, with prior weights and no penalty."""
         if self._fitted_by:
             return self._fitted_by.by_observation
         if self.outcome.linear and not self.baseline.space.penalized:
@@ -153,7 +160,7 @@ class ConfoundModel:
         return Adjuster.least_squares(space, self.outcome.observation_weights)
 
     def block(self, terms: Sequence[Term], beside: Sequence[Term]) -> Array:
-        """With a value for each observation."""
+        """Return the (columns, observations) values of `terms`, as coded next to `beside`."""
         return self.design.matrix(terms, beside, absorb=False).columns
 
     @cached_property
@@ -163,6 +170,7 @@ class ConfoundModel:
 
     @property
     def prediction_block(self) -> Array:
+        """These are the prediction's columns on the fitted rows, with classes stacked."""
         return self.outcome.stack(self.prediction_matrix.columns)
 
     def fit_terms(self, terms: Sequence[Term]) -> Baseline:
@@ -186,7 +194,7 @@ class ConfoundModel:
 
     @property
     def confound_matrix(self) -> Matrix:
-        """Its names and penalties, with no rows."""
+        """This holds the names and penalties of the confounds' columns, without their values."""
         return self._confound_design[0]
 
     @cached_property
@@ -197,6 +205,7 @@ class ConfoundModel:
 
     @cached_property
     def baseline(self) -> Baseline:
+        """This is the fitted confound-only model. It is refused if it leaves nothing to explain."""
         if self._fitted_by:
             return self._fitted_by.baseline
         space = self._confound_design[1]
@@ -215,7 +224,7 @@ class ConfoundModel:
         return baseline
 
     def _refuse_saturating_intercepts(self) -> None:
-        """Their penalty would hide that they determine the outcome."""
+        """Refuse random intercepts that determine the outcome, which their penalty would hide."""
         for term in self.design.confound_terms:
             value = self.design.values[term[0]]
             if isinstance(value, RandomIntercept) and constant_within(

@@ -1,4 +1,4 @@
-"""Multiply imputed data: splitting a stack of them, and what their fits must have in common."""
+"""This module splits stacked imputations, checks that their fits agree, and pools their tests."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _MAX_IMPUTATIONS = 1_000
 
 
 def split_imputations(confound_model: ConfoundModel, imputations: Any) -> list[ConfoundModel]:
-    """One setup for each imputation of a stacked table.
+    """Return a confound model for each imputation of a stacked table.
 
     The original data, which SPSS, Stata and mice stack with the imputations, are left out.
     """
@@ -67,17 +67,17 @@ def _without_original(design: Design, members: list[Array], place: int) -> list[
 
 
 def check_alike(each: Sequence[Sequence[NestedFits]]) -> None:
-    """`each` holds the repeats of each imputation."""
+    """Refuse imputations whose models differ. `each` holds the repeats of each imputation."""
     traits: dict[str, Callable[[NestedFits], Any]] = {
-        "formulas": lambda x: "".join(x.design.formula.expanded.split()),
-        "families": lambda x: f"{x.outcome.words.model} of {x.outcome.words.target}",
-        "predictions": lambda x: ", ".join(x.design.prediction),
-        "covariances": lambda x: x.dependence.reported_cov_type,
-        "groupings": lambda x: x.dependence.named_structure,
-        "folds": lambda x: x.options.folds and x.options.folds.size,
-        "expected directions": lambda x: x.options.side,
+        "formulas": lambda fits: "".join(fits.design.formula.expanded.split()),
+        "families": lambda fits: f"{fits.outcome.words.model} of {fits.outcome.words.target}",
+        "predictions": lambda fits: ", ".join(fits.design.prediction),
+        "covariances": lambda fits: fits.dependence.reported_cov_type,
+        "groupings": lambda fits: fits.dependence.named_structure,
+        "folds": lambda fits: fits.options.folds and fits.options.folds.size,
+        "expected directions": lambda fits: fits.options.side,
     }
-    found = {name: [trait(x[0]) for x in each] for name, trait in traits.items()}
+    found = {name: [trait(repeats[0]) for repeats in each] for name, trait in traits.items()}
     for name, values in (found | {"numbers of repeats": [*map(len, each)]}).items():
         if len(distinct := dict.fromkeys(values)) > 1:
             raise PredconfError(f"The imputations have different {name}: {quoted(distinct, 2)}.")
@@ -105,7 +105,7 @@ def _check_rows_and_levels(each: Sequence[NestedFits]) -> None:
 
 
 def check_order(nested_fits: Sequence[NestedFits]) -> None:
-    """Rows are matched by position. In one order, the values that were observed line up."""
+    """Refuse imputations whose rows are in different orders, as rows are matched by position."""
     first = nested_fits[0].design.variables
     for other in nested_fits[1:]:
         if not have_same_rows(nested_fits[0].design, other.design):
@@ -127,7 +127,7 @@ def check_order(nested_fits: Sequence[NestedFits]) -> None:
 def _pooled_score_test(
     rubin: Rubin, nested_fits: Sequence[NestedFits], blocks: Sequence[Nested]
 ) -> tuple[HypothesisTest, float]:
-    """Rubin's rules for the scores of the block's own columns, which mean the same in each fit."""
+    """Apply Rubin's rules to the scores of the block's columns, which all fits share."""
     scores, matrices = [], []
     for fits, block in zip(nested_fits, blocks, strict=True):
         score, matrix = block.robust_score(fits.dependence)
@@ -145,8 +145,13 @@ def pooled_test(
     kind: str | None = None,
     alternative: str | None = None,
 ) -> tuple[HypothesisTest, float]:
-    """Rubin's t or D1 for a block of columns, with the fraction of missing information."""
-    rank, method, alternative = blocks[0].rank, "pooled Wald test", alternative or "two-sided"
+    """Test a block by Rubin's t, or by D1 of Li, Raghunathan and Rubin (1991) if it is wider.
+
+    The fraction of missing information is returned too.
+    """
+    rank = blocks[0].rank
+    method = "pooled Wald test"
+    alternative = alternative or "two-sided"
     by_score = (
         kind in (None, "score") and blocks[0].default_kind(nested_fits[0].covariance) == "score"
     )
@@ -155,15 +160,18 @@ def pooled_test(
     check_choice("alternative", alternative, ALTERNATIVES)
     if alternative != "two-sided":
         require_one_column(rank)
-    if any(x.rank != rank or not rank or x.diverges for x in blocks):
+    if any(block.rank != rank or not rank or block.diverges for block in blocks):
         return no_test(method, rank, "an imputation's estimate is aliased or diverges"), np.nan
     if by_score:
         test, missing = _pooled_score_test(rubin, nested_fits, blocks)
         return blocks[0].sided(test, alternative), missing
-    pairs = [(x, y.dependence.covariance(x.full)) for x, y in zip(blocks, nested_fits, strict=True)]
-    estimates = np.array([x.contrasts @ x.full.coef for x in blocks])
-    matrices = np.array([covariance.matrix(x.contrasts) for x, covariance in pairs])
-    df = float(np.mean([covariance.df(x.contrasts) for x, covariance in pairs]))
+    pairs = [
+        (block, y.dependence.covariance(block.full))
+        for block, y in zip(blocks, nested_fits, strict=True)
+    ]
+    estimates = np.array([block.contrasts @ block.full.coef for block in blocks])
+    matrices = np.array([covariance.matrix(block.contrasts) for block, covariance in pairs])
+    df = float(np.mean([covariance.df(block.contrasts) for block, covariance in pairs]))
     if not np.isfinite(matrices).all() or not df > 0:
         return no_test(method, rank, "an imputation has no standard error"), np.nan
     test, missing = rubin.wald_test(estimates, matrices, df)

@@ -1,4 +1,4 @@
-"""Things about the columns that are legal but often a mistake."""
+"""This module notices features of the columns that are legal but often a mistake."""
 
 from __future__ import annotations
 
@@ -48,11 +48,12 @@ def remarks_on(confound_model: ConfoundModel) -> list[Finding]:
 
 
 def _on_values(design: Design) -> Iterator[Finding]:
+    """Notice levels that differ only in spelling, numbers or dates read as labels, and codes."""
     for name, values in design.variables.items():
         if isinstance(values.dtype, pd.CategoricalDtype):
             labels = [str(level) for level in values.cat.categories]
             counts = Counter(label.strip().casefold() for label in labels)
-            if twins := sorted(x for x in labels if counts[x.strip().casefold()] > 1):
+            if twins := sorted(label for label in labels if counts[label.strip().casefold()] > 1):
                 yield found("near_twins", name=name, levels=twins)
             if name in design.read_as_labels:
                 yield found("digits_as_labels", name=name, count=len(labels), spelling=spell(name))
@@ -63,7 +64,8 @@ def _on_values(design: Design) -> Iterator[Finding]:
 
 
 def _on_terms(design: Design) -> Iterator[Finding]:
-    for source in dict.fromkeys(x for term in design.confound_terms for x in term):
+    """Notice category codes that enter as a line, and numbers that were cut into bands."""
+    for source in dict.fromkeys(part for term in design.confound_terms for part in term):
         value, names = design.values[source], design.variables_of((source,))
         if isinstance(value, Numeric) and source in design.formula.lookups:
             if count := _count_of_codes(names[0], value.columns[0]):
@@ -76,6 +78,7 @@ def _on_terms(design: Design) -> Iterator[Finding]:
 
 
 def _unadjusted(design: Design) -> list[Finding]:
+    """Notice variables in the prediction's terms that are no confound, or are in the outcome."""
     adjusted = {name for term in design.confound_terms for name in design.variables_of(term)}
     # The outcome cannot be added as a term, and `I(pred - age)` of age has it on purpose.
     adjusted |= {*design.prediction, *design.variables_of((design.formula.outcome,))}
@@ -87,7 +90,10 @@ def _unadjusted(design: Design) -> list[Finding]:
     ]
     in_outcome = set(design.variables_of((design.formula.outcome,)))
     shared = [
-        x for term in design.prediction_terms for x in design.variables_of(term) if x in in_outcome
+        name
+        for term in design.prediction_terms
+        for name in design.variables_of(term)
+        if name in in_outcome
     ]
     return findings + [
         found("outcome_in_prediction", name=name, spelling=spell(design.prediction[0]))
@@ -97,7 +103,10 @@ def _unadjusted(design: Design) -> list[Finding]:
 
 
 def _missing_codes(name: str, values: Array) -> Iterator[Finding]:
-    """A code lies far from the rest, or is a repeated whole number in the tail of fractions."""
+    """Notice values such as -99 that may stand for missing data.
+
+    Such a code lies far from the rest, or is a repeated whole number in the tail of fractions.
+    """
     lowest, highest, sample = values.min(), values.max(), values[:: -(-len(values) // _SAMPLE)]
     fractional = np.mean(sample != np.round(sample)) > 0.75
     if not fractional and lowest not in _MISSING_CODES and highest not in _MISSING_CODES:
@@ -106,7 +115,7 @@ def _missing_codes(name: str, values: Array) -> Iterator[Finding]:
     if not (codes := {lowest, highest, *sample[whole & fractional]} & _MISSING_CODES):
         return
     low, high = np.quantile(sample[~whole], [0.01, 0.99]) if not whole.all() else (0, 0)
-    for code in sorted(x for x in codes if not low <= x <= high):
+    for code in sorted(candidate for candidate in codes if not low <= candidate <= high):
         rest = values[values != code]
         if len(rest) == 0 or rest.min() == rest.max():
             continue
@@ -118,7 +127,8 @@ def _missing_codes(name: str, values: Array) -> Iterator[Finding]:
 
 
 def _count_of_codes(name: str, values: Array) -> int:
-    if any(np.any(x != np.round(x)) for x in (values[:_SAMPLE], values)):
+    """Count the distinct values if they look like the codes of categories, and otherwise give 0."""
+    if any(np.any(sample != np.round(sample)) for sample in (values[:_SAMPLE], values)):
         return 0
     distinct = pd.unique(values)
     numbered = distinct.min() in (0, 1) and distinct.max() < 1.2 * len(distinct) + 1 <= 61

@@ -1,4 +1,4 @@
-"""The arguments of a call, read and checked once for every entry point."""
+"""This module reads and checks the arguments of a call, once for every entry point."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ WEIGHT_TYPES = get_args(WeightType)
 def read_fit(
     confound_model: ConfoundModel, imputations: Any = None, **fit: Any
 ) -> list[tuple[ConfoundModel, FitOptions]]:
-    """The arguments of `Model.fit`, for each imputation or for the one data set."""
+    """Read the arguments of `Model.fit`, for each imputation or for the one data set."""
     if fit.get("time") is True and fit.get("groups") is not None:
         raise PredconfError(
             "In a panel, the order of the rows does not say which rows share a time. Name the "
@@ -42,12 +42,12 @@ def read_fit(
     confound_models = (
         [confound_model] if imputations is None else split_imputations(confound_model, imputations)
     )
-    return [(x, FitOptions.read(x, **fit)) for x in confound_models]
+    return [(model, FitOptions.read(model, **fit)) for model in confound_models]
 
 
 @dataclass(frozen=True)
 class Request:
-    """A setup can be made from it for any prediction or rows."""
+    """A request holds a call's checked arguments, and makes a `ConfoundModel` from them."""
 
     formula: str
     table: Table
@@ -66,10 +66,10 @@ class Request:
 
     @classmethod
     def read(cls, call: Call, arguments: Mapping[str, Any]) -> Request:
-        """`arguments` are an entry point's own, by name. The others keep their defaults."""
+        """Read an entry point's arguments, by name. Those that it lacks keep their defaults."""
 
         def given(names: Sequence[str]) -> dict[str, Any]:
-            return {x: arguments[x] for x in names if arguments.get(x) is not None}
+            return {name: arguments[name] for name in names if arguments.get(name) is not None}
 
         family, design, fit = given(_OF_FAMILY), given(_OF_DESIGN), given(OF_FIT)
         table, call = Table(arguments["data"]), call.given(**family, **design, **fit)
@@ -81,7 +81,7 @@ class Request:
         return chosen._expanded() if chosen.weight_type == "frequency" else chosen
 
     def _expanded(self) -> Request:
-        """With each row repeated, so that every result is that of one row for each person."""
+        """Repeat each row by its frequency weight, to give one row for each person."""
         counts = as_numbers(self.table.argument(self.weights, "weights"), "weights")
         if self.missing == "raise" and np.isnan(counts).any():
             raise PredconfError('Missing values in weights. Fill them, or use missing="drop".')
@@ -105,7 +105,7 @@ class Request:
         return confound_model
 
     def imputed(self, confound_model: ConfoundModel) -> list[tuple[ConfoundModel, FitOptions]]:
-        """The setup with its options, or one such pair for each imputation."""
+        """Return the model with its options, or one such pair for each imputation."""
         return read_fit(confound_model, **self.fit)
 
     def analysis(self, confound_model: ConfoundModel) -> Analysis:
@@ -115,13 +115,13 @@ class Request:
         return each[0] if len(each) == 1 else Analysis.pooled(each, self.call)
 
     def with_values(self, values: Array | None = None) -> Request:
-        """With these for `pred`. By default it holds numbers that any usual transform accepts."""
+        """Supply these values as `pred`. The default placeholder suits the usual transforms."""
         values = np.linspace(0.25, 0.75, self.table.nrows) if values is None else values
         supplied = {**self.supplied, PRED: values}
         return replace(self, formula=with_pred(self.formula), supplied=supplied)
 
     def with_columns(self, values: Array, labels: Sequence[Any]) -> Request:
-        """With (k, rows) columns in place of a plain `pred`, each named after its label."""
+        """Supply (k, rows) columns in place of a plain `pred`, each named after its label."""
         if len(values) == 1:
             return self.with_values(values[0])
         formula, names = block_formula(self.with_values().confound_model(), labels)

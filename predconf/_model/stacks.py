@@ -1,4 +1,4 @@
-"""Tables that hold the same people several times over: as imputations, or as repeats."""
+"""This module recognises tables that stack imputations or repeats of the same people."""
 
 from __future__ import annotations
 
@@ -26,10 +26,12 @@ _FEWEST_REPEATED = 5
 
 
 def named_imputations(design: Design) -> str | None:
-    """A column with one of those names that differs among the rows used."""
+    """Name a column that seems to number imputations, if it varies in the rows used."""
     table = design.table
     for name in (
-        x for x in table.names if x.lower() in IMPUTATION_NAMES and table.names.count(x) == 1
+        column
+        for column in table.names
+        if column.lower() in IMPUTATION_NAMES and table.names.count(column) == 1
     ):
         numbers = table.column(name)[design.used]
         # In Stata's style mlong, the complete rows are numbered 0 and belong to every imputation.
@@ -39,22 +41,23 @@ def named_imputations(design: Design) -> str | None:
 
 
 def are_copies(design: Design, codes: Array, names: Sequence[str]) -> bool:
-    """Whether two levels hold the same values of these columns far more often than by chance.
+    """Say whether two levels hold the same values of these columns far more often than by chance.
 
-    `codes` give the level of each row used. The order of the rows does not matter.
+    It uses the lower tail of Pearson's chi-square for homogeneity, so the order of the rows does
+    not matter. `codes` give the level of each row used.
     """
     sizes = np.bincount(codes)
     alike = np.flatnonzero(sizes == sizes.max())
-    # The original data, with their gaps, may make one level smaller.
+    # The original data, with their missing values, may make one level smaller.
     if len(alike) < max(len(sizes) - 1, 2) or sizes.max() < _FEWEST_ROWS:
         return False
     rows = np.isin(codes, alike[-2:])
     values = pd.DataFrame({name: design.variables[name][rows].to_numpy() for name in names})
     kinds = pd.factorize(pd.util.hash_pandas_object(values, index=False))[0]
-    gaps = np.bincount(kinds, np.where(codes[rows] == alike[-1], 1, -1))
-    statistic = np.sum(gaps**2 / np.bincount(kinds))
-    return len(gaps) > _FEWEST_ROWS and bool(
-        special.chdtr(len(gaps) - 1, statistic) < _BEYOND_CHANCE
+    differences = np.bincount(kinds, np.where(codes[rows] == alike[-1], 1, -1))
+    statistic = np.sum(differences**2 / np.bincount(kinds))
+    return len(differences) > _FEWEST_ROWS and bool(
+        special.chdtr(len(differences) - 1, statistic) < _BEYOND_CHANCE
     )
 
 

@@ -113,6 +113,8 @@ class DataWithTerms(PandasData):
         import patsy
 
         class LabelledTerm(patsy.Term):
+            """This patsy term goes by the label that it has in the formula."""
+
             label = ""
 
             def name(self) -> str:
