@@ -1,4 +1,4 @@
-"""Tests of the prediction, of all confounds, and of each confound term."""
+"""This module tests the prediction, the confounds together, and each confound term."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ _MAX_DENSE_LEVELS = 200
 
 
 def _classical(fits: NestedFits, drop: float, rank: float) -> HypothesisTest:
+    """Test a drop in deviance by the likelihood ratio, or by F where the scale is estimated."""
     full = fits.full
     if rank < 1e-6:
         return no_test("aliased", 0, "it is aliased")
@@ -33,6 +34,8 @@ def _classical(fits: NestedFits, drop: float, rank: float) -> HypothesisTest:
 
 
 class _Row(NamedTuple):
+    """This is one line of the analysis of deviance, for one fit."""
+
     rank: float
     drop: float
     test: HypothesisTest
@@ -41,6 +44,7 @@ class _Row(NamedTuple):
 
 
 def _block_test(fits: NestedFits, nested: Nested, smooth: bool) -> HypothesisTest:
+    """Test a block of columns by the test that suits the fit's errors and the kind of term."""
     if nested is fits.nested and fits.predictions.out_of_fold:
         return fits.test
     known = fits.outcome.known_scale
@@ -63,8 +67,10 @@ def _block_test(fits: NestedFits, nested: Nested, smooth: bool) -> HypothesisTes
 def _drop_terms(
     fits: NestedFits, terms: Sequence[Term], others: Sequence[Term], as_block: bool
 ) -> _Row:
+    """Test `terms` by comparing the model of `others` with and without them."""
     confound_model, design = fits.confound_model, fits.design
-    without, matrix = confound_model.fit_terms(others), confound_model.matrix([*others, *terms])
+    without = confound_model.fit_terms(others)
+    matrix = confound_model.matrix([*others, *terms])
     smooth = any(map(design.is_penalized, terms))
     robust = not fits.dependence.classical
     absorbed = matrix.absorbed
@@ -98,6 +104,7 @@ def _rows(fits: NestedFits, as_blocks: bool) -> list[tuple[str, _Row]]:
 
 
 def _sizes(fits: NestedFits, row: _Row) -> list[float]:
+    """Return a row's degrees of freedom, drop in deviance and increment."""
     null, full = fits.deviances[[0, -1]]
     share = fits.outcome.increment(np.asarray(row.drop), full + row.drop, null)
     return [row.rank, row.drop, float(share)]
@@ -120,7 +127,7 @@ def _table(analysis: Analysis, each: Sequence[Sequence[tuple[str, _Row]]]) -> pd
 
 
 def anova_table(analysis: Analysis) -> pd.DataFrame:
-    """Test each term, leaving out the interactions that contain it (type II)."""
+    """Make a type II table, which tests each term without the interactions that contain it."""
     as_blocks = analysis.pools_coefficients
     return _table(analysis, [_rows(fits, as_blocks) for fits in analysis.nested_fits])
 

@@ -1,4 +1,4 @@
-"""The full model's coefficients, on the scale of the user's columns."""
+"""This module gives the full model's coefficients on the scale of the user's columns."""
 
 from __future__ import annotations
 
@@ -20,9 +20,10 @@ INTERCEPT = "Intercept"
 
 
 class Coefficients:
-    """Each coefficient is a contrast: a linear combination of those that were fitted.
+    """These are the coefficients that R would report, with their standard errors.
 
-    Only the prediction's coefficients get the covariance's inflation.
+    The model is fitted on an orthonormal basis, so each reported coefficient is a contrast of the
+    fitted ones. Only the prediction's coefficients get the covariance's inflation.
     """
 
     def __init__(self, confound_model: ConfoundModel, fit: Fit, covariance: Covariance) -> None:
@@ -52,26 +53,26 @@ class Coefficients:
                     others = np.delete(self._levels, factor.reference)
                     self._levels = np.append(factor.reference, others)
                     self._versus = slice(1, split)
-                    names = [INTERCEPT, *(name + x for x in factor.treatment_suffixes())]
+                    names = [INTERCEPT, *(name + suffix for suffix in factor.treatment_suffixes())]
                     terms[0] = INTERCEPT
             self._dense = np.vstack([space.to_levels[self._levels], space.to_raw])
             self._dense[self._versus] -= self._dense[0]
             self.names, self.terms = names + self.names, terms + self.terms
-        places = {label(term): place for place, term in enumerate(design.formula.terms)}
-        self.order = np.argsort([places.get(term, -1) for term in self.terms], kind="stable")
+        positions = {label(term): place for place, term in enumerate(design.formula.terms)}
+        self.order = np.argsort([positions.get(term, -1) for term in self.terms], kind="stable")
 
-    def contrasts(self, places: Array) -> Array:
-        """Only for some coefficients at a time, as all of them take the levels squared."""
-        contrasts = np.pad(self._dense[places], ((0, 0), (self.fit.space.levels.size, 0)))
-        absorbed = np.flatnonzero(places < len(self._levels))
-        contrasts[absorbed, self._levels[places[absorbed]]] = 1
+    def contrasts(self, positions: Array) -> Array:
+        """Return the contrasts of some coefficients. All at once could take too much memory."""
+        contrasts = np.pad(self._dense[positions], ((0, 0), (self.fit.space.levels.size, 0)))
+        absorbed = np.flatnonzero(positions < len(self._levels))
+        contrasts[absorbed, self._levels[positions[absorbed]]] = 1
         if self._versus.stop:
-            contrasts[absorbed[places[absorbed] > 0], self._levels[0]] = -1
+            contrasts[absorbed[positions[absorbed] > 0], self._levels[0]] = -1
         return contrasts
 
     @property
     def of_prediction(self) -> Array:
-        """The places of the prediction's coefficients."""
+        """These are the positions of the prediction's coefficients."""
         return np.arange(len(self._dense) - self._predicting, len(self._dense))
 
     @cached_property
@@ -79,6 +80,7 @@ class Coefficients:
         return ~self._dense.any(axis=1) & (np.arange(len(self._dense)) >= len(self._levels))
 
     def _combine(self, coef: Array) -> Array:
+        """Convert coefficients of the fitted basis into those of the user's columns."""
         values = np.pad(coef[self._levels], (0, len(self._dense) - len(self._levels)))
         values[self._versus] -= values[:1]
         return values + self._dense @ coef[self.fit.space.levels.size :]
@@ -89,7 +91,7 @@ class Coefficients:
 
     @cached_property
     def diverging(self) -> Array:
-        """Whose estimates were still growing when the deviance had stopped falling."""
+        """This marks the estimates that were still growing when the deviance stopped falling."""
         if not self.fit.separated:
             return np.zeros_like(self.aliased)
         units = np.linalg.norm(self._dense, axis=1)
@@ -102,20 +104,20 @@ class Coefficients:
         terms = list(dict.fromkeys(np.array(self.terms)[diverging].tolist()))
         return [term for term in terms if term != INTERCEPT] or terms
 
-    def at(self, places: Array) -> Estimates:
-        """Those that are aliased or diverge have no error."""
-        errors, dfs = np.full((2, len(places)), np.nan)
-        for part in progress(batches(len(places), self.fit.space.size), "Errors"):
-            contrasts = self.contrasts(places[part])
+    def at(self, positions: Array) -> Estimates:
+        """Estimate the coefficients at these positions. Aliased or diverging ones have no error."""
+        errors, dfs = np.full((2, len(positions)), np.nan)
+        for part in progress(batches(len(positions), self.fit.space.size), "Errors"):
+            contrasts = self.contrasts(positions[part])
             errors[part] = np.sqrt(self.covariance.uninflated.variances(contrasts))
             dfs[part] = self.covariance.each_df(contrasts)
-        errors[places >= self.of_prediction[0]] *= self.covariance.se_inflation
-        errors[(self.aliased | self.diverging)[places]] = np.nan
-        return Estimates(self.values[places], errors, dfs)
+        errors[positions >= self.of_prediction[0]] *= self.covariance.se_inflation
+        errors[(self.aliased | self.diverging)[positions]] = np.nan
+        return Estimates(self.values[positions], errors, dfs)
 
     @cached_property
     def of_likelihood(self) -> Estimates:
-        """Thresholds, moved to where the user's columns are zero."""
+        """These are the ordinal thresholds, shifted to where the user's columns are zero."""
         fit, space = self.fit, self.fit.space
         if (own := self.outcome.own_coefficients(fit)) is None:
             return replace(Estimates.unknown(0), names=[])
@@ -129,25 +131,28 @@ class Coefficients:
     @cached_property
     def listed(self) -> tuple[Array, pd.Index]:
         """Places and labels in the formula's order. Several classes follow one another."""
-        names, classes = [self.names[x] for x in self.order], len(self.outcome.class_contrasts)
-        places = (self.order * classes + np.arange(classes)[:, None]).ravel()
+        names, classes = (
+            [self.names[position] for position in self.order],
+            len(self.outcome.class_contrasts),
+        )
+        positions = (self.order * classes + np.arange(classes)[:, None]).ravel()
         if self.outcome.rows_per_obs > 1:
-            return places, pd.MultiIndex.from_product([self.outcome.classes[1:], names])
-        return places, pd.Index([*names, *self.of_likelihood.names])
+            return positions, pd.MultiIndex.from_product([self.outcome.classes[1:], names])
+        return positions, pd.Index([*names, *self.of_likelihood.names])
 
     @cached_property
     def all(self) -> Estimates:
-        places, labels = self.listed
-        return Estimates.joined([self.at(places), self.of_likelihood], labels)
+        positions, labels = self.listed
+        return Estimates.joined([self.at(positions), self.of_likelihood], labels)
 
     @property
     def params(self) -> pd.Series:
-        """The values alone, which cost no covariance."""
-        places, labels = self.listed
-        return pd.Series(np.append(self.values[places], self.of_likelihood.values), labels)
+        """These are the estimates alone, for which no covariance is computed."""
+        positions, labels = self.listed
+        return pd.Series(np.append(self.values[positions], self.of_likelihood.values), labels)
 
     @property
     def is_of_prediction(self) -> Array:
-        """For each of `all`."""
+        """This marks the entries of `all` that belong to the prediction."""
         own = self.listed[0] >= self.of_prediction[0]
         return np.pad(own, (0, len(self.of_likelihood.values)))

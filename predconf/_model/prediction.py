@@ -1,4 +1,4 @@
-"""Fitted values of the three models, on the rows that were fitted or on new ones."""
+"""This module computes the three models' fitted values, on the fitted rows or on new ones."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ def new_columns(fits: NestedFits, model: str, data: Any) -> tuple[Design, Array,
 
 
 def _new_rows(fits: NestedFits, model: str, data: Any) -> tuple[Design, NewRows]:
+    """Evaluate a model's terms on new data, ready for computing the linear predictor."""
     new, codes, columns = new_columns(fits, model, data)
 
     def eta_of(fit: Fit) -> Array:
@@ -47,7 +48,7 @@ def _new_rows(fits: NestedFits, model: str, data: Any) -> tuple[Design, NewRows]
 
 
 def _just_before(last: float, times: Array) -> float:
-    """A round horizon that lies before the last time, and after every other."""
+    """Return a round horizon that lies before the last time and after every other."""
     gap = min(last - times[~reached(last, times)].max(initial=0), last / 1000)
     return last - 10 ** np.floor(np.log10(gap))
 
@@ -72,6 +73,7 @@ def check_horizon(outcome: Outcome, horizon: Any) -> float:
 def _on_outcome_scale(
     outcome: Outcome, fit: Fit, horizon: float | None, new: NewRows | None = None
 ) -> Array:
+    """Return means or class probabilities, or risks by the horizon where one is given."""
     if horizon is not None:
         return outcome.risk_by(fit, check_horizon(outcome, horizon), new)
     eta, levels = outcome.with_offset(fit.eta), fit.space.levels.codes
@@ -83,7 +85,7 @@ def _on_outcome_scale(
 def predict(
     fits: NestedFits, data: Any = None, model: str = "full", horizon: float | None = None
 ) -> Any:
-    """New rows with a gap in a term get NaN."""
+    """Predict from one of the three models. New rows with a missing value in a term get NaN."""
     check_choice("model", model, MODELS)
     outcome, fit = fits.outcome, fits.by_model[model]
     if data is None:
