@@ -24,7 +24,7 @@ from predconf._inference.resampling.engine import (
     batches_of_draws,
     resampled_pvalue,
 )
-from predconf._inference.resampling.shortcuts import Approximation, Draws, refitted
+from predconf._inference.resampling.shortcuts import Approximation, Resamples, refitted
 
 
 def _drawn(units: Grouping, rng: np.random.Generator, count: int) -> Array:
@@ -81,10 +81,10 @@ class Resampler:
         cells = len(self.units.codes) * (width + 4)
         return batches_of_draws(count, batch_size(cells, 2**19), seed)
 
-    def draws(self, fits: Sequence[Fit], count: int, seed: int, n_jobs: int | None) -> Draws:
+    def draws(self, fits: Sequence[Fit], count: int, seed: int, n_jobs: int | None) -> Resamples:
         """Return `count` resamples, batched for refitting these models."""
         batches = self.batches(count, seed, max(fit.space.width for fit in fits))
-        return Draws(self.counts, batches, fits[0].space.nobs, n_jobs)
+        return Resamples(self.counts, batches, fits[0].space.nobs, n_jobs)
 
 
 @dataclass(frozen=True)
@@ -99,8 +99,8 @@ class Refits:
     #: The share of what the second model leaves that each removes, by its penalised deviance.
     removed: Array
 
-    def take(self, draws: Array) -> Refits:
-        return Refits(*(values[:, draws] for values in vars(self).values()))
+    def take(self, resamples: Array) -> Refits:
+        return Refits(*(values[:, resamples] for values in vars(self).values()))
 
 
 def _refit_batch(fits: Sequence[Fit], counts: Array, approximation: Approximation) -> Array:
@@ -109,7 +109,7 @@ def _refit_batch(fits: Sequence[Fit], counts: Array, approximation: Approximatio
         penalized = refit.deviance + refit.coef**2 @ fit.penalty
         numbers.append(np.broadcast_arrays(refit.deviance, penalized, refit.coef[..., -1]))
     deviance, penalized, last_coef = np.transpose(numbers, (1, 0, 2))
-    with np.errstate(divide="ignore", invalid="ignore"):  # a draw's outcome may be constant
+    with np.errstate(divide="ignore", invalid="ignore"):  # a resample's outcome may be constant
         left = refit.outcome.share_left(deviance, deviance[0])
         removed = refit.outcome.share_removed(np.maximum(penalized[1] - penalized, 0), deviance[1])
     return np.array([deviance, last_coef, left, removed])
@@ -124,11 +124,11 @@ def refit_on_draws(
     fits: Sequence[Fit], resampler: Resampler, count: int, seed: int, n_jobs: int | None
 ) -> Refits:
     """Refit the models to `count` resamples. `fits` start with the null and the confound model."""
-    draws = resampler.draws(fits, count, seed, n_jobs)
-    approximation = draws.cheapest_approximation(
+    resamples = resampler.draws(fits, count, seed, n_jobs)
+    approximation = resamples.cheapest_approximation(
         partial(_shares, fits), [Approximation(steps) for steps in (1, 2, 4)]
     )
-    return Refits(*draws.of(partial(_refit_batch, fits), approximation))
+    return Refits(*resamples.of(partial(_refit_batch, fits), approximation))
 
 
 def expansion(resampler: Resampler, level: float) -> float:
@@ -139,7 +139,7 @@ def expansion(resampler: Resampler, level: float) -> float:
 
 
 def interval(
-    estimate: Array, draws: Array, level: float, resampler: Resampler, smooth: bool = True
+    estimate: Array, resamples: Array, level: float, resampler: Resampler, smooth: bool = True
 ) -> tuple[Array, Array]:
     """Return a recentred percentile interval from (..., resamples) values.
 
@@ -149,7 +149,7 @@ def interval(
     resamples are centred on the estimate itself.
     """
     tail = (1 - level) / 2
-    low, middle, high = np.quantile(draws, [tail, 0.5, 1 - tail], axis=-1, method="weibull")
+    low, middle, high = np.quantile(resamples, [tail, 0.5, 1 - tail], axis=-1, method="weibull")
     centre = 2 * estimate - middle if smooth else estimate
     stretch = expansion(resampler, level)
     low, high = centre + stretch * (low - middle), centre + stretch * (high - middle)
@@ -158,7 +158,7 @@ def interval(
 
 def share_interval(
     estimate: float,
-    draws: Array,
+    resamples: Array,
     signs: tuple[float, Array] | None,
     level: float,
     resampler: Resampler,
@@ -170,17 +170,17 @@ def share_interval(
     that of the root holds 0.
     """
     if signs is None:
-        low, high = map(float, interval(np.asarray(estimate), draws, level, resampler))
+        low, high = map(float, interval(np.asarray(estimate), resamples, level, resampler))
         return max(low, 0.0), min(high, 1.0)
     root = np.sign(signs[0]) * np.sqrt(estimate)
-    low, high = map(float, interval(root, np.sign(signs[1]) * np.sqrt(draws), level, resampler))
+    low, high = map(float, interval(root, np.sign(signs[1]) * np.sqrt(resamples), level, resampler))
     near, far = sorted([low**2, high**2])
     return 0.0 if low <= 0 <= high else near, min(far, 1.0)
 
 
-def standardize(values: Array, draws: Array, resampler: Resampler) -> tuple[Estimates, Array]:
+def standardize(values: Array, resamples: Array, resampler: Resampler) -> tuple[Estimates, Array]:
     """Return (k,) values with their bootstrap errors, and their resamples' absolute z scores."""
-    deviations = draws - draws.mean(axis=1, keepdims=True)
+    deviations = resamples - resamples.mean(axis=1, keepdims=True)
     errors = np.maximum(deviations.std(axis=1), 1e-12)
     df = np.full(len(values), resampler.independent_units - 1.0)
     return Estimates(values, errors * resampler.inflation, df), np.abs(deviations) / errors[:, None]

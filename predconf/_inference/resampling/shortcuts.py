@@ -75,7 +75,7 @@ def _on_batches(
 
 
 @dataclass(frozen=True)
-class Draws:
+class Resamples:
     """These are seeded bootstrap resamples, which are the same under any approximation."""
 
     counts: Callable[[Batch], Array]
@@ -83,11 +83,11 @@ class Draws:
     rows: int
     n_jobs: int | None
 
-    def first(self, count: int) -> Draws:
+    def first(self, count: int) -> Resamples:
         """Return the whole batches that hold the first `count` resamples."""
         return replace(self, batches=[batch for batch in self.batches if batch.draws.start < count])
 
-    def after(self, count: int) -> Draws:
+    def after(self, count: int) -> Resamples:
         """Return the batches that `first` omits."""
         return replace(
             self, batches=[batch for batch in self.batches if batch.draws.start >= count]
