@@ -9,6 +9,7 @@ from predconf import _interrupt  # noqa: F401
 from predconf import _base
 from predconf._analyses.power import power
 from predconf._base import PredconfError, PredconfWarning
+from predconf._core.conclusion import Conclusion
 from predconf._core.hypothesis import HypothesisTest
 from predconf._crossval.cross_validation import CrossValidationResults, cross_validate
 from predconf._crossval.scorer import Scorer, scorer
@@ -51,6 +52,7 @@ __all__ = [
     "BiasResults",
     "CalibrationResults",
     "ComparisonResults",
+    "Conclusion",
     "CrossValidationResults",
     "ExpectedOutcomes",
     "GroupResults",

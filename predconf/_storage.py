@@ -19,7 +19,7 @@ import pandas as pd
 
 from predconf._base import PredconfError
 
-FORMAT = 2
+FORMAT = 3
 _T = TypeVar("_T")
 _KINDS: dict[str, type[Storable]] = {}
 

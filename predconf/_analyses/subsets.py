@@ -11,6 +11,7 @@ import numpy as np
 from predconf._base import Array, PredconfError
 from predconf._core.parallel import progress
 from predconf._design.design import Design
+from predconf._design.rows import without_labels
 from predconf._design.variants import on_rows
 from predconf._formula.rlang.values import Factor
 from predconf._inference.estimates.estimates import Estimates
@@ -80,7 +81,7 @@ def _on_members(fits: NestedFits, members: Array, as_centre: bool) -> NestedFits
 
 def first_sentence(error: PredconfError) -> str:
     """Return the cause that an error names, without its advice."""
-    return str(error).split(". ")[0].rstrip(".")
+    return without_labels(str(error)).split(". ")[0].rstrip(".")
 
 
 def subsets(analysis: Analysis, group: Any, as_centres: bool = False) -> Iterator[Subset]:

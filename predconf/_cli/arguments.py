@@ -63,8 +63,12 @@ def _add_model_flags(fit: argparse.ArgumentParser) -> None:
     add("--imputations", metavar="COLUMN", help="stacked imputations, pooled by Rubin's rules")
     add("--expect", choices=("positive", "negative"), default="positive", help="the direction")
     add(
-        "--learned", action="store_true", help="test with the confounds' shape learned, at any size"
+        "--training",
+        metavar="FILE",
+        help="the outcome and confounds of the rows that trained the model",
     )
+    add("--no-correct", action="store_true", help="conclude from the formula as typed")
+    add("--learned", action="store_true", help="also test with the confounds' shape learned")
     add = fit.add_argument_group("measures").add_argument
     add(
         "--metrics",

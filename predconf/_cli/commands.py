@@ -46,9 +46,11 @@ def _check_flags(options: Namespace) -> None:
     if options.reference and options.quantiles is None:
         raise PredconfError("--reference names one of the prediction's parts. Add --quantiles N.")
     if options.report is not None:
-        paths = check_destination(options.report), os.path.expanduser(options.file)
-        if all(map(os.path.exists, paths)) and os.path.samefile(*paths):
-            raise PredconfError("--report would overwrite the data file. Give it another name.")
+        target = check_destination(options.report)
+        for source in filter(None, (options.file, options.training)):
+            paths = target, os.path.expanduser(source)
+            if all(map(os.path.exists, paths)) and os.path.samefile(*paths):
+                raise PredconfError("--report would overwrite the data file. Give it another name.")
 
 
 def _as_typed(options: Namespace) -> CommandLine:
@@ -78,6 +80,14 @@ def _as_labelled(value: str | None, data: pd.DataFrame) -> str | None:
     return alike.pop() if len(alike) == 1 else value
 
 
+def _read_training(options: Namespace) -> pd.DataFrame:
+    """Read the training rows with the data file's flags. They need not hold the prediction."""
+    wanted = WantedColumns.of(options.formula, [options.weights, options.offset], [])
+    predictions = options.prediction or ["pred"]
+    wanted = replace(wanted, names=[name for name in wanted.names if name not in predictions])
+    return read_data(Namespace(**vars(options) | {"file": options.training}), wanted)
+
+
 def _fit(options: Namespace) -> Results:
     """Read the file, and fit the model that the flags describe."""
     arguments = vars(options)
@@ -87,8 +97,11 @@ def _fit(options: Namespace) -> Results:
     wanted = replace(wanted, imputations=options.imputations)
     data = read_data(options, wanted)
     call = _as_typed(options)
-    values = {name: _as_labelled(arguments[name], data) for name in ("event", "cause")}
-    request = Request.read(call, arguments | values | {"data": data})
+    values: dict[str, object] = {x: _as_labelled(arguments[x], data) for x in ("event", "cause")}
+    values |= {"data": data, "correct": not options.no_correct}
+    if options.training is not None:
+        values["training"] = _read_training(options)
+    request = Request.read(call, arguments | values)
     return Model(request.confound_model(), call).fit(**request.fit)
 
 
@@ -136,7 +149,6 @@ def fit(options: Namespace) -> str:
     sections = [follow_up._section() for follow_up in results._follow_ups.values()]
     parts = [results.summary(), *(section.summary for section in sections)]
     drawn = any(section.seed is not None for section in sections) and options.seed is None
-    # A summary shows the learned test only beside a flag.
-    asked = [learned] if learned and not results._standing.learned else []
+    asked = [learned] if learned else []
     repeat = [f"To repeat this run, add --seed {seed}."] if drawn else []
     return "\n\n".join(map(str, [*parts, *asked, *notes, *repeat]))

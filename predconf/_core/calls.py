@@ -19,7 +19,10 @@ FIT_ALONE = 'Fit this one prediction by itself, and use its test("checked").'
 Remedy = Mapping[str, Any]
 
 _CONSTRUCTORS = ("ols", "logit", "glm", "mnlogit", "coxph", "finegray", "ordinal", "clogit")
-OF_FIT = ("cov_type", "groups", "time", "strata", "folds", "repeats", "imputations", "expect")
+OF_FIT = (
+    *("cov_type", "groups", "time", "strata", "folds", "repeats", "imputations"),
+    *("expect", "correct"),
+)
 # What stands before the formula, and after the data.
 _POSITIONAL = {
     "screen": ("", ", predictions"),
@@ -37,6 +40,8 @@ def source_text(name: str, value: Any) -> str:
         return value.text
     if isinstance(value, str):
         return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, list) and any(isinstance(item, Code) for item in value):
+        return f"[{', '.join(source_text(name, item) for item in value)}]"
     if isinstance(value, list | tuple) and all(isinstance(x, str) for x in value):
         short = (len(value) <= 60 and name == "prediction") or len(value) <= 2
         return json.dumps(value, ensure_ascii=False) if short else name
@@ -56,6 +61,8 @@ class Call(Storable, kind="call"):
         """Add further arguments. Those that were left at their defaults are not repeated."""
         defaults = {"prediction": "pred", "missing": "drop", "family": "gaussian"}
         defaults |= {"cov_type": "nonrobust", "expect": "positive", "train": "raw"}
+        if options.get("correct", False) is True:
+            del options["correct"]
         texts = {
             name: source_text(name, value)
             for name, value in options.items()
@@ -77,6 +84,11 @@ class Call(Storable, kind="call"):
     def checked(self) -> str:
         """This is how the user asks for the test that stands after the checks."""
         return 'test("checked")'
+
+    @property
+    def training(self) -> str:
+        """This is how the user gives the rows that trained the model."""
+        return "training="
 
     def advice(self, formula: str, remedy: Remedy) -> str:
         """Write this call with the remedy applied, as a line that runs as it is."""
@@ -147,8 +159,12 @@ class Call(Storable, kind="call"):
         """Write the data without these rows, or without their outcome, which drops them
         everywhere.
         """
-        data, index = "data", rows.labels
-        if index is None:
+        data = "data"
+        # Labels may be patients' numbers, and advice is written into reports.
+        index: Any = rows.positions
+        if rows.labels not in (None, rows.positions):
+            index = f"data.index[{rows.positions}]"
+        elif rows.labels is None:
             data, index = "pd.DataFrame(data).reset_index(drop=True)", rows.positions
         if not self._blanks(rows):
             return f"{data}.drop(index={index})"
@@ -204,6 +220,10 @@ class CommandLine(Call, kind="command line"):
     @property
     def checked(self) -> str:
         return "--learned"
+
+    @property
+    def training(self) -> str:
+        return "--training FILE"
 
     def advice(self, formula: str, remedy: Remedy) -> str:
         if "instead" in remedy:

@@ -10,6 +10,8 @@ import numpy as np
 from predconf._storage import Storable
 
 LEARNED_TEST = "learned test"
+#: This is the `distribution` of a test whose p-value comes from permutations.
+PERMUTATION = "permutation"
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class HypothesisTest(Storable, kind="test"):
         >>> results.test("F").symbol
         'F(1, 217)'
         """
+        if self.distribution == PERMUTATION:
+            return "permutation T"
         if np.isinf(self.df).all():
             return "z"
         shown = (f"{df:.1f}".removesuffix(".0") for df in np.atleast_1d(self.df))
@@ -77,7 +81,7 @@ class LearnedTest(HypothesisTest, kind="learned test"):
 
 
 @dataclass(frozen=True)
-class Conclusion(Storable, kind="standing"):
+class Standing(Storable, kind="standing"):
     """This holds the test of the formula as typed (`own`), and the test that stands after the
     checks.
 

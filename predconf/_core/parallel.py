@@ -45,6 +45,12 @@ def check_resamples(count: Any, fewest: int = 1) -> int:
     return check_count("n_resamples", count, fewest, MAX_RESAMPLES)
 
 
+def check_jobs(n_jobs: int | None) -> int | None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise PredconfError(f"n_jobs must be None, a count of workers, or -1; got {n_jobs!r}.")
+    return n_jobs
+
+
 def run(
     function: Callable[[Any, Any], _T],
     shared: Any,
@@ -54,8 +60,7 @@ def run(
     threads: bool = False,
 ) -> Generator[_T, None, None]:
     """Yield function(shared, task) for each task, in order. `threads` suits pure numpy work."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise PredconfError(f"n_jobs must be None, a count of workers, or -1; got {n_jobs!r}.")
+    check_jobs(n_jobs)
     # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise each
     # task fetches its arrays from the system anew, which can take a quarter of the time.
     np.empty(_LARGEST_KEPT, np.uint8)

@@ -86,6 +86,15 @@ _SHARED = {
         '``"positive"`` if the outcome should rise with the prediction, and ``"negative"`` if it '
         "should fall. It sets the side of the fold test, and which direction is reported as wrong."
     ),
+    "correct": (
+        "whether the conclusion applies the remedy of each check that fails. With False, it is "
+        "that of the formula as typed, and the checks only raise flags."
+    ),
+    "training": (
+        "a table with the outcome and the confounds of the rows that trained the model. It needs "
+        "no features. The confounds then learn from the same rows as the prediction did, which "
+        "tells a real increment from a shape of the confounds better than the test rows can."
+    ),
     "imputations": (
         "where the data hold several imputed copies, one below the other, the column that numbers "
         "them. The copies are combined by Rubin's rules. Copy 0 is taken for the original data, "

@@ -91,6 +91,7 @@ def cross_validate(
     expect: Expect = "positive",
     time: Column | bool | None = None,
     train: Train = "raw",
+    correct: bool = True,
 ) -> CrossValidationResults:
     """Cross-validate an estimator, and ask what its predictions add to the confounds.
 
@@ -420,7 +421,7 @@ class CrossValidationResults(Results, kind="cross-validation"):
         if self._scoring.training.adjusted:
             return [ADJUSTED_NOTE]
         backwards = self._analysis.direction < 0 < self._analysis.facts.expected_sign
-        if backwards and self._analysis.facts.confounds and self.test().pvalue > 0.975:
+        if backwards and self._analysis.facts.confounds and self._analysis.test().pvalue > 0.975:
             return [f"The prediction runs backwards. {BACKWARDS_ADVICE}"]
         return []
 

@@ -86,6 +86,8 @@ class Design:
         self._offset_name = offset if isinstance(offset, str) else None
         self._keep = keep
         self._saved = saved or {}
+        #: These are the predictions of learners that saw `training=`, on all rows of the table.
+        self.trained: dict[str, Array] = {}
         self._check_prediction()
         self._fit(missing, first=saved is None)
 
@@ -358,6 +360,11 @@ class Design:
 
     def with_formula(self, formula: str, missing: str = "drop") -> Design:
         """Make another formula's design, with the same data, prediction, weights and offset."""
+        if self.trained:
+            raise PredconfError(
+                "Results that were saved keep no training rows, which another formula would need. "
+                "Give update() data= and training=."
+            )
         other = Design(
             formula,
             self.table,
@@ -372,6 +379,53 @@ class Design:
         )
         other._offset_name = self._offset_name
         return other
+
+    def extended(self, formula: str, columns: Mapping[str, Array]) -> Design:
+        """Make the design of a formula with further confound terms, on exactly these rows.
+
+        `columns` hold values for the rows used. The terms that both formulas have stay as they are.
+        """
+        supplied = {name: recipe.as_given(column).array for name, column in self._columns.items()}
+        other = Design(
+            formula,
+            self.table,
+            prediction=self.prediction,
+            context=self._context,
+            supplied=supplied | {name: self._on_all_rows(x) for name, x in columns.items()},
+            keep=self._keep,
+            saved=self._saved,
+            weights=self._extras.get("weights"),
+            offset=self._extras.get("offset"),
+        )
+        if not np.array_equal(other.used, self.used):
+            raise PredconfError(f"{formula!r} would not be fitted on the same rows.")
+        other.values |= {source: x for source, x in self.values.items() if source in other.values}
+        other.dropped = self.dropped
+        other.trained = self.trained
+        other._offset_name = self._offset_name
+        other._from_context = self._from_context
+        return other
+
+    def _on_all_rows(self, values: Array) -> Array:
+        """Give the rows that are not used a value of zero."""
+        filled = np.zeros(self.table.nrows)
+        filled[self.used] = values
+        return filled
+
+    @property
+    def context(self) -> Mapping[str, Any]:
+        return self._context
+
+    def with_trained(self, columns: Mapping[str, Array]) -> Design:
+        """Return a copy that holds these predictions, for the rows used, as `trained`."""
+        other = copy(self)
+        other.trained = {name: self._on_all_rows(values) for name, values in columns.items()}
+        return other
+
+    @property
+    def trained_columns(self) -> dict[str, Array]:
+        """These are the columns of `trained` on the rows used."""
+        return {name: values[self.used] for name, values in self.trained.items()}
 
     def rebuilt(self, formula: str, columns: Mapping[str, Array], keep: Array | None) -> Design:
         """Make another formula's design, with `columns`, on the rows used, as the prediction."""
@@ -431,6 +485,7 @@ class Design:
         other = self._copy()
         other._columns = {name: take(column, places) for name, column in self._columns.items()}
         other._extras = {name: values[places] for name, values in self._extras.items()}
+        other.trained = {name: values[places] for name, values in self.trained.items()}
         other.table = self.table.take(places)
         other._saved = {}
         other._keep = None if self._keep is None or self._keep[places].all() else self._keep[places]
@@ -529,6 +584,7 @@ class Design:
             },
             "dropped": dict(self.dropped),
             "from_context": list(self._from_context),
+            "trained": dict(self.trained),
         }
 
     @classmethod
@@ -551,4 +607,5 @@ class Design:
         design.dropped = dict(record["dropped"])
         design._offset_name = record["offset_name"]
         design._from_context = list(record["from_context"])
+        design.trained = dict(record.get("trained", {}))
         return design

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -70,7 +71,12 @@ def counts(dropped: Mapping[str, int]) -> str:
     return ", ".join(f"{name} ({count:,})" for name, count in dropped.items())
 
 
+def without_labels(message: str) -> str:
+    """Remove the row label of `some_rows`, which may name a patient, from a message to be kept."""
+    return re.sub(r" \(first at index (\([^()]*\)|[^()])*\)", "", message)
+
+
 def some_rows(mask: Array, index: pd.Index) -> str:
-    """Word how many rows a mask holds, and which is the first."""
+    """Word how many rows a mask holds, and which is the first. See `without_labels`."""
     count = int(mask.sum())
     return f"{count:,} row{'s' if count > 1 else ''} (first at index {index[mask.argmax()]})"

@@ -1,20 +1,21 @@
-"""Evidence that an assumption fails in a way that moves the test of the prediction."""
+"""This module weighs the evidence that an assumption fails in a way that moves the test."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from predconf._base import Array
-from predconf._fit.grouping import Grouping
+from predconf._inference.dependence.kinds import Dependence
 from predconf._inference.nested import Nested
 from predconf._inference.resampling.residuals import observation_leverage
 
 CRITICAL_Z = 1.96
 CLEAR, SUSPECT = 0.02, 0.1
+_PLAIN = 0.001
 _LEAST_FREEDOM = 0.05  # one less the leverage
 _SMALLEST_ROOT = 0.3  # the slope of a root is infinite at zero
 _HEAVY = 1.75  # in z. Ordinary skewed data often have a row that supplies 1.
@@ -31,16 +32,18 @@ def _correlation(left: Array, right: Array) -> float:
 
 @dataclass(frozen=True)
 class Leftover:
-    """Structure that the confound model leaves in both the outcome and the prediction."""
+    """This says how a term that the confound model lacks would change the prediction's z."""
 
     pvalue: float
     before: float  # the prediction's z
     after: float  # and what it would be with that structure adjusted for
     shift: float  # the part of z that the structure supplies, beyond chance
+    rank: int = 0
+    explained: float = 0.0  # the sum of squares that the structure takes from the prediction
 
     @property
     def move(self) -> float:
-        """How far the structure moves z."""
+        """This is how far the term moves z."""
         return float(min(abs(self.shift), abs(self.before - self.after)))
 
     @property
@@ -52,16 +55,23 @@ class Leftover:
         return abs(self.before) > CRITICAL_Z > abs(self.after)
 
     def threatens(self, tests: float = 1.0) -> bool:
-        """Strict enough that all checks together rarely flag a right model."""
+        """Say whether to flag it, so strictly that all checks together rarely flag a right
+        model.
+        """
         suspect = self.overturns and self.pvalue * np.sqrt(tests) < SUSPECT
         return self.material and (tests * self.pvalue < CLEAR or bool(suspect))
 
 
 class Checks:
-    """Works on whitened residuals with unit variance: the outcome's and the prediction's."""
+    """This holds the outcome's and the prediction's residuals, whitened and with unit variance.
 
-    def __init__(self, nested: Nested, clusters: Grouping | None) -> None:
-        self.nested, self.clusters = nested, clusters
+    `own_z` is the z of the fit's own test, in which changes are reported.
+    """
+
+    def __init__(self, nested: Nested, dependence: Dependence, own_z: float = np.nan) -> None:
+        self.nested = nested
+        self.dependence = dependence.uninflated
+        self._own_z = own_z
         self.baseline, fit = nested.baseline, nested.baseline.fit
         self.df = fit.space.nobs - fit.edf
         self.rows_per_obs, self.categorical = fit.outcome.rows_per_obs, fit.outcome.categorical
@@ -74,27 +84,40 @@ class Checks:
         return values * np.sqrt(self.df / max(float(values @ values), 1e-300))
 
     def for_pooling(self, residuals: Array) -> Array:
-        """Ready to be summed over rows. Where a row's weight depends on its own time or grade,
-        whitened residuals have a mean of their own, and only the plain scores do not."""
+        """Return residuals that can be summed over rows.
+
+        Where a row's weight depends on its own time or category, whitened residuals have a mean of
+        their own, and only the plain scores do not.
+        """
         if not self.baseline.fit.coupled:
             return residuals
         return residuals * self.roots / np.sqrt(np.mean(self.roots**2))
 
     def _variance(self, weights: Array, residuals: Array) -> float:
-        """Of their product's sum: the larger of the model's estimate and the robust one."""
-        terms = weights * residuals
-        terms = terms if self.clusters is None else self.clusters.sum(terms)
-        return float(max(weights @ weights, terms @ terms))
+        """Return the variance of a weighted sum: the larger of the model's and the robust one."""
+        return float(max(weights @ weights, self.dependence.variances(weights * residuals)))
 
-    def without(self, columns: Array) -> tuple[Array, Array]:
-        """The two residuals, once these columns are adjusted for too."""
-        extra = self.baseline.remove_fit(columns) * self.roots
-        pair = np.array([self.outcome, self.prediction])
-        left = pair - np.linalg.lstsq(extra @ extra.T, extra @ pair.T, rcond=1e-10)[0].T @ extra
-        return left[0], left[1]
+    def as_the_fits(self, change: Leftover) -> Leftover:
+        """Restate a change in z on the scale of the fit's own test, such as a clustered one."""
+        if not np.isfinite(self._own_z):
+            return change
+        ratio = abs(self._own_z / change.before) if abs(change.before) > 1 else 1.0
+        ratio *= np.sign(self._own_z * change.before) if abs(change.before) > 1 else 1.0
+        after = self._own_z + ratio * (change.after - change.before)
+        return replace(change, before=self._own_z, after=after, shift=ratio * change.shift)
+
+    def follows_beyond(self, larger: Leftover, smaller: Leftover) -> bool:
+        """Say whether the prediction clearly follows a block of columns beyond a part of it."""
+        extra, df = larger.rank - smaller.rank, self.df - larger.rank
+        if extra <= 0:
+            return False
+        ratio = (larger.explained - smaller.explained) / extra / (self.df - larger.explained) * df
+        return not special.fdtrc(extra, df, max(ratio, 0)) > _PLAIN
 
     def leftover(self, columns: Array) -> Leftover | None:
-        """Both must show the structure, so the p-value is the larger of their two."""
+        """Test whether outcome and prediction both follow these columns. The larger p-value
+        counts.
+        """
         roots = self.roots
         sizes = np.sqrt(np.einsum("kn,kn,n->k", columns, columns, roots**2)) + 1e-300
         extra = self.baseline.remove_fit(columns)
@@ -109,7 +132,12 @@ class Checks:
         overlap, df = in_outcome @ in_prediction, self.df - rank
         rest = self.z * np.sqrt(self.df) - overlap
         # A real effect makes the two agree in every direction, these included.
-        excess = overlap - rank * rest / df
+        chance = float(rank)
+        if self.dependence.groups or self.dependence.time:
+            # Columns that are constant within clusters take up far more of both by chance.
+            terms = (whiten @ extra) * self.prediction
+            chance = max(chance, float(self.dependence.variances(terms).sum()))
+        excess = overlap - chance * rest / max(self.df - chance, df / 2)
         variance = max(
             self._variance(in_prediction @ whiten @ extra, self.outcome),
             self._variance(in_outcome @ whiten @ extra, self.prediction),
@@ -117,14 +145,15 @@ class Checks:
         scale = 1.0 if self.categorical else (self.df - in_outcome @ in_outcome) / df
         after = rest / np.sqrt(max(scale * (self.df - in_prediction @ in_prediction), 1e-12))
         pvalue = 2 * upper_tail(abs(excess) / np.sqrt(max(variance, 1e-300)))
-        return Leftover(pvalue, self.z, float(after), float(excess / np.sqrt(self.df)))
+        shift, explained = float(excess / np.sqrt(self.df)), float(in_prediction @ in_prediction)
+        return self.as_the_fits(Leftover(pvalue, self.z, float(after), shift, rank, explained))
 
     @cached_property
     def _full_residuals(self) -> Array:
         return self._standardized(self.nested.full.pearson)
 
     def unequal_variance(self) -> tuple[float, float]:
-        """A p-value, and the factor by which the classical standard error is too small."""
+        """Return a p-value, and the factor by which the classical standard error is too small."""
         leverage = np.minimum(self.nested.full.leverage, 1 - 1e-6)
         errors = self._full_residuals / np.sqrt(1 - leverage)
         weights = self.prediction**2
@@ -145,22 +174,24 @@ class Checks:
         return upper_tail(z), ratio
 
     def imprecise_weights(self, weights: Array) -> float:
-        """A p-value for the weighted residuals growing with the weights, as a survey's do."""
+        """Test whether the weighted residuals grow with the weights, as a survey's do."""
         residual_correlation = _correlation(np.sqrt(np.abs(self._full_residuals)), weights**0.25)
         return upper_tail(residual_correlation * np.sqrt(self.df))
 
     @cached_property
     def freed(self) -> tuple[Array, Array]:
-        """Each without the other, so that sorting or grouping the rows by one does no harm."""
+        """These are the two residuals, each freed of the other, so that sorting by one does no
+        harm.
+        """
         outcome, prediction = map(self.for_pooling, (self.outcome, self.prediction))
         product = outcome @ prediction
-        return (
-            outcome - prediction * (product / (prediction @ prediction)),
-            prediction - outcome * (product / (outcome @ outcome)),
-        )
+        of_outcome = outcome - prediction * (product / (prediction @ prediction))
+        if self.baseline.outcome.discrete:  # a strong effect is far from linear in the residuals
+            of_outcome = self.for_pooling(self.nested.full.score / np.maximum(self.roots, 1e-12))
+        return of_outcome, prediction - outcome * (product / (outcome @ outcome))
 
     def heavy_observations(self) -> Array:
-        """Those that each supply nearly a significant z."""
+        """Return the observations that each supply nearly a significant z."""
         pushes = self.outcome * self.prediction * (np.sign(self.z) / np.sqrt(self.df))
         if pushes.max() * self.rows_per_obs < _HEAVY * _LEAST_FREEDOM:
             return np.zeros(0, int)
@@ -168,25 +199,3 @@ class Checks:
             1 - observation_leverage(self.baseline, self.rows_per_obs), _LEAST_FREEDOM
         )
         return np.flatnonzero(pushes.reshape(-1, self.rows_per_obs).sum(axis=1) > _HEAVY)
-
-    def z_without(self, observations: Array) -> tuple[float, float] | None:
-        """The z of the likelihood ratio with these observations, and without them."""
-        baseline, nested = self.baseline, self.nested
-        kept = np.ones(len(self.outcome) // self.rows_per_obs, bool)
-        kept[observations] = False
-        rows = np.flatnonzero(kept.repeat(self.rows_per_obs))
-        if (
-            baseline.outcome.take(rows).constant
-            or self.df - self.rows_per_obs * len(observations) < 3
-        ):
-            return None
-        return _ratio_z(nested), _ratio_z(nested.on_rows(rows))
-
-
-def _ratio_z(nested: Nested) -> float:
-    if nested.rank == 0:
-        return 0.0
-    statistic = nested.drop / max(nested.full.scale, 1e-300)
-    if nested.rank == 1:
-        return float(np.sqrt(statistic) * np.sign(nested.coef[0]))
-    return float(-special.ndtri(max(special.chdtrc(nested.rank, statistic), 1e-300) / 2))

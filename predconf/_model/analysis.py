@@ -36,6 +36,7 @@ from predconf._model.options import FitOptions
 from predconf._model.remarks import remarks_on
 
 _MAX_REPEATS = 1_000
+_OF_ALL_ROWS = ("nobs", "nrows", "dropped", "splits", "tested", "folds", "prediction")
 
 
 def _labelled_as(value: Any, first: Any) -> Any:
@@ -171,6 +172,41 @@ class Analysis:
         places = [rows for part in each for rows in part.places]
         one = each[0]
         return cls(nested_fits, call, places, one._index, len(each), one._whole, one.fold_models)
+
+    def refitted(
+        self, parts: Sequence[tuple[ConfoundModel, FitOptions]], call: Call | None = None
+    ) -> Analysis:
+        """Return the analysis of the same rows, with another model or options for each fit."""
+        nested_fits = [NestedFits(*part) for part in progress(parts, "Fits")]
+        call, first, whole = call or self.call, nested_fits[0], self._whole
+        if whole:
+            own = facts_of(first.confound_model, first.options, call, first.full)
+            whole = replace(own, **{name: getattr(whole, name) for name in _OF_ALL_ROWS})
+        return Analysis(nested_fits, call, self.places, self._index, self.imputations, whole)
+
+    def by_imputation(self, call: Call) -> list[Analysis]:
+        """Return the analysis of each imputation by itself."""
+        size = len(self.nested_fits) // self.imputations
+        parts = (slice(start, start + size) for start in range(0, len(self.nested_fits), size))
+        return [
+            Analysis(self.nested_fits[part], call, self.places[part], self._index, 1, self._whole)
+            for part in parts
+        ]
+
+    def to_record(self) -> dict[str, Any]:
+        """Return what a stored result needs to fit this analysis of one imputation again."""
+        parts = [(fits.as_given.to_record(), fits.options) for fits in self.nested_fits]
+        return {"parts": parts, "call": self.call, "places": self.places, "whole": self._whole}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Analysis:
+        nested_fits = [
+            NestedFits(ConfoundModel.from_record(model), options)
+            for model, options in record["parts"]
+        ]
+        count = 1 + max((rows.max() for rows in record["places"]), default=-1)
+        index = pd.RangeIndex(count) if count else None
+        return cls(nested_fits, record["call"], record["places"], index, 1, record["whole"])
 
     @property
     def checked(self) -> Sequence[NestedFits]:

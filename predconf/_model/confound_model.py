@@ -94,6 +94,12 @@ class ConfoundModel:
         other.set_aside = self.set_aside
         return other
 
+    def with_weight_type(self, weight_type: str) -> ConfoundModel:
+        """Return the same model with another meaning for its weights."""
+        other = ConfoundModel(self.design, self.family, weight_type)
+        other.set_aside = self.set_aside
+        return other
+
     def with_prediction_of(self, design: Design) -> ConfoundModel:
         """Return a model that shares these fits, for a design with another prediction."""
         return ConfoundModel(design, self.family, self.weight_type, self._fitted_by or self)

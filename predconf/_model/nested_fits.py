@@ -36,7 +36,7 @@ class NestedFits:
 
     def __init__(self, confound_model: ConfoundModel, options: FitOptions) -> None:
         self.baseline = confound_model.baseline
-        self._as_given = confound_model
+        self.as_given = confound_model
         #: This says whether the predictions are fixed or out of fold, and owns what follows.
         self.predictions = options.predictions(confound_model)
         # The reason is a key of `DEGENERATE` where an out-of-fold model learned nothing.
@@ -63,8 +63,8 @@ class NestedFits:
 
     def of_observations(self, kept: Array) -> NestedFits:
         """Fit the same models again on these observations alone."""
-        design = on_rows(self._as_given.design, kept)
-        return NestedFits(self._as_given.with_design(design), self.options.take(kept))
+        design = on_rows(self.as_given.design, kept)
+        return NestedFits(self.as_given.with_design(design), self.options.take(kept))
 
     def dependence_under(self, options: FitOptions) -> Dependence:
         """Build the dependence for these options, with blocks of time chosen to suit this fit."""
@@ -222,13 +222,9 @@ class NestedFits:
         Centring within folds can blur a separation and leave a finite effect that means nothing, so
         the prediction is also tried as it was given.
         """
-        if (
-            self.full.separated
-            or self.confound_model is self._as_given
-            or not self.outcome.discrete
-        ):
+        if self.full.separated or self.confound_model is self.as_given or not self.outcome.discrete:
             return bool(self.full.separated)
-        given = self._as_given.prediction_matrix.columns
+        given = self.as_given.prediction_matrix.columns
         return self.partial_r2 > _MAY_SEPARATE and bool(Nested(self.baseline, given).full.separated)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -51,6 +52,10 @@ class FitOptions(Storable, kind="options"):
     group_names: list[str | None] = field(default_factory=list)
     #: False in format 1, when clusters of coupled rows got R's plain sandwich by default.
     corrects_coupled: bool = True
+    #: Whether the conclusion applies the remedies of the checks.
+    correct: bool = True
+    #: Whether the user said, by folds=False, that the predictions are not out of fold.
+    declared_fixed: bool = False
 
     @classmethod
     def read(
@@ -63,9 +68,14 @@ class FitOptions(Storable, kind="options"):
         repeats: Any = None,
         expect: str = "positive",
         time: Any = None,
+        correct: bool = True,
     ) -> FitOptions:
         """Check the user's arguments against each other and against the model, and encode them."""
         check_choice("expect", expect, ("positive", "negative"))
+        if not isinstance(correct, bool | np.bool_):
+            raise PredconfError(f"correct must be True or False; got {correct!r}.")
+        if confound_model.design.trained and not correct:
+            raise PredconfError("training= serves the corrected model, so it needs correct=True.")
         if cov_type is not None:
             check_choice("cov_type", cov_type, COV_TYPES)
         if confound_model.weight_type == "sampling":
@@ -79,9 +89,13 @@ class FitOptions(Storable, kind="options"):
             )
             options = cls(chosen, time=times).regrouped(confound_model, groups)
         options = replace(options, expected_sign=1 if expect == "positive" else -1)
-        return options._with_folds(confound_model, folds, repeats)
+        options = replace(options, correct=bool(correct), declared_fixed=folds is False)
+        return options.with_folds(confound_model, folds, repeats)
 
-    def _with_folds(self, confound_model: ConfoundModel, folds: Any, repeats: Any) -> FitOptions:
+    def with_folds(
+        self, confound_model: ConfoundModel, folds: Any, repeats: Any = None
+    ) -> FitOptions:
+        """Return these options for out-of-fold predictions, if either argument says so."""
         design = confound_model.design
         names = []
         if folds is False or folds is None:
@@ -101,6 +115,51 @@ class FitOptions(Storable, kind="options"):
         if stacked is None:
             require_whole_sets(confound_model.outcome, grouping, "folds")
         return replace(self, folds=grouping, fold_names=names, repeats=stacked)
+
+    def with_repeats(self, confound_model: ConfoundModel, repeats: Any) -> FitOptions:
+        """Return these options for stacked repeats of a cross-validation."""
+        options = self if self.folds else self.with_folds(confound_model, True)
+        return replace(options, repeats=read_grouping(confound_model.design, repeats, "repeats"))
+
+    def with_cov_type(self, cov_type: str) -> FitOptions:
+        """Return these options with robust errors, or with their small-sample correction."""
+        clustered = cov_type == "CR2" and not self.strata
+        return replace(self, cov_type="cluster" if clustered else cov_type, corrects_coupled=True)
+
+    def as_survey(self, confound_model: ConfoundModel) -> FitOptions:
+        """Return these options, which name no groups, for a model with sampling weights."""
+        survey = _read_survey(confound_model, None, None, None, None)
+        return replace(
+            self,
+            cov_type=survey.cov_type,
+            strata=survey.strata,
+            stratum_sizes=survey.stratum_sizes,
+        )
+
+    def with_dependence(
+        self, groups: Mapping[str | None, Grouping] | None, time: Grouping | None
+    ) -> FitOptions:
+        """Add groups, by their columns' names, and a time. With no `groups`, the fit's own go."""
+        fitted = zip(self.group_names or [None], (self.groups, self.crossed_groups), strict=False)
+        named = [
+            (name, own)
+            for name, own in fitted
+            if own and groups is not None
+            if not any(constant_within(new.codes, own) for new in groups.values())
+        ] + list((groups or {}).items())
+        first, second, *others = *(grouping for _, grouping in named), None, None
+        time = time or self.time
+        if any(others) or (second and time):
+            raise PredconfError("Rows can depend on each other in two ways at most.")
+        options = replace(self, group_names=[name for name, _ in named], corrects_coupled=True)
+        if self.strata and first:
+            units = crossed(self.strata, first)
+            assert units is not None
+            strata = self.strata.codes[np.unique(units.codes, return_index=True)[1]]
+            if (sizes := np.bincount(strata)).min() < 2:
+                raise PredconfError("A stratum would have one sampling unit.")
+            return replace(options, groups=units, stratum_sizes=sizes)
+        return replace(options, cov_type="cluster", groups=first, crossed_groups=second, time=time)
 
     def _record(self) -> dict[str, Any]:
         # With one subject to a fold, the folds' names may be the subjects' identifiers.

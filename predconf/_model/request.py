@@ -11,6 +11,7 @@ import numpy as np
 from predconf._base import Array, PredconfError, check_choice
 from predconf._core.arguments import WeightType
 from predconf._core.calls import OF_FIT, Call
+from predconf._core.findings import Code
 from predconf._core.parallel import progress
 from predconf._design.design import Design
 from predconf._design.table import Table
@@ -20,6 +21,7 @@ from predconf._model.confound_model import ConfoundModel
 from predconf._model.imputations import split_imputations
 from predconf._model.options import FitOptions
 from predconf._model.placeholder import PRED, block_formula, with_pred
+from predconf._model.training import with_training
 from predconf._outcomes.base import Family
 from predconf._outcomes.missing_follow_up import require_follow_up
 from predconf._outcomes.registry import choose_family
@@ -61,6 +63,8 @@ class Request:
     context: Mapping[str, Any] | None = None
     supplied: Mapping[str, Any] = field(default_factory=dict)
 
+    training: Any = None
+
     #: The arguments of `Model.fit`.
     fit: Mapping[str, Any] = field(default_factory=dict)
 
@@ -74,6 +78,8 @@ class Request:
         family, design, fit = given(_OF_FAMILY), given(_OF_DESIGN), given(OF_FIT)
         table, call = Table(arguments["data"]), call.given(**family, **design, **fit)
         chosen = cls(arguments["formula"], table, choose_family(**family), call, **design, fit=fit)
+        if (training := arguments.get("training")) is not None:
+            chosen = replace(chosen, training=training, call=call.given(training=Code("training")))
         if chosen.weight_type is not None:
             check_choice("weight_type", chosen.weight_type, WEIGHT_TYPES)
             if chosen.weights is None and chosen.weight_type != "precision":
@@ -102,7 +108,9 @@ class Request:
         )
         confound_model = ConfoundModel(design, self.family, self.weight_type)
         require_follow_up(design, confound_model.outcome)
-        return confound_model
+        if self.training is None:
+            return confound_model
+        return with_training(confound_model, self.training, self.weights, self.offset)
 
     def imputed(self, confound_model: ConfoundModel) -> list[tuple[ConfoundModel, FitOptions]]:
         """Return the model with its options, or one such pair for each imputation."""

@@ -43,6 +43,7 @@ class Flag(Storable, kind="flag"):
     problem: str
     advice: str
     code: str = ""  # names the kind of problem, and stays when its wording changes
+    corrected: bool = False  # whether the conclusion allows for it already
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,11 @@ class Summary(Storable, kind="summary"):
         """
         return [part.frame for part in self.body if isinstance(part, ReportTable)]
 
+    @property
+    def _open_flags(self) -> list[Flag]:
+        """These are the flags that still need the user, and so are shown."""
+        return [flag for flag in self.flags if not flag.corrected]
+
     def as_text(self) -> str:
         """Write the summary as plain text, as ``print`` shows it.
 
@@ -102,11 +108,11 @@ class Summary(Storable, kind="summary"):
         title = _wrap(self.title)
         blocks = [f"{title}\n{'=' * min(len(title), _WIDTH)}\n{_wrap(self.finding)}"]
         blocks += [_wrap(part) if isinstance(part, str) else part.as_text() for part in self.body]
-        if self.flags:
+        if self._open_flags:
             # Advice is not wrapped, so that it can be pasted.
             flags = (
                 f"{_wrap(f'{flag.check}: {flag.problem}', '! ')}\n    {flag.advice}"
-                for flag in self.flags
+                for flag in self._open_flags
             )
             blocks.append("\n".join(["Flags", *flags]))
         if self.notes:
@@ -144,7 +150,7 @@ class Summary(Storable, kind="summary"):
         blocks += [
             Block("paragraph" if isinstance(part, str) else "table", part) for part in self.body
         ]
-        lists = (Block("flags", self.flags), Block("notes", self.notes))
+        lists = (Block("flags", self._open_flags), Block("notes", self.notes))
         blocks += [block for block in lists if block.content]
         return fill("summary", ending, title=self.title, blocks=blocks)
 

@@ -11,12 +11,12 @@ import pandas as pd
 
 from predconf._analyses.checks.diagnosis import Verdicts, verdicts_of
 from predconf._analyses.comparison import comparison_tables
-from predconf._analyses.learned_standing import standings_of
 from predconf._analyses.measures.differences import COLUMNS, measure_differences
 from predconf._analyses.measures.metrics import censoring_warnings
 from predconf._analyses.measures.sample import Settings
+from predconf._analyses.standings import standings_of
 from predconf._core.facts import ModelFacts
-from predconf._core.hypothesis import Conclusion
+from predconf._core.hypothesis import Standing
 from predconf._core.parameters import with_shared_parameters
 from predconf._model.analysis import Analysis
 from predconf._present.document import Flag, Section, Summary, state_pvalue
@@ -90,7 +90,7 @@ class ComparisonResults(Presentable, kind="comparison"):
     _methods: str
     _facts: ModelFacts
     _verdicts: Deferred[dict[Any, Verdicts]]
-    _standings: Deferred[dict[Any, Conclusion]] = field(default_factory=lambda: Deferred.known({}))
+    _standings: Deferred[dict[Any, Standing]] = field(default_factory=lambda: Deferred.known({}))
     _measures: Deferred[pd.DataFrame] = _NO_MEASURES
     _settings: dict[str, Any] = field(default_factory=dict)
     _flags: Sequence[Flag] = ()

@@ -59,6 +59,7 @@ def ols(
     weight_type: WeightType | None = None,
     offset: Column | None = None,
     context: Mapping[str, object] | None = None,
+    training: Data | None = None,
 ) -> Model:
     """Set up a linear model, to ask how much of a continuous outcome a prediction explains.
 
@@ -94,6 +95,7 @@ def glm(
     weight_type: WeightType | None = None,
     offset: Column | None = None,
     context: Mapping[str, object] | None = None,
+    training: Data | None = None,
 ) -> Model:
     """Set up a model of any kind of outcome, to ask what a prediction adds to the confounds.
 
@@ -128,6 +130,7 @@ def logit(
     weight_type: WeightType | None = None,
     offset: Column | None = None,
     context: Mapping[str, object] | None = None,
+    training: Data | None = None,
 ) -> Model:
     """Set up a logistic model, to ask what a prediction adds for an outcome with two values.
 
@@ -159,6 +162,7 @@ def mnlogit(
     weights: Column | None = None,
     weight_type: WeightType | None = None,
     context: Mapping[str, object] | None = None,
+    training: Data | None = None,
 ) -> Model:
     """Set up a multinomial model, to ask what a prediction adds for an outcome of several classes.
 
@@ -189,6 +193,7 @@ def ordinal(
     weight_type: WeightType | None = None,
     offset: Column | None = None,
     context: Mapping[str, object] | None = None,
+    training: Data | None = None,
 ) -> Model:
     """Set up a cumulative model, to ask what a prediction adds for an outcome of ordered grades.
 
@@ -222,6 +227,7 @@ def coxph(
     weight_type: WeightType | None = None,
     offset: Column | None = None,
     context: Mapping[str, object] | None = None,
+    training: Data | None = None,
 ) -> Model:
     """Set up Cox's model, to ask what a prediction adds for the time to an event.
 
@@ -260,6 +266,7 @@ def finegray(
     weight_type: WeightType | None = None,
     offset: Column | None = None,
     context: Mapping[str, object] | None = None,
+    training: Data | None = None,
 ) -> Model:
     """Set up Fine and Gray's model, to ask what a prediction adds where events compete.
 
@@ -297,6 +304,7 @@ def clogit(
     weight_type: WeightType | None = None,
     offset: Column | None = None,
     context: Mapping[str, object] | None = None,
+    training: Data | None = None,
 ) -> Model:
     """Set up a conditional logistic model, to ask what a prediction adds within matched sets.
 

@@ -23,6 +23,8 @@ from predconf._analyses.quantiles import quantile_effects
 from predconf._analyses.residuals import normal_quantiles
 from predconf._base import PredconfError, check_choice, quoted
 from predconf._core.arguments import PlotKind
+from predconf._core.conclusion import Answer
+from predconf._design.rows import without_labels
 from predconf._design.variants import raw_label
 from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
@@ -39,7 +41,11 @@ _MOST_CONFOUNDS = 12
 
 
 def figure_of(
-    analysis: Analysis, kind: str, term: str | None = None, settings: Settings = _NO_SETTINGS
+    analysis: Analysis,
+    kind: str,
+    term: str | None = None,
+    settings: Settings = _NO_SETTINGS,
+    answer: Answer | None = None,
 ) -> Figure:
     """Make the figure of this kind, or refuse an outcome or a prediction that it cannot show."""
     check_choice("kind", kind, get_args(PlotKind))
@@ -48,7 +54,8 @@ def figure_of(
     if settings.given and kind not in _WITH_SETTINGS:
         raise PredconfError(f"{next(iter(settings.given))}= goes with {quoted(_WITH_SETTINGS)}.")
     if kind == "partition":
-        return _partition(analysis)
+        assert answer is not None
+        return _partition(analysis, answer)
     if kind == "quantiles":
         return _quantiles(analysis)
     if kind == "calibration":
@@ -56,10 +63,11 @@ def figure_of(
     return _titled_if_imputed(analysis, _of_single_rows(analysis.first, kind, term, settings))
 
 
-def _partition(analysis: Analysis) -> Figure:
+def _partition(analysis: Analysis, answer: Answer) -> Figure:
+    """Draw the conclusion's shares. Where nothing was corrected, each imputation has a bar too."""
     design = analysis.first.design
-    parts = pd.DataFrame([analysis.mean(lambda fits: fits.parts)], [raw_label(design)], PARTS)
-    if analysis.imputations > 1:
+    parts = pd.DataFrame([answer.partition], [raw_label(design)], PARTS)
+    if analysis.imputations > 1 and not answer.steps:
         parts.index = pd.Index(["pooled"])
         for number, fits in enumerate(analysis.checked[:_MOST_IMPUTATIONS], 1):
             parts.loc[f"imputation {number}"] = fits.parts
@@ -136,12 +144,15 @@ def _performance_figures(analysis: Analysis, settings: Settings) -> Iterator[Fig
 
 
 def report_figures(
-    analysis: Analysis, settings: Settings = _NO_SETTINGS, validation: Sequence[Figure] = ()
+    analysis: Analysis,
+    answer: Answer,
+    settings: Settings = _NO_SETTINGS,
+    validation: Sequence[Figure] = (),
 ) -> list[Figure]:
     """Make all of a report's figures. Those of `validation` come before the model's checks."""
     fits = analysis.first
     design, outcome = fits.design, fits.outcome
-    figures = [_partition(analysis)]
+    figures = [_partition(analysis, answer)]
     if fits.nested.rank:
         figures += _performance_figures(analysis, settings)
     figures += validation
@@ -154,7 +165,7 @@ def report_figures(
             figure = confound_figure(confound_effects(fits, terms))
             figures.append(_titled_if_imputed(analysis, figure))
         except PredconfError as error:
-            omitted.append(str(error))
+            omitted.append(without_labels(str(error)))
     if rest := [group_label(design, terms) for terms in groups[_MOST_CONFOUNDS:]]:
         omitted.append(f"Not drawn, for space: {phrases.listing(rest)}.")
     figures[-1] = replace(figures[-1], caption=" ".join([figures[-1].caption, *omitted]))

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from predconf._core.arguments import Column, CovType, Expect
 from predconf._core.calls import OF_FIT, Call
+from predconf._core.parallel import check_jobs
 from predconf._core.parameters import with_shared_parameters
 from predconf._model.confound_model import ConfoundModel
 from predconf._model.nested_fits import NestedFits
@@ -76,6 +77,8 @@ class Model(Storable, kind="model"):
         expect: Expect = "positive",
         imputations: Column | None = None,
         time: Column | bool | None = None,
+        correct: bool = True,
+        n_jobs: int | None = None,
     ) -> Results:
         """Fit the model, with and without the prediction and the confounds, on the same rows.
 
@@ -83,6 +86,8 @@ class Model(Storable, kind="model"):
         With none, the rows are taken to be independent, and to be new to the model that made the
         predictions.
 
+        :param n_jobs: how many cores may share the work of correcting a large fit, where -1 uses
+            all of them. It changes no result.
         :returns: the `Results`, or `PooledResults` if `imputations` is given. Print them to read
             the finding.
 
@@ -100,6 +105,7 @@ class Model(Storable, kind="model"):
             alone = self._call.given(**given | {"imputations": None})
             fits = [Results(Model(x, self._call), options, alone) for x, options in parts]
             results = PooledResults(fits, call)
+        results._n_jobs = check_jobs(n_jobs)
         if self._given is not None:
             results._given = {**self._given, **{name: copy(value) for name, value in given.items()}}
         warn_of(results._analysis.fit_warnings, call)

@@ -201,7 +201,7 @@ def describe_shuffling(shuffler: Shuffler) -> str:
 def _variances_differ(fits: NestedFits) -> bool:
     if not fits.nested.rank or fits.partial_r2 > 1 - 1e-9:
         return False
-    checks = Checks(fits.nested, None)
+    checks = Checks(fits.nested, fits.dependence)
     return not checks.categorical and checks.unequal_variance()[0] < 0.001
 
 

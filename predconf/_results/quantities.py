@@ -11,13 +11,10 @@ import numpy as np
 import pandas as pd
 
 from predconf._analyses.checks.diagnosis import Verdicts, verdicts_of
-from predconf._analyses.learned_standing import ShapeTests
 from predconf._analyses.measures.raw import raw_performance
-from predconf._base import PredconfError, check_choice, check_level
-from predconf._core.arguments import Alternative, Data, ModelName, TestKind
+from predconf._base import PredconfError, check_level
+from predconf._core.arguments import Data, ModelName
 from predconf._core.facts import ModelFacts
-from predconf._core.hypothesis import Conclusion, HypothesisTest
-from predconf._inference.nested import KINDS
 from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
 from predconf._model.effect import effect_table
@@ -42,14 +39,6 @@ class Quantities(Presentable):
     @cached_property
     def _verdicts(self) -> Verdicts:
         return verdicts_of(self._analysis)
-
-    @cached_property
-    def _shape_tests(self) -> ShapeTests:
-        return ShapeTests(self._analysis)
-
-    @property
-    def _standing(self) -> Conclusion:
-        return self._shape_tests.standing(self._verdicts)
 
     @property
     def _facts(self) -> ModelFacts:
@@ -188,41 +177,6 @@ class Quantities(Presentable):
         bmi     confound  linear  1.0
         """
         return self._analysis.mean(term_table)
-
-    def test(
-        self, kind: TestKind | None = None, alternative: Alternative | None = None
-    ) -> HypothesisTest:
-        """Test that the prediction adds nothing to the confounds.
-
-        Predictions from cross-validation get the one-sided fold test. For them, `kind` can only be
-        ``"learned"`` or ``"checked"``.
-
-        :param kind: ``"t"``, ``"F"``, ``"lr"`` (likelihood ratio), ``"wald"`` or ``"score"``. The
-            default is t or F where the model estimates a variance, and otherwise the likelihood
-            ratio; with robust errors it is a robust test. `finegray` has a robust score test, and
-            no likelihood ratio. ``"learned"`` does not trust the formula: it learns the confounds'
-            curves and interactions from the data, and also reports the ``increment`` that then
-            remains. ``"checked"`` is the default test where `diagnose` finds no missed curve or
-            interaction, and otherwise the more cautious of that and the learned test.
-        :param alternative: ``"two-sided"`` (the default); ``"greater"``, to test that the outcome
-            rises with the prediction's term; or ``"less"``, to test that it falls.
-        :returns: a `HypothesisTest`, with the ``statistic`` and the ``pvalue``.
-
-        Here the prediction adds nothing, but the formula misses an interaction of age and sex:
-
-        >>> import predconf as pc
-        >>> data = pc.simulate.situation("interaction", 400, rng=0)
-        >>> results = pc.ols("y ~ pred + age + sex", data).fit()
-        >>> results.test().pvalue < 0.05, results.test("checked").pvalue < 0.05
-        (True, False)
-        """
-        if kind is not None:
-            check_choice("kind", kind, (*KINDS, "learned", "checked"))
-        if kind == "learned":
-            return self._shape_tests.learned(alternative)
-        if kind == "checked":
-            return self._shape_tests.checked(self._verdicts, alternative)
-        return self._analysis.test(kind, alternative)
 
     @property
     def nobs(self) -> int:
@@ -490,46 +444,3 @@ class Quantities(Presentable):
         return self._analysis.by_row(
             lambda x: x.outcome.labelled(x.outcome.residuals(x.full), x.design.index)
         )
-
-    def headline(self) -> pd.DataFrame:
-        """Put the main numbers in one row, so that several results can be stacked in a table.
-
-        :returns: a data frame of one row. ``delta`` is the increment beyond the confounds, which
-            `partition` calls ``prediction``. The rest of the partition, the partial correlation,
-            the test and the effect per standard deviation follow.
-
-        >>> import predconf as pc
-        >>> data = pc.datasets.load_diabetes()
-        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
-        >>> results.headline()[["nobs", "delta", "shared", "partial_corr", "effect"]].round(3)
-              nobs  delta  shared  partial_corr  effect
-        pred   221  0.137   0.187          0.44  29.604
-        """
-        partition, test, effect = self.partition, self.test(), self.effect
-        row = {"nobs": self.nobs, "delta": partition["prediction"], **partition.iloc[1:]}
-        row |= {"partial_corr": self.partial_corr, "partial_r2": self.partial_r2}
-        row |= dict(
-            zip(
-                ["statistic", "df", "df_denom"],
-                [test.statistic, *np.append(test.df, np.nan)[:2]],
-                strict=True,
-            )
-        )
-        row |= {"pvalue": test.pvalue, "method": test.method}
-        per_sd = effect.iloc[0] * (np.nan if effect.index.nlevels > 1 else 1)
-        row |= dict(zip(["effect", "effect_low", "effect_high"], per_sd, strict=True))
-        return pd.DataFrame([row], [", ".join(self._facts.prediction)])
-
-    def to_frame(self) -> pd.DataFrame:
-        """Put the main numbers in one row. It is the same as `headline`.
-
-        :returns: a data frame of one row, in which ``delta`` is the increment.
-
-        >>> import predconf as pc
-        >>> data = pc.datasets.load_diabetes()
-        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
-        >>> results.to_frame()[["nobs", "delta", "shared"]].round(3)
-              nobs  delta  shared
-        pred   221  0.137   0.187
-        """
-        return self.headline()

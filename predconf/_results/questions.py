@@ -19,13 +19,13 @@ from predconf._results.bias import BiasResults, bias_test
 from predconf._results.bootstrap import bootstrap_partition
 from predconf._results.by_group import GroupResults, by_group
 from predconf._results.calibration import CalibrationResults, calibrate
+from predconf._results.concluding import Concluding
 from predconf._results.figures import figure_of
 from predconf._results.measurement_error import MeasurementErrorResults, measurement_error
 from predconf._results.meta import MetaResults, pool_centres
 from predconf._results.metrics import measure_models
 from predconf._results.presentable import Reportable
 from predconf._results.quantiles import tabulate_quantiles
-from predconf._results.quantities import Quantities
 from predconf._results.record import numbers_of
 from predconf._results.robustness import RobustnessResults, robustness
 from predconf._results.settings import settings_for
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 _Kept = TypeVar("_Kept", bound=Reportable)
 
 
-class Questions(Quantities):
+class Questions(Concluding):
     """The follow-up analyses. The latest of each kind is kept for the report."""
 
     def _numbers(self) -> dict[str, Any]:
@@ -388,4 +388,5 @@ class Questions(Quantities):
         settings = self._settings(prevalence, horizon, None, censoring)
         fit_warnings = censoring_warnings(self._analysis.first, settings)
         warn_of_flags(measure_flags(fit_warnings, self._facts))
-        return figure_of(self._analysis, kind, term, settings).draw(ax)
+        answer = self._answer if kind == "partition" else None
+        return figure_of(self._analysis, kind, term, settings, answer).draw(ax)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import fields
 from typing import Any
 
-from predconf._results.quantities import Quantities
+from predconf._core.conclusion import Conclusion
+from predconf._results.concluding import Concluding
 
 _MOST_COEFFICIENTS = 1_000
 _OF_PERMUTATION = ("statistic", "pvalue", "pvalue_interval", "n_resamples")
 
 
-def numbers_of(results: Quantities) -> dict[str, Any]:
+def numbers_of(results: Concluding) -> dict[str, Any]:
     confound_model, facts = results._analysis.first.confound_model, results._facts
-    classes, standing = confound_model.outcome.classes, results._standing
+    classes, answer = confound_model.outcome.classes, results._answer
+    learned = "_learned" in vars(results)
     return {
         "formula": facts.formula,
         "family": confound_model.family.name,
@@ -30,10 +33,16 @@ def numbers_of(results: Quantities) -> dict[str, Any]:
         "performance": results.performance,
         "effect": results.effect,
         "coefficients": results.coefficients if len(results.params) <= _MOST_COEFFICIENTS else None,
-        "test": standing.own,
-        "checked": standing.checked,
-        "status": standing.status,
-        "learned": results.test("learned") if results._shape_tests.has_learned else None,
+        "conclusion": {x.name: getattr(results.conclusion, x.name) for x in fields(Conclusion)},
+        "increment": answer.increment,
+        "low": answer.low,
+        "high": answer.high,
+        "pvalue": answer.test.pvalue,
+        "status": answer.status,
+        "test": answer.test,
+        "checked": answer.test,
+        "formula_test": answer.formula_test,
+        "learned": results.test("learned") if learned else None,
         "terms": results.terms.rename_axis("term").reset_index().to_dict("records"),
         **_resampled(results._follow_ups),
     }

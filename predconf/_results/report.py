@@ -16,17 +16,18 @@ from predconf._analyses.participants import events_of, participants
 from predconf._base import PredconfError
 from predconf._core.calls import CommandLine
 from predconf._core.parallel import check_resamples
+from predconf._design.rows import without_labels
 from predconf._model.analysis import Analysis
 from predconf._outcomes.risk_sets import reached
 from predconf._present.document import Figure, Flag, Section
 from predconf._present.tables import ReportTable
-from predconf._present.text import lead, phrases, sentences, shape
+from predconf._present.text import conclusion, lead, phrases, sentences
 from predconf._results.bootstrap import PartitionIntervals, bootstrap_partition
 from predconf._results.calibration import CalibrationResults, calibrate
+from predconf._results.concluding import Concluding
 from predconf._results.figures import report_figures
 from predconf._results.meta import MetaResults, pool_centres
 from predconf._results.metrics import ModelMeasures, measure_models
-from predconf._results.quantities import Quantities
 from predconf._results.settings import settings_for
 from predconf._results.summary import coefficient_table, effect_name
 
@@ -68,7 +69,7 @@ def _settings_of(part: Any) -> dict[str, Any]:
 class Contents:
     """The follow-ups of a report: the user's own where they suit, and the report's for the rest."""
 
-    results: Quantities
+    results: Concluding
     settings: Settings
     by: Any
     parts: dict[str, Any]
@@ -77,7 +78,7 @@ class Contents:
     @classmethod
     def of(
         cls,
-        results: Quantities,
+        results: Concluding,
         given: Mapping[str, Any] | None = None,
         by: Any = None,
         n_resamples: int | None = None,
@@ -100,7 +101,7 @@ class Contents:
         try:
             self.parts["meta"] = pool_centres(self.results._analysis, self.by, settings)
         except CannotPool as error:
-            self.notes.append(f"The meta-analysis is left out. {error}")
+            self.notes.append(f"The meta-analysis is left out. {without_labels(str(error))}")
 
     def _add_intervals(self, n_resamples: int | None) -> None:
         analysis, parts = self.results._analysis, self.parts
@@ -141,7 +142,7 @@ class Contents:
             try:
                 self.parts["calibration"] = calibrate(analysis, self.by, settings)
             except PredconfError as error:
-                self.notes.append(f"Calibration is left out. {error}")
+                self.notes.append(f"Calibration is left out. {without_labels(str(error))}")
         elif analysis.first.outcome.has("horizon="):
             option = analysis.facts.call.option("horizon", 5)
             self.notes.append(
@@ -218,21 +219,19 @@ def _lead(contents: Contents, tests: Mapping[str, str]) -> ReportTable:
 def report_section(contents: Contents, origin: str = "") -> Section:
     """`origin` says where the predictions came from."""
     results = contents.results
-    analysis, verdicts, standing = results._analysis, results._verdicts, results._standing
-    facts, test, label = analysis.facts, analysis.test(), analysis.first.covariance.label
+    analysis, verdicts, answer = results._analysis, results._verdicts, results._answer
+    facts, test = analysis.facts, answer.test
+    label = results.corrected._analysis.first.covariance.label
     flagged = phrases.listing([name for name, verdict in verdicts.items() if verdict.flagged])
     covariance = (
         "" if facts.folds is not None else _COVARIANCES.get(label, f" Its covariance was {label}.")
     )
     methods = (
         f"{origin}{phrases.model_methods(facts)} {phrases.test_methods(test, facts)}{covariance} "
-        f"Checks of its assumptions flagged {flagged or 'nothing'}.{shape.methods(standing)}"
+        f"Checks of its assumptions flagged {flagged or 'nothing'}. {conclusion.methods(answer)}"
     )
     permutation: Any = results._follow_ups.get("permutation")
     tests = {test.method: phrases.state_test(test)}
-    if learned := standing.learned:
-        tests[learned.method] = phrases.state_test(learned)
-        tests[f"remaining Δ{facts.symbol}, with the shape learned"] = f"{learned.increment:.4f}"
     if permutation:
         tests[f"permutation test ({permutation.n_resamples:,} draws)"] = phrases.state_p(
             permutation
@@ -249,7 +248,7 @@ def report_section(contents: Contents, origin: str = "") -> Section:
         flags=[*summary.flags, *contents.flags],
         notes=[*contents.notes, *summary.notes],
     )
-    figures = report_figures(analysis, contents.settings, contents.figures)
+    figures = report_figures(analysis, answer, contents.settings, contents.figures)
     drawn = contents.own_bootstrap
     if drawn and drawn.methods not in contents.parts["metrics"].methods:
         methods += f" {drawn.methods}"

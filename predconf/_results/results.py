@@ -71,12 +71,24 @@ class Results(Questions, FamiliarMembers, Updating, kind="results"):
         """
         return self._model
 
+    def _results_of(self, analysis: Analysis) -> Results:
+        from predconf._results.refitted import results_of  # which imports this module
+
+        return results_of(analysis)
+
     def _updated_from_stored(self, change: str, options: Mapping[str, Any]) -> Results:
         return refit_stored(self, change, options)
 
     def _record(self) -> dict[str, Any]:
-        # The checks are stored, as they may have looked at columns that are not.
-        return self._arguments() | {"verdicts": self._verdicts, "follow_ups": self._follow_ups}
+        # The checks may have looked at columns that are not stored. The conclusion is stored so
+        # that no later change of method can change it.
+        return self._arguments() | {
+            "verdicts": self._verdicts,
+            "follow_ups": self._follow_ups,
+            "answer": self._answer,
+            "conclusion": self.conclusion,
+            "corrected": None if self.corrected is self else self.corrected,
+        }
 
     def _arguments(self) -> dict[str, Any]:
         """Those of its constructor, as they are stored."""
@@ -85,8 +97,13 @@ class Results(Questions, FamiliarMembers, Updating, kind="results"):
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
         known = {f"_{name}": record.pop(name) for name in ("verdicts", "follow_ups")}
+        if concluded := "answer" in record:  # from format 3 on
+            known |= {"_answer": record.pop("answer"), "_conclusion": record.pop("conclusion")}
+        corrected = record.pop("corrected", None)
         results = cls(**record)
         vars(results).update(known)
+        if concluded:
+            results._corrected = corrected or results
         return results
 
     @with_shared_parameters

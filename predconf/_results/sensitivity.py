@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from predconf._analyses.checks.diagnosis import Verdicts
-from predconf._analyses.learned_standing import standings_of
 from predconf._analyses.sensitivity import (
     MAIN,
     UNADJUSTED,
@@ -17,6 +16,7 @@ from predconf._analyses.sensitivity import (
     fit_alternatives,
     sensitivity_table,
 )
+from predconf._analyses.standings import standings_of
 from predconf._base import warn
 from predconf._core.arguments import (
     Column,
@@ -30,7 +30,7 @@ from predconf._core.arguments import (
 )
 from predconf._core.calls import Call
 from predconf._core.facts import ModelFacts
-from predconf._core.hypothesis import Conclusion
+from predconf._core.hypothesis import Standing
 from predconf._core.parameters import with_shared_parameters
 from predconf._inference.partition import PARTS
 from predconf._model.request import Request
@@ -126,7 +126,7 @@ class SensitivityResults(Presentable, kind="sensitivity"):
     _method: str
     _facts: ModelFacts
     _verdicts: Deferred[dict[str, Verdicts]]
-    _standings: Deferred[dict[Any, Conclusion]] = field(default_factory=lambda: Deferred.known({}))
+    _standings: Deferred[dict[Any, Standing]] = field(default_factory=lambda: Deferred.known({}))
 
     def to_frame(self) -> pd.DataFrame:
         """Give the partition, the test and the formula for each set of confounds.

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from predconf._analyses.bounds import robustness_values
-from predconf._analyses.checks.diagnosis import FLAGGED_DOUBTS
+from predconf._analyses.checks.diagnosis import FLAGGED_WARNINGS, SHAPES
 from predconf._analyses.measures.remarks import remarks_on_prediction
 from predconf._base import PredconfError
+from predconf._core.conclusion import ALPHA
 from predconf._core.findings import found
-from predconf._core.hypothesis import Conclusion
 from predconf._design.variants import raw_spelling
 from predconf._inference.dependence.kinds import Survey
 from predconf._model.analysis import Analysis
 from predconf._model.effect import term_sd
 from predconf._model.options import FitOptions
-from predconf._present.document import Summary
+from predconf._present.document import Flag, Summary
 from predconf._present.tables import ReportTable
-from predconf._present.text import phrases, sentences, shape
+from predconf._present.text import phrases, sentences
+from predconf._present.text.conclusion import as_typed
+from predconf._results.concluding import Concluding
 from predconf._results.quantities import Quantities
 from predconf._results.robustness import robustness_sentence
 
@@ -28,8 +31,8 @@ _FEW_DF = 4
 _MOST_TERMS = 10
 
 
-def _tests_table(analysis: Analysis, standing: Conclusion) -> ReportTable:
-    """Beside the test, the one that shows what its covariance changes, and any learned test."""
+def _tests_table(analysis: Analysis) -> ReportTable:
+    """Tabulate the formula's test, and the one that shows what its covariance changes."""
     first, test = analysis.first, analysis.test()
     tests, dependence = {test.method: test}, first.dependence
     # Beside the classical test, a robust one that is too noisy to trust would only mislead.
@@ -52,8 +55,6 @@ def _tests_table(analysis: Analysis, standing: Conclusion) -> ReportTable:
             tests = {test.method + robust: test, other.method: other}
         else:
             tests[f"{other.method} (ignores {'time' if dependence.time else 'groups'})"] = other
-    if standing.learned:
-        tests[standing.learned.method] = standing.learned
     rows = [("" if x.reason else x.symbol, x.statistic, x.pvalue) for x in tests.values()]
     frame = pd.DataFrame(rows, list(tests), ["", "statistic", "pvalue"])
     return ReportTable("Test of the prediction", frame, {"statistic": ".3f"})
@@ -63,7 +64,7 @@ def _notes(results: Quantities) -> list[str]:
     analysis, partition = results._analysis, results.partition
     facts = analysis.facts
     findings = [
-        x for x in analysis.fit_warnings if FLAGGED_DOUBTS.get(x.code) not in results._verdicts
+        x for x in analysis.fit_warnings if FLAGGED_WARNINGS.get(x.code) not in results._verdicts
     ]
     if not analysis.direction_is_clear:
         if abs(analysis.test().statistic) >= 1:
@@ -96,31 +97,49 @@ def effect_name(analysis: Analysis) -> str:
     )
 
 
-def summarize(results: Quantities, title: str = "") -> Summary:
-    analysis, standing = results._analysis, results._standing
-    facts, test, partition = analysis.facts, analysis.test(), results.partition
-    symbol, direction = facts.symbol, phrases.state_direction(analysis.direction, facts)
-    if not analysis.direction_is_clear:
-        direction = "no clear direction; "
+def flags_beside(results: Concluding) -> list[Flag]:
+    """Return the formula's flags, marked where a correction cured them, and any new ones."""
+    answer, facts = results._answer, results._facts
+    flags = sentences.flags_of(results._verdicts, facts)
+    if not results._analysis.first.options.correct:
+        return flags
+    remaining = sentences.flags_of(answer.remaining, facts)
+    # Advice on the corrected model's formula could name columns that the user does not have.
+    new = [flag for flag in remaining if flag.check not in SHAPES]
+    uncured, known = {flag.check for flag in remaining}, {flag.check for flag in flags}
+    return [
+        *(replace(flag, corrected=flag.check not in uncured) for flag in flags),
+        *(flag for flag in new if flag.check not in known),
+    ]
+
+
+def summarize(results: Concluding, title: str = "") -> Summary:
+    analysis, answer, conclusion = results._analysis, results._answer, results.conclusion
+    facts, symbol = analysis.facts, analysis.facts.symbol
     sizes = f"Partial {symbol} = {results.partial_r2:.4f} (Δ{symbol} over what the confounds leave)"
     if not np.isnan(results.partial_corr):
         sizes += f"; partial correlation = {results.partial_corr:+.3f}"
     effect = phrases.effect_sentence(results.effect, effect_name(analysis), facts)
-    body: list[ReportTable | str] = [
-        phrases.partition_table(facts, {symbol: partition, "adjusted": results.adjusted_partition}),
+    columns = {symbol: results.partition, "adjusted": results.adjusted_partition}
+    body: list[ReportTable | str] = []
+    if answer.steps:
+        body.append(" ".join([*conclusion.corrections, as_typed(answer)]))
+        columns["corrected"] = results._concluded_partition
+    body += [
+        phrases.partition_table(facts, columns),
         f"{effect} {sizes}.{phrases.performance_sentence(results.performance)}".strip(),
-        _tests_table(analysis, standing),
+        _tests_table(analysis),
     ]
-    stands = test.pvalue <= 0.05 and standing.status != "explained" and analysis.direction_is_clear
+    corrected = results.corrected._analysis
+    stands = answer.low > 0 and corrected.test().pvalue <= ALPHA and corrected.direction_is_clear
     if stands and results.partial_r2 < 1 - 1e-9:
-        body.append(robustness_sentence(*robustness_values(analysis)))
+        body.append(robustness_sentence(*robustness_values(corrected)))
     terms = ReportTable("Terms", results.terms, {"df": ".4g"}, most_rows=_MOST_TERMS)
     return Summary(
         f"{title or phrases.capitalized(phrases.model_name(facts))}: {facts.formula}",
-        f"{phrases.partition_sentence(facts, partition)} ({direction}{phrases.state_test(test)})"
-        f"{shape.clause(standing, facts)}.",
+        conclusion.sentence,
         [*body, phrases.rows_sentence(facts), terms],
-        sentences.flags_of(results._verdicts, facts),
+        flags_beside(results),
         _notes(results),
     )
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from predconf._base import Array, PredconfError
 from predconf._design.columns import Columns
+from predconf._design.rows import without_labels
 from predconf._design.variants import on_rows
 from predconf._inference.partition import signed_root
 from predconf._inference.resampling.residuals import ResidualPermutation
@@ -43,7 +44,9 @@ class Screening:
             try:
                 residuals += self._score_alike(values, positions, present, output)
             except PredconfError as error:
-                output.notes[positions] = str(error) if present.any() else "has no values"
+                output.notes[positions] = (
+                    without_labels(str(error)) if present.any() else "has no values"
+                )
         output.sided(self.testing, self.options)
         if self.permutation and residuals:
             self._permute(self.permutation, residuals, output)
@@ -84,7 +87,7 @@ class Screening:
             try:
                 made[position] = block_for(confound_model, column)[None]
             except PredconfError as error:
-                output.notes[positions[position]] = str(error)
+                output.notes[positions[position]] = without_labels(str(error))
         return (
             positions[list(made)],
             raw_for(confound_model, values[list(made)]),

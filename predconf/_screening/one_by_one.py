@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from predconf._base import Array, PredconfError
 from predconf._core.parallel import run
+from predconf._design.rows import without_labels
 from predconf._model.analysis import Analysis
 from predconf._model.nested_fits import NestedFits
 from predconf._screening.scores import LEAK, SEPARATION, ScreenScores
@@ -22,7 +23,7 @@ def _score(
     try:
         analysis = analysis_of(position)
     except PredconfError as error:
-        return str(error)
+        return without_labels(str(error))
     first, test = analysis.first, analysis.test()
     if test.reason:
         return test.reason

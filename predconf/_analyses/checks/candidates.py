@@ -1,4 +1,4 @@
-"""The columns of the data that might say which rows belong together."""
+"""This module lists the columns of the data that might say which rows belong together."""
 
 from __future__ import annotations
 
@@ -19,6 +19,9 @@ from predconf._design.design import Design
 from predconf._fit.grouping import Grouping
 from predconf._model.groupings import in_time_order
 
+#: In a remedy, these stand for an array of groups that the user gave, and for the order of the
+#: rows.
+GIVEN_GROUPS, ROW_NUMBERS = Code("groups"), Code("range(len(data))")
 _MOST_COLUMNS = 300
 _SAMPLE = 200
 _TIME_WORDS = re.compile(
@@ -30,6 +33,8 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d")
 
 @dataclass(frozen=True)
 class Candidate:
+    """This is a column, or a level of the index, that might give the rows' groups or times."""
+
     name: str
     #: The value of `groups` or `time` that stands for it.
     argument: str | Code
@@ -49,7 +54,9 @@ class Candidate:
 
     @cached_property
     def groups(self) -> Grouping | None:
-        """None for fractions, unless they are times, and for a column with gaps."""
+        """These are its levels. Fractions have none, unless they are times, nor do missing
+        values.
+        """
         with suppress(TypeError, ValueError):  # cells that are lists
             if not self._named_as_time and np.any(_as_numbers(self._sample) % 1 > 0):
                 return None
@@ -59,7 +66,7 @@ class Candidate:
 
     @cached_property
     def numbers(self) -> Array | None:
-        """Of the groups, where their labels are numbers. A column of text may hold those too."""
+        """These are the groups' labels, where those are numbers, even if they are held as text."""
         if self.adjusted or np.isnan(_as_numbers(self._sample)).any():
             return None
         numbers = _as_numbers(self._levels[1])
@@ -67,11 +74,11 @@ class Candidate:
 
     @property
     def _named_as_time(self) -> bool:
-        return bool(_TIME_WORDS.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", self.name).lower()))
+        return bool(_TIME_WORDS.search(words_of(self.name)))
 
     @cached_property
     def times(self) -> Grouping | None:
-        """The rank of each row, where the column's name or values say that it is a time."""
+        """This is the rank of each row, where the column's name or values say that it is a time."""
         dated = self.values.dtype.kind == "M" or isinstance(self.values.dtype, pd.PeriodDtype)
         if not dated and self.values.dtype.kind not in "fiub":
             dated = any(_ISO_DATE.match(str(x)) for x in self._sample.iloc[:1])
@@ -83,12 +90,36 @@ class Candidate:
         return Grouping(ranks[self.groups.codes], len(distinct))
 
 
+def words_of(name: str) -> str:
+    """Return a column's name in lower case, with a space between the words of camelCase."""
+    return re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
+
+
 def _as_numbers(values: Any) -> Array:
     return np.asarray(pd.to_numeric(np.asarray(values, object), errors="coerce"), float)
 
 
+def _index_level(level: int) -> Code:
+    return Code(f"data.index.get_level_values({level})")
+
+
+def argument_values(design: Design, argument: Any) -> Any:
+    """Return what the user would give `fit` for an argument of a remedy, which may be code."""
+    if not isinstance(argument, Code):
+        return argument
+    table = design.table
+    if argument == ROW_NUMBERS:
+        return np.arange(table.given_rows)
+    for level in range(0 if table.given_index is None else table.given_index.nlevels):
+        if argument == _index_level(level):
+            return table.given_index.get_level_values(level)  # type: ignore[union-attr]
+    raise PredconfError(f"The data no longer have {argument.text}.")
+
+
 def candidates_of(design: Design, confounds: Sequence[Confound]) -> Iterator[Candidate]:
-    """The index and the columns, but for the outcome, the prediction and measured confounds."""
+    """Yield the index and the columns, except the outcome, the prediction and measured
+    confounds.
+    """
     table, index = design.table, design.table.index
     if index is not None and table.source_rows is None:
         dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
@@ -96,7 +127,7 @@ def candidates_of(design: Design, confounds: Sequence[Confound]) -> Iterator[Can
             index.names if dated or index.nlevels > 1 or not index.is_unique else ()
         ):
             values = pd.Series(index.get_level_values(level))
-            argument = Code(f"data.index.get_level_values({level})")
+            argument = _index_level(level)
             yield Candidate(f"index{f' {name}' if name else ''}", argument, values, design)
     factors = {x.name for x in confounds if not x.numeric}
     # An identifier that entered the formula as a straight line adjusts for nothing.

@@ -1,4 +1,4 @@
-"""Whether censoring follows the prediction, which biases a fit that weights for censoring."""
+"""This check asks whether censoring follows the prediction, which biases Fine-Gray's weights."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from predconf._core.findings import Verdict, found
 from predconf._fit.baseline import Baseline
-from predconf._inference.checks import CLEAR, Leftover
+from predconf._inference.checks import CLEAR, Checks, Leftover
 from predconf._inference.nested import Nested
 from predconf._model.nested_fits import NestedFits
 
 
-def censoring(fits: NestedFits) -> Verdict:
+def censoring(fits: NestedFits, checks: Checks) -> Verdict:
     """A Cox model of being censored gives the prediction's effect, and that gives the bias."""
     baseline, dependence = fits.baseline, fits.dependence.uninflated
     if (bias := fits.outcome.censoring_bias(baseline.fit)) is None:
@@ -25,7 +25,8 @@ def censoring(fits: NestedFits) -> Verdict:
     terms = baseline.fit.contributions(direction[None])[0]
     spread = np.sqrt(dependence.variances(terms))
     before, shift = terms.sum() / spread, -slope * (excess @ direction**2) / spread
-    if pvalue >= CLEAR or not Leftover(pvalue, before, before - shift, shift).material:
+    change = checks.as_the_fits(Leftover(pvalue, before, before - shift, shift))
+    if pvalue >= CLEAR or not change.material:
         return Verdict(pvalue)
-    values = {"before": before, "after": before - shift, "remedy": {"family": "cox"}}
+    values = {"before": change.before, "after": change.after, "remedy": {"family": "cox"}}
     return Verdict(pvalue, True, found("censoring_follows_prediction", **values))

@@ -1,4 +1,4 @@
-"""One column of the data, as the confound terms use it, with the cheap views that checks need."""
+"""This module gives the checks cheap views of each confound: its bins, levels and splines."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from predconf._base import Array
 from predconf._design.design import Design
+from predconf._design.learned_columns import is_learned
 from predconf._design.variants import confound_names
 from predconf._fit.grouping import Grouping
 from predconf._formula.rlang.values import Factor, RandomIntercept, as_factor
@@ -24,7 +25,10 @@ _STEPS = 4_096  # of the table from which a row's bin is looked up
 
 
 class Confound:
-    """`sampled` are the rows that stand for all in its quantiles."""
+    """This is one column of the data, as the confound terms use it.
+
+    `sampled` are the rows that stand for all in its quantiles, as sorting all would be slow.
+    """
 
     def __init__(self, design: Design, name: str, sampled: Array | slice = slice(None)) -> None:
         self._sampled = sampled
@@ -46,12 +50,12 @@ class Confound:
 
     @cached_property
     def sample(self) -> Array:
-        """Some values, sorted."""
+        """These are the values of the sampled rows, sorted."""
         return np.sort(self.values.to_numpy(float)[self._sampled])
 
     @cached_property
     def distinct(self) -> int:
-        """Exact up to several hundred, which is as far as it matters."""
+        """This counts the distinct values. It is exact up to several hundred, which is enough."""
         if self.numeric and (count := np.count_nonzero(np.diff(self.sample)) + 1) > 2 * MAX_CODES:
             return int(count)
         return self.levels.size
@@ -73,13 +77,13 @@ class Confound:
 
     @property
     def may_be_codes(self) -> bool:
-        """Whether its values repeat as labels would, in whatever units they are."""
+        """This says whether its values repeat as labels would, in whatever units they are."""
         nobs = self.design.nobs
         return self.numeric and self.distinct <= min(MAX_CODES, max(nobs / 4, min(nobs / 2, 25)))
 
     @cached_property
     def bins(self) -> Grouping:
-        """Of about equal size and in order, or the levels where there are few."""
+        """These are ordered bins of about equal size, or the levels where there are few."""
         if not self.numeric or self.distinct <= BINS or self.may_be_codes:
             return self.levels
         edges = np.unique(self.sample[np.arange(1, BINS) * len(self.sample) // BINS])
@@ -93,7 +97,7 @@ class Confound:
 
     @cached_property
     def bin_ranks(self) -> Array:
-        """The share of the rows that lie below the middle of each bin."""
+        """This is the share of the rows that lie below the middle of each bin."""
         counts = self.bins.counts
         return (np.cumsum(counts) - counts / 2) / counts.sum()
 
@@ -104,7 +108,9 @@ class Confound:
         return min(df, self.distinct - 1) if self.numeric else self.distinct - 1
 
     def basis(self, df: int) -> Array:
-        """Centred, so that a product of two holds little of either's own curve."""
+        """Return a centred spline basis, so that a product of two holds little of either's own
+        curve.
+        """
         if df in self._bases:
             return self._bases[df]
         if not self.numeric or df >= self.distinct - 1:
@@ -125,21 +131,28 @@ class Confound:
         return columns
 
 
-def _sampled_rows(design: Design, names: list[str]) -> Array | slice:
-    """Some thousands, as sorting all is slow. A hash of its outcome and prediction picks a row, so
-    neither the rows' order nor the confounds' units matter."""
-    others = [x for name, x in design.variables.items() if name not in names]
-    keys = [x.to_numpy(float) for x in others if x.dtype.kind == "f"]
-    if design.nobs <= _SAMPLE or not keys:
+def sampled_rows(design: Design, count: int) -> Array | slice:
+    """Pick about so many rows by a hash of their values, so that their order does not matter.
+
+    The prediction is hashed, so the confounds' units do not matter either. If it has few values,
+    the rows of one would stand for all, so the other numbers are added in turn.
+    """
+    if design.nobs <= count:
         return slice(None)
-    hashes = sum(keys[1:], keys[0]).view(np.uint64) * _GOLDEN
-    rows = np.flatnonzero(hashes < 2**64 * _SAMPLE // design.nobs)
-    # With few distinct keys, the rows of one would stand for all.
-    return rows if len(np.unique(hashes[rows])) > _SAMPLE / 16 else slice(None)
+    keys = np.zeros(design.nobs)
+    for values in (*design.raw_prediction.values(), *design.variables.values()):
+        if values.dtype.kind == "f":
+            keys = keys * np.e + values.to_numpy()
+            hashes = keys.view(np.uint64) * _GOLDEN
+            rows = np.flatnonzero(hashes < 2**64 * count // design.nobs)
+            if len(np.unique(hashes[rows])) > max(count / 4, len(rows) / 2):
+                return rows
+    return np.sort(np.random.default_rng(0).choice(design.nobs, count, replace=False))
 
 
 def confounds_of(design: Design) -> list[Confound]:
-    names = sorted(confound_names(design))
-    sampled = _sampled_rows(design, names)
+    """Return the user's confounds that vary, in the order of the formula."""
+    names = [name for name in confound_names(design) if not is_learned(name)]
+    sampled = sampled_rows(design, _SAMPLE)
     every = (Confound(design, name, sampled) for name in names)
     return [confound for confound in every if confound.distinct > 1]

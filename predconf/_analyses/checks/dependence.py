@@ -1,4 +1,4 @@
-"""Rows that depend on each other in a way that the fit does not allow for."""
+"""This check finds rows that depend on each other in a way that the fit does not allow for."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from predconf._analyses.checks.candidates import Candidate, candidates_of
+from predconf._analyses.checks.candidates import GIVEN_GROUPS, ROW_NUMBERS, Candidate, candidates_of
 from predconf._analyses.checks.confounds import Confound, confounds_of
 from predconf._analyses.checks.extensions import rewrite
+from predconf._analyses.checks.predicted_labels import follows_from_prediction
+from predconf._analyses.checks.residuals import checks_of
 from predconf._base import Array, PredconfError
-from predconf._core.calls import source_text
 from predconf._core.findings import Code, Finding, Rows, Verdict, found
 from predconf._fit.grouping import Grouping
 from predconf._formula.syntax.nodes import spell
@@ -39,10 +40,10 @@ _MOST_TESTED = 30
 _LEAST_CROSSING = 4  # how many known groups each level of a crossed column meets, on average
 _REPEAT_WORDS = re.compile(r"(?<![a-z])(rep|repeat|repetition|seed|run)(?![a-z])", re.I)
 
-_ROW_NUMBERS = Code("range(len(data))")  # beside groups, time=True is refused
-
 
 class _Suspect(NamedTuple):
+    """This is a column, or the order of the rows, along which the residuals are correlated."""
+
     residual_correlation: ResidualCorrelation
     #: None stands for the order of the rows.
     column: Candidate | None
@@ -51,7 +52,7 @@ class _Suspect(NamedTuple):
 
 
 class _Search:
-    """Looks for one further kind of dependence, given the groupings that are allowed for."""
+    """This looks for one further kind of dependence, given the groupings that are allowed for."""
 
     def __init__(self, fits: NestedFits, checks: Checks, confounds: Sequence[Confound]) -> None:
         self.fits, self.checks, self.confounds = fits, checks, confounds
@@ -66,7 +67,7 @@ class _Search:
 
     @cached_property
     def _terms(self) -> Array:
-        """Each observation's part of the prediction's score, in the full model."""
+        """These are the observations' parts of the prediction's score, in the full model."""
         direction = self.fits.nested.leading_direction
         return (
             self.fits.full.contributions(direction[None])[0].reshape(-1, self.rows_per_obs).sum(1)
@@ -74,7 +75,7 @@ class _Search:
 
     @cached_property
     def _sortable(self) -> list[Array]:
-        """The columns that a file may be sorted by."""
+        """These are the columns that a file may be sorted by."""
         numbers = [x.values.to_numpy() for x in self.confounds if x.numeric]
         numbers += [
             x.groups.codes for x in self.columns if x.groups and x.groups.size < _FEWEST_LEVELS
@@ -86,7 +87,7 @@ class _Search:
         ]
 
     def _overturns(self, residual_correlation: ResidualCorrelation) -> bool:
-        """Whether a finding would be in doubt with so much more variance."""
+        """Say whether a finding would be in doubt with so much more variance."""
         z = float(normal_scores(np.array(self.fits.test.pvalue / 2)))
         # The inflation is that of the sandwich, which a classical test does not use.
         score = self.fits.baseline.fit.score @ self.fits.nested.leading_direction
@@ -100,6 +101,7 @@ class _Search:
         return sets is None or constant_within(groups.codes, sets)
 
     def grouping(self, known: Sequence[Grouping]) -> _Suspect | None:
+        """Return the column whose levels would inflate the test's variance most, if any does."""
         columns = [
             (x, groups)
             for x in self.columns
@@ -109,18 +111,24 @@ class _Search:
         ][:_MOST_TESTED]
         # Both residuals must be alike, or a finding be at stake, so chance seldom reaches this.
         level = SUSPECT / 2 / np.sqrt(max(len(columns), 1))
-        prescreen = (
-            self._by_residuals(*x, known, level) or self._by_products(*x, known, level)
-            for x in columns
-        )
-        return max(
-            filter(None, prescreen), key=lambda x: x.residual_correlation.inflation, default=None
-        )
+        suspects = [
+            suspect
+            for column, groups in columns
+            if (
+                suspect := self._by_residuals(column, groups, known, level)
+                or self._by_products(column, groups, known, level)
+            )
+            and not follows_from_prediction(self.fits, groups, self.pair[1])
+        ]
+        return max(suspects, key=lambda found: found.residual_correlation.inflation, default=None)
 
     def _by_residuals(
         self, column: Candidate, groups: Grouping, known: Sequence[Grouping], level: float
     ) -> _Suspect | None:
-        """Beside known groups, this looks only at a column that runs across them."""
+        """Test whether both residuals are alike within a column's levels.
+
+        Beside known groups, this looks only at a column that runs across them.
+        """
         if column.adjusted or len(known) > 1:
             return None
         pair, share = self.pair, 1.0
@@ -137,6 +145,7 @@ class _Search:
     def _by_products(
         self, column: Candidate, groups: Grouping, known: Sequence[Grouping], level: float
     ) -> _Suspect | None:
+        """Test whether the terms of the score are alike within levels, as with random slopes."""
         if groups.size < _FEWEST_FOR_SLOPES or not (known or self._may_overturn):
             return None
         # Folds that keep the formula's own levels whole would ask about new levels instead.
@@ -156,7 +165,9 @@ class _Search:
         return self.fits.test.pvalue < 0.05
 
     def series(self, known: Grouping | None) -> _Suspect | None:
-        """Along a column of times that nearly all differ, or else along the rows."""
+        """Test for autocorrelation along a column of times that nearly all differ, or along the
+        rows.
+        """
         nobs = self.design.nobs
         orders: list[tuple[Candidate | None, Array | slice]] = []
         for column in self.columns:
@@ -179,6 +190,7 @@ class _Search:
 
 
 def _stacked(search: _Search) -> Finding | None:
+    """Find a column that marks copies of the same rows, as imputations or as repeats."""
     design, out_of_fold = search.design, search.options.folds is not None
     outcome = design.variables_of((design.formula.outcome,))
     confounds = [x.name for x in search.confounds]
@@ -200,6 +212,7 @@ def _stacked(search: _Search) -> Finding | None:
 
 
 def _as_factor(search: _Search, column: Candidate) -> dict[str, Any]:
+    """Return the remedy that adjusts for a column as a factor, if a formula can."""
     design = search.design
     if not isinstance(column.argument, str) or column.adjusted:
         return {}
@@ -208,15 +221,15 @@ def _as_factor(search: _Search, column: Candidate) -> dict[str, Any]:
 
 
 def _as_groups(arguments: Sequence[str | Code | None]) -> Any:
-    """None stands for an array that the user gave."""
-    given = [Code("groups") if x is None else x for x in arguments]
-    if len(given) == 1 or all(isinstance(x, str) for x in given):
-        return given[0] if len(given) == 1 else given
-    return Code(f"[{', '.join(source_text('groups', x) for x in given)}]")
+    """Return the value of `groups=` for these columns. None stands for an array that the user
+    gave.
+    """
+    given = [GIVEN_GROUPS if argument is None else argument for argument in arguments]
+    return given[0] if len(given) == 1 else given
 
 
 def _with_time(suspect: _Suspect, groups: Grouping | None) -> dict[str, Any]:
-    """Groups that are stretches of the series give way to its blocks. Others make it a panel."""
+    """Return the remedy for a series. Groups that are stretches of it give way to its blocks."""
     column, remedy = suspect.column, {"time": suspect.column.argument if suspect.column else True}
     if groups is None:
         return remedy
@@ -224,7 +237,7 @@ def _with_time(suspect: _Suspect, groups: Grouping | None) -> dict[str, Any]:
     stretches = np.count_nonzero(np.diff(groups.codes[order])) + 1
     if stretches < 2 * groups.size:
         return remedy | {"groups": None}
-    return remedy if column else {"time": _ROW_NUMBERS}
+    return remedy if column else {"time": ROW_NUMBERS}
 
 
 def _is_long_series(column: Candidate) -> bool:
@@ -232,7 +245,9 @@ def _is_long_series(column: Candidate) -> bool:
 
 
 def _first_remedy(search: _Search, column: Candidate, groups: Grouping) -> dict[str, Any]:
-    """For independent rows. It looks one step further, so that it leaves no second flag."""
+    """Return the remedy for a fit of independent rows. It looks one step further, to leave no
+    flag.
+    """
     options, remedy = search.options, {"groups": column.argument}
     if options.strata:
         return remedy
@@ -254,6 +269,7 @@ def _first_remedy(search: _Search, column: Candidate, groups: Grouping) -> dict[
 
 
 def _remedy(search: _Search, suspect: _Suspect) -> dict[str, Any]:
+    """Return the arguments that would allow for this dependence, beside what the fit has."""
     options, column = search.options, suspect.column
     if suspect.code == "serial_dependence":
         return _with_time(suspect, options.groups)
@@ -272,22 +288,24 @@ def _remedy(search: _Search, suspect: _Suspect) -> dict[str, Any]:
     if options.time and np.array_equal(options.time.codes, np.arange(search.design.nobs)):
         # The rows were taken for one series, but they are a panel, which needs its own times.
         dated = (x.argument for x in search.columns if x is not column and x.times)
-        remedy["time"] = next(dated, _ROW_NUMBERS)
+        remedy["time"] = next(dated, ROW_NUMBERS)
     return remedy
 
 
 def _without(search: _Search, far: Rows) -> _Search:
-    """A far row drags the fit, which makes the residuals of its site or its neighbours alike."""
+    """Search without the outliers, which drag the fit and so make their neighbours' residuals
+    alike.
+    """
     kept = ~np.isin(search.design.given_rows, far.positions)
     with suppress(PredconfError):  # the other rows may not be enough for a fit
         rest = search.fits.of_observations(kept)
         if rest.nested.rank and rest.partial_r2 < 1 - 1e-9:
-            return _Search(rest, Checks(rest.nested, rest.clusters), confounds_of(rest.design))
+            return _Search(rest, checks_of(rest), confounds_of(rest.design))
     return search
 
 
 def _cuts_through(search: _Search, suspect: _Suspect, remedy: dict[str, Any]) -> bool:
-    """Whether the folds would leave this remedy without a test."""
+    """Say whether the folds would leave this remedy without a test."""
     column, options = suspect.column, search.options
     if "time" in remedy:
         times = (
@@ -303,7 +321,7 @@ def _cuts_through(search: _Search, suspect: _Suspect, remedy: dict[str, Any]) ->
 def dependence(
     fits: NestedFits, checks: Checks, confounds: Sequence[Confound], far: Rows | None
 ) -> Verdict:
-    """`far` are the rows that the check of influence would drop."""
+    """Check for unnamed groups, series and stacked copies. `far` are outliers to leave aside."""
     search, options = _Search(fits, checks, confounds), fits.options
     if stacked := _stacked(search):
         return Verdict(np.nan, True, stacked)
@@ -321,8 +339,9 @@ def dependence(
         return Verdict(search.least_pvalue if search.least_pvalue < 1 else np.nan)
     if options.folds is not None and _cuts_through(search, suspect, remedy):
         remedy["refold"] = True
-    name = suspect.column.name if suspect.column else ""
-    finding = found(
-        suspect.code, name=name, inflation=suspect.residual_correlation.inflation, remedy=remedy
-    )
-    return Verdict(suspect.residual_correlation.pvalue, True, finding)
+    column, (pvalue, inflation) = suspect.column, suspect.residual_correlation
+    values = {"name": column.name if column else "", "inflation": inflation}
+    # The conclusion prefers clustered errors to a factor, which might be one of the features.
+    if column and "formula" in remedy and len(known) < 2:
+        values["clustered"] = {"groups": column.argument}
+    return Verdict(pvalue, True, found(suspect.code, remedy=remedy, **values))

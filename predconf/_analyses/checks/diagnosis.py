@@ -1,4 +1,4 @@
-"""All the checks of a fit. Only what threatens the test is flagged."""
+"""This module runs all the checks of a fit. Only what threatens the test is flagged."""
 
 from __future__ import annotations
 
@@ -9,14 +9,18 @@ import numpy as np
 from predconf._analyses.checks.censoring import censoring
 from predconf._analyses.checks.confounds import confounds_of
 from predconf._analyses.checks.dependence import dependence
+from predconf._analyses.checks.folds import unnamed_folds
 from predconf._analyses.checks.influence import influence
 from predconf._analyses.checks.leftover import any_shape
 from predconf._analyses.checks.prescreen import Sums
 from predconf._analyses.checks.proportionality import proportionality
+from predconf._analyses.checks.residuals import checks_of
 from predconf._analyses.checks.structure import missed_curves, missed_interactions
 from predconf._base import PredconfError
 from predconf._core.findings import Rows, Verdict, found
 from predconf._core.parallel import progress
+from predconf._design.learned_columns import has_learned_shape
+from predconf._design.rows import without_labels
 from predconf._inference.checks import CLEAR, Checks, upper_tail
 from predconf._model.analysis import Analysis
 from predconf._model.fit_warnings import fit_warnings_of
@@ -35,13 +39,14 @@ CHECKS = (
     "leftover",
     "weights",
     "matching",
+    "folds",
 )
 #: These find a shape of the confounds that the formula misses.
 SHAPES = ("nonlinearity", "interaction", "basis", "leftover")
 #: These threaten every test of the prediction, permutation tests too.
 STRUCTURAL = ("nonlinearity", "interaction", "basis", "dependence", "leftover", "censoring")
-#: The doubts that are flags, each with its check.
-FLAGGED_DOUBTS = {
+#: These are the fit's warnings that are flags too, each with its check.
+FLAGGED_WARNINGS = {
     "few_events": "events",
     "separation": "separation",
     "separation_in_folds": "separation",
@@ -50,14 +55,13 @@ FLAGGED_DOUBTS = {
     "stacked_imputations": "dependence",
 }
 _LEAST_RATIO = 1.1
-# The shapes are harmless if together they move a clear z by this share at most.
-_HARMLESS_SHARE, _CLEAR_Z, _Z_OF_A_TENTH = 0.2, 3.0, 1.645
 _FAILURES = (ArithmeticError, np.linalg.LinAlgError, ValueError, IndexError, MemoryError)
 
 Verdicts = dict[str, Verdict]
 
 
 def _variance(fits: NestedFits, checks: Checks) -> Verdicts:
+    """Check for unequal variances, and for weights that do not measure precision."""
     if checks.categorical:
         return {}
     pvalue, ratio = checks.unequal_variance()
@@ -85,9 +89,16 @@ def _overdispersion(fits: NestedFits) -> Verdict:
 
 
 def _far_rows(verdicts: Verdicts) -> Rows | None:
+    """Return the outliers that the check of influence found, if any."""
     finding = verdicts.get("influence", Verdict()).finding
     far = finding and finding.code in ("outlying_rows", "outlying_term")
     return finding.values["remedy"]["drop"] if finding and far else None
+
+
+def _least_of_named(verdicts: Verdicts) -> float:
+    """Return the least p-value of a missed curve or interaction."""
+    pvalues = [verdicts.get(name, Verdict()).pvalue for name in ("nonlinearity", "interaction")]
+    return float(np.nanmin([*pvalues, 1.0]))
 
 
 def _attempt(name: str, check: Callable[[], Verdict | Verdicts]) -> Verdicts:
@@ -96,18 +107,20 @@ def _attempt(name: str, check: Callable[[], Verdict | Verdicts]) -> Verdicts:
         with np.errstate(all="ignore"):
             result = check()
     except _FAILURES as error:
-        reason = str(error) if isinstance(error, PredconfError) else type(error).__name__
+        known = isinstance(error, PredconfError)
+        reason = without_labels(str(error)) if known else type(error).__name__
         return {name: Verdict(finding=found("check_failed", error=reason.rstrip(".")))}
     return {name: result} if isinstance(result, Verdict) else result
 
 
 def diagnose(fits: NestedFits, wanted: Sequence[str] | None = None) -> Verdicts:
+    """Run the `wanted` checks of one fit, or all of them."""
     outcome = fits.outcome
     names = wanted or [*CHECKS, *filter(None, [outcome.proportionality]), "censoring"]
     names = [x for x in names if x != "censoring" or outcome.weights_for_censoring]
     verdicts = dict.fromkeys(names, Verdict())
     if fits.nested.rank and fits.partial_r2 < 1 - 1e-9:
-        checks = Checks(fits.nested, fits.clusters)
+        checks = checks_of(fits)
         sums, confounds = Sums(checks), confounds_of(fits.design)
         each: dict[str, Callable[[], Verdict | Verdicts]] = {
             "nonlinearity": lambda: missed_curves(sums, outcome, confounds),
@@ -116,24 +129,31 @@ def diagnose(fits: NestedFits, wanted: Sequence[str] | None = None) -> Verdicts:
             "overdispersion": lambda: _overdispersion(fits),
             "influence": lambda: influence(fits, checks, confounds),
             "dependence": lambda: dependence(fits, checks, confounds, _far_rows(verdicts)),
-            "leftover": lambda: any_shape(fits, sums, confounds),
-            outcome.proportionality: lambda: proportionality(fits),
-            "censoring": lambda: censoring(fits),
+            "leftover": lambda: any_shape(fits, confounds, _least_of_named(verdicts)),
+            outcome.proportionality: lambda: proportionality(fits, checks),
+            "censoring": lambda: censoring(fits, checks),
+            "folds": lambda: unnamed_folds(fits),
         }
-        for name in progress([x for x in each if x in names], "Checks"):
+        # A learned shape stands for every curve and interaction.
+        skipped = SHAPES if has_learned_shape(fits.design) else ()
+        for name in progress([x for x in each if x in names and x not in skipped], "Checks"):
             verdicts |= _attempt(name, each[name])
-        harmless = _is_harmless(fits, checks.z, verdicts)
-        _prefer_specific(verdicts)
-        for name in (x for x in SHAPES if harmless and x in verdicts and verdicts[x].flagged):
-            note = found("harmless", finding=verdicts[name].finding)
-            verdicts[name] = Verdict(verdicts[name].pvalue, False, note)
-    for doubt in fit_warnings_of(fits):
-        if FLAGGED_DOUBTS.get(doubt.code) in names:
-            verdicts[FLAGGED_DOUBTS[doubt.code]] = Verdict(np.nan, True, doubt)
+    _prefer_named(verdicts)
+    for warning in fit_warnings_of(fits):
+        if FLAGGED_WARNINGS.get(warning.code) in names:
+            verdicts[FLAGGED_WARNINGS[warning.code]] = Verdict(np.nan, True, warning)
     return verdicts
 
 
+def _prefer_named(verdicts: Verdicts) -> None:
+    """A missed curve or interaction is a shape of the prediction too, and needs no second flag."""
+    flagged = {name for name in SHAPES if name in verdicts and verdicts[name].flagged}
+    if flagged > {"leftover"}:
+        verdicts["leftover"] = Verdict(verdicts["leftover"].pvalue, False, found("same_cause"))
+
+
 def verdicts_of(analysis: Analysis, wanted: Sequence[str] | None = None) -> Verdicts:
+    """Run the checks of each imputation, and combine them."""
     return usual_verdicts([diagnose(x, wanted) for x in progress(analysis.checked, "Fits")])
 
 
@@ -143,37 +163,3 @@ def usual_verdicts(each: Sequence[Verdicts]) -> Verdicts:
         name: sorted((x[name] for x in each), key=lambda x: x.flagged)[len(each) // 2]
         for name in each[0]
     }
-
-
-def misses_a_shape(verdicts: Verdicts) -> bool:
-    return any(verdicts[name].flagged for name in SHAPES if name in verdicts)
-
-
-def _is_harmless(fits: NestedFits, z: float, verdicts: Verdicts) -> bool:
-    """Whether all the shapes that were found leave the conclusion and the increment much as is."""
-    if not misses_a_shape(verdicts):
-        return False
-    moves = {x: v.finding.values.get("move", 0) for x, v in verdicts.items() if v.finding}
-    # Neighbours show the curves and the pairs too.
-    specific = max(moves.get("nonlinearity", 0), moves.get("basis", 0)) + moves.get(
-        "interaction", 0
-    )
-    move, pvalue = max(specific, moves.get("leftover", 0)), fits.test.pvalue
-    if pvalue > 0.1:
-        return bool(move < 1 and abs(z) + move < _Z_OF_A_TENTH)
-    # The fit's own test may be more cautious than the checks' z, as a clustered one is.
-    clear = pvalue < 2 * upper_tail(_CLEAR_Z) and abs(z) - 2 * move > _CLEAR_Z
-    return bool(clear and move <= _HARMLESS_SHARE * abs(z))
-
-
-def _prefer_specific(verdicts: Verdicts) -> None:
-    """A missed curve or pair makes neighbours alike too. That is no second flag, unless the
-    neighbours point to another remedy."""
-    flagged = {
-        name: x.finding.values.get("remedy")
-        for name, x in verdicts.items()
-        if x.flagged and x.finding
-    }
-    specific = [flagged[name] for name in ("nonlinearity", "interaction") if name in flagged]
-    if specific and "leftover" in flagged and flagged["leftover"] in ({}, *specific):
-        verdicts["leftover"] = Verdict(verdicts["leftover"].pvalue, False, found("same_cause"))

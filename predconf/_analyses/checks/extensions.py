@@ -1,4 +1,4 @@
-"""Terms that the confound model might lack, each with the formula that would add it."""
+"""This module builds the terms that the confound model might lack."""
 
 from __future__ import annotations
 
@@ -18,7 +18,6 @@ from predconf._formula.rlang.values import Numeric, Smooth, row_products
 from predconf._formula.syntax.formula import Term
 from predconf._formula.terms.smooths import DEFAULT_K
 from predconf._inference.checks import Checks
-from predconf._model.remarks import LABEL_LIKE
 
 _MAX_WIDTH = 150
 _MAX_CELLS = 60_000_000
@@ -26,11 +25,17 @@ _MAX_CELLS = 60_000_000
 
 @dataclass(frozen=True)
 class Extension:
+    """This is a block of columns that the confound model might lack, with the formula that adds
+    it.
+    """
+
     subject: str
     formula: Callable[[], str]
     columns: Callable[[], Array]
     width: int
     outgrows_basis: bool = False
+    #: Whether it makes a factor of a number that a spline could describe too.
+    rivals_a_spline: bool = False
 
     def is_affordable(self, nobs: int, rows_per_obs: int) -> bool:
         cells = self.width * nobs * rows_per_obs * max(rows_per_obs - 1, 1)
@@ -38,12 +43,13 @@ class Extension:
 
 
 def rewrite(design: Design, add: str, drop: Sequence[Term] = ()) -> str:
+    """Return the design's formula with one confound term added, and some dropped."""
     kept = [source_of(term) for term in design.confound_terms if term not in drop]
     return with_confounds(design, [*kept, add])
 
 
 def curves(confound: Confound) -> list[Extension]:
-    """From the simplest to the most flexible."""
+    """Return the ways to give a confound a curve, from the simplest to the most flexible."""
     design, name = confound.design, confound.spelling
     if not confound.numeric or confound.distinct < 3:
         return []
@@ -56,8 +62,7 @@ def curves(confound: Confound) -> list[Extension]:
         return []
     options = dict.fromkeys((4, max(12, k)), f"s({name}, k={k})" if k > 20 else f"s({name})")
     if confound.may_be_codes:
-        most = 0 if LABEL_LIKE.search(confound.name) else confound.distinct / 2
-        options = {df: term for df, term in options.items() if df < most}
+        options = {df: term for df, term in options.items() if df < confound.distinct / 2}
         options[confound.distinct - 1] = f"C({name})"
     return [
         Extension(
@@ -66,13 +71,14 @@ def curves(confound: Confound) -> list[Extension]:
             partial(confound.basis, df := max(min(wanted, design.nobs // 4), 2)),
             confound.width(df),
             bool(bases),
+            term.startswith("C(") and len(options) > 1,
         )
         for wanted, term in options.items()
     ]
 
 
 def step(confound: Confound, checks: Checks) -> Extension:
-    """A jump, where it would best fit the two residuals."""
+    """Return a jump in a confound, at the place where it would best fit the two residuals."""
     both = (checks.outcome * np.sign(checks.z) + checks.prediction) * checks.roots
     residuals = both[:: checks.rows_per_obs]
     values = confound.values.to_numpy()
@@ -93,6 +99,7 @@ def _product(confounds: Sequence[Confound], df: int) -> Array:
 
 
 def interactions(pair: Sequence[Confound]) -> list[Extension]:
+    """Return the product of two confounds, and then a curved interaction of them."""
     first, second = sorted(pair, key=lambda confound: not confound.numeric)
     options = {1: partial(rewrite, first.design, f"{first.spelling}:{second.spelling}")}
     if first.numeric and first.distinct > 4:
@@ -109,7 +116,7 @@ def interactions(pair: Sequence[Confound]) -> list[Extension]:
 
 
 def all_pairs(confounds: Sequence[Confound]) -> Extension:
-    """The product of every two, for confounds of one column each."""
+    """Return the product of every two confounds, which must have one column each."""
     term = f"({' + '.join(confound.spelling for confound in confounds)})^2"
     first, second = np.triu_indices(len(confounds), 1)
 
@@ -120,18 +127,6 @@ def all_pairs(confounds: Sequence[Confound]) -> Extension:
     plain = [y for x in confounds for y in x.plain_terms]
     formula = partial(rewrite, confounds[0].design, term, plain)
     return Extension("many pairs of confounds", formula, columns, len(first))
-
-
-def full_product(confounds: Sequence[Confound]) -> Extension:
-    """The interaction of three confounds or more, with all that it contains."""
-    term = " * ".join(confound.spelling for confound in confounds)
-    ones = np.ones((1, confounds[0].design.nobs))
-    return Extension(
-        term,
-        partial(rewrite, confounds[0].design, term, [y for x in confounds for y in x.plain_terms]),
-        lambda: reduce(row_products, (np.vstack([ones, x.basis(1)]) for x in confounds))[1:],
-        int(np.prod([confound.width(1) + 1.0 for confound in confounds])) - 1,
-    )
 
 
 def _curved_interaction(design: Design, first: Confound, second: Confound) -> str:

@@ -1,4 +1,4 @@
-"""Single rows that decide the result."""
+"""This check finds single rows that decide the result."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from predconf._analyses.checks.confounds import Confound
-from predconf._base import Array
+from predconf._analyses.checks.residuals import z_of
+from predconf._base import Array, PredconfError
 from predconf._core.findings import Rows, Verdict, found
 from predconf._design.design import Design
 from predconf._inference.checks import CRITICAL_Z, Checks
@@ -23,6 +24,7 @@ _STRETCH = 1.3  # how much larger far rows must make the SD of the prediction
 
 
 def _rows(design: Design, observations: Array) -> Rows:
+    """Point to these observations in the user's data."""
     table, places = design.table, np.flatnonzero(design.used)[observations]
     labels = None if table.index is None else table.index[places]
     if table.source_rows is not None:
@@ -34,7 +36,9 @@ def _rows(design: Design, observations: Array) -> Rows:
 
 
 def _far_out(values: Array) -> Array:
-    """Of values with a centre of about zero: the most rows that a wide gap parts from the rest."""
+    """Return the outliers among centred values: the most rows that a wide gap parts from the
+    rest.
+    """
     total, largest = values @ values, max(values.max(), -values.min()) ** 2
     if largest * _MOST_ROWS <= _SHARE * total or len(values) < 12:
         return np.zeros(0, int)
@@ -54,7 +58,9 @@ def _far_out(values: Array) -> Array:
 
 
 def _stretching(fits: NestedFits) -> Verdict:
-    """Far rows on the term's own scale. They distort the estimates, even if they leave z alone."""
+    """Flag outliers on the term's own scale. They distort the estimates, even if they leave z
+    alone.
+    """
     columns, design = fits.confound_model.prediction_matrix.columns, fits.design
     if len(columns) != 1 or not len(rows := _far_out(columns[0] - columns[0].mean())):
         return Verdict()
@@ -66,6 +72,7 @@ def _stretching(fits: NestedFits) -> Verdict:
 
 
 def _outlying(fits: NestedFits, checks: Checks, confounds: Sequence[Confound]) -> dict[str, Array]:
+    """Return the outliers of the prediction, of the outcome and of each confound, by name."""
     design, rows_per_obs = fits.design, checks.rows_per_obs
     columns = {", ".join(design.prediction): checks.prediction}
     if not checks.categorical:
@@ -77,16 +84,28 @@ def _outlying(fits: NestedFits, checks: Checks, confounds: Sequence[Confound]) -
     return {name: far for name, far in rows.items() if len(far)}
 
 
+def _z_without(fits: NestedFits, observations: Array) -> tuple[float, float] | None:
+    """Return the z of the fit's own test with these observations, and without them."""
+    kept = np.ones(fits.design.nobs, bool)
+    kept[observations] = False
+    try:
+        rest = fits.of_observations(kept)
+    except PredconfError:  # the other rows may not be enough for a fit
+        return None
+    return z_of(fits), z_of(rest)
+
+
 def influence(fits: NestedFits, checks: Checks, confounds: Sequence[Confound]) -> Verdict:
+    """Flag a few rows that decide the test, or that lie far out and change it much."""
     design = fits.design
     heavy = checks.heavy_observations() if fits.test.pvalue < 0.05 else np.zeros(0, int)
-    zs = checks.z_without(heavy) if len(heavy) else None
+    zs = _z_without(fits, heavy) if len(heavy) else None
     if zs and abs(zs[1]) < _Z_OF_A_TENTH:
         remedy = {"drop": _rows(design, heavy)}
         return Verdict(np.nan, True, found("decisive_rows", count=len(heavy), remedy=remedy))
     outlying = _outlying(fits, checks, confounds)
     rows = np.unique(np.concatenate([np.zeros(0, int), *outlying.values()]))
-    zs = checks.z_without(rows) if 0 < len(rows) <= _MOST_ROWS else None
+    zs = _z_without(fits, rows) if 0 < len(rows) <= _MOST_ROWS else None
     if not zs or (size := max(map(abs, zs))) < CRITICAL_Z or abs(zs[0] - zs[1]) < max(1, size / 5):
         return _stretching(fits)
     values = {"count": len(rows), "names": list(outlying), "before": zs[0], "after": zs[1]}

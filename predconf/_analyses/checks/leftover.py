@@ -1,4 +1,8 @@
-"""Structure of any shape in the confounds, found by comparing neighbouring rows."""
+"""This check asks whether the prediction follows any shape of the confounds beyond the formula.
+
+If it does not, the test is valid whatever the outcome follows. So the outcome is not asked: a shape
+that is too faint to show in it can still decide the test.
+"""
 
 from __future__ import annotations
 
@@ -6,164 +10,91 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from predconf._analyses.checks import extensions
-from predconf._analyses.checks.confounds import Confound
-from predconf._analyses.checks.prescreen import Sums
+from predconf._analyses.checks.confounds import Confound, sampled_rows
+from predconf._analyses.checks.shape_sample import (
+    ShapeSample,
+    dependent_units,
+    prediction_residuals,
+)
 from predconf._base import Array
 from predconf._core.findings import Verdict, found
 from predconf._fit.grouping import Grouping
-from predconf._inference.checks import CRITICAL_Z, Leftover
-from predconf._inference.neighbours import (
-    NEAREST,
-    Nearest,
-    Neighbourhood,
-    SameCell,
-    shares_in_products,
-)
+from predconf._inference.dependence.residual_correlation import products_within
+from predconf._inference.shapes.length_scales import evidence_of_products
+from predconf._inference.shapes.shape_test import shape_pvalues
 from predconf._model.nested_fits import NestedFits
 
-_MOST_DIMENSIONS = 5
-_MOST_LEVELS = 5  # a factor with more would leave too few rows to be close within each
-_MOST_FOR_NEAREST = 5_000
-_MOST_CELLS = 4_096
-_TESTS = 2  # makes the check stricter, so that all of them together rarely flag a right model
-_HINT, _SURE = 0.15, 0.001
-_REACH = 1.5  # neighbours show only a part of a shape
-_CURED = 0.01  # a remedy must leave no more evidence than this p-value
+FEWEST_ROWS = 40
+_MOST_ROWS, _MOST_CELLS = 8_000, 4_096
+_LENIENT_LEVEL, _LEVEL, _STRICT_LEVEL = 0.3, 0.07, 0.002
+_FARTHEST = 3.0  # standard deviations, as a few outliers would hide a shape in the other rows
+_ROWS_AT_FULL_LEVEL = 2_000  # with more rows, a shape that matters gives a far smaller p-value
+_NOTHING_AT_STAKE = 0.2  # a p-value of the prediction
+_CLEAR_PRODUCT = 8.0  # by how much a product's squared z must exceed what chance gives
 
 
-def _coordinates(confound: Confound) -> Array:
-    if not confound.numeric:
-        return 2.0 * (confound.levels.codes == np.arange(confound.levels.size)[:, None])
-    values = confound.values.to_numpy()
-    ranks = np.searchsorted(confound.sample, values) + np.searchsorted(
-        confound.sample, values, "right"
-    )
-    return ranks[None] / ranks.std()
-
-
-def _neighbourhood(
-    confounds: Sequence[Confound], groups: Grouping | None, sums: Sums
-) -> Neighbourhood:
-    nobs = confounds[0].design.nobs
-    if nobs <= _MOST_FOR_NEAREST and any(x.distinct > nobs / NEAREST / 4 for x in confounds):
-        points = np.vstack([_coordinates(confound) for confound in confounds]).T
-        # Ties are broken at random, with draws that go to the rows by their values. By position,
-        # the order of the rows would matter.
-        order = np.lexsort([points.sum(axis=1).astype("f4"), *sums.residuals.round(3)])
-        jitter = np.empty(points.shape)
-        jitter[order] = np.random.default_rng(_MOST_CELLS).random(points.shape) * 1e-6
-        return Nearest(points + jitter, groups)
-    cells, size, room = np.zeros(nobs, np.intp), 1, min(nobs / NEAREST, _MOST_CELLS)
-    for place, confound in enumerate(sorted(confounds, key=lambda x: x.bins.size)):
+def _grid(confounds: Sequence[Confound], nobs: int) -> Grouping:
+    """Cross a few bins of each confound, as far as the cells stay large."""
+    cells, size = np.zeros(nobs, np.intp), 1
+    room = min(nobs / 20, _MOST_CELLS)
+    ordered = sorted(confounds, key=lambda confound: confound.bins.size)
+    for place, confound in enumerate(ordered):
         bins = confound.bins
-        count = max(int((room / size) ** (1 / (len(confounds) - place))), 2)
+        count = max(int((room / size) ** (1 / (len(ordered) - place))), 2)
+        codes = np.arange(bins.size)
         if confound.numeric and count < bins.size:
-            codes = (confound.bin_ranks * count).astype(np.intp).clip(max=count - 1)[bins.codes]
-        else:
-            codes, count = bins.codes, bins.size
-        cells, size = codes if size == 1 else cells * count + codes, size * count
-    return SameCell(Grouping(cells, size), groups)
+            codes = (confound.bin_ranks * count).astype(np.intp).clip(max=count - 1)
+        if size * (count := codes.max() + 1) <= room:
+            cells += (size * codes)[bins.codes]
+            size *= count
+    return Grouping(cells, size)
 
 
-def _most_relevant(sums: Sums, confounds: list[Confound]) -> list[Confound]:
-    """With many confounds no rows are close. Those are kept along which the prediction's residual
-    follows a product or changes most in size, which is a choice that the outcome has no part in."""
-    if len(confounds) <= _MOST_DIMENSIONS:
-        return confounds
-    squares = (sums.residuals[sums.rows_per_obs :] ** 2).sum(axis=0)
-    squares -= squares.mean()
-    changes = np.array(
-        [np.mean(x.bins.sum(squares) ** 2 / np.maximum(x.bins.counts, 1)) for x in confounds]
-    )
-    shares = np.zeros(len(confounds))
-    if len(squares) <= _MOST_FOR_NEAREST:
-        ranks = np.array([x.bin_ranks[x.bins.codes] for x in confounds])
-        leading = sums.residuals[sums.rows_per_obs :][:1]
-        shares = shares_in_products(ranks, leading, changes)
-    order = np.lexsort([changes, shares])
-    return [confounds[place] for place in sorted(order[-_MOST_DIMENSIONS:])]
+def _pvalue_in_cells(fits: NestedFits, confounds: Sequence[Confound], residuals: Array) -> float:
+    """Test all rows in one pass, for a shape that is too faint to show in a sample of them."""
+    cells = _grid(confounds, fits.design.nobs)
+    known: Sequence[Grouping | None] = dependent_units(fits) or [None]
+    centred = residuals - residuals.mean()
+    return max(products_within(centred, cells, None, units).pvalue for units in known)
 
 
-class _Comparison:
-    def __init__(self, fits: NestedFits, sums: Sums) -> None:
-        self.fits, self.sums, self.checks = fits, sums, sums.checks
-        self.pair = self.checks.outcome, self.checks.prediction
-        # Rows of one group or one block of time are alike whatever the confounds' shape.
-        self._units = None
-        if fits.options.time or fits.options.crossed_groups:
-            units = fits.dependence.widest
-            self._units = Grouping(units.codes[:: sums.rows_per_obs], units.size)
+def gate_level(fits: NestedFits, forewarned: bool) -> float:
+    """Return the p-value below which a shape is corrected for.
 
-    def among(
-        self, confounds: Sequence[Confound], pair: tuple[Array, Array] | None = None
-    ) -> Leftover:
-        near = _neighbourhood(confounds, self._units or self.fits.options.groups, self.sums)
-        near.units = self._units
-        checks, pair = self.checks, pair or self.pair
-        before = float(pair[0] @ pair[1] / np.sqrt(checks.df))
-        outcome, prediction = (
-            checks.for_pooling(x).reshape(-1, checks.rows_per_obs).T for x in pair
-        )
-        return near.leftover(outcome, prediction, checks.df, before)
-
-    def may_decide(self, confounds: Sequence[Confound], leftover: Leftover) -> bool:
-        """Where the prediction surely follows a shape, a hint that the outcome does so too is
-        enough, if the finding hangs on it."""
-        z = abs(leftover.before)
-        if leftover.pvalue > _HINT or not z > CRITICAL_Z > z - _REACH * leftover.move:
-            return False
-        return self.among(confounds, (self.checks.prediction,) * 2).pvalue < _SURE
-
-    def involved(self, confounds: list[Confound], leftover: Leftover) -> list[Confound]:
-        """Without an idle confound, neighbours are closer in the others and no less alike."""
-        while len(confounds) > 1:
-            fewer = [[x for x in confounds if x is not gone] for gone in confounds]
-            shifts = [self.among(x).shift * np.sign(leftover.shift) for x in fewer]
-            if max(shifts) < 0.8 * abs(leftover.shift):
-                break
-            confounds = fewer[int(np.argmax(shifts))]
-        return confounds
-
-    def remedy(self, confounds: list[Confound], leftover: Leftover) -> dict[str, str]:
-        """The first term that leaves neighbours no more alike than chance."""
-        outcome, checks = self.fits.outcome, self.checks
-        if len(confounds) > 2:
-            # A smooth surface is not advised. It can hide a shape from this check, and leave
-            # enough of it to keep the test significant.
-            candidates = [extensions.full_product(confounds)]
-        elif len(confounds) == 2:
-            candidates = extensions.interactions(confounds)
-        else:
-            candidates = extensions.curves(confounds[0])
-            if confounds[0].numeric:
-                candidates.insert(0, extensions.step(confounds[0], checks))
-        for extension in candidates:
-            if extension.is_affordable(len(outcome.observed), outcome.rows_per_obs):
-                left = self.among(confounds, checks.without(outcome.stack(extension.columns())))
-                if left.pvalue > _CURED and left.shift / leftover.shift < 0.3:
-                    return {"formula": extension.formula()}
-        return {}
+    It is lenient where the fit is `forewarned` of shapes, as one shape seldom comes alone.
+    """
+    if fits.test.pvalue > _NOTHING_AT_STAKE:
+        return _STRICT_LEVEL
+    level = _LENIENT_LEVEL if forewarned else _LEVEL
+    return max(level * min(_ROWS_AT_FULL_LEVEL / fits.design.nobs, 1), _STRICT_LEVEL)
 
 
-def any_shape(fits: NestedFits, sums: Sums, confounds: Sequence[Confound]) -> Verdict:
-    usable = [x for x in confounds if x.numeric or x.distinct <= _MOST_LEVELS]
-    if not usable or fits.design.nobs < 4 * NEAREST:
+def any_shape(fits: NestedFits, confounds: Sequence[Confound], named: float) -> Verdict:
+    """Flag a shape that the prediction follows and the formula misses.
+
+    `named` is the least p-value of a curve or interaction. However little that one term moves the
+    test, it shows that the prediction has a shape.
+    """
+    design = fits.design
+    if not confounds or design.nobs < FEWEST_ROWS:
         return Verdict()
-    comparison, usable = _Comparison(fits, sums), _most_relevant(sums, usable)
-    leftover = comparison.among(usable)
-    if not leftover.threatens(_TESTS):
-        if not comparison.may_decide(usable, leftover):
-            return Verdict(leftover.pvalue)
-        values = {"before": leftover.before, "after": leftover.after, "move": leftover.move}
-        finding = found("faint_shape", names=[x.name for x in usable], remedy={}, **values)
-        return Verdict(leftover.pvalue, True, finding)
-    involved = comparison.involved(usable, leftover)
-    closer = comparison.among(involved)
-    remedy = comparison.remedy(involved, closer)
-    if not remedy and involved != usable and (remedy := comparison.remedy(usable, leftover)):
-        involved, closer = usable, leftover
-    change = {"before": closer.before, "after": closer.after}
-    change["move"] = max(leftover.move, closer.move)
-    finding = found("leftover", names=[x.name for x in involved], remedy=remedy, **change)
-    return Verdict(leftover.pvalue, True, finding)
+    residuals = prediction_residuals(fits)[0]
+    sample = ShapeSample.of(fits, confounds, residuals, sampled_rows(design, _MOST_ROWS))
+    if not sample.space.coordinates:
+        return Verdict()
+    pvalues = list(shape_pvalues(sample.space, sample.prediction.clip(-_FARTHEST, _FARTHEST)))
+    if len(sample.rows) < design.nobs:
+        pvalues.append(_pvalue_in_cells(fits, confounds, residuals[0]))
+    pvalue = float(-np.expm1(len(pvalues) * np.log1p(-min(*pvalues, 1 - 1e-12))))
+    pvalue = min(pvalue, named) if named < _STRICT_LEVEL else pvalue
+    terms = [term for term in design.confound_terms if len(design.variables_of(term)) > 1]
+    if pvalue > gate_level(fits, bool(terms)) and not _follows_a_product(sample):
+        return Verdict(pvalue)
+    return Verdict(pvalue, True, found("prediction_shape", remedy={"learned": True}))
+
+
+def _follows_a_product(sample: ShapeSample) -> bool:
+    """Among many confounds no rows are close, and the kernel misses a product of three."""
+    if len(sample.space.coordinates) < 5 or sample.space.units:
+        return False
+    return bool(evidence_of_products(sample.space, sample.prediction).max() > _CLEAR_PRODUCT)

@@ -23,13 +23,15 @@ _MAX_CELLS = 5_000_000  # in the table of two factors
 
 
 class Suspect(NamedTuple):
+    """This is a curve or a pair of confounds, with a rough measure of what it would change."""
+
     confounds: tuple[Confound, ...]
     pvalue: float
     shift: float  # in the prediction's z
 
 
 class Sums:
-    """The residuals of each observation and class, ready to be summed over bins."""
+    """This holds the residuals of each observation and class, ready to be summed over bins."""
 
     def __init__(self, checks: Checks) -> None:
         self.checks, self.rows_per_obs = checks, checks.rows_per_obs
@@ -47,7 +49,9 @@ class Sums:
         return bins.sum(self.residuals), np.tile(np.maximum(totals, 1e-300), (2, 1))
 
     def judge(self, confounds: tuple[Confound, ...], *projections: Array) -> Suspect:
-        """Each is (2 * classes, ...), on orthonormal directions. The most telling one counts."""
+        """Judge a subject by the most telling of some (2 * classes, ...) orthonormal
+        projections.
+        """
         checks = self.checks
         found: list[tuple[float, float]] = []
         for values in projections:
@@ -60,7 +64,7 @@ class Sums:
 
 
 def _orthonormal(columns: Array, totals: Array) -> Array:
-    """(k, bins) values, made orthonormal over the rows and orthogonal to a constant."""
+    """Make (k, bins) values orthonormal over the rows, and orthogonal to a constant."""
     roots = np.sqrt(totals / totals.sum())
     basis, triangle = np.linalg.qr((np.vstack([np.ones(len(roots)), columns]) * roots).T)
     return (basis.T / np.maximum(roots, 1e-8))[1:] * (np.abs(triangle.diagonal()[1:, None]) > 1e-9)
@@ -71,6 +75,7 @@ def _waves(confound: Confound, count: int) -> Array:
 
 
 def curve_suspects(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect]:
+    """Judge each numeric confound by cosines of its rank, and by its bins."""
     for confound in (x for x in confounds if x.numeric and x.distinct > 2):
         residuals, totals = sums.by_bin(confound)
         waves = _orthonormal(_waves(confound, min(16, confound.bins.size - 1)), totals.mean(axis=0))
@@ -79,7 +84,7 @@ def curve_suspects(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspec
 
 
 def _bin_basis(confound: Confound) -> Array:
-    """(k, bins): a line and two bends, or a factor's contrasts."""
+    """Return (k, bins) values: a line and two bends, or a factor's contrasts."""
     bins = confound.bins
     if not confound.numeric:
         return _orthonormal(np.eye(bins.size)[1:], bins.counts)
@@ -90,6 +95,7 @@ def _bin_basis(confound: Confound) -> Array:
 
 
 def pair_suspects(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect]:
+    """Judge the interaction of each pair of confounds."""
     if len(confounds) < 2:
         return
     dense = [x for x in confounds if x.numeric or x.distinct <= _DENSE_LEVELS]
@@ -103,6 +109,7 @@ def pair_suspects(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect
 
 
 def _from_table(sums: Sums, pair: tuple[Confound, ...], wide: list[bool]) -> Suspect:
+    """Judge one pair from the sums of the residuals in its two-way table."""
     first, second = (confound.bins for confound in pair)
     cells = first.codes * second.size + second.codes
     shape = (-1, first.size, second.size)
@@ -122,7 +129,7 @@ def _from_table(sums: Sums, pair: tuple[Confound, ...], wide: list[bool]) -> Sus
 
 
 def _dense_pairs(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect]:
-    """All pairs at once, from one weighted cross-product for each residual."""
+    """Judge all pairs at once, from one weighted cross-product for each residual."""
     bases = [_bin_basis(confound).astype(np.float32) for confound in confounds]
     ends = np.cumsum([0, *map(len, bases)])
     residuals = sums.residuals.astype(np.float32)

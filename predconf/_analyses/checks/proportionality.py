@@ -1,4 +1,4 @@
-"""Whether effects are the same at every time or grade, as Cox and ordinal models assume."""
+"""This check asks whether effects are the same at every time or ordinal category."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from scipy import special
 from predconf._base import Array
 from predconf._core.calls import Remedy
 from predconf._core.findings import Verdict, found
-from predconf._inference.checks import CLEAR, Leftover
+from predconf._inference.checks import CLEAR, Checks, Leftover
 from predconf._model.nested_fits import NestedFits
 
 _MOST_VARYING = 12
@@ -17,7 +17,7 @@ _AT_HORIZONS = "Report the estimate as an average, and judge early and late hori
 
 
 def _given(score: Array, information: Array, tested: Array, known: Array) -> tuple[Array, Array]:
-    """The score and information of some columns, once others are estimated."""
+    """Return the score and information of the `tested` columns, once the `known` are estimated."""
     slopes = np.linalg.lstsq(
         information[np.ix_(known, known)], information[np.ix_(known, tested)], rcond=1e-12
     )[0]
@@ -38,7 +38,8 @@ def _remedy(fits: NestedFits, for_times: str) -> Remedy:
     return {"family": "multinomial", "link": None}
 
 
-def proportionality(fits: NestedFits) -> Verdict:
+def proportionality(fits: NestedFits, checks: Checks) -> Verdict:
+    """Test for effects that change along the outcome, by score tests as in R's cox.zph."""
     outcome, nested, fit = fits.outcome, fits.nested, fits.full
     if fit.separated:
         return Verdict()
@@ -69,8 +70,10 @@ def proportionality(fits: NestedFits) -> Verdict:
         inverse, last = np.linalg.pinv(information[np.ix_(both, both)]), steady[-1]
         before = fit.coef[-1] / np.sqrt(fit.column_covariance[-1, -1])
         after = (fit.coef[-1] + inverse[last] @ score[both]) / np.sqrt(inverse[last, last])
-        if Leftover(of_confounds, before, after, before - after).material:
-            values = {"before": before, "after": after, "remedy": _remedy(fits, _BY_STRATA)}
+        change = checks.as_the_fits(Leftover(of_confounds, before, after, before - after))
+        if change.material:
+            remedy = _remedy(fits, _BY_STRATA)
+            values = {"before": change.before, "after": change.after, "remedy": remedy}
             finding = found("confounds_not_proportional", outcome=name, **values)
             return Verdict(pvalue, True, finding)
     if of_prediction < CLEAR / 4:

@@ -1,4 +1,6 @@
-"""Curves and interactions that both the outcome and the prediction follow, and the model misses."""
+"""These checks find curves and interactions that outcome and prediction share, and the model
+misses.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +27,10 @@ _SUSPECT_PVALUE, _SUSPECT_SHARE = 0.2, 0.5
 
 @dataclass
 class Search:
-    """What was tried for one kind of structure. `tests` is how many tests that counts as."""
+    """This records the extensions that were tried for one kind of term.
+
+    `tests` is how many tests they count as, in the correction of the p-value.
+    """
 
     tests: float
     tried: list[tuple[Extension, Leftover]] = field(default_factory=list)
@@ -33,14 +38,18 @@ class Search:
     least_pvalue: float = 1.0  # of the subjects that got only the quick look
 
     def attempt(self, checks: Checks, outcome: Outcome, extensions: Sequence[Extension]) -> None:
+        """Try one subject's extensions. A number becomes a factor only if it acts as codes do."""
         for place, extension in enumerate(extensions):
             if not extension.is_affordable(len(outcome.observed), outcome.rows_per_obs):
                 if place == 0:
                     self.too_large.append(extension.subject)
             elif leftover := checks.leftover(outcome.stack(extension.columns())):
-                self.tried.append((extension, leftover))
+                spline = self.tried[-1][1] if extension.rivals_a_spline and self.tried else None
+                if spline is None or checks.follows_beyond(leftover, spline):
+                    self.tried.append((extension, leftover))
 
     def verdict(self, code: str, only_bases: bool = False) -> Verdict:
+        """Flag the extension that would move the test most, if any does so beyond chance."""
         tried = [pair for pair in self.tried if pair[0].outgrows_basis or not only_bases]
         skipped = found("too_large", subjects=self.too_large) if self.too_large else None
         skipped = None if only_bases else skipped
@@ -54,10 +63,7 @@ class Search:
         largest = max(abs(x.shift) for _, x in threats)
         worst, leftover = next(pair for pair in threats if abs(pair[1].shift) > 0.9 * largest)
         subjects = ", ".join(dict.fromkeys([worst.subject, *(x.subject for x, _ in threats)]))
-        moves: dict[str, float] = {}
-        for extension, left in threats:
-            moves[extension.subject] = max(moves.get(extension.subject, 0.0), left.move)
-        change = {"before": leftover.before, "after": leftover.after, "move": sum(moves.values())}
+        change = {"before": leftover.before, "after": leftover.after, "subject": worst.subject}
         remedy = {"formula": worst.formula()}
         return Verdict(pvalue, True, found(code, subjects=subjects, remedy=remedy, **change))
 
@@ -69,11 +75,12 @@ def _search(
     extend: Callable[[tuple[Confound, ...]], list[Extension]],
     prescreen: Iterable[Suspect],
 ) -> Search:
+    """Try the extensions of every subject, or in large data those that the prescreen picks."""
     # The bases tried for one subject overlap, so they count as one and a half tests.
     search, checks = Search(1.5 * len(subjects)), sums.checks
     if len(subjects) > _FEW_SUBJECTS or len(subjects) * len(outcome.y) > _FEW_CELLS:
         ranked = sorted(prescreen, key=lambda suspect: -abs(suspect.shift))
-        least_shift = _SUSPECT_SHARE * max(0.25, 0.1 * abs(checks.z))
+        least_shift = _SUSPECT_SHARE * max(0.25, 0.1 * abs(checks.z))  # in the checks' own z
         level = _SUSPECT_PVALUE / search.tests**0.5
         chosen = [x for x in ranked if abs(x.shift) > least_shift and x.pvalue < level]
         chosen = chosen[:_MOST_SUSPECTS]
@@ -87,8 +94,11 @@ def _search(
 def _offer_steps(
     search: Search, checks: Checks, outcome: Outcome, confounds: Sequence[Confound]
 ) -> None:
-    """No spline is large enough for a jump. Its place is searched for, so it is only a remedy for
-    what was found already, and has that finding's p-value."""
+    """Offer a jump where no spline is large enough.
+
+    Its place is searched for, so it is only a remedy for what was found already, and has that
+    finding's p-value.
+    """
     threats = {
         x.subject: y for x, y in search.tried if x.outgrows_basis and y.threatens(search.tests)
     }
@@ -101,6 +111,7 @@ def _offer_steps(
 def missed_curves(
     sums: Sums, outcome: Outcome, confounds: Sequence[Confound]
 ) -> dict[str, Verdict]:
+    """Check each numeric confound for a curve that both outcome and prediction follow."""
     subjects: list[tuple[Confound, ...]] = [(x,) for x in confounds if x.numeric and x.distinct > 2]
     search = _search(
         sums, outcome, subjects, lambda x: curves(x[0]), curve_suspects(sums, confounds)
@@ -113,6 +124,7 @@ def missed_curves(
 
 
 def missed_interactions(sums: Sums, outcome: Outcome, confounds: Sequence[Confound]) -> Verdict:
+    """Check each pair of confounds for an interaction that outcome and prediction follow."""
     pairs: list[tuple[Confound, ...]] = list(combinations(confounds, 2))
     search = _search(sums, outcome, pairs, interactions, pair_suspects(sums, confounds))
     verdict = search.verdict("missed_interaction")

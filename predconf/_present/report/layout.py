@@ -61,8 +61,8 @@ def report_parts(sections: Sequence[Section]) -> Iterator[Block | ReportTable | 
             yield Block("heading", summary.title)
         yield Block("finding", summary.finding)
         # Flags qualify the finding, so they come before anything else is read.
-        if summary.flags:
-            yield Block("flags", summary.flags)
+        if summary._open_flags:
+            yield Block("flags", summary._open_flags)
         lead = [section.lead] if section.lead else []
         for part in (*lead, *summary.body, *section.tables):
             yield (

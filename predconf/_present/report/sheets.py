@@ -30,7 +30,9 @@ def _tables(sections: Sequence[Section]) -> list[ReportTable]:
     for section in sections:
         summary = section.summary
         words += [("analysis", summary.title), ("finding", summary.finding)]
-        words += [("flag", f"{flag.check}: {flag.problem} {flag.advice}") for flag in summary.flags]
+        words += [
+            ("flag", f"{flag.check}: {flag.problem} {flag.advice}") for flag in summary._open_flags
+        ]
         words += [
             ("note", part) for part in (*summary.body, *summary.notes) if isinstance(part, str)
         ]

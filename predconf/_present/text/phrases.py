@@ -188,12 +188,14 @@ def effect_sentence(effect: pd.DataFrame, name: str, facts: ModelFacts) -> str:
     return f"{name} of the prediction{adjusted}: {estimate:#.3g}{limits}."
 
 
+def prediction_name(facts: ModelFacts) -> str:
+    names = facts.prediction
+    return listing(names) if len(names) <= 4 else f"{names[0]} and {len(names) - 1} other columns"
+
+
 def partition_sentence(facts: ModelFacts, partition: pd.Series) -> str:
     added, shared = partition["prediction"], partition["shared"]
-    names = facts.prediction
-    subject = (
-        listing(names) if len(names) <= 4 else f"{names[0]} and {len(names) - 1} other columns"
-    )
+    names, subject = facts.prediction, prediction_name(facts)
     text = (
         f"{subject} explain{'s' if len(names) == 1 else ''} {percent(added + shared)} of the "
         f"{facts.variation} in {facts.outcome}"

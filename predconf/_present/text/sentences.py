@@ -110,6 +110,15 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "Rows that are close in {names} are alike in what the model leaves of both outcome and "
         "prediction, so it misses some shape of these confounds." + _MOVES_Z
     ),
+    "prediction_shape": (
+        "The prediction follows the confounds in ways that the formula misses. If the outcome does "
+        "so too, however faintly, the formula's test credits that to the prediction."
+    ),
+    "unnamed_folds": (
+        "The column {name} looks like the folds of a cross-validation. If the predictions are out "
+        "of fold, the formula's p-values are too small. If they are not, say folds=False."
+    ),
+    # Results that were stored in formats 1 and 2 have "leftover", and the next one.
     "faint_shape": (
         "The prediction follows a shape of {names} which the model misses, and the outcome may "
         "follow it too." + _MOVES_Z
@@ -176,6 +185,7 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         f"{str(censored)!r}. If they had a competing event, every risk at a horizon would be too "
         "high, and its measures wrong. Hazard ratios and their tests are still valid."
     ),
+    # Only results that were stored in format 2 have the next one.
     "harmless": lambda call, finding: (
         f"{say(finding, call)} That changes neither the conclusion nor the increment by much."
         + "".join(f" A closer formula is {x}" for x in finding.values["remedy"].values())

@@ -1,0 +1,19 @@
+"""This module names the columns that a correction adds to the confound model."""
+
+from __future__ import annotations
+
+from predconf._design.design import Design
+
+#: The part of the prediction that rows with like confounds share has this name, or this prefix.
+LEARNED_SHAPE = ".learned_shape"
+#: The predictions of learners that saw the confounds of the training rows have this prefix.
+TRAINED = ".trained"
+
+
+def is_learned(name: str) -> bool:
+    """Say whether a column was added by a correction, and is not one of the user's confounds."""
+    return name.startswith((LEARNED_SHAPE, TRAINED))
+
+
+def has_learned_shape(design: Design) -> bool:
+    return any(name.startswith(LEARNED_SHAPE) for name in design.variables)
