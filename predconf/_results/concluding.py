@@ -56,6 +56,7 @@ class Concluding(Quantities):
             return self
         results = self._results_of(concluded.corrected)
         results._concluded = concluded.as_its_own()
+        results._corrected = results
         for fit in getattr(results, "fits", ()):
             fit._concluded = Concluded.of(fit._analysis, correct=False)
         return results

@@ -34,7 +34,7 @@ def simulate():
             "w": rng.integers(1, 4, N),
             "family": rows // 4,
             "region": rows // 100,
-            "fold": rows % 5,
+            "batch": rows % 5,
         }
     ).round(4)
 
@@ -78,12 +78,12 @@ SURVEY = {"weights": "w", "weight_type": "sampling"}
         ("y ~", {"weights": "w", "weight_type": "frequency"}, {}),
         ("y ~", SURVEY, {}),
         ("case ~", SURVEY | {"family": "binomial"}, {"groups": "family", "strata": "region"}),
-        ("y ~", {}, {"folds": "fold"}),
-        ("-y ~", {}, {"folds": "fold", "expect": "negative"}),
+        ("y ~", {}, {"folds": "batch"}),
+        ("-y ~", {}, {"folds": "batch", "expect": "negative"}),
         ("Surv(time, event) ~ strata(region) +", {"family": "cox"}, {}),
         ("Surv(time, event) ~", {"family": "cox"}, {"groups": "family"}),
         ("grade ~", {"family": "ordinal", "link": "probit"}, {}),
-        ("case ~ strata(region, fold) +", {"family": "clogit"}, {}),
+        ("case ~ strata(region, batch) +", {"family": "clogit"}, {}),
         ("count ~", {"family": "negbin"}, {}),
         ("cbind(grade, 3 - grade) ~", {"family": "binomial"}, {}),
     ],
@@ -102,10 +102,10 @@ def test_folds_that_were_not_kept_and_repeats(run):
     assert_same(
         run(command(formula, "--folds --json"), DATA), pc.ols(formula, DATA).fit(folds=True)
     )
-    again = DATA.assign(seed=2, pred=DATA.pred + DATA.other, fold=DATA.family % 5)
+    again = DATA.assign(seed=2, pred=DATA.pred + DATA.other, batch=DATA.family % 5)
     stacked = pd.concat([DATA.assign(seed=1), again], ignore_index=True)
-    found = run(command(formula, "--folds fold --repeats seed --json"), stacked)
-    assert_same(found, pc.ols(formula, stacked).fit(folds="fold", repeats="seed"))
+    found = run(command(formula, "--folds batch --repeats seed --json"), stacked)
+    assert_same(found, pc.ols(formula, stacked).fit(folds="batch", repeats="seed"))
     assert found["dropped"] == 0
 
 
@@ -135,7 +135,7 @@ def test_measures_are_the_librarys(run, left, family, settings, row):
     [
         ("y", "--weight-type sampling", "--weights"),
         ("y", "--strata region", "--weight-type sampling"),
-        ("y", "--folds folds", "Did you mean 'fold'"),
+        ("y", "--folds batches", "Did you mean 'batch'"),
         ("y", "--prevalence 0.1", "--prevalence"),
         ("y", "--horizon 1", "--horizon"),
         ("y", "--threshold 0.5", "--threshold"),
@@ -143,7 +143,7 @@ def test_measures_are_the_librarys(run, left, family, settings, row):
         ("case", "--family clogit", "strata("),
         ("time", "--family cox", "Surv("),
         ("Surv(time, event)", "", "--family cox"),
-        ("y", "--folds fold --permutations 99", "Leave out --permutations"),
+        ("y", "--folds batch --permutations 99", "Leave out --permutations"),
         ("y ~ strata(region) +", "", "--family cox or --family clogit"),
         ("Surv(time, event) ~ cluster(family) +", "--family cox", "column in --groups id."),
         ("foo(y)", "", "Compute it in the data."),
@@ -178,7 +178,7 @@ BINOMIAL, SPREAD = "--family binomial", np.exp(DATA.age)
 CASES = {
     "nonlinearity": (
         "y ~ pred + `age at scan`",
-        "--na=-999 --weights w --expect negative",
+        "--na=-999 --weights w --expect negative --no-correct",
         sharing(DATA.age**2).rename(columns={"age": "age at scan"}),
     ),
     "nonlinearity from the dot": ("y ~ .", "", sharing(DATA.age**2)[["y", "pred", "age"]]),
@@ -211,7 +211,8 @@ def test_advice_runs_as_it_is_printed(run, name):
     # Fewer permutations show as much.
     after = run(f"{advice.replace('--permutations 9999', '--permutations 19')} --json")
     assert after["nobs"] == before["nobs"]
-    assert all(x in advice for x in ["--na", "--event", "--weights", "--folds"] if x in flags)
+    repeated = ["--na", "--event", "--weights", "--folds", "--no-correct"]
+    assert all(x in advice for x in repeated if x in flags)
     if check in ("events", "separation"):
         assert after["permutation"]["n_resamples"] == 19
     else:

@@ -32,7 +32,7 @@ def test_folds_that_cut_sites_tell_the_story_of_shuffled_ones():
     cut, shuffled = (pc.cross_validate(Ridge(), X, FORMULA, DATA, cv=x) for x in (4, SHUFFLED))
     assert cut.partial_corr == pytest.approx(shuffled.partial_corr, abs=0.05)
     assert cut.effect.loc["per_unit", "low"] > 0
-    assert "positive direction" in cut.summary().finding
+    assert "direction" not in cut.summary().finding and cut.conclusion.low > 0
     assert "nearly coincide with 'site'" in notes_of(cut)
     assert "coincide" not in notes_of(shuffled)
     screened = pc.screen(FORMULA, DATA, cut.predictions.to_frame(), folds=np.arange(N) // 60)
@@ -55,7 +55,7 @@ def test_an_effect_against_the_test_has_no_clear_direction_and_a_cure():
     assert "no clear direction" in results.summary().finding
     assert "rank(pred)" in notes_of(results)
     ranked = pc.ols("y ~ rank(pred) + age + site", data).fit(folds="fold")
-    assert "positive direction" in ranked.summary().finding
+    assert "direction" not in ranked.summary().finding and ranked.conclusion.low > 0
 
 
 @pytest.mark.parametrize(

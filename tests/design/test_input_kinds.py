@@ -212,7 +212,13 @@ def test_a_check_that_fails_is_a_note(data, monkeypatch):
 def test_a_row_far_from_the_rest_is_named(data, change):
     data.loc["s17", list(change)] = list(change.values())
     flags = {x.check: x for x in pc.ols(FORMULA, data).fit().summary().flags}
-    assert "['s17']" in flags["influence"].advice
+    assert "data.index[[17]]" in flags["influence"].advice and data.index[17] == "s17"
+
+
+def test_the_label_of_a_row_with_a_frequency_is_no_grouping(data):
+    counted = data.assign(cell=np.arange(N), k=1 + np.arange(N) % 4)
+    results = pc.ols(FORMULA, counted, weights="k", weight_type="frequency").fit()
+    assert not results.diagnose()["flagged"]["dependence"]
 
 
 def test_a_missing_code_within_reach_of_the_values_is_noted(data):

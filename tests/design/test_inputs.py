@@ -117,7 +117,9 @@ def test_missing_rows_are_dropped_once(data, term, column):
     rows = data["age"].nlargest(30).index  # so that the knots would move
     gaps.loc[rows, column] = None
     formula = f"y ~ pred + {term} + site"
-    assert_same(pc.ols(formula, gaps, weights="w"), pc.ols(formula, data.drop(rows), weights="w"))
+    # Without a type these weights may be taken for a survey's, whose dropped rows count as units.
+    weights = {"weights": "w", "weight_type": "precision"}
+    assert_same(pc.ols(formula, gaps, **weights), pc.ols(formula, data.drop(rows), **weights))
 
 
 def test_missing_rows_are_reported(data):
@@ -358,7 +360,7 @@ def test_site_with_only_controls(data):
     with pytest.warns(pc.PredconfWarning, match="separated by 'site'"):
         res = pc.logit("case ~ pred + age + site", data).fit()
     without = pc.logit("case ~ pred + age + site", data[data["site"] != "b"]).fit()
-    assert res.test().pvalue == pytest.approx(without.test().pvalue, rel=1e-6)
+    assert res.test("formula").pvalue == pytest.approx(without.test("formula").pvalue, rel=1e-6)
     assert res.bse["pred"] == pytest.approx(without.bse["pred"], rel=1e-6)
     assert res.pvalues.index[res.pvalues.isna()].tolist() == ["site[T.b]"]
 
@@ -368,7 +370,7 @@ def test_prediction_that_separates(data, confounds):
     data["pred"] = data["case"] + data["w"] / 10
     with pytest.warns(pc.PredconfWarning, match="separated by 'pred'"):
         res = pc.logit(f"case ~ pred + {confounds}", data).fit()
-    assert res.test().pvalue < 1e-40
+    assert res.test("formula").pvalue < 1e-40 and res.pvalue < 0.001
     assert res.partition["unexplained"] == pytest.approx(0, abs=1e-6)
     assert np.isnan(res.pvalues["pred"]) and "separates" in res.test("wald").reason
 

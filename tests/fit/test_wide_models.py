@@ -39,7 +39,7 @@ def test_separated_sites_give_what_plain_steps_give(family, formula, sites, monk
     def answers():
         results = pc.glm(formula, sample(8 * sites, sites), family=family).fit()
         assert results.diagnose()["flagged"].any() and results._analysis.first.full.separated
-        return results.test().statistic, results.test("wald").statistic, *results.partition
+        return results.test("formula").statistic, results.test("wald").statistic, *results.partition
 
     quick = answers()
     monkeypatch.setattr(irls, "_WIDE", np.inf)

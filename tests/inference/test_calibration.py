@@ -20,7 +20,10 @@ def test_permutations_hold_under_unequal_variances_where_the_t_test_fails():
         data = pc.simulate.situation("unequal_variance", rng=rng)
         results = pc.ols(data.attrs["formula"], data).fit()
         rejected.append(
-            [x.pvalue <= 0.05 for x in (results.test(), results.permutation_test(39, rng=rng))]
+            [
+                x.pvalue <= 0.05
+                for x in (results.test("formula"), results.permutation_test(39, rng=rng))
+            ]
         )
     classical, permutation = np.mean(rejected, axis=0)
     assert 0.02 < permutation < 0.085 and classical > 0.15

@@ -163,7 +163,8 @@ def test_folds_must_be_stretches_of_time():
     arguments = (Ridge(), data[["pred"]], "y ~ pred + x", data)
     results = pc.cross_validate(*arguments, time="month")
     assert results.test().pvalue < 0.05 < 1e3 * results.test().pvalue
-    assert pc.cross_validate(*arguments).test().pvalue < 1e-6
+    unnamed = pc.cross_validate(*arguments)
+    assert unnamed.test("formula").pvalue < 1e-6 and not unnamed.pvalue <= 0.05
     with pytest.warns(pc.PredconfWarning, match="stretches of time"):
         mixed = pc.ols("y ~ pred + x", data).fit(time="month", folds=data["month"] % 5)
     assert np.isnan(mixed.test().pvalue)

@@ -93,7 +93,7 @@ def test_club_sandwich(case):
     res, expected = model(case).fit("cluster", "family"), case["cluster"]
     close(res.bse, expected["bse"])
     close(res.pvalues, expected["pvalues"])
-    close(res.test().pvalue, expected["pvalue"])
+    close(res.test("formula").pvalue, expected["pvalue"])
     close([res.test("F").statistic, res.test("F").df[1]], [expected["F"], expected["df_denom"]])
 
 
@@ -110,8 +110,8 @@ def test_multinom(case):
     close(res.params, case["params"], 1e-5)
     close(res.bse, case["bse"], 1e-5)
     close(res.fittedvalues[:5], case["fitted"], 1e-5)
-    close(res.test().statistic, case["deviances"][1] - case["deviances"][3], 1e-5)
-    assert res.test().df == 4
+    close(res.test("formula").statistic, case["deviances"][1] - case["deviances"][3], 1e-5)
+    assert res.test("formula").df == 4
     close(res.anova().loc["site", ["df", "deviance"]].to_numpy(float), [8, case["site_drop"]], 1e-5)
 
 

@@ -134,8 +134,8 @@ def test_coefficient_agrees_with_the_test(family, name):
         res = fit(family, TERMS[name], simulate(1), **options)
         if family != "multinomial":
             assert res.pvalues["pred"] == pytest.approx(res.test("t").pvalue)
-        assert 0 < res.test().pvalue < 0.05
-        assert res.anova().loc["prediction", "pvalue"] == pytest.approx(res.test().pvalue)
+        assert 0 < res.test("formula").pvalue < 0.05
+        assert res.anova().loc["prediction", "pvalue"] == pytest.approx(res.test("formula").pvalue)
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial"])
@@ -169,7 +169,9 @@ def test_units_of_the_weights_do_not_matter(name):
 @pytest.mark.parametrize("options", [{}, {"cov_type": "HC0"}, {"groups": "group"}])
 def test_two_classes_are_a_logistic_model(options):
     data, formula = simulate(4), "case ~ pred + age + site"
-    several, binary = (model(formula, data).fit(**options) for model in (pc.mnlogit, pc.logit))
+    several, binary = (
+        model(formula, data).fit(correct=False, **options) for model in (pc.mnlogit, pc.logit)
+    )
     assert_allclose(answer(several)[:4], answer(binary)[:4])
     assert_allclose(several.params[True], binary.params, rtol=1e-6)
     assert_allclose(several.bse[True], binary.bse, rtol=1e-6)

@@ -48,7 +48,7 @@ def test_quartiles_of_an_imputed_confound_are_pooled():
     formula = "y ~ pred + cut(age, quantile(age, 0:4/4), include.lowest=TRUE)"
     stack = imputed()[1]
     results = pc.ols(formula, stack).fit(imputations="m")
-    assert results.test().statistic == pytest.approx(by_rubins_rules(formula, stack))
+    assert results.test("formula").statistic == pytest.approx(by_rubins_rules(formula, stack))
     each = [fit.params.to_numpy() for fit in results.fits]
     assert results.params.to_numpy() == pytest.approx(np.mean(each, axis=0))
 

@@ -102,7 +102,7 @@ def test_matched_sets_given_to_logit_are_sent_to_clogit(data, term):
 def test_survey_weights_without_a_type_are_flagged(data):
     with pytest.warns(pc.PredconfWarning, match="survey weights"):
         results = pc.logit("event ~ pred + age", data, weights="w").fit()
-    assert results.test().pvalue < 1e-20
+    assert results.test("formula").pvalue < 1e-20 and results.pvalue > 0.05
     assert eval(results.diagnose()["code"]["weights"]).test().pvalue > 0.05
 
 

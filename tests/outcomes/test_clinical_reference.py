@@ -46,7 +46,7 @@ def test_estimates_errors_and_tests(name):
     family, formula, model, fit = FITS[name]
     results = pc.glm(formula, DATA, family=family, **model).fit(**fit)
     for key, expected in ANSWERS["fits"][name].items():
-        source = results.test() if key in ("statistic", "pvalue") else results
+        source = results.test("formula") if key in ("statistic", "pvalue") else results
         ours = results.nuisance[key] if key == "theta" else getattr(source, key)
         assert_allclose(ours, expected, rtol=1e-5 if family == "negbin" else 1e-6, err_msg=key)
 

@@ -29,6 +29,8 @@ CORRECTED = {
     "roi": ("delta", "partial_corr", "null_mean_delta"),
     "searchlight": ("delta", "partial_corr", "null_mean_delta"),
 }
+# This is the upgrade step for a table that now holds a corrected conclusion.
+AS_TYPED = {"correct": False} if "correct" in inspect.signature(pc.Model.fit).parameters else {}
 
 
 def sample(family="gaussian"):
@@ -53,7 +55,9 @@ def results():
         "model": fit.model,
         "ols": fit,
         "smooth": pc.ols(smooth, data).fit(),
-        "weighted": pc.ols("y ~ pred * sex + bs(age, df=5)", data, weights="w").fit("HC3"),
+        "weighted": pc.ols("y ~ pred * sex + bs(age, df=5)", data, weights="w").fit(
+            "HC3", **AS_TYPED
+        ),
         "grouped": grouped,
         "logit": logit,
         "probit": pc.glm(FORMULA, binary, family="binomial", link="probit").fit(),

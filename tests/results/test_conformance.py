@@ -85,7 +85,7 @@ def repeated(family):
     stack = pd.concat(
         [BASE.assign(seed=0), BASE.assign(seed=1, pred=BASE["other"])], ignore_index=True
     )
-    return [fit(family, x, folds="fold", repeats="seed") for x in (stack, disguised(stack))]
+    return [fit(family, x, folds="batch", repeats="seed") for x in (stack, disguised(stack))]
 
 
 def trained(family):
@@ -93,8 +93,8 @@ def trained(family):
     classes = family in ("binomial", "ordinal", "clogit")
     learner = LogisticRegression() if classes else KNeighborsRegressor(20)
     arguments = (learner, FEATURES[:ROWS], formula(family, TERMS), BASE)
-    results = pc.cross_validate(*arguments, cv="fold", **shared(family))
-    return [results, fit(family, BASE.assign(pred=results.predictions), folds="fold")]
+    results = pc.cross_validate(*arguments, cv="batch", **shared(family))
+    return [results, fit(family, BASE.assign(pred=results.predictions), folds="batch")]
 
 
 DESIGNS = {
@@ -104,11 +104,11 @@ DESIGNS = {
     "crossed": reordered(groups=["kin", "rater"]),
     "serial": reordered(time="set"),
     "panel": reordered(groups="rater", time="set"),
-    "survey": reordered({"weights": "w", "weight_type": "sampling"}, groups="set", strata="fold"),
+    "survey": reordered({"weights": "w", "weight_type": "sampling"}, groups="set", strata="batch"),
     "frequencies": counted,
     "repeats": repeated,
     "imputed": imputed(),
-    "imputed, out of fold": imputed(folds="fold"),
+    "imputed, out of fold": imputed(folds="batch"),
     "cross-validated": trained,
 }
 # These draw single rows, so another order gives other draws. Only their estimates are compared.

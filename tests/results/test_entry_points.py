@@ -54,9 +54,9 @@ def test_the_offset_is_that_of_the_formula(function, left):
 
 
 def test_a_cross_validation_is_weighted_as_its_stored_predictions_are():
-    results = pc.cross_validate(Ridge(), FEATURES, FORMULA, DATA, cv="fold", weights="w")
+    results = pc.cross_validate(Ridge(), FEATURES, FORMULA, DATA, cv="batch", weights="w")
     stored = DATA.assign(pred=results.predictions)
-    weighted, plain = (pc.ols(FORMULA, stored, weights=x).fit(folds="fold") for x in ("w", None))
+    weighted, plain = (pc.ols(FORMULA, stored, weights=x).fit(folds="batch") for x in ("w", None))
     assert_allclose(results.partition, weighted.partition)
     assert not np.allclose(weighted.partition, plain.partition)
     assert results.headline().columns.equals(plain.headline().columns)
@@ -64,8 +64,8 @@ def test_a_cross_validation_is_weighted_as_its_stored_predictions_are():
 
 def test_expect_turns_the_fold_test_round():
     backwards = DATA.assign(pred=-DATA["pred"])
-    screened = pc.screen(FORMULA, backwards, ["pred"], folds="fold", expect="negative").to_frame()
-    expected = pc.ols(FORMULA, DATA).fit(folds="fold").test().pvalue
+    screened = pc.screen(FORMULA, backwards, ["pred"], folds="batch", expect="negative").to_frame()
+    expected = pc.ols(FORMULA, DATA).fit(folds="batch").test().pvalue
     assert screened["pvalue"]["pred"] == pytest.approx(expected)
     usual, turned = (
         pc.cross_validate(Ridge(), FEATURES, FORMULA, DATA, expect=x).test().pvalue

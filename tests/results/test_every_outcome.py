@@ -16,7 +16,7 @@ from predconf._cli import main
 
 FILE = Path(__file__).parents[1] / "outcomes" / "clinical.csv"
 DATA = pd.read_csv(FILE).assign(
-    fold=lambda x: x["set"] % 4,
+    batch=lambda x: x["set"] % 4,  # a column named fold would be taken for the folds
     half=lambda x: x["set"] % 2,
     other=lambda x: x["pred"] + np.sin(x.index),
     status=lambda x: np.where(x["event"] == 1, 1, 2 * (x["k"] > 1)),
@@ -69,7 +69,9 @@ def smooth(family):
 def anova(family):
     results = fit(family)
     table = results.anova()
-    assert table.loc["prediction", "pvalue"] == pytest.approx(results.test().pvalue, rel=0.2)
+    assert table.loc["prediction", "pvalue"] == pytest.approx(
+        results.test("formula").pvalue, rel=0.2
+    )
     assert table.loc["prediction", "delta"] == pytest.approx(results.partition["prediction"])
     assert table["pvalue"].between(0, 1).all()
 
@@ -142,18 +144,18 @@ def checks(family):
 
 
 def folds(family):
-    results = fit(family, folds="fold")
+    results = fit(family, folds="batch")
     if family == "multinomial":
         assert "no one direction" in results.test().reason
         return
     is_found(results.test())
     stacked = pd.concat([DATA.assign(seed=0), DATA.assign(seed=1)[::-1]], ignore_index=True)
-    twice = fit(family, data=stacked, folds="fold", repeats="seed")
+    twice = fit(family, data=stacked, folds="batch", repeats="seed")
     assert_allclose(
         twice.to_frame().select_dtypes("number"), results.to_frame().select_dtypes("number"), 1e-6
     )
     assert_allclose(twice.fittedvalues.iloc[: len(DATA)], results.fittedvalues, rtol=1e-6)
-    screened = pc.screen(formula(family), DATA, ["pred", "other"], folds="fold", **shared(family))
+    screened = pc.screen(formula(family), DATA, ["pred", "other"], folds="batch", **shared(family))
     assert screened.to_frame()["pvalue"]["pred"] == pytest.approx(results.test().pvalue)
     assert screened.to_frame()["delta"]["pred"] == pytest.approx(results.partition["prediction"])
 

@@ -35,7 +35,7 @@ def pooled(text=LINE):
 
 
 def trained(text=LINE, **options):
-    return pc.cross_validate(Ridge(), FEATURES, text, DATA, cv="fold", **options)
+    return pc.cross_validate(Ridge(), FEATURES, text, DATA, cv="batch", **options)
 
 
 def reloaded(results):
@@ -124,7 +124,7 @@ def test_classes_are_named_and_thresholds_are_refused():
 
 
 def test_out_of_fold_predictions_get_no_wald_test_and_wider_errors():
-    results, fixed = fit("gaussian", folds="fold"), fit("gaussian")
+    results, fixed = fit("gaussian", folds="batch"), fit("gaussian")
     for call in (results.t_test, results.wald_test):
         with pytest.raises(pc.PredconfError, match="out-of-fold"):
             call("pred = age")
@@ -178,7 +178,7 @@ def test_nested_models_are_compared_as_in_r_and_statsmodels():
         ({"weights": 1 + DATA["half"]}, "different weights"),
         ({"offset": "half"}, "different offsets"),
         ({"groups": "set"}, "different groups"),
-        ({"folds": "fold"}, "different folds"),
+        ({"folds": "batch"}, "different folds"),
     ],
 )
 def test_models_that_are_not_nested_are_refused(change, message):

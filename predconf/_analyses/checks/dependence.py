@@ -102,11 +102,14 @@ class _Search:
 
     def grouping(self, known: Sequence[Grouping]) -> _Suspect | None:
         """Return the column whose levels would inflate the test's variance most, if any does."""
+        # The copies that frequency weights make share any label of their row, which is no group.
+        copied = self.fits.confound_model.weight_type == "frequency"
+        rows = len(np.unique(self.design.given_rows)) if copied else self.design.nobs
         columns = [
             (x, groups)
             for x in self.columns
             if (groups := x.groups)
-            and _FEWEST_LEVELS <= groups.size <= 0.9 * self.design.nobs
+            and _FEWEST_LEVELS <= groups.size <= 0.9 * rows
             and self._keeps_sets_whole(groups)
         ][:_MOST_TESTED]
         # Both residuals must be alike, or a finding be at stake, so chance seldom reaches this.
