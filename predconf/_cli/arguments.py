@@ -76,7 +76,7 @@ def _add_model_flags(fit: argparse.ArgumentParser) -> None:
         const=999,
         type=whole_number(0),
         metavar="N",
-        help="add AUC and other measures, with intervals from N draws (default: 999)",
+        help="add AUC and other measures, with intervals from N resamples (default: 999)",
     )
     add(
         "--prevalence",
@@ -127,7 +127,8 @@ def _add_model_flags(fit: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="also write a report: .html, .tex, .md, .docx, .xlsx or .csv",
     )
-    add("--json", action="store_true", help="print JSON instead of the summary")
+    add("--summary", action="store_true", help="print the formula's own tests and terms too")
+    add("--json", action="store_true", help="print JSON instead of text")
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:

@@ -37,7 +37,7 @@ scikit-learn's diabetes data. Its prediction, pred, is judged on the other half:
 
 
 def demo() -> str:
-    return f"{_DEMO_CONTEXT}\n{ols(_DEMO_FORMULA, load_diabetes()).fit().summary()}"
+    return f"{_DEMO_CONTEXT}\n{ols(_DEMO_FORMULA, load_diabetes()).fit()}"
 
 
 def _check_flags(options: Namespace) -> None:
@@ -45,6 +45,8 @@ def _check_flags(options: Namespace) -> None:
         raise PredconfError("--blocks applies to the permutation test. Add --permutations N.")
     if options.reference and options.quantiles is None:
         raise PredconfError("--reference names one of the prediction's parts. Add --quantiles N.")
+    if options.summary and options.json:
+        raise PredconfError("--json prints nothing but JSON, so it cannot go with --summary.")
     if options.report is not None:
         target = check_destination(options.report)
         for source in filter(None, (options.file, options.training)):
@@ -55,7 +57,7 @@ def _check_flags(options: Namespace) -> None:
 
 def _as_typed(options: Namespace) -> CommandLine:
     """Record the flags that say what is fitted, so that advice can repeat them."""
-    skipped = ("command", "file", "formula", "report", "json")
+    skipped = ("command", "file", "formula", "report", "json", "summary")
     flags = {
         name: [] if value is True else list(map(str, value if isinstance(value, list) else [value]))
         for name, value in vars(options).items()
@@ -147,7 +149,10 @@ def fit(options: Namespace) -> str:
             warn(note)
         return json.dumps(results.to_dict(), indent=2, allow_nan=False)
     sections = [follow_up._section() for follow_up in results._follow_ups.values()]
-    parts = [results.summary(), *(section.summary for section in sections)]
+    parts = [
+        results.summary() if options.summary else results,
+        *(section.summary for section in sections),
+    ]
     drawn = any(section.seed is not None for section in sections) and options.seed is None
     asked = [learned] if learned else []
     repeat = [f"To repeat this run, add --seed {seed}."] if drawn else []

@@ -12,7 +12,7 @@ from predconf._core.findings import Code, Rows
 from predconf._storage import Storable
 
 NO_REMEDY = "No remedy is known."
-FIT_ALONE = 'Fit this one prediction by itself, and use its test("checked").'
+FIT_ALONE = "Fit this one prediction by itself, and read its conclusion."
 #: What to change: arguments by name, `formula`, `drop` (some `Rows`), `permute`, `learned`, or
 #: `instead` (a sentence, where no call would help). An argument of None is left out, and
 #: `refold` says that other folds are needed first.
@@ -81,9 +81,9 @@ class Call(Storable, kind="call"):
         return "n_resamples=999" if self.function == "screen" else "permutation_test()"
 
     @property
-    def checked(self) -> str:
-        """This is how the user asks for the test that stands after the checks."""
-        return 'test("checked")'
+    def summary(self) -> str:
+        """This is how the user asks for the long summary."""
+        return "summary()"
 
     @property
     def training(self) -> str:
@@ -96,7 +96,7 @@ class Call(Storable, kind="call"):
             return str(remedy["instead"])
         if "learned" in remedy:
             single = self.function in (*_CONSTRUCTORS, "cross_validate")
-            return f"{self.advice(formula, {})}.{self.checked}" if single else FIT_ALONE
+            return f"{self.advice(formula, {'correct': None})}.conclusion" if single else FIT_ALONE
         changes = dict(remedy)
         function = self.function
         formula = changes.pop("formula", formula)
@@ -181,7 +181,7 @@ class Call(Storable, kind="call"):
         if "permute" in remedy:
             return "results.permutation_test()"
         if "learned" in remedy:
-            return 'results.test("checked")'
+            return "correct=True" if "correct" in self.options else "results.conclusion"
         if "refold" in remedy and not self._draws_folds(remedy):
             return self._refold_first(remedy)
         text = ", ".join(
@@ -218,8 +218,8 @@ class CommandLine(Call, kind="command line"):
         return "--permutations 9999"
 
     @property
-    def checked(self) -> str:
-        return "--learned"
+    def summary(self) -> str:
+        return "--summary"
 
     @property
     def training(self) -> str:
@@ -238,6 +238,8 @@ class CommandLine(Call, kind="command line"):
             return f"Correct or remove the file's row(s) {', '.join(map(str, rows.labels))}."
         if changes.pop("permute", False):
             changes["permutations"] = 9999
+        if changes.pop("learned", False):
+            changes["no_correct"] = None
         gone = {other for name in changes for other in _SUPERSEDED.get(name, ())}
         flags: dict[str, list[Any]] = {
             name: values for name, values in self.flags.items() if name not in gone

@@ -50,7 +50,7 @@ from predconf._crossval.updating import CALL_AGAIN, updated_splits
 from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
 from predconf._model.request import OF_MODEL
-from predconf._present.document import Figure, Section, Summary
+from predconf._present.document import Figure, Section
 from predconf._present.plots.bars import partition_bars
 from predconf._present.tables import ReportTable
 from predconf._present.text.sentences import say_all
@@ -58,7 +58,6 @@ from predconf._results.model import Model
 from predconf._results.permutation import PermutationResults
 from predconf._results.report import Contents, report_section
 from predconf._results.results import Results
-from predconf._results.summary import summarize
 from predconf._storage import Deferred, Sealed
 
 if TYPE_CHECKING:
@@ -411,10 +410,13 @@ class CrossValidationResults(Results, kind="cross-validation"):
         origin = {"estimator": self._names[1], "splitter": self._splits.splitter}
         return super()._numbers() | origin | {"folds": self._written_folds}
 
-    def summary(self) -> Summary:
-        summary = summarize(self, f"Cross-validated {self._names[0]}")
-        notes = say_all(remarks_on_scoring(self._scoring), self._analysis.facts)
-        return replace(summary, notes=[*notes, *self._training_notes, *summary.notes])
+    @property
+    def _heading(self) -> str:
+        return f"Cross-validated {self._names[0]}"
+
+    @property
+    def _own_notes(self) -> list[str]:
+        return [*say_all(remarks_on_scoring(self._scoring), self._facts), *self._training_notes]
 
     @property
     def _training_notes(self) -> list[str]:

@@ -68,13 +68,13 @@ class PartitionIntervals(Storable, kind="partition intervals"):
         estimate, low, high = self.table.loc["prediction"]
         summary = Summary(
             "Bootstrap intervals",
-            f"The increment is {estimate:.4f} ({100 * self.level:g}% interval {low:.4f} to "
-            f"{high:.4f}).",
+            f"For the formula as typed, the increment is {estimate:.4f} ({100 * self.level:g}% "
+            f"bootstrap interval {low:.4f} to {high:.4f}).",
             [ReportTable("Estimates with intervals", self.table)],
             notes=[
                 "The row prediction is the increment: what the prediction explains beyond the "
-                "confounds, and not alone. It cannot be negative, so judge whether it is zero by "
-                "the test, and not by this interval."
+                "confounds, and not alone. It cannot be negative, so this interval cannot show "
+                "that it is above zero. Publish the conclusion's interval."
             ],
         )
         draw = partial(forest, self.table.iloc[:3], "Share explained")

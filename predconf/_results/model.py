@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from copy import copy
 from typing import Any, Self
 
+from predconf._analyses.cured_warnings import warnings_at_fit
 from predconf._core.arguments import Column, CovType, Expect
 from predconf._core.calls import OF_FIT, Call
 from predconf._core.parallel import check_jobs
@@ -108,7 +109,7 @@ class Model(Storable, kind="model"):
         results._n_jobs = check_jobs(n_jobs)
         if self._given is not None:
             results._given = {**self._given, **{name: copy(value) for name, value in given.items()}}
-        warn_of(results._analysis.fit_warnings, call)
+        warn_of(warnings_at_fit(results._analysis), call)
         return results
 
     def _record(self) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from predconf._present.document import Section, Summary
 from predconf._present.plots import bars
 from predconf._present.text import phrases
 from predconf._present.text.sentences import flags_of
-from predconf._results.pooling import PooledResults, with_imputations
+from predconf._results.pooling import PooledResults, more_imputations, spread_of
 from predconf._results.presentable import Presentable
 from predconf._results.quantities import NoPooledForm
 from predconf._results.summary import coefficient_table
@@ -67,18 +67,22 @@ class PooledTables(PooledResults, kind="pooled"):
 
     def summary(self) -> Summary:
         facts, partition = self._facts, self.partition
-        summary = Summary(
+        increments = list(self._stored["_each"]["prediction"])
+        return Summary(
             f"Pooled {phrases.model_name(facts)}: {facts.formula}",
             f"{phrases.partition_sentence(facts, partition)} ({phrases.state_test(self.test())}).",
             [
                 phrases.partition_table(facts, {facts.symbol: partition}),
                 phrases.effect_sentence(self.effect, self._stored["_effect_name"], facts),
+                spread_of(increments, self.fmi),
                 phrases.rows_sentence(facts),
             ],
             flags_of(self._verdicts, facts),
-            phrases.closing_notes(facts),
+            [*more_imputations(len(increments), self.fmi), *phrases.closing_notes(facts)],
         )
-        return with_imputations(summary, list(self._stored["_each"]["prediction"]), self.fmi)
+
+    def _printed(self) -> Summary:
+        return self.summary()
 
     def report(self, path: str | PathLike[str], **settings: Any) -> None:
         if settings:

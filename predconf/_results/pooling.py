@@ -19,7 +19,6 @@ from predconf._present.document import Summary
 from predconf._present.text import phrases
 from predconf._results.quantities import NoPooledForm
 from predconf._results.results import Results
-from predconf._results.summary import summarize
 
 
 def pool(results: Iterable[Results]) -> PooledResults:
@@ -167,29 +166,40 @@ class PooledResults(Results, kind="pooled fits"):
     def _numbers(self) -> dict[str, Any]:
         return super()._numbers() | {"imputations": len(self.fits), "fmi": self.fmi}
 
-    def summary(self) -> Summary:
-        summary = summarize(self, f"Pooled {phrases.model_name(self._facts)}")
+    @property
+    def _heading(self) -> str:
+        return f"Pooled {phrases.model_name(self._facts)}"
+
+    @property
+    def _own_notes(self) -> list[str]:
+        notes = more_imputations(len(self.fits), self.fmi)
         if len(sizes := {fit.nobs for fit in self.fits}) > 1:
-            note = (
+            notes.append(
                 f"The imputations have from {min(sizes):,} to {max(sizes):,} rows. The counts "
                 "above are those of the first."
             )
-            summary = replace(summary, notes=[note, *summary.notes])
-        return with_imputations(summary, [x.partition["prediction"] for x in self.fits], self.fmi)
+        return notes
+
+    def summary(self) -> Summary:
+        summary = super().summary()
+        spread = spread_of([fit.partition["prediction"] for fit in self.fits], self.fmi)
+        return replace(summary, body=[*summary.body[:-1], spread, summary.body[-1]])
 
 
-def with_imputations(summary: Summary, increments: Sequence[float], fmi: float) -> Summary:
-    spread = (
-        f"Over {len(increments)} imputations the increment runs from {min(increments):.4f} to "
-        f"{max(increments):.4f}. The fraction of missing information is {fmi:.2f}."
+def spread_of(increments: Sequence[float], fmi: float) -> str:
+    """Say how much the imputations disagree."""
+    return (
+        f"Over {len(increments)} imputations the increment as typed runs from "
+        f"{min(increments):.4f} to {max(increments):.4f}. The fraction of missing information is "
+        f"{fmi:.2f}."
     )
-    notes = list(summary.notes)
-    if len(increments) < min(100 * fmi, 100):
-        notes.insert(
-            0,
-            (
-                f"With so much information missing, {100 * fmi:.0f} imputations would give a "
-                "steadier p-value."
-            ),
-        )
-    return replace(summary, body=[*summary.body[:2], spread, *summary.body[2:]], notes=notes)
+
+
+def more_imputations(count: int, fmi: float) -> list[str]:
+    """Advise more imputations, if there are too few for the information that is missing."""
+    if not count < min(100 * fmi, 100):
+        return []
+    return [
+        f"With so much information missing, {100 * fmi:.0f} imputations would give a steadier "
+        "p-value."
+    ]

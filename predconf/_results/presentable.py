@@ -29,7 +29,7 @@ class Reportable(Protocol):
 class Presentable(Storable, ABC):
     @abstractmethod
     def summary(self) -> Summary:
-        """State the finding in words, with its tables and notes. Printing the result does the same.
+        """State the finding in words, with all its tables and notes.
 
         :returns: a `Summary`, which prints as text, and can be turned into HTML or LaTeX.
 
@@ -104,8 +104,12 @@ class Presentable(Storable, ABC):
     def _sections(self) -> list[Section]:
         return [self._section(), *(x._section() for x in self._follow_ups.values())]
 
+    def _printed(self) -> Summary:
+        """Return what a print or a notebook shows of this result."""
+        return self.summary()
+
     def __repr__(self) -> str:
-        return self.summary().as_text()
+        return self._printed().as_text()
 
     def _repr_html_(self) -> str:
-        return self.summary().as_html()
+        return self._printed().as_html()

@@ -7,8 +7,10 @@ from typing import Any
 
 from predconf._core.conclusion import Conclusion
 from predconf._results.concluding import Concluding
+from predconf._results.summary import concluded_effect
 
 _MOST_COEFFICIENTS = 1_000
+_AS_TYPED = ("partition", "explained", "partial_corr", "partial_r2", "effect")
 _OF_PERMUTATION = ("statistic", "pvalue", "pvalue_interval", "n_resamples")
 
 
@@ -25,13 +27,13 @@ def numbers_of(results: Concluding) -> dict[str, Any]:
         "cause": confound_model.family.cause,
         "nobs": results.nobs,
         "dropped": facts.nrows - facts.nobs,
-        "partition": results.partition,
+        "partition": results._concluded_partition,
         "adjusted_partition": results.adjusted_partition,
-        "explained": results.explained,
-        "partial_corr": results.partial_corr,
-        "partial_r2": results.partial_r2,
+        "explained": _explained(results),
+        "partial_corr": answer.partial_corr,
+        "partial_r2": answer.partial_r2,
         "performance": results.performance,
-        "effect": results.effect,
+        "effect": concluded_effect(results),
         "coefficients": results.coefficients if len(results.params) <= _MOST_COEFFICIENTS else None,
         "conclusion": {x.name: getattr(results.conclusion, x.name) for x in fields(Conclusion)},
         "increment": answer.increment,
@@ -42,10 +44,17 @@ def numbers_of(results: Concluding) -> dict[str, Any]:
         "test": answer.test,
         "checked": answer.test,
         "formula_test": answer.formula_test,
+        **{f"formula_{name}": getattr(results, name) for name in _AS_TYPED},
         "learned": results.test("learned") if learned else None,
         "terms": results.terms.rename_axis("term").reset_index().to_dict("records"),
         **_resampled(results._follow_ups),
     }
+
+
+def _explained(results: Concluding) -> dict[str, float]:
+    """Return what each of the three models explains, by the conclusion's partition."""
+    added, shared, confounds, unexplained = results._answer.partition
+    return {"prediction": added + shared, "confounds": confounds + shared, "full": 1 - unexplained}
 
 
 def _resampled(latest: dict[str, Any]) -> dict[str, Any]:

@@ -7,8 +7,10 @@ from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
+from predconf._analyses.cured_warnings import overdue_warnings
 from predconf._core.arguments import Alternative, Censoring, Column, Seed
 from predconf._core.calls import Call
+from predconf._core.conclusion import Answer
 from predconf._core.parameters import with_shared_parameters
 from predconf._model.analysis import Analysis
 from predconf._model.nested_fits import NestedFits
@@ -17,11 +19,13 @@ from predconf._model.to_pygam import to_pygam
 from predconf._model.to_statsmodels import to_statsmodels
 from predconf._present.document import Section, Summary
 from predconf._present.report.writing import check_destination, write_report
+from predconf._present.text import phrases
+from predconf._present.text.sentences import warn_of
 from predconf._results.familiar import FamiliarMembers
 from predconf._results.permutation import PermutationResults, permute_fixed
 from predconf._results.questions import Questions
 from predconf._results.report import Contents, report_section
-from predconf._results.summary import summarize
+from predconf._results.summary import brief, summarize
 from predconf._results.updating import Updating, refit_stored
 
 if TYPE_CHECKING:
@@ -31,11 +35,11 @@ if TYPE_CHECKING:
 class Results(Questions, FamiliarMembers, Updating, kind="results"):
     """These results say how much of the outcome a prediction explains beyond the confounds.
 
-    `Model.fit` makes them. Print them, or call `summary`, to read the finding with its checks.
+    `Model.fit` makes them. Print them to read the conclusion, and call `summary` for more.
 
-    - The size of the finding is in `partition`, `effect` and `metrics`, and `bootstrap` gives
-      intervals.
-    - `test` and `permutation_test` say whether it is more than chance.
+    - `conclusion` is the answer to publish: the `increment`, its interval, and one `test`.
+    - `partition`, `effect`, `metrics`, `bootstrap` and `permutation_test` describe the formula as
+      typed.
     - `diagnose`, `robustness` and `measurement_error` say how far it can be trusted.
     - `plot`, `report` and `to_dict` present it.
 
@@ -58,6 +62,12 @@ class Results(Questions, FamiliarMembers, Updating, kind="results"):
     @cached_property
     def _analysis(self) -> Analysis:
         return Analysis.of(self._model._confound_model, self._options, self._call)
+
+    @cached_property
+    def _answer(self) -> Answer:
+        concluded, typed = self._concluded, self._analysis
+        warn_of(overdue_warnings(typed, concluded.corrected, concluded.answer.steps), typed.call)
+        return concluded.answer
 
     @property
     def model(self) -> Model:
@@ -143,9 +153,10 @@ class Results(Questions, FamiliarMembers, Updating, kind="results"):
         return self._kept("permutation", result)
 
     def summary(self) -> Summary:
-        """State the finding in words, with its tables, and flag any assumption that looks wrong.
+        """State the conclusion, and describe the formula as typed, with its tests and terms.
 
-        It runs the checks of `diagnose`. Printing the results shows the same text.
+        Printing the results shows a short form of it. Both flag any assumption that looks wrong and
+        could not be corrected.
 
         :returns: a `Summary`, which prints as text, and can be turned into HTML or LaTeX.
 
@@ -156,7 +167,19 @@ class Results(Questions, FamiliarMembers, Updating, kind="results"):
         pred explains 32.4% of the variance in progression: 18.7% shared with the confounds and
         13.7% beyond them (positive direction; t(217) = 7.22, p = 8.5e-12).
         """
-        return summarize(self)
+        return summarize(self, self._heading, self._own_notes)
+
+    def _printed(self) -> Summary:
+        return brief(self, self._heading, self._own_notes)
+
+    @property
+    def _heading(self) -> str:
+        return phrases.capitalized(phrases.model_name(self._facts))
+
+    @property
+    def _own_notes(self) -> list[str]:
+        """These are the notes on how this kind of result was made."""
+        return []
 
     @with_shared_parameters
     def report(
@@ -202,7 +225,7 @@ class Results(Questions, FamiliarMembers, Updating, kind="results"):
         return report_section(contents or Contents.of(self))
 
     def _for_handover(self, name: str) -> NestedFits:
-        self._analysis.require_one_fit(name, "Use test() and coefficients.")
+        self._analysis.require_one_fit(name, 'Use test("formula") and coefficients.')
         return self._analysis.first
 
     def to_statsmodels(self) -> Any:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from predconf._analyses.cured_warnings import warnings_at_fit
 from predconf._base import PredconfError, nearest
 from predconf._core.arguments import Data
 from predconf._core.calls import Call
@@ -93,7 +94,7 @@ def refit_stored(results: Results, change: str, options: Mapping[str, Any]) -> R
     if not options and np.array_equal(confound_model.design.used, old._confound_model.design.used):
         # The groups and folds are kept as codes of these very rows, although their columns are not.
         updated = type(results)(model, results._options, call)
-        warn_of(updated._analysis.fit_warnings, call)
+        warn_of(warnings_at_fit(updated._analysis), call)
         return updated
     given = recalled_arguments(call, lambda name: name in of_fit and name not in options)
     arguments = {name: value for name, value in {**given, **options}.items() if value is not None}

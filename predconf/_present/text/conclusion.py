@@ -18,15 +18,19 @@ _CAUSES = {
     "few_events": "there are few events for each parameter",
     "wide_sandwich": "robust errors are unreliable for so many columns",
 }
-#: Each correction as a sentence, and as the words that follow "after allowing for".
+_NONLINEAR = "nonlinear effects of the confounds"
+#: These corrections add terms to the formula, and share one sentence.
+_TERMS = ("added_curve", "added_interaction", "added_smooths")
+_ALL_PAIRS = "many pairs of confounds"
+#: Each other correction as a sentence, and as the words that follow "after allowing for".
 _CORRECTIONS = {
     "pooled_imputations": (
         "The column {name} marks stacked imputations, so they were pooled by Rubin's rules.",
         "multiple imputation",
     ),
     "guessed_folds": (
-        "The column {name} was taken for the folds of a cross-validation, so the one-sided fold "
-        "test was made too.",
+        "The column {name} was taken for cross-validation folds, so the more cautious of the "
+        "usual test and the one-sided fold test was used.",
         "cross-validation",
     ),
     "averaged_repeats": (
@@ -34,7 +38,7 @@ _CORRECTIONS = {
         "repeated cross-validation",
     ),
     "sampling_weights": (
-        "The weights look like a survey's, so the errors are robust, design-based ones.",
+        "The weights look like a survey's, so design-based standard errors were used.",
         "sampling weights",
     ),
     "guessed_groups": (
@@ -46,32 +50,22 @@ _CORRECTIONS = {
         "serial dependence",
     ),
     "added_training": (
-        "Learners were trained on the confounds of the training rows, and their predictions were "
-        "added to the confounds.",
-        "what the confounds predict from the training rows",
+        "Learners were fitted to the confounds of the training rows, and their predictions were "
+        "adjusted for.",
+        _NONLINEAR,
     ),
-    "added_curve": (
-        "A curve in {name} was added, as both outcome and prediction follow it.",
-        "a curve in {name}",
-    ),
-    "added_interaction": (
-        "The interaction of {name} was added, as both outcome and prediction follow it.",
-        "the interaction of {name}",
-    ),
-    "added_smooths": ("The outcome follows a curve in {names}, so s() was used.", ""),
     "learned_shape": (
-        "The prediction follows the confounds in ways that the formula misses. What rows with "
-        "like confounds share of it was removed, by variance components.",
-        "nonlinear effects of the confounds",
+        "The part of the prediction that rows with similar confounds share was estimated by "
+        "variance components, and adjusted for.",
+        _NONLINEAR,
     ),
     "ran_backwards": (
-        "The prediction's effect runs backwards, as it does where nothing is left to find, so the "
-        "increment is 0.",
+        "The prediction's adjusted effect runs backwards, so the increment is taken to be 0.",
         "",
     ),
-    "robust_errors": ("Robust (HC3) errors were used, as {cause}.", "{fault}"),
+    "robust_errors": ("Robust (HC3) standard errors were used, as {cause}.", "{fault}"),
     "small_sample_errors": (
-        "The errors got the small-sample correction CR2, as few units decide the test.",
+        "Small-sample (CR2) standard errors were used, as few units decide the test.",
         "the small number of units",
     ),
     "permutation_test": ("A permutation test with a fixed seed was used, as {cause}.", "{fault}"),
@@ -87,8 +81,7 @@ _FAULTS = {
     "few_events": "the small number of events",
     "wide_sandwich": "the number of columns",
 }
-_SHAPES = ("added_curve", "added_interaction", "learned_shape")
-_MOST_NAMES = 4
+_MOST_NAMES = 3
 
 
 def _column(argument: object) -> str:
@@ -107,33 +100,60 @@ def _change(step: Finding) -> str:
         parts.append(f"clustering by {phrases.listing([_column(x) for x in columns])}")
     if time := remedy.get("time"):
         parts.append(f"serial dependence along {_column(time)}")
-    return f"the errors allow for {', and for '.join(parts)}" if parts else "it became a factor"
+    return (
+        f"the standard errors allow for {', and for '.join(parts)}"
+        if parts
+        else "it was adjusted for as a factor"
+    )
 
 
 def _words(step: Finding) -> list[str]:
-    cause, names = step.values.get("cause"), step.values.get("names", [])
-    if len(names) > _MOST_NAMES:
-        names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1} other confounds"]
+    cause = step.values.get("cause") or ""
     values = {
         "name": step.values.get("name"),
-        "names": phrases.listing(list(names)),
-        "cause": _CAUSES.get(cause or ""),
-        "fault": _FAULTS.get(cause or ""),
+        "cause": _CAUSES.get(cause),
+        "fault": _FAULTS.get(cause),
         "change": _change(step),
     }
     return [text.format(**values) for text in _CORRECTIONS[step.code]]
 
 
-def corrections(answer: Answer) -> tuple[str, ...]:
-    """Return a sentence for each correction."""
-    return tuple(dict.fromkeys(_words(step)[0] for step in answer.steps))
+def _added_terms(answer: Answer, most_names: int | None = None) -> list[str]:
+    """Name the curves and the interactions that were added to the formula."""
+    curved: list[str] = []
+    interactions = []
+    for step in answer.steps:
+        if step.code == "added_interaction":
+            name = step.values["name"]
+            pairs = "pairwise interactions of the confounds"
+            interactions.append(pairs if name == _ALL_PAIRS else f"the interaction of {name}")
+        elif step.code in _TERMS:
+            curved += step.values.get("names") or [step.values["name"]]
+    curved = list(dict.fromkeys(curved))
+    curves = "curves" if len(curved) > 1 else "a curve"
+    if most_names and len(curved) > most_names:
+        curved = [f"{len(curved)} confounds"]
+    named = [f"{curves} in {phrases.listing(curved)}"] if curved else []
+    return [*named, *dict.fromkeys(interactions)]
+
+
+def corrections(answer: Answer, most_names: int | None = _MOST_NAMES) -> tuple[str, ...]:
+    """Put the corrections into sentences. The terms that were added share one."""
+    terms = _added_terms(answer, most_names)
+    # A comma keeps the last term apart from a list of curves.
+    listed = ", and ".join(terms) if terms and " and " in terms[0] else phrases.listing(terms)
+    added = f"The formula was extended by {listed}."
+    texts = (added if step.code in _TERMS else _words(step)[0] for step in answer.steps)
+    return tuple(dict.fromkeys(texts))
 
 
 def allowed_for(answer: Answer) -> list[str]:
-    """Name what the corrections allowed for. A learned shape stands for all other shapes."""
-    learned = any(step.code == "learned_shape" for step in answer.steps)
-    steps = [step for step in answer.steps if not (learned and step.code in _SHAPES[:2])]
-    return [words for words in dict.fromkeys(_words(step)[1] for step in steps) if words]
+    """Name what the corrections allowed for. Several nonlinear effects are named as one."""
+    others = [_words(step)[1] for step in answer.steps if step.code not in _TERMS]
+    terms = _added_terms(answer, _MOST_NAMES)
+    if len(terms) > 1 or _NONLINEAR in others:
+        terms = [_NONLINEAR]
+    return [words for words in dict.fromkeys([*terms, *others]) if words]
 
 
 def cannot_tell(answer: Answer) -> bool:
@@ -152,6 +172,7 @@ def sentence(answer: Answer, facts: ModelFacts) -> str:
     beyond = phrases.beyond(facts) if facts.confounds else f"({phrases.beyond(facts)})"
     allowed = allowed_for(answer)
     after = f", after allowing for {phrases.listing(allowed)}" if allowed else ""
+    after = after.replace(_NONLINEAR, "their nonlinear effects")
     size, high = phrases.percent(answer.increment), phrases.percent(answer.high)
     test = phrases.state_test(answer.test)
     if answer.status == "no test":
@@ -165,12 +186,12 @@ def sentence(answer: Answer, facts: ModelFacts) -> str:
         test = "p = 1"
     text = (
         f"There is no evidence that {subject} {verb} any of {what} {beyond}{after} ({test}). "
-        f"The increment is {size}, and at most {high} (the upper 95% limit)."
+        f"The increment is {size}, and at most {high} (upper 95% confidence limit)."
     )
-    if cannot_tell(answer):
+    if cannot_tell(answer) and facts.folds is None:
         text += (
-            " These rows cannot tell a real increment from a shape of the confounds; the rows that "
-            f"trained the model may ({facts.call.training})."
+            " The model's training rows may separate a real increment from those nonlinear effects "
+            f"({facts.call.training})."
         )
     return text
 
@@ -188,17 +209,17 @@ def conclusion_of(answer: Answer, facts: ModelFacts) -> Conclusion:
     )
 
 
+def changed_size(answer: Answer) -> bool:
+    """Say whether the corrections changed the increment, and not only its test and interval."""
+    return abs(answer.increment - answer.formula_increment) > 1e-10
+
+
 def as_typed(answer: Answer) -> str:
-    """Give the formula's own increment, beside the corrections that changed it."""
-    return (
-        f"As typed, the formula gives an increment of {phrases.percent(answer.formula_increment)}."
-    )
+    """Give the formula's own increment, if the corrections changed it."""
+    size = phrases.percent(answer.formula_increment)
+    return f"Uncorrected, the increment would be {size}." if changed_size(answer) else ""
 
 
 def methods(answer: Answer) -> str:
-    """Describe the interval and every correction, for a paper's methods."""
-    interval = (
-        "The interval of the increment was found for the root of the drop in deviance, and "
-        "excludes 0 exactly where p is at most 0.05."
-    )
-    return " ".join([*corrections(answer), interval])
+    """Describe every correction, for a paper's methods."""
+    return " ".join(corrections(answer, None))

@@ -27,6 +27,8 @@ MEASURES = {
     "new_information": "Fraction of the information",
 }
 _WEIGHTS = {"precision": "prior", "frequency": "frequency", "sampling": "sampling"}
+_SMALLEST_SHARE = 1e-8
+_LONGEST_FORMULA = 120
 
 
 def model_name(facts: ModelFacts) -> str:
@@ -37,8 +39,23 @@ def capitalized(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def percent_format(share: float) -> str:
+    """Return a format that shows this share as a percentage, and never a small one as zero."""
+    if abs(share) >= 0.01:
+        return "z.1%"
+    tiny = _SMALLEST_SHARE <= abs(share) < 1e-4
+    return f"z.{int(np.ceil(-np.log10(100 * abs(share)))) if tiny else 2}%"
+
+
 def percent(share: float) -> str:
-    return f"{share:z.2%}" if abs(share) < 0.01 else f"{share:.1%}"
+    return format(share, percent_format(share))
+
+
+def shortened(formula: str) -> str:
+    """Cut a long formula between two terms, so that a title holds it in two lines."""
+    if len(formula) <= _LONGEST_FORMULA:
+        return formula
+    return f"{formula[:_LONGEST_FORMULA].rsplit(' + ', 1)[0]} + …"
 
 
 def listing(items: list[str]) -> str:
@@ -80,6 +97,8 @@ def rows_sentence(facts: ModelFacts) -> str:
         text += (
             f" ({counts})" if list(facts.dropped) == ["zero weight"] else f" (missing: {counts})"
         )
+    if "subset" in facts.call.options:
+        text += ", in the subset that was chosen"
     if facts.weight_type == "frequency":
         text += ", each row counted as often as its weight"
     elif facts.weight_type:
@@ -105,15 +124,27 @@ def assumptions(facts: ModelFacts) -> list[str]:
     return say_all(findings, facts)
 
 
+def brief_assumption(facts: ModelFacts) -> str:
+    """Close a print with where the predictions are taken to come from, and where to read more."""
+    assumed = "This assumes that no row's model saw the outcomes of that row's fold."
+    if facts.folds is None:
+        assumed = (
+            "This assumes predictions made on independent test data. If they are out of fold, use "
+            f"{facts.call.option('folds', 'fold')}."
+        )
+    return f"{assumed} For more, see {facts.call.summary}."
+
+
 def closing_notes(facts: ModelFacts) -> list[str]:
     return [*say_all(facts.remarks, facts), *assumptions(facts)]
 
 
 def model_methods(facts: ModelFacts) -> str:
     weights = f", with {_WEIGHTS[facts.weight_type]} weights" if facts.weight_type else ""
+    subset = " (a subset of the data)" if "subset" in facts.call.options else ""
     text = (
         f"The outcome {facts.outcome} was modelled by {model_name(facts)} on "
-        f"{facts.nobs:,} of {facts.nrows:,} rows, adjusting for "
+        f"{facts.nobs:,} of {facts.nrows:,} rows{subset}, adjusting for "
         f"{listing(facts.confounds) or 'no confounds'}{weights}"
         f"{', with an offset' if facts.offset else ''}. "
         f"The increment Δ{facts.symbol} is the share of the outcome's {facts.variation} "
@@ -169,6 +200,15 @@ def partition_table(facts: ModelFacts, columns: dict[str, pd.Series]) -> ReportT
     return ReportTable(f"{facts.variation.capitalize()} explained", pd.DataFrame(frame, labels))
 
 
+def brief_partition_table(facts: ModelFacts, columns: dict[str, pd.Series]) -> ReportTable:
+    """Tabulate the partition in percentages, with the increment first."""
+    whole = partition_table(facts, columns)
+    labels = ["prediction beyond the confounds", "shared by prediction and confounds"]
+    frame = whole.frame.iloc[[2, 1, 0, 3, 4]].set_axis([*labels, *whole.frame.index[[0, 3, 4]]])
+    formats = dict.fromkeys(columns, percent_format(frame.iloc[0, 0]))
+    return ReportTable(whole.title, frame, formats)
+
+
 def measure_name(name: str) -> str:
     return MEASURES.get(name, name.replace("_", " "))
 
@@ -178,14 +218,19 @@ def performance_sentence(performance: pd.Series) -> str:
     return f" Raw prediction, not recalibrated or adjusted: {scores}." if scores else ""
 
 
+def _rounded(value: float) -> str:
+    """Write three significant digits, and a large amount in full."""
+    return f"{value:,.0f}" if 99.95 <= abs(value) < 1e9 else f"{value:#.3g}"
+
+
 def effect_sentence(effect: pd.DataFrame, name: str, facts: ModelFacts) -> str:
     """Empty for a prediction of several columns or classes, which has no one effect."""
     if effect.index.nlevels > 1 or np.isnan(effect["estimate"].iloc[0]):
         return ""
     estimate, low, high = effect.loc["per_sd"]
-    limits = "" if np.isnan(low) else f" (95% interval {low:#.3g} to {high:#.3g})"
+    limits = "" if np.isnan(low) else f" (95% CI {_rounded(low)} to {_rounded(high)})"
     adjusted = ", adjusted" if facts.confounds else ""
-    return f"{name} of the prediction{adjusted}: {estimate:#.3g}{limits}."
+    return f"{name} of the prediction{adjusted}: {_rounded(estimate)}{limits}."
 
 
 def prediction_name(facts: ModelFacts) -> str:

@@ -19,7 +19,7 @@ from predconf._present.document import Flag, state_pvalue
 _MOVES_Z = " Adjusting for it would take the prediction's z from {before:.1f} to about {after:.1f}."
 # Lists of names are quoted and joined. {permutation} is the way to ask for that test.
 _SENTENCES: dict[str, str | Callable[..., str]] = {
-    # Doubts, which are known at once and so are warned about.
+    # These problems are known at once and so are warned about.
     "aliased": (
         "The prediction {names} is constant or a function of the confounds, so it can add nothing "
         "to them and has no p-value."
@@ -34,7 +34,7 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     ),
     "separation_in_folds": (
         "The outcome is separated by {terms}: some fitted values are at their limit. The fold "
-        "test is still valid, but the sizes and limits of the diverging coefficients mean "
+        "test is still valid, but the sizes and intervals of the diverging coefficients mean "
         "nothing."
     ),
     "huge_unit": (
@@ -46,9 +46,9 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "outcome was not among the model's features."
     ),
     "separation": (
-        "The outcome is separated by {terms}: some fitted values are at their limit. A "
-        "likelihood-ratio or score test is still valid. The Wald values of the diverging "
-        "coefficients mean nothing, and are NaN."
+        "The outcome is separated by {terms}: some fitted values are at their limit. The Wald "
+        "values of the diverging coefficients are NaN, and the formula's likelihood-ratio test can "
+        "reject too often."
     ),
     "few_events": lambda call, events, remedy: (
         f"There are only {events:.1f} informative events for each parameter, so the parametric "
@@ -107,12 +107,12 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         + _MOVES_Z
     ),
     "leftover": (
-        "Rows that are close in {names} are alike in what the model leaves of both outcome and "
-        "prediction, so it misses some shape of these confounds." + _MOVES_Z
+        "Rows that are close in {names} are alike in the residuals of both outcome and "
+        "prediction, so the functional form of these confounds is misspecified." + _MOVES_Z
     ),
     "prediction_shape": (
-        "The prediction follows the confounds in ways that the formula misses. If the outcome does "
-        "so too, however faintly, the formula's test credits that to the prediction."
+        "The prediction depends on the confounds in ways that the formula does not describe. If "
+        "the outcome does too, the formula's test credits that to the prediction."
     ),
     "unnamed_folds": (
         "The column {name} looks like the folds of a cross-validation. If the predictions are out "
@@ -120,7 +120,7 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     ),
     # Results that were stored in formats 1 and 2 have "leftover", and the next one.
     "faint_shape": (
-        "The prediction follows a shape of {names} which the model misses, and the outcome may "
+        "The prediction follows a function of {names} which the model misses, and the outcome may "
         "follow it too." + _MOVES_Z
     ),
     "unequal_variance": (
@@ -136,11 +136,11 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     ),
     "decisive_rows": "Without {count} of the rows, p would exceed 0.1. Check their values.",
     "outlying_rows": (
-        "{count} row(s) lie far from the rest in {names}. Without them, the prediction's z would "
+        "{count} row(s) are outliers in {names}. Without them, the prediction's z would "
         "be {after:.1f}, not {before:.1f}. Check their values."
     ),
     "outlying_term": (
-        "{count} row(s) lie far from the rest in {term}, and make its SD {ratio:.1f} times as "
+        "{count} row(s) are outliers in {term}, and make its SD {ratio:.1f} times as "
         "large. That distorts the effect per SD and the increment. Check their values."
     ),
     "grouped_by": (
@@ -297,9 +297,8 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     ),
     "wrong_direction": lambda call, target, sign: (
         f"The direction is {'positive' if sign > 0 else 'negative'}: given the confounds, a "
-        f"higher prediction goes with a {'higher' if sign > 0 else 'lower'} {target}. The "
-        "increment is positive in either direction, so here it is no evidence of a good "
-        "prediction."
+        f"higher prediction goes with a {'higher' if sign > 0 else 'lower'} {target}. An "
+        "increment in this direction is no evidence of a good prediction."
         + (
             f" If that is what you expect, say {call.option('expect', 'negative')}."
             if sign < 0
@@ -428,12 +427,16 @@ def shared_flags(verdicts: Mapping[Any, Mapping[str, Verdict]], facts: ModelFact
     ]
 
 
-def unchecked_notes(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> list[str]:
-    """Of the checks that could not be made, or found something too small to flag."""
+def unchecked_notes(
+    verdicts: Mapping[str, Verdict],
+    facts: ModelFacts,
+    codes: tuple[str, ...] = ("too_large", "check_failed", "harmless"),
+) -> list[str]:
+    """Word the checks that could not be made, or that found something too small to flag."""
     notes = {
         say(x.finding, facts.call): check
         for check, x in verdicts.items()
-        if x.finding and x.finding.code in ("too_large", "check_failed", "harmless")
+        if x.finding and x.finding.code in codes
     }
     return [f"{check}: {text}" for text, check in notes.items()]
 
@@ -449,5 +452,5 @@ def refuse_hidden_events(facts: ModelFacts, horizon: float | None) -> None:
 
 
 def warn_of(fit_warnings: Iterable[Finding], call: Call, prefix: str = "") -> None:
-    for doubt in fit_warnings:
-        warn(prefix + say(doubt, call))
+    for warning in fit_warnings:
+        warn(prefix + say(warning, call))
