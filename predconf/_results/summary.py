@@ -91,8 +91,8 @@ def urgent_notes(results: Concluding) -> list[str]:
     if answer.partition[1] < -5e-4:
         findings.append(found("negative_shared"))
     findings += [remark for remark in facts.remarks if remark.code not in _EXPLANATIONS]
-    failed = sentences.unchecked_notes(results._verdicts, facts, ("check_failed",))
-    return [*sentences.say_all(findings, facts), *failed]
+    unchecked = sentences.unchecked_notes(results._verdicts, facts)
+    return [*sentences.say_all(findings, facts), *unchecked]
 
 
 def further_notes(results: Quantities) -> list[str]:
@@ -108,8 +108,7 @@ def further_notes(results: Quantities) -> list[str]:
     with suppress(PredconfError, np.linalg.LinAlgError):
         findings += remarks_on_prediction(analysis.first)
     findings += [remark for remark in facts.remarks if remark.code in _EXPLANATIONS]
-    unchecked = sentences.unchecked_notes(results._verdicts, facts, ("too_large", "harmless"))
-    return [*sentences.say_all(findings, facts), *unchecked]
+    return sentences.say_all(findings, facts)
 
 
 def effect_name(analysis: Analysis) -> str:

@@ -183,7 +183,7 @@ def test_the_advice_runs_and_removes_what_it_was_given_for(code, call, make):
 @pytest.mark.parametrize("left", ["y > 3.2", "pred > 0"])
 def test_few_events_and_separation_lead_to_a_permutation_test(left):
     with pytest.warns(pc.PredconfWarning):
-        checks = pc.logit(f"{left} ~ pred + a + b", base()).fit().diagnose()
+        checks = pc.logit(f"{left} ~ pred + a + b", base()).fit(correct=False).diagnose()
     (code,) = set(checks.loc[["events", "separation"]].query("flagged")["code"])
     with pytest.warns(pc.PredconfWarning):
         assert (
@@ -205,9 +205,9 @@ def test_advice_on_dependence_under_shuffled_folds_ends_in_a_test(sample):
     assert stored["code"]["dependence"].startswith("Cross-validate again")
 
 
-def test_a_shape_that_no_term_describes_leads_to_the_checked_test():
+def test_a_shape_that_no_term_describes_leads_to_the_conclusion():
     formula, data = remaining.sample("sign(a·b·c)", np.random.default_rng(0))
-    results = pc.ols(formula, data).fit()
+    results = pc.ols(formula, data).fit(correct=False)
     checked = eval(results.diagnose()["code"]["leftover"], {"pc": pc, "data": data})
     assert results.test().pvalue < 0.05 < checked.pvalue
 

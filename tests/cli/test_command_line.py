@@ -216,8 +216,11 @@ def test_json_has_null_for_a_missing_pvalue_and_warnings_stay_out_of_it(cli, dat
 
 def test_the_report_is_written_but_never_over_the_data(cli, data, tmp_path):
     status, out, _ = cli(data, "--report", tmp_path / "r.csv", formula="y ~ pred")
-    summary = str(pc.ols("y ~ pred", data).fit().summary())
-    assert (status, out) == (0, summary.replace('fit(folds="fold")', "--folds fold") + "\n")
+    results = pc.ols("y ~ pred", data).fit()
+    printed = str(results).replace('fit(folds="fold")', "--folds fold")
+    assert (status, out) == (0, printed.replace("summary()", "--summary") + "\n")
+    summary = str(results.summary()).replace('fit(folds="fold")', "--folds fold")
+    assert cli(data, "--summary", formula="y ~ pred")[1] == summary + "\n"
     assert "pred explains" in (tmp_path / "r.csv").read_text("utf-8")
     os.link(tmp_path / "data.csv", tmp_path / "same.html")
     assert_refused(cli(None, "--report", tmp_path / "same.html"), "overwrite")

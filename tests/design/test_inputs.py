@@ -388,7 +388,7 @@ def test_steep_fit_is_not_separation():
 def test_wide_block_under_a_sandwich(data):
     data["site"] = (np.arange(N) % 20).astype(str)
     with pytest.warns(pc.PredconfWarning, match="HC3 test of 20 columns rejects too often"):
-        pc.ols("y ~ pred * C(site)", data).fit("HC3")
+        pc.ols("y ~ pred * C(site)", data).fit("HC3", correct=False)
     row = pc.ols("y ~ pred + C(site)", data).fit("HC3").anova().loc["C(site)"]
     assert (row["method"], row["df"]) == ("robust score test", 19)
 

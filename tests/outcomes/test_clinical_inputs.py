@@ -101,7 +101,8 @@ def test_matched_sets_given_to_logit_are_sent_to_clogit(data, term):
 
 def test_survey_weights_without_a_type_are_flagged(data):
     with pytest.warns(pc.PredconfWarning, match="survey weights"):
-        results = pc.logit("event ~ pred + age", data, weights="w").fit()
+        pc.logit("event ~ pred + age", data, weights="w").fit(correct=False)
+    results = pc.logit("event ~ pred + age", data, weights="w").fit()
     assert results.test("formula").pvalue < 1e-20 and results.pvalue > 0.05
     assert eval(results.diagnose()["code"]["weights"]).test().pvalue > 0.05
 
@@ -111,7 +112,8 @@ def test_a_survey_that_few_units_decide_is_warned_about(data):
         "time ~ pred", data.assign(w=np.exp(2 * data["age"])), weights="w", weight_type="sampling"
     )
     with pytest.warns(pc.PredconfWarning, match="sampling units decide"):
-        model.fit()
+        model.fit(correct=False)
+    assert "CR2" in model.fit().conclusion.corrections[-1]
 
 
 def test_grouped_rows_say_what_their_partition_is_of(data):
@@ -140,7 +142,9 @@ def test_many_classes_agree_with_statsmodels_and_the_stacked_fit():
     age, scores = rng.normal(size=n), rng.normal(size=(n, 6))
     label = (scores + np.outer(age, np.arange(6) / 4) + rng.gumbel(size=(n, 6))).argmax(axis=1)
     data = pd.DataFrame(softmax(scores, axis=1), columns=names).assign(label=label, age=age)
-    results = pc.mnlogit(f"label ~ {' + '.join(names)} + age", data, prediction=names).fit()
+    results = pc.mnlogit(f"label ~ {' + '.join(names)} + age", data, prediction=names).fit(
+        correct=False
+    )
     peer = results.to_statsmodels()
     assert results.test().df == 25 and results.llf == pytest.approx(peer.llf, rel=1e-9)
     assert_allclose(results.bse.dropna().loc[peer.bse.index], peer.bse, rtol=1e-5)
@@ -155,4 +159,4 @@ def test_a_wide_block_needs_more_events_for_each_parameter():
     rng, names = np.random.default_rng(4), [f"p{x}" for x in range(14)]
     data = pd.DataFrame(rng.normal(size=(1800, 14)), columns=names).assign(y=np.arange(1800) % 15)
     with pytest.warns(pc.PredconfWarning, match=r"only 8\.0 informative events"):
-        pc.mnlogit(f"y ~ {' + '.join(names)}", data, prediction=names).fit()
+        pc.mnlogit(f"y ~ {' + '.join(names)}", data, prediction=names).fit(correct=False)

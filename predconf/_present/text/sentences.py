@@ -427,16 +427,12 @@ def shared_flags(verdicts: Mapping[Any, Mapping[str, Verdict]], facts: ModelFact
     ]
 
 
-def unchecked_notes(
-    verdicts: Mapping[str, Verdict],
-    facts: ModelFacts,
-    codes: tuple[str, ...] = ("too_large", "check_failed", "harmless"),
-) -> list[str]:
+def unchecked_notes(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> list[str]:
     """Word the checks that could not be made, or that found something too small to flag."""
     notes = {
         say(x.finding, facts.call): check
         for check, x in verdicts.items()
-        if x.finding and x.finding.code in codes
+        if x.finding and x.finding.code in ("too_large", "check_failed", "harmless")
     }
     return [f"{check}: {text}" for text, check in notes.items()]
 
