@@ -132,16 +132,18 @@ class Checks:
         overlap, df = in_outcome @ in_prediction, self.df - rank
         rest = self.z * np.sqrt(self.df) - overlap
         # A real effect makes the two agree in every direction, these included.
-        chance = float(rank)
-        if self.dependence.groups or self.dependence.time:
-            # Columns that are constant within clusters take up far more of both by chance.
-            terms = (whiten @ extra) * self.prediction
-            chance = max(chance, float(self.dependence.variances(terms).sum()))
-        excess = overlap - chance * rest / max(self.df - chance, df / 2)
+        odds, followed = rank / df, in_prediction @ whiten @ extra
         variance = max(
-            self._variance(in_prediction @ whiten @ extra, self.outcome),
+            self._variance(followed, self.outcome),
             self._variance(in_outcome @ whiten @ extra, self.prediction),
         )
+        if self.dependence.groups or self.dependence.time:
+            # Columns that are constant within clusters take up far more of both by chance. This
+            # then compares the slopes between and within clusters, and both have an error.
+            chance = float(self.dependence.variances((whiten @ extra) * self.prediction).sum())
+            odds = max(odds, chance / max(self.df - chance, _LEAST_FREEDOM * self.df))
+            variance += odds**2 * self._variance(self.prediction - followed, self.outcome)
+        excess = overlap - odds * rest
         scale = 1.0 if self.categorical else (self.df - in_outcome @ in_outcome) / df
         after = rest / np.sqrt(max(scale * (self.df - in_prediction @ in_prediction), 1e-12))
         pvalue = 2 * upper_tail(abs(excess) / np.sqrt(max(variance, 1e-300)))

@@ -150,11 +150,14 @@ def _refuse_test_rows(design: Design, trained: Design, confounds: list[pd.Series
     pairs = np.count_nonzero(totals == 2)
     split = np.count_nonzero((totals == 2) & (in_test == 1))
     by_split = binom.sf(split - 1, pairs, 2 * share * (1 - share))
-    # Where no row repeats within a table, and its values are continuous, one equal row is no
-    # chance.
-    unique = max(in_training.max(), in_test.max()) == 1
-    continuous = sum(column.nunique() > len(column) / 2 for column in columns) >= 2
-    if (unique and continuous) or min(by_label, by_split) < 1e-6:
+    # Imputations and frequency weights repeat the test rows, so each kind of row counts once here.
+    # A new row equals a training row about as often as the training rows equal each other.
+    firsts = np.unique(kinds, return_index=True)[1]
+    continuous = sum(column.iloc[firsts].nunique() > len(firsts) / 2 for column in columns) >= 2
+    twins = in_training[in_training > 1].sum()
+    shared = np.count_nonzero(in_training * in_test)
+    by_twins = binom.sf(shared - 1, np.count_nonzero(in_test), min(3 * twins / trained.nobs, 1))
+    if min(by_label, by_split, by_twins if continuous else 1) < 1e-6:
         raise PredconfError(
             f"training= holds test rows: it has the same {quoted(names)} and confounds as "
             f"{some_rows(repeated, design.index)} of the data. Give only the rows that trained the "

@@ -73,6 +73,14 @@ class Candidate:
         return numbers if np.isfinite(numbers).all() else None
 
     @property
+    def counts_copies(self) -> bool:
+        """This says whether it holds the frequency weights, which follow from the outcome."""
+        rows = self.design.table.source_rows
+        if rows is None or self.values.dtype.kind not in "fiu":
+            return False
+        return np.array_equal(self.values.to_numpy(float, na_value=np.nan), np.bincount(rows)[rows])
+
+    @property
     def _named_as_time(self) -> bool:
         return bool(_TIME_WORDS.search(words_of(self.name)))
 
@@ -121,10 +129,10 @@ def candidates_of(design: Design, confounds: Sequence[Confound]) -> Iterator[Can
     confounds.
     """
     table, index = design.table, design.table.index
-    if index is not None and table.source_rows is None:
+    if index is not None and (given := table.given_index) is not None:
         dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
         for level, name in enumerate(
-            index.names if dated or index.nlevels > 1 or not index.is_unique else ()
+            index.names if dated or index.nlevels > 1 or not given.is_unique else ()
         ):
             values = pd.Series(index.get_level_values(level))
             argument = _index_level(level)
@@ -137,5 +145,5 @@ def candidates_of(design: Design, confounds: Sequence[Confound]) -> Iterator[Can
     for name in names[:_MOST_COLUMNS]:
         with suppress(PredconfError):  # a repeated name
             candidate = Candidate(name, name, table.column(name), design, name in factors)
-            if name not in numeric - codes or candidate.times:
+            if (name not in numeric - codes or candidate.times) and not candidate.counts_copies:
                 yield candidate
