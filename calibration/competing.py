@@ -57,7 +57,7 @@ def null(family: str, terms: str, rng: np.random.Generator, **setting: Any) -> O
     data = sample(family, rng, smooth="s(age)" in terms, **setting)
     results = pc.glm(f"Surv(time, status) ~ pred + {terms}", data, family=family, cause=1).fit()
     return {
-        "default": results.test().pvalue <= ALPHA,
+        "default": results.test("formula").pvalue <= ALPHA,
         "wald": results.test("wald").pvalue <= ALPHA,
         "permutation": results.permutation_test(99, rng=rng).pvalue <= ALPHA,
     }
@@ -69,7 +69,10 @@ def clustered(rng: np.random.Generator) -> Outcomes:
     data = sample("finegray", rng, shared=shared)
     results = pc.finegray("Surv(time, status) ~ pred + age + sex", data, cause=1).fit(groups="set")
     permuted = results.permutation_test(99, rng=rng)
-    return {"default": results.test().pvalue <= ALPHA, "permutation": permuted.pvalue <= ALPHA}
+    return {
+        "default": results.test("formula").pvalue <= ALPHA,
+        "permutation": permuted.pvalue <= ALPHA,
+    }
 
 
 def imputed(rng: np.random.Generator) -> Outcomes:
@@ -78,13 +81,16 @@ def imputed(rng: np.random.Generator) -> Outcomes:
     known, formula = rng.normal(size=120), "Surv(time, status) ~ pred + age + sex + idle"
     filled = (data.assign(idle=np.where(gaps, rng.normal(size=120), known)) for _ in range(5))
     pooled = pc.pool([pc.finegray(formula, x, cause=1).fit() for x in filled])
-    return {"default": pooled.test().pvalue <= ALPHA, "wald": pooled.test("wald").pvalue <= ALPHA}
+    return {
+        "default": pooled.test("formula").pvalue <= ALPHA,
+        "wald": pooled.test("wald").pvalue <= ALPHA,
+    }
 
 
 def flags(censoring: float, rng: np.random.Generator) -> Outcomes:
     data, formula = sample("finegray", rng, 1000, censoring=censoring), "Surv(time, status) ~ pred"
     results = pc.finegray(f"{formula} + age + sex", data, cause=1).fit()
-    rejected, flagged = results.test().pvalue <= ALPHA, results.diagnose()["flagged"].any()
+    rejected, flagged = results.test("formula").pvalue <= ALPHA, results.diagnose()["flagged"].any()
     return {"default": rejected, "flagged": flagged, "unflagged": rejected and not flagged}
 
 
@@ -102,7 +108,7 @@ def follow_ups(rng: np.random.Generator) -> Outcomes:
         "anova": results.anova()["pvalue"]["idle"] <= ALPHA,
         "by": results.by("half").heterogeneity.pvalue <= ALPHA,
         "screen": (screened["pvalue_fwer"] <= ALPHA).any(),
-        "fold test": trained.test().pvalue <= ALPHA,
+        "fold test": trained.test("formula").pvalue <= ALPHA,
     }
 
 

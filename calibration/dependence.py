@@ -108,10 +108,10 @@ def run(
         for x in (eta, eta + effect * data["pred"].to_numpy())
     )
     results, careless = null.fit(**right), null.fit(**wrong)
-    mistaken = careless.test().pvalue <= ALPHA
+    mistaken = careless.test("formula").pvalue <= ALPHA
     return {
-        "right call": results.test().pvalue <= ALPHA,
-        "power": real.fit(**right).test().pvalue <= ALPHA,
+        "right call": results.test("formula").pvalue <= ALPHA,
+        "power": real.fit(**right).test("formula").pvalue <= ALPHA,
         "wrong call": mistaken,
         "silent, of those": not is_flagged(careless) if mistaken else np.nan,
     }

@@ -20,11 +20,14 @@ def fit(data: pd.DataFrame, formula: str | None = None, **options: object) -> pc
 def rejections(name: str, family: str | None, rng: np.random.Generator) -> Outcomes:
     data = pc.simulate.situation(name, family=family, rng=rng)
     groups, results = data.attrs["groups"], fit(data)
-    classical, flagged = results.test().pvalue <= ALPHA, results.diagnose()["flagged"].any()
+    classical, flagged = (
+        results.test("formula").pvalue <= ALPHA,
+        results.diagnose()["flagged"].any(),
+    )
     robust = results.model.fit("cluster" if groups else "HC3", groups)
     return {
         "classical": classical,
-        "robust": robust.test().pvalue <= ALPHA,
+        "robust": robust.test("formula").pvalue <= ALPHA,
         "permutation": robust.permutation_test(PERMUTATIONS, rng=rng).pvalue <= ALPHA,
         "flagged": flagged,
         "classical, unflagged": classical and not flagged,
@@ -38,7 +41,10 @@ def weakly_missed(name: str, strength: float, rng: np.random.Generator) -> Outco
     missed = age**2 if name == "curve" else 2 * age * ((data["sex"] == "M") - 0.5)
     data[["y", "pred"]] += strength * missed.to_numpy()[:, None]
     results = fit(data)
-    classical, flagged = results.test().pvalue <= ALPHA, results.diagnose()["flagged"].any()
+    classical, flagged = (
+        results.test("formula").pvalue <= ALPHA,
+        results.diagnose()["flagged"].any(),
+    )
     return {
         "classical": classical,
         "flagged": flagged,
@@ -50,7 +56,7 @@ def far_tail(rng: np.random.Generator) -> Outcomes:
     """Rejections at 1% under unequal variances."""
     results = fit(pc.simulate.situation("unequal_variance", rng=rng))
     tests = {
-        "classical": results.test(),
+        "classical": results.test("formula"),
         "permutation": results.permutation_test(PERMUTATIONS, rng=rng),
         "permutation within sites": results.permutation_test(PERMUTATIONS, blocks="site", rng=rng),
     }
@@ -63,8 +69,8 @@ def twenty_clusters(rng: np.random.Generator) -> Outcomes:
     data[["y", "pred"]] += rng.normal(size=(20, 2))[cluster]
     robust = fit(data, groups=cluster)
     return {
-        "classical": fit(data).test().pvalue <= ALPHA,
-        "robust": robust.test().pvalue <= ALPHA,
+        "classical": fit(data).test("formula").pvalue <= ALPHA,
+        "robust": robust.test("formula").pvalue <= ALPHA,
         "permutation": robust.permutation_test(PERMUTATIONS, rng=rng).pvalue <= ALPHA,
     }
 
@@ -78,8 +84,8 @@ def three_classes(rng: np.random.Generator) -> Outcomes:
     model = pc.mnlogit("y ~ a + b + c + age + sex", data, prediction=["a", "b", "c"])
     results = model.fit()
     return {
-        "classical": results.test().pvalue <= ALPHA,
-        "robust": model.fit("HC3").test().pvalue <= ALPHA,
+        "classical": results.test("formula").pvalue <= ALPHA,
+        "robust": model.fit("HC3").test("formula").pvalue <= ALPHA,
         "permutation": results.permutation_test(PERMUTATIONS, rng=rng).pvalue <= ALPHA,
         "flagged": results.diagnose()["flagged"].any(),
     }
@@ -91,7 +97,7 @@ def steep(effect: float, rng: np.random.Generator) -> Outcomes:
     pred = age**3 + own / 2
     data = {"y": 3 * age + effect * pred + rng.logistic(size=300) > 0, "pred": pred, "age": age}
     results = pc.logit("y ~ pred + age", data).fit()
-    classical = results.test().pvalue <= ALPHA
+    classical = results.test("formula").pvalue <= ALPHA
     permutation = results.permutation_test(PERMUTATIONS, rng=rng).pvalue <= ALPHA
     loss = {"loss": int(classical) - int(permutation)} if effect else {}
     return {"classical": classical, "permutation": permutation, **loss}
@@ -104,7 +110,7 @@ def few_events(rare: bool, rng: np.random.Generator) -> Outcomes:
     data = {"y": eta + rng.logistic(size=400) > 0, "pred": pred, "age": age}
     results = pc.logit("y ~ pred + age", data).fit()
     return {
-        "classical": results.test().pvalue <= ALPHA,
+        "classical": results.test("formula").pvalue <= ALPHA,
         "permutation": results.permutation_test(PERMUTATIONS, rng=rng).pvalue <= ALPHA,
         "flagged": results.diagnose()["flagged"].any(),
     }
@@ -112,7 +118,7 @@ def few_events(rare: bool, rng: np.random.Generator) -> Outcomes:
 
 def power(name: str, family: str, effect: float, rng: np.random.Generator) -> Outcomes:
     results = fit(pc.simulate.situation(name, family=family, effect=effect, rng=rng))
-    classical = results.test().pvalue <= ALPHA
+    classical = results.test("formula").pvalue <= ALPHA
     permutation = results.permutation_test(999, rng=rng).pvalue <= ALPHA
     return {
         "classical": classical,
@@ -149,7 +155,7 @@ def far_prediction(rng: np.random.Generator) -> Outcomes:
     data = {"y": rng.random(285) < expit(15 * confound), "pred": pred, "c": confound}
     results = pc.logit("y ~ pred + c", data).fit()
     return {
-        "classical": results.test().pvalue <= ALPHA,
+        "classical": results.test("formula").pvalue <= ALPHA,
         "permutation": results.permutation_test(199, rng=rng).pvalue <= ALPHA,
     }
 

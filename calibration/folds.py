@@ -26,7 +26,7 @@ def cross_validated(name: str, family: str, effect: float, rng: np.random.Genera
     pooled = pc.glm(formula, data.assign(pred=results.predictions), family=family).fit()
     test = results.permutation_test(99, rng=rng)
     outcomes = {
-        "pooled classical": pooled.test().pvalue <= ALPHA,
+        "pooled classical": pooled.test("formula").pvalue <= ALPHA,
         "studentised": test.pvalue <= ALPHA,
     }
     if family == "gaussian" and name in ("plain", "unequal_variance"):

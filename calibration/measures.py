@@ -53,7 +53,7 @@ def planned(n: int, slope: float, binary: bool, rng: np.random.Generator) -> Out
     own, noise, *confounds = rng.normal(size=(5, n))
     y = rng.random(n) < expit(slope * own - 1) if binary else slope * own + sum(confounds) + noise
     data = dict(zip("abc", confounds, strict=True)) | {"y": y, "pred": own + confounds[0]}
-    test = (pc.logit if binary else pc.ols)("y ~ pred + a + b + c", data).fit().test()
+    test = (pc.logit if binary else pc.ols)("y ~ pred + a + b + c", data).fit().test("formula")
     return {"simulated": test.pvalue <= ALPHA, "planned": _planned(n, slope, binary)}
 
 

@@ -40,8 +40,8 @@ def null(family: str, smooth: bool, rng: np.random.Generator) -> Outcomes:
     model = pc.glm(formula, data, family=family)
     results = model.fit()
     return {
-        "default": results.test().pvalue <= ALPHA,
-        "robust": model.fit("HC3").test().pvalue <= ALPHA if not smooth else np.nan,
+        "default": results.test("formula").pvalue <= ALPHA,
+        "robust": model.fit("HC3").test("formula").pvalue <= ALPHA if not smooth else np.nan,
         "permutation": results.permutation_test(99, rng=rng).pvalue <= ALPHA,
         "flagged": results.diagnose()["flagged"].any(),
     }
@@ -58,7 +58,10 @@ def clustered(family: str, rng: np.random.Generator) -> Outcomes:
         data |= {"time": rng.exponential(np.exp(-eta - age / 2)), "y": rng.random(360) < 0.7}
     results = pc.glm(f"{LEFT[family]} ~ pred + age", data, family=family).fit(groups="cluster")
     permuted = results.permutation_test(99, rng=rng)
-    return {"default": results.test().pvalue <= ALPHA, "permutation": permuted.pvalue <= ALPHA}
+    return {
+        "default": results.test("formula").pvalue <= ALPHA,
+        "permutation": permuted.pvalue <= ALPHA,
+    }
 
 
 def survey(family: str, smooth: bool, rng: np.random.Generator) -> Outcomes:
@@ -74,7 +77,10 @@ def survey(family: str, smooth: bool, rng: np.random.Generator) -> Outcomes:
     model = pc.glm(formula, data, family=family, weights="w", weight_type="sampling")
     results = model.fit(groups="unit", strata="stratum")
     permuted = results.permutation_test(99, rng=rng)
-    return {"default": results.test().pvalue <= ALPHA, "permutation": permuted.pvalue <= ALPHA}
+    return {
+        "default": results.test("formula").pvalue <= ALPHA,
+        "permutation": permuted.pvalue <= ALPHA,
+    }
 
 
 def imputed(term: str, confound: str, rng: np.random.Generator) -> Outcomes:
@@ -90,7 +96,7 @@ def imputed(term: str, confound: str, rng: np.random.Generator) -> Outcomes:
         fits.append(
             pc.ols(f"y ~ {term} + {confound}", data.assign(age=np.where(gaps, drawn, age))).fit()
         )
-    return {"default": pc.pool(fits).test().pvalue <= ALPHA}
+    return {"default": pc.pool(fits).test("formula").pvalue <= ALPHA}
 
 
 def follow_ups(family: str, rng: np.random.Generator) -> Outcomes:
@@ -115,7 +121,10 @@ def split_follow_up(rng: np.random.Generator) -> Outcomes:
     rows = pd.concat([first, data[data["time"] > 4].assign(start=4.0)], ignore_index=True)
     results = pc.coxph("Surv(start, time, y) ~ pred + age + sex + strata(site)", rows).fit()
     permuted = results.permutation_test(99, rng=rng)
-    return {"default": results.test().pvalue <= ALPHA, "permutation": permuted.pvalue <= ALPHA}
+    return {
+        "default": results.test("formula").pvalue <= ALPHA,
+        "permutation": permuted.pvalue <= ALPHA,
+    }
 
 
 def cells() -> list[Cell]:

@@ -53,8 +53,8 @@ def hold_out(draw: Draw, model: Any, family: str, term: str, rng: np.random.Gene
         pc.glm(f"y ~ pred{x}", test, family=family).fit() for x in ("", f" + {term}")
     )
     return {
-        "input adjustment": plain.test().pvalue <= ALPHA,
-        "output adjustment": adjusted.test().pvalue <= ALPHA,
+        "input adjustment": plain.test("formula").pvalue <= ALPHA,
+        "output adjustment": adjusted.test("formula").pvalue <= ALPHA,
         "output, permutation": adjusted.permutation_test(199, rng=rng).pvalue <= ALPHA,
     }
 

@@ -1,5 +1,6 @@
-"""The learned and the checked test: on real tables, on hard shapes, and under a right formula."""
+"""The conclusion where the formula misses a shape that no term describes, in simulated data."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -7,36 +8,15 @@ import pandas as pd
 
 import predconf as pc
 from calibration import real_tables
-from calibration.cell import ALPHA, Cell, Outcomes
+from calibration.cell import Cell, Outcomes
+from calibration.conclusion import passes
 from calibration.remaining import SHAPES
 
-FEW, MOST, SMALL_LOSS = (0.0, 0.08), (0.85, 1.0), (0.0, 0.03)
+FEW = (0.0, 0.1)
 OBLIQUE = {
     "oblique ripple": lambda a, b, c: np.sin(2 * (a + b + c)),
     "oblique crease": lambda a, b, c: 0.7 * np.abs(a + b + c),
 }
-_PROMISED = ("bump", "pair", "product of three", "sign(a·b·c)")
-_RUNS = {"held out": (200, 100), "tuning": (40, 25), "wide": (60, 20)}  # placebos, predictions
-_FORMS = {"lines": False, "s()": True}
-
-
-def passes(results: pc.Results) -> tuple[bool, bool]:
-    """The fit's own test, and the checked one, which is never the bolder of the two."""
-    own = results.test().pvalue <= ALPHA
-    return own, own and results.test("checked").pvalue <= ALPHA
-
-
-def on_real_table(kind: str, learner: str, real: bool, rng: np.random.Generator) -> Outcomes:
-    """For a real prediction, the checked rate is among the runs that the fit's own test passes."""
-    tables = real_tables.SETS[kind]
-    data = real_tables.predicted(tables[rng.integers(len(tables))], learner, real, rng)
-    found = {}
-    for form, smooth in _FORMS.items():
-        model = pc.glm(real_tables.formula(data, smooth), data, family=real_tables.family(data))
-        own, checked = passes(model.fit())
-        found[f"{form}: own"] = own
-        found[f"{form}: checked"] = np.nan if real and not own else checked
-    return found
 
 
 def shaped(shape: str, confounds: int, rng: np.random.Generator, n: int = 500) -> pd.DataFrame:
@@ -48,19 +28,25 @@ def shaped(shape: str, confounds: int, rng: np.random.Generator, n: int = 500) -
 
 def on_shape(shape: str, confounds: int, rng: np.random.Generator) -> Outcomes:
     data = shaped(shape, confounds, rng)
-    own, checked = passes(pc.ols(real_tables.formula(data, False), data).fit())
-    return {"own": own, "checked": checked}
+    return passes(pc.ols(real_tables.formula(data, False), data).fit())
 
 
 def of_design(
-    design: str, product: float, effect: float, rng: np.random.Generator, n: int = 400
+    design: str,
+    product: float,
+    effect: float,
+    rng: np.random.Generator,
+    n: int = 400,
+    shape: Callable = np.multiply,
 ) -> pc.Results:
-    """Outcome and prediction share `product` times a·b, which the formula misses."""
+    """Outcome and prediction share `product` times a `shape` of a and b, which the formula
+    misses.
+    """
     a, b, own, noise = rng.normal(size=(4, n))
     data, options = pd.DataFrame({"a": a, "b": b, "unit": np.arange(n) // 4}), {}
     if design == "groups":
         own, noise = (np.array([own, noise]) + rng.normal(size=(2, n))[:, data["unit"]]) / 2**0.5
-    shared = (a + b) / 2 + product * a * b
+    shared = (a + b) / 2 + product * shape(a, b)
     data["pred"], eta = shared + own, shared + effect * own
     chosen = eta + rng.gumbel(size=n)
     responses = {
@@ -96,79 +82,21 @@ DESIGNS += ("groups", "survey", "folds")
 
 
 def by_design(design: str, rng: np.random.Generator) -> Outcomes:
-    right, missed = (of_design(design, product, 0, rng) for product in (0, 0.7))
-    return {
-        "no shape: learned": right.test("learned").pvalue <= ALPHA,
-        "a·b: own": missed.test().pvalue <= ALPHA,
-        "a·b: learned": missed.test("learned").pvalue <= ALPHA,
-        "a·b: checked": missed.test("checked").pvalue <= ALPHA,
-    }
-
-
-def power(family: str, effect: float, own_shape: bool, rng: np.random.Generator) -> Outcomes:
-    """With `own_shape`, the prediction follows a product that the outcome does not."""
-    data = pc.simulate.situation("plain", 500, family=family, effect=effect, rng=rng)
-    if own_shape:
-        data["pred"] += 0.7 * (data["age"] - 45) / 15 * (data["motion"] - 0.2) / 0.1
-    model = pc.glm("y ~ pred + age + sex + site + motion", data, family=family)
-    own, checked = passes(model.fit())
-    return {"own": own, "checked": checked, "loss": own and not checked}
-
-
-def among_twelve(effect: float, rng: np.random.Generator) -> Outcomes:
-    confounds, (own, noise) = rng.normal(size=(500, 12)), rng.normal(size=(2, 500))
-    shared = confounds.sum(axis=1) / 4
-    data = pd.DataFrame(confounds).add_prefix("x")
-    data = data.assign(pred=shared + own, y=shared + effect * own + noise)
-    found, checked = passes(pc.ols(real_tables.formula(data, False), data).fit())
-    return {"own": found, "checked": checked, "loss": found and not checked}
+    """Outcome and prediction share a checkerboard, which no term of a formula describes."""
+    return passes(of_design(design, 0.7, 0, rng, shape=lambda a, b: np.sign(a * b)))
 
 
 def cells() -> list[Cell]:
-    real = [
-        Cell(
-            "placebos",
-            f"{kind} tables, {learner} {'prediction' if real else 'placebo'}",
-            partial(on_real_table, kind, learner, real),
-            _RUNS[kind][real],
-            {f"{form}: checked": MOST if real else FEW for form in _FORMS if kind == "held out"},
-        )
-        for kind in _RUNS
-        for real in (False, True)
-        for learner in real_tables.LEARNERS
-    ]
     shapes = [
         Cell(
             "learned-shapes",
             f"{shape}, {confounds} confounds",
             partial(on_shape, shape, confounds),
-            100 if promised else 40,
-            {"checked": FEW} if promised else {},
+            100 if shape == "bump" else 50,
+            {} if (shape, confounds) == ("oblique ripple", 12) else {"conclusion": FEW},
         )
         for confounds in (3, 12)
-        for shape in (*_PROMISED, *OBLIQUE)
-        for promised in [confounds == 3 and shape in _PROMISED]
+        for shape in ("bump", "pair", "product of three", "sign(a·b·c)", *OBLIQUE)
     ]
-    powers = [
-        Cell(
-            "learned-power",
-            f"{family}, effect {effect}{', the prediction has a shape' if own_shape else ''}",
-            partial(power, family, effect, own_shape),
-            400,
-            {} if own_shape else {"loss": SMALL_LOSS},
-        )
-        for family, effect, own_shape in [
-            ("gaussian", 0.1, False),
-            ("gaussian", 0.14, False),
-            ("binomial", 0.25, False),
-            ("gaussian", 0.14, True),
-        ]
-    ]
-    name, simulate = "gaussian, effect 0.12, 12 confounds", partial(among_twelve, 0.12)
-    powers.insert(-1, Cell("learned-power", name, simulate, 400, {"loss": SMALL_LOSS}))
-    designs = [
-        # Cox's rate was the highest in 50 runs, so it has enough to tell that from chance.
-        Cell("learned-designs", x, partial(by_design, x), 300 if x == "cox" else 50)
-        for x in DESIGNS
-    ]
-    return [*real, *shapes, *powers, *designs]
+    designs = [Cell("learned-designs", x, partial(by_design, x), 100) for x in DESIGNS]
+    return [*shapes, *designs]

@@ -51,7 +51,7 @@ def missed(setting: str, rng: np.random.Generator) -> Outcomes:
     """Advice is pasted, again if it is flagged again, until no flag has a remedy."""
     formula, data = sample(setting, rng)
     results = pc.ols(formula, data).fit()
-    significant, table = results.test().pvalue <= ALPHA, results.diagnose()
+    significant, table = results.test("formula").pvalue <= ALPHA, results.diagnose()
     found = {
         "significant": significant,
         "and unflagged": significant and not table["flagged"].any(),
@@ -66,7 +66,7 @@ def missed(setting: str, rng: np.random.Generator) -> Outcomes:
                 ("after advice", "and no flag left"), results.pvalue <= ALPHA
             )
         table = results.diagnose()
-    significant = results.test().pvalue <= ALPHA
+    significant = results.test("formula").pvalue <= ALPHA
     return found | {
         "after advice": significant,
         "and no flag left": significant and not table["flagged"].any(),
@@ -96,7 +96,10 @@ def unreliable(family: str, n: int, rng: np.random.Generator) -> Outcomes:
     data = {"y": y, "pred": true + own, "ses": true + error / 2, "age": age}
     results = pc.glm("y ~ pred + ses + age", data, family=family).fit()
     corrected = results.measurement_error({"ses": 0.8})
-    return {"as measured": results.test().pvalue <= ALPHA, "corrected": corrected.pvalue <= ALPHA}
+    return {
+        "as measured": results.test("formula").pvalue <= ALPHA,
+        "corrected": corrected.pvalue <= ALPHA,
+    }
 
 
 def cells() -> list[Cell]:

@@ -104,9 +104,9 @@ def rejections(
     family = family or ("binomial" if data["y"].nunique() == 2 else "gaussian")
     model = pc.glm(formula, data, family=family)
     return {
-        "as if fixed": model.fit(**fit).test().pvalue <= ALPHA,
-        "fold test": model.fit(folds="fold", **fit).test().pvalue <= ALPHA,
-        "folds not kept": model.fit(folds=True, **fit).test().pvalue <= ALPHA,
+        "as if fixed": model.fit(**fit).test("formula").pvalue <= ALPHA,
+        "fold test": model.fit(folds="fold", **fit).test("formula").pvalue <= ALPHA,
+        "folds not kept": model.fit(folds=True, **fit).test("formula").pvalue <= ALPHA,
     }
 
 
@@ -180,7 +180,7 @@ def many_folds(family: str, count: int, rng: np.random.Generator) -> Outcomes:
     X = X - known @ np.linalg.lstsq(known, X)[0]
     pred = stored(LeastSquares, X, data, folds, y)["pred"]
     data["pred"] = np.exp((pred - pred.mean()) / pred.std())
-    test = pc.glm(formula, data, family=family).fit(folds=folds).test()
+    test = pc.glm(formula, data, family=family).fit(folds=folds).test("formula")
     return {"fold test": test.pvalue <= ALPHA, "mean z, in hundredths": test.statistic}
 
 
@@ -208,7 +208,10 @@ def power(effect: float, setting: str, rng: np.random.Generator) -> Outcomes:
     model = (linear_model.RidgeClassifier if binary else linear_model.Ridge)(20)
     results = pc.cross_validate(model, X, FORMULA, data, family=family)
     retrained = results.permutation_test(99, rng=rng)
-    return {"fold test": results.test().pvalue <= ALPHA, "retraining": retrained.pvalue <= ALPHA}
+    return {
+        "fold test": results.test("formula").pvalue <= ALPHA,
+        "retraining": retrained.pvalue <= ALPHA,
+    }
 
 
 def partition(count: int, rng: np.random.Generator) -> Outcomes:

@@ -10,7 +10,7 @@ import numpy as np
 from predconf._analyses.checks.confounds import Confound
 from predconf._base import Array
 from predconf._fit.grouping import Grouping
-from predconf._formula.rlang.values import Factor, RandomIntercept, Smooth
+from predconf._formula.rlang.values import Factor, Numeric, RandomIntercept, Smooth
 from predconf._inference.shapes.kernel import ConfoundSpace, Coordinate
 from predconf._model.nested_fits import NestedFits
 
@@ -41,10 +41,10 @@ class ShapeSample:
         sizes = [(values**2).sum(axis=1).astype(np.float32) for values in (outcome, residuals)]
         order = np.lexsort(sizes)[np.random.default_rng(_SEED).permutation(len(chosen))]
         chosen = chosen[order]
-        columns, factors = _formula_terms(fits)
+        columns, factors = _formula_terms(fits, chosen)
         space = ConfoundSpace(
             _coordinates(fits, confounds, chosen),
-            _standardized(columns.T[chosen] - columns.mean(axis=1)),
+            _standardized(columns.T - columns.mean(axis=1)),
             [factor.take(chosen) for factor in factors],
             [units.take(chosen) for units in dependent_units(fits)],
         )
@@ -81,19 +81,22 @@ def _standardized(values: Array) -> Array:
     return values / np.maximum(np.sqrt(np.mean(values**2, axis=0)), 1e-300)
 
 
-def _formula_terms(fits: NestedFits) -> tuple[Array, list[Grouping]]:
-    """Return the formula's (k, observations) unpenalised columns, and its factors as codes."""
+def _formula_terms(fits: NestedFits, rows: Array) -> tuple[Array, list[Grouping]]:
+    """Return the formula's (k, rows) unpenalised columns, and its factors as codes of all rows."""
     design = fits.design
-    factors, others = [design.strata] if design.strata else [], []
+    factors = [design.strata] if design.strata else []
+    columns, others = [], []
     for term in design.confound_terms:
         value = design.values[term[0]]
         if len(term) == 1 and isinstance(value, Factor | RandomIntercept):
             factors.append(value if isinstance(value, Factor) else value.factor)
+        elif len(term) == 1 and isinstance(value, Numeric):
+            columns.append(value.columns[:, rows])
         elif not design.is_penalized(term):
             others.append(term)
     beside = [term for term in design.confound_terms if term not in others]
-    columns = fits.confound_model.block(others, beside)
-    return columns, [Grouping(factor.codes, len(factor.levels)) for factor in factors]
+    columns.append(fits.confound_model.block(others, beside)[:, rows])
+    return np.vstack(columns), [Grouping(factor.codes, len(factor.levels)) for factor in factors]
 
 
 def _coordinates(fits: NestedFits, confounds: Sequence[Confound], rows: Array) -> list[Coordinate]:

@@ -20,7 +20,7 @@ from predconf._inference.shapes.kernel import (
     project_out_both,
 )
 
-_BLOCK = 500
+_BLOCK, _SMALL_BLOCK, _MOST_ROWS_IN_FULL_BLOCKS = 500, 260, 4_000
 _SHARPNESS = (0.5, 4.0)  # mean distances between two rows, for a broad and a fine shape
 _LEAST_FREEDOM = 0.1  # one less the leverage
 
@@ -29,7 +29,7 @@ def _cumulants(kernel: Array, residuals: Array, basis: Array, units: list[Groupi
     """Return the centred statistic of one block, its variance and its third cumulant."""
     products = kernel * (residuals @ residuals.T)
     leverage = (basis**2).sum(axis=1)
-    kin = np.eye(len(kernel), dtype=bool)
+    kin = np.zeros(kernel.shape, bool)
     for grouping in units:
         kin |= grouping.codes[:, None] == grouping.codes
         # A unit's residuals are shrunk as far as the basis can follow their pattern, as in CR2.
@@ -37,14 +37,18 @@ def _cumulants(kernel: Array, residuals: Array, basis: Array, units: list[Groupi
         sizes = grouping.sum((residuals**2).sum(axis=1)) + 1e-300
         leverage = np.maximum(leverage, (fitted / sizes)[grouping.codes])
     shrinkage = leverage / np.maximum(1 - leverage, _LEAST_FREEDOM)
-    within = products * kin
-    products -= within
-    statistic = products.sum() - shrinkage @ within.sum(axis=1)
+    np.fill_diagonal(kin, True)
+    within = products.sum(axis=1, where=kin) if units else products.diagonal().copy()
+    products[kin] = 0
+    statistic = products.sum() - shrinkage @ within
     roots = np.sqrt(1 + shrinkage)
-    products *= np.outer(roots, roots)
+    products *= roots
+    products *= roots[:, None]
     by_unit = [grouping.sum(grouping.sum(products).T) for grouping in units] or [products]
     widest = max(by_unit, key=lambda matrix: float(np.vdot(matrix, matrix)))
-    return np.array([statistic, 2 * np.vdot(widest, widest), 8 * np.vdot(widest @ widest, widest)])
+    single = widest.astype(np.float32)  # the third cumulant needs few digits, and takes most time
+    third = 8 * float((single @ single.T * single).sum(dtype=float))
+    return np.array([statistic, 2 * np.vdot(widest, widest), third])
 
 
 def _pvalue(statistic: float, variance: float, third: float) -> float:
@@ -59,7 +63,8 @@ def shape_pvalues(space: ConfoundSpace, residuals: Array) -> Array:
     """Test (observations, q) residuals for curves, for a broad shape and for a fine one."""
     totals = np.zeros((1 + len(_SHARPNESS), 3))
     scales = space.even_scales
-    for rows in space.blocks(scales, _BLOCK):
+    largest = _BLOCK if space.nobs <= _MOST_ROWS_IN_FULL_BLOCKS else _SMALL_BLOCK
+    for rows in space.blocks(scales, largest):
         units = [grouping.take(rows) for grouping in space.units]
         smoothed = np.hstack(
             [space.adjusted_basis(rows)]
