@@ -151,8 +151,9 @@ def _powers(space: ConfoundSpace, trained: bool) -> Array:
     """
     size = min(_ROWS_FOR_A_POWER / space.nobs, 1)
     few = np.interp(len(space.coordinates), [_FEW_CONFOUNDS, _MANY_CONFOUNDS], [1, 0])
-    least = size ** (1 / 8 if trained else 2 / 5) - 0.08
-    return _POWERS[least <= _POWERS] * (1 + (_POWER_AMONG_FEW - 1) * few * size)
+    first = (1 + (_POWER_AMONG_FEW - 1) * few * size) * (1 if trained else size ** (1 / 4))
+    least = size ** (1 / 14 if trained else 2 / 5) - 0.08
+    return first * _POWERS[least <= _POWERS]
 
 
 def split_prediction(
