@@ -16,6 +16,7 @@ from predconf._base import Array
 from predconf._fit.grouping import Grouping
 
 _FEWEST_FOR_A_DUMMY = 10  # rows of one level in a block
+_LARGEST_WHOLE_LEVEL, _LEAST_SHARE_IN_SMALL_LEVELS = 32, 0.1
 
 
 @dataclass(frozen=True)
@@ -90,12 +91,29 @@ class ConfoundSpace:
             distances += cdist(points, points, "cityblock")
         return distances
 
+    def _kept_together(self) -> Array | None:
+        """Give each row the position of the first in its level, if a factor has small levels.
+
+        The intercept of a small level carries a part of each row's shape to the others. That would
+        pass for their own variation, unless one block holds the whole level.
+        """
+        if not self.factors:
+            return None
+        factor = max(self.factors, key=lambda factor: factor.size)
+        counts = factor.counts[factor.codes]
+        small = (counts > 1) & (counts <= _LARGEST_WHOLE_LEVEL)
+        if small.mean() < _LEAST_SHARE_IN_SMALL_LEVELS:
+            return None
+        firsts, codes = np.unique(factor.codes, return_index=True, return_inverse=True)[1:]
+        return np.where(small, firsts[codes], np.arange(self.nobs))
+
     def blocks(self, scales: Array, largest: int) -> list[Array]:
         """Halve the rows along their widest coordinate until no block is larger than this.
 
         The blocks are the leaves of a k-d tree, so close rows mostly share one.
         """
         blocks, waiting = [], [np.arange(self.nobs)]
+        leaders = self._kept_together()
         while waiting:
             rows = waiting.pop()
             if len(rows) <= largest:
@@ -105,9 +123,17 @@ class ConfoundSpace:
             spreads = scales * [_spread(coordinate, sample) for coordinate in self.coordinates]
             widest = self.coordinates[int(np.argmax(np.round(spreads / scales.max(), 2)))]
             # The position breaks ties, and the mask keeps each half in its shuffled order.
-            keys = widest.ranks[rows] + rows * (1e-3 / self.nobs**2)
+            ranks, positions = widest.ranks[rows], rows
+            if leaders is not None:
+                positions = leaders[rows]
+                levels = Grouping.of(positions)
+                ranks = levels.expand(levels.mean(ranks))
+            keys = ranks + positions * (1e-3 / self.nobs**2)
+            order = np.argpartition(keys, len(rows) // 2)
             lower = np.zeros(len(rows), bool)
-            lower[np.argpartition(keys, len(rows) // 2)[: len(rows) // 2]] = True
+            lower[order[: len(rows) // 2]] = True
+            if leaders is not None:
+                lower &= positions != positions[order[len(rows) // 2]]
             waiting += [rows[~lower], rows[lower]]
         return blocks
 
