@@ -8,11 +8,13 @@ from predconf._design.design import Design
 LEARNED_SHAPE = ".learned_shape"
 #: The predictions of learners that saw the confounds of the training rows have this prefix.
 TRAINED = ".trained"
+#: The columns that stand for a shape in the confound model of many predictions have this prefix.
+SHAPE_BASIS = ".shape"
 
 
 def is_learned(name: str) -> bool:
     """Say whether a column was added by a correction, and is not one of the user's confounds."""
-    return name.startswith((LEARNED_SHAPE, TRAINED))
+    return name.startswith((LEARNED_SHAPE, TRAINED, SHAPE_BASIS))
 
 
 def has_learned_shape(design: Design) -> bool:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from predconf._base import Array
 from predconf._core.hypothesis import PERMUTATION, HypothesisTest
 from predconf._inference.estimates.pvalues import t_critical
 
@@ -95,3 +96,35 @@ def upper_limit(drop: Drop, rank: float, df: float, level: float) -> float:
         limit = _noncentrality(drop.value / drop.unit, rank, (1 - level) / 2) * drop.unit
         margin = max((np.sqrt(limit) - root) * critical / normal, margin - root, 0)
     return float(_widened(root, margin, drop, critical, 1) ** 2)
+
+
+def errors_of_roots(increments: Array, z: Array, chance: Array, exact: bool) -> Array:
+    """Return the standard errors of the roots of many increments, from the z of their tests.
+
+    `chance` is what a useless column adds. It gives the error where z says little, which it does
+    near zero unless it is `exact`, that is, the root of the increment over its error.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        errors = np.sqrt(increments) / np.abs(z)
+    usable = np.isfinite(errors) & (errors > 0) & (np.abs(z) > (1e-6 if exact else 1))
+    return np.where(usable, errors if exact else np.fmax(errors, chance**0.5), chance**0.5)
+
+
+def z_of(pvalues: Array, one_sided: bool) -> Array:
+    """Return the normal deviates that have these p-values."""
+    return -special.ndtri(pvalues if one_sided else pvalues / 2)
+
+
+def limits_of_many(
+    increments: Array, errors: Array, pvalues: Array, one_sided: bool
+) -> tuple[Array, Array]:
+    """Return 95% limits from the `errors` of the roots. They exclude 0 where p is at most 0.05."""
+    roots, z = np.sqrt(np.maximum(increments, 0)), z_of(pvalues, one_sided)
+    normal, critical = (float(z_of(np.array(0.05), side)) for side in (False, one_sided))
+    by_test = roots * (1 - critical / np.maximum(z, critical))
+    by_error = roots - normal * errors
+    lower = np.where(by_error > 0, by_error, by_test)
+    low = np.where(pvalues <= 0.05, np.maximum(lower, 1e-9 * roots) ** 2, 0.0)
+    high = np.minimum((roots + normal * errors) ** 2, np.maximum(increments, 1))
+    untested = np.isnan(pvalues)
+    return np.where(untested, np.nan, low), np.where(untested, np.nan, high)

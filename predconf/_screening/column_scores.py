@@ -12,6 +12,7 @@ from predconf._design.rows import without_labels
 from predconf._design.variants import on_rows
 from predconf._inference.partition import signed_root
 from predconf._inference.resampling.residuals import ResidualPermutation
+from predconf._inference.robust_batch import RobustSlopes, has_closed_form
 from predconf._inference.screening import permute_batch, score_batch
 from predconf._model.confound_model import ConfoundModel
 from predconf._model.options import FitOptions
@@ -118,9 +119,17 @@ class Screening:
         confound_model.check_residual_df(baseline.space.size + blocks.shape[1])
         residuals = baseline.residualize(blocks)
         scores = score_batch(baseline, residuals)
-        statistic, pvalue, reasons = predictions.test_batch(
-            Candidates(values, terms, scores), options.dependence(outcome)
-        )
+        dependence = options.dependence(outcome)
+        simple = has_closed_form(baseline) and blocks.shape[1] == 1 and not predictions.out_of_fold
+        roots = baseline.root_weights
+        whitened = (baseline.fit.pearson[None], residuals.values[:, 0] * roots) if simple else ()
+        if simple and dependence.cov_type == "HC3":
+            statistic, pvalue = RobustSlopes(baseline, *whitened).tests()
+            lost = np.flatnonzero(np.isnan(pvalue) & ~np.isnan(scores.pvalue)).tolist()
+            reasons = dict.fromkeys(lost, "it rests on a single row or cluster")
+        else:
+            candidates = Candidates(values, terms, scores)
+            statistic, pvalue, reasons = predictions.test_batch(candidates, dependence)
         for position, reason in reasons.items():
             notes[positions[position]] = reason
         left = baseline.fit.deviance
@@ -133,6 +142,8 @@ class Screening:
         output.numbers[positions] = np.transpose(
             np.broadcast_arrays(confound_model.design.nobs, delta, partial, statistic, pvalue)
         )
+        if simple and dependence.classical and options.correct:
+            output.add_robust(positions, baseline, *whitened)
         notes[positions[drop > (1 - 1e-12) * left]] = LEAK
         notes[positions[scores.separates]] = SEPARATION
         notes[positions[~scores.converged]] = "the fit did not converge"

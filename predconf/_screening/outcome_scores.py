@@ -15,6 +15,7 @@ from predconf._design.variants import on_rows
 from predconf._formula.syntax.formula import parse
 from predconf._inference.estimates.pvalues import t_pvalue
 from predconf._inference.resampling.shuffling import Shuffler
+from predconf._inference.robust_batch import RobustSlopes
 from predconf._model.analysis import Analysis
 from predconf._model.confound_model import ConfoundModel
 from predconf._model.nested_fits import NestedFits
@@ -90,18 +91,27 @@ class OutcomeScreening:
 
     def analysis(self, position: int) -> Analysis:
         prediction = self.predictions.values[min(position, len(self.predictions.values) - 1)]
-        return self.request.analysis(
-            self._confound_model(self.outcomes.values[position], prediction)
-        )
+        return self.analysis_of(self.outcomes.values[position], prediction)
+
+    def analysis_of(self, outcome: Array, prediction: Array) -> Analysis:
+        return self.request.analysis(self._confound_model(outcome, prediction))
+
+    @property
+    def are_numbers(self) -> bool:
+        """This says whether the outcomes are fitted as they are, by least squares."""
+        formula = self.confound_model.design.formula
+        return self.confound_model.outcome.linear and formula.outcome in formula.lookups
 
     def _is_least_squares(self, options: FitOptions) -> bool:
-        """Say whether the tests are classical t tests, which all outcomes can share a fit for."""
+        """Say whether the tests are classical or HC3 t tests, which all outcomes can share a fit
+        for.
+        """
         design, outcome = self.confound_model.design, self.confound_model.outcome
-        plain = is_plain(self.confound_model) and design.formula.outcome in design.formula.lookups
+        plain = is_plain(self.confound_model) and self.are_numbers
         smooth = any(map(design.is_penalized, design.confound_terms))
         whole = not options.prediction_kind.out_of_fold and "imputations" not in self.request.fit
-        classical = whole and options.dependence(outcome).classical
-        return outcome.linear and plain and classical and not smooth and design.offset is None
+        closed_form = whole and options.dependence(outcome).cov_type in ("nonrobust", "HC3")
+        return plain and closed_form and not smooth and design.offset is None
 
     def score(
         self, options: FitOptions, shuffler: Shuffler | None, n_jobs: int | None
@@ -137,7 +147,7 @@ class OutcomeScreening:
             if self._is_least_squares(options):
                 with suppress(PredconfError):  # each outcome's own fit then gives the reason
                     positions = self._score_together(
-                        outcomes, predictions, positions, present, output, pairs
+                        outcomes, predictions, positions, present, output, pairs, options
                     )
             alone += positions.tolist()
         permuted: Pairs | WidePairs | None = pairs
@@ -168,6 +178,7 @@ class OutcomeScreening:
         present: Array,
         output: ScreenScores,
         pairs: Pairs | None,
+        options: FitOptions,
     ) -> Array:
         """Test outcomes with the same rows by the partial correlation of their residuals.
 
@@ -197,11 +208,17 @@ class OutcomeScreening:
                 before * np.vecdot(directions, directions)
             )
             t = partial * np.sqrt(df / (1 - partial**2))
+            classical = options.dependence(self.confound_model.outcome).classical
+            if not classical:
+                t = RobustSlopes(baseline, errors, directions).tests()[0]
             numbers = np.broadcast_arrays(
                 present.sum(), partial**2 * before / total, partial, t, t_pvalue(t, df)
             )
         sound = (before > 1e-12 * total) & (np.abs(partial) < 1 - 1e-9) & (np.ptp(y, axis=1) > 0)
+        sound &= np.isfinite(t)
         output.numbers[positions[sound]] = np.transpose(numbers)[sound]
+        if classical and options.correct:
+            output.add_robust(positions, baseline, errors, directions)
         if pairs and sound.any():
             own = left.values[sound if len(x) > 1 else [0], 0]
             pairs.put(

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from predconf._analyses.checks.diagnosis import Verdicts
+from predconf._analyses.many.conclusions import FOR_MULTIPLICITY, Corrections, deciding_column
 from predconf._base import PredconfError, check_choice
 from predconf._core.facts import ModelFacts
 from predconf._core.parameters import with_shared_parameters
 from predconf._present.document import Section, Summary
 from predconf._present.plots import bars, maps
 from predconf._present.tables import ReportTable
-from predconf._present.text import phrases
+from predconf._present.text import many, phrases
 from predconf._present.text.sentences import flags_of
 from predconf._results.presentable import Presentable
 from predconf._storage import Deferred
@@ -25,12 +26,6 @@ if TYPE_CHECKING:
 
 LEVEL = 0.05
 _MOST_BARS = 30
-_CORRECTIONS = {
-    "pvalue_tfce": "family-wise error",
-    "pvalue_fwer": "family-wise error",
-    "pvalue_holm": "family-wise error",
-    "pvalue_fdr": "false discovery rate",
-}
 TFCE_METHODS = (
     " The same permutations gave family-wise p-values of the threshold-free cluster enhancement "
     "(Smith and Nichols, 2009; E = 0.5, H = 2, in steps of 0.1)."
@@ -65,6 +60,7 @@ class ScreenResults(Presentable, kind="screen"):
     _verdicts: Deferred[Verdicts]
     _alternative: str
     _shape: tuple[int, ...]  # of the map, where its points lie on a grid
+    _corrections: Corrections = field(default_factory=Corrections, kw_only=True)
 
     def to_frame(self) -> pd.DataFrame:
         """Give the result of each prediction or outcome, in the order in which they were given.
@@ -77,6 +73,10 @@ class ScreenResults(Presentable, kind="screen"):
         - ``adjacency`` adds ``tfce`` and ``pvalue_tfce``, the test of clusters.
         - ``folds`` adds ``pvalue_holm``, which is corrected for the family-wise error.
         - ``nobs`` counts the rows used, and ``note`` names any problem with the column.
+        - ``low`` and ``high`` are the 95% limits of ``delta``, for that column alone.
+        - ``status`` is as in a `Conclusion`, by the p-value that the summary uses.
+        - ``corrected_for`` says what these numbers allow for that the formula does not.
+          ``delta_formula`` and ``pvalue_formula`` are those of the formula as typed.
 
         :returns: a data frame with a row for each.
 
@@ -91,7 +91,8 @@ class ScreenResults(Presentable, kind="screen"):
     @property
     def _corrected(self) -> tuple[str, str]:
         """This names the column of the correction that the summary uses, and its error rate."""
-        return next(pair for pair in _CORRECTIONS.items() if pair[0] in self._frame)
+        column = deciding_column(self._frame)
+        return column, FOR_MULTIPLICITY[column]
 
     @property
     def _marked(self) -> pd.Series:
@@ -122,10 +123,22 @@ class ScreenResults(Presentable, kind="screen"):
         frame, (column, name) = self._frame, self._corrected
         count = f"{self._marked.sum():,} of {frame[column].notna().sum():,} {self._unit}s"
         claim = f"{verb} {phrases.beyond(self._facts)}, at a {name} of {LEVEL:.0%}"
-        if column != "pvalue_tfce":
-            return f"{count} {claim}."
-        alone = (frame["pvalue_fwer"] <= LEVEL).sum()
-        return f"{count} lie in clusters that {claim} (TFCE). Point by point (max-T): {alone:,}."
+        after = many.after_allowing(self._corrections)
+        text = f"{count} {claim}{after}."
+        if column == "pvalue_tfce":
+            alone = (frame["pvalue_fwer"] <= LEVEL).sum()
+            text = f"{count} lie in clusters that {claim} (TFCE){after}."
+            text += f" Point by point (max-T): {alone:,}."
+        return text
+
+    @property
+    def _correction_notes(self) -> list[str]:
+        notes = many.sentences(self._corrections, self._unit)
+        if notes and (lost := (self._frame["status"] == "explained").sum()):
+            notes.insert(0, f"{lost:,} more would be significant under the formula as typed.")
+        if self._corrections.unchecked:
+            notes.insert(0, many.unchecked_warning(self._corrections, self._unit))
+        return notes
 
     def summary(self) -> Summary:
         frame, facts = self._frame, self._facts
@@ -136,10 +149,11 @@ class ScreenResults(Presentable, kind="screen"):
             notes.insert(0, TFCE_NOTE)
         if noted := int((frame["note"] != "").sum()):
             notes.insert(0, f"to_frame() has a note on {noted:,} of its rows.")
+        notes = self._correction_notes + notes
         shown = [
             column
             for column in frame
-            if column in ("delta", "partial_corr", "pvalue", *_CORRECTIONS)
+            if column in ("delta", "partial_corr", "pvalue", *FOR_MULTIPLICITY)
         ]
         table = ReportTable(
             f"Top {self._unit}s", self._ranked[shown], {"partial_corr": "+.3f"}, most_rows=10
@@ -216,7 +230,7 @@ class ScreenResults(Presentable, kind="screen"):
         )
         return Section(
             self.summary(),
-            self._methods,
+            " ".join([self._methods, *many.sentences(self._corrections, self._unit)]),
             [figure],
             [more] if len(self._frame) > 10 else [],
             self.seed,

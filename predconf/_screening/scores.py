@@ -10,15 +10,21 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError
+from predconf._core.conclusion import ALPHA
+from predconf._fit.baseline import Baseline, batches
 from predconf._inference.estimates.pvalues import one_sided
 from predconf._inference.resampling.engine import family_wise, resampled_pvalue
+from predconf._inference.robust_batch import RobustSlopes
 from predconf._inference.screening import Tally
 from predconf._inference.tfce import Clusters
 from predconf._model.options import FitOptions
 
 NUMBERS = ["nobs", "delta", "partial_corr", "statistic", "pvalue"]
+#: These hold the HC3 test of each column that is significant by an error that looks too small.
+ROBUST = ["robust_statistic", "robust_pvalue"]
 NO_SIGN = "A prediction of several columns has no sign, so drop alternative=."
 LEAK, SEPARATION = "reproduces the outcome; did it leak?", "separates the outcome"
+_ROBUST_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ class ScreenScores:
 
     def __init__(self, notes: Sequence[str]) -> None:
         self.numbers = np.full((len(notes), len(NUMBERS)), np.nan)
+        self.robust = np.full((len(notes), len(ROBUST)), np.nan)
         self.notes = np.array(notes, dtype=object)
         self.permuted = np.zeros(len(notes), bool)
         self.tally: Tally | None = None
@@ -60,6 +67,21 @@ class ScreenScores:
     def tested(self) -> Array:
         return ~np.isnan(self.numbers[:, -1])
 
+    def add_robust(
+        self, positions: Array, baseline: Baseline, outcomes: Array, predictions: Array
+    ) -> None:
+        """Give these least-squares columns their HC3 tests, where they need them.
+
+        The residuals are those of `RobustSlopes`. Only a column that may be significant is checked.
+        """
+        chosen = np.flatnonzero(self.numbers[positions, -1] <= 2 * ALPHA)
+        for part in batches(len(chosen), outcomes.shape[1], _ROBUST_CELLS):
+            some = chosen[part]
+            own = (side[some] if len(side) > 1 else side for side in (outcomes, predictions))
+            slopes = RobustSlopes(baseline, *own)
+            needed = slopes.are_needed()
+            self.robust[positions[some[needed]]] = np.transpose(slopes.tests())[needed]
+
     def sided(self, testing: Testing, options: FitOptions) -> ScreenScores:
         """Convert two-sided p-values to the alternative. The fold test is one-sided already."""
         if not options.prediction_kind.out_of_fold and testing.alternative != "two-sided":
@@ -67,6 +89,7 @@ class ScreenScores:
             if np.isnan(signs[self.tested]).any():
                 raise PredconfError(NO_SIGN)
             self.numbers[:, -1] = one_sided(self.numbers[:, -1], signs, testing.alternative)
+            self.robust[:, -1] = one_sided(self.robust[:, -1], signs, testing.alternative)
         return self
 
 
@@ -74,8 +97,9 @@ def table_of(outputs: Sequence[ScreenScores], names: pd.Index, testing: Testing)
     """Join the batches into one table, with permutation p-values (Westfall and Young's max-T)."""
     frame = pd.DataFrame(np.vstack([batch.numbers for batch in outputs]), names, NUMBERS)
     frame["note"] = np.concatenate([batch.notes for batch in outputs])
+    robust = dict(zip(ROBUST, np.vstack([batch.robust for batch in outputs]).T, strict=True))
     if not testing.count:
-        return frame
+        return frame.assign(**robust)
     rows = np.concatenate([batch.permuted for batch in outputs])
     tallies = [batch.tally for batch in outputs if batch.tally]
     columns = ["pvalue_perm", "pvalue_fwer", *(["tfce", "pvalue_tfce"] if testing.clusters else [])]
@@ -97,4 +121,4 @@ def table_of(outputs: Sequence[ScreenScores], names: pd.Index, testing: Testing)
     frame.loc[(at_odds & (frame["note"] == "")).to_numpy(), "note"] = (
         "outliers or unequal variance: trust the permutation p-values"
     )
-    return frame
+    return frame.assign(**robust)

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
-from contextlib import suppress
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-import pandas as pd
-
-from predconf._analyses.checks.diagnosis import STRUCTURAL, verdicts_of
-from predconf._base import PredconfError, check_choice
+from predconf._analyses.checks.diagnosis import STRUCTURAL, Verdicts, verdicts_of
+from predconf._analyses.many.conclusions import unhandled
+from predconf._base import PredconfError, check_choice, warn
 from predconf._core.arguments import (
     Alternative,
     Column,
@@ -28,31 +25,24 @@ from predconf._core.arguments import (
     WeightType,
 )
 from predconf._core.calls import Call
-from predconf._core.parallel import check_resamples, resolve_seed, run
+from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._core.parameters import with_shared_parameters
 from predconf._design.columns import Columns, read_columns
-from predconf._fit.baseline import batches
-from predconf._inference.estimates.combiner import Combiner
-from predconf._inference.estimates.pvalues import ALTERNATIVES, false_discovery, holm
-from predconf._inference.resampling.residuals import ResidualPermutation
+from predconf._inference.estimates.pvalues import ALTERNATIVES
 from predconf._inference.resampling.shuffling import Shuffler
-from predconf._model.analysis import Analysis, average, by_repeat, facts_of
-from predconf._model.confound_model import ConfoundModel
-from predconf._model.options import FitOptions
+from predconf._model.analysis import Analysis, facts_of
 from predconf._model.request import Request
-from predconf._model.shufflers import shuffler_of_residuals
-from predconf._present.text import phrases
+from predconf._model.subset import on_subset
+from predconf._present.text import many, phrases
 from predconf._present.text.sentences import warn_of
 from predconf._results.permutation import describe_shuffling
 from predconf._screening.adjacency import flatten, read_adjacency
-from predconf._screening.column_scores import Screening
-from predconf._screening.one_by_one import score_each
-from predconf._screening.outcome_scores import OutcomeScreening
+from predconf._screening.correcting import conclude
 from predconf._screening.results import TFCE_METHODS, ScreenResults
-from predconf._screening.scores import ScreenScores, Testing, table_of
+from predconf._screening.scores import Testing
+from predconf._screening.tables import Screen
 from predconf._storage import Deferred
 
-_CELLS = 2**21
 _ONLY_THE_FOLD_TEST = (
     "Out-of-fold predictions have only the one-sided fold test, with pvalue_holm for family-wise "
     "error. Permutations need retraining: see regions.roi and searchlight."
@@ -89,11 +79,15 @@ def screen(
     expect: Expect | None = None,
     imputations: Column | None = None,
     time: Column | bool | None = None,
+    subset: Column | None = None,
+    correct: bool = True,
 ) -> ScreenResults:
     """Test each of many predictions beyond the confounds, and correct for their number.
 
-    Each column gets the result that `glm` would give for it alone. A column that is constant, a
-    function of the confounds, unreadable or partly missing says so in its own ``note``.
+    All columns share one confound model. Where the checks show that it misses a shape, unequal
+    variances or dependence, it is corrected once for all, and the table holds the result. A column
+    that is constant, a function of the confounds, unreadable or partly missing says so in its own
+    ``note``.
 
     :param formula: the model, such as ``"y ~ pred + age"``, where ``pred`` stands for each column
         in turn.
@@ -109,6 +103,7 @@ def screen(
     :param alternative: ``"two-sided"``; ``"greater"``, to test that the outcome rises with the
         prediction; or ``"less"``. The default is two-sided, and with `folds` the side that `expect`
         names.
+    :param subset: the rows to use, as True or False for each row, or the name of such a column.
     :returns: `ScreenResults`, with a row for each prediction or outcome.
 
     >>> import predconf as pc
@@ -123,6 +118,8 @@ def screen(
     arguments = dict(locals())
     own = {name: arguments[name] for name in ("outcomes", "adjacency", "alternative", "blocks")}
     request = Request.read(Call("screen").given(**own, n_resamples=n_resamples or None), arguments)
+    if subset is not None:
+        request = replace(on_subset(request, subset), call=request.call.given(subset=subset))
     predictions, outcomes, shape = flatten(predictions, outcomes)
     columns = read_columns(predictions, request.table)
     targets = None if outcomes is None else _read_outcomes(outcomes, columns, request)
@@ -136,35 +133,17 @@ def screen(
     clusters, shape = read_adjacency(adjacency, len(names), shape)
     testing = Testing(alternative, count, resolve_seed(rng), clusters, missing)
 
-    def analysis_of(position: int) -> Analysis:
-        return request.analysis(request.with_values(columns.values[position]).confound_model())
-
-    job = targets and OutcomeScreening(request, columns, targets, testing)
-    parts = request.imputed(job.confound_model if job else request.with_values().confound_model())
-    confound_model, options = parts[0]
-    shuffler = None
-    options.predictions(confound_model).require_testable_columns()
-    if count:
-        dependence = options.dependence(confound_model.outcome)
-        shuffler = shuffler_of_residuals(confound_model, dependence, blocks, outcome_moves=not job)
-    if job:
-        frame = table_of([job.score(options, shuffler, n_jobs)], names, testing)
-    elif len(parts) > 1:
-        output = ScreenScores([columns.unreadable.get(column, "") for column in range(len(names))])
-        score_each(output, analysis_of, np.flatnonzero(output.notes == "").tolist(), None, n_jobs)
-        frame = table_of([output.sided(testing, options)], names, testing)
-    else:
-        frame = _score_predictions(confound_model, options, columns, testing, shuffler, n_jobs)
-    frame.insert(5, "pvalue_fdr", false_discovery(frame["pvalue"].to_numpy()))
-    if out_of_fold:
-        frame.insert(6, "pvalue_holm", holm(frame["pvalue"].to_numpy()))
-    frame["nobs"], frame["note"] = frame.pop("nobs").fillna(0).astype(int), frame.pop("note")
-    best = _best(frame, job.analysis if job else analysis_of)
+    typed = Screen(request, columns, targets, testing, blocks, n_jobs)
+    concluded = conclude(typed)
+    frame, corrections, best = concluded.table, concluded.corrections, concluded.best
+    (confound_model, options), job = typed.imputations[0], typed.of_outcomes
     if best and not count:
         warn_of(best.fit_warnings, best.call)
     facts = facts_of(confound_model, options, request.call)
     facts = replace(
-        facts, repeats=options.repeats.size if options.repeats else 1, imputations=len(parts)
+        facts,
+        repeats=options.repeats.size if options.repeats else 1,
+        imputations=len(typed.imputations),
     )
     if job:  # what was said of the placeholder's values is true of no outcome
         facts = replace(
@@ -177,16 +156,24 @@ def screen(
     unit = "outcome" if job else "prediction"
     each = f", each in turn as {facts.outcome}, on the rows that it has" if job else ""
     methods = f"{len(frame):,} {unit}s were screened{each}. {phrases.model_methods(facts)}"
+    if corrections.unchecked:
+        warn(many.unchecked_warning(corrections, unit))
+
+    def verdicts() -> Verdicts:
+        own = verdicts_of(best, STRUCTURAL if count else None) if best else {}
+        return unhandled(own, corrections) if correct else own
+
     return ScreenResults(
         testing.seed if count else None,
         frame,
         f"Screen: {facts.formula}",
         unit,
         facts,
-        methods + _test_methods(best, testing, shuffler),
-        Deferred(lambda: verdicts_of(best, STRUCTURAL if count else None) if best else {}),
+        methods + _test_methods(best, testing, typed.shuffler),
+        Deferred(verdicts),
         alternative,
         shape,
+        _corrections=corrections,
     )
 
 
@@ -229,49 +216,6 @@ def _check_permutations(count: int, arguments: Mapping[str, Any], out_of_fold: b
     for name in ("blocks", "adjacency"):
         if arguments[name] is not None and not count:
             raise PredconfError(f"{name}= is for permutations. Give n_resamples too.")
-
-
-def _score_predictions(
-    confound_model: ConfoundModel,
-    options: FitOptions,
-    columns: Columns,
-    testing: Testing,
-    shuffler: Shuffler | None,
-    n_jobs: int | None,
-) -> pd.DataFrame:
-    """Test all predictions of one outcome in batches, and average the repeats."""
-    frames = []
-    for number, (model, fitted) in enumerate(by_repeat(confound_model, options)):
-        fitted.predictions(model).require_independent_folds()
-        rows = confound_model.design.used.copy()
-        rows[rows] = True if options.repeats is None else options.repeats.codes == number
-        baseline = model.baseline  # a fault of the confound model is no one column's
-        clusters = fitted.clusters(model.outcome)
-        permutation = ResidualPermutation(baseline, shuffler, clusters) if shuffler else None
-        job = Screening(model, fitted, columns, rows, testing, permutation)
-        size = len(columns.names)
-        # A cluster can reach any column, so a map is permuted whole.
-        parts = (
-            [slice(0, size)]
-            if testing.clusters
-            else batches(size, model.prediction_block.size, _CELLS)
-        )
-        outputs = list(run(Screening.score, job, parts, n_jobs, "Columns", True))
-        frames.append(table_of(outputs, pd.RangeIndex(size), testing))
-    notes = [
-        next(filter(None, row_notes), "")
-        for row_notes in zip(*(repeat["note"] for repeat in frames), strict=True)
-    ]
-    frame = average(frames, Combiner()).assign(nobs=frames[0]["nobs"], note=np.array(notes, object))
-    return frame.set_axis(columns.names)
-
-
-def _best(frame: pd.DataFrame, analysis_of: Callable[[int], Analysis]) -> Analysis | None:
-    """Fit the column with the smallest p-value in full, so that the checks can look at it."""
-    with suppress(PredconfError):
-        if frame["pvalue"].notna().any():
-            return analysis_of(int(np.nanargmin(frame["pvalue"].to_numpy())))
-    return None
 
 
 def _test_methods(best: Analysis | None, testing: Testing, shuffler: Shuffler | None) -> str:

@@ -6,7 +6,7 @@ from statsmodels.stats.multitest import multipletests
 
 import predconf as pc
 from predconf._core.parallel import stream
-from predconf._screening import screen as screening
+from predconf._screening import tables as screening
 
 FORMULA = "y ~ pred + age + site"
 NUMBERS = ["delta", "partial_corr", "statistic", "pvalue", "nobs"]
@@ -37,6 +37,7 @@ def sample(family="gaussian"):
 def test_each_row_is_the_single_call(formula, simulated, options, fit):
     data, columns = sample(simulated)
     columns.loc[:19, "b"] = np.nan
+    fit = {**fit, "correct": False}
     table = pc.screen(formula, data, columns, n_resamples=99, rng=0, **options, **fit).to_frame()
     for name in columns:
         single = pc.glm(formula, data.assign(pred=columns[name]), **options).fit(**fit)
@@ -54,7 +55,7 @@ def test_each_row_is_the_single_call(formula, simulated, options, fit):
 
 def test_family_wise_p_values_equal_a_loop():
     data, columns = sample()
-    table = pc.screen(FORMULA, data, columns, n_resamples=39, rng=4).to_frame()
+    table = pc.screen(FORMULA, data, columns, n_resamples=39, rng=4, correct=False).to_frame()
     confounds = np.column_stack([data["age"], pd.get_dummies(data["site"], dtype=float)])
     residual = data["y"].to_numpy() - confounds @ np.linalg.lstsq(confounds, data["y"])[0]
 
@@ -125,7 +126,9 @@ def test_mistakes_are_named():
 
 def test_the_summary_flags_a_missed_curve():
     data = pc.simulate.situation("curve", 400, rng=0)
-    assert "s(age)" in repr(pc.screen("y ~ pred + age + sex", data, ["pred", "motion"]))
+    assert "s(age)" in repr(
+        pc.screen("y ~ pred + age + sex", data, ["pred", "motion"], correct=False)
+    )
 
 
 @pytest.mark.parametrize("sites", [1, 2])

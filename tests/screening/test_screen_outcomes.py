@@ -26,7 +26,7 @@ def sample():
             "set": np.arange(ROWS) // 4,
             "w": rng.integers(1, 4, ROWS),
             "died": rng.random(ROWS) < 0.8,
-            "fold": np.arange(ROWS) // 4 % 3,
+            "part": np.arange(ROWS) // 4 % 3,
         }
     )
     X, noise = rng.normal(size=(2, ROWS, 3))
@@ -87,6 +87,7 @@ def assert_single_calls(table, formula, data, X, Y, model, fit, one_sided=False)
 @pytest.mark.parametrize("name", MODELS)
 def test_each_outcome_is_the_single_call_on_its_own_rows(name):
     formula, convert, model, fit = MODELS[name]
+    fit = {**fit, "correct": False}
     data, X, Y = sample()
     Y = convert(Y)
     Y.loc[:15, "b"], X.loc[100:107, "c"], data.loc[50, "age"] = np.nan, np.nan, np.nan
@@ -212,7 +213,7 @@ def test_out_of_fold_columns_get_the_fold_test(with_outcomes, repeats, side, exp
         X, Y = pd.concat([X, X + np.sin(7 * X)], ignore_index=True), Y.iloc[[*range(ROWS)] * 2]
         Y = Y.reset_index(drop=True)
     X.loc[:7, "c"] = np.nan
-    fit = {"folds": "fold", "repeats": repeats}
+    fit = {"folds": "part", "repeats": repeats}
     given = {"outcomes": Y if with_outcomes else None, "alternative": side}
     table = pc.screen(FORMULA, data.assign(y=Y["a"]), X, **given, **fit).to_frame()
     assert_single_calls(table, FORMULA, data, X, Y, {}, fit | {"expect": expect})
@@ -225,7 +226,7 @@ def test_mistakes_with_outcomes_are_named():
         ({"outcomes": Y[["a", "b"]]}, "3 predictions and 2 outcomes"),
         ({"outcomes": Y.to_numpy()[:100]}, r"120 rows.*\(100, 3\)"),
         ({"outcomes": Y[["b", "a", "c"]]}, "another order"),
-        ({"folds": "fold", "n_resamples": 9}, "only the one-sided fold test"),
+        ({"folds": "part", "n_resamples": 9}, "only the one-sided fold test"),
         ({"alternative": "bigger"}, "alternative"),
         ({"outcomes": Y.mask(Y > 2), "missing": "raise"}, "missing values"),
     ):

@@ -107,7 +107,7 @@ def _change(step: Finding) -> str:
     )
 
 
-def _words(step: Finding) -> list[str]:
+def words_of_step(step: Finding) -> list[str]:
     cause = step.values.get("cause") or ""
     values = {
         "name": step.values.get("name"),
@@ -143,13 +143,13 @@ def corrections(answer: Answer, most_names: int | None = _MOST_NAMES) -> tuple[s
     # A comma keeps the last term apart from a list of curves.
     listed = ", and ".join(terms) if terms and " and " in terms[0] else phrases.listing(terms)
     added = f"The formula was extended by {listed}."
-    texts = (added if step.code in _TERMS else _words(step)[0] for step in answer.steps)
+    texts = (added if step.code in _TERMS else words_of_step(step)[0] for step in answer.steps)
     return tuple(dict.fromkeys(texts))
 
 
 def allowed_for(answer: Answer) -> list[str]:
     """Name what the corrections allowed for. Several nonlinear effects are named as one."""
-    others = [_words(step)[1] for step in answer.steps if step.code not in _TERMS]
+    others = [words_of_step(step)[1] for step in answer.steps if step.code not in _TERMS]
     terms = _added_terms(answer, _MOST_NAMES)
     if len(terms) > 1 or _NONLINEAR in others:
         terms = [_NONLINEAR]
