@@ -10,12 +10,14 @@ from functools import cached_property
 import numpy as np
 
 from predconf._analyses.checks.diagnosis import Verdicts, verdicts_of
+from predconf._analyses.checks.stored import lost_columns
 from predconf._analyses.corrections import GUESSES, Correction
 from predconf._analyses.increment import Increment, estimate_increment
 from predconf._base import Array, PredconfError, PredconfWarning
 from predconf._core.conclusion import ALPHA, Answer, Status
 from predconf._core.findings import found
 from predconf._core.hypothesis import PERMUTATION, HypothesisTest
+from predconf._inference.estimates.pvalues import no_test
 from predconf._inference.resampling.residuals import ResidualPermutation
 from predconf._model.analysis import Analysis
 from predconf._model.shufflers import shuffler_of_residuals
@@ -60,6 +62,8 @@ class Concluded:
     typed: Analysis
     correction: Correction
     n_jobs: int | None = None
+    #: A correction needs this column, which a stored result lacks. There is then no valid test.
+    lost_column: str | None = None
 
     @classmethod
     def of(
@@ -75,6 +79,8 @@ class Concluded:
         if not (analysis.first.options.correct if correct is None else correct):
             return cls(analysis, Correction(analysis, {}))
         verdicts = verdicts_of(analysis) if verdicts is None else verdicts
+        if lost := lost_columns(analysis, verdicts):
+            return cls(analysis, Correction(analysis, verdicts), n_jobs, next(iter(lost.values())))
         return cls(analysis, Correction.of(analysis, verdicts, n_jobs, learn), n_jobs)
 
     @property
@@ -90,6 +96,12 @@ class Concluded:
     @cached_property
     def corrected_test(self) -> HypothesisTest:
         correction = self.correction
+        if self.lost_column:
+            reason = (
+                f"a valid one must allow for {self.lost_column}, which was not stored with these "
+                "results; use update(data=...)"
+            )
+            return no_test(self.typed.test().method, self.typed.first.nested.rank, reason)
         if correction.permutes:
             try:
                 test = permutation_test(self.corrected, n_jobs=self.n_jobs)
@@ -142,6 +154,8 @@ class Concluded:
 
     def increment(self, level: float = 0.95) -> Increment:
         """Estimate the increment, with limits at this confidence level."""
+        if self.lost_column:
+            return Increment(float(self.typed.mean(lambda fits: fits.parts[0])), np.nan, np.nan)
         test, own = self.test, self.corrected.test()
         if test.pvalue <= 1 / (_FEWEST_PERMUTATIONS + 1) and test.distribution == PERMUTATION:
             # So few permutations cannot say how far beyond chance the statistic is.

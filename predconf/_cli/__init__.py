@@ -18,6 +18,9 @@ from predconf._interrupt import finish_loading
 _NAMED = "prediction|weights|groups|blocks|offset|event|cause|strata|folds|horizon"
 _NAMED += "|prevalence|threshold|time"
 _AS_FLAGS = {
+    r"\btraining=": "--training",
+    r"\bneeds correct=True": "cannot go with --no-correct",
+    r"\bfit\(folds=\.\.\.\)": "--folds",
     r" Outside objects come in through context=\.": "",
     r", or pass a Python function in context=| Pass a function in context=\.": "",
     r'\bfit\((groups="\w+")\)': r"\1",

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from predconf._analyses.checks.diagnosis import Verdicts
+from predconf._analyses.checks.stored import checked_again
 from predconf._analyses.conclusion import Concluded, permutation_test
 from predconf._base import check_choice
 from predconf._core.arguments import Alternative, TestKind
@@ -27,19 +29,38 @@ if TYPE_CHECKING:
     from predconf._results.results import Results
 
 
+def columns_of_test(test: HypothesisTest, effect: pd.DataFrame) -> dict[str, Any]:
+    """Return the columns of `headline` that hold a test, and the effect per standard deviation."""
+    df, df_denom = np.append(test.df, np.nan)[:2]
+    row: dict[str, Any] = {"statistic": test.statistic, "df": df, "df_denom": df_denom}
+    row |= {"pvalue": test.pvalue, "method": test.method}
+    per_sd = effect.iloc[0] * (np.nan if effect.index.nlevels > 1 else 1)
+    return row | dict(zip(["effect", "effect_low", "effect_high"], per_sd, strict=True))
+
+
 class Concluding(Quantities):
     """This mixin holds the members that draw a conclusion, and so are corrected."""
 
     _n_jobs: int | None = None
+    #: This says whether the stored checks are those of a release that drew no conclusion.
+    _has_older_checks = False
 
     @abstractmethod
     def _results_of(self, analysis: Analysis) -> Results:
         """Return the results of a corrected analysis."""
 
     @cached_property
+    def _current_verdicts(self) -> Verdicts:
+        """These are the checks that the corrections follow."""
+        if self._has_older_checks:
+            return checked_again(self._analysis, self._verdicts)
+        return self._verdicts
+
+    @cached_property
     def _concluded(self) -> Concluded:
         correct = self._analysis.first.options.correct
-        return Concluded.of(self._analysis, self._verdicts if correct else None, self._n_jobs)
+        verdicts = self._current_verdicts if correct else None
+        return Concluded.of(self._analysis, verdicts, self._n_jobs)
 
     @cached_property
     def _answer(self) -> Answer:
@@ -157,11 +178,13 @@ class Concluding(Quantities):
     @cached_property
     def _checked(self) -> Concluded:
         """This is the corrected conclusion of a fit that was not to be corrected unasked."""
-        return Concluded.of(self._analysis, self._verdicts, self._n_jobs, correct=True)
+        return Concluded.of(self._analysis, self._current_verdicts, self._n_jobs, correct=True)
 
     @cached_property
     def _learned(self) -> Concluded:
-        return Concluded.of(self._analysis, self._verdicts, self._n_jobs, correct=True, learn=True)
+        return Concluded.of(
+            self._analysis, self._current_verdicts, self._n_jobs, correct=True, learn=True
+        )
 
     def _learned_test(self, alternative: str | None) -> LearnedTest:
         learned = self._learned
@@ -211,11 +234,7 @@ class Concluding(Quantities):
         row: dict[str, Any] = {"nobs": self.corrected.nobs, "delta": answer.increment}
         row |= dict(self._concluded_partition.iloc[1:])
         row |= {"partial_corr": answer.partial_corr, "partial_r2": answer.partial_r2}
-        df, df_denom = np.append(test.df, np.nan)[:2]
-        row |= {"statistic": test.statistic, "df": df, "df_denom": df_denom}
-        row |= {"pvalue": test.pvalue, "method": test.method}
-        per_sd = effect.iloc[0] * (np.nan if effect.index.nlevels > 1 else 1)
-        row |= dict(zip(["effect", "effect_low", "effect_high"], per_sd, strict=True))
+        row |= columns_of_test(test, effect)
         row |= answer.as_row() | {"formula": self._facts.formula}
         return pd.DataFrame([row], [", ".join(self._facts.prediction)])
 

@@ -11,11 +11,14 @@ import pandas as pd
 
 from predconf._core.arguments import Alternative, PlotKind, TestKind
 from predconf._core.hypothesis import HypothesisTest
+from predconf._inference.estimates.pvalues import no_test
 from predconf._inference.partition import PARTS
 from predconf._present.document import Section, Summary
 from predconf._present.plots import bars
 from predconf._present.text import phrases
 from predconf._present.text.sentences import flags_of
+from predconf._results import refitted  # noqa: F401 (stored files name its class too)
+from predconf._results.concluding import columns_of_test
 from predconf._results.pooling import PooledResults, more_imputations, spread_of
 from predconf._results.presentable import Presentable
 from predconf._results.quantities import NoPooledForm
@@ -23,7 +26,10 @@ from predconf._results.summary import coefficient_table
 
 
 class PooledTables(PooledResults, kind="pooled"):
-    """It has the members that were stored. The others need the fits, and say so."""
+    """These results have the members that were stored. The others need the fits, and say so.
+
+    No correction can be made, so the stored test is the answer only where no check had failed.
+    """
 
     def __init__(self, record: dict[str, Any]) -> None:
         self._stored = record
@@ -53,10 +59,29 @@ class PooledTables(PooledResults, kind="pooled"):
         lambda self: float(np.tanh(np.arctanh(self._stored["_each"]["partial_corr"]).mean()))
     )
 
+    increment = property(lambda self: float(self.partition["prediction"]))
+    pvalue = property(lambda self: self.test().pvalue)
+    corrected = property(lambda self: self.__getattr__("corrected") if self._flagged else self)
+    _flagged = property(lambda self: any(x.flagged for x in self._verdicts.values()))
+
     def test(
         self, kind: TestKind | None = None, alternative: Alternative | None = None
     ) -> HypothesisTest:
-        return super().test(kind, alternative) if kind or alternative else self._stored["_test"]
+        stored = self._stored["_test"]
+        if alternative or kind not in (None, "checked", "formula"):
+            return super().test(kind, alternative)
+        if kind == "formula" or not self._flagged:
+            return stored
+        reason = "a check failed, and its correction needs the fits; pool them again"
+        return no_test(stored.method, np.ravel(stored.df)[0], reason)
+
+    def headline(self) -> pd.DataFrame:
+        test, partition = self.test(), self.partition
+        row = {"nobs": self.nobs, "delta": self.increment, **dict(partition.iloc[1:])}
+        row |= {"partial_corr": self.partial_corr, "partial_r2": self.partial_r2}
+        row |= columns_of_test(test, self.effect)
+        row |= {"delta_formula": self.increment, "pvalue_formula": self.test("formula").pvalue}
+        return pd.DataFrame([row], [", ".join(self._facts.prediction)])
 
     def plot(self, kind: PlotKind = "partition", term: str | None = None, **options: Any) -> Any:
         if kind != "partition" or term or set(options) - {"ax"}:
@@ -91,6 +116,8 @@ class PooledTables(PooledResults, kind="pooled"):
 
     def _section(self, contents: Any = None) -> Section:
         facts = replace(self._facts, imputations=len(self._stored["_each"]))
-        methods = f"{phrases.model_methods(facts)} {phrases.test_methods(self.test(), facts)}"
+        methods = (
+            f"{phrases.model_methods(facts)} {phrases.test_methods(self._stored['_test'], facts)}"
+        )
         figure = self._figure("The partition in each imputation.")
         return Section(self.summary(), methods, [figure], [coefficient_table(self)])

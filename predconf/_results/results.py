@@ -114,6 +114,7 @@ class Results(Questions, FamiliarMembers, Updating, kind="results"):
         vars(results).update(known)
         if concluded:
             results._corrected = corrected or results
+        results._has_older_checks = not concluded
         return results
 
     @with_shared_parameters

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from predconf._analyses.checks.stored import checked_again, lost_columns
 from predconf._analyses.cured_warnings import warnings_at_fit
 from predconf._base import PredconfError, nearest
 from predconf._core.arguments import Data
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from predconf._results.model import Model
     from predconf._results.results import Results
 
+_OF_SAMPLING = {"groups", "time", "folds", "repeats", "imputations"}
 RELOADED = "Results that were saved keep only their formula's columns, so give update() data=."
 
 
@@ -95,11 +97,19 @@ def refit_stored(results: Results, change: str, options: Mapping[str, Any]) -> R
         # The groups and folds are kept as codes of these very rows, although their columns are not.
         updated = type(results)(model, results._options, call)
         warn_of(warnings_at_fit(updated._analysis), call)
-        return updated
+        return _with_lost_flags(updated, results)
     given = recalled_arguments(call, lambda name: name in of_fit and name not in options)
     arguments = {name: value for name, value in {**given, **options}.items() if value is not None}
     with advising(RELOADED):
-        return model.fit(**arguments)
+        updated = model.fit(**arguments)
+    return updated if _OF_SAMPLING & set(options) else _with_lost_flags(updated, results)
+
+
+def _with_lost_flags(updated: Results, stored: Results) -> Results:
+    """Keep the flags about columns that were not stored, which no new check could raise."""
+    if lost_columns(updated._analysis, stored._verdicts):
+        updated._verdicts = checked_again(updated._analysis, stored._verdicts)
+    return updated
 
 
 @contextmanager

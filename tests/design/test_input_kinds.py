@@ -216,7 +216,7 @@ def test_a_row_far_from_the_rest_is_named(data, change):
 
 
 def test_the_label_of_a_row_with_a_frequency_is_no_grouping(data):
-    counted = data.assign(cell=np.arange(N), k=1 + np.arange(N) % 4)
+    counted = data[["y", "pred", "age"]].assign(cell=np.arange(N), k=1 + np.arange(N) % 4)
     results = pc.ols(FORMULA, counted, weights="k", weight_type="frequency").fit()
     assert not results.diagnose()["flagged"]["dependence"]
 

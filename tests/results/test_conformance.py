@@ -78,7 +78,8 @@ def imputed(**options):
 def counted(family):
     expanded = BASE.loc[BASE.index.repeat(1 + BASE["half"])]
     weights = {"weights": 1 + BASE["half"], "weight_type": "frequency"}
-    return [fit(family, model=weights), fit(family, expanded)]
+    # The conclusion would rightly take rows that were copied by hand for groups.
+    return [fit(family, model=weights, correct=False), fit(family, expanded, correct=False)]
 
 
 def repeated(family):
@@ -144,6 +145,15 @@ def numbers_of(test):
     return [test.statistic, *np.ravel(test.df), test.pvalue]
 
 
+def agreeing_numbers(results):
+    """Return the conclusion's numbers, once it is clear that its interval agrees with its test."""
+    conclusion = results.conclusion
+    assert conclusion.low <= conclusion.increment <= conclusion.high
+    assert (conclusion.low > 0) == (conclusion.pvalue <= 0.05)
+    assert (results.increment, results.pvalue) == (conclusion.increment, results.test().pvalue)
+    return [conclusion.low, conclusion.increment, conclusion.high, conclusion.pvalue]
+
+
 # Each takes a result, and whether its two routes share their random draws.
 MEMBERS = {
     **{
@@ -164,6 +174,8 @@ MEMBERS = {
             "llf",
             "aic",
             "bic",
+            "increment",
+            "pvalue",
         ]
     },
     **{
@@ -180,6 +192,8 @@ MEMBERS = {
     "resid": lambda x, drawn: in_one_order(x.resid),
     "predict": lambda x, drawn: in_one_order(x.predict(model="confounds")),
     "test": lambda x, drawn: numbers_of(x.test()),
+    "conclusion": lambda x, drawn: agreeing_numbers(x),
+    "corrected": lambda x, drawn: [*x.corrected.partition, x.corrected.test("formula").pvalue],
     "anova": lambda x, drawn: x.anova(),
     "headline": lambda x, drawn: x.headline(),
     "diagnose": lambda x, drawn: x.diagnose()["flagged"],
@@ -407,8 +421,12 @@ def test_the_auc_is_pooled_on_the_logit_scale_and_its_interval_grows():
 def test_every_entry_point_takes_the_options_of_a_model_and_its_fit(function):
     options = {*inspect.signature(pc.glm).parameters, *inspect.signature(pc.Model.fit).parameters}
     # A cross-validation makes its own prediction, folds and repeats, and is pooled by `pool`.
-    own = {"folds", "repeats", "imputations"} if function is pc.cross_validate else set()
-    missing = options - {"self", "prediction"} - own - set(inspect.signature(function).parameters)
+    # A subset would leave it unclear whether the other rows train, and what listed splits count.
+    own = {"folds", "repeats", "imputations", "subset"} if function is pc.cross_validate else set()
+    if function in (pc.screen, pc.cross_validate):  # neither has one model's training rows
+        own.add("training")
+    ignored = {"self", "prediction", "n_jobs"}
+    missing = options - ignored - own - set(inspect.signature(function).parameters)
     assert not missing
 
 

@@ -1,4 +1,4 @@
-"""One result of each kind. Run this to store them, once for each new format:
+"""One result of each kind. Run this to store them in the current format, until it is released:
 
 python tests/storage/stored_results.py
 """
@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from flagged_results import FORMULA as OF_NULL_TABLES
+from flagged_results import null_tables
 from sklearn.linear_model import Ridge
 
 import predconf as pc
@@ -25,12 +27,46 @@ def cohort():
     age, own, site = rng.uniform(20, 80, n), rng.normal(size=n), np.arange(n) % 3
     y = age / 30 + own + rng.normal(size=n)
     columns = {"y": y, "pred": age / 30 + own, "other": own + rng.normal(size=n), "age": age}
-    columns |= {"site": np.array(list("abc"))[site], "fold": np.arange(n) % 4, "w": 1.0 + site}
+    columns |= {"site": np.array(list("abc"))[site], "batch": np.arange(n) % 4, "w": 1.0 + site}
     columns |= {"case": y > np.median(y), "grade": np.digitize(y, [1, 2.2]), "time": np.exp(-y / 2)}
     columns |= {"event": rng.random(n) < 0.8, "count": rng.poisson(np.exp(y / 2))}
     columns |= {"set": np.arange(n) // 4, "patient": [f"PATIENT-{x}" for x in range(n)]}
     data = pd.DataFrame(columns).round(4)
     return data.assign(family="PATIENT-kin-" + (data["set"]).astype(str)).set_index(data["patient"])
+
+
+def corrected_kinds():
+    """Return results whose conclusion needed a correction. `CORRECTIONS` says which."""
+    data, tables = cohort(), null_tables()
+    shape = tables["shape"]
+    rounded = pd.concat([shape.assign(m=1), shape.assign(m=2, age=shape["age"].round(1))])
+    families = tables["grouping"].assign(kin=lambda x: "PATIENT-kin-" + x["kin"].astype(str))
+    squares = shape[["age", "dose"]] ** 2
+    return {
+        "guessed groups": pc.ols(OF_NULL_TABLES, families).fit(),
+        "guessed folds": pc.ols(OF_NULL_TABLES, tables["folds"]).fit(),
+        "guessed imputations": pc.ols(OF_NULL_TABLES, tables["imputations"]).fit(),
+        "learned shape": pc.ols(OF_NULL_TABLES, shape).fit(),
+        "training": pc.ols(FORMULA, data[:60], training=data[60:]).fit(),
+        "permuted": pc.logit("pred > 2 ~ pred + age", data).fit(),
+        "corrected imputations": pc.ols(OF_NULL_TABLES, rounded).fit(imputations="m"),
+        "corrected cross_validate": pc.cross_validate(
+            Ridge(), squares, OF_NULL_TABLES, shape.drop(columns="pred")
+        ),
+        "not corrected": pc.ols(OF_NULL_TABLES, shape).fit(correct=False),
+    }
+
+
+CORRECTIONS = {
+    "guessed groups": "guessed_groups",
+    "guessed folds": "guessed_folds",
+    "guessed imputations": "pooled_imputations",
+    "learned shape": "learned_shape",
+    "training": "added_training",
+    "permuted": "permutation_test",
+    "corrected imputations": "learned_shape",
+    "corrected cross_validate": "added_curve",
+}
 
 
 def every_kind():
@@ -46,7 +82,7 @@ def every_kind():
     highest = data["y"] == data.groupby("set")["y"].transform("max")
     labelled = (X, list("aabb"), FORMULA, data)
     competing = "Surv(time, status) ~ pred + age"
-    ended = data.assign(status=data["event"] * (1 + data["fold"] // 3))
+    ended = data.assign(status=data["event"] * (1 + data["batch"] // 3))
     stacked = pd.concat([data.assign(m=1), data.assign(m=2, age=data["age"].round())])
     kinds = {
         "model": pc.ols(FORMULA, data),
@@ -57,7 +93,7 @@ def every_kind():
         "serial": pc.ols(FORMULA, data).fit(time="set"),
         "clustered cox": pc.coxph("Surv(time, event) ~ pred", data).fit(groups="family"),
         "imputations": pc.ols(FORMULA, stacked).fit(imputations="m"),
-        "folds": pc.ols(FORMULA, data).fit(folds="fold"),
+        "folds": pc.ols(FORMULA, data).fit(folds="batch"),
         "left out": pc.ols(FORMULA, data).fit(folds="patient"),
         "survey": weighted.fit(groups="family"),
         "frequency": pc.ols(FORMULA, data, weights="w", weight_type="frequency").fit(),
@@ -91,18 +127,25 @@ def every_kind():
     fit.bootstrap(39, rng=0)
     fit.metrics(39, rng=0)
     fit.quantiles(3)
-    return kinds
+    corrected = corrected_kinds()
+    corrected["learned shape"].quantiles(3)
+    return kinds | corrected | {"conclusion": fit.conclusion}
 
 
 def numbers_of(result):
-    """What a reader would take from it."""
+    """Return what a reader would take from it, by name, so that a new column is no change."""
     if isinstance(result, pc.Model):
         result = result.fit()
     if isinstance(result, pc.HypothesisTest):
-        return [result.statistic, result.pvalue]
+        return {"statistic": result.statistic, "pvalue": result.pvalue}
     if isinstance(result, pc.Summary):
-        return [len(result.flags), len(result.notes)]
-    return result.to_frame().select_dtypes("number").to_numpy(float).ravel().tolist()
+        return {"flags": len(result.flags), "notes": len(result.notes)}
+    if isinstance(result, pc.Conclusion):
+        return {name: getattr(result, name) for name in ("increment", "low", "high", "pvalue")}
+    table = result.to_frame()
+    return {
+        str(name): x.astype(float).tolist() for name, x in table.select_dtypes("number").items()
+    }
 
 
 if __name__ == "__main__":

@@ -110,8 +110,11 @@ def _moments(
     """What the rows of one family share is no shape, so each grouping is a component too."""
     vectors = block.vectors
     components = [np.ones(len(block.values))]
+    # Rounding error turns the vectors of equal eigenvalues, so only their mean can be used.
+    ties = np.cumsum(np.diff(block.values, prepend=block.values[:1]) > 1e-8)
     for units in space.units:
-        components.append((units.take(block.rows).sum(vectors.T) ** 2).sum(axis=1))
+        shares = (units.take(block.rows).sum(vectors.T) ** 2).sum(axis=1)
+        components.append((np.bincount(ties, shares) / np.bincount(ties))[ties])
     totals = np.append(np.sum(components, axis=1), 0.0)
     design = np.array([*components, spectrum.shared(block.values)])
     weighted = design * spectrum.weights(block.values)

@@ -1,0 +1,31 @@
+"""This module keeps what the checks found in columns that a stored result no longer has."""
+
+from __future__ import annotations
+
+from predconf._analyses.checks.candidates import candidates_of
+from predconf._analyses.checks.confounds import confounds_of
+from predconf._analyses.checks.diagnosis import Verdicts, verdicts_of
+from predconf._model.analysis import Analysis
+
+#: These checks look at columns outside the formula, which are not stored.
+_OF_OTHER_COLUMNS = ("dependence", "folds")
+
+
+def lost_columns(analysis: Analysis, verdicts: Verdicts) -> dict[str, str]:
+    """Name the column behind each flag whose remedy needs one that the data lack."""
+    design, lost = analysis.first.design, {}
+    for check in _OF_OTHER_COLUMNS:
+        verdict = verdicts.get(check)
+        if verdict is None or not verdict.flagged or verdict.finding is None:
+            continue
+        name = verdict.finding.values.get("name")
+        if name and name not in design.table:
+            candidates = candidates_of(design, confounds_of(design))  # the index is among them
+            if all(candidate.name != name for candidate in candidates):
+                lost[check] = name
+    return lost
+
+
+def checked_again(analysis: Analysis, stored: Verdicts) -> Verdicts:
+    """Run the checks, and keep those of the `stored` flags that cannot be raised again."""
+    return verdicts_of(analysis) | {x: stored[x] for x in lost_columns(analysis, stored)}
