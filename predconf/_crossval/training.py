@@ -31,7 +31,7 @@ ADJUSTED_METHODS = (
     "and for a regressor so was the outcome or its score. "
 )
 ADJUSTED_NOTE = (
-    'With train="adjusted" the learner sees only what the confounds leave, so the prediction '
+    'With train="adjusted" the learner sees only residuals on the confounds, so the prediction '
     "shares little with them, and is not on the outcome's scale. Read the increment and its "
     "test; the raw scores and the calibration mean nothing here."
 )

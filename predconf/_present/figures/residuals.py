@@ -15,8 +15,8 @@ _BY_CLASS = " Each row has a point for each class."
 def added_variable_figure(data: AddedVariable) -> Figure:
     """Show the outcome against the prediction, each as its residuals on the confounds."""
     caption = (
-        "Added-variable plot: what the confounds leave of the outcome, against what they leave "
-        "of the prediction."
+        "Added-variable plot: the outcome against the prediction, each as its residuals on the "
+        "confounds."
     )
     if data.column is None:
         caption += " The term was fitted to this outcome, so some slope arises even from noise."
