@@ -31,16 +31,16 @@ def check_enough_resamples(count: int, level: float) -> None:
 
 
 def usable_refits(
-    fits: list[Fit], resampler: Resampler, count: int, seed: int, n_jobs: int | None
-) -> Refits:
-    """Refit the models to each resample, and leave out those whose outcome is constant."""
-    refits = refit_on_draws(fits, resampler, count, seed, n_jobs)
-    usable = refits.deviance[0] > 1e-5 * fits[0].deviance
+    sets: list[list[Fit]], resampler: Resampler, count: int, seed: int, n_jobs: int | None
+) -> list[Refits]:
+    """Refit each set of models to the same resamples, less those whose outcome is constant."""
+    each = refit_on_draws(sets, resampler, count, seed, n_jobs)
+    usable = each[0].deviance[0] > 1e-5 * sets[0][0].deviance
     if usable.mean() < 0.5:
         raise PredconfError("The outcome is constant in most resamples, so there is no interval.")
     if not usable.all():
         warn(f"The outcome was constant in {np.sum(~usable):,} resamples, which were left out.")
-    return refits.take(usable)
+    return [refits.take(usable) for refits in each]
 
 
 def signs_of(fits: NestedFits, resampled: Array) -> tuple[float, Array] | None:
@@ -70,7 +70,7 @@ def _partition_table(
     options = fits.options.regrouped(fits.confound_model, groups)
     resampler = fits.dependence_under(options).resampler()
     models = [fits.confound_model.null, fits.baseline.fit, fits.alone.full, fits.full]
-    refits = usable_refits(models, resampler, count, seed, n_jobs)
+    [refits] = usable_refits([models], resampler, count, seed, n_jobs)
     _, confounds, alone, _ = refits.left
     partial = refits.removed[3]
     resampled = split_shares(confounds, np.minimum(alone, 1), confounds * (1 - partial))

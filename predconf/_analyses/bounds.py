@@ -6,6 +6,7 @@ prediction, and with the outcome. A benchmark is a measured confound that it is 
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,8 +16,9 @@ from scipy import special
 
 from predconf._analyses.confound_effects import term_groups
 from predconf._base import Array, PredconfError, nearest
-from predconf._core.hypothesis import HypothesisTest
+from predconf._core.hypothesis import PERMUTATION, HypothesisTest
 from predconf._core.parallel import progress
+from predconf._design.learned_columns import is_learned
 from predconf._fit.baseline import Adjuster
 from predconf._formula.syntax.formula import Term
 from predconf._inference.estimates.estimates import Estimates
@@ -26,6 +28,7 @@ from predconf._model.nested_fits import NestedFits
 
 MULTIPLES = (1, 2, 3)
 _MOST_BENCHMARKS = 30
+_LEAST_PERMUTED = 1 / 200
 _COLUMNS = ["r2_prediction", "r2_outcome", "estimate", "std_error", "statistic", "low", "high"]
 
 
@@ -100,10 +103,26 @@ def adjusted_f(f: float, with_prediction: Array, with_outcome: Array) -> tuple[A
     return f - bias, np.sqrt((1 - with_outcome) / (1 - with_prediction))
 
 
-def robustness_values(analysis: Analysis, alpha: float = 0.05) -> tuple[float, float]:
-    """Return the strengths that remove the increment, and that remove its significance."""
+def to_overturn(corrected: Analysis, concluded: HypothesisTest) -> HypothesisTest:
+    """Return a conclusion's test, as a statistic that a confound would shrink in proportion."""
+    own = corrected.test()
+    if concluded.statistic == 0:
+        return own
+    if concluded.distribution != PERMUTATION:
+        return concluded
+    # So few permutations cannot say how far beyond chance the statistic is.
+    if concluded.pvalue <= _LEAST_PERMUTED and own.pvalue < concluded.pvalue:
+        return own
+    statistic = float(special.chdtri(np.ravel(concluded.df)[0], concluded.pvalue))
+    return replace(concluded, statistic=statistic, distribution="χ²")
+
+
+def robustness_values(
+    analysis: Analysis, alpha: float = 0.05, test: HypothesisTest | None = None
+) -> tuple[float, float]:
+    """Return the strengths that remove the increment, and that remove this test's significance."""
     f = analysis.mean(partial_f)
-    critical = f * critical_share(analysis.test(), alpha)
+    critical = f * critical_share(test or analysis.test(), alpha)
     return robustness_value(f), robustness_value(f, critical)
 
 
@@ -134,15 +153,19 @@ def adjusted_statistic(
         return size * left / f / factor * np.sqrt(1 - 1 / max(df, 2))
 
 
-def benchmark_table(analysis: Analysis, benchmark: Any, alpha: float) -> pd.DataFrame:
+def benchmark_table(
+    typed: Analysis, analysis: Analysis, test: HypothesisTest, benchmark: Any, alpha: float
+) -> pd.DataFrame:
     """Tabulate the coefficient and test, after confounds as strong as each benchmark."""
-    test = analysis.test()
+    # A learned column stands in for the confounds, so beside it each would seem to have no
+    # strength.
+    measured = typed if any(map(is_learned, analysis.first.design.variables)) else analysis
     f = analysis.mean(partial_f)
     rows = {}
     seen = analysis.estimates(slope)
     seen = seen if len(seen.values) == 1 else Estimates.unknown()
-    for name, terms in progress(_benchmarks(analysis.first, benchmark).items(), "Benchmarks"):
-        strength = analysis.mean(partial(benchmark_strength, terms=terms))
+    for name, terms in progress(_benchmarks(measured.first, benchmark).items(), "Benchmarks"):
+        strength = measured.mean(partial(benchmark_strength, terms=terms))
         for multiple in MULTIPLES:
             pair = np.array(bounded_strength(strength, multiple))
             left, factor = adjusted_f(f, *pair)

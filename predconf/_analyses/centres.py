@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from predconf._analyses.by_group import compared_column, slope_in
+from predconf._analyses.by_group import are_independent, compared_column, no_bolder, slope_in
+from predconf._analyses.concluded_fit import ConcludedFit
 from predconf._analyses.measures.calibration import (
     Recalibration,
     can_be_calibrated,
@@ -22,12 +24,13 @@ from predconf._analyses.participants import events_of
 from predconf._analyses.separation import PENALISED
 from predconf._analyses.subsets import Subset, first_sentence, read_levels, subsets
 from predconf._base import Array, PredconfError
+from predconf._core.conclusion import ALPHA
 from predconf._inference.dependence.kinds import Dependence
 from predconf._inference.estimates.estimates import LIMITS, Estimates
 from predconf._inference.estimates.heterogeneity import heterogeneity
 from predconf._inference.estimates.moderation import RELIABLE_DF, has_error, moderated
 from predconf._inference.estimates.random_effects import RandomEffects
-from predconf._inference.resampling.shuffling import constant_within
+from predconf._inference.nested import Nested
 from predconf._model.analysis import Analysis
 from predconf._model.effect import natural
 from predconf._model.nested_fits import NestedFits
@@ -108,33 +111,39 @@ def _in_centre(
 
 
 def _summary(
-    each: Estimates, information: Array, dependence: Dependence, back: Callable[[Array], Array]
+    each: Estimates,
+    information: Array,
+    dependence: Dependence,
+    back: Callable[[Array], Array],
+    overall: Estimates | None,
 ) -> tuple[Array, Array]:
-    """Return a row of `COLUMNS`, and each centre's weight."""
+    """Return a row of `COLUMNS` with the mean's p-value, and each centre's weight.
+
+    The mean gets no narrower an interval than the `overall` estimate has, if that is given.
+    """
     known = has_error(each)
     weights = np.full(len(each.values), np.nan)
     if known.sum() < 2:
-        return np.full(len(COLUMNS), np.nan), weights
+        return np.full(len(COLUMNS) + 1, np.nan), weights
     errors = moderated(each, information).errors
     pooled = RandomEffects(each.values[known], errors[known], dependence)
-    limits = back(np.append(pooled.mean.limits(), pooled.of_another.limits()[0, 1:]))
+    mean, another = pooled.mean, pooled.of_another.limits()[0, 1:]
+    if overall is not None and np.ptp(overall.limits()) > np.ptp(mean.limits()):
+        mean = replace(overall, values=mean.values)
+        another = (
+            mean.values + np.array([-1, 1]) * np.maximum(np.ptp(another), np.ptp(mean.limits())) / 2
+        )
     weights[known] = pooled.weights
     spread = np.sqrt(pooled.between), pooled.share_between, heterogeneity(each, information).pvalue
-    return np.append(limits, spread), weights
-
-
-def _require_independent(fits: NestedFits, name: str, codes: Array) -> None:
-    """Refuse centres that share groups, matched sets or blocks of time."""
-    codes = fits.outcome.per_row(codes)
-    if not all(constant_within(codes, grouping) for grouping in fits.dependence.groupings):
-        raise CannotPool(
-            f"The fit's groups, matched sets or blocks of time span levels of {name}, so the "
-            "levels are not independent centres, as meta() needs. Use by(), or metrics(by=)."
-        )
+    return np.hstack([back(np.append(mean.limits(), another)), spread, mean.pvalues()]), weights
 
 
 def _pooled_measure(
-    first: NestedFits, centres: list[Subset], noted: list[Noted], back: Callable[[Array], Array]
+    first: NestedFits,
+    centres: list[Subset],
+    noted: list[Noted],
+    back: Callable[[Array], Array],
+    overall: Estimates | None,
 ) -> tuple[Array, pd.DataFrame]:
     """Return one measure's row of `COLUMNS`, and each centre's limits, weight and note."""
     estimates, notes = zip(*noted, strict=True)
@@ -156,24 +165,26 @@ def _pooled_measure(
         ]
         each = Estimates.unknown(len(centres))
     information = np.array([centre.information(first) for centre in centres])
-    row, weights = _summary(each, information, first.dependence, back)
+    row, weights = _summary(each, information, first.dependence, back, overall)
     return row, table.assign(weight=weights, note=final)
 
 
-def centre_tables(
-    analysis: Analysis, group: Any, settings: Settings
+def _tables(
+    analysis: Analysis, group: Any, settings: Settings | None, overall: Estimates | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return a table with a row for each measure, and one for each measure and centre."""
+    """Pool the centres of one analysis. With no `settings`, only the effect is measured."""
     first = analysis.first
     name, factor = read_levels(first.design, group)
-    _require_independent(first, name, factor.codes)
     columns, scored = zip(*map(compared_column, analysis.nested_fits), strict=True)
-    performances = [RawPerformance.of(fits, settings) for fits in analysis.nested_fits]
-    events = events_of(first.outcome, settings.horizon)
+    performances = (
+        [RawPerformance.of(fits, settings) for fits in analysis.nested_fits] if settings else []
+    )
+    events = events_of(first.outcome, settings.horizon if settings else None)
     centres, found, sizes = [], [], []
     for subset in subsets(analysis, group, as_centres=True):
         effect = slope_in(subset, columns, penalise=True)
-        found.append({"effect": effect} | _in_centre(analysis, performances, subset))
+        raw = _in_centre(analysis, performances, subset) if performances else {}
+        found.append({"effect": effect} | raw)
         sizes.append([subset.nobs, np.nan if events is None else events[subset.members[0]].sum()])
         centres.append(subset._replace(analysis=None))  # Its fits need not stay in memory.
     counts = pd.DataFrame(sizes, columns=["nobs", "events"])
@@ -183,10 +194,61 @@ def centre_tables(
         noted = [measures[measure] for measures in found]
         if measure == "effect" or any(note or not np.isnan(own.values[0]) for own, note in noted):
             back = backs.get(measure, np.positive)
-            rows[measure], table = _pooled_measure(first, centres, noted, back)
+            least = overall if measure == "effect" else None
+            rows[measure], table = _pooled_measure(first, centres, noted, back, least)
             tables[measure] = counts.join(table).set_axis(pd.Index(factor.levels, name=name))
-    summary = pd.DataFrame(list(rows.values()), list(rows), COLUMNS)
-    by_centre = pd.concat(tables, names=["measure", name])
+    summary = pd.DataFrame(list(rows.values()), list(rows), [*COLUMNS, "pvalue"])
+    return summary, pd.concat(tables, names=["measure", name])
+
+
+def _concluded(effect: pd.Series, typed: pd.Series, null: float, guessed: bool) -> dict[str, float]:
+    """Return the pooled effect's limits and p-values. No correction makes it significant."""
+    _, low, high = no_bolder(effect[LIMITS].to_numpy(), typed[LIMITS].to_numpy(), null)
+    pvalue = effect["pvalue"]
+    if guessed and typed["pvalue"] > pvalue:
+        pvalue = typed["pvalue"]
+    if low < null < high and pvalue <= ALPHA:
+        # Where the formula's effect is significant too, the correction has turned it round.
+        pvalue = typed["pvalue"] if typed["pvalue"] > ALPHA else 1.0
+    as_typed = {"estimate_formula": typed["estimate"], "pvalue_formula": typed["pvalue"]}
+    return {"low": low, "high": high, "pvalue": pvalue, **as_typed}
+
+
+def _overall_slope(analysis: Analysis) -> Estimates:
+    """Estimate the compared column's slope in all rows, with the fit's own covariance."""
+
+    def slope(fits: NestedFits) -> Estimates:
+        nested = Nested(fits.baseline, compared_column(fits)[0][None])
+        return fits.estimates(nested.full, nested.contrasts) if nested.rank else Estimates.unknown()
+
+    return analysis.estimates(slope)
+
+
+def centre_tables(
+    fit: ConcludedFit, within: ConcludedFit, group: Any, settings: Settings
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a table with a row for each measure, and one for each measure and centre.
+
+    `within` is the conclusion as it applies within the centres.
+    """
+    first = within.corrected.first
+    name = read_levels(first.design, group)[0]
+    if not are_independent(fit.typed.first, group):
+        raise CannotPool(
+            f"The fit's groups, matched sets or blocks of time span levels of {name}, so the "
+            "levels are not independent centres, as meta() needs. Use by(), or metrics(by=)."
+        )
+    # Centres that share a guessed grouping are pooled, but tell no more than all their rows do.
+    overall = None if are_independent(fit.corrected.first, group) else _overall_slope(fit.corrected)
+    summary, by_centre = _tables(within.corrected, group, settings, overall)
+    typed = summary if within.corrected is fit.typed else _tables(fit.typed, group, None)[0]
+    is_ratio = first.outcome.words.ratio and not compared_column(first)[1]
+    effect = _concluded(
+        summary.loc["effect"], typed.loc["effect"], float(bool(is_ratio)), fit.guessed
+    )
+    summary["pvalue"] = np.nan  # The other measures have no test.
+    for column, value in effect.items():
+        summary.loc["effect", column] = value
     if summary["estimate"].isna().all():
         if (by_centre["note"] == TOO_OFTEN_SEPARATED).any():
             problem = f"Over the levels of {name}, {TOO_OFTEN_SEPARATED}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -10,24 +11,53 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from predconf._analyses import remedies
 from predconf._analyses.bootstrap import around, largest_increment, signs_of, usable_refits
+from predconf._analyses.concluded_fit import ConcludedFit
+from predconf._analyses.increment import LEAST_EFFICIENCY
 from predconf._analyses.instability import se_inflation_of_difference
-from predconf._base import Array
+from predconf._analyses.measures.raw import raw_performance
+from predconf._base import Array, PredconfError
+from predconf._core.conclusion import ALPHA
+from predconf._design.learned_columns import is_learned
 from predconf._fit.baseline import Baseline
 from predconf._inference.estimates.estimates import LIMITS, ROOT, Estimates
 from predconf._inference.estimates.pvalues import holm
 from predconf._inference.nested import Nested
-from predconf._inference.resampling.bootstrap import share_interval, simultaneous, standardize
+from predconf._inference.resampling.bootstrap import (
+    Resampler,
+    share_interval,
+    simultaneous,
+    standardize,
+)
 from predconf._model.analysis import Analysis, average
 from predconf._model.nested_fits import NestedFits
+
+_OF_STACKS = ("pooled_imputations", "averaged_repeats")
+
+
+def _columns_of_rival(rival: NestedFits, own: NestedFits) -> Array:
+    """Return a rival prediction's columns, and those that its correction alone has added.
+
+    Without the latter, adjusting for the rival would bring its shape of the confounds back in.
+    """
+    design, model = rival.design, rival.confound_model
+    added = [
+        term
+        for term in design.confound_terms
+        if term not in own.design.confound_terms or any(map(is_learned, design.variables_of(term)))
+    ]
+    if not added:
+        return model.prediction_block
+    others = [term for term in design.confound_terms if term not in added]
+    return np.vstack([model.prediction_block, model.outcome.stack(model.block(added, others))])
 
 
 def _with_rivals(fits: NestedFits, rivals: Sequence[NestedFits]) -> Nested:
     """Add one prediction to a model of the confounds and all the other predictions."""
     confound_model, baseline = fits.confound_model, fits.baseline
-    space = Nested(
-        baseline, np.vstack([rival.confound_model.prediction_block for rival in rivals])
-    ).full.space
+    columns = np.vstack([_columns_of_rival(rival, fits) for rival in rivals])
+    space = Nested(baseline, columns).full.space
     nested = Nested(
         Baseline(space, confound_model.outcome, baseline.log_lambda),
         confound_model.prediction_block,
@@ -37,12 +67,13 @@ def _with_rivals(fits: NestedFits, rivals: Sequence[NestedFits]) -> Nested:
     return nested
 
 
-def _unique(analysis: Analysis, rivals: Sequence[Analysis]) -> list[float]:
-    """Return a prediction's increment beyond the other predictions too, and its p-value."""
+def _unique(each: Sequence[Analysis], place: int) -> list[float]:
+    """Return one prediction's increment beyond the other predictions too, and its p-value."""
+    analysis, rivals = each[place], [*each[:place], *each[place + 1 :]]
     fits = analysis.nested_fits
     blocks = [
-        _with_rivals(own, [rival.nested_fits[place] for rival in rivals])
-        for place, own in enumerate(fits)
+        _with_rivals(own, [rival.nested_fits[number] for rival in rivals])
+        for number, own in enumerate(fits)
     ]
     shares = [
         own.outcome.increment(np.asarray(block.drop), block.baseline.fit.deviance, own.deviances[0])
@@ -51,66 +82,153 @@ def _unique(analysis: Analysis, rivals: Sequence[Analysis]) -> list[float]:
     return [float(np.mean(shares)), analysis.test_of(blocks)[0].pvalue]
 
 
-def _resampled(
-    fitted: Sequence[NestedFits], count: int, level: float, seed: int, n_jobs: int | None
-) -> tuple[pd.DataFrame, Estimates, Array]:
-    """Return the increments with their intervals, and each pair's standardised difference.
+def _concluded_unique(fits: Sequence[ConcludedFit], corrected: Sequence[Analysis]) -> Array:
+    """Return each prediction's unique increment and p-value. No correction makes it significant."""
+    typed = [fit.typed for fit in fits]
+    rows = np.array([_unique(typed, place) for place in range(len(fits))])
+    if all(own is plain for own, plain in zip(corrected, typed, strict=True)):
+        return rows
+    for place, fit in enumerate(fits):
+        (share, pvalue), as_typed = _unique(corrected, place), rows[place, 1]
+        if pvalue < as_typed and (fit.guessed or pvalue <= ALPHA < as_typed):
+            pvalue = as_typed
+        # A learned shape takes up the same part of this increment as of the whole one.
+        plain = fit.corrected.mean(lambda own: own.parts[0])
+        rows[place] = share * (fit.answer.increment / plain if plain > 0 else 1), pvalue
+    return rows
 
-    All the predictions share the same resamples, so the differences are paired.
+
+def _stacked_alike(fits: Sequence[ConcludedFit]) -> list[Analysis]:
+    """Return the corrected models. If any was split into imputations or repeats, all are."""
+    most = max(fits, key=lambda fit: len(fit.corrected.nested_fits))
+    each = []
+    for fit in fits:
+        analysis = fit.corrected
+        for step in most.answer.steps:
+            if step.code in _OF_STACKS and not fit.took(step.code):
+                analysis = remedies.with_remedy(analysis, step.values["remedy"])
+        if len(analysis.nested_fits) != len(most.corrected.nested_fits):
+            raise PredconfError(
+                "These rows seem to be stacked repeats or imputations. Name their column in "
+                "repeats= or imputations=, or else use correct=False."
+            )
+        each.append(analysis)
+    return each
+
+
+def most_cautious(each: Sequence[Analysis]) -> Analysis:
+    """Return the analysis with the fewest independent units, and then the most inflated errors."""
+
+    def caution(analysis: Analysis) -> tuple[int, float]:
+        resampler = analysis.first.resampler
+        return -resampler.independent_units, resampler.se_inflation
+
+    return max(each, key=caution)
+
+
+def _resampled(
+    fitted: Sequence[NestedFits], resampler: Resampler, count: int, seed: int, n_jobs: int | None
+) -> tuple[Array, Array]:
+    """Return each prediction's increment and last coefficient, as (predictions, resamples).
+
+    All share the same resamples, so differences are paired. Each has its own confound model.
     """
-    first = fitted[0]
-    resampler = first.resampler
-    fits = [first.confound_model.null, first.baseline.fit, *(own.full for own in fitted)]
-    refits = usable_refits(fits, resampler, count, seed, n_jobs)
-    resampled = refits.left[1] * refits.removed[2:]
-    deltas = np.array([own.parts[0] for own in fitted])
-    rows = [
-        [delta, *share_interval(delta, own_resampled, signs_of(own, coef), level, resampler)]
-        for own, delta, own_resampled, coef in zip(
-            fitted, deltas, resampled, refits.last_coef[2:], strict=True
-        )
+    sharing = defaultdict(list)
+    for place, own in enumerate(fitted):
+        sharing[id(own.baseline)].append(place)
+    sets = [
+        [fitted[places[0]].confound_model.null, fitted[places[0]].baseline.fit]
+        + [fitted[place].full for place in places]
+        for places in sharing.values()
     ]
-    left, right = np.triu_indices(len(fitted), 1)
-    if first.predictions.out_of_fold:
-        # An increment that runs backwards comes of the folds, and is no lead over another model.
-        deltas = deltas * [own.direction != -own.options.expected_sign for own in fitted]
-    pairs = standardize(deltas[left] - deltas[right], resampled[left] - resampled[right], resampler)
-    return pd.DataFrame(rows, columns=LIMITS), *pairs
+    each = usable_refits(sets, resampler, count, seed, n_jobs)
+    order = np.argsort(np.concatenate(list(sharing.values())))
+    increments = np.vstack([refits.left[1] * refits.removed[2:] for refits in each])
+    return increments[order], np.vstack([refits.last_coef[2:] for refits in each])[order]
 
 
 def paired_bootstrap(
-    each: Sequence[Analysis], count: int, level: float, seed: int, n_jobs: int | None
+    each: Sequence[Analysis],
+    count: int,
+    level: float,
+    seed: int,
+    n_jobs: int | None,
+    concluded: Array | None = None,
+    efficiencies: Array | float = 1.0,
 ) -> tuple[pd.DataFrame, Array]:
-    """Return the increments with their intervals, and the pairs' simultaneous intervals."""
-    main = each[0]
-    fits = zip(*(analysis.nested_fits for analysis in each), strict=True)
-    tables, pairs, sizes = zip(
-        *(_resampled(same_rows, count, level, seed, n_jobs) for same_rows in fits), strict=True
-    )
+    """Return the increments with their intervals, and the pairs' simultaneous intervals.
+
+    The pairs are differences of the `concluded` increments, if those are given. A learned shape
+    leaves only its efficiency of an increment, so the resamples are divided by that.
+    """
+    main = most_cautious(each)
+    inflation = max(analysis.first.dependence.se_inflation for analysis in each)
+    shares = np.array([se_inflation_of_difference(*pair) for pair in combinations(each, 2)])
+    left, right = np.triu_indices(len(each), 1)
+    tables, pairs, sizes = [], [], []
+    for number, cautious in enumerate(main.nested_fits):
+        fitted = [analysis.nested_fits[number] for analysis in each]
+        factor = inflation / cautious.dependence.se_inflation
+        resampler = cautious.resampler
+        resampler = replace(resampler, se_inflation=resampler.se_inflation * factor)
+        resampled, coefs = _resampled(fitted, resampler, count, seed, n_jobs)
+        deltas = np.array([own.parts[0] for own in fitted])
+        rows = [
+            [delta, *share_interval(delta, draws, signs_of(own, coef), level, resampler)]
+            for own, delta, draws, coef in zip(fitted, deltas, resampled, coefs, strict=True)
+        ]
+        tables.append(pd.DataFrame(rows, columns=LIMITS))
+        # An increment that runs backwards comes of the folds, and is no lead over another model.
+        deltas = deltas * [
+            not (own.predictions.out_of_fold and own.direction == -own.options.expected_sign)
+            for own in fitted
+        ]
+        resampled = resampled / np.reshape(efficiencies, (-1, 1))
+        pair, size = standardize(
+            deltas[left] - deltas[right], resampled[left] - resampled[right], resampler
+        )
+        pairs.append(replace(pair, errors=pair.errors * shares / inflation))
+        sizes.append(size)
     limits = main.intervals(tables, level, dict.fromkeys(range(len(each)), ROOT))
     limits = limits.clip(upper=largest_increment(main))
-    shares = np.array([se_inflation_of_difference(*pair) for pair in combinations(each, 2)])
-    shares /= main.first.dependence.se_inflation
-    narrowed = main.combiner.estimates(
-        [replace(pair, errors=pair.errors * shares) for pair in pairs]
-    )
+    differences: Estimates = main.combiner.estimates(pairs)
+    if concluded is not None:
+        differences = replace(differences, values=concluded[left] - concluded[right])
     increments = around(limits, average(tables, main.combiner)["estimate"])
-    return increments, simultaneous(narrowed, sizes[0], level)
+    return increments, simultaneous(differences, sizes[0], level)
+
+
+def _row(fit: ConcludedFit) -> dict[str, Any]:
+    """Return a prediction's scores as it was given, and the rest of its conclusion."""
+    answer = fit.answer
+    scores = fit.typed.mean(lambda own: raw_performance(own.design, own.outcome))
+    return {
+        **scores.add_prefix("raw_"),
+        "alone": answer.partition[:2].sum(),
+        "shared": answer.partition[1],
+        **{name: answer.as_row()[name] for name in ("status", "delta_formula", "pvalue_formula")},
+    }
 
 
 def comparison_tables(
-    analyses: Mapping[Any, Analysis], count: int, level: float, seed: int, n_jobs: int | None
+    concluded: Mapping[Any, ConcludedFit], count: int, level: float, seed: int, n_jobs: int | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a table with a row for each prediction, and one with a row for each pair."""
-    each = list(analyses.values())
-    models, differences = paired_bootstrap(each, count, level, seed, n_jobs)
-    models = models.rename(columns={"estimate": "delta"}).set_axis(pd.Index(list(analyses)))
-    models["partial_corr"] = [analysis.partial_corr for analysis in each]
-    models["pvalue"] = [analysis.test().pvalue for analysis in each]
+    fits = list(concluded.values())
+    each = _stacked_alike(fits)
+    if any(fit.corrects for fit in fits):
+        models = pd.DataFrame([fit.increment(level) for fit in fits], columns=LIMITS)
+        efficiencies = np.array([max(fit.answer.efficiency, LEAST_EFFICIENCY) for fit in fits])
+        deltas = models["estimate"].to_numpy()
+        differences = paired_bootstrap(each, count, level, seed, n_jobs, deltas, efficiencies)[1]
+    else:
+        models, differences = paired_bootstrap(each, count, level, seed, n_jobs)
+    models = models.rename(columns={"estimate": "delta"})
+    models["partial_corr"] = [fit.answer.partial_corr for fit in fits]
+    models["pvalue"] = [fit.answer.test.pvalue for fit in fits]
     models["pvalue_holm"] = holm(models["pvalue"].to_numpy())
-    models[["unique", "pvalue_unique"]] = [
-        _unique(analysis, each[:place] + each[place + 1 :]) for place, analysis in enumerate(each)
-    ]
+    models[["unique", "pvalue_unique"]] = _concluded_unique(fits, each)
     models["pvalue_unique_holm"] = holm(models["pvalue_unique"].to_numpy())
-    index = pd.MultiIndex.from_tuples(list(combinations(analyses, 2)), names=["first", "second"])
+    models = models.join(pd.DataFrame(map(_row, fits))).set_axis(pd.Index(list(concluded)))
+    index = pd.MultiIndex.from_tuples(list(combinations(concluded, 2)), names=["first", "second"])
     return models, pd.DataFrame(differences, index, [*LIMITS, "pvalue", "pvalue_fwer"])

@@ -13,7 +13,7 @@ from predconf._analyses.checks.diagnosis import SHAPES, Verdicts, verdicts_of
 from predconf._analyses.checks.leftover import gate_level
 from predconf._analyses.learned_shape import learn_shape, smoothed_confounds
 from predconf._base import PredconfError
-from predconf._core.conclusion import ALPHA
+from predconf._core.conclusion import ALPHA, Answer
 from predconf._core.findings import Finding, found
 from predconf._core.parallel import progress
 from predconf._design.learned_columns import has_learned_shape
@@ -81,6 +81,23 @@ class Correction:
             for _ in progress(correction._change_the_model(learn), "Corrections"):
                 correction._check_again()
             correction._change_the_test()
+        return correction
+
+    @classmethod
+    def repeated(cls, analysis: Analysis, answer: Answer, ceiling: float) -> Correction:
+        """Carry a conclusion's corrections over to its corrected model on some of the rows.
+
+        Those rows may have too few events or units for the usual test, though all rows have enough.
+        """
+        correction = cls(analysis, {})
+        correction.efficiency, correction.ceiling = answer.efficiency, ceiling
+        of_test = ("permutation_test", "ran_backwards")
+        correction.steps = [step for step in answer.steps if step.code not in of_test]
+        if analysis.first.nested.rank and not analysis.first.leaks:
+            correction._change_the_test()
+            for step in answer.steps:
+                if step.code == "permutation_test":
+                    correction._permute(step.values["cause"])
         return correction
 
     def _flagged(self) -> Iterator[tuple[str, Finding]]:

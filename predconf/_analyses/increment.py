@@ -13,7 +13,7 @@ from predconf._model.nested_fits import NestedFits
 from predconf._outcomes.base import LikelihoodShares
 
 # An efficiency near zero is mostly noise. The upper limit trusts a smaller one than the estimate.
-_LEAST_EFFICIENCY, _LEAST_EFFICIENCY_AT_LIMIT = 0.25, 0.05
+LEAST_EFFICIENCY, _LEAST_EFFICIENCY_AT_LIMIT = 0.25, 0.05
 
 
 class Increment(NamedTuple):
@@ -91,7 +91,7 @@ def estimate_increment(
         return Increment(plain, plain * (test.pvalue <= 1 - level), plain)
     estimate = plain
     if efficiency < 1:
-        restored = as_share(drop.value / max(efficiency, _LEAST_EFFICIENCY))
+        restored = as_share(drop.value / max(efficiency, LEAST_EFFICIENCY))
         estimate = min(restored, max(ceiling, plain))
     df = float(np.ravel(own.df)[-1]) if own.distribution in ("t", "F") else np.inf
     upper = upper_limit(drop, first.nested.rank, df, level)

@@ -69,7 +69,7 @@ def se_inflation_of_difference(first: Analysis, second: Analysis) -> float:
     terms = (_terms(first), _terms(second))
     folds = [fit.options.folds and fit.options.folds.codes for fit in fits]
     if terms[0] is None or terms[1] is None or not np.array_equal(*folds):  # type: ignore[arg-type]
-        return fits[0].dependence.se_inflation
+        return max(fit.dependence.se_inflation for fit in fits)
     sides = []
     for fit, own in zip(fits, (terms[0], terms[1]), strict=True):
         models = _Models.of(fit, own)

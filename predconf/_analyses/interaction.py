@@ -1,4 +1,4 @@
-"""This module tests whether the prediction's slope is the same in every group of a survey."""
+"""This module tests whether the prediction's slope is the same in groups that share clusters."""
 
 from __future__ import annotations
 
@@ -23,13 +23,13 @@ def _differences(
 ) -> tuple[Array, Array]:
     """Return each group's slope less the first's in one fit, and their covariance.
 
-    Groups share sampling units, so their errors are summed within those together.
+    Groups share sampling units or other clusters, so their errors are summed within those together.
     """
     whole = analysis.nested_fits[place]
     slopes, influence = np.zeros(len(subsets)), np.zeros((len(subsets), len(column)))
     for row, subset in enumerate(subsets):
         assert subset.analysis is not None
-        members = whole.outcome.per_row(subset.members[place])
+        members = subset.rows[place]
         nested = Nested(subset.analysis.nested_fits[place].baseline, column[None, members])
         slopes[row] = nested.contrasts[0] @ nested.full.coef
         influence[row, members] = nested.full.influence(nested.contrasts)[0]
@@ -37,7 +37,7 @@ def _differences(
     return slopes[1:] - slopes[0], covariance
 
 
-def survey_interaction(
+def joint_interaction(
     analysis: Analysis, subsets: Sequence[Subset], columns: Sequence[Array]
 ) -> HypothesisTest:
     """Test that the groups' slopes are equal, by Korn and Graubard's adjusted Wald F."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from predconf._analyses.checks.diagnosis import Verdicts, verdicts_of
+from predconf._analyses.concluded_fit import ConcludedFit
 from predconf._base import PredconfError
 from predconf._core.parallel import progress
 from predconf._design import variants
@@ -20,19 +20,19 @@ from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
 from predconf._model.request import Request
 
-_MOST_CHECKED = 8  # with more rows, those that only leave a confound out are not checked
 MAIN, UNADJUSTED = "as specified", "unadjusted"
 
 
-def fit_alternatives(request: Request, confound_sets: Any) -> tuple[dict[str, Analysis], list[str]]:
-    """Return the analysis under each set of confounds, and the names of those to check."""
-    main = request.confound_model().design
+def fit_alternatives(request: Request, confound_sets: Any) -> dict[str, Analysis]:
+    """Return the analysis under each set of confounds."""
+    untrained = replace(request, training=None)
+    main = untrained.confound_model().design
     if not main.confound_terms and not confound_sets:
         raise PredconfError("Give confounds to vary: in the formula, or as confound_sets.")
     named = _named_formulas(main, confound_sets)
     designs = [
         main,
-        *(replace(request, formula=text).confound_model().design for text in named.values()),
+        *(replace(untrained, formula=text).confound_model().design for text in named.values()),
     ]
     keep = np.all([design.used for design in designs], axis=0)
 
@@ -56,43 +56,42 @@ def fit_alternatives(request: Request, confound_sets: Any) -> tuple[dict[str, An
     dropped = {cause: count for design in designs for cause, count in design.dropped.items()}
     analyses = {}
     for name, text in progress(formulas.items(), "Formulas"):
-        confound_model = replace(request, formula=text).confound_model(None if keep.all() else keep)
+        rows = None if keep.all() else keep
+        confound_model = replace(untrained, formula=text).confound_model(rows)
+        if request.training is not None and confound_model.design.confound_terms:
+            confound_model = replace(request, formula=text).confound_model(rows)
         confound_model = confound_model.with_prediction_of(
             confound_model.design.described(text, dropped)
         )
         analyses[name] = request.analysis(confound_model)
-    principal = [*named, MAIN, UNADJUSTED, "linear", "smooth"]
-    return analyses, [
-        name for name in analyses if name in principal or len(analyses) <= _MOST_CHECKED
-    ]
+    return analyses
 
 
-def sensitivity_table(analyses: dict[str, Analysis]) -> pd.DataFrame:
-    """Return a row for each set of confounds, with its partition and p-value."""
-    rows = [
-        [
-            *analysis.mean(lambda fits: fits.parts),
-            analysis.partial_corr,
-            analysis.test().pvalue,
-            analysis.first.design.nobs,
-            analysis.first.design.text,
-        ]
-        for analysis in analyses.values()
-    ]
-    columns = ["delta", *PARTS[1:], "partial_corr", "pvalue", "nobs", "formula"]
-    return pd.DataFrame(rows, list(analyses), columns)
-
-
-def checks_of(analyses: dict[str, Analysis]) -> dict[str, Verdicts]:
-    """Run the checks of each analysis. Those that have the same terms share one run."""
-    terms = {
-        name: frozenset(analysis.first.design.confound_terms) for name, analysis in analyses.items()
-    }
+def conclude_each(analyses: dict[str, Analysis], n_jobs: int | None) -> dict[str, ConcludedFit]:
+    """Draw the conclusion of each analysis. Those that have the same terms share one."""
+    terms = {name: tuple(own.first.design.confound_terms) for name, own in analyses.items()}
     distinct = {terms[name]: analysis for name, analysis in reversed(analyses.items())}
-    verdicts = {
-        key: verdicts_of(analysis) for key, analysis in progress(distinct.items(), "Checks")
+    fits = {
+        key: ConcludedFit.of(analysis, n_jobs)
+        for key, analysis in progress(distinct.items(), "Conclusions")
     }
-    return {name: verdicts[key] for name, key in terms.items()}
+    return {name: fits[key] for name, key in terms.items()}
+
+
+def sensitivity_table(analyses: dict[str, Analysis], fits: dict[str, ConcludedFit]) -> pd.DataFrame:
+    """Return a row for each set of confounds, with its conclusion."""
+    rows = [
+        {
+            **dict(zip(["delta", *PARTS[1:]], fit.answer.partition, strict=True)),
+            "partial_corr": fit.answer.partial_corr,
+            "pvalue": fit.answer.test.pvalue,
+            "nobs": fit.corrected.first.design.nobs,
+            "formula": analyses[name].first.design.text,
+        }
+        | fit.answer.as_row()
+        for name, fit in fits.items()
+    ]
+    return pd.DataFrame(rows, list(fits))
 
 
 def _named_formulas(main: Design, sets: Any) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -40,6 +40,8 @@ class Subset(NamedTuple):
     members: list[Array]  # For each fit, this marks the observations that belong.
     analysis: Analysis | None
     reason: str = ""
+    #: For each fit, this marks the fitted rows that the level's own model has.
+    rows: Sequence[Array] = ()
 
     @property
     def nobs(self) -> int:
@@ -71,12 +73,25 @@ class Subset(NamedTuple):
 
 def _on_members(fits: NestedFits, members: Array, as_centre: bool) -> NestedFits:
     outcome = fits.outcome
-    outcome.take(np.flatnonzero(outcome.per_row(members))).check_complete()
+    # A multinomial model is fitted to the classes that these rows have.
+    if outcome.rows_per_obs == 1:
+        outcome.take(np.flatnonzero(members)).check_complete()
+    elif len(np.unique(outcome.observed[members])) < 2:
+        raise PredconfError("it has only one class")
     confound_model = fits.confound_model.with_design(on_rows(fits.design, members))
     options = fits.options
     return NestedFits(
         confound_model, options.within(members) if as_centre else options.take(members)
     )
+
+
+def _fitted_rows(fits: NestedFits, members: Array) -> Array:
+    """Mark these observations' fitted rows, without those of any class that none of them is in."""
+    outcome = fits.outcome
+    if outcome.rows_per_obs == 1:
+        return members
+    present = np.isin(np.arange(outcome.rows_per_obs), outcome.observed[members])
+    return np.outer(members, present).ravel()
 
 
 def first_sentence(error: PredconfError) -> str:
@@ -104,6 +119,6 @@ def subsets(analysis: Analysis, group: Any, as_centres: bool = False) -> Iterato
         except PredconfError as error:
             yield Subset(level, members, None, first_sentence(error))
         else:
-            yield Subset(
-                level, members, Analysis(fits, analysis.call, imputations=analysis.imputations)
-            )
+            own = Analysis(fits, analysis.call, imputations=analysis.imputations)
+            rows = list(map(_fitted_rows, analysis.nested_fits, members))
+            yield Subset(level, members, own, rows=rows)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -78,32 +77,3 @@ class LearnedTest(HypothesisTest, kind="learned test"):
     def __repr__(self) -> str:
         remains = "" if self.reason else f", remaining increment = {self.increment:.4f}"
         return super().__repr__() + remains
-
-
-@dataclass(frozen=True)
-class Standing(Storable, kind="standing"):
-    """This holds the test of the formula as typed (`own`), and the test that stands after the
-    checks.
-
-    `learned` is None where the checks find no misspecified functional form. `checked` is None where
-    they find one, but the data were too large to learn the right form unasked.
-    """
-
-    own: HypothesisTest
-    checked: HypothesisTest | None = None
-    learned: LearnedTest | None = None
-
-    @property
-    def status(
-        self,
-    ) -> Literal["no test", "not significant", "significant", "survives", "explained", "not run"]:
-        """This says in a word what the tests conclude, at a level of 0.05."""
-        if self.own.reason:
-            return "no test"
-        if self.own.pvalue > 0.05:
-            return "not significant"
-        if self.checked is None:
-            return "not run"
-        if self.learned is None:
-            return "significant"
-        return "survives" if self.checked.pvalue <= 0.05 else "explained"

@@ -90,6 +90,10 @@ _SHARED = {
         "whether the conclusion applies the remedy of each check that fails. With False, it is "
         "that of the formula as typed, and the checks only raise flags."
     ),
+    "subset": (
+        "the rows to use, as True or False for each row, such as ``data.age > 50``, or the name of "
+        "such a column. A survey keeps its whole design, and gives the other rows a weight of zero."
+    ),
     "training": (
         "a table with the outcome and the confounds of the rows that trained the model. It needs "
         "no features. The confounds then learn from the same rows as the prediction did, which "

@@ -38,7 +38,10 @@ def on_subset(request: Request, subset: Any) -> Request:
 
     A survey gets a domain analysis instead: its other rows still count as sampled units.
     """
+    if subset is None:
+        return request
     table = request.table
+    request = replace(request, call=request.call.given(subset=subset))
     chosen = _chosen_rows(table, subset)
     if request.weight_type != "sampling":
         return replace(request, table=table.take(np.flatnonzero(chosen)))

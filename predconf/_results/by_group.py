@@ -1,24 +1,25 @@
-"""The prediction's effect within each group."""
+"""This module presents the prediction's effect within each group."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from predconf._analyses.by_group import compared_column, group_table
-from predconf._analyses.checks.diagnosis import STRUCTURAL, Verdicts, verdicts_of
+from predconf._analyses.by_group import compared_column, for_levels, group_table
+from predconf._analyses.checks.diagnosis import STRUCTURAL, Verdicts
+from predconf._analyses.concluded_fit import ConcludedFit
 from predconf._base import Array, check_level
 from predconf._core.facts import ModelFacts
 from predconf._core.hypothesis import HypothesisTest
 from predconf._core.parameters import with_shared_parameters
-from predconf._model.analysis import Analysis
 from predconf._present.document import Section, Summary
 from predconf._present.plots.bars import forest
 from predconf._present.tables import ReportTable
-from predconf._present.text import phrases
+from predconf._present.text import conclusion, phrases, several_fits
 from predconf._present.text.sentences import flags_of
 from predconf._results.presentable import Presentable
 from predconf._storage import Deferred
@@ -27,12 +28,22 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def by_group(analysis: Analysis, group: Any, level: float) -> GroupResults:
-    level, first = check_level("confidence_level", level), analysis.first
-    frame, test, directions = group_table(analysis, group, level)
-    verdicts = Deferred(lambda: verdicts_of(analysis, STRUCTURAL))
-    scored, cov_type = compared_column(first)[1], first.dependence.reported_cov_type
-    return GroupResults(frame, test, analysis.facts, verdicts, cov_type, level, directions, scored)
+def by_group(fit: ConcludedFit, group: Any, level: float) -> GroupResults:
+    level = check_level("confidence_level", level)
+    fit = for_levels(fit, group)
+    first = fit.corrected.first
+    frame, test, directions = group_table(fit, group, level)
+    return GroupResults(
+        frame,
+        test,
+        fit.typed.facts,
+        Deferred(lambda: fit.uncured(STRUCTURAL)),
+        first.dependence.reported_cov_type,
+        level,
+        directions,
+        compared_column(first)[1],
+        conclusion.corrections(fit.carried_over),
+    )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -43,10 +54,10 @@ class GroupResults(Presentable, kind="groups"):
 
     >>> import predconf as pc
     >>> data = pc.datasets.load_diabetes()
-    >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+    >>> results = pc.ols("progression ~ pred + age", data).fit()
     >>> by_sex = results.by("sex")
     >>> round(by_sex.heterogeneity.pvalue, 2)
-    0.85
+    0.88
     """
 
     _frame: pd.DataFrame
@@ -57,20 +68,22 @@ class GroupResults(Presentable, kind="groups"):
     _level: float
     _directions: Array
     _scored: bool
+    _corrections: Sequence[str] = ()
 
     def to_frame(self) -> pd.DataFrame:
-        """Give the results of each group's own fit.
+        """Give the conclusion of each group's own fit of the corrected model.
 
-        :returns: a data frame with a row for each group. ``delta`` is the increment, and
-            ``estimate`` the prediction's slope, with the limits ``low`` and ``high``. Where a group
-            cannot be fitted, ``note`` says why.
+        :returns: a data frame with a row for each group. ``delta`` is the increment, with the
+            limits ``delta_low`` and ``delta_high``. ``estimate`` is the prediction's slope, with
+            the limits ``low`` and ``high``. ``delta_formula`` and ``pvalue_formula`` are those of
+            the formula as typed. Where a group cannot be fitted, ``note`` says why.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
-        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results = pc.ols("progression ~ pred + age", data).fit()
         >>> by_sex = results.by("sex")
         >>> by_sex.to_frame()["delta"].round(2).to_dict()
-        {1: 0.2, 2: 0.15}
+        {1: 0.38, 2: 0.31}
         """
         return self._frame.copy()
 
@@ -91,22 +104,27 @@ class GroupResults(Presentable, kind="groups"):
                 "fit of all rows (so 1 is the same effect as in all rows)"
             )
         notes = [
-            f"delta is the increment within the group. estimate is {slope}, with a "
-            f"{100 * self._level:g}% interval. The p-values of the groups are not corrected, and "
-            "a small group has little power.",
+            f"delta is the increment within the group, and estimate is {slope}. Each has "
+            f"{100 * self._level:g}% limits. The p-values are not corrected for the number of "
+            "groups, and a small group has little power.",
+            *several_fits.legend(frame.get("status", [])),
             *(
                 f"{note}: {phrases.listing(list(map(str, x.index)))}."
                 for note, x in frame.groupby("note")
                 if note
             ),
         ]
-        formats = dict.fromkeys(["estimate", "low", "high"], "#.3g") | {"partial_corr": "+.3f"}
-        table = ReportTable(frame.index.name, frame.drop(columns="note"), formats, most_rows=30)
+        formats = dict.fromkeys(["estimate", "low", "high"], "#.3g")
+        columns = ["nobs", "delta", "delta_low", "delta_high", "pvalue", "status", *formats]
+        body: list[ReportTable | str] = [
+            ReportTable(frame.index.name, frame.filter(columns), formats, most_rows=30),
+            *several_fits.corrections_of_all_rows(self._corrections),
+        ]
         title, flags = (
             f"By {frame.index.name}: {facts.formula}",
             flags_of(self._verdicts.value, facts),
         )
-        return Summary(title, finding, [table], flags, [*notes, *phrases.assumptions(facts)])
+        return Summary(title, finding, body, flags, [*notes, *phrases.assumptions(facts)])
 
     @with_shared_parameters
     def plot(self, *, ax: Axes | None = None) -> Axes:
@@ -116,7 +134,7 @@ class GroupResults(Presentable, kind="groups"):
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
-        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results = pc.ols("progression ~ pred + age", data).fit()
         >>> ax = results.by("sex").plot()
         """
         label = f"Slope of the prediction, with {100 * self._level:g}% interval"
@@ -128,5 +146,6 @@ class GroupResults(Presentable, kind="groups"):
             f"{self._frame.index.name} ({self._cov_type} covariance). The prediction's slopes were "
             f"compared by {self.heterogeneity.method}, with a small-sample correction."
         )
+        methods = " ".join([methods, *self._corrections])
         figure = self._figure("The slope in each group.")
         return Section(self.summary(), methods, [figure])

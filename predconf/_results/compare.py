@@ -1,13 +1,15 @@
-"""Several predictions on the same rows: which is better, beyond the confounds?"""
+"""This module asks which of several predictions on the same rows adds most to the confounds."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from predconf._analyses.bootstrap import check_enough_resamples
+from predconf._analyses.concluded_fit import ConcludedFit
 from predconf._base import Array, PredconfError, check_level
 from predconf._core.arguments import (
     Censoring,
@@ -23,7 +25,7 @@ from predconf._core.arguments import (
     WeightType,
 )
 from predconf._core.calls import OF_FIT, Call
-from predconf._core.parallel import check_resamples, resolve_seed
+from predconf._core.parallel import check_jobs, check_resamples, progress, resolve_seed
 from predconf._core.parameters import with_shared_parameters
 from predconf._design.columns import read_columns
 from predconf._design.table import Table
@@ -32,10 +34,12 @@ from predconf._model.confound_model import ConfoundModel
 from predconf._model.nested_fits import NestedFits
 from predconf._model.placeholder import PRED, with_pred
 from predconf._model.request import OF_MODEL, Request
+from predconf._model.subset import on_subset
 from predconf._outcomes.registry import choose_family
 from predconf._present.text.measures import warn_of_flags
 from predconf._present.text.sentences import warn_of
-from predconf._results.comparison import ComparisonResults, compare_analyses
+from predconf._results.comparison import ComparisonResults, compare_fits
+from predconf._results.following import concluded_fit
 from predconf._results.results import Results
 from predconf._results.settings import settings_for
 
@@ -72,11 +76,14 @@ def compare(
     horizon: float | None = None,
     prevalence: float | None = None,
     censoring: Censoring | None = None,
+    subset: Column | None = None,
+    training: Data | None = None,
+    correct: bool | None = None,
 ) -> ComparisonResults:
     """Ask which of several predictions adds most to the confounds.
 
-    They are compared on the rows that all of them have, by a paired bootstrap. For more than 50
-    predictions, use `screen`.
+    They are compared on the rows that all of them have, by a paired bootstrap. Each is checked and
+    corrected as if it were fitted alone. For more than 50 predictions, use `screen`.
 
     :param formula: the model, such as ``"y ~ pred + age"``, where ``pred`` stands for each
         prediction in turn. Or give results that were fitted with one formula on the same rows, as
@@ -91,22 +98,32 @@ def compare(
 
     >>> import predconf as pc
     >>> data = pc.datasets.load_diabetes()
-    >>> formula = "progression ~ pred + bmi"
+    >>> formula = "progression ~ pred + age"
     >>> results = pc.compare(formula, data, ["pred", "bp"], n_resamples=99, rng=0)
     >>> results.to_frame()["delta"].round(3).to_dict()
-    {'pred': 0.143, 'bp': 0.048}
+    {'pred': 0.288, 'bp': 0.11}
     """
     arguments = dict(locals())
     count, seed = check_resamples(n_resamples), resolve_seed(rng)
     level = check_level("confidence_level", confidence_level)
     check_enough_resamples(count, level)
+    check_jobs(n_jobs)
     if isinstance(formula, str):
-        analyses = _fit_each(Request.read(Call("compare"), arguments), predictions)
+        request = on_subset(Request.read(Call("compare"), arguments), subset)
+        analyses = _fit_each(request, predictions)
     else:
-        analyses = _of_results(formula)
-        _check_agreement(next(iter(analyses.values())).first, arguments)
+        given = _paired_results(formula)
+        analyses = {name: results._analysis for name, results in given.items()}
+        for analysis in analyses.values():
+            _check_agreement(analysis.first, arguments)
     settings = settings_for(next(iter(analyses.values())), prevalence, horizon, None, censoring)
-    results = compare_analyses(analyses, count, level, seed, n_jobs, settings)
+    fits = {
+        name: ConcludedFit.of(analysis, n_jobs)
+        if isinstance(formula, str)
+        else concluded_fit(given[name])
+        for name, analysis in progress(analyses.items(), "Conclusions")
+    }
+    results = compare_fits(fits, count, level, seed, n_jobs, settings)
     warn_of_flags(results._flags)
     return results
 
@@ -120,8 +137,9 @@ def _check_agreement(fitted: NestedFits, arguments: Mapping[str, Any]) -> None:
         "expect": arguments["expect"]
         == ("positive" if fitted.options.expected_sign > 0 else "negative"),
         "missing": arguments["missing"] == "drop",
+        "correct": arguments["correct"] is fitted.options.correct,
     }
-    for name in ("data", "predictions", *OF_MODEL, *OF_FIT):
+    for name in ("data", "predictions", "subset", "training", *OF_MODEL, *OF_FIT):
         if arguments.get(name) is not None and not agrees.get(name):
             raise PredconfError(
                 f"Results bring their own data and model, so compare cannot use {name}=. Give "
@@ -137,7 +155,8 @@ def _check_number(models: Mapping[Any, Any]) -> None:
         )
 
 
-def _of_results(results: Any) -> dict[Any, Analysis]:
+def _paired_results(results: Any) -> Mapping[Any, Results]:
+    """Name the results, and refuse those that differ in more than their prediction."""
     if isinstance(results, list | tuple):
         results = {f"model {place + 1}": x for place, x in enumerate(results)}
     if not isinstance(results, Mapping) or not all(
@@ -154,7 +173,7 @@ def _of_results(results: Any) -> dict[Any, Analysis]:
                 "These results differ in their rows, outcome, weights, confounds, groups, repeats "
                 "or imputations, so they cannot be paired. Fit each on the same data and formula."
             )
-    return analyses
+    return results
 
 
 def _alike(first: Any, second: Any) -> bool:
@@ -187,6 +206,10 @@ def _fit_each(request: Request, predictions: Any) -> dict[Any, Analysis]:
             request.with_values().confound_model()
             raise PredconfError(f"With {name!r} as pred: {error}") from error
         design = confound_model.design
+        # The confounds learn from the training rows once, for all the predictions.
+        request = replace(request, training=None)
+        if first and first.design.trained:
+            design = design.with_trained(first.design.trained_columns)
         dropped = {x: n for x, n in design.dropped.items() if x not in (PRED, *design.prediction)}
         dropped |= {str(x): int(rows.sum()) for x, rows in gaps.items() if rows.any()}
         confound_model = (first or confound_model).with_prediction_of(

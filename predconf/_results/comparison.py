@@ -1,31 +1,30 @@
-"""The paired comparison of several fitted predictions."""
+"""This module presents the paired comparison of several fitted predictions."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from predconf._analyses.checks.diagnosis import Verdicts, verdicts_of
-from predconf._analyses.comparison import comparison_tables
+from predconf._analyses.checks.diagnosis import Verdicts
+from predconf._analyses.comparison import comparison_tables, most_cautious
+from predconf._analyses.concluded_fit import ConcludedFit
 from predconf._analyses.measures.differences import COLUMNS, measure_differences
 from predconf._analyses.measures.metrics import censoring_warnings
 from predconf._analyses.measures.sample import Settings
-from predconf._analyses.standings import standings_of
 from predconf._core.facts import ModelFacts
-from predconf._core.hypothesis import Standing
 from predconf._core.parameters import with_shared_parameters
-from predconf._model.analysis import Analysis
 from predconf._present.document import Flag, Section, Summary, state_pvalue
 from predconf._present.plots.bars import forest
 from predconf._present.tables import ReportTable
-from predconf._present.text import phrases, shape
+from predconf._present.text import conclusion, phrases, several_fits
 from predconf._present.text.measures import measure_flags, state_settings
 from predconf._present.text.sentences import shared_flags
 from predconf._results.bootstrap import describe_draws
+from predconf._results.checked_rows import checked_rows, with_checked, without_standings
 from predconf._results.presentable import Presentable
 from predconf._storage import Deferred
 
@@ -36,34 +35,36 @@ _MOST_SHOWN = 5
 _NO_MEASURES = Deferred.known(pd.DataFrame(columns=COLUMNS, dtype=float))
 
 
-def compare_analyses(
-    analyses: Mapping[Any, Analysis],
+def compare_fits(
+    fits: Mapping[Any, ConcludedFit],
     count: int,
     level: float,
     seed: int,
     n_jobs: int | None,
     settings: Settings,
 ) -> ComparisonResults:
-    models, differences = comparison_tables(analyses, count, level, seed, n_jobs)
-    main = next(iter(analyses.values()))
-    first, facts = main.first, main.facts
-    draws = describe_draws(main, first.options, count, level)
-    if sum(x.fold_models() is not None for x in analyses.values()) > 1:
+    models, differences = comparison_tables(fits, count, level, seed, n_jobs)
+    typed = {name: fit.typed for name, fit in fits.items()}
+    main, corrected = next(iter(typed.values())), [fit.corrected for fit in fits.values()]
+    cautious = most_cautious(corrected)
+    draws = describe_draws(cautious, cautious.first.options, count, level)
+    if sum(analysis.fold_models() is not None for analysis in corrected) > 1:
         draws += " A difference is widened less where the folds' models agree with each other."
-    verdicts = Deferred(lambda: {name: verdicts_of(x) for name, x in analyses.items()})
+    tests = " or a ".join(dict.fromkeys(fit.answer.test.method for fit in fits.values()))
     return ComparisonResults(
         seed,
         models,
         differences,
-        [analysis.direction for analysis in analyses.values()],
+        [analysis.direction for analysis in corrected],
         level,
-        f"Each was tested by a {main.test().method}, with Holm's correction. {draws}",
-        facts,
-        verdicts,
-        Deferred(lambda: standings_of(analyses, verdicts.value)),
-        Deferred(lambda: measure_differences(analyses, settings, count, level, seed, n_jobs)),
+        f"Each was tested by a {tests}, with Holm's correction. {draws}",
+        main.facts,
+        Deferred(lambda: {name: fit.uncured() for name, fit in fits.items()}),
+        checked_rows(fits),
+        Deferred(lambda: measure_differences(typed, settings, count, level, seed, n_jobs)),
         settings.given,
-        measure_flags(censoring_warnings(first, settings), facts),
+        measure_flags(censoring_warnings(main.first, settings), main.facts),
+        {name: conclusion.corrections(fit.answer) for name, fit in fits.items()},
     )
 
 
@@ -75,11 +76,11 @@ class ComparisonResults(Presentable, kind="comparison"):
 
     >>> import predconf as pc
     >>> data = pc.datasets.load_diabetes()
-    >>> formula = "progression ~ pred + bmi"
+    >>> formula = "progression ~ pred + age"
     >>> results = pc.compare(formula, data, ["pred", "bp"], n_resamples=99, rng=0)
     >>> print(results.summary().finding)
-    pred adds most to the confounds (14.3% of the variance in progression). Its lead over bp
-    (4.8%) is more than chance (corrected p = 0.030).
+    pred adds most to the confounds (28.8% of the variance in progression). Its lead over bp (11.0%)
+    is more than chance (corrected p = 0.010).
     """
 
     seed: int
@@ -90,30 +91,40 @@ class ComparisonResults(Presentable, kind="comparison"):
     _methods: str
     _facts: ModelFacts
     _verdicts: Deferred[dict[Any, Verdicts]]
-    _standings: Deferred[dict[Any, Standing]] = field(default_factory=lambda: Deferred.known({}))
+    _checked: Deferred[dict[Any, tuple[float, str]]] = field(
+        default_factory=lambda: Deferred.known({})
+    )
     _measures: Deferred[pd.DataFrame] = _NO_MEASURES
     _settings: dict[str, Any] = field(default_factory=dict)
     _flags: Sequence[Flag] = ()
+    _corrections: Mapping[Any, Sequence[str]] = field(default_factory=dict)
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        return cls(**without_standings(record))
 
     def to_frame(self) -> pd.DataFrame:
         """Give each prediction's increment, with its interval and its tests.
 
-        :returns: a data frame with a row for each prediction. ``delta`` is its increment beyond the
-            confounds, and ``unique`` its increment beyond the confounds and the other predictions.
-            P-values that end in ``_holm`` are corrected for the number of predictions.
-            ``pvalue_checked`` is the p-value of ``test("checked")``, which allows for a missed
-            curve or interaction, and ``finding`` says in a word what that test concludes.
+        :returns: a data frame with a row for each prediction, which holds its conclusion. ``delta``
+            is its increment beyond the confounds, with the limits ``low`` and ``high``, and
+            ``unique`` its increment beyond the other predictions too. ``alone`` is what it explains
+            with no confounds, of which ``shared`` is shared with them. Columns that start with
+            ``raw_`` score it as it was given. P-values that end in ``_holm`` are corrected for the
+            number of predictions. ``delta_formula`` and ``pvalue_formula`` are those of the formula
+            as typed. ``pvalue_checked`` and ``finding`` equal ``pvalue`` and ``status``, but are
+            corrected even with ``correct=False``.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
-        >>> formula = "progression ~ pred + bmi"
+        >>> formula = "progression ~ pred + age"
         >>> results = pc.compare(formula, data, ["pred", "bp"], n_resamples=99, rng=0)
-        >>> results.to_frame()[["delta", "unique", "finding"]].round(3)
-              delta  unique      finding
-        pred  0.143   0.109  significant
-        bp    0.048   0.014  significant
+        >>> results.to_frame()[["delta", "unique", "status"]].round(3)
+              delta  unique       status
+        pred  0.288   0.206  significant
+        bp    0.110   0.028  significant
         """
-        return shape.with_standings(self._models, self._standings.value)
+        return with_checked(self._models, self._checked.value)
 
     @property
     def differences(self) -> pd.DataFrame:
@@ -123,10 +134,10 @@ class ComparisonResults(Presentable, kind="comparison"):
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
-        >>> formula = "progression ~ pred + bmi"
+        >>> formula = "progression ~ pred + age"
         >>> results = pc.compare(formula, data, ["pred", "bp"], n_resamples=99, rng=0)
         >>> results.differences["estimate"].round(3).to_dict()
-        {('pred', 'bp'): 0.095}
+        {('pred', 'bp'): 0.178}
         """
         return self._differences.copy()
 
@@ -152,94 +163,149 @@ class ComparisonResults(Presentable, kind="comparison"):
         return self._measures.value.copy()
 
     @property
-    def _measure_parts(self) -> list[ReportTable | str]:
-        if len(self._models) > _MOST_SHOWN:
-            return ["For any differences in AUC, Brier score and concordance, see measures."]
-        if not len(table := self.measures):
-            return []
-        labels = [f"{a} – {b}: {name}" for a, b, name in table.index]
-        note = (
-            "Measures that start with raw_ compare the predictions as they were given, and the "
-            "others compare the models that also have the confounds. low and high are the limits "
-            "of the estimate less its optimism (what will be lost on new rows), and are not "
-            "corrected for the number of pairs."
-        )
-        return [
-            ReportTable("Differences in measures", table.set_axis(labels)),
-            f"{note} {state_settings(self._settings)}".strip(),
-        ]
+    def _backwards(self) -> pd.Index:
+        return self._models.index[np.array(self._directions) == -self._facts.expected_sign]
 
     @property
-    def _pairs(self) -> pd.DataFrame:
-        return self._differences.set_axis([f"{a} – {b}" for a, b in self._differences.index])
-
-    def summary(self) -> Summary:
-        facts, models = self._facts, self._models
-        against = np.array(self._directions) == -facts.expected_sign
+    def _ranked(self) -> pd.DataFrame:
+        """These are the predictions' rows, from the largest increment down."""
+        deltas = self._models["delta"]
         # Out of fold, an increment that runs backwards comes of the folds, and not of the model.
-        merit = models["delta"].mask(against & (facts.folds is not None), -models["delta"])
-        best, second = merit.sort_values(ascending=False, kind="stable").index[:2]
-        pair = (best, second) if (best, second) in list(self._differences.index) else (second, best)
-        pvalue = self._differences["pvalue_fwer"][pair]
+        merit = deltas.mask(
+            deltas.index.isin(self._backwards) & (self._facts.folds is not None), -deltas
+        )
+        return self._models.iloc[np.argsort(-merit.to_numpy(), kind="stable")]
+
+    def _leads(self, best: Any) -> pd.DataFrame:
+        """Give the best prediction's increment less each other one's, in the order of rank."""
+        pairs = self._differences
+        limits = {"estimate": -pairs["estimate"], "low": -pairs["high"], "high": -pairs["low"]}
+        both_ways = pd.concat([pairs, pairs.assign(**limits).swaplevel()])
+        return both_ways.loc[[(best, other) for other in self._ranked.index if other != best]]
+
+    @property
+    def _finding(self) -> str:
+        facts, ranked = self._facts, self._ranked
+        best, second = ranked.index[:2]
+        sizes = [phrases.percent(delta) for delta in ranked["delta"]]
+        what = f"{sizes[0]} of the {facts.variation} in {facts.outcome}"
+        if not ranked["pvalue"].min() <= 1 - self._level:
+            return (
+                f"There is no evidence that any of the {len(ranked)} predictions adds to the "
+                f"confounds. The largest increment is that of {best} ({what})."
+            )
+        pvalue = self._leads(best)["pvalue_fwer"].iloc[0]
         finding = (
-            f"{best} adds most to the confounds ({phrases.percent(models['delta'][best])} of the "
-            f"{facts.variation} in {facts.outcome}). Its lead over "
-            f"{second} ({phrases.percent(models['delta'][second])}) is "
+            f"{best} adds most to the confounds ({what}). Its lead over {second} ({sizes[1]}) is "
             f"{'' if pvalue <= 1 - self._level else 'not '}more than chance "
             f"(corrected {state_pvalue(pvalue)})."
         )
-        backwards = models.index[against]
-        side, goes = ("negative", "lower") if facts.expected_sign > 0 else ("positive", "higher")
-        if best in backwards:
+        if best in self._backwards:
+            goes = "lower" if facts.expected_sign > 0 else "higher"
             finding += f" But {best} runs BACKWARDS: higher values go with a {goes} outcome."
-        standings = self._standings.value
-        if best in standings:
-            finding += shape.sentence(str(best), standings[best])
+        if not ranked["pvalue_holm"].iloc[0] <= 1 - self._level:
+            finding += f" After Holm's correction, the increment of {best} may itself be chance."
+        return finding
+
+    @property
+    def _notes(self) -> list[str]:
+        facts = self._facts
         notes = [
-            "delta is the increment over the confounds, and unique is the increment over the "
-            "confounds and the other predictions. P-values that end in _holm or _fwer are "
-            "corrected for their number. The intervals of the differences all hold at once with "
-            f"{self._level:.0%} confidence."
+            "A column that starts with raw_ scores the prediction as it was given. alone is what "
+            "it explains with no confounds: shared is shared with them, and delta is beyond them, "
+            f"with {self._level:.0%} limits. pvalue_holm is corrected for the number of "
+            "predictions. The intervals and pvalue_fwer of the differences hold for all pairs at "
+            "once.",
+            *several_fits.legend(self._models.get("status", [])),
         ]
-        if len(backwards):
-            names = phrases.listing(list(map(str, backwards)))
+        if len(self._backwards):
+            names = phrases.listing(list(map(str, self._backwards)))
+            side = "negative" if facts.expected_sign > 0 else "positive"
             counted = "" if facts.folds is None else " The differences count it as 0."
             notes.insert(
                 0,
                 f"The direction of {names} is {side}, so the increment is no sign of merit."
                 + counted,
             )
-        shown = models[["delta", "low", "high", "pvalue_holm", "unique", "pvalue_unique_holm"]]
+        return notes
+
+    @property
+    def _details(self) -> list[ReportTable | str]:
+        """These are the parts of the long summary that follow the differences in increment."""
+        unique = self._ranked[["unique", "pvalue_unique", "pvalue_unique_holm"]]
+        parts: list[ReportTable | str] = [ReportTable("Beyond the other predictions too", unique)]
+        if len(self._models) > _MOST_SHOWN:
+            return [
+                *parts,
+                "For any differences in AUC, Brier score and concordance, see measures.",
+            ]
+        if not len(table := self.measures):
+            return parts
+        labels = [f"{a} – {b}: {name}" for a, b, name in table.index]
+        note = (
+            "Measures that start with raw_ compare the predictions as they were given, and the "
+            "others compare the models that also have the confounds, as typed. low and high are "
+            "the limits of the estimate less its optimism (what will be lost on new rows), and are "
+            "not corrected for the number of pairs."
+        )
+        return [
+            *parts,
+            ReportTable("Differences in measures", table.set_axis(labels)),
+            f"{note} {state_settings(self._settings)}".strip(),
+        ]
+
+    def summary(self, *, all_pairs: bool = False) -> Summary:
+        """Rank the predictions, and set each against the best. Printing the results does the same.
+
+        :param all_pairs: whether to show the difference of every pair, in increment and in
+            `measures`, and what each prediction adds to all the others. A report has these.
+        :returns: a `Summary`, which prints as text, and can be turned into HTML or LaTeX.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> formula = "progression ~ pred + age"
+        >>> results = pc.compare(formula, data, ["pred", "bp", "bmi"], n_resamples=99, rng=0)
+        >>> print(results.summary(all_pairs=True).title)
+        Comparison: progression ~ pred + age
+        """
+        facts, ranked = self._facts, self._ranked
+        pairs = self._differences if all_pairs else self._leads(ranked.index[0])
+        pairs = pairs.set_axis([f"{first} – {second}" for first, second in pairs.index])
+        score = [name for name in ranked if name.startswith("raw_")][:1]
+        shown = ranked.filter(
+            [*score, "alone", "shared", "delta", "low", "high", "pvalue_holm", "status"]
+        )
+        formats = dict.fromkeys(score, "z.3f")
         return Summary(
             f"Comparison: {facts.formula}",
-            finding,
+            self._finding,
             [
-                ReportTable("Increments", shown),
-                *shape.table(standings),
-                ReportTable("Differences", self._pairs, most_rows=15),
-                *self._measure_parts,
+                ReportTable("Increments", shown, formats),
+                *several_fits.corrections_by_fit(self._corrections),
+                ReportTable(
+                    "Differences", pairs.drop(columns="pvalue"), most_rows=None if all_pairs else 15
+                ),
+                *(self._details if all_pairs else []),
                 phrases.rows_sentence(facts),
             ],
             [*shared_flags(self._verdicts.value, facts), *self._flags],
-            [*notes, *shape.legend(standings), *phrases.closing_notes(facts)],
+            [*self._notes, *phrases.closing_notes(facts)],
         )
 
     @with_shared_parameters
     def plot(self, *, ax: Axes | None = None) -> Axes:
-        """Draw each increment and each difference between two, with its interval.
+        """Draw each prediction's increment with its interval, from the largest down.
 
         :returns: the matplotlib axes.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
-        >>> formula = "progression ~ pred + bmi"
+        >>> formula = "progression ~ pred + age"
         >>> results = pc.compare(formula, data, ["pred", "bp"], n_resamples=99, rng=0)
         >>> ax = results.plot()
         """
-        frame = pd.concat(
-            [self._models.rename(columns={"delta": "estimate"}), self._pairs.iloc[:28]]
-        )
-        return forest(frame[["estimate", "low", "high"]], f"Δ{self._facts.symbol}", ax)
+        label = f"Δ{self._facts.symbol} beyond the confounds, with {100 * self._level:g}% interval"
+        return forest(self._ranked.rename(columns={"delta": "estimate"}), label, ax)
 
     def _section(self) -> Section:
         methods = (
@@ -247,5 +313,6 @@ class ComparisonResults(Presentable, kind="comparison"):
             f"{phrases.model_methods(self._facts)} {self._methods} Intervals and p-values of the "
             "paired differences come from their largest standardised deviation in each draw."
         )
-        figure = self._figure("Increments and their differences.")
-        return Section(self.summary(), methods, [figure], seed=self.seed)
+        methods = " ".join([methods, *several_fits.corrections_by_fit(self._corrections)])
+        figure = self._figure("Each prediction's increment.")
+        return Section(self.summary(all_pairs=True), methods, [figure], seed=self.seed)

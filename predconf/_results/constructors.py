@@ -16,17 +16,13 @@ from predconf._results.model import Model
 from predconf._results.spellings import with_spellings
 
 _Function = TypeVar("_Function", bound=Callable[..., Model])
-_SUBSET = (
-    "the rows to use, as True or False for each row, such as ``data.age > 50``, or the name of "
-    "such a column. A survey keeps its whole design, and gives the other rows a weight of zero."
-)
 #: The constructors by name, so that `Results.update` can repeat a call.
 BY_NAME: dict[str, Callable[..., Model]] = {}
 
 
 def _constructor(function: _Function) -> _Function:
     """Complete a constructor's help, let it answer familiar arguments, and list it."""
-    function = with_spellings(with_shared_parameters(function, {"subset": _SUBSET}))
+    function = with_spellings(with_shared_parameters(function))
     BY_NAME[function.__name__] = function
     return function
 
@@ -34,12 +30,11 @@ def _constructor(function: _Function) -> _Function:
 def _model(function: str, family: Any, arguments: Mapping[str, Any]) -> Model:
     """`arguments` are the constructor's own. Only `glm` names its family in a call."""
     request = Request.read(Call(function), {**arguments, "family": family})
-    call = request.call.given(subset=arguments["subset"])
     # Copies are kept for update(), as the user may change the originals.
     given = {name: copy(value) for name, value in arguments.items() if name != "data"}
     given["data"] = request.table.snapshot
-    if arguments["subset"] is not None:
-        request = on_subset(request, arguments["subset"])
+    request = on_subset(request, arguments["subset"])
+    call = request.call
     if function != "glm":
         call = Call(function, {x: text for x, text in call.options.items() if x != "family"})
     if function == "logit":  # shares of trials need glm, so that no score is read as one

@@ -1,4 +1,4 @@
-"""Does the prediction hold in each centre, and would it in a new one?"""
+"""This module says whether the prediction holds in each centre, and would in a new one."""
 
 from __future__ import annotations
 
@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pandas as pd
 
-from predconf._analyses.by_group import compared_column
-from predconf._analyses.centres import TOO_OFTEN_SEPARATED, centre_tables
-from predconf._analyses.checks.diagnosis import STRUCTURAL, Verdicts, verdicts_of
+from predconf._analyses.by_group import are_independent, compared_column, for_levels
+from predconf._analyses.centres import COLUMNS, TOO_OFTEN_SEPARATED, centre_tables
+from predconf._analyses.checks.diagnosis import STRUCTURAL, Verdicts
+from predconf._analyses.concluded_fit import ConcludedFit
 from predconf._analyses.measures.metrics import censoring_warnings
 from predconf._analyses.measures.sample import Settings
 from predconf._base import check_choice
+from predconf._core.conclusion import ALPHA, Status
 from predconf._core.facts import ModelFacts
 from predconf._core.parameters import with_shared_parameters
-from predconf._model.analysis import Analysis
 from predconf._present.document import Figure, Flag, Section, Summary
 from predconf._present.plots import graphs
 from predconf._present.tables import ReportTable
-from predconf._present.text import phrases
+from predconf._present.text import conclusion, phrases, several_fits
 from predconf._present.text.measures import (
     CALIBRATION,
     grouped_reasons,
@@ -39,11 +40,19 @@ if TYPE_CHECKING:
 _Measure: TypeAlias = Literal["effect", "auc", "in_the_large", "slope", "observed_expected"]
 _REFERENCES = {"auc": 0.5, "in_the_large": 0.0, "slope": 1.0, "observed_expected": 1.0}
 _FEW_CENTRES = 5
+_SHARED_GROUPS = (
+    "Rows of different centres seem to depend on each other, so the interval of the mean effect "
+    "is no narrower than that of all rows. The other means take the centres to be independent."
+)
 
 
-def pool_centres(analysis: Analysis, group: Any, settings: Settings) -> MetaResults:
-    first, facts = analysis.first, analysis.facts
-    frame, centres = centre_tables(analysis, group, settings)
+def pool_centres(fit: ConcludedFit, group: Any, settings: Settings) -> MetaResults:
+    within = for_levels(fit, group)
+    first, facts = fit.typed.first, fit.typed.facts
+    frame, centres = centre_tables(fit, within, group, settings)
+    corrections = conclusion.corrections(within.carried_over)
+    if not are_independent(fit.corrected.first, group):
+        corrections += (_SHARED_GROUPS,)
     words, scored = first.outcome.words, compared_column(first)[1]
     effect = f"Adjusted {words.ratio or f'change in {words.scale}'} per unit"
     return MetaResults(
@@ -54,7 +63,8 @@ def pool_centres(analysis: Analysis, group: Any, settings: Settings) -> MetaResu
         bool(words.ratio) and not scored,
         settings.given,
         measure_flags(censoring_warnings(first, settings), facts),
-        Deferred(lambda: verdicts_of(analysis, STRUCTURAL)),
+        Deferred(lambda: within.uncured(STRUCTURAL)),
+        corrections,
     )
 
 
@@ -66,9 +76,9 @@ class MetaResults(Presentable, kind="meta"):
 
     >>> import predconf as pc
     >>> data = pc.datasets.load_diabetes().assign(site=lambda x: x.index % 4)
-    >>> pooled = pc.ols("progression ~ pred + bmi", data).fit().meta("site")
+    >>> pooled = pc.ols("progression ~ pred + age", data).fit().meta("site")
     >>> pooled.to_frame()["estimate"].round(2).to_dict()
-    {'effect': 0.64, 'in_the_large': -18.55, 'slope': 0.86, 'observed_expected': 0.89}
+    {'effect': 0.84, 'in_the_large': -18.55, 'slope': 0.86, 'observed_expected': 0.89}
     """
 
     _frame: pd.DataFrame
@@ -79,6 +89,23 @@ class MetaResults(Presentable, kind="meta"):
     _settings: dict[str, Any]
     _flags: Sequence[Flag]
     _verdicts: Deferred[Verdicts]
+    _corrections: Sequence[str] = ()
+
+    @property
+    def status(self) -> Status:
+        """This says in a word what the mean effect shows, as `Conclusion.status` does for a fit.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes().assign(site=lambda x: x.index % 4)
+        >>> pc.ols("progression ~ pred + age", data).fit().meta("site").status
+        'significant'
+        """
+        effect = self._frame.loc["effect"]
+        if pd.isna(effect["estimate"]):
+            return "no test"
+        if not effect["low"] <= float(self._is_ratio) <= effect["high"]:
+            return "survives" if self._corrections else "significant"
+        return "explained" if effect.get("pvalue_formula", 1) <= ALPHA else "not significant"
 
     def to_frame(self) -> pd.DataFrame:
         """Give each measure's mean over the centres, and the range to expect in a new centre.
@@ -86,14 +113,15 @@ class MetaResults(Presentable, kind="meta"):
         :returns: a data frame with a row for each measure. ``low`` and ``high`` are the 95% limits
             of the mean, and ``new_low`` and ``new_high`` those of a new centre's value. ``tau`` is
             the standard deviation between centres: on the log scale for a ratio, and on the logit
-            scale for the AUC.
+            scale for the AUC. The row ``effect`` is of the corrected model, and has a ``pvalue``.
+            Its ``estimate_formula`` and ``pvalue_formula`` are those of the formula as typed.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes().assign(site=lambda x: x.index % 4)
-        >>> pooled = pc.ols("progression ~ pred + bmi", data).fit().meta("site")
+        >>> pooled = pc.ols("progression ~ pred + age", data).fit().meta("site")
         >>> pooled.to_frame().loc[["effect"], ["estimate", "low", "high", "tau"]].round(2)
-                estimate  low  high  tau
-        effect      0.64  0.4  0.89  0.0
+                estimate   low  high  tau
+        effect      0.84  0.63  1.04  0.0
         """
         return self._frame.copy()
 
@@ -105,9 +133,9 @@ class MetaResults(Presentable, kind="meta"):
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes().assign(site=lambda x: x.index % 4)
-        >>> pooled = pc.ols("progression ~ pred + bmi", data).fit().meta("site")
+        >>> pooled = pc.ols("progression ~ pred + age", data).fit().meta("site")
         >>> pooled.centres.loc["effect", "estimate"].round(2).to_dict()
-        {0: 0.54, 1: 0.51, 2: 0.63, 3: 0.85}
+        {0: 0.79, 1: 0.68, 2: 0.84, 3: 0.99}
         """
         return self._centres.copy()
 
@@ -128,6 +156,11 @@ class MetaResults(Presentable, kind="meta"):
                 f"; in a new one, expect {x.new_low:#.3g} to {x.new_high:#.3g}" if count > 2 else ""
             )
             sentences.append(f"{self._name(measure)}: {mean} over {count} levels of {group}{new}.")
+            if measure == "effect" and self.status == "explained":
+                sentences.append(
+                    f"The formula as typed finds an effect ({x.estimate_formula:#.3g}), but a "
+                    "correction takes it away."
+                )
         separated = self._centres[self._centres["note"] == TOO_OFTEN_SEPARATED].index.unique(0)
         if len(separated):
             sentences.append(
@@ -176,7 +209,7 @@ class MetaResults(Presentable, kind="meta"):
                 "variance. tau and i2 do not, since that would hide differences between centres."
             )
         notes.append(
-            "effect is from each centre's own fit of the formula. The other rows judge the "
+            "effect is from each centre's own fit. The other rows judge the "
             "prediction as it was given. new_low and new_high are the range to expect in a new "
             "centre. tau is the standard deviation between centres, on the log scale for ratios, "
             "and on the logit scale for the AUC. i2 is the share of the centres' differences "
@@ -185,12 +218,16 @@ class MetaResults(Presentable, kind="meta"):
         return notes
 
     def summary(self) -> Summary:
-        facts, frame = self._facts, self._frame.dropna(axis=1, how="all")
+        facts, frame = self._facts, self._frame[COLUMNS].dropna(axis=1, how="all")
         formats = dict.fromkeys(frame.columns[:-1], "#.3g") | {"i2": ".0%"}
         return Summary(
             f"Over the levels of {self._centres.index.names[1]}: {facts.formula}",
             self._finding,
-            [ReportTable("Summary", frame, formats), self._by_centre],
+            [
+                ReportTable("Summary", frame, formats),
+                self._by_centre,
+                *several_fits.corrections_of_all_rows(self._corrections),
+            ],
             [*self._flags, *flags_of(self._verdicts.value, facts)],
             [*self._notes, *phrases.assumptions(facts)],
         )
@@ -204,7 +241,7 @@ class MetaResults(Presentable, kind="meta"):
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes().assign(site=lambda x: x.index % 4)
-        >>> pooled = pc.ols("progression ~ pred + bmi", data).fit().meta("site")
+        >>> pooled = pc.ols("progression ~ pred + age", data).fit().meta("site")
         >>> ax = pooled.plot("slope")
         """
         check_choice("measure", measure, self._frame.index)
@@ -220,6 +257,7 @@ class MetaResults(Presentable, kind="meta"):
             "degrees of freedom fewer than there are centres. The AUC was pooled on the "
             "logit scale, and ratios on the log scale."
         )
+        methods = " ".join([methods, *self._corrections])
         figures = [
             Figure(
                 f"{self._name(x)} in each centre, with 95% intervals. A square's area is the "

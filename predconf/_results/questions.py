@@ -21,6 +21,7 @@ from predconf._results.by_group import GroupResults, by_group
 from predconf._results.calibration import CalibrationResults, calibrate
 from predconf._results.concluding import Concluding
 from predconf._results.figures import figure_of
+from predconf._results.following import concluded_fit
 from predconf._results.measurement_error import MeasurementErrorResults, measurement_error
 from predconf._results.meta import MetaResults, pool_centres
 from predconf._results.metrics import measure_models
@@ -177,21 +178,21 @@ class Questions(Concluding):
     ) -> MetaResults:
         """Ask whether the prediction would hold in a new centre, by a random-effects meta-analysis.
 
-        Each centre is fitted by itself. The adjusted effect is then pooled over the centres. So are
-        the AUC, calibration in the large, the calibration slope and observed over expected, where
-        the prediction has them.
+        The corrected model is fitted to each centre by itself. The adjusted effect is then pooled
+        over the centres. So are the AUC, calibration in the large, the calibration slope and
+        observed over expected, where the prediction has them.
 
         :param group: a column name or array that gives each row's centre.
         :returns: `MetaResults`, with each measure's mean and the range to expect in a new centre.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes().assign(site=lambda x: x.index % 4)
-        >>> pooled = pc.ols("progression ~ pred + bmi", data).fit().meta("site")
+        >>> pooled = pc.ols("progression ~ pred + age", data).fit().meta("site")
         >>> pooled.to_frame().loc["effect", ["estimate", "new_low", "new_high"]].round(1).tolist()
-        [0.6, 0.3, 1.0]
+        [0.8, 0.6, 1.1]
         """
         settings = self._settings(prevalence, horizon, None, censoring)
-        result = pool_centres(self._analysis, group, settings)
+        result = pool_centres(concluded_fit(self), group, settings)
         warn_of_flags(result._flags)
         return self._kept("meta", result)
 
@@ -227,7 +228,7 @@ class Questions(Concluding):
     ) -> RobustnessResults:
         """Ask how strong an unmeasured confound would have to be to overturn the finding.
 
-        The method is that of Cinelli and Hazlett (2020).
+        The method is that of Cinelli and Hazlett (2020), applied to the corrected model.
 
         :param benchmark: the name of a measured confound to compare it with, or a list of names.
             The default is each confound.
@@ -237,11 +238,11 @@ class Questions(Concluding):
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
-        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results = pc.ols("progression ~ pred + age", data).fit()
         >>> round(results.robustness().value, 2)
-        0.38
+        0.47
         """
-        return self._kept("robustness", robustness(self._analysis, benchmark, alpha))
+        return self._kept("robustness", robustness(concluded_fit(self), benchmark, alpha))
 
     def measurement_error(self, reliabilities: Mapping[str, float]) -> MeasurementErrorResults:
         """Test the prediction again, allowing for confounds that were measured with error.
@@ -300,25 +301,27 @@ class Questions(Concluding):
         {'age': 0.021, 'bmi': 0.166}
         """
         frame, orders, seed = attribute(self._analysis, n_resamples, rng)
-        return AttributionResults(frame, self._analysis.facts, orders, seed)
+        return self._kept("attribution", AttributionResults(frame, self._facts, orders, seed))
 
     @with_shared_parameters
     def by(self, group: Column, *, confidence_level: float = 0.95) -> GroupResults:
         """Ask whether the prediction works equally well in each group, such as each sex or site.
 
-        The model is fitted again within each group. For the range to expect in a new site, use
-        `meta`.
+        The corrected model is fitted again within each group. For the range to expect in a new
+        site, use `meta`.
 
         :param group: a column name or array that gives each row's group.
-        :returns: `GroupResults`, with each group's slope, and a test that all slopes are equal.
+        :returns: `GroupResults`, with each group's increment and slope, and a test that all slopes
+            are equal.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
-        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results = pc.ols("progression ~ pred + age", data).fit()
         >>> results.by("sex").to_frame()["estimate"].round(2).to_dict()
-        {1: 0.73, 2: 0.7}
+        {1: 0.93, 2: 0.91}
         """
-        return by_group(self._analysis, group, confidence_level)
+        result = by_group(concluded_fit(self), group, confidence_level)
+        return self._kept(f"by {result._frame.index.name}", result)
 
     @with_shared_parameters
     def bias_test(
@@ -346,7 +349,8 @@ class Questions(Concluding):
         >>> results.bias_test(199, rng=0).pvalue
         0.01
         """
-        return bias_test(self._analysis, n_resamples, blocks, groups, rng, n_jobs)
+        result = bias_test(self._analysis, n_resamples, blocks, groups, rng, n_jobs)
+        return self._kept("bias", result)
 
     @with_shared_parameters
     def plot(

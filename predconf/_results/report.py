@@ -26,6 +26,7 @@ from predconf._results.bootstrap import PartitionIntervals, bootstrap_partition
 from predconf._results.calibration import CalibrationResults, calibrate
 from predconf._results.concluding import Concluding
 from predconf._results.figures import report_figures
+from predconf._results.following import concluded_fit
 from predconf._results.meta import MetaResults, pool_centres
 from predconf._results.metrics import ModelMeasures, measure_models
 from predconf._results.settings import settings_for
@@ -99,7 +100,7 @@ class Contents:
         settings = replace(self.settings, threshold=None)
         self.parts.pop("meta", None)
         try:
-            self.parts["meta"] = pool_centres(self.results._analysis, self.by, settings)
+            self.parts["meta"] = pool_centres(concluded_fit(self.results), self.by, settings)
         except CannotPool as error:
             self.notes.append(f"The meta-analysis is left out. {without_labels(str(error))}")
 

@@ -1,7 +1,8 @@
-"""How strong would an unmeasured confound have to be?"""
+"""This module says how strong an unmeasured confound would have to be."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,31 +10,41 @@ import numpy as np
 import pandas as pd
 
 from predconf._analyses import bounds
+from predconf._analyses.concluded_fit import ConcludedFit
 from predconf._base import PredconfError, check_level
 from predconf._core.facts import ModelFacts
 from predconf._core.hypothesis import HypothesisTest
 from predconf._core.parameters import with_shared_parameters
-from predconf._model.analysis import Analysis
 from predconf._present.document import Section, Summary
 from predconf._present.plots import graphs
 from predconf._present.tables import ReportTable
-from predconf._present.text import phrases
+from predconf._present.text import conclusion, phrases
 from predconf._results.presentable import Presentable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def robustness(analysis: Analysis, benchmark: Any, alpha: float) -> RobustnessResults:
-    alpha, test = check_level("alpha", alpha), analysis.test()
+def robustness(fit: ConcludedFit, benchmark: Any, alpha: float) -> RobustnessResults:
+    alpha, analysis, answer = check_level("alpha", alpha), fit.corrected, fit.answer
+    test = bounds.to_overturn(analysis, answer.test)
     if test.reason:
         raise PredconfError(f"There is no test to overturn, as {test.reason}.")
     if analysis.first.leaks:
         raise PredconfError("The prediction reproduces the outcome, so no confound could matter.")
-    frame, f = bounds.benchmark_table(analysis, benchmark, alpha), analysis.mean(bounds.partial_f)
-    exact = analysis.first.outcome.linear and not analysis.facts.smooth
-    values = bounds.robustness_values(analysis, alpha)
-    return RobustnessResults(*values, alpha, frame, test, f, exact, analysis.facts)
+    value, value_alpha = bounds.robustness_values(analysis, alpha, test)
+    return RobustnessResults(
+        value if answer.increment > 0 else 0.0,
+        value_alpha if answer.test.pvalue <= alpha else 0.0,
+        alpha,
+        bounds.benchmark_table(fit.typed, analysis, test, benchmark, alpha),
+        test,
+        analysis.mean(bounds.partial_f),
+        analysis.first.outcome.linear and not analysis.facts.smooth,
+        fit.typed.facts,
+        conclusion.corrections(answer),
+        answer.efficiency,
+    )
 
 
 def robustness_sentence(value: float, value_alpha: float, alpha: float = 0.05) -> str:
@@ -50,6 +61,7 @@ class RobustnessResults(Presentable, kind="robustness"):
 
     `Results.robustness` makes them. A confound's strength is the share that it would explain of
     both the outcome and the prediction, once the measured confounds are taken out (a partial R²).
+    All numbers are of the corrected model.
 
     :ivar value: the strength at which a confound could explain the whole increment.
     :ivar value_alpha: the strength at which it could raise the p-value to `alpha`.
@@ -57,10 +69,10 @@ class RobustnessResults(Presentable, kind="robustness"):
 
     >>> import predconf as pc
     >>> data = pc.datasets.load_diabetes()
-    >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+    >>> results = pc.ols("progression ~ pred + age + sex", data).fit()
     >>> bounds = results.robustness()
     >>> round(bounds.value, 2), round(bounds.value_alpha, 2)
-    (0.38, 0.3)
+    (0.51, 0.44)
     """
 
     value: float
@@ -71,6 +83,8 @@ class RobustnessResults(Presentable, kind="robustness"):
     _f: float
     _exact: bool
     _facts: ModelFacts
+    _corrections: Sequence[str] = ()
+    _efficiency: float = 1.0
 
     def to_frame(self) -> pd.DataFrame:
         """Show what would remain after a confound 1, 2 or 3 times as strong as a measured one.
@@ -80,9 +94,9 @@ class RobustnessResults(Presentable, kind="robustness"):
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
-        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
-        >>> results.robustness("bmi").to_frame()["statistic"].round(1).to_dict()
-        {('bmi', 1): 3.9, ('bmi', 2): -1.1, ('bmi', 3): -21.4}
+        >>> results = pc.ols("progression ~ pred + age + sex", data).fit()
+        >>> results.robustness("age").to_frame()["statistic"].round(1).to_dict()
+        {('age', 1): 10.1, ('age', 2): 9.6, ('age', 3): 9.0}
         """
         return self._frame.copy()
 
@@ -101,12 +115,17 @@ class RobustnessResults(Presentable, kind="robustness"):
         finding = robustness_sentence(self.value, self.value_alpha, self.alpha)
         if self.value_alpha == 0:
             finding = f"{finding.split(';')[0]}. The test is not significant as it is."
-        ranked = self._ranked.assign(significant=lambda x: x["statistic"] > self._critical)
+        ranked = self._ranked
+        ranked = ranked.assign(
+            significant=(ranked["statistic"] > self._critical) & (self.value_alpha > 0)
+        )
         shown = ranked.drop(columns="std_error").dropna(axis=1, how="all")
         shown.index = pd.Index([f"{multiple}× {name}" for name, multiple in ranked.index])
         formats = dict.fromkeys(["estimate", "low", "high"], "#.3g") | {"statistic": ".2f"}
         table = ReportTable("A confound as strong as", shown, formats, most_rows=12)
-        body = [table] if len(shown) else []
+        body: list[ReportTable | str] = [table] if len(shown) else []
+        if self._corrections:
+            body.append(" ".join(["These numbers are of the corrected model.", *self._corrections]))
         notes = [
             "Each row supposes an unmeasured confound 1, 2 or 3 times as strong as a measured "
             "one, which works against the finding. r2_prediction and r2_outcome are the shares "
@@ -118,6 +137,12 @@ class RobustnessResults(Presentable, kind="robustness"):
             notes.append(
                 "These numbers are exact only for least squares. For this model they come from a "
                 "linear approximation (the working linear model)."
+            )
+        if self._efficiency < 1:
+            notes.append(
+                "The learned shape takes up a part of any real effect, so the strengths that would "
+                "overturn it err on the low side. The measured confounds' strengths are those in "
+                "the formula as typed."
             )
         return Summary(f"Robustness: {self._facts.formula}", finding, body, notes=notes)
 
@@ -132,7 +157,7 @@ class RobustnessResults(Presentable, kind="robustness"):
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
-        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results = pc.ols("progression ~ pred + age + sex", data).fit()
         >>> ax = results.robustness().plot()
         """
         marks = (

@@ -1,10 +1,10 @@
-"""One prediction under other sets of confounds, all on the same rows."""
+"""This module fits one prediction under other sets of confounds, all on the same rows."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
@@ -12,11 +12,10 @@ from predconf._analyses.checks.diagnosis import Verdicts
 from predconf._analyses.sensitivity import (
     MAIN,
     UNADJUSTED,
-    checks_of,
+    conclude_each,
     fit_alternatives,
     sensitivity_table,
 )
-from predconf._analyses.standings import standings_of
 from predconf._base import warn
 from predconf._core.arguments import (
     Column,
@@ -30,15 +29,17 @@ from predconf._core.arguments import (
 )
 from predconf._core.calls import Call
 from predconf._core.facts import ModelFacts
-from predconf._core.hypothesis import Standing
+from predconf._core.parallel import check_jobs
 from predconf._core.parameters import with_shared_parameters
 from predconf._inference.partition import PARTS
 from predconf._model.request import Request
+from predconf._model.subset import on_subset
 from predconf._present.document import Section, Summary
 from predconf._present.plots.bars import partition_bars
 from predconf._present.tables import ReportTable
-from predconf._present.text import phrases, shape
+from predconf._present.text import conclusion, phrases, several_fits
 from predconf._present.text.sentences import flags_of, say
+from predconf._results.checked_rows import checked_rows, with_checked, without_standings
 from predconf._results.presentable import Presentable
 from predconf._storage import Deferred
 
@@ -70,12 +71,17 @@ def sensitivity(
     expect: Expect = "positive",
     imputations: Column | None = None,
     time: Column | bool | None = None,
+    subset: Column | None = None,
+    training: Data | None = None,
+    correct: bool = True,
+    n_jobs: int | None = None,
 ) -> SensitivityResults:
     """Ask whether a finding depends on which confounds were chosen, and on how they are modelled.
 
     The formula is fitted as it is, and again: with no confounds, with each of `confound_sets`, with
     each confound left out, with every spline or power made linear, and with every numeric confound
-    made smooth. All fits use the same rows.
+    made smooth. All fits use the same rows, and each is checked and corrected as if it were made
+    alone.
 
     :param confound_sets: other confounds to try, each with a name, such as ``{"size":
         "s(brain_volume) + sex"}``. Each set replaces the formula's confounds, and may also be a
@@ -84,28 +90,33 @@ def sensitivity(
 
     >>> import predconf as pc
     >>> data = pc.datasets.load_diabetes()
-    >>> results = pc.sensitivity("progression ~ pred + bmi", data, {"body": "bmi + bp"})
+    >>> results = pc.sensitivity("progression ~ pred + age", data, {"both": "age + sex"})
     >>> results.to_frame()[["delta", "shared"]].round(3)
                   delta  shared
     unadjusted    0.324   0.000
-    body          0.109   0.215
-    as specified  0.143   0.181
-    linear        0.143   0.181
-    smooth        0.138   0.186
+    both          0.330  -0.005
+    as specified  0.288   0.036
+    linear        0.288   0.036
+    smooth        0.287   0.038
     """
-    request = Request.read(Call("sensitivity"), locals())
-    analyses, checked = fit_alternatives(request, confound_sets)
+    request = on_subset(Request.read(Call("sensitivity"), locals()), subset)
+    check_jobs(n_jobs)
+    analyses = fit_alternatives(request, confound_sets)
     fit_warnings = {
         name: [say(x, fit.call) for x in fit.fit_warnings] for name, fit in analyses.items()
     }
     for doubt in dict.fromkeys(x for texts in fit_warnings.values() for x in texts):
         affected = [name for name in fit_warnings if doubt in fit_warnings[name]]
         warn(f"In {phrases.listing(affected)}: {doubt}")
-    verdicts = Deferred(lambda: checks_of({name: analyses[name] for name in checked}))
-    main = analyses[MAIN]
-    standings = Deferred(lambda: standings_of(analyses, verdicts.value))
-    table = sensitivity_table(analyses)
-    return SensitivityResults(table, main.test().method, main.facts, verdicts, standings)
+    fits = conclude_each(analyses, n_jobs)
+    return SensitivityResults(
+        sensitivity_table(analyses, fits),
+        fits[MAIN].answer.test.method,
+        analyses[MAIN].facts,
+        Deferred(lambda: {name: fit.uncured() for name, fit in fits.items()}),
+        checked_rows(fits),
+        {name: conclusion.corrections(fit.answer) for name, fit in fits.items()},
+    )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -116,38 +127,47 @@ class SensitivityResults(Presentable, kind="sensitivity"):
 
     >>> import predconf as pc
     >>> data = pc.datasets.load_diabetes()
-    >>> results = pc.sensitivity("progression ~ pred + sex + bmi", data)
+    >>> results = pc.sensitivity("progression ~ pred + age + sex", data)
     >>> print(results.summary().finding)
-    Over 4 distinct adjusted models, the increment runs from 14.3% (without sex) to 36.7%
-    (without bmi), and p is at most 0.05 in 4 of them.
+    Over 4 distinct adjusted models, the increment runs from 28.8% (without sex) to 36.7% (without
+    age), and p is at most 0.05 in 4 of them.
     """
 
     _frame: pd.DataFrame
     _method: str
     _facts: ModelFacts
     _verdicts: Deferred[dict[str, Verdicts]]
-    _standings: Deferred[dict[Any, Standing]] = field(default_factory=lambda: Deferred.known({}))
+    _checked: Deferred[dict[Any, tuple[float, str]]] = field(
+        default_factory=lambda: Deferred.known({})
+    )
+    _corrections: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        return cls(**without_standings(record))
 
     def to_frame(self) -> pd.DataFrame:
         """Give the partition, the test and the formula for each set of confounds.
 
-        :returns: a data frame with a row for each fit. ``delta`` is the increment beyond its
-            confounds. ``pvalue_checked`` is the p-value of ``test("checked")``, which allows for a
-            missed curve or interaction, and ``finding`` says in a word what that test concludes.
+        :returns: a data frame with a row for each fit, which holds its conclusion. ``delta`` is the
+            increment beyond its confounds, with the limits ``low`` and ``high``. ``delta_formula``
+            and ``pvalue_formula`` are those of its formula as typed. ``pvalue_checked`` and
+            ``finding`` equal ``pvalue`` and ``status``, but are corrected even with
+            ``correct=False``.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
-        >>> results = pc.sensitivity("progression ~ pred + sex + bmi", data)
-        >>> results.to_frame()[["delta", "finding"]].round(3)
-                      delta      finding
+        >>> results = pc.sensitivity("progression ~ pred + age + sex", data)
+        >>> results.to_frame()[["delta", "status"]].round(3)
+                      delta       status
         unadjusted    0.324  significant
-        as specified  0.172  significant
-        without sex   0.143  significant
-        without bmi   0.367  significant
-        linear        0.172  significant
-        smooth        0.165  significant
+        as specified  0.330  significant
+        without age   0.367  significant
+        without sex   0.288  significant
+        linear        0.330  significant
+        smooth        0.329  significant
         """
-        return shape.with_standings(self._frame, self._standings.value)
+        return with_checked(self._frame, self._checked.value)
 
     def summary(self) -> Summary:
         facts, adjusted = self._facts, self._frame.drop(UNADJUSTED)
@@ -159,18 +179,19 @@ class SensitivityResults(Presentable, kind="sensitivity"):
             f"{phrases.percent(deltas.max())} ({deltas.idxmax()}), and p is at most 0.05 in "
             f"{(adjusted['pvalue'] <= 0.05).sum()} of them."
         )
-        standings = self._standings.value
-        if MAIN in standings:
-            finding += shape.sentence("the formula as specified", standings[MAIN])
         flags = {name: flags_of(x, facts) for name, x in self._verdicts.value.items()}
-        shown = self._frame[["delta", "shared", "partial_corr", "pvalue"]].assign(
-            flags=[
+        columns = ["delta", "low", "high", "shared", "pvalue", "status"]
+        if any(self._corrections.values()):
+            columns.append("delta_formula")
+        shown = self._frame.filter(columns)
+        if any(flags.values()):
+            shown["flags"] = [
                 ", ".join(x.check for x in flags[name]) if name in flags else "not checked"
-                for name in self._frame.index
+                for name in shown.index
             ]
-        )
         note = (
-            "delta is the increment beyond each row's confounds. The p-values are not corrected "
+            "delta is the increment beyond each row's confounds, with its 95% limits. The "
+            "p-values are not corrected "
             "for their number: they show whether the finding depends on the confounds chosen. Do "
             "not pick the smallest."
         )
@@ -178,12 +199,12 @@ class SensitivityResults(Presentable, kind="sensitivity"):
             f"Sensitivity: {facts.formula}",
             finding,
             [
-                ReportTable("Confounds", shown, {"partial_corr": "+.3f"}),
-                *shape.table(standings),
+                ReportTable("Confounds", shown),
+                *several_fits.corrections_by_fit(self._corrections),
                 phrases.rows_sentence(facts),
             ],
             flags[MAIN],
-            [note, *shape.legend(standings), *phrases.closing_notes(facts)],
+            [note, *several_fits.legend(shown.get("status", [])), *phrases.closing_notes(facts)],
         )
 
     @with_shared_parameters
@@ -205,6 +226,7 @@ class SensitivityResults(Presentable, kind="sensitivity"):
             f"{self._method}, was repeated on the same rows with "
             f"{len(self._frame) - 1} other sets of confounds."
         )
+        methods = " ".join([methods, *several_fits.corrections_by_fit(self._corrections)])
         figure = self._figure("The partition under each set of confounds.")
         return Section(
             self.summary(), methods, [figure], [ReportTable("Confounds", self._frame[["formula"]])]

@@ -36,7 +36,7 @@ def test_a_centre_with_one_risk_for_all_has_no_auc(exceptions):
 def test_a_perfect_fit_in_one_centre_is_left_out():
     data = hospitals()
     data.loc[:79, "y"] = 3 * data["pred"]
-    results, rest = (pc.ols("y ~ pred + age", x).fit() for x in (data, data[80:]))
+    results, rest = (pc.ols("y ~ pred + age", x).fit(correct=False) for x in (data, data[80:]))
     assert_allclose(*(x.meta("site").to_frame().loc["effect"] for x in (results, rest)))
     assert results.by("site").heterogeneity == rest.by("site").heterogeneity
 

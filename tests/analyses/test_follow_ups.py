@@ -133,9 +133,9 @@ def test_sampled_attribution_sums_exactly_and_is_near_the_exact_one(monkeypatch)
 )
 def test_by_equals_a_fit_in_each_group(family, cov_type):
     data, formula = sample(family, 600), "y ~ pred + bs(age, df=4) + site + offset(motion)"
-    results = pc.glm(formula, data, family=family).fit(cov_type).by("site")
+    results = pc.glm(formula, data, family=family).fit(cov_type, correct=False).by("site")
     fits = {
-        site: pc.glm(formula, rows, family=family).fit(cov_type)
+        site: pc.glm(formula, rows, family=family).fit(cov_type, correct=False)
         for site, rows in data.groupby("site", observed=True)
     }
     for site, fit in fits.items():

@@ -106,8 +106,8 @@ def test_grouped_binomial_rows_give_what_their_trials_give():
     people = pd.concat(
         [rows.loc[rows.index.repeat(rows[x])].assign(y=y) for x, y in (("yes", 1), ("no", 0))]
     )
-    grouped = pc.logit("cbind(yes, no) ~ pred + age", rows).fit()
-    expanded = pc.logit("y ~ pred + age", people.reset_index(drop=True)).fit()
+    grouped = pc.logit("cbind(yes, no) ~ pred + age", rows).fit(correct=False)
+    expanded = pc.logit("y ~ pred + age", people.reset_index(drop=True)).fit(correct=False)
     for ask in (
         lambda x: x.quantiles(7),
         lambda x: x.calibration("site").to_frame().drop(columns="nobs"),

@@ -284,9 +284,9 @@ def test_the_command_line(tmp_path, capsys):
     )
     record, results = json.loads(capsys.readouterr().out), pc.coxph(TIMED, data).fit()
     settings = {"horizon": 1, "censoring": "confounds"}
-    assert record["meta"]["table"]["auc"] == pytest.approx(
-        results.meta("site", **settings).to_frame().loc["auc"].to_dict()
-    )
+    expected = results.meta("site", **settings).to_frame().astype(object)
+    for measure, row in expected.where(expected.notna(), None).iterrows():
+        assert record["meta"]["table"][measure] == pytest.approx(row.to_dict())
     assert record["calibration"]["ici"] == pytest.approx(results.calibration(**settings).ici)
     assert record["quantiles"]["4"] == pytest.approx(results.quantiles(4).loc[4].to_dict())
     grouped = results.metrics(0, by="site", **settings)

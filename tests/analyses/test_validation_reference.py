@@ -44,7 +44,7 @@ def test_the_summary_over_centres_is_metafors(deaths):
     table = deaths.meta("sample.yr").to_frame()
     assert list(table.index) == list(BINARY["meta"])
     for name, theirs in BINARY["meta"].items():
-        assert_allclose(table.loc[name].iloc[:-1], theirs[:-1], 1e-4, 1e-7)
+        assert_allclose(table.loc[name, :"i2"], theirs[:-1], 1e-4, 1e-7)
     # The other two rows have errors with finite degrees of freedom, which Q allows for.
     for name in ("effect", "in_the_large", "slope"):
         assert table["pvalue_heterogeneity"][name] == pytest.approx(BINARY["meta"][name][-1], 1e-4)
@@ -112,7 +112,7 @@ def test_raw_measures_at_a_horizon(censoring):
 
 def test_errors_allow_for_the_estimated_censoring():
     twice = TUMOURS.loc[TUMOURS.index.repeat(2)].assign(copy=[0, 1] * len(TUMOURS))
-    centres = pc.coxph(RECURRENCE, twice).fit().meta("copy", horizon=HORIZON).centres
+    centres = pc.coxph(RECURRENCE, twice).fit(correct=False).meta("copy", horizon=HORIZON).centres
     auc, _, high = centres.loc[("auc", 0), LIMITS]
     critical = stats.t.ppf(0.975, len(TUMOURS) - 1)
     error = (logit(high) - logit(auc)) / critical * auc * (1 - auc)

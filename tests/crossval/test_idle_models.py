@@ -98,7 +98,8 @@ def test_compare_and_screen_do_not_rank_it_first():
     names = ["idle", "weak", "real"]
     with pytest.warns(pc.PredconfWarning, match="mean of the other rows"):
         compared = pc.compare(FORMULA, data, names, folds="row", n_resamples=39, rng=0)
-    deltas = compared.to_frame()["delta"]
+    assert compared.to_frame().loc["weak", "delta"] == 0
+    deltas = compared.to_frame()["delta_formula"]
     assert deltas["idle"] == 0 < deltas["real"] < deltas["weak"]
     assert compared.summary().finding.startswith("real adds most")
     screened = pc.screen(FORMULA, data, names, folds="row").to_frame()

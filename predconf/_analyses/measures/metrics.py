@@ -156,6 +156,8 @@ def metrics_by_group(
             if subset.analysis is None:
                 raise PredconfError(subset.reason)
             for fits in subset.analysis.nested_fits:
+                if fits.outcome.rows_per_obs < analysis.first.outcome.rows_per_obs:
+                    raise PredconfError("it lacks a class")  # so its measures are not comparable
                 read_settings(fits.outcome, **settings.given)
             tables[subset.level] = metrics_table(subset.analysis, settings, count, seed, n_jobs)
         except PredconfError as error:

@@ -121,14 +121,20 @@ def _shares(fits: Sequence[Fit], counts: Array, approximation: Approximation) ->
 
 
 def refit_on_draws(
-    fits: Sequence[Fit], resampler: Resampler, count: int, seed: int, n_jobs: int | None
-) -> Refits:
-    """Refit the models to `count` resamples. `fits` start with the null and the confound model."""
-    resamples = resampler.draws(fits, count, seed, n_jobs)
-    approximation = resamples.cheapest_approximation(
-        partial(_shares, fits), [Approximation(steps) for steps in (1, 2, 4)]
-    )
-    return Refits(*resamples.of(partial(_refit_batch, fits), approximation))
+    sets: Sequence[Sequence[Fit]], resampler: Resampler, count: int, seed: int, n_jobs: int | None
+) -> list[Refits]:
+    """Refit each set of models to the same `count` resamples.
+
+    A set starts with the null and its confound model.
+    """
+    resamples = resampler.draws([fit for fits in sets for fit in fits], count, seed, n_jobs)
+    refits = []
+    for fits in sets:
+        approximation = resamples.cheapest_approximation(
+            partial(_shares, fits), [Approximation(steps) for steps in (1, 2, 4)]
+        )
+        refits.append(Refits(*resamples.of(partial(_refit_batch, fits), approximation)))
+    return refits
 
 
 def expansion(resampler: Resampler, level: float) -> float:
