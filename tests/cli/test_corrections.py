@@ -109,3 +109,13 @@ def test_a_training_file_that_cannot_serve_is_refused(capsys, flags, phrases):
     err = capsys.readouterr().err
     assert all(phrase in err for phrase in phrases) and "training=" not in err, err
     pd.testing.assert_frame_equal(pd.read_csv("training rows.csv"), TRAINING)
+
+
+def test_a_guess_that_leaves_no_test_says_how_to_undo_it(capsys):
+    data = DATA.assign(kin=DATA.index // 3, fold=DATA.index % 5)
+    line = "predconf fit data.csv 'y ~ pred + I(age^2)' --groups kin"
+    data.to_csv("data.csv", index=False)
+    found = record_of(line, capsys)
+    assert found["pvalue"] is None and "leave out the column fold" in found["finding"]
+    data.drop(columns="fold").to_csv("data.csv", index=False)
+    assert 0 < record_of(line, capsys)["pvalue"] <= 1

@@ -176,11 +176,17 @@ def sentence(answer: Answer, facts: ModelFacts) -> str:
     size, high = phrases.percent(answer.increment), phrases.percent(answer.high)
     test = phrases.state_test(answer.test)
     if answer.status == "no test":
-        return f"{subject} {verb} {size} of {what} {beyond}{after}. There is {test}."
+        text = f"{subject} {verb} {size} of {what} {beyond}{after}. There is {test}."
+        guessed = [step.values["name"] for step in answer.steps if step.code == "guessed_folds"]
+        if guessed and not answer.formula_test.reason:
+            text += f" If the predictions are not out of fold, leave out the column {guessed[0]}."
+        return text
     if answer.status in ("significant", "survives"):
         limits = f"95% CI {phrases.percent(answer.low)} to {high}"
         direction = phrases.state_direction(answer.direction, facts)
         direction = "" if answer.direction > 0 < facts.expected_sign else direction
+        if not answer.direction and answer.test.alternative != "two-sided":
+            direction = "no clear direction; "  # the fold test and the effect differ in sign
         return f"{subject} {verb} {size} ({limits}) of {what} {beyond}{after} ({direction}{test})."
     if answer.test.pvalue == 1 and answer.test.statistic == 0:
         test = "p = 1"
