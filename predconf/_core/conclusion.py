@@ -77,7 +77,7 @@ class Conclusion(Storable, kind="conclusion"):
     >>> conclusion.status, conclusion.low
     ('explained', 0.0)
     >>> conclusion.corrections
-    ('The interaction of age by sex was added, as both outcome and prediction follow it.',)
+    ('The formula was extended by the interaction of age by sex.',)
     """
 
     increment: float

@@ -91,9 +91,9 @@ class Concluding(Quantities):
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
-        >>> pc.ols("progression ~ pred + age + bmi", data).fit().conclusion
-        pred explains 13.7% (95% CI 7.3% to 22.3%) of the variance in progression beyond the
-        confounds (t(217) = 7.22, p = 8.5e-12).
+        >>> pc.ols("progression ~ pred + age + sex + bmi", data).fit().conclusion
+        pred explains 16.5% (95% CI 9.5% to 25.4%) of the variance in progression beyond the
+        confounds (t(216) = 8.14, p = 3.0e-14).
         """
         return self._conclusion
 
@@ -105,8 +105,8 @@ class Concluding(Quantities):
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
-        >>> round(pc.ols("progression ~ pred + age + bmi", data).fit().increment, 3)
-        0.137
+        >>> round(pc.ols("progression ~ pred + age + sex + bmi", data).fit().increment, 3)
+        0.165
         """
         return self._answer.increment
 
@@ -224,10 +224,10 @@ class Concluding(Quantities):
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
-        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results = pc.ols("progression ~ pred + age + sex + bmi", data).fit()
         >>> results.headline()[["nobs", "delta", "shared", "partial_corr", "effect"]].round(3)
               nobs  delta  shared  partial_corr  effect
-        pred   221  0.137   0.187          0.44  29.604
+        pred   221  0.165   0.159         0.485  33.699
         """
         answer, corrected = self._answer, self.corrected._analysis
         test, effect = answer.test, effect_table(corrected)
@@ -245,9 +245,9 @@ class Concluding(Quantities):
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
-        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results = pc.ols("progression ~ pred + age + sex + bmi", data).fit()
         >>> results.to_frame()[["nobs", "delta", "shared"]].round(3)
               nobs  delta  shared
-        pred   221  0.137   0.187
+        pred   221  0.165   0.159
         """
         return self.headline()

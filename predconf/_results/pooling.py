@@ -157,9 +157,9 @@ class PooledResults(Results, kind="pooled fits"):
         >>> data, rng = pc.datasets.load_diabetes(), np.random.default_rng(0)
         >>> copies = [data.assign(bmi=data["bmi"] + rng.normal(size=221)) for _ in range(3)]
         >>> pooled = pc.pool(pc.ols("progression ~ pred + bmi", x).fit() for x in copies)
-        >>> pooled.to_frame()[["delta", "shared", "fmi"]].round(3)
-              delta  shared    fmi
-        pred  0.151   0.174  0.009
+        >>> pooled.to_frame()[["delta_formula", "fmi"]].round(3)
+              delta_formula    fmi
+        pred          0.151  0.009
         """
         return self.headline().assign(fmi=self.fmi)
 

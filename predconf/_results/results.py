@@ -163,10 +163,10 @@ class Results(Questions, FamiliarMembers, Updating, kind="results"):
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
-        >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+        >>> results = pc.ols("progression ~ pred + age + sex + bmi", data).fit()
         >>> print(results.summary().finding)
-        pred explains 32.4% of the variance in progression: 18.7% shared with the confounds and
-        13.7% beyond them (positive direction; t(217) = 7.22, p = 8.5e-12).
+        pred explains 16.5% (95% CI 9.5% to 25.4%) of the variance in progression beyond the
+        confounds (t(216) = 8.14, p = 3.0e-14).
         """
         return summarize(self, self._heading, self._own_notes)
 
