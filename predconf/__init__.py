@@ -15,6 +15,7 @@ from predconf._crossval.cross_validation import CrossValidationResults, cross_va
 from predconf._crossval.scorer import Scorer, scorer
 from predconf._present.document import Summary
 from predconf._results import pooled_tables as _pooled_tables  # noqa: F401 (stored files name it)
+from predconf._results import refitted as _refitted  # noqa: F401 (stored files name it)
 from predconf._results.attribution import AttributionResults
 from predconf._results.bias import BiasResults
 from predconf._results.by_group import GroupResults

@@ -127,6 +127,7 @@ def _add_model_flags(fit: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="also write a report: .html, .tex, .md, .docx, .xlsx or .csv",
     )
+    add("--title", metavar="TEXT", help="the title of the report")
     add("--summary", action="store_true", help="print the formula's own tests and terms too")
     add("--json", action="store_true", help="print JSON instead of text")
 

@@ -16,7 +16,7 @@ from predconf._cli.header import WantedColumns, normalized
 from predconf._cli.reading import read_data
 from predconf._core.calls import CommandLine
 from predconf._model.request import Request
-from predconf._present.report.writing import check_destination
+from predconf._present.report.writing import check_destination, check_title
 from predconf._results.constructors import ols
 from predconf._results.model import Model
 from predconf._results.results import Results
@@ -45,6 +45,9 @@ def _check_flags(options: Namespace) -> None:
         raise PredconfError("--blocks applies to the permutation test. Add --permutations N.")
     if options.reference and options.quantiles is None:
         raise PredconfError("--reference names one of the prediction's parts. Add --quantiles N.")
+    if options.title is not None and options.report is None:
+        raise PredconfError("--title is the title of a report. Add --report PATH.")
+    check_title(options.title)
     if options.summary and options.json:
         raise PredconfError("--json prints nothing but JSON, so it cannot go with --summary.")
     if options.report is not None:
@@ -57,7 +60,7 @@ def _check_flags(options: Namespace) -> None:
 
 def _as_typed(options: Namespace) -> CommandLine:
     """Record the flags that say what is fitted, so that advice can repeat them."""
-    skipped = ("command", "file", "formula", "report", "json", "summary")
+    skipped = ("command", "file", "formula", "report", "title", "json", "summary")
     flags = {
         name: [] if value is True else list(map(str, value if isinstance(value, list) else [value]))
         for name, value in vars(options).items()
@@ -143,7 +146,7 @@ def fit(options: Namespace) -> str:
         results.bootstrap(options.bootstrap, rng=seed)
     notes = _measure(results, options, seed)
     if options.report is not None:
-        results.report(options.report, by=options.by)
+        results.report(options.report, title=options.title, by=options.by)
     if options.json:
         for note in notes:
             warn(note)

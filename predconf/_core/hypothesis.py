@@ -27,10 +27,10 @@ class HypothesisTest(Storable, kind="test"):
 
     >>> import predconf as pc
     >>> data = pc.datasets.load_diabetes()
-    >>> results = pc.ols("progression ~ pred + age + bmi", data).fit()
+    >>> results = pc.ols("progression ~ pred + age + sex + bmi", data).fit()
     >>> test = results.test()
     >>> test.method, round(test.statistic, 2), test.pvalue < 0.001
-    ('t test', 7.22, True)
+    ('t test', 8.14, True)
     """
 
     statistic: float

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -50,13 +50,14 @@ from predconf._crossval.updating import CALL_AGAIN, updated_splits
 from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
 from predconf._model.request import OF_MODEL
-from predconf._present.document import Figure, Section
+from predconf._present.document import Figure, Section, Summary
 from predconf._present.plots.bars import partition_bars
 from predconf._present.tables import ReportTable
 from predconf._present.text.sentences import say_all
 from predconf._results.model import Model
 from predconf._results.permutation import PermutationResults
-from predconf._results.report import Contents, report_section
+from predconf._results.report import report_sections
+from predconf._results.report_contents import Contents
 from predconf._results.results import Results
 from predconf._storage import Deferred, Sealed
 
@@ -474,8 +475,8 @@ class CrossValidationResults(Results, kind="cross-validation"):
         origin = f"Predictions came from {self._names[1]}, cross-validated {splits.description}. "
         return origin + ADJUSTED_METHODS if self._scoring.training.adjusted else origin
 
-    def _section(self, contents: Contents | None = None) -> Section:
-        section = report_section(contents or Contents.of(self), self._origin)
+    def _sections(self, contents: Contents | None = None) -> list[Section]:
+        sections = report_sections(contents or Contents.of(self), self._own_notes, self._origin)
         caption = (
             "The partition in each test fold, where the confounds are overfitted, and in all rows."
         )
@@ -485,7 +486,8 @@ class CrossValidationResults(Results, kind="cross-validation"):
             self._written_folds,
             most_rows=30,
         )
-        return replace(section, figures=[*section.figures, figure], tables=[*section.tables, table])
+        folds = Summary("The folds, for the formula as typed", "", [table])
+        return [*sections, Section(folds, "", [figure], appendix=True)]
 
 
 @dataclass(frozen=True)

@@ -178,4 +178,6 @@ class Section:
     figures: Sequence[Figure] = ()
     tables: Sequence[ReportTable] = ()  # beyond those of the summary
     seed: int | None = None
-    lead: ReportTable | None = None  # a table for a paper, shown before the others
+    lead: Figure | None = None  # shown right under the finding
+    appendix: bool = False
+    numbers: ReportTable | None = None  # unrounded, for spreadsheets only

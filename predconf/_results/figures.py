@@ -6,7 +6,7 @@ It asks `_analyses.figure_data` for each figure's numbers, and hands them to `_p
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, get_args
@@ -37,7 +37,7 @@ from predconf._present.text import phrases
 _WITH_SETTINGS = ("calibration", "distribution", "roc", "risk", "decision")
 _NO_SETTINGS = Settings()
 _MOST_IMPUTATIONS = 20
-_MOST_CONFOUNDS = 12
+_MOST_CONFOUNDS = 6
 
 
 def figure_of(
@@ -133,31 +133,28 @@ def _titled_if_imputed(analysis: Analysis, figure: Figure) -> Figure:
     return Figure(figure.caption, draw)
 
 
-def _performance_figures(analysis: Analysis, settings: Settings) -> Iterator[Figure]:
-    kinds = ["distribution", "roc", "decision", "risk", "quantiles"]
-    if analysis.first.outcome.measured_as == "continuous":
-        kinds[0] = "observed"
-    for kind in kinds:
+def possible_figures(
+    analysis: Analysis, kinds: Sequence[str], settings: Settings = _NO_SETTINGS
+) -> list[Figure]:
+    """Make those of these figures of the prediction that suit the outcome."""
+    figures = []
+    for kind in kinds if analysis.first.nested.rank else ():
         own_settings = settings if kind in _WITH_SETTINGS else _NO_SETTINGS
         with suppress(PredconfError):  # Each refuses what it cannot show.
-            yield figure_of(analysis, kind, settings=own_settings)
+            figures.append(figure_of(analysis, kind, settings=own_settings))
+    return figures
 
 
-def report_figures(
-    analysis: Analysis,
-    answer: Answer,
-    settings: Settings = _NO_SETTINGS,
-    validation: Sequence[Figure] = (),
-) -> list[Figure]:
-    """Make all of a report's figures. Those of `validation` come before the model's checks."""
+def diagnostic_figures(analysis: Analysis) -> list[Figure]:
+    """Make the figures of the residuals, and of the first few confounds' effects."""
     fits = analysis.first
     design, outcome = fits.design, fits.outcome
-    figures = [_partition(analysis, answer)]
-    if fits.nested.rank:
-        figures += _performance_figures(analysis, settings)
-    figures += validation
-    if fits.nested.rank:
-        figures.append(figure_of(analysis, "added_variable"))
+    figures = [*possible_figures(analysis, ["added_variable"]), figure_of(analysis, "residuals")]
+    # The mean of a class fixes its variance and shape, and a quasi family assumes no shape.
+    if not outcome.words.residual:
+        figures.append(figure_of(analysis, "scale"))
+        if not math.isnan(outcome.log_likelihood(fits.full)):
+            figures.append(figure_of(analysis, "qq"))
     groups = term_groups(design)
     omitted = []
     for terms in groups[:_MOST_CONFOUNDS]:
@@ -169,10 +166,4 @@ def report_figures(
     if rest := [group_label(design, terms) for terms in groups[_MOST_CONFOUNDS:]]:
         omitted.append(f"Not drawn, for space: {phrases.listing(rest)}.")
     figures[-1] = replace(figures[-1], caption=" ".join([figures[-1].caption, *omitted]))
-    figures.append(figure_of(analysis, "residuals"))
-    # The mean of a class fixes its variance and shape, and a quasi family assumes no shape.
-    if not outcome.words.residual:
-        figures.append(figure_of(analysis, "scale"))
-        if not math.isnan(outcome.log_likelihood(fits.full)):
-            figures.append(figure_of(analysis, "qq"))
     return figures

@@ -110,14 +110,14 @@ class PooledTables(PooledResults, kind="pooled"):
         return self.summary()
 
     def report(self, path: str | PathLike[str], **settings: Any) -> None:
-        if settings:
+        if set(settings) - {"title"}:
             return super().report(path, **settings)
-        return Presentable.report(self, path)
+        return Presentable.report(self, path, **settings)
 
-    def _section(self, contents: Any = None) -> Section:
+    def _sections(self, contents: Any = None) -> list[Section]:
         facts = replace(self._facts, imputations=len(self._stored["_each"]))
         methods = (
             f"{phrases.model_methods(facts)} {phrases.test_methods(self._stored['_test'], facts)}"
         )
         figure = self._figure("The partition in each imputation.")
-        return Section(self.summary(), methods, [figure], [coefficient_table(self)])
+        return [Section(self.summary(), methods, [figure], [coefficient_table(self)])]

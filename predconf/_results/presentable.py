@@ -15,7 +15,7 @@ from predconf._core.hypothesis import HypothesisTest
 from predconf._core.parameters import with_shared_parameters
 from predconf._present.document import Figure, Section, Summary
 from predconf._present.plain import plain
-from predconf._present.report.writing import check_destination, write_report
+from predconf._present.report.writing import check_destination, check_title, write_report
 from predconf._storage import Storable
 
 if TYPE_CHECKING:
@@ -83,11 +83,12 @@ class Presentable(Storable, ABC):
         numbers = {name: x for name, x in values.items() if isinstance(x, single)}
         return numbers | {"table": self.to_frame()}
 
-    def report(self, path: str | PathLike[str]) -> None:
+    def report(self, path: str | PathLike[str], *, title: str | None = None) -> None:
         """Write a report with the finding, its tables and figures, and a paragraph of methods.
 
         :param path: the file to write. Its ending chooses the format: ``.html``, ``.tex``, ``.md``
             or ``.docx``, or ``.xlsx`` or ``.csv`` for the tables alone.
+        :param title: the report's title. The default is that of `summary`.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
@@ -95,7 +96,8 @@ class Presentable(Storable, ABC):
         >>> results.attribute().report("attribution.csv")
         """
         check_destination(path)
-        write_report(path, self._sections())
+        check_title(title)
+        write_report(path, self._sections(), title)
 
     def _figure(self, caption: str) -> Figure:
         """Its default plot, for a report."""

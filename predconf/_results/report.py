@@ -1,36 +1,30 @@
-"""The report of one prediction. Every number comes from the results."""
+"""This module arranges the report of one prediction, from its conclusion to its appendices."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from predconf._analyses.centres import CannotPool
-from predconf._analyses.measures.calibration import can_be_calibrated
 from predconf._analyses.measures.censoring import median_follow_up
-from predconf._analyses.measures.sample import Sample, Settings
+from predconf._analyses.measures.sample import Sample
 from predconf._analyses.participants import events_of, participants
-from predconf._base import PredconfError
-from predconf._core.calls import CommandLine
-from predconf._core.parallel import check_resamples
-from predconf._design.rows import without_labels
-from predconf._model.analysis import Analysis
+from predconf._core.hypothesis import PERMUTATION
 from predconf._outcomes.risk_sets import reached
-from predconf._present.document import Figure, Flag, Section
+from predconf._present.document import Flag, Section, Summary, state_pvalue
 from predconf._present.tables import ReportTable
 from predconf._present.text import conclusion, lead, phrases, sentences
-from predconf._results.bootstrap import PartitionIntervals, bootstrap_partition
-from predconf._results.calibration import CalibrationResults, calibrate
+from predconf._results import summary
+from predconf._results.bias import BiasResults
+from predconf._results.bootstrap import PartitionIntervals
+from predconf._results.by_group import GroupResults
+from predconf._results.calibration import CalibrationResults
 from predconf._results.concluding import Concluding
-from predconf._results.figures import report_figures
-from predconf._results.following import concluded_fit
-from predconf._results.meta import MetaResults, pool_centres
-from predconf._results.metrics import ModelMeasures, measure_models
-from predconf._results.settings import settings_for
-from predconf._results.summary import coefficient_table, effect_name
+from predconf._results.figures import diagnostic_figures, figure_of, possible_figures
+from predconf._results.meta import MetaResults
+from predconf._results.report_contents import Contents
+from predconf._results.robustness import RobustnessResults
 
 _COVARIANCES = {
     "nonrobust": "",
@@ -44,145 +38,71 @@ _COVARIANCES = {
         "persistence of the series, with Satterthwaite degrees of freedom."
     ),
 }
-# A report draws its own intervals where that takes a minute or so at most.
-_MOST_CELLS_FOR_INTERVALS = 1_000_000
-_FEWEST_UNITS = 20
-_REPORT_DRAWS, _REPORT_SEED = 999, 0
-_ORDER = ("metrics", "calibration", "meta", "metrics by", "quantiles")
+#: These follow-ups are corrected as the conclusion is, or fit no model of the outcome on the
+#: confounds. All others describe the formula as typed.
+_NOT_AS_TYPED = (BiasResults, CalibrationResults, GroupResults, MetaResults, RobustnessResults)
+#: These figures compare the formula's models with and without the prediction.
+_COMPARING = ("roc", "decision", "risk", "quantiles")
 
 
-def _no_draws_because(analysis: Analysis) -> str:
-    first = analysis.first
-    events = first.outcome.informative_events(first.confound_model.null)
-    if min(first.resampler.independent_units, 2 * events) < _FEWEST_UNITS:
-        return "there are too few independent rows or events for a bootstrap to be trusted"
-    cells = len(analysis.nested_fits) * first.full.space.nobs * (first.full.space.width + 4)
-    return "they would take minutes" if cells > _MOST_CELLS_FOR_INTERVALS else ""
+def _methods(results: Concluding) -> str:
+    """Describe the model, the checks, each correction and the test, for a paper."""
+    answer, typed, corrected = results._answer, results._analysis, results.corrected._analysis
+    if not typed.first.options.correct:
+        checked = "No correction was made for any assumption that failed its check."
+    elif answer.steps:
+        checked = "The model's assumptions were checked, and it was corrected as follows."
+    else:
+        checked = "The model's assumptions were checked, and no correction was made."
+    # The formula's test stands where a correction would have been less cautious.
+    tested = typed if answer.test == answer.formula_test else corrected
+    label = tested.first.covariance.label
+    named = "" if label in answer.test.method else f" Its covariance was {label}."
+    covariance = _COVARIANCES.get(label, named)
+    if tested.facts.folds is not None or answer.test.distribution == PERMUTATION:
+        covariance = ""
+    testing = (
+        f"{phrases.test_methods(answer.test, tested.facts)}{covariance} The 95% confidence "
+        "interval of the increment was found on the scale of the root of the drop in deviance, and "
+        "excludes 0 exactly where p is at most 0.05."
+    )
+    parts = [phrases.model_methods(typed.facts), checked, conclusion.methods(answer)]
+    return " ".join(filter(None, [*parts, "" if answer.test.reason else testing]))
 
 
-def _settings_of(part: Any) -> dict[str, Any]:
-    if isinstance(part, ModelMeasures):
-        return part.settings
-    return part._settings if isinstance(part, CalibrationResults | MetaResults) else {}
+def _bias_row(contents: Contents) -> lead.Rows:
+    """Give any bias test a row beside the increment, whose converse it is."""
+    test = contents.parts.get("bias")
+    if test is None:
+        return {}
+    share = phrases.percent(test.statistic)
+    return {"Bias test (confounds in the prediction)": f"{share}; {state_pvalue(test.pvalue)}"}
 
 
-@dataclass
-class Contents:
-    """The follow-ups of a report: the user's own where they suit, and the report's for the rest."""
-
-    results: Concluding
-    settings: Settings
-    by: Any
-    parts: dict[str, Any]
-    notes: list[str] = field(default_factory=list)  # on what is left out
-
-    @classmethod
-    def of(
-        cls,
-        results: Concluding,
-        given: Mapping[str, Any] | None = None,
-        by: Any = None,
-        n_resamples: int | None = None,
-    ) -> Contents:
-        parts = dict(results._follow_ups)
-        settings: dict[str, Any] = {}
-        for name in reversed(_ORDER):
-            settings |= _settings_of(parts.get(name))
-        settings |= {name: x for name, x in (given or {}).items() if x is not None}
-        contents = cls(results, settings_for(results._analysis, **settings), by, parts)
-        contents._add_intervals(n_resamples)
-        contents._add_calibration()
-        if by is not None:
-            contents._add_meta()
-        return contents
-
-    def _add_meta(self) -> None:
-        settings = replace(self.settings, threshold=None)
-        self.parts.pop("meta", None)
-        try:
-            self.parts["meta"] = pool_centres(concluded_fit(self.results), self.by, settings)
-        except CannotPool as error:
-            self.notes.append(f"The meta-analysis is left out. {without_labels(str(error))}")
-
-    def _add_intervals(self, n_resamples: int | None) -> None:
-        analysis, parts = self.results._analysis, self.parts
-        reason = _no_draws_because(analysis) if n_resamples is None else "no draws were asked for"
-        count = (
-            (0 if reason else _REPORT_DRAWS)
-            if n_resamples is None
-            else check_resamples(n_resamples, 0)
-        )
-        if n_resamples is not None:
-            parts.pop("bootstrap", None)
-        if count and "bootstrap" not in parts:
-            parts["bootstrap"] = bootstrap_partition(
-                analysis, count, 0.95, None, _REPORT_SEED, None
-            )
-        known = parts.get("metrics")
-        if known is None or n_resamples is not None or known.settings != self.settings.given:
-            parts["metrics"] = measure_models(analysis, self.settings, count, _REPORT_SEED)
-        elif known.seed is None:
-            reason = reason or "the latest metrics had no draws"
-        if parts["metrics"].seed is None or "bootstrap" not in parts:
-            call = analysis.facts.call
-            flags = (
-                "--bootstrap 999 --metrics 999"
-                if isinstance(call, CommandLine)
-                else "report(path, n_resamples=999)"
-            )
-            self.notes.append(
-                f"Bootstrap intervals are left out, as {reason}. For all of them, use {flags}."
-            )
-
-    def _add_calibration(self) -> None:
-        analysis, settings = self.results._analysis, replace(self.settings, threshold=None)
-        known = self.parts.pop("calibration", None)
-        if known is not None and known._settings == settings.given:
-            self.parts["calibration"] = known
-        elif known is not None or can_be_calibrated(analysis.first, settings):
-            try:
-                self.parts["calibration"] = calibrate(analysis, self.by, settings)
-            except PredconfError as error:
-                self.notes.append(f"Calibration is left out. {without_labels(str(error))}")
-        elif analysis.first.outcome.has("horizon="):
-            option = analysis.facts.call.option("horizon", 5)
-            self.notes.append(
-                f"For calibration and net benefit, give the time of the risks, as in {option}."
-            )
-
-    @property
-    def flags(self) -> list[Flag]:
-        """Those of the measures, which the report shows once, at its top."""
-        calibration = self.parts.get("calibration")
-        return list(
-            dict.fromkeys(
-                [*self.parts["metrics"].flags, *(calibration._flags if calibration else ())]
-            )
-        )
-
-    @property
-    def figures(self) -> list[Figure]:
-        """Those that go among the main section's own."""
-        parts = [self.parts[name] for name in _ORDER if name in self.parts]
-        return [figure for part in parts for figure in part._section().figures]
-
-    @property
-    def own_bootstrap(self) -> PartitionIntervals | None:
-        """One that the report drew. It shows in the first table, and has no section."""
-        part = self.parts.get("bootstrap")
-        return None if part is self.results._follow_ups.get("bootstrap") else part
-
-    @property
-    def sections(self) -> list[Section]:
-        shown, sections = [*self.flags, *self.results.summary().flags], []
-        for name in dict.fromkeys([*_ORDER, *self.parts]):
-            if (part := self.parts.get(name)) is not None and part is not self.own_bootstrap:
-                section = part._section()
-                flags = [x for x in section.summary.flags if x not in shown]
-                figures = () if name in _ORDER else section.figures
-                summary = replace(section.summary, flags=flags)
-                sections.append(replace(section, summary=summary, figures=figures))
-        return sections
+def _opening(contents: Contents, notes: Sequence[str], origin: str) -> Section:
+    """Make the first screen: the conclusion, the partition's figure and one short table."""
+    results = contents.results
+    analysis, answer, facts = results._analysis, results._answer, results._facts
+    rows = lead.partition_rows(answer, facts)
+    if not results.corrected._analysis.first.nested.diverges:
+        rows |= lead.effect_rows(summary.effect_name(analysis), summary.concluded_effect(results))
+    rows |= _bias_row(contents) | lead.count_rows({"Rows": results.corrected.nobs})
+    table = lead.estimates_table(f"Main results{', corrected' if answer.steps else ''}", rows)
+    beyond = " beyond the confounds" if facts.confounds else ""
+    verb = "explain" if len(facts.prediction) > 1 else "explains"
+    opening = Summary(
+        f"What {phrases.prediction_name(facts)} {verb} of {facts.outcome}{beyond}",
+        results.conclusion.sentence,
+        [table, *summary.corrections_paragraph(results), *summary.unmeasured_confounding(results)],
+        [*summary.flags_beside(results), *contents.flags],
+        [*notes, *summary.urgent_notes(results), *phrases.assumptions(results.corrected._facts)],
+    )
+    return Section(
+        opening,
+        origin + _methods(results),
+        lead=figure_of(analysis, "partition", answer=answer),
+        numbers=ReportTable("Conclusion, unrounded", results.headline()),
+    )
 
 
 def _counts(contents: Contents) -> dict[str, float]:
@@ -202,56 +122,78 @@ def _counts(contents: Contents) -> dict[str, float]:
     return counts
 
 
-def _lead(contents: Contents, tests: Mapping[str, str]) -> ReportTable:
+def _performance(contents: Contents) -> Section:
+    """Describe the participants, and how well the prediction does as it was given."""
     results, settings = contents.results, contents.settings
-    analysis, rows = results._analysis, lead.count_rows(_counts(contents))
-    parts, calibration = contents.parts.get("bootstrap"), contents.parts.get("calibration")
-    measures, risk = contents.parts["metrics"].table, np.nan
-    if settings.given:
-        risk = analysis.mean(lambda x: float(Sample.of(x, settings).risk))
+    analysis, facts = results._analysis, results._facts
+    calibration = contents.parts.get("calibration")
+    measures = contents.parts["metrics"].table
+    risk = analysis.mean(lambda x: float(Sample.of(x, settings).risk)) if settings.given else np.nan
+    rows = lead.count_rows(_counts(contents))
     rows |= lead.raw_rows(measures, calibration and calibration.to_frame(), settings.given, risk)
-    rows |= lead.partition_rows(
-        analysis.facts, results.partition, parts and (parts.table, parts.level)
+    body = [
+        lead.participants_table(*participants(analysis.first, contents.by), facts),
+        lead.estimates_table("The prediction as given, with no adjustment", rows),
+    ]
+    kinds = ["observed" if analysis.first.outcome.measured_as == "continuous" else "distribution"]
+    if not results._answer.steps:
+        body += lead.gain_table(measures)
+    if not conclusion.changed_size(results._answer):
+        kinds += _COMPARING
+    text = Summary(
+        "Participants and performance", phrases.rows_sentence(facts), body, notes=contents.notes
     )
-    rows |= lead.effect_rows(effect_name(analysis), results.effect)
-    return lead.lead_table(rows | lead.gain_rows(measures), tests)
+    return Section(text, "", possible_figures(analysis, kinds, settings))
 
 
-def report_section(contents: Contents, origin: str = "") -> Section:
-    """`origin` says where the predictions came from."""
-    results = contents.results
-    analysis, verdicts, answer = results._analysis, results._verdicts, results._answer
-    facts, test = analysis.facts, answer.test
-    label = results.corrected._analysis.first.covariance.label
-    flagged = phrases.listing([name for name, verdict in verdicts.items() if verdict.flagged])
-    covariance = (
-        "" if facts.folds is not None else _COVARIANCES.get(label, f" Its covariance was {label}.")
-    )
-    methods = (
-        f"{origin}{phrases.model_methods(facts)} {phrases.test_methods(test, facts)}{covariance} "
-        f"Checks of its assumptions flagged {flagged or 'nothing'}. {conclusion.methods(answer)}"
-    )
-    permutation: Any = results._follow_ups.get("permutation")
-    tests = {test.method: phrases.state_test(test)}
-    if permutation:
-        tests[f"permutation test ({permutation.n_resamples:,} draws)"] = phrases.state_p(
-            permutation
+def _follow_ups(contents: Contents, shown: Sequence[Flag]) -> Iterator[Section]:
+    """Yield each follow-up. One that could be mistaken for the conclusion is an appendix."""
+    facts, corrected = contents.results._facts, bool(contents.results._answer.steps)
+    parts = sorted(contents.parts.items(), key=lambda item: item[0] != "bias")
+    for name, part in parts:
+        section = part._section()
+        title = section.summary.title.removesuffix(f": {facts.formula}")
+        typed = isinstance(part, PartitionIntervals) or (
+            corrected and not isinstance(part, _NOT_AS_TYPED)
         )
-    checks = ReportTable("Checks", sentences.explained_checks(verdicts, facts))
-    tables = [checks] if len(checks.frame) else []
+        text = replace(
+            section.summary,
+            title=f"{title}, for the formula as typed" if typed else title,
+            flags=[flag for flag in section.summary.flags if flag not in shown],
+        )
+        methods = section.methods.removeprefix(phrases.model_methods(facts)).strip()
+        yield replace(section, summary=text, methods=methods, appendix=typed or name == "metrics")
+
+
+def _as_typed(contents: Contents) -> Section:
+    """Describe the formula as typed, and say whether it is the conclusion's model."""
+    results = contents.results
+    analysis, corrected = results._analysis, bool(results._answer.steps)
+    body = [*summary.as_typed(results), summary.terms_table(results, most_rows=None)]
     if analysis.imputations > 1:
-        tables.append(coefficient_table(results))
-    summary = results.summary()
-    who = lead.participants_table(*participants(analysis.first, contents.by), facts)
-    summary = replace(
-        summary,
-        body=[who, *summary.body],
-        flags=[*summary.flags, *contents.flags],
-        notes=[*contents.notes, *summary.notes],
-    )
-    figures = report_figures(analysis, answer, contents.settings, contents.figures)
-    drawn = contents.own_bootstrap
-    if drawn and drawn.methods not in contents.parts["metrics"].methods:
-        methods += f" {drawn.methods}"
-    seed = drawn.seed if drawn else None
-    return Section(summary, methods, figures, tables, seed, _lead(contents, tests))
+        body.append(summary.coefficient_table(results))
+    finding = f"The formula was {results._facts.formula}."
+    if corrected:
+        finding += " Its numbers here are uncorrected, and are not the conclusion."
+    text = Summary("The formula as typed", finding, body, notes=summary.further_notes(results))
+    kinds = _COMPARING if conclusion.changed_size(results._answer) else ()
+    figures = possible_figures(analysis, kinds, contents.settings)
+    return Section(text, "", figures, appendix=True)
+
+
+def _diagnostics(results: Concluding) -> Section:
+    checks = ReportTable("Checks", sentences.explained_checks(results._verdicts, results._facts))
+    text = Summary("Checks of the formula as typed", "", [checks] if len(checks.frame) else [])
+    return Section(text, "", diagnostic_figures(results._analysis), appendix=True)
+
+
+def report_sections(contents: Contents, notes: Sequence[str], origin: str = "") -> list[Section]:
+    """Make a report's sections. `origin` says where the predictions came from."""
+    opening = _opening(contents, notes, origin)
+    return [
+        opening,
+        _performance(contents),
+        _as_typed(contents),
+        *_follow_ups(contents, opening.summary.flags),
+        _diagnostics(contents.results),
+    ]

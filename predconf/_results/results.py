@@ -18,13 +18,14 @@ from predconf._model.options import FitOptions
 from predconf._model.to_pygam import to_pygam
 from predconf._model.to_statsmodels import to_statsmodels
 from predconf._present.document import Section, Summary
-from predconf._present.report.writing import check_destination, write_report
+from predconf._present.report.writing import check_destination, check_title, write_report
 from predconf._present.text import phrases
 from predconf._present.text.sentences import warn_of
 from predconf._results.familiar import FamiliarMembers
 from predconf._results.permutation import PermutationResults, permute_fixed
 from predconf._results.questions import Questions
-from predconf._results.report import Contents, report_section
+from predconf._results.report import report_sections
+from predconf._results.report_contents import Contents
 from predconf._results.summary import brief, summarize
 from predconf._results.updating import Updating, refit_stored
 
@@ -187,6 +188,7 @@ class Results(Questions, FamiliarMembers, Updating, kind="results"):
         self,
         path: str | PathLike[str],
         *,
+        title: str | None = None,
         horizon: float | None = None,
         threshold: float | None = None,
         prevalence: float | None = None,
@@ -194,18 +196,20 @@ class Results(Questions, FamiliarMembers, Updating, kind="results"):
         by: Column | None = None,
         n_resamples: int | None = None,
     ) -> None:
-        """Write a report with the finding, its tables and figures, and a paragraph of methods.
+        """Write a report that opens with the conclusion, and has a paragraph of methods.
 
         It describes the participants, and gives discrimination, calibration and net benefit where
         the outcome has them. It also holds the latest of each follow-up analysis that was run on
         these results. `horizon`, `threshold`, `prevalence` and `censoring` default to what those
-        were given.
+        were given. The formula as typed and the checks are in appendices.
 
         :param path: the file to write. Its ending chooses the format: ``.html``, ``.tex``, ``.md``
             or ``.docx``, or ``.xlsx`` or ``.csv`` for the tables alone.
+        :param title: the report's title. The default names the prediction and the outcome.
         :param by: the column that names each row's centre. The report then includes `meta`.
-        :param n_resamples: the number of bootstrap draws for the intervals. The default is to use
-            those that were already made, or else 999 where that takes under a minute or so.
+        :param n_resamples: the number of bootstrap resamples for the intervals of `metrics`. The
+            default is to use those that were already made, or else 999 where that takes under a
+            minute or so.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
@@ -213,17 +217,20 @@ class Results(Questions, FamiliarMembers, Updating, kind="results"):
         >>> results.report("progression.csv", n_resamples=0)
         """
         check_destination(path)
+        check_title(title)
         given = {
             "horizon": horizon,
             "threshold": threshold,
             "prevalence": prevalence,
             "censoring": censoring,
         }
-        contents = Contents.of(self, given, by, n_resamples)
-        write_report(path, [self._section(contents), *contents.sections])
+        write_report(path, self._sections(Contents.of(self, given, by, n_resamples)), title)
 
-    def _section(self, contents: Contents | None = None) -> Section:
-        return report_section(contents or Contents.of(self))
+    def _sections(self, contents: Contents | None = None) -> list[Section]:
+        return report_sections(contents or Contents.of(self), self._own_notes)
+
+    def _section(self) -> Section:
+        return self._sections()[0]
 
     def _for_handover(self, name: str) -> NestedFits:
         self._analysis.require_one_fit(name, 'Use test("formula") and coefficients.')

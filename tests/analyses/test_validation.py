@@ -16,7 +16,7 @@ import predconf as pc
 from predconf._cli import main
 from predconf._inference.resampling import shortcuts
 from predconf._present.report import layout
-from predconf._results.report import Contents
+from predconf._results.report_contents import Contents
 
 BINARY, TIMED = "y ~ logit(pred) + age", "Surv(time, event) ~ pred + age"
 
@@ -197,7 +197,7 @@ def test_every_measure_of_several_fits(kind, tmp_path):
     ):
         assert_allclose(ask(results), ask(single), tolerance)
     results.report(tmp_path / "report.csv", threshold=0.3, by="site", n_resamples=19)
-    assert "gain less optimism" in (tmp_path / "report.csv").read_text("utf-8")
+    assert "optimism-corrected gain" in (tmp_path / "report.csv").read_text("utf-8")
 
 
 def test_a_part_with_no_events_leaves_the_others_their_ratios():
@@ -249,13 +249,13 @@ def test_a_report_has_a_papers_items_once(tmp_path, monkeypatch):
     results.calibration(horizon=1)
     results.report(tmp_path / "report.html", threshold=0.3, by="site", n_resamples=19)
     text = (tmp_path / "report.html").read_text("utf-8")
-    first = text[text.index("Main results") : text.index("Participants")]
+    first = text[text.index("The prediction as given") : text.index("<h2>Calibration")]
     for item in (
         "Events by time 1",
         "follow-up",
         "AUC by time 1",
         "in the large",
-        "net benefit at 0.3",
+        "Net benefit at 0.3",
     ):
         assert item in first
     assert "site = 3" in text and "distribution of the prediction" in text and "Hartung" in text
@@ -268,7 +268,7 @@ def test_a_report_says_what_it_leaves_out():
     (note,) = Contents.of(pc.ols("age ~ pred", cohort(15)).fit()).notes
     assert "too few independent rows" in note and "n_resamples=999" in note
     notes = Contents.of(pc.coxph(TIMED, followed(100, 0)).fit(), n_resamples=0).notes
-    assert "no draws were asked for" in notes[0] and "horizon=" in notes[1]
+    assert "no resamples were asked for" in notes[0] and "horizon=" in notes[1]
 
 
 @pytest.mark.filterwarnings("ignore:About .* chance of being followed")

@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import predconf as pc
 from predconf._present.report.images import render
-from predconf._results.figures import report_figures
+from predconf._results.figures import diagnostic_figures
 
 
 def simulate(n):
@@ -138,7 +138,9 @@ def test_what_cannot_be_drawn_says_why(data, terms, term, message):
 
 
 def test_a_report_names_the_confounds_that_it_leaves_out(data):
-    figures = report_figures(pc.ols("y ~ pred + te(age, z, w, k=3) + site", data).fit()._analysis)
+    figures = diagnostic_figures(
+        pc.ols("y ~ pred + te(age, z, w, k=3) + site", data).fit()._analysis
+    )
     assert "te(age, z, w, k=3) cannot be drawn" in " ".join(x.caption for x in figures)
 
 
@@ -186,7 +188,9 @@ def test_every_family_draws_and_a_true_model_has_normal_residuals(data, outcome,
     values = plot(results, "qq").lines[0].get_ydata()
     assert len(values) == 500
     assert stats.kstest(values, "norm").pvalue > 0.05
-    assert all(x.draw(Figure().add_subplot()).has_data() for x in report_figures(results._analysis))
+    assert all(
+        x.draw(Figure().add_subplot()).has_data() for x in diagnostic_figures(results._analysis)
+    )
     line = plot(results, "added_variable").lines[-1].get_ydata()
     assert line[0] < 0 < line[-1]
 
@@ -197,5 +201,5 @@ def test_overdispersion_shows_in_the_quantile_plot(data):
 
 
 def test_large_data_give_small_figures():
-    figures = report_figures(pc.ols("y ~ pred + age", simulate(20_000)).fit()._analysis)
+    figures = diagnostic_figures(pc.ols("y ~ pred + age", simulate(20_000)).fit()._analysis)
     assert max(len(render(figure, "svg")) for figure in figures) < 500_000

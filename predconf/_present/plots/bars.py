@@ -83,8 +83,8 @@ def partition_bars(frame: pd.DataFrame, xlabel: str, ax: Axes | None = None) -> 
     _label_rows(ax, frame.index, "\n".join([xlabel, *(f"({aside})" for aside in asides)]))
     _note_missing(ax, missing)
 
-    # The bare name "prediction" could be read as the prediction alone.
-    names = ["prediction (increment)", *list(_PARTS)[1:]]
+    # The bare names could be read as what the prediction or the confounds explain alone.
+    names = ["prediction (increment)", "shared", "unique to confounds", "unexplained"]
     if len(frame) == 1 and not missing[0]:
         names = [f"{name}\n{size:z.2%}" for name, size in zip(names, parts[0], strict=True)]
     patches = [Patch(edgecolor="white", linewidth=0, **look) for look in _PARTS.values()]

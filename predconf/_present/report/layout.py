@@ -5,10 +5,12 @@ in order.
 from __future__ import annotations
 
 import platform
+import string
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
 from itertools import count
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -53,28 +55,40 @@ def _software(sections: Sequence[Section]) -> list[ReportTable]:
     return tables
 
 
-def report_parts(sections: Sequence[Section]) -> Iterator[Block | ReportTable | Figure | str]:
-    """Yield a report's parts in order. Every number comes before the first figure."""
-    for place, section in enumerate(sections):
-        summary = section.summary
-        if place:
-            yield Block("heading", summary.title)
-        yield Block("finding", summary.finding)
-        # Flags qualify the finding, so they come before anything else is read.
-        if summary._open_flags:
-            yield Block("flags", summary._open_flags)
-        lead = [section.lead] if section.lead else []
-        for part in (*lead, *summary.body, *section.tables):
-            yield (
-                part if isinstance(part, str) or part.title else replace(part, title=summary.title)
-            )
-        if summary.notes:
-            yield Block("notes", summary.notes)
-    if figures := [figure for section in sections for figure in section.figures]:
-        yield Block("heading", "Figures")
-        yield from figures
-    yield Block("heading", "Methods")
-    yield from dict.fromkeys(section.methods for section in sections if section.methods)
+_Part: TypeAlias = Block | ReportTable | Figure | str
+
+
+def _section_parts(section: Section, opening: bool = False) -> Iterator[_Part]:
+    """Yield one section's parts. Only the finding that opens a report is highlighted."""
+    summary = section.summary
+    if summary.finding:
+        yield Block("finding", summary.finding) if opening else summary.finding
+    # Flags qualify the finding, so they come before anything else is read.
+    if summary._open_flags:
+        yield Block("flags", summary._open_flags)
+    if section.lead:
+        yield section.lead
+    for part in (*summary.body, *section.tables):
+        yield part if isinstance(part, str) or part.title else replace(part, title=summary.title)
+    if section.methods and not opening:
+        yield f"Methods: {section.methods}"
+    if summary.notes:
+        yield Block("notes", summary.notes)
+    yield from section.figures
+
+
+def report_parts(sections: Sequence[Section]) -> Iterator[_Part]:
+    """Yield a report's parts: the first section, its methods, the others, and the appendices."""
+    first, *others = sections
+    yield from _section_parts(first, opening=True)
+    if first.methods:
+        yield Block("heading", "Methods")
+        yield first.methods
+    letters = iter(string.ascii_uppercase)
+    for section in sorted(others, key=lambda section: section.appendix):
+        label = f"Appendix {next(letters)}. " if section.appendix else ""
+        yield Block("heading", label + section.summary.title)
+        yield from _section_parts(section)
     yield Block("heading", "Software")
     yield from _software(sections)
 

@@ -29,7 +29,9 @@ def _tables(sections: Sequence[Section]) -> list[ReportTable]:
     words = []
     for section in sections:
         summary = section.summary
-        words += [("analysis", summary.title), ("finding", summary.finding)]
+        words.append(("analysis", summary.title))
+        if summary.finding:
+            words.append(("finding", summary.finding))
         words += [
             ("flag", f"{flag.check}: {flag.problem} {flag.advice}") for flag in summary._open_flags
         ]
@@ -40,6 +42,7 @@ def _tables(sections: Sequence[Section]) -> list[ReportTable]:
             words.append(("methods", section.methods))
     frame = pd.DataFrame(words, columns=["kind", "text"]).set_index("kind")
     tables = [part for part in report_parts(sections) if isinstance(part, ReportTable)]
+    tables += [section.numbers for section in sections if section.numbers]
     return [*tables, ReportTable("Findings, flags and notes", frame)]
 
 

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from predconf._base import PredconfError
@@ -50,12 +51,24 @@ def _content(sections: Sequence[Section], ending: str, figures: files.FigureFold
     return fill("report", ending, title=title, blocks=blocks, link=figures.add).encode()
 
 
-def write_report(path: str | os.PathLike[str], sections: Sequence[Section]) -> None:
-    """Write the report, under the first section's title.
+def check_title(title: object) -> None:
+    """Refuse a title that is not text, or is blank."""
+    if title is not None and not (isinstance(title, str) and title.strip()):
+        raise PredconfError(f"The report's title must be some text; got {title!r}.")
+
+
+def write_report(
+    path: str | os.PathLike[str], sections: Sequence[Section], title: str | None = None
+) -> None:
+    """Write the report, under `title` or else the first section's.
 
     LaTeX and Markdown get a folder of figures beside them.
     """
     target = check_destination(path)
+    if title is not None:
+        first, *others = sections
+        summary = replace(first.summary, title=" ".join(title.split()))
+        sections = [replace(first, summary=summary), *others]
     ending = target.suffix.lower()
     figures = files.FigureFolder(target, _IMAGE_FORMATS.get(ending, ""))
     try:

@@ -1,4 +1,4 @@
-"""The tables that open a report, and could go into a paper as they are."""
+"""This module words the tables of a report that could go into a paper as they are."""
 
 from __future__ import annotations
 
@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 
 from predconf._analyses.participants import Cell
+from predconf._base import Array
+from predconf._core.conclusion import Answer
 from predconf._core.facts import ModelFacts
-from predconf._present.tables import ReportTable
+from predconf._present.tables import ReportTable, format_pvalue
 from predconf._present.text import phrases
 from predconf._present.text.measures import CALIBRATION, with_limits
 
-#: By their labels: the values of the confound and full models, and an estimate with its limits.
-Rows = dict[str, list[str]]
+#: These are a table's cells, by the labels of their rows.
+Rows = dict[str, str]
 _AT_THRESHOLD = ("sensitivity", "specificity", "net_benefit")
 
 
@@ -23,12 +25,8 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 or value == round(value) else f"{value:.3g}"
 
 
-def _alone(cells: Mapping[str, str]) -> Rows:
-    return {phrases.capitalized(label): ["", "", text] for label, text in cells.items()}
-
-
 def count_rows(counts: Mapping[str, float]) -> Rows:
-    return _alone({x: "not reached" if np.isnan(n) else _number(n) for x, n in counts.items()})
+    return {label: "not reached" if np.isnan(n) else _number(n) for label, n in counts.items()}
 
 
 def raw_rows(
@@ -37,7 +35,7 @@ def raw_rows(
     settings: Mapping[str, Any],
     risk: float,
 ) -> Rows:
-    """Discrimination, calibration and net benefit of the prediction as it was given."""
+    """Give the discrimination, calibration and net benefit of the prediction as it was given."""
     horizon, threshold = settings.get("horizon"), settings.get("threshold")
     by = "" if horizon is None else f" by time {horizon:g}"
     cells = {f"Observed risk{by}" if by else "Prevalence": f"{risk:.3f}"} if settings else {}
@@ -47,76 +45,91 @@ def raw_rows(
         if name.startswith("raw_")
     }
     for name in (x for x in raw if x not in _AT_THRESHOLD):
-        cells[f"As given: {phrases.measure_name(name)}{'' if name == 'concordance' else by}"] = raw[
-            name
-        ]
+        cells[phrases.measure_name(name) + ("" if name == "concordance" else by)] = raw[name]
     if calibration is not None and calibration.index[0] == "all rows":
         for name, (label, spec) in CALIBRATION.items():
             value, low, high = calibration.iloc[0].reindex([name, f"{name}_low", f"{name}_high"])
             if not np.isnan(value):
-                cells[f"As given: {label}"] = with_limits(value, low, high, spec)
+                cells[label] = with_limits(value, low, high, spec)
     for name in (x for x in raw if x in _AT_THRESHOLD):
-        cells[f"As given: {phrases.measure_name(name)} at {threshold:g}"] = raw[name]
+        cells[f"{phrases.measure_name(name)} at {threshold:g}"] = raw[name]
     if threshold is not None:
         everyone = (risk - threshold) / (1 - threshold)
         cells[f"Treating all: net benefit at {threshold:g}"] = f"{everyone:z.3f}"
-    return _alone(cells)
+    return cells
 
 
-def partition_rows(
-    facts: ModelFacts, partition: pd.Series, intervals: tuple[pd.DataFrame, float] | None
-) -> Rows:
-    limits, level = intervals or (pd.DataFrame(np.nan, partition.index, ["low", "high"]), 0.95)
-    other_level = f", {level:.0%} interval" if level != 0.95 else ""
-    parts = {
-        "prediction": f"Δ{facts.symbol}, beyond the confounds",
-        "shared": f"{facts.symbol} shared with the confounds",
-        "confounds": f"{facts.symbol} of the confounds only",
-    }
+def partition_rows(answer: Answer, facts: ModelFacts) -> Rows:
+    """Give the conclusion's increment with its interval and p-value, and the other shares."""
+    added, shared, confounds, _ = answer.partition
+    low, high = map(phrases.percent, (answer.low, answer.high))
+    test = answer.test
+    sides = "" if test.alternative == "two-sided" else "one-sided "
     return {
-        label + other_level: [
-            "",
-            "",
-            with_limits(partition[x], limits["low"][x], limits["high"][x], "z.4f"),
-        ]
-        for x, label in parts.items()
+        f"Increment (Δ{facts.symbol})": f"{phrases.percent(added)} ({low} to {high})",
+        f"P-value ({sides}{test.method})": "no test" if test.reason else format_pvalue(test.pvalue),
+        "Shared by prediction and confounds": phrases.percent(shared),
+        "Explained by the prediction alone": phrases.percent(added + shared),
+        "Explained by the confounds alone": phrases.percent(confounds + shared),
     }
 
 
 def effect_rows(name: str, effect: pd.DataFrame) -> Rows:
     cells = {}
-    for label, (value, low, high) in effect.iloc[: len(effect) // 2].dropna(how="all").iterrows():
+    for label, values in effect.iloc[: len(effect) // 2].dropna(how="all").iterrows():
         heading = f"{name}, {label[-1]}" if effect.index.nlevels > 1 else name
-        cells[heading] = with_limits(value, low, high, "#.3g")
-    return _alone(cells)
+        value, low, high = map(phrases.rounded, values)
+        cells[heading] = value if values.isna().any() else f"{value} ({low} to {high})"
+    return cells
 
 
-def gain_rows(measures: pd.DataFrame) -> Rows:
+def gain_table(measures: pd.DataFrame) -> list[ReportTable]:
+    """Tabulate what the prediction adds to each measure. That of R² is the increment itself."""
+    gains = measures.dropna(subset="gain").drop("r2", errors="ignore")
     rows = {}
-    for name, x in measures.dropna(subset="gain").iterrows():
-        label, optimism = phrases.capitalized(phrases.measure_name(name)), x.get("optimism", np.nan)
-        gain = with_limits(x.gain - np.nan_to_num(optimism), x.low, x.high)
-        label += ", gain" if np.isnan(optimism) else ", gain less optimism"
+    for name, x in gains.iterrows():
+        gain = with_limits(x.gain - np.nan_to_num(x.get("optimism", 0)), x.low, x.high)
+        label = phrases.capitalized(phrases.measure_name(name))
         rows[label] = [f"{x.confounds:z.3f}", f"{x.full:z.3f}", gain]
-    return rows
+    resampled = "optimism" in gains and gains["optimism"].notna().any()
+    columns = ["confounds", "with prediction"]
+    columns.append("optimism-corrected gain (95% CI)" if resampled else "gain")
+    frame = pd.DataFrame(list(rows.values()), list(rows), columns)
+    return [ReportTable("Models with and without the prediction", frame)] if rows else []
 
 
-def lead_table(rows: Rows, tests: Mapping[str, str]) -> ReportTable:
-    rows = rows | _alone(tests)
-    columns = ["confounds", "with prediction", "estimate (95% interval)"]
-    return ReportTable("Main results", pd.DataFrame(list(rows.values()), list(rows), columns))
+def estimates_table(title: str, rows: Rows) -> ReportTable:
+    cells = pd.Series(rows, dtype=object)
+    cells = cells.rename(lambda label: "correlation" if label == "r" else label)
+    cells = cells.rename(phrases.capitalized)
+    return ReportTable(title, cells.to_frame("estimate (95% CI)"))
 
 
-def _cell(cell: Cell) -> str:
-    if cell.quartiles is not None:
-        low, middle, high = map(_number, cell.quartiles)
-        return f"{middle} ({low} to {high})"
-    return _number(cell.number) + ("" if np.isnan(cell.share) else f" ({cell.share:.0%})")
+def _quartile_format(quartiles: list[Array]) -> str:
+    """Give a variable enough decimals to show two digits of its interquartile range."""
+    values = np.array(quartiles)
+    # A year has no thousands separator.
+    separator = "," if np.abs(values).max() >= 10_000 else ""
+    spread = np.ptp(values[0]) or np.abs(values).max()
+    if (values == values.round()).all() or not np.isfinite(spread):
+        return f"z{separator}.0f"
+    return f"z{separator}.{max(0, 1 - int(np.floor(np.log10(spread))))}f"
+
+
+def _cells(cells: list[Cell]) -> list[str]:
+    """Write one row of the participants: counts with any shares, or medians with quartiles."""
+    if quartiles := [cell.quartiles for cell in cells if cell.quartiles is not None]:
+        spec = _quartile_format(quartiles)
+        return [f"{mid:{spec}} ({low:{spec}} to {high:{spec}})" for low, mid, high in quartiles]
+    return [
+        _number(cell.number) + ("" if np.isnan(cell.share) else f" ({cell.share:.0%})")
+        for cell in cells
+    ]
 
 
 def participants_table(
     headings: list[str], rows: Mapping[str, list[Cell]], facts: ModelFacts
 ) -> ReportTable:
-    frame = pd.DataFrame([list(map(_cell, cells)) for cells in rows.values()], list(rows), headings)
+    frame = pd.DataFrame(list(map(_cells, rows.values())), list(rows), headings)
     which = " in the first imputation" if facts.imputations > 1 else ""
     return ReportTable(f"Participants{which}: count, or median (quartiles)", frame, most_rows=80)

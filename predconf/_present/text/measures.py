@@ -31,6 +31,7 @@ def with_limits(
     if np.isnan(value):
         return "–"
     opening = "95% interval " if named else ""
+    spec = "z,.0f" if 1_000 <= abs(value) < 1e9 else spec  # such as an error in dollars
     middle, lower, upper = (format(x, spec).rstrip(".") for x in (value, low, high))
     return middle if np.isnan(low) else f"{middle} ({opening}{lower} to {upper})"
 

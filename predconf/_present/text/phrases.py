@@ -218,7 +218,7 @@ def performance_sentence(performance: pd.Series) -> str:
     return f" Raw prediction, not recalibrated or adjusted: {scores}." if scores else ""
 
 
-def _rounded(value: float) -> str:
+def rounded(value: float) -> str:
     """Write three significant digits, and a large amount in full."""
     return f"{value:,.0f}" if 99.95 <= abs(value) < 1e9 else f"{value:#.3g}"
 
@@ -228,9 +228,9 @@ def effect_sentence(effect: pd.DataFrame, name: str, facts: ModelFacts) -> str:
     if effect.index.nlevels > 1 or np.isnan(effect["estimate"].iloc[0]):
         return ""
     estimate, low, high = effect.loc["per_sd"]
-    limits = "" if np.isnan(low) else f" (95% CI {_rounded(low)} to {_rounded(high)})"
+    limits = "" if np.isnan(low) else f" (95% CI {rounded(low)} to {rounded(high)})"
     adjusted = ", adjusted" if facts.confounds else ""
-    return f"{name} of the prediction{adjusted}: {_rounded(estimate)}{limits}."
+    return f"{name} of the prediction{adjusted}: {rounded(estimate)}{limits}."
 
 
 def prediction_name(facts: ModelFacts) -> str:
