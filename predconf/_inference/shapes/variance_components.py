@@ -28,7 +28,9 @@ _RATIOS = np.append(0, np.logspace(-2, 3, 16))  # of the shared variance to the 
 _POWERS = np.array([1, 0.85, 0.7, 0.6, 0.5, 0.35])
 _ROWS_FOR_A_POWER = 1_500
 _PULL_TO_FIRST = 30.0
-_FEW_CONFOUNDS, _MANY_CONFOUNDS, _POWER_AMONG_FEW = 6, 10, 1.5
+_FEW_CONFOUNDS, _MANY_CONFOUNDS = 6, 10
+#: Among few confounds, the power is this much above 1 under a broad kernel and under a sharp one.
+_EXTRA_POWER_BY_SHARPNESS = ((1.0, 2.0), (0.8, 0.4))
 
 
 class Split(NamedTuple):
@@ -145,7 +147,7 @@ def _without_curves(space: ConfoundSpace, values: Array) -> Array:
     return values - np.vstack([columns(rows) @ coef for rows in chunks])
 
 
-def _powers(space: ConfoundSpace, trained: bool) -> Array:
+def _powers(space: ConfoundSpace, scales: Array, trained: bool) -> Array:
     """Return the powers to try, in falling order. A lower one allows for more fine detail.
 
     Among few confounds rows are close, and the kernel sees nearly all of a shape. The bias from
@@ -154,7 +156,8 @@ def _powers(space: ConfoundSpace, trained: bool) -> Array:
     """
     size = min(_ROWS_FOR_A_POWER / space.nobs, 1)
     few = np.interp(len(space.coordinates), [_FEW_CONFOUNDS, _MANY_CONFOUNDS], [1, 0])
-    first = (1 + (_POWER_AMONG_FEW - 1) * few * size) * (1 if trained else size ** (1 / 4))
+    extra = np.interp(scales @ space.mean_distances, *_EXTRA_POWER_BY_SHARPNESS)
+    first = (1 + extra * few * size) * (1 if trained else size ** (1 / 4))
     least = size ** (1 / 14 if trained else 2 / 5) - 0.08
     return first * _POWERS[least <= _POWERS]
 
@@ -183,7 +186,7 @@ def split_prediction(
     values = np.concatenate([part.values for part in pilot])
     if len(values) == 0:
         return Split(np.zeros(prediction.shape), 1.0)
-    spectrum = _Spectrum.fit(values, squares, _powers(space, trained))
+    spectrum = _Spectrum.fit(values, squares, _powers(space, scales, trained))
 
     others = [rows for place, rows in enumerate(blocks) if place % stride]
     shared = (space, scales, spectrum, prediction)
