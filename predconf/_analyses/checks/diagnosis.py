@@ -14,14 +14,14 @@ from predconf._analyses.checks.influence import influence
 from predconf._analyses.checks.leftover import any_shape
 from predconf._analyses.checks.prescreen import Sums
 from predconf._analyses.checks.proportionality import proportionality
-from predconf._analyses.checks.residuals import checks_of
+from predconf._analyses.checks.residuals import checks_of, z_of
 from predconf._analyses.checks.structure import missed_curves, missed_interactions
 from predconf._base import PredconfError
 from predconf._core.findings import Rows, Verdict, found
 from predconf._core.parallel import progress
 from predconf._design.learned_columns import has_learned_shape
 from predconf._design.rows import without_labels
-from predconf._inference.checks import CLEAR, Checks, upper_tail
+from predconf._inference.checks import CLEAR, CRITICAL_Z, Checks, upper_tail
 from predconf._model.analysis import Analysis
 from predconf._model.fit_warnings import fit_warnings_of
 from predconf._model.nested_fits import NestedFits
@@ -54,7 +54,7 @@ FLAGGED_WARNINGS = {
     "matched_sets": "matching",
     "stacked_imputations": "dependence",
 }
-_LEAST_RATIO = 1.1
+_LEAST_RATIO, _DECISIVE_RATIO = 1.1, 1.3
 _FAILURES = (ArithmeticError, np.linalg.LinAlgError, ValueError, IndexError, MemoryError)
 
 Verdicts = dict[str, Verdict]
@@ -67,7 +67,9 @@ def _variance(fits: NestedFits, checks: Checks) -> Verdicts:
     pvalue, ratio = checks.unequal_variance()
     threat = fits.is_classical and ratio >= _LEAST_RATIO
     weights, verdicts = fits.design.weights, {"variance": Verdict(pvalue)}
-    if threat and pvalue <= CLEAR / 5:
+    # A few wild rows can inflate the variance of the test without showing as a trend in the rest.
+    decisive = ratio >= _DECISIVE_RATIO and abs(z_of(fits)) > CRITICAL_Z > abs(z_of(fits)) / ratio
+    if threat and (pvalue <= CLEAR / 5 or decisive):
         finding = found("unequal_variance", ratio=ratio, remedy={"cov_type": "HC3"})
         verdicts["variance"] = Verdict(pvalue, True, finding)
     if weights is not None and fits.confound_model.weight_type is None and np.ptp(weights):
