@@ -141,7 +141,7 @@ def _require_testable(analysis: Analysis, position: int, name: str, pvalue: floa
             f"{name!r} is a threshold, which a hypothesis cannot involve. See coefficients."
         )
     if first.coefficients.is_of_prediction[position]:
-        first.predictions.require_fixed(f"A Wald test of {name!r}", "Use test().")
+        first.predictions.require_fixed(f"A Wald test of {name!r}", 'Use test("formula").')
     if np.isnan(pvalue):
         raise PredconfError(
             f"{name!r} has no p-value in coefficients, as when it is aliased or infinite, so a "

@@ -12,7 +12,7 @@ from predconf._analyses.measures.sample import Sample
 from predconf._analyses.participants import events_of, participants
 from predconf._core.hypothesis import PERMUTATION
 from predconf._outcomes.risk_sets import reached
-from predconf._present.document import Flag, Section, Summary, state_pvalue
+from predconf._present.document import Section, Summary, state_pvalue
 from predconf._present.tables import ReportTable
 from predconf._present.text import conclusion, lead, phrases, sentences
 from predconf._results import summary
@@ -146,9 +146,10 @@ def _performance(contents: Contents) -> Section:
     return Section(text, "", possible_figures(analysis, kinds, settings))
 
 
-def _follow_ups(contents: Contents, shown: Sequence[Flag]) -> Iterator[Section]:
+def _follow_ups(contents: Contents, opening: Summary) -> Iterator[Section]:
     """Yield each follow-up. One that could be mistaken for the conclusion is an appendix."""
     facts, corrected = contents.results._facts, bool(contents.results._answer.steps)
+    said = [phrases.model_methods(facts), conclusion.methods(contents.results._answer)]
     parts = sorted(contents.parts.items(), key=lambda item: item[0] != "bias")
     for name, part in parts:
         section = part._section()
@@ -159,9 +160,12 @@ def _follow_ups(contents: Contents, shown: Sequence[Flag]) -> Iterator[Section]:
         text = replace(
             section.summary,
             title=f"{title}, for the formula as typed" if typed else title,
-            flags=[flag for flag in section.summary.flags if flag not in shown],
+            flags=[flag for flag in section.summary.flags if flag not in opening.flags],
+            notes=[note for note in section.summary.notes if note not in opening.notes],
         )
-        methods = section.methods.removeprefix(phrases.model_methods(facts)).strip()
+        methods = section.methods
+        for known in filter(None, said):
+            methods = methods.replace(known, "").strip()
         yield replace(section, summary=text, methods=methods, appendix=typed or name == "metrics")
 
 
@@ -194,6 +198,6 @@ def report_sections(contents: Contents, notes: Sequence[str], origin: str = "") 
         opening,
         _performance(contents),
         _as_typed(contents),
-        *_follow_ups(contents, opening.summary.flags),
+        *_follow_ups(contents, opening.summary),
         _diagnostics(contents.results),
     ]

@@ -80,6 +80,17 @@ def _about_direction(results: Concluding) -> list[Finding]:
     return [wrong, found("backwards_in_folds")] if uncorrected_folds else [wrong]
 
 
+def _about_the_data(remarks: list[Finding]) -> list[Finding]:
+    """Choose the remarks that ask something of the user. Many possible codes share one."""
+    remarks = [remark for remark in remarks if remark.code not in _EXPLANATIONS]
+    codes = [remark.values for remark in remarks if remark.code == "codes_as_line"]
+    if len(codes) < 2:
+        return remarks
+    names = [values["name"] for values in codes]
+    together = found("several_codes_as_lines", names=names, spelling=codes[0]["spelling"])
+    return [together, *(remark for remark in remarks if remark.code != "codes_as_line")]
+
+
 def urgent_notes(results: Concluding) -> list[str]:
     """Return the notes that may change how the conclusion is read, or that ask for a change."""
     answer, facts = results._answer, results._facts
@@ -90,7 +101,7 @@ def urgent_notes(results: Concluding) -> list[str]:
         findings.append(found("few_blocks", df=df))
     if answer.partition[1] < -5e-4:
         findings.append(found("negative_shared"))
-    findings += [remark for remark in facts.remarks if remark.code not in _EXPLANATIONS]
+    findings += _about_the_data(facts.remarks)
     unchecked = sentences.unchecked_notes(results._verdicts, facts)
     return [*sentences.say_all(findings, facts), *unchecked]
 

@@ -93,6 +93,13 @@ def test_a_print_computes_nothing_that_only_the_summary_shows(data, monkeypatch)
     assert "16.5%" in repr(pc.ols(CLEAN, data).fit())
 
 
+def test_many_columns_that_may_be_codes_share_one_note(data):
+    rng = np.random.default_rng(0)
+    items = pd.DataFrame(rng.integers(1, 6, (221, 8))).add_prefix("item")
+    results = pc.ols(f"{CLEAN} + {' + '.join(items)}", data.join(items)).fit(correct=False)
+    assert flat(results).count("straight line") == 1 and "C(item0)" in flat(results)
+
+
 def test_a_subset_is_named(data):
     results = pc.ols(CLEAN, data, subset=data.age > 30).fit()
     assert "subset" in flat(results) and "subset" in flat(results.summary())

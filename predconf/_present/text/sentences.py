@@ -203,6 +203,10 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "{name} takes {count} whole values and is adjusted as a straight line. If they are labels, "
         "write C({spelling})."
     ),
+    "several_codes_as_lines": (
+        "{names} take whole values, and are adjusted as straight lines. If any are labels, make "
+        "them factors, as in C({spelling})."
+    ),
     "digits_as_labels": (
         "{name} is text of whole numbers, so it is a factor with {count:,} levels, as in R. If it "
         "is a quantity, write as.numeric({spelling})."
