@@ -38,6 +38,11 @@ def permutation_test(
         shuffler = shuffler_of_residuals(
             model, fits.dependence, None, model.prediction_matrix.columns
         )
+    sizes = [
+        np.square(values).reshape(shuffler.nobs, -1).sum(axis=1).astype(np.float32)
+        for values in (fits.baseline.fit.score, fits.nested.leading_direction)
+    ]
+    shuffler = shuffler.by_rank(np.lexsort(sizes).argsort())
     permutation = ResidualPermutation(fits.baseline, shuffler, fits.clusters)
     studentizer, observer = permutation.of_block(fits.nested)
     statistic = float(permutation.observed(observer)[0])

@@ -12,7 +12,7 @@ from predconf._analyses import remedies
 from predconf._analyses.checks.diagnosis import SHAPES, Verdicts, verdicts_of
 from predconf._analyses.checks.leftover import gate_level
 from predconf._analyses.learned_shape import learn_shape, smoothed_confounds
-from predconf._base import PredconfError
+from predconf._base import PredconfError, warn
 from predconf._core.conclusion import ALPHA, Answer
 from predconf._core.findings import Finding, found
 from predconf._core.parallel import progress
@@ -145,9 +145,14 @@ class Correction:
         if not self.analysis.first.design.trained:
             return False
         columns = [fits.design.trained_columns for fits in self.analysis.nested_fits]
-        return self._attempt(
-            found("added_training"), lambda: remedies.with_columns(self.analysis, columns)
+        step = found("added_training")
+        if self._attempt(step, lambda: remedies.with_columns(self.analysis, columns)):
+            return True
+        warn(
+            "The conclusion does not use training=, as there are too few test rows or events to "
+            "fit the model with the learners' predictions."
         )
+        return False
 
     def _apply(self, finding: Finding | None, code: str) -> bool:
         """Apply a finding's remedy, unless it has failed before."""

@@ -86,12 +86,12 @@ def _with_dependence(fits: NestedFits, remedy: Remedy) -> _Refit:
     time = read_time(model, argument_values(design, remedy.get("time")))
     if (named := remedy.get("groups", [])) is None:
         return model, fits.options.with_dependence(None, time)
-    groups = {
-        argument if isinstance(argument, str) else None: grouping
+    groups = [
+        (argument if isinstance(argument, str) else None, grouping)
         for argument in (named if isinstance(named, list) else [named])
         if argument not in (GIVEN_GROUPS, *fits.options.group_names)
         for grouping in read_groups(model, argument_values(design, argument))
-    }
+    ]
     return model, fits.options.with_dependence(groups, time)
 
 

@@ -17,6 +17,7 @@ CRITICAL_Z = 1.96
 CLEAR, SUSPECT = 0.02, 0.1
 _PLAIN = 0.001
 _LEAST_FREEDOM = 0.05  # one less the leverage
+_MOST_ABSORBED = 0.2  # the share of the differences between clusters that new columns can fit
 _SMALLEST_ROOT = 0.3  # the slope of a root is infinite at zero
 _HEAVY = 1.75  # in z. Ordinary skewed data often have a row that supplies 1.
 
@@ -137,18 +138,48 @@ class Checks:
             self._variance(followed, self.outcome),
             self._variance(in_outcome @ whiten @ extra, self.prediction),
         )
-        if self.dependence.groups or self.dependence.time:
+        of_rest = 0.0
+        if dependent := bool(self.dependence.groups or self.dependence.time):
             # Columns that are constant within clusters take up far more of both by chance. This
             # then compares the slopes between and within clusters, and both have an error.
             chance = float(self.dependence.variances((whiten @ extra) * self.prediction).sum())
             odds = max(odds, chance / max(self.df - chance, _LEAST_FREEDOM * self.df))
-            variance += odds**2 * self._variance(self.prediction - followed, self.outcome)
+            of_rest = odds**2 * self._variance(self.prediction - followed, self.outcome)
         excess = overlap - odds * rest
         scale = 1.0 if self.categorical else (self.df - in_outcome @ in_outcome) / df
         after = rest / np.sqrt(max(scale * (self.df - in_prediction @ in_prediction), 1e-12))
-        pvalue = 2 * upper_tail(abs(excess) / np.sqrt(max(variance, 1e-300)))
+        pvalue = 2 * upper_tail(abs(excess) / np.sqrt(max(variance + of_rest, 1e-300)))
+        if dependent:
+            pvalue = min(pvalue, self._wald_pvalue(whiten @ extra, excess, of_rest))
         shift, explained = float(excess / np.sqrt(self.df)), float(in_prediction @ in_prediction)
         return self.as_the_fits(Leftover(pvalue, self.z, float(after), shift, rank, explained))
+
+    def _wald_pvalue(self, basis: Array, excess: float, of_rest: float) -> float:
+        """Test the excess against the residuals that these orthonormal columns leave.
+
+        Residuals that still hold the shape count it as variance, so among few clusters or blocks
+        of time they cannot show even a strong one.
+        """
+        dependence = self.dependence
+        units = filter(None, (*dependence.groups, dependence.time))
+        step = self.rows_per_obs
+        absorbed = max(
+            np.sum(
+                own.sum(basis.reshape(len(basis), -1, step).transpose(0, 2, 1)) ** 2 / own.counts
+            )
+            / (own.size * max(step - 1, 1))
+            for own in units
+        )
+        if absorbed > _MOST_ABSORBED:
+            return 1.0
+        outcome, prediction = (basis @ x @ basis for x in (self.outcome, self.prediction))
+        variance = max(
+            self._variance(prediction, self.outcome - outcome),
+            self._variance(outcome, self.prediction - prediction),
+        )
+        error = np.sqrt(variance / (1 - absorbed) ** 2 + of_rest + 1e-300)
+        df = max(min(grouping.size for grouping in dependence.groupings) - 1, 1)
+        return float(2 * special.stdtr(df, -abs(excess) / error))
 
     @cached_property
     def _full_residuals(self) -> Array:

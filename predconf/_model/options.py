@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -137,7 +137,7 @@ class FitOptions(Storable, kind="options"):
         )
 
     def with_dependence(
-        self, groups: Mapping[str | None, Grouping] | None, time: Grouping | None
+        self, groups: Sequence[tuple[str | None, Grouping]] | None, time: Grouping | None
     ) -> FitOptions:
         """Add groups, by their columns' names, and a time. With no `groups`, the fit's own go."""
         fitted = zip(self.group_names or [None], (self.groups, self.crossed_groups), strict=False)
@@ -145,8 +145,8 @@ class FitOptions(Storable, kind="options"):
             (name, own)
             for name, own in fitted
             if own and groups is not None
-            if not any(constant_within(new.codes, own) for new in groups.values())
-        ] + list((groups or {}).items())
+            if not any(constant_within(new.codes, own) for _, new in groups)
+        ] + list(groups or ())
         first, second, *others = *(grouping for _, grouping in named), None, None
         time = time or self.time
         if any(others) or (second and time):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from copy import copy
+
 import numpy as np
 from scipy import special
 
@@ -54,6 +56,24 @@ class Shuffler:
         shuffler = Shuffler(nobs, None, None)
         shuffler.groups, shuffler.flips = groups or Grouping(np.arange(nobs), nobs), True
         return shuffler
+
+    def by_rank(self, ranks: Array) -> Shuffler:
+        """Return this scheme with its units in the order of their observations' least rank.
+
+        Where the ranks follow from the values, a seed gives the same test in any order of the rows.
+        """
+        other = copy(self)
+        other.blocks = self.blocks or Grouping.single(self.nobs)  # so that the pools are used
+        other.pools = []
+        for pool in sorted(self.pools, key=lambda pool: ranks[pool].min()):
+            least = ranks[pool].min(axis=2)
+            units = np.take_along_axis(pool, least.argsort(axis=1)[..., None], axis=1)
+            other.pools.append(units[least.min(axis=1).argsort()])
+        if self.groups is not None:
+            least = np.full(self.groups.size, self.nobs)
+            np.minimum.at(least, self.groups.codes, ranks)
+            other.groups = Grouping(least.argsort().argsort()[self.groups.codes], self.groups.size)
+        return other
 
     @property
     def log_arrangements(self) -> float:
