@@ -131,6 +131,7 @@ CASES = [
     ("serial_dependence", f'{TIMED}.fit("HC3")', lambda: simulated(series, drop=["year", "month"])),
     ("stacked_imputations", f"{OLS}.fit()", lambda: stacked("copy", "a")),
     ("stacked_imputations", f'{OLS}.fit(groups="id")', lambda: stacked("Imputation_", "a")),
+    ("unnamed_folds", f"{OLS}.fit()", lambda: base().assign(fold=np.arange(ROWS) % 5)),
     ("stacked_repeats", f'{OLS}.fit(folds="fold")', lambda: stacked("draw", "pred")),
     ("stacked_repeats", f"{OLS}.fit()", lambda: stacked("seed", "pred")),
     (
@@ -160,7 +161,7 @@ CASES = [
     ),
 ]
 # These lead to another test of the same fit. The others have tests beside their features.
-OTHER_TESTS = {"few_events", "separation", "faint_shape", "leftover"}
+OTHER_TESTS = {"few_events", "separation", "prediction_shape"}
 ELSEWHERE = {"separation_in_folds", "censored_competitors"}
 
 
@@ -209,7 +210,7 @@ def test_a_shape_that_no_term_describes_leads_to_the_conclusion():
     formula, data = remaining.sample("sign(a·b·c)", np.random.default_rng(0))
     results = pc.ols(formula, data).fit(correct=False)
     checked = eval(results.diagnose()["code"]["leftover"], {"pc": pc, "data": data})
-    assert results.test().pvalue < 0.05 < checked.pvalue
+    assert results.test("formula").pvalue < 0.05 < checked.pvalue
 
 
 def test_every_finding_with_a_remedy_has_a_case():

@@ -19,8 +19,8 @@ def test_missed_structure_is_flagged_and_the_advice_removes_it(name, check, fami
     )
     results = pc.glm("y ~ pred + `age (y)` + sex", data, family=family).fit()
     advice = flags(results)[check]
-    assert results.test().pvalue < 1e-4
-    assert advice in repr(results)
+    assert results.test("formula").pvalue < 1e-4
+    assert advice in repr(results.model.fit(correct=False))
     repaired = pc.glm(advice, data, family=family).fit()
     assert repaired.test().pvalue > 0.01
     assert check not in flags(repaired)
@@ -77,9 +77,8 @@ def test_a_row_that_makes_the_effect_is_named():
     data = pc.simulate.situation("plain", rng=0)
     data.index += 1000
     data.loc[1017, ["y", "pred"]] = 15
-    assert (
-        flags(pc.ols(data.attrs["formula"], data).fit())["influence"] == "data.drop(index=[1017])"
-    )
+    advice = flags(pc.ols(data.attrs["formula"], data).fit())["influence"]
+    assert "1017" not in advice and list(data.index.difference(eval(advice).index)) == [1017]
 
 
 def test_families_are_flagged_but_sorted_rows_are_not():
@@ -103,6 +102,6 @@ def test_what_is_too_large_to_check_is_said():
 def test_fitting_does_not_run_the_checks(monkeypatch):
     monkeypatch.setattr("predconf._inference.checks.Checks.__init__", None)
     results = pc.ols("y ~ pred + age", pc.simulate.situation("plain", rng=0)).fit()
-    assert 0 < results.test().pvalue < 1
+    assert 0 < results.test("formula").pvalue < 1
     with pytest.raises(TypeError):
         results.summary()

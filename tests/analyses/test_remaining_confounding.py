@@ -20,12 +20,19 @@ def test_any_shape_is_found(setting):
     assert all(len(flagged(*remaining.sample(setting, rng))) for _ in range(10))
 
 
-def test_leftover_names_the_confounds_and_leaves_out_an_idle_one():
-    formula, data = remaining.sample("sign(a·b·c)", np.random.default_rng(0))
-    data["idle"] = np.random.default_rng(1).normal(size=len(data))
-    row = flagged(f"{formula} + idle", data).loc["leftover"]
-    assert "'a', 'b', 'c'" in row["detail"] and "idle" not in row["detail"]
-    assert row["advice"] == 'results.test("checked")'
+def test_many_small_products_are_flagged_together_and_the_advice_cures_them():
+    rng = np.random.default_rng(0)
+    confounds, slopes = rng.normal(size=(600, 10)), np.triu(rng.choice([-1, 1], (10, 10)), 1)
+    y, pred = 0.07 * np.vecdot(confounds @ slopes, confounds) + rng.normal(size=(2, 600))
+    data = pd.DataFrame(confounds).add_prefix("x")
+    formula, data = f"y ~ pred + {' + '.join(data)}", data.assign(y=y, pred=pred)
+    code = flagged(formula, data)["code"]["interaction"]
+    assert ")^2" in code and not eval(code).diagnose()["flagged"]["interaction"]
+
+
+def most_by_chance(runs):
+    """The gate is lenient on purpose, as a needless correction costs little: its level is 7%."""
+    return stats.binom.ppf(0.99, runs, 0.07)
 
 
 def test_a_real_increment_is_no_leftover():
@@ -34,7 +41,7 @@ def test_a_real_increment_is_no_leftover():
         a, b, own, noise = rng.normal(size=(4, 300))
         data = {"y": a + own + noise, "pred": b + own, "a": a, "b": b}
         count += "leftover" in flagged("y ~ pred + a + b", data).index
-    assert count <= 4
+    assert count <= most_by_chance(60)
 
 
 @pytest.mark.parametrize("where", ["column", "index"])
@@ -111,4 +118,5 @@ def test_a_real_effect_on_survival_is_no_leftover_and_no_grouping():
         data, formula = outcomes.sample("cox", rng, effect=0.8, n=1500)
         data["ward"] = rng.choice(list("abcdefgh"), 1500)
         tables.append(pc.coxph(formula, data).fit().diagnose()["flagged"])
-    assert sum(x["leftover"] or x["dependence"] for x in tables) <= 3
+    assert sum(x["leftover"] for x in tables) <= most_by_chance(30)
+    assert sum(x["dependence"] for x in tables) <= 2
