@@ -64,7 +64,7 @@ def test_nor_do_they_matter_with_training_rows(kind):
 
 @pytest.mark.parametrize("kind", ["binomial", "cox", "clogit"])
 def test_nor_do_they_matter_to_the_permutation_test(kind):
-    data = outcomes(nobs=40, effect=0.3)
+    data = outcomes(nobs=40, effect=0.3).assign(died=np.arange(40) % 3 == 0)
     results = model(kind, data, RIGHT).fit()
     other = model(kind, disguised(data), OTHER, prediction="percent").fit()
     assert "permutation_test" in steps(results)
