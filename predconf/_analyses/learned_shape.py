@@ -76,12 +76,16 @@ def _curve_share(fits: NestedFits, confound: Confound, residuals: Array) -> floa
     return share if clear else 0.0
 
 
-def smoothed_confounds(fits: NestedFits) -> tuple[list[str], list[str]]:
+def smoothed_confounds(
+    fits: NestedFits, residuals: Array | None = None
+) -> tuple[list[str], list[str]]:
     """Return the confound terms with a smooth for each curve in the outcome, and those confounds.
 
-    The learned column makes the test valid without them, but they win back power.
+    The learned column makes the test valid without them, but they win back power. Any
+    (observations, k) `residuals` are searched for curves in place of the outcome's.
     """
-    design, residuals = fits.design, outcome_residuals(fits)
+    design = fits.design
+    residuals = outcome_residuals(fits) if residuals is None else residuals
     straight = [
         confound
         for confound in confounds_of(design)

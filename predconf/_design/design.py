@@ -434,7 +434,12 @@ class Design:
             supplied[name][self.used] = values
         rows = self.used.copy()
         rows[rows] = True if keep is None else keep
-        placeholders = {name: np.zeros(len(rows)) for name in self.prediction}
+        placeholders = {
+            name: recipe.as_given(column).array
+            for name, column in self._columns.items()
+            if name not in self.table and name not in self._from_context
+        }
+        placeholders |= {name: np.zeros(len(rows)) for name in self.prediction}
         other = Design(
             formula,
             self.table,

@@ -62,7 +62,7 @@ class OutcomeScreening:
 
     def _confound_model(self, outcome: Array, prediction: Array | None) -> ConfoundModel:
         return (
-            replace(self.request, supplied={self._name: outcome})
+            replace(self.request, supplied={**self.request.supplied, self._name: outcome})
             .with_values(prediction)
             .confound_model()
         )

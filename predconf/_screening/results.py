@@ -48,7 +48,7 @@ class ScreenResults(Presentable, kind="screen"):
     >>> results = pc.screen("progression ~ pred + bmi", data, ["s1", "s3", "s5"])
     >>> print(results.summary().finding)
     2 of 3 predictions explain progression beyond the confounds, at a false discovery rate of
-    5%. The direction is positive in 1 and NEGATIVE in 1.
+    5%, after allowing for a curve in bmi. The direction is positive in 1 and NEGATIVE in 1.
     """
 
     seed: int | None

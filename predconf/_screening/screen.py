@@ -111,9 +111,9 @@ def screen(
     >>> results = pc.screen("progression ~ pred + bmi", data, ["s1", "s3", "s5"])
     >>> results.to_frame()[["delta", "partial_corr", "pvalue_fdr"]].round(3)
         delta  partial_corr  pvalue_fdr
-    s1  0.003         0.067       0.325
-    s3  0.030        -0.203       0.004
-    s5  0.136         0.436       0.000
+    s1  0.001         0.041       0.552
+    s3  0.025        -0.187       0.009
+    s5  0.126         0.424       0.000
     """
     arguments = dict(locals())
     own = {name: arguments[name] for name in ("outcomes", "adjacency", "alternative", "blocks")}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,8 +33,13 @@ def make_scoring(
     groups: Any,
     training: Training,
     options: Mapping[str, Any],
+    correct: bool,
+    adjusts_by_default: bool = False,
 ) -> FoldScoring:
-    """Check the model's arguments, draw the folds, and prepare to score predictions in them."""
+    """Check the model's arguments, draw the folds, and prepare to score predictions in them.
+
+    With `adjusts_by_default`, a corrected formula that has confounds gets adjusted training.
+    """
     for name in options.keys() - _MODEL_OPTIONS:
         known = [
             *_MODEL_OPTIONS,
@@ -49,10 +54,12 @@ def make_scoring(
             "n_jobs",
             "names",
             "mask",
+            "correct",
         ]
         raise PredconfError(f"{call.function} has no argument {name!r}. {nearest(name, known)}")
-    call = call.given(train=training.name)
-    splits = Splits.draw(call, formula, data, cv, groups, family=family, **options)
+    splits = Splits.draw(call, formula, data, cv, groups, family=family, correct=correct, **options)
+    if adjusts_by_default and correct and splits.confound_model.design.confound_terms:
+        training = replace(training, adjusted=True)
     return FoldScoring(splits, training)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
-from typing import Any, Unpack
+from collections.abc import Hashable, Iterable, Mapping
+from functools import partial
+from typing import Any, NamedTuple, Unpack
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
@@ -13,18 +14,22 @@ from predconf._core.arguments import Column, Data, FamilyChoice, Folds, Seed
 from predconf._core.calls import Call
 from predconf._crossval.estimators import warn_if_frozen
 from predconf._crossval.refitting import describe_refits, shuffler_of_features
+from predconf._crossval.splits import Splits
 from predconf._crossval.training import ADJUSTED_METHODS, Train, Training
 from predconf._inference.tfce import Clusters
+from predconf._present.text import many
 from predconf._screening.results import TFCE_METHODS
 from predconf.regions._arguments import FeatureInput, Image, Labels, ModelOptions, Names, Positions
+from predconf.regions._correcting import conclude
 from predconf.regions._features import make_scoring, read_permutations
 from predconf.regions._labels import read_labelled
 from predconf.regions._parameters import with_region_parameters
 from predconf.regions._region_results import RegionResults
 from predconf.regions._ridge import describe_model
-from predconf.regions._scan import Models, scan
+from predconf.regions._scan import Models, Scan, scan
 from predconf.regions._spheres import read_spheres
 
+_MOST_REDRAWN_FOLDS = 5
 _FLIPS = (
     " Family-wise p-values were also found by flipping the signs of the outcome's residuals, with "
     "the predictions held fixed, and the larger of the two is given."
@@ -50,12 +55,14 @@ def roi(
     groups: Column | None = None,
     blocks: Column | None = None,
     n_jobs: int | None = None,
+    correct: bool = True,
     **options: Unpack[ModelOptions],
 ) -> RegionResults:
     """Cross-validate a model in each region, and test what it adds to the confounds.
 
-    Each row is what ``cross_validate(...).permutation_test()`` gives for that region alone. All
-    regions share the permutations, which gives family-wise p-values.
+    Each region gets the test of ``cross_validate(...).permutation_test()``. All regions share the
+    permutations, which gives family-wise p-values. Where the checks show that the formula misses a
+    shape or a grouping, it is corrected once for all regions, and the table holds the result.
 
     :param n_resamples: the number of permutations. With 0 there are no p-values.
     :param regions: the regions to test, chosen before seeing the results. The default is all.
@@ -73,18 +80,17 @@ def roi(
     ['hippocampus']
     """
     call = Call("regions.roi").given(
-        estimator=estimator, regions=regions, names=names, mask=mask, blocks=blocks
+        estimator=estimator, regions=regions, names=names, mask=mask, blocks=blocks, train=train
     )
     training = Training.read(train, bounded=estimator is None)
-    scoring = make_scoring(call, formula, data, family, cv, groups, training, options)
+    scoring = make_scoring(call, formula, data, family, cv, groups, training, options, correct)
     features, found = read_labelled(X, labels, scoring.splits, names, mask)
     models = Models(
         estimator, features, found if regions is None else found.choose(regions), scoring
     )
     shape = (len(models.regions.names),) * 2 if found.symmetric else ()
-    return _test_each(
-        models, "region", "Regions of interest", None, shape, n_resamples, rng, blocks, n_jobs
-    )
+    given = _Given(formula, data, family, groups, options, n_resamples, rng, blocks, n_jobs)
+    return _test_each(models, "region", "Regions of interest", None, shape, given)
 
 
 @with_region_parameters
@@ -105,6 +111,7 @@ def searchlight(
     groups: Column | None = None,
     blocks: Column | None = None,
     n_jobs: int | None = None,
+    correct: bool = True,
     **options: Unpack[ModelOptions],
 ) -> RegionResults:
     """Cross-validate a model in a sphere around each feature, and test what it adds to confounds.
@@ -131,16 +138,35 @@ def searchlight(
     [0, 1]
     """
     call = Call("regions.searchlight").given(
-        radius=radius, estimator=estimator, centers=centers, blocks=blocks
+        radius=radius, estimator=estimator, centers=centers, blocks=blocks, train=train
     )
     training = Training.read(train, bounded=estimator is None)
-    scoring = make_scoring(call, formula, data, family, cv, groups, training, options)
+    scoring = make_scoring(call, formula, data, family, cv, groups, training, options, correct)
     spheres = read_spheres(X, positions, scoring.splits, radius, centers)
     models = Models(estimator, spheres.features, spheres.regions, scoring)
     title = f"Searchlight of radius {radius:g} {spheres.unit}".strip()
-    return _test_each(
-        models, "sphere", title, spheres.clusters, spheres.shape, n_resamples, rng, blocks, n_jobs
-    )
+    given = _Given(formula, data, family, groups, options, n_resamples, rng, blocks, n_jobs)
+    return _test_each(models, "sphere", title, spheres.clusters, spheres.shape, given)
+
+
+class _Given(NamedTuple):
+    """These are the user's arguments that the tests need."""
+
+    formula: str
+    data: Any
+    family: Any
+    groups: Any
+    options: Mapping[str, Any]
+    n_resamples: int
+    rng: Any
+    blocks: Any
+    n_jobs: int | None
+
+    def with_groups(self, splits: Splits, groups: Any) -> Splits:
+        """Draw as many folds as these `splits` have in a round, with these groups kept whole."""
+        count = min(max(splits.rounds.count(0), 2), _MOST_REDRAWN_FOLDS)
+        model = {"family": self.family, **self.options}
+        return Splits.draw(splits.call, self.formula, self.data, count, groups, **model)
 
 
 def _test_each(
@@ -149,20 +175,24 @@ def _test_each(
     title: str,
     clusters: Clusters | None,
     shape: tuple[int, ...],
-    n_resamples: int,
-    rng: Any,
-    blocks: Any,
-    n_jobs: int | None,
+    given: _Given,
 ) -> RegionResults:
     """Test every region with shared permutations, and word the methods for the report."""
     scoring = models.scoring
-    count, seed = read_permutations(n_resamples, rng, blocks)
+    blocks = given.blocks
+    count, seed = read_permutations(given.n_resamples, given.rng, blocks)
     shuffler = shuffler_of_features(scoring, blocks, None) if count else None
-    found = scan(models, shuffler, clusters, count, seed, n_jobs)
+
+    def scan_of(own: Models) -> Scan:
+        same = own is models or not count
+        shuffles = shuffler if same else shuffler_of_features(own.scoring, blocks, None)
+        return scan(own, shuffles, clusters, count, seed, given.n_jobs)
+
+    found = conclude(models, scan_of, given.groups, partial(given.with_groups, scoring.splits))
     if models.estimator is not None:
         warn_if_frozen(models.estimator)
     origin = (
-        f"In each of {len(found.frame):,} {unit}s, {describe_model(models.estimator)} was "
+        f"In each of {len(found.scan.frame):,} {unit}s, {describe_model(models.estimator)} was "
         f"cross-validated {scoring.splits.description}. "
         f"{ADJUSTED_METHODS if scoring.training.adjusted else ''}"
     )
@@ -180,6 +210,8 @@ def _test_each(
     results = RegionResults.of(
         models, found, unit, title, (origin, test), shape, seed if count else None
     )
+    if found.corrections.unchecked:
+        warn(many.unchecked_warning(found.corrections, unit))
     # A user who goes straight to the table or the map never sees the summary's flags.
     for flag in results._flags if results._marked.any() else ():
         warn(f"The p-values may be too small: {flag.check}. {flag.problem} Try: {flag.advice}")

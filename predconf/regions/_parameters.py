@@ -73,8 +73,19 @@ _OF_REGIONS = {
         "The default is the mask, or the surface's own mesh."
     ),
 }
+_TRAIN_OF_WEIGHTS = (
+    '``"adjusted"`` trains on what the confounds leave of the features and the outcome, so the '
+    'weights say where the signal beyond them lies. ``"raw"`` trains on both as they are, so the '
+    "weights say what such a model uses, confounds included. The default is adjusted, unless the "
+    "formula has no confounds, the estimator is fitted already, or `correct` is False."
+)
 
 
 def with_region_parameters(function: _Function) -> _Function:
     """`with_shared_parameters`, with the help that holds only for regions."""
     return with_shared_parameters(function, _OF_REGIONS)
+
+
+def with_weight_parameters(function: _Function) -> _Function:
+    """This is `with_region_parameters` for the strategies that describe one model's weights."""
+    return with_shared_parameters(function, _OF_REGIONS | {"train": _TRAIN_OF_WEIGHTS})

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._analyses.checks.diagnosis import Verdicts
+from predconf._analyses.many.conclusions import unhandled
 from predconf._analyses.measures.raw import main_score
 from predconf._base import Array, PredconfError, check_choice, check_level, quoted
 from predconf._crossval.cross_validation import (
@@ -27,17 +28,18 @@ from predconf._model.fold_remarks import remarks_on_folds
 from predconf._present.document import Figure, Flag, Section, Summary
 from predconf._present.plots.region_bars import region_bars
 from predconf._present.tables import ReportTable
-from predconf._present.text import phrases
+from predconf._present.text import many, phrases
 from predconf._present.text.sentences import say_all, shared_flags
 from predconf._screening.results import LEVEL, TFCE_NOTE, ScreenResults
 from predconf._storage import Deferred, Sealed
 from predconf.regions._brain import can_draw, draw_map, place_regions
+from predconf.regions._correcting import ConcludedScan
 from predconf.regions._effects import with_clear_directions
 from predconf.regions._features import Features, label_text
 from predconf.regions._images import Anatomy
 from predconf.regions._labels import Regions
 from predconf.regions._parameters import with_region_parameters
-from predconf.regions._scan import Models, Scan, as_z
+from predconf.regions._scan import Models, as_z
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,22 +58,35 @@ _PVALUES_NOTE = (
 )
 
 
-def _check_regions(models: Models, frame: pd.DataFrame) -> dict[str, Verdicts]:
+def _null_mean(concluded: ConcludedScan) -> float:
+    """Average the increments under permutation, by the same rule as those of the table."""
+    scoring = concluded.models.scoring
+    delta, correlation = scoring.increments(concluded.scan.null_predictions)
+    return float(np.mean(np.where(scoring.splits.options.correct & (correlation < 0), 0, delta)))
+
+
+def _check_regions(concluded: ConcludedScan) -> dict[str, Verdicts]:
     """Check the test's assumptions in the top region, and in significant ones that do not overlap.
 
     The top region may hold real signal while a misspecified confound lifts another significant one.
+    A correction has looked at those already, which leaves only the top region's other checks.
     """
+    models, frame = concluded.models, concluded.scan.frame
+    correct = models.scoring.splits.options.correct
+    most = 1 if correct else _MOST_CHECKED
     members = models.regions.members
     order = np.argsort(-frame["statistic"].to_numpy(), kind="stable")
     significant = (frame.filter(["pvalue_fwer", "pvalue_tfce"]) <= LEVEL).any(axis=1).to_numpy()
     verdicts: dict[str, Verdicts] = {}
     covered = np.zeros(len(models.features.names), bool)
     for place in (order[0], *order[significant[order]]):
-        if len(verdicts) < _MOST_CHECKED and not covered[members[place]].any():
+        if len(verdicts) < most and not covered[members[place]].any():
             covered[members[place]] = True
             with suppress(PredconfError):
                 details = CrossValidationDetails(train_folds(models.learner(place), None))
                 verdicts[label_text(frame.index[place])] = details.verdicts
+    if correct:
+        return {name: unhandled(own, concluded.corrections) for name, own in verdicts.items()}
     return verdicts
 
 
@@ -110,7 +125,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
     def of(
         cls,
         models: Models,
-        scan: Scan,
+        concluded: ConcludedScan,
         unit: str,
         title: str,
         methods: tuple[str, str],
@@ -121,6 +136,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         model.
         """
         scoring, splits = models.scoring, models.scoring.splits
+        scan = concluded.scan
         facts = replace(splits.facts, groups=scoring.groups.size if scoring.groups else 0)
         folds = Grouping.of(splits.folds_in(0)) if splits.partitions else None
         on_folds = remarks_on_folds(splits.confound_model, replace(splits.options, folds=folds))
@@ -140,15 +156,10 @@ class RegionResults(ScreenResults, kind="regions.tests"):
             models.regions,
             scoring,
             scan.predictions,
-            Deferred(
-                lambda: (
-                    np.nan
-                    if seed is None
-                    else float(scoring.increments(scan.null_predictions)[0].mean())
-                )
-            ),
-            Deferred(lambda: _check_regions(models, scan.frame)),
+            Deferred(lambda: np.nan if seed is None else _null_mean(concluded)),
+            Deferred(lambda: _check_regions(concluded)),
             scan.threshold,
+            _corrections=concluded.corrections,
         )
 
     def _record(self) -> dict[str, Any]:
@@ -185,7 +196,8 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         """Give the result of each region, in the order of the labels.
 
         - ``delta`` is the increment beyond the confounds, with the 95% interval ``delta_low`` to
-          ``delta_high``. It and ``partial_corr`` are those of the prediction on all rows.
+          ``delta_high``. It and ``partial_corr`` are those of the prediction on all rows. Both are
+          0 where the prediction runs against the outcome.
         - ``direction`` is the partial correlation of the region's mean standardised feature. It
           says whether the region rises or falls with the outcome.
         - ``statistic`` is the sum of the folds' z scores, and ``pvalue`` is its one-sided p-value
@@ -196,6 +208,9 @@ class RegionResults(ScreenResults, kind="regions.tests"):
           It is NaN with ``train="adjusted"``.
         - ``note`` says "constant" where no feature varies, and "backwards" where the prediction
           clearly runs against the outcome.
+        - ``status`` is as in a `Conclusion`, by the p-value that the summary uses.
+        - ``corrected_for`` says what these numbers allow for that the formula does not.
+          ``delta_formula`` and ``pvalue_formula`` are those of the formula as typed.
 
         :returns: a data frame with a row for each region.
 
@@ -204,7 +219,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
         >>> results = pc.regions.roi(X, labels, "progression ~ pred + bmi", data, n_resamples=0)
         >>> results.to_frame()["delta"].round(2).to_dict()
-        {'lipids': 0.12, 'sugar': 0.02}
+        {'lipids': 0.13, 'sugar': 0.03}
         """
         return self._frame.copy()
 
@@ -301,7 +316,14 @@ class RegionResults(ScreenResults, kind="regions.tests"):
             learned = "The models were trained on what the confounds leave of the data."
         if "pvalue_tfce" in frame:
             notes.append(TFCE_NOTE)
+        shapes = [
+            f"If the formula misses a curve or interaction, a {unit} that carries only a confound "
+            f"can be significant. This {where}; for any {unit}, use "
+            "cross_validation(name).diagnose()."
+        ]
+        corrected = "status" in frame and self._scoring.splits.options.correct
         return [
+            *self._correction_notes,
             *notes,
             f"delta is the increment Δ{self._facts.symbol} on all rows. low and high are its 95% "
             f"limits, which do not allow for the number of {unit}s. direction is the partial "
@@ -310,9 +332,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
             *([_PVALUES_NOTE.format(unit=unit)] if self.seed is not None else []),
             f"Each {unit} is judged alone: two may carry the same information, and one that is "
             "not significant may still help a model of the whole brain.",
-            f"If the formula misses a curve or interaction, a {unit} that carries only a confound "
-            f"can be significant. This {where}; for any {unit}, use "
-            "cross_validation(name).diagnose().",
+            *([] if corrected else shapes),
         ]
 
     def summary(self) -> Summary:
@@ -329,8 +349,9 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         """
         frame, facts, unit = self._frame, self._facts, self._unit
         beyond = phrases.beyond(facts)
-        finding = f"{len(frame):,} {unit}s were scored {beyond}. For a test, give n_resamples."
-        chance = "delta is above zero even by chance."
+        finding = f"{len(frame):,} {unit}s were scored {beyond}"
+        finding += f"{many.after_allowing(self._corrections)}. For a test, give n_resamples."
+        chance = "delta can be above zero by chance."
         if self.seed is not None:
             finding = self._finding(f"predict {facts.outcome}")
             chance = f"By chance alone, delta would be about {self.null_mean_delta:.4f}."
@@ -408,7 +429,7 @@ class RegionResults(ScreenResults, kind="regions.tests"):
     def _map(
         self, column: str, level: float | None, atlas: Any, names: Any
     ) -> tuple[Anatomy, Array]:
-        check_choice("column", column, self._frame.columns.drop("note"))
+        check_choice("column", column, self._frame.select_dtypes("number").columns)
         values = self._frame[column].astype(float)
         if level is not None:
             if self.seed is None:

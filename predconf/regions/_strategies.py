@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from predconf._base import Array, PredconfError, check_choice, check_count
 from predconf._core.arguments import Column, Data, FamilyChoice, Folds, Seed
 from predconf._core.calls import Call
+from predconf._core.findings import Code
 from predconf._crossval.estimators import steps_of
 from predconf._crossval.learner import Learner
 from predconf._crossval.training import Train, Training
@@ -27,7 +28,7 @@ from predconf.regions._mkl_estimators import (
     SimpleMKLRegressor,
     check_positive,
 )
-from predconf.regions._parameters import with_region_parameters
+from predconf.regions._parameters import with_weight_parameters
 from predconf.regions._ridge import default_estimator, describe_model, learns_classes, ridge_for
 from predconf.regions._stability import ElasticNetClassifier, Stability, elastic_net
 from predconf.regions._weight_map import check_columns, is_fitted
@@ -38,7 +39,12 @@ from predconf.regions._whole_model import WholeModel, tuned
 _SHORT_LIST = 10
 
 
-@with_region_parameters
+def _with_train(call: Call, train: Train | None) -> Call:
+    """Advice must repeat train="raw", which is the default only of other functions."""
+    return call.given(train=Code('"raw"') if train == "raw" else train)
+
+
+@with_weight_parameters
 def select(
     X: FeatureInput,
     labels: Labels,
@@ -50,7 +56,7 @@ def select(
     estimator: BaseEstimator | None = None,
     family: FamilyChoice = "gaussian",
     cv: Folds = 5,
-    train: Train = "raw",
+    train: Train | None = None,
     n_resamples: int = 0,
     rng: Seed | None = None,
     per_sd: bool = True,
@@ -59,6 +65,7 @@ def select(
     groups: Column | None = None,
     blocks: Column | None = None,
     n_jobs: int | None = None,
+    correct: bool = True,
     **options: Unpack[ModelOptions],
 ) -> WeightResults:
     """Select features within each training fold, and count where they lie.
@@ -80,14 +87,15 @@ def select(
     >>> data = {"memory": trait - age + noise, "age": age}
     >>> X = np.column_stack([trait, age, 0 * age]) + rng.normal(size=(200, 3))
     >>> labels = ["hippocampus", "ventricle", "cuneus"]
-    >>> results = regions.select(X, labels, "memory ~ pred + age", data, k=1, train="adjusted")
+    >>> results = regions.select(X, labels, "memory ~ pred + age", data, k=1)
     >>> results.to_frame()["selected"].to_dict()
     {'hippocampus': 1.0, 'ventricle': 0.0, 'cuneus': 0.0}
     """
     check_choice("method", method, ("univariate", "rfe"))
     call = Call("regions.select").given(names=names, mask=mask, blocks=blocks, estimator=estimator)
-    training = Training.read(train, bounded=estimator is None)
-    scoring = make_scoring(call, formula, data, family, cv, groups, training, options)
+    training = Training.read("raw" if train is None else train, bounded=estimator is None)
+    model_arguments = (formula, data, family, cv, groups, training, options, correct)
+    scoring = make_scoring(_with_train(call, train), *model_arguments, train is None)
     features, regions = read_labelled(X, labels, scoring.splits, names, mask)
     whole = WholeModel(scoring, features, regions, n_resamples, rng, blocks, n_jobs)
     features.require_finite()
@@ -95,7 +103,9 @@ def select(
     classes = learns_classes(scoring)
     if estimator is not None:
         learner = Learner(estimator, features.values, scoring)
-        classes = bool(scoring.outcome.classes) and (learner.classifier or not training.adjusted)
+        classes = bool(scoring.outcome.classes) and (
+            learner.classifier or not scoring.training.adjusted
+        )
         if learner.censored_times is not None:
             raise PredconfError(
                 "These selectors cannot read the censored times that this estimator needs. Use the "
@@ -154,7 +164,7 @@ def _selected(fitted: Any) -> Array:
     return np.asarray(kept)
 
 
-@with_region_parameters
+@with_weight_parameters
 def sparse(
     X: FeatureInput,
     labels: Labels,
@@ -168,7 +178,7 @@ def sparse(
     estimator: BaseEstimator | None = None,
     family: FamilyChoice = "gaussian",
     cv: Folds = 5,
-    train: Train = "raw",
+    train: Train | None = None,
     n_resamples: int = 0,
     rng: Seed | None = None,
     per_sd: bool = True,
@@ -177,6 +187,7 @@ def sparse(
     groups: Column | None = None,
     blocks: Column | None = None,
     n_jobs: int | None = None,
+    correct: bool = True,
     **options: Unpack[ModelOptions],
 ) -> WeightResults:
     """Cross-validate a lasso or elastic net, and run stability selection.
@@ -202,7 +213,7 @@ def sparse(
     >>> data = {"memory": trait - age + noise, "age": age}
     >>> X = np.column_stack([trait, age, 0 * age]) + rng.normal(size=(200, 3))
     >>> labels = ["hippocampus", "ventricle", "cuneus"]
-    >>> options = {"train": "adjusted", "n_subsamples": 20, "rng": 0}
+    >>> options = {"n_subsamples": 20, "rng": 0}
     >>> results = regions.sparse(X, labels, "memory ~ pred + age", data, **options)
     >>> results.to_frame()["n_stable"].to_dict()
     {'hippocampus': 1, 'ventricle': 0, 'cuneus': 0}
@@ -213,8 +224,9 @@ def sparse(
         raise PredconfError(f"threshold must be above 0.5 and at most 1; got {threshold!r}.")
     subsamples = check_count("n_subsamples", n_subsamples, 1, 10**6)
     call = Call("regions.sparse").given(names=names, mask=mask, blocks=blocks, estimator=estimator)
-    training = Training.read(train, bounded=estimator is None)
-    scoring = make_scoring(call, formula, data, family, cv, groups, training, options)
+    training = Training.read("raw" if train is None else train, bounded=estimator is None)
+    model_arguments = (formula, data, family, cv, groups, training, options, correct)
+    scoring = make_scoring(_with_train(call, train), *model_arguments, train is None)
     features, regions = read_labelled(X, labels, scoring.splits, names, mask)
     whole = WholeModel(scoring, features, regions, n_resamples, rng, blocks, n_jobs)
     count, notes = None, []
@@ -270,7 +282,7 @@ def sparse(
     return whole.results(strategy, {"selected": by_fold}, by_region, by_feature)
 
 
-@with_region_parameters
+@with_weight_parameters
 def mkl(
     X: FeatureInput,
     labels: Labels,
@@ -282,7 +294,7 @@ def mkl(
     tol: float = 0.01,
     family: FamilyChoice = "gaussian",
     cv: Folds = 5,
-    train: Train = "raw",
+    train: Train | None = None,
     n_resamples: int = 0,
     rng: Seed | None = None,
     per_sd: bool = True,
@@ -291,6 +303,7 @@ def mkl(
     groups: Column | None = None,
     blocks: Column | None = None,
     n_jobs: int | None = None,
+    correct: bool = True,
     **options: Unpack[ModelOptions],
 ) -> WeightResults:
     """Cross-validate multiple kernel learning (SimpleMKL), with one linear kernel for each region.
@@ -313,14 +326,15 @@ def mkl(
     >>> X = np.column_stack([trait, age, 0 * age]) + rng.normal(size=(200, 3))
     >>> labels = ["hippocampus", "ventricle", "cuneus"]
     >>> formula = "memory ~ pred + age"
-    >>> results = regions.mkl(X, labels, formula, data, n_selected=1, train="adjusted")
+    >>> results = regions.mkl(X, labels, formula, data, n_selected=1)
     >>> results.to_frame()["kernel_weight"].to_dict()
     {'hippocampus': 1.0, 'ventricle': 0.0, 'cuneus': 0.0}
     """
     tol = check_positive("tol", tol)
     call = Call("regions.mkl").given(names=names, mask=mask, blocks=blocks)
-    training = Training.read(train, bounded=True)
-    scoring = make_scoring(call, formula, data, family, cv, groups, training, options)
+    training = Training.read("raw" if train is None else train, bounded=True)
+    model_arguments = (formula, data, family, cv, groups, training, options, correct)
+    scoring = make_scoring(_with_train(call, train), *model_arguments, train is None)
     features, regions = read_labelled(X, labels, scoring.splits, names, mask)
     whole = WholeModel(scoring, features, regions, n_resamples, rng, blocks, n_jobs)
     features.require_finite()
@@ -376,7 +390,7 @@ def _kept_regions(kept: Array, limit: int | None) -> str:
     return sentence
 
 
-@with_region_parameters
+@with_weight_parameters
 def summarize_weights(
     X: FeatureInput,
     labels: Labels,
@@ -386,7 +400,7 @@ def summarize_weights(
     estimator: BaseEstimator | None = None,
     family: FamilyChoice = "gaussian",
     cv: Folds = 5,
-    train: Train = "raw",
+    train: Train | None = None,
     n_resamples: int = 0,
     rng: Seed | None = None,
     per_sd: bool | None = None,
@@ -395,6 +409,7 @@ def summarize_weights(
     groups: Column | None = None,
     blocks: Column | None = None,
     n_jobs: int | None = None,
+    correct: bool = True,
     **options: Unpack[ModelOptions],
 ) -> WeightResults:
     """Cross-validate a linear model of all the features, and average its weights by region.
@@ -416,15 +431,18 @@ def summarize_weights(
     >>> X = np.column_stack([trait, age, 0 * age]) + rng.normal(size=(200, 3))
     >>> labels = ["hippocampus", "ventricle", "cuneus"]
     >>> formula = "memory ~ pred + age"
-    >>> results = regions.summarize_weights(X, labels, formula, data, train="adjusted")
+    >>> results = regions.summarize_weights(X, labels, formula, data)
     >>> results.ranked().index[0]
     'hippocampus'
     """
     call = Call("regions.summarize_weights").given(
         names=names, mask=mask, blocks=blocks, estimator=estimator
     )
-    training = Training.read(train, bounded=estimator is None)
-    scoring = make_scoring(call, formula, data, family, cv, groups, training, options)
+    training = Training.read("raw" if train is None else train, bounded=estimator is None)
+    # A model that is fitted already can only be asked what it uses.
+    by_default = train is None and (estimator is None or not is_fitted(estimator))
+    model_arguments = (formula, data, family, cv, groups, training, options, correct)
+    scoring = make_scoring(_with_train(call, train), *model_arguments, by_default)
     features, regions = read_labelled(X, labels, scoring.splits, names, mask)
     whole = WholeModel(scoring, features, regions, n_resamples, rng, blocks, n_jobs)
     words = describe_model(estimator)
@@ -433,7 +451,7 @@ def summarize_weights(
     if estimator is None:
         features.require_finite()
         estimator = default_estimator(scoring, len(features.names))
-    elif training.adjusted and is_fitted(estimator):
+    elif scoring.training.adjusted and is_fitted(estimator):
         raise PredconfError(
             "The weights of a model that is already fitted cannot be adjusted. For "
             'train="adjusted", give sklearn.base.clone(estimator).'

@@ -16,9 +16,10 @@ from predconf._present.document import Figure, Section, Summary
 from predconf._present.plots.region_bars import region_bars
 from predconf._present.tables import ReportTable
 from predconf._present.text import phrases
-from predconf._present.text.sentences import flags_of, say_all
+from predconf._present.text.sentences import say_all
 from predconf._results.permutation import PermutationResults
 from predconf._results.presentable import Presentable
+from predconf._results.summary import flags_beside
 from predconf._storage import Storable
 from predconf.regions._brain import can_draw, draw_map, place_regions, require_anatomy
 from predconf.regions._effects import with_clear_directions
@@ -45,6 +46,11 @@ _ADJUSTED = (
     "The weights and ranks describe what the confounds leave of the features. They are no test: "
     "some region comes first even in noise. To test a region, use roi()."
 )
+#: These say which question the map answers, by whether the training was adjusted.
+_QUESTIONS = {
+    True: "The map shows where the signal beyond the confounds lies.",
+    False: "The map shows what the model uses, confounds included.",
+}
 _MEANINGS = {
     "weight": "mean absolute weight of the region's features",
     "share": "region's share of the mean absolute weights",
@@ -74,7 +80,7 @@ class WeightResults(Presentable, kind="regions.weights"):
     `select`, `sparse`, `mkl` and `summarize_weights` make them.
 
     The increment and its test are those of the whole model, and are adjusted for the confounds.
-    The weights only describe that model, and are adjusted only with ``train="adjusted"``.
+    The weights only describe that model, and are adjusted unless its training was raw.
 
     >>> import numpy as np
     >>> from predconf import regions
@@ -84,8 +90,8 @@ class WeightResults(Presentable, kind="regions.weights"):
     >>> X = np.column_stack([trait, age, 0 * age]) + rng.normal(size=(200, 3))
     >>> labels = ["hippocampus", "ventricle", "cuneus"]
     >>> results = regions.summarize_weights(X, labels, "memory ~ pred + age", data)
-    >>> (results.features["weight"][:2] > 0).tolist()
-    [True, False]
+    >>> results.features["weight"].abs().idxmax()
+    0
     """
 
     def __init__(
@@ -138,7 +144,7 @@ class WeightResults(Presentable, kind="regions.weights"):
         >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
         >>> results = pc.regions.summarize_weights(X, labels, "progression ~ pred + bmi", data)
         >>> results.partition.round(2).to_dict()
-        {'prediction': 0.12, 'shared': 0.23, 'confounds': 0.11, 'unexplained': 0.54}
+        {'prediction': 0.12, 'shared': -0.01, 'confounds': 0.35, 'unexplained': 0.54}
         """
         return self.model.partition
 
@@ -200,12 +206,13 @@ class WeightResults(Presentable, kind="regions.weights"):
         >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
         >>> results = pc.regions.summarize_weights(X, labels, "progression ~ pred + bmi", data)
         >>> results.to_frame()["share"].round(1).to_dict()
-        {'lipids': 0.7, 'sugar': 0.3}
+        {'lipids': 0.8, 'sugar': 0.2}
         """
         return self._frame.copy()
 
     def _numbers(self) -> dict[str, Any]:
         whole = {"partition": self.partition, "test": self.model.test()}
+        whole["increment"] = self.model.increment
         whole["permutation"] = self.permutation.to_dict() if self.permutation else None
         train = self._details.training.name
         return super()._numbers() | whole | {"train": train, "features": self._features}
@@ -239,7 +246,7 @@ class WeightResults(Presentable, kind="regions.weights"):
         >>> X, labels = data[["s3", "s5", "s6"]], ["lipids", "lipids", "sugar"]
         >>> results = pc.regions.summarize_weights(X, labels, "progression ~ pred + bmi", data)
         >>> results.features["weight"].round().to_dict()
-        {'s3': -14.0, 's5': 33.0, 's6': 10.0}
+        {'s3': -8.0, 's5': 22.0, 's6': 4.0}
         """
         return self._features.copy()
 
@@ -299,10 +306,8 @@ class WeightResults(Presentable, kind="regions.weights"):
             *facts.remarks,
             *(test._remarks[1:] if test else ()),
         ]
-        shares = phrases.partition_sentence(facts, self.partition)
-        direction = phrases.state_direction(self._details.direction, facts)
-        finding = f"{shares} ({direction}{phrases.state_test(model.test())})."
         notes = [
+            *model.conclusion.corrections,
             _ADJUSTED if adjusted else _NOT_ADJUSTED,
             *self._details.training_notes,
             *strategy.notes,
@@ -310,9 +315,11 @@ class WeightResults(Presentable, kind="regions.weights"):
         notes += say_all(remarks, facts)
         return Summary(
             f"{strategy.title}: {facts.formula}",
-            finding,
+            f"{model.conclusion.sentence} {_QUESTIONS[adjusted]}"
+            if facts.confounds
+            else model.conclusion.sentence,
             body,
-            flags_of(self._details.verdicts, facts),
+            flags_beside(model),
             notes,
         )
 

@@ -201,7 +201,7 @@ def test_plots_show_the_table_with_labels_as_text(found):
 
 def test_reports_hold_the_brain_map_and_open_no_window(found, tmp_path):
     weights = regions.summarize_weights(IMAGES, ATLAS, FORMULA, DATA, names=NAMES, **TEST)
-    for results, phrase in [(found, "family-wise"), (weights, "not adjusted for the confounds")]:
+    for results, phrase in [(found, "family-wise"), (weights, "were adjusted for the confounds")]:
         results.report(tmp_path / "report.html")
         page = (tmp_path / "report.html").read_text()
         assert phrase in page

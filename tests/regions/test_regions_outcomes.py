@@ -36,12 +36,12 @@ def test_a_region_is_its_own_cross_validation_and_the_partition_of_all_rows(fami
     assert list(table["pvalue_fwer"] <= 0.05) == [True, False, False]
     assert "1 of 3 regions" in str(results.summary())
     alone = results.cross_validation("noise")
-    assert table.loc["noise", "delta"] == pytest.approx(alone.partition["prediction"])
-    assert table.loc["noise", "pvalue"] == alone.permutation_test(39, rng=0).pvalue
+    assert table.loc["noise", "delta_formula"] == pytest.approx(alone.partition["prediction"])
+    assert table.loc["noise", "pvalue_formula"] == alone.permutation_test(39, rng=0).pvalue
     spheres = pc.regions.searchlight(
         X, np.arange(6), formula, DATA, radius=1, n_resamples=39, rng=0, **model
     ).to_frame()
-    assert spheres["delta"][0] == pytest.approx(table.loc["signal", "delta"])
+    assert spheres["delta_formula"][0] == pytest.approx(table.loc["signal", "delta_formula"])
     assert list(spheres["pvalue_tfce"][[0, 1, 5]] <= 0.05) == [True, True, False]
 
 

@@ -74,7 +74,7 @@ def test_each_row_is_that_region_cross_validated_alone(name, monkeypatch):
     monkeypatch.setattr(Flips, "maps", lambda *x: flipped.append(maps(*x)) or flipped[-1])
     X, data = sample()
     options = {"formula": FORMULA, "cv": 3, "n_resamples": 3, "estimator": None, "blocks": None}
-    options |= SETTINGS[name]
+    options |= SETTINGS[name] | {"correct": False}
     chosen = None if name == "default" else ["few", "wide"]
     results = roi(X, LABELS, data=data, rng=5, regions=chosen, **options)
     estimator, count, blocks = map(options.pop, ["estimator", "n_resamples", "blocks"])
@@ -144,7 +144,7 @@ def test_increment_and_raw_scores_match_statsmodels_and_scikit_learn():
     )
     gain = smf.ols(FORMULA, stored).fit().rsquared - smf.ols("y ~ age", stored).fit().rsquared
     row = results.to_frame().loc["few"]
-    assert row["delta"] == pytest.approx(gain)
+    assert row["delta_formula"] == pytest.approx(gain)
     assert row["r2"] == pytest.approx(cross_val_score(default(4, False), own, data["y"]).mean())
     for outcome, family, column, scoring in [
         ("ill", "binomial", "auc", "roc_auc"),
@@ -255,7 +255,7 @@ def test_a_missed_curve_is_flagged_although_real_signal_comes_first():
     data = pd.DataFrame({"age": age, "y": 2 * signal + age**2 + noise})
     X = np.column_stack([signal + 0.1 * rest[0], age**2 + rest[1]])
     with pytest.warns(pc.PredconfWarning, match=r"nonlinearity \(in 'curve'\)"):
-        results = roi(X, ["signal", "curve"], FORMULA, data, n_resamples=99, rng=0)
+        results = roi(X, ["signal", "curve"], FORMULA, data, n_resamples=99, rng=0, correct=False)
     assert list(results.ranked().index) == ["signal", "curve"]
     assert results.to_frame().loc["curve", "pvalue_fwer"] <= 0.05
     (flag,) = results.summary().flags

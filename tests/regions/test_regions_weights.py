@@ -105,7 +105,7 @@ def test_reordered_columns_are_refused():
 
 
 def test_the_summary_of_the_weights_follows_its_definitions():
-    results = regions.summarize_weights(X, LABELS, FORMULA, DATA, estimator=Ridge())
+    results = regions.summarize_weights(X, LABELS, FORMULA, DATA, estimator=Ridge(), train="raw")
     trains = [train for train, _ in KFold().split(X)]
     weights = pd.DataFrame([Ridge().fit(X[x], Y[x]).coef_ for x in trains]).T
     patterns = [
@@ -160,7 +160,7 @@ def test_weights_point_towards_the_event(event, sign):
 
 @pytest.mark.parametrize("method", ["univariate", "rfe"])
 def test_selection_sees_the_training_rows_alone(method):
-    results = regions.select(X, LABELS, FORMULA, DATA, method=method, k=7)
+    results = regions.select(X, LABELS, FORMULA, DATA, method=method, k=7, train="raw")
     selector = SelectKBest(f_regression, k=7)
     if method == "rfe":
         selector = RFE(Ridge(7), n_features_to_select=7, step=2)
@@ -173,7 +173,7 @@ def test_selection_sees_the_training_rows_alone(method):
 
 def test_a_list_of_sizes_is_searched_in_each_fold():
     features = np.column_stack([np.ones(len(X)), X])
-    results = regions.select(features, [None, *LABELS], FORMULA, DATA, k=[1, 4], cv=2)
+    results = regions.select(features, [None, *LABELS], FORMULA, DATA, k=[1, 4], cv=2, train="raw")
     assert list(results.to_frame()["selected"]) == [0, 1, 1, 0]
 
 
@@ -187,7 +187,7 @@ def test_the_first_features_to_enter_are_those_of_least_angle_regression(count):
 
 def test_stability_frequencies_count_halves_that_keep_groups_whole():
     options = {"estimator": Lasso(0.2), "n_subsamples": 12, "groups": "kin", "rng": 3}
-    results = regions.sparse(X, LABELS, FORMULA, DATA, **options)
+    results = regions.sparse(X, LABELS, FORMULA, DATA, train="raw", **options)
     halves = [Stability(results.model._learner, 1.0, None, 3).half(x) for x in range(12)]
     assert len({half.tobytes() for half in halves}) == 12
     for half in halves:
@@ -221,10 +221,10 @@ FAMILIES = {"y": "gaussian", "ill": "binomial", "kind": "multinomial"}
         ("sparse", "y", {"l1_ratio": 0.5}),
     ],
 )
-def test_weights_go_to_the_confound_too(name, outcome, options):
+def test_raw_weights_go_to_the_confound_too(name, outcome, options):
     formula, shared = f"{outcome} ~ pred + age", {"family": FAMILIES[outcome], "cv": 2}
     options = shared | STRATEGIES[name] | options
-    results = getattr(regions, name)(X, LABELS, formula, DATA, rng=0, **options)
+    results = getattr(regions, name)(X, LABELS, formula, DATA, rng=0, train="raw", **options)
     assert set(results.ranked().index[:2]) == {"signal", "confound"}
     if outcome == "y":
         alone = pc.cross_validate(results.model.estimators[0], X, formula, DATA, **shared)
@@ -232,7 +232,7 @@ def test_weights_go_to_the_confound_too(name, outcome, options):
 
 
 def test_raw_weights_say_that_they_are_not_adjusted():
-    results = regions.summarize_weights(X, LABELS, FORMULA, DATA, cv=2)
+    results = regions.summarize_weights(X, LABELS, FORMULA, DATA, cv=2, train="raw")
     assert "not adjusted for the confounds" in results.summary().notes[0]
     assert "not adjusted" in results.plot().get_xlabel()
     plt.close("all")
@@ -240,7 +240,7 @@ def test_raw_weights_say_that_they_are_not_adjusted():
 
 def test_kernel_weights_belong_to_their_regions_in_any_order_and_units():
     labels = pd.Categorical(LABELS, sorted(set(LABELS)))
-    results = regions.mkl(X, labels, FORMULA, DATA.assign(y=100 * Y), cv=2)
+    results = regions.mkl(X, labels, FORMULA, DATA.assign(y=100 * Y), cv=2, train="raw")
     fits = [
         regions.SimpleMKLRegressor(LABELS).fit(X[x], preprocessing.scale(Y[x]))
         for x, _ in KFold(2).split(X)
@@ -253,7 +253,7 @@ def test_kernel_weights_belong_to_their_regions_in_any_order_and_units():
 
 def test_the_whole_models_test_is_that_of_cross_validate():
     results = regions.summarize_weights(
-        X, LABELS, FORMULA, DATA, estimator=Ridge(), n_resamples=39, rng=4
+        X, LABELS, FORMULA, DATA, train="raw", estimator=Ridge(), n_resamples=39, rng=4
     )
     expected = pc.cross_validate(Ridge(), X, FORMULA, DATA).permutation_test(39, rng=4)
     np.testing.assert_allclose(results.permutation.null_distribution, expected.null_distribution)

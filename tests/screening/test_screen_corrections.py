@@ -51,8 +51,9 @@ def test_the_corrected_increment_is_that_of_the_spline():
     assert_allclose(table["delta"], spline["delta"])
 
 
-def test_many_outcomes_and_clusters_are_corrected():
-    data, X = sample(SHAPES["a curve in age"])
+@pytest.mark.parametrize("name", SHAPES)
+def test_many_outcomes_and_clusters_are_corrected(name):
+    data, X = sample(SHAPES[name])
     Y = data[["y"]].to_numpy() + np.random.default_rng(1).normal(size=X.shape)
     options = {"outcomes": Y, "adjacency": "sequence", "n_resamples": 99, "rng": 0}
     table = pc.screen(FORMULA, data.drop(columns="y"), X, **options).to_frame()

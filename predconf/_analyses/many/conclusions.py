@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from predconf._analyses.checks.diagnosis import Verdicts
+from predconf._analyses.checks.diagnosis import SHAPES, Verdicts
 from predconf._analyses.conclusion import Concluded
 from predconf._analyses.many.shared_correction import (
     ManyPredictions,
@@ -61,7 +61,8 @@ def findings_of(table: pd.DataFrame, ranked: Array) -> Array:
 
 def unhandled(verdicts: Verdicts, corrections: Corrections) -> Verdicts:
     """Drop the flags of one prediction that the correction of all has weighed already."""
-    weighed = ("variance", "leftover") if not corrections.unchecked else ("variance",)
+    has_basis = any(step.code == "added_basis" for step in corrections.shared)
+    weighed = ("variance", *(SHAPES if has_basis else ["leftover"]))
     return {name: verdict for name, verdict in verdicts.items() if name not in weighed}
 
 

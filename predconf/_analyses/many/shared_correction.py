@@ -20,6 +20,7 @@ from predconf._analyses.checks.confounds import confounds_of
 from predconf._analyses.checks.diagnosis import SHAPES, Verdicts, verdicts_of
 from predconf._analyses.checks.leftover import FEWEST_ROWS
 from predconf._analyses.checks.residuals import checks_of
+from predconf._analyses.checks.shape_sample import prediction_residuals
 from predconf._analyses.corrections import Correction
 from predconf._analyses.learned_shape import smoothed_confounds
 from predconf._analyses.many.shapes import Shapes, with_spline
@@ -247,9 +248,13 @@ class _Search:
             leftover = verdicts.pop("leftover")
             if _is_clear(leftover) or any(verdict.flagged for verdict in verdicts.values()):
                 unnamed = unnamed or probe
-        if unnamed or shapes.outcome_follows_one(_OUTCOME_LEVEL):
-            return self._add_curves(lead) or self._add_basis(unnamed or lead)
-        return None
+        if not (unnamed or shapes.outcome_follows_one(_OUTCOME_LEVEL)):
+            return None
+        probe = unnamed or lead
+        curved = smoothed_confounds(probe.first)[1]
+        if unnamed:
+            curved += smoothed_confounds(probe.first, prediction_residuals(probe.first)[0].T)[1]
+        return self._add_curves(probe, list(dict.fromkeys(curved))) or self._add_basis(probe)
 
     def _add_named(self, probe: Analysis, verdicts: Verdicts) -> SharedCorrection | None:
         design = probe.first.design
@@ -270,12 +275,10 @@ class _Search:
                         return self.correction.with_terms(step, other)
         return None
 
-    def _add_curves(
-        self, probe: Analysis, names: Sequence[Any] | None = None
-    ) -> SharedCorrection | None:
-        """Give these confounds a spline. The default is those in which the outcome is curved."""
+    def _add_curves(self, probe: Analysis, names: Sequence[Any]) -> SharedCorrection | None:
+        """Give a spline to each of these confounds that has no curve yet."""
         correction = self.correction
-        for name in smoothed_confounds(probe.first)[1] if names is None else names:
+        for name in names:
             confound = next(own for own in confounds_of(probe.first.design) if own.name == name)
             with suppress(*_FAILURES):
                 if formula := with_spline(confound):
