@@ -17,7 +17,6 @@ from predconf._present.document import Section, Summary
 from predconf._present.plots import bars
 from predconf._present.text import phrases
 from predconf._present.text.sentences import flags_of
-from predconf._results import refitted  # noqa: F401 (stored files name its class too)
 from predconf._results.concluding import columns_of_test
 from predconf._results.pooling import PooledResults, more_imputations, spread_of
 from predconf._results.presentable import Presentable

@@ -47,7 +47,7 @@ def test_one_wild_prediction_of_a_cross_validation_is_flagged():
     X.loc[7, "rare"] = 1.0
     results = pc.cross_validate(LinearRegression(), X, "y ~ pred + c", data)
     assert abs(results.predictions[7]) > 100
-    assert "far from the rest" in results.diagnose()["detail"]["influence"]
+    assert "are outliers" in results.diagnose()["detail"]["influence"]
 
 
 @pytest.mark.filterwarnings("ignore::predconf.PredconfWarning")

@@ -136,7 +136,7 @@ def test_the_reports_follow_up(tmp_path):
     (line,) = (
         x
         for x in (tmp_path / "report.csv").read_text("utf-8").splitlines()
-        if "Median f" in x and "interval" in x
+        if "Median f" in x and "95% CI" in x
     )
     assert f"{TIMED['follow_up']:,.0f}" in line
 

@@ -223,7 +223,7 @@ def follow_ups(family):
 def pool(family):
     pooled, single = pc.pool([fit(family), fit(family)]), fit(family)
     assert_allclose(pooled.coefficients["std_error"], single.coefficients["std_error"])
-    assert "imputations" in repr(pooled)
+    assert "Imputations:" in repr(pooled)
 
 
 def prediction(family):

@@ -187,7 +187,7 @@ def test_joblib_keeps_the_resamples_and_the_terms(kinds, tmp_path):
         (tmp_path / name).mkdir()
         result.report(tmp_path / name / "report.md")
     before, after = ((tmp_path / x / "report.md").read_text() for x in ("before", "after"))
-    assert "Permutation test (19 draws)" in after and after == before
+    assert "19 permutations" in after and after == before
     assert_allclose(shaped.predict(cohort()[:5]), kinds["terms"].predict(cohort()[:5]))
 
 
