@@ -15,6 +15,8 @@ from predconf._outcomes.base import LikelihoodShares
 # An efficiency near zero is mostly noise. The upper limit trusts a smaller one than the estimate.
 LEAST_EFFICIENCY, _LEAST_EFFICIENCY_AT_LIMIT = 0.25, 0.05
 
+_FAR_FROM_ALL = 0.6  # a partial R²
+
 
 class Increment(NamedTuple):
     """This is the share of the outcome that the prediction adds, with its limits."""
@@ -99,5 +101,7 @@ def estimate_increment(
     low = 0.0
     if estimate > 0:
         low = estimate * as_share(lower_limit(drop, test, level)) / as_share(drop.value)
-    # No increment is larger than the whole, and what the confounds leave is itself an estimate.
-    return Increment(estimate, min(low, estimate), max(min(high, 1.0), estimate))
+    # What the confounds leave is an estimate too, so it is no limit for an increment close to it.
+    left = estimate + float(analysis.mean(lambda fits: fits.parts[3]))
+    most = left if estimate < _FAR_FROM_ALL * left else 1.0
+    return Increment(estimate, min(low, estimate), max(min(high, most), estimate))

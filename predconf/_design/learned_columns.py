@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from predconf._design.design import Design
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from predconf._design.design import Design
 
 #: The part of the prediction that rows with like confounds share has this name, or this prefix.
 LEARNED_SHAPE = ".learned_shape"

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import PredconfError
+from predconf._design.learned_columns import is_learned
 from predconf._design.table import Table
 from predconf._formula.rlang.cleaning import as_numbers, clean
 from predconf._formula.rlang.values import Factor
@@ -26,6 +27,11 @@ class NewColumns(dict[str, Rows]):
         self._from_context = from_context
 
     def __missing__(self, name: str) -> Rows:
+        if is_learned(name) and name not in self._table:
+            raise PredconfError(
+                f"{name!r} was learned for the fitted rows, so this corrected model cannot predict "
+                "others. Use the results as typed"
+            )
         if name in self._from_context and name not in self._table:
             raise PredconfError(
                 f"{name!r} came from context= and belongs to the fitted rows. Give the new data a "

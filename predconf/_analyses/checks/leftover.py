@@ -88,13 +88,13 @@ def any_shape(fits: NestedFits, confounds: Sequence[Confound], named: float) -> 
     pvalue = float(-np.expm1(len(pvalues) * np.log1p(-min(*pvalues, 1 - 1e-12))))
     pvalue = min(pvalue, named) if named < _STRICT_LEVEL else pvalue
     terms = [term for term in design.confound_terms if len(design.variables_of(term)) > 1]
-    if pvalue > gate_level(fits, bool(terms)) and not _follows_a_product(sample):
+    if pvalue > gate_level(fits, bool(terms)) and not _follows_a_product(fits, sample):
         return Verdict(pvalue)
     return Verdict(pvalue, True, found("prediction_shape", remedy={"learned": True}))
 
 
-def _follows_a_product(sample: ShapeSample) -> bool:
-    """Among many confounds no rows are close, and the kernel misses a product of three."""
-    if len(sample.space.coordinates) < 5 or sample.space.units:
+def _follows_a_product(fits: NestedFits, sample: ShapeSample) -> bool:
+    """Look for a product of three, which the kernel can miss. This needs independent rows."""
+    if len(sample.space.coordinates) < 3 or fits.dependence.groups or fits.dependence.time:
         return False
     return bool(evidence_of_products(sample.space, sample.prediction).max() > _CLEAR_PRODUCT)
