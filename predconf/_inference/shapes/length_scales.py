@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 from predconf._base import Array
 from predconf._inference.shapes.kernel import ConfoundSpace, project_out
 
-_BLOCK, _MOST_BLOCKS = 400, 2
+_BLOCK, _FEWEST_BLOCKS, _MOST_BLOCKS = 400, 2, 6
 _STEPS, _STEP_SIZE = 8, 0.6
 _PULL_TO_EVEN = 0.25  # the precision of a prior on the log scales
 _MOST_MULTIPLIED, _ROWS_FOR_PRODUCTS = 16, 1_000
@@ -74,7 +74,9 @@ class _Likelihood:
 
 def length_scales(space: ConfoundSpace, residuals: Array) -> Array:
     """Return a scale for each confound's distances, from (observations, k) residuals."""
-    rows = np.arange(min(space.nobs, _BLOCK * _MOST_BLOCKS))
+    # With more rows a fainter shape matters, so more of them are searched.
+    count = np.clip(space.nobs // (2 * _BLOCK), _FEWEST_BLOCKS, _MOST_BLOCKS)
+    rows = np.arange(min(space.nobs, _BLOCK * count))
     blocks = np.array_split(rows, -(-len(rows) // _BLOCK))
     likelihoods = [_Likelihood(space, block, residuals) for block in blocks]
     shares = evidence_of_products(space, residuals) / min(space.nobs, _ROWS_FOR_PRODUCTS)
