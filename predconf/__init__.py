@@ -21,6 +21,7 @@ from predconf._results.bias import BiasResults
 from predconf._results.by_group import GroupResults
 from predconf._results.calibration import CalibrationResults
 from predconf._results.compare import compare
+from predconf._results.compared_groups import ComparedGroupResults
 from predconf._results.comparison import ComparisonResults
 from predconf._results.constructors import (
     clogit,
@@ -52,6 +53,7 @@ __all__ = [
     "AttributionResults",
     "BiasResults",
     "CalibrationResults",
+    "ComparedGroupResults",
     "ComparisonResults",
     "Conclusion",
     "CrossValidationResults",

@@ -5,6 +5,7 @@ No function imports its library before it is called, as several libraries load o
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -56,6 +57,11 @@ def pca_solver(pca: Any) -> str | None:
 def unwrapped_results(results: Any) -> Any:
     """Return the statsmodels results behind the wrapper that adds pandas' labels."""
     return getattr(results, "_results", results)
+
+
+def called_by_summary_col() -> bool:
+    """Say whether statsmodels' tables called the caller. They have no hook by which to refuse."""
+    return sys._getframe(2).f_globals.get("__name__") == "statsmodels.iolib.summary2"
 
 
 def forget_standard_errors(results: Any) -> None:

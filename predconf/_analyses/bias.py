@@ -31,6 +31,7 @@ from predconf._model.shufflers import check_shuffler, refuse_shuffling
 from predconf._outcomes.base import Outcome
 
 _JOINT = "all confounds"
+_TRENDS = ("rises", "falls")
 _MOST_DISCRETE = 10
 _CURVE_DF = 3
 _FEWEST_IN_A_FOLD = 10
@@ -96,6 +97,55 @@ def _survives_shuffling(
     return bool(groups and labels and len(codes) == 1 and constant_within(groups.codes, codes[0]))
 
 
+def trend(effect: float) -> str:
+    """Say which way the prediction goes along a numeric confound."""
+    return _TRENDS[int(effect < 0)]
+
+
+def _contrast_of_levels(factor: Factor, prediction: Array, given: Array) -> tuple[float, str]:
+    """Return the gap between the highest and the lowest level, adjusted for the `given` columns."""
+    levels = Grouping(factor.codes, len(factor.levels))
+    stacked = np.vstack([prediction, given])
+    means = levels.sum(stacked) / levels.counts
+    within = stacked - levels.expand(means)
+    adjusted = means[0] - np.linalg.lstsq(within[1:].T, within[0])[0] @ means[1:]
+    highest, lowest = (factor.levels[place] for place in (adjusted.argmax(), adjusted.argmin()))
+    return float(np.ptp(adjusted)), f"{highest} above {lowest}"
+
+
+def _effect(
+    design: Design, term: Term, prediction: Array, columns: Array, given: Adjuster
+) -> tuple[float, str]:
+    """Return how far the prediction moves with a term, given the outcome, and in which direction.
+
+    The unit is the prediction's SD. An interaction has no one direction.
+    """
+    names, value = design.variables_of(term), design.values[term[0]]
+    if len(term) > 1 or len(prediction) > 1:
+        return np.nan, ""
+    standardised = prediction[0] / prediction[0].std()
+    if isinstance(value, Factor | RandomIntercept):
+        factor = value if isinstance(value, Factor) else value.factor
+        return _contrast_of_levels(factor, standardised, columns)
+    if isinstance(value, Numeric) and len(value.columns) == 1:
+        confound = value.columns[0]
+    elif len(names) == 1 and design.variables[names[0]].dtype.kind == "f":
+        confound = design.variables[names[0]].to_numpy()
+    else:
+        return np.nan, ""
+    residuals = given.remove_fit(np.array([confound - confound.mean()]))[0]
+    if not residuals @ residuals > 1e-12 * len(confound) * confound.var():
+        return np.nan, ""
+    slope = float(residuals @ standardised / (residuals @ residuals) * confound.std())
+    return slope, trend(slope)
+
+
+def with_trends(frame: pd.DataFrame) -> pd.DataFrame:
+    """Make the words agree with the effects, after those were averaged over several fits."""
+    numeric = frame["direction"].isin(_TRENDS)
+    return frame.assign(direction=frame["direction"].mask(numeric, frame["effect"].map(trend)))
+
+
 def bias_table(
     fits: NestedFits, count: int, blocks: Any, groups: Any, seed: int, n_jobs: int | None
 ) -> tuple[pd.DataFrame, Shuffler, list[Finding]]:
@@ -146,4 +196,6 @@ def bias_table(
         },
         [_JOINT, *map(design.formula.label, terms)],
     )
+    effects = [(np.nan, ""), *(_effect(design, term, raw, columns, given) for term in terms)]
+    frame["effect"], frame["direction"] = zip(*effects, strict=True)
     return frame, shuffler, untested

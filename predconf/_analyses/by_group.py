@@ -13,6 +13,7 @@ from predconf._analyses.concluded_fit import ConcludedFit
 from predconf._analyses.conclusion import Concluded
 from predconf._analyses.instability import se_inflation_of_slopes
 from predconf._analyses.interaction import joint_interaction
+from predconf._analyses.measures.raw import raw_performance
 from predconf._analyses.separation import PENALISED, penalised_slope
 from predconf._analyses.subsets import Subset, read_levels, subsets
 from predconf._base import Array
@@ -26,6 +27,7 @@ from predconf._inference.estimates.heterogeneity import heterogeneity
 from predconf._inference.estimates.pvalues import no_test
 from predconf._inference.nested import Nested
 from predconf._inference.resampling.shuffling import constant_within
+from predconf._model.analysis import Analysis
 from predconf._model.fit_warnings import MIN_EVENTS_PER_PARAMETER
 from predconf._model.nested_fits import NestedFits
 
@@ -96,6 +98,12 @@ def for_levels(fit: ConcludedFit, group: Any) -> ConcludedFit:
     return fit.within(Grouping(factor.codes, len(factor.levels)))
 
 
+def raw_scores_of(analysis: Analysis) -> dict[str, float]:
+    """Score the prediction as it was given, under names such as raw_auc."""
+    scores = analysis.mean(lambda fits: raw_performance(fits.design, fits.outcome))
+    return dict(scores.add_prefix("raw_"))
+
+
 def _conclusion_row(concluded: Concluded, level: float) -> dict[str, Any]:
     answer, increment = concluded.answer, concluded.increment(level)
     return {
@@ -155,6 +163,8 @@ def group_table(
         if plain.analysis:
             row["delta_formula"] = plain.analysis.mean(lambda fits: fits.parts[0])
             row["pvalue_formula"] = plain.analysis.test().pvalue
+            if plain.analysis.first.outcome.rows_per_obs == typed.first.outcome.rows_per_obs:
+                row |= raw_scores_of(plain.analysis)
         if subset.analysis:
             concluded = fit.on_part(plain.analysis or subset.analysis, subset.analysis)
             row |= _conclusion_row(concluded, level)
@@ -170,5 +180,7 @@ def group_table(
         slopes.append(slope)
         directions.append(subset.analysis.direction if subset.analysis else 0)
     name, factor = read_levels(analysis.first.design, group)
-    frame = pd.DataFrame(rows, pd.Index(factor.levels, name=name), _COLUMNS)
+    frame = pd.DataFrame(
+        rows, pd.Index(factor.levels, name=name), [*_COLUMNS, *raw_scores_of(typed)]
+    )
     return frame, _equal_slopes(fit, group, every, slopes, columns), np.array(directions)

@@ -13,10 +13,10 @@ import pandas as pd
 
 from predconf._analyses import remedies
 from predconf._analyses.bootstrap import around, largest_increment, signs_of, usable_refits
+from predconf._analyses.by_group import raw_scores_of
 from predconf._analyses.concluded_fit import ConcludedFit
 from predconf._analyses.increment import LEAST_EFFICIENCY
 from predconf._analyses.instability import se_inflation_of_difference
-from predconf._analyses.measures.raw import raw_performance
 from predconf._base import Array, PredconfError
 from predconf._core.conclusion import ALPHA
 from predconf._design.learned_columns import is_learned
@@ -201,9 +201,8 @@ def paired_bootstrap(
 def _row(fit: ConcludedFit) -> dict[str, Any]:
     """Return a prediction's scores as it was given, and the rest of its conclusion."""
     answer = fit.answer
-    scores = fit.typed.mean(lambda own: raw_performance(own.design, own.outcome))
     return {
-        **scores.add_prefix("raw_"),
+        **raw_scores_of(fit.typed),
         "alone": answer.partition[:2].sum(),
         "shared": answer.partition[1],
         **{name: answer.as_row()[name] for name in ("status", "delta_formula", "pvalue_formula")},

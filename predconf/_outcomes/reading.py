@@ -14,6 +14,12 @@ from predconf._design.design import Design
 from predconf._formula.rlang.cleaning import as_numbers
 from predconf._formula.rlang.values import Factor, Numeric, Survival, as_factor
 
+# A constant outcome with no intercept is how Bradley and Terry's model is written on differences.
+_PAIRED = (
+    " For paired preferences, give each of the two options a row, and use "
+    'clogit("chosen ~ pred + length + strata(pair)", data).'
+)
+
 
 def left_side(design: Design) -> Any:
     """Return the value of the expression to the left of ~."""
@@ -36,7 +42,7 @@ def single_column(design: Design) -> Numeric | Factor:
         only = value.levels[y[0]] if isinstance(value, Factor) else f"{y[0]:g}"
         raise PredconfError(
             f"The outcome {name} is constant in the {len(y):,} rows used: it has one class or "
-            f"value, {only}."
+            f"value, {only}.{'' if design.formula.intercept else _PAIRED}"
         )
     return value
 

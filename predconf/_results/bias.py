@@ -1,4 +1,4 @@
-"""Does the prediction follow the confounds more than the outcome implies?"""
+"""This module says whether the prediction follows the confounds more than the outcome implies."""
 
 from __future__ import annotations
 
@@ -8,28 +8,31 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from predconf._analyses.bias import bias_table
+from predconf._analyses.bias import bias_table, trend, with_trends
 from predconf._base import PredconfError, warn
 from predconf._core.facts import ModelFacts
 from predconf._core.findings import Finding
 from predconf._core.parallel import check_resamples, resolve_seed
 from predconf._core.parameters import with_shared_parameters
 from predconf._inference.estimates.pvalues import holm
-from predconf._model.analysis import Analysis, average
+from predconf._model.analysis import average
 from predconf._present.document import Section, Summary, state_pvalue
 from predconf._present.plots.bars import ranked_bars
 from predconf._present.tables import ReportTable
 from predconf._present.text import phrases
 from predconf._present.text.sentences import say_all
+from predconf._results.concluding import Concluding
 from predconf._results.presentable import Presentable
+from predconf._storage import Deferred
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 def bias_test(
-    analysis: Analysis, n_resamples: int, blocks: Any, groups: Any, rng: Any, n_jobs: int | None
+    results: Concluding, n_resamples: int, blocks: Any, groups: Any, rng: Any, n_jobs: int | None
 ) -> BiasResults:
+    analysis = results._analysis
     count, seed = check_resamples(n_resamples), resolve_seed(rng)
     if not analysis.first.design.confound_terms:
         raise PredconfError("The formula has no confounds, so there is no bias to test.")
@@ -43,8 +46,9 @@ def bias_test(
     if untested:
         warn(" ".join(say_all(untested, analysis.facts)))
     frame = average([x[0] for x in tests], analysis.combiner)
-    frame["pvalue_holm"] = [np.nan, *holm(frame["pvalue"].to_numpy()[1:])]
-    return BiasResults(frame, analysis.facts, how, untested, count, seed)
+    frame.insert(4, "pvalue_holm", [np.nan, *holm(frame["pvalue"].to_numpy()[1:])])
+    increment = Deferred(lambda: (results.increment, results.pvalue))
+    return BiasResults(with_trends(frame), analysis.facts, how, untested, count, seed, increment)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -62,7 +66,7 @@ class BiasResults(Presentable, kind="bias"):
     >>> bias = results.bias_test(199, rng=0)
     >>> print(bias.summary().finding)
     Given progression, the confounds explain 8.5% of the prediction, against 2.8% by chance (p =
-    0.010).
+    0.010). It rises by 0.17 SD for each SD of bmi.
     """
 
     _frame: pd.DataFrame
@@ -71,6 +75,8 @@ class BiasResults(Presentable, kind="bias"):
     _untested: list[Finding]
     _count: int
     seed: int
+    #: These are the increment and the p-value of the fit's conclusion.
+    _increment: Deferred[tuple[float, float]] | None = None
 
     @property
     def statistic(self) -> float:
@@ -101,6 +107,9 @@ class BiasResults(Presentable, kind="bias"):
 
         :returns: a data frame. ``partial_r2`` is the share of the prediction that is explained, and
             ``null_mean`` what chance gives. ``pvalue_holm`` is corrected for the number of terms.
+            ``effect`` is how far the prediction moves, in its own standard deviations: for each
+            standard deviation of a number, or from a factor's lowest level to its highest.
+            ``direction`` says which way.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
@@ -110,6 +119,37 @@ class BiasResults(Presentable, kind="bias"):
         """
         return self._frame.copy()
 
+    @property
+    def _strongest(self) -> str:
+        """This sentence gives the direction and size of the clearest bias, if there is any."""
+        frame = self._frame.reindex(
+            columns=["partial_r2", "null_mean", "pvalue_holm", "effect", "direction"]
+        )
+        biased = frame[(frame["pvalue_holm"] <= 0.05) & frame["effect"].notna()]
+        if biased.empty:
+            return ""
+        term = (biased["partial_r2"] - biased["null_mean"]).idxmax()
+        effect, direction = biased.loc[term, ["effect", "direction"]]
+        if direction == trend(effect):
+            return f" It {direction} by {abs(effect):.2f} SD for each SD of {term}."
+        return f" For {term}, it puts {direction} by {effect:.2f} SD."
+
+    @property
+    def _two_questions(self) -> list[ReportTable]:
+        if self._increment is None:
+            return []
+        rows = {
+            "Does it follow the outcome, given the confounds?": self._increment.value,
+            "Does it follow the confounds, given the outcome?": (self.statistic, self.pvalue),
+        }
+        frame = pd.DataFrame(list(rows.values()), list(rows), ["share", "pvalue"])
+        return [
+            ReportTable(
+                "Two questions",
+                frame.assign(of=[self._facts.outcome, "the prediction"])[["share", "of", "pvalue"]],
+            )
+        ]
+
     def summary(self) -> Summary:
         facts = self._facts
         finding = (
@@ -118,15 +158,17 @@ class BiasResults(Presentable, kind="bias"):
             f"chance ({state_pvalue(self.pvalue)})."
         )
         note = (
-            "This test asks whether the prediction follows the confounds among rows with the "
-            "same outcome. The main test asks whether it follows the outcome among rows with the "
-            "same confounds. A prediction can do both, or neither. partial_r2 is the share of "
-            "the prediction that is explained, and null_mean is the share that chance gives."
+            "A prediction can both add to the confounds and be biased by them, and can be biased "
+            "though it shares nothing with them. partial_r2 is the share of the prediction that "
+            "is explained, and null_mean is the share that chance gives. effect is in standard "
+            "deviations of the prediction: for each standard deviation of a number, or from a "
+            "factor's lowest level to its highest, which chance inflates where levels are many."
         )
+        formats = {"effect": "+.2f"}
         return Summary(
             f"Bias test: {facts.formula}",
-            finding,
-            [ReportTable("Bias by confound", self._frame)],
+            finding + self._strongest,
+            [*self._two_questions, ReportTable("Bias by confound", self._frame, formats)],
             notes=[*say_all(self._untested, facts), note],
         )
 

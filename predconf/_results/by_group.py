@@ -76,7 +76,8 @@ class GroupResults(Presentable, kind="groups"):
         :returns: a data frame with a row for each group. ``delta`` is the increment, with the
             limits ``delta_low`` and ``delta_high``. ``estimate`` is the prediction's slope, with
             the limits ``low`` and ``high``. ``delta_formula`` and ``pvalue_formula`` are those of
-            the formula as typed. Where a group cannot be fitted, ``note`` says why.
+            the formula as typed. Columns that start with ``raw_`` score the prediction as it was
+            given. Where a group cannot be fitted, ``note`` says why.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
@@ -86,6 +87,14 @@ class GroupResults(Presentable, kind="groups"):
         {1: 0.38, 2: 0.31}
         """
         return self._frame.copy()
+
+    @property
+    def _notes_on_groups(self) -> list[str]:
+        return [
+            f"{note}: {phrases.listing(list(map(str, rows.index)))}."
+            for note, rows in self._frame.groupby("note")
+            if note
+        ]
 
     def summary(self) -> Summary:
         facts, frame = self._facts, self._frame
@@ -108,11 +117,7 @@ class GroupResults(Presentable, kind="groups"):
             f"{100 * self._level:g}% limits. The p-values are not corrected for the number of "
             "groups, and a small group has little power.",
             *several_fits.legend(frame.get("status", [])),
-            *(
-                f"{note}: {phrases.listing(list(map(str, x.index)))}."
-                for note, x in frame.groupby("note")
-                if note
-            ),
+            *self._notes_on_groups,
         ]
         formats = dict.fromkeys(["estimate", "low", "high"], "#.3g")
         columns = ["nobs", "delta", "delta_low", "delta_high", "pvalue", "status", *formats]

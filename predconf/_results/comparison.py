@@ -15,7 +15,10 @@ from predconf._analyses.concluded_fit import ConcludedFit
 from predconf._analyses.measures.differences import COLUMNS, measure_differences
 from predconf._analyses.measures.metrics import censoring_warnings
 from predconf._analyses.measures.sample import Settings
+from predconf._base import PredconfError
+from predconf._core.arguments import Column
 from predconf._core.facts import ModelFacts
+from predconf._core.parallel import progress
 from predconf._core.parameters import with_shared_parameters
 from predconf._present.document import Flag, Section, Summary, state_pvalue
 from predconf._present.plots.bars import forest
@@ -24,7 +27,9 @@ from predconf._present.text import conclusion, phrases, several_fits
 from predconf._present.text.measures import measure_flags, state_settings
 from predconf._present.text.sentences import shared_flags
 from predconf._results.bootstrap import describe_draws
+from predconf._results.by_group import by_group
 from predconf._results.checked_rows import checked_rows, with_checked, without_standings
+from predconf._results.compared_groups import ComparedGroupResults
 from predconf._results.presentable import Presentable
 from predconf._storage import Deferred
 
@@ -65,6 +70,7 @@ def compare_fits(
         settings.given,
         measure_flags(censoring_warnings(main.first, settings), main.facts),
         {name: conclusion.corrections(fit.answer) for name, fit in fits.items()},
+        fits,
     )
 
 
@@ -98,10 +104,44 @@ class ComparisonResults(Presentable, kind="comparison"):
     _settings: dict[str, Any] = field(default_factory=dict)
     _flags: Sequence[Flag] = ()
     _corrections: Mapping[Any, Sequence[str]] = field(default_factory=dict)
+    #: These hold the data's rows, so they are not stored.
+    _fits: Mapping[Any, ConcludedFit] | None = None
+
+    def _record(self) -> dict[str, Any]:
+        record = {name: value for name, value in super()._record().items() if name != "_fits"}
+        return record | {"follow_ups": self._follow_ups}
 
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
-        return cls(**without_standings(record))
+        follow_ups = record.pop("follow_ups", {})
+        results = cls(**without_standings(record))
+        results._follow_ups.update(follow_ups)
+        return results
+
+    @with_shared_parameters
+    def by(self, group: Column) -> ComparedGroupResults:
+        """Ask how well each prediction works in each group, such as each sex or site.
+
+        Each prediction gets what `Results.by` gives for it. The comparison's report includes it.
+
+        :param group: a column name or array that gives each row's group.
+        :returns: `ComparedGroupResults`, with a row for each prediction and group.
+
+        >>> import predconf as pc
+        >>> data = pc.datasets.load_diabetes()
+        >>> results = pc.compare("progression ~ pred + age", data, ["pred", "bp"], n_resamples=99)
+        >>> results.by("sex").to_frame().loc["bp", "delta"].round(2).to_dict()
+        {1: 0.12, 2: 0.16}
+        """
+        if self._fits is None:
+            raise PredconfError(
+                "A stored comparison has none of the data's rows, so by() cannot fit its groups. "
+                "Call by() before storing it, or run compare again."
+            )
+        each = progress(self._fits.items(), "Predictions")
+        results = ComparedGroupResults({name: by_group(x, group, self._level) for name, x in each})
+        self._follow_ups[f"by {results._first._frame.index.name}"] = results
+        return results
 
     def to_frame(self) -> pd.DataFrame:
         """Give each prediction's increment, with its interval and its tests.

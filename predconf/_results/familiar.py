@@ -22,9 +22,10 @@ from predconf._model.expected_values import linear_predictors, marginal_effects,
 from predconf._model.linear_hypotheses import LinearHypothesis, coefficient_covariance
 from predconf._model.nested_fits import NestedFits
 from predconf._model.nesting import larger_first
+from predconf._results.concluding import Concluding
 from predconf._results.expected_values import ExpectedOutcomes, MarginalEffects
-from predconf._results.quantities import Quantities
 from predconf._results.spellings import SPELLINGS, NoSuchMember, with_spellings
+from predconf._results.table_column import TableColumn
 
 if TYPE_CHECKING:
     from statsmodels.stats.contrast import ContrastResults
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 Hypothesis = str | Sequence[str] | ArrayLike | tuple[ArrayLike, ArrayLike]
 
 
-class FamiliarMembers(Quantities):
+class FamiliarMembers(Concluding):
     """This mixin gives results the names of statsmodels, or says what stands in for one."""
 
     if not TYPE_CHECKING:  # which would otherwise accept any misspelled member
@@ -144,6 +145,23 @@ class FamiliarMembers(Quantities):
         0.92
         """
         return coefficient_covariance(self._analysis, self.coefficients["std_error"])
+
+    def to_maketables(self) -> TableColumn:
+        """Make these results a column for maketables' ``ETable``, which writes LaTeX and Word.
+
+        The coefficients are those of the formula as typed. The rows below them hold the conclusion.
+        Their keys for ``model_stats`` are ``increment``, ``increment_ci``, ``increment_pvalue``,
+        ``status`` and ``shared``, beside maketables' own, such as ``N`` and ``r2``.
+
+        :returns: an object to give to ``ETable``, as in ``ETable([fit.to_maketables() for fit in
+            fits])``.
+
+        >>> import predconf as pc
+        >>> results = pc.ols("progression ~ pred + age", pc.datasets.load_diabetes()).fit()
+        >>> results.to_maketables().__maketables_stat__("increment")
+        '0.2880'
+        """
+        return TableColumn(self)
 
     def _hypothesis(self, given: Hypothesis) -> LinearHypothesis:
         return LinearHypothesis.read(given, self._analysis, self.coefficients["pvalue"])

@@ -15,6 +15,7 @@ from predconf._analyses.measures.raw import raw_performance
 from predconf._base import PredconfError, check_level
 from predconf._core.arguments import Data, ModelName
 from predconf._core.facts import ModelFacts
+from predconf._foreign_internals import called_by_summary_col
 from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
 from predconf._model.effect import effect_table
@@ -319,6 +320,11 @@ class Quantities(Presentable):
         >>> results.conf_int().loc["pred"].round(2).tolist()
         [0.44, 0.77]
         """
+        if self._analysis.first.outcome.rows_per_obs > 1 and called_by_summary_col():
+            raise PredconfError(
+                "summary_col has one column for each fit, and a multinomial model has one for each "
+                "class. Use maketables' ETable([results.to_maketables()]), or results.coefficients."
+            )
         estimates = self._analysis.estimates(lambda x: x.coefficients.all)
         limits = estimates.limits(1 - check_level("alpha", alpha))
         return pd.DataFrame(limits[:, 1:], estimates.names)

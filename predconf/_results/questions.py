@@ -341,7 +341,8 @@ class Questions(Concluding):
         :param n_resamples: the number of permutations.
         :param groups: a column name or array that marks rows which are moved together, such as
             families. The default is the groups that were given to `Model.fit`.
-        :returns: `BiasResults`, with a test of all confounds together, and one of each.
+        :returns: `BiasResults`, with a test of all confounds together, and the test, size and
+            direction of each.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
@@ -349,7 +350,7 @@ class Questions(Concluding):
         >>> results.bias_test(199, rng=0).pvalue
         0.01
         """
-        result = bias_test(self._analysis, n_resamples, blocks, groups, rng, n_jobs)
+        result = bias_test(self, n_resamples, blocks, groups, rng, n_jobs)
         return self._kept("bias", result)
 
     @with_shared_parameters

@@ -1,8 +1,10 @@
+import pickle
 from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
@@ -248,3 +250,74 @@ def test_bias_test_does_not_clear_a_term_that_no_permutation_moves(argument):
     with pytest.warns(pc.PredconfWarning, match="C.site. is not tested"):
         table = results.bias_test(19, rng=0, **{argument: "site"}).to_frame()
     assert list(table.index) == ["all confounds", "age"]
+
+
+def test_compare_ranks_its_rows_and_sets_them_against_the_best():
+    data = sample("binomial")
+    data["a"] = data["pred"] = data["pred"] + data["y"]
+    results = pc.compare(FORMULA, data, list("cba"), family="binomial", n_resamples=39, rng=0)
+    ranked, leads = results.summary().tables[:2]
+    assert list(ranked.index) == list("abc") and list(leads.index) == ["a – b", "a – c"]
+    reverse = results.differences.loc["b", "a"]
+    assert leads.loc["a – b", ["low", "high"]].tolist() == [-reverse["high"], -reverse["low"]]
+    alone = pc.logit(FORMULA, data).fit()
+    expected = [alone.performance["auc"], alone.explained["prediction"], alone.partition["shared"]]
+    assert ranked.loc["a", ["raw_auc", "alone", "shared"]].tolist() == pytest.approx(expected)
+    assert len(results.summary(all_pairs=True).tables[1]) == 3
+
+
+def test_compare_by_is_each_fits_own_by():
+    data = sample()
+    results = pc.compare(FORMULA, data, ["a", "b"], n_resamples=19, confidence_level=0.9)
+    groups = results.by("sex")
+    for name in "ab":
+        alone = pc.ols(FORMULA, data.assign(pred=data[name])).fit().by("sex", confidence_level=0.9)
+        pd.testing.assert_frame_equal(groups.to_frame().loc[name], alone.to_frame())
+        assert groups.heterogeneity.loc[name, "pvalue"] == pytest.approx(alone.heterogeneity.pvalue)
+    women = data[data["sex"] == "F"]
+    correlation = groups.to_frame().loc[("b", "F"), "raw_correlation"]
+    assert correlation == pytest.approx(women["b"].corr(women["y"]))
+    stored = pickle.loads(pickle.dumps(results))
+    assert stored._sections()[1].summary.title.startswith("Comparison by sex")
+    with pytest.raises(pc.PredconfError, match="stored comparison"):
+        stored.by("site")
+
+
+def test_bias_test_gives_the_sizes_of_a_regression_on_the_outcome_and_the_term():
+    data = sample("binomial")
+    data["pred"] = data["c"] + data["y"] - data["age"] / 20 + (data["site"] == "site2")
+    bias = pc.logit("y ~ pred + s(age) + site", data).fit().bias_test(199, rng=0)
+    table, spread = bias.to_frame(), data["pred"].std()
+    slope = smf.ols("pred ~ y + age", data).fit().params["age"] * data["age"].std() / spread
+    levels = smf.ols("pred ~ 0 + site + y", data).fit().params[:-1] / spread
+    assert table["effect"].tolist()[1:] == pytest.approx([slope, np.ptp(levels)], rel=0.003)
+    assert table.loc["s(age)", "direction"] == "falls" and "falls by" in bias.summary().finding
+    assert table.loc["site", "direction"].startswith("site2 above")
+
+
+def test_by_attribute_and_bias_test_are_kept_for_the_report():
+    results = pc.ols(FORMULA, sample()).fit()
+    ran = [results.by("sex"), results.by("site"), results.attribute(), results.bias_test(19)]
+    assert list(results._follow_ups.values()) == ran
+    two_questions = ran[-1].summary().tables[0]
+    assert two_questions["pvalue"].tolist() == [results.pvalue, ran[-1].pvalue]
+
+
+def test_accuracy_is_the_share_that_each_model_classes_rightly():
+    data = sample("binomial").assign(pred=lambda x: stats.norm.cdf(x["pred"]))
+    results = pc.logit(FORMULA, data).fit()
+    risks = [smf.logit(f, data).fit(disp=0).predict() for f in ("y ~ age + sex + site", FORMULA)]
+    for threshold in (None, 0.3):
+        table = results.metrics(0, threshold=threshold)
+        ours = [*table.loc["accuracy", ["confounds", "full"]], table["prediction"]["raw_accuracy"]]
+        right = [np.mean((x >= (threshold or 0.5)) == data["y"]) for x in (*risks, data["pred"])]
+        assert ours == pytest.approx(right)
+    data["y"] = pd.qcut(data["a"] + data["c"], 3, labels=False)
+    classes = smf.mnlogit("y ~ age", data).fit(disp=0).predict().argmax(axis=1)
+    table = pc.mnlogit("y ~ pred + age", data).fit().metrics(0)
+    assert table.loc["accuracy", "confounds"] == pytest.approx(np.mean(classes == data["y"]))
+
+
+def test_a_constant_outcome_with_no_intercept_points_to_clogit():
+    with pytest.raises(pc.PredconfError, match=r"paired preferences.*clogit"):
+        pc.logit("win ~ 0 + pred + age", sample().assign(win=1))

@@ -23,6 +23,7 @@ VARIABLES = {
     "bias": pc.BiasResults,
     "robustness": pc.RobustnessResults,
     "corrected": pc.MeasurementErrorResults,
+    "compared_groups": pc.ComparedGroupResults,
     "screened": pc.ScreenResults,
     "tested": pc.regions.RegionResults,
     "weights": pc.regions.WeightResults,

@@ -78,7 +78,7 @@ def results():
         "attribute": fit.attribute(),
         "by": fit.by("site"),
         "bias_test": fit.bias_test(199, rng=1),
-        "compare": pc.compare(FORMULA, data, ["pred", "other"], n_resamples=99, rng=1),
+        "compare": pc.compare(FORMULA, data, ["pred", "other"], n_resamples=99, rng=1, **AS_TYPED),
         "screen": pc.screen(FORMULA, data, X, n_resamples=199, rng=1),
         "sensitivity": pc.sensitivity(FORMULA, data),
         "cross_validate": cv,

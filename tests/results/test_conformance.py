@@ -219,6 +219,7 @@ NOT_NUMBERS = {
     "to_frame",
     "to_statsmodels",
     "to_pygam",
+    "to_maketables",
     "to_dict",
 }
 # Few outcomes or designs have these, and `test_familiar_members` covers them.

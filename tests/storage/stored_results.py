@@ -127,6 +127,7 @@ def every_kind():
     fit.bootstrap(39, rng=0)
     fit.metrics(39, rng=0)
     fit.quantiles(3)
+    kinds["compare by"] = kinds["compare"].by("site")
     corrected = corrected_kinds()
     corrected["learned shape"].quantiles(3)
     return kinds | corrected | {"conclusion": fit.conclusion}

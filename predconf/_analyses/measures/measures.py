@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from predconf._analyses.measures.raw import (
+    accuracy_of_risks,
     correlation,
     mean_of,
     net_benefit,
@@ -169,6 +170,14 @@ def _class_recall(model: Scored) -> Array:
     return np.nanmean(recalls, axis=0)
 
 
+def _accuracy(model: Scored) -> Array:
+    """Give the share of rows that the model puts in their own class."""
+    outcome = model.outcome
+    if outcome.measured_as == "binary":
+        return accuracy_of_risks(model.sample, model.predicted)
+    return mean_of(outcome, 1.0 * (model.predicted.argmax(axis=-1) == outcome.observed))
+
+
 def _log_loss(model: Scored) -> Array:
     chances = model.predicted[:, np.arange(len(model.outcome.observed)), model.outcome.observed]
     return mean_of(model.outcome, -np.log(np.maximum(chances, 1e-300)))
@@ -207,8 +216,14 @@ _BY_KIND: dict[str, dict[str, Measure]] = {
             mean_of(model.outcome, (model.outcome.y - model.predicted) ** 2)
         ),
     },
-    "binary": {"auc": _auc, "adjusted_auc": _adjusted_auc, **_OF_RISKS, "nagelkerke": _nagelkerke},
-    "classes": {"balanced_accuracy": _class_recall, "log_loss": _log_loss},
+    "binary": {
+        "auc": _auc,
+        "adjusted_auc": _adjusted_auc,
+        **_OF_RISKS,
+        "nagelkerke": _nagelkerke,
+        "accuracy": _accuracy,
+    },
+    "classes": {"balanced_accuracy": _class_recall, "log_loss": _log_loss, "accuracy": _accuracy},
     "ordinal": {**_OF_ORDER, "nagelkerke": _nagelkerke},
     "survival": _OF_ORDER,
     "matched": _OF_ORDER,

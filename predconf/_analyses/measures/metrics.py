@@ -81,7 +81,7 @@ def _table(
     own, gains = np.full((len(rows), 2), np.nan), np.full((len(rows), 3), np.nan)
     for place, (name, values) in enumerate(rows.items()):
         kind = name.removeprefix("raw_")
-        limits = drawn.limits(place, LEVEL, smooth=kind not in AT_THRESHOLD)
+        limits = drawn.limits(place, LEVEL, smooth=kind not in (*AT_THRESHOLD, "accuracy"))
         own[place] = limits if kind in _UNBOUNDED else limits.clip(0, 1)
         if len(values) > 1:
             gains[place] = drawn.on_new_rows(len(rows) + place, LEVEL)

@@ -58,6 +58,14 @@ def rates_at_threshold(sample: Sample, risks: Array) -> tuple[Array, Array]:
     return cases, controls
 
 
+def accuracy_of_risks(sample: Sample, risks: Array) -> Array:
+    """Give the share of rows that are classed rightly at the threshold, or else at one half."""
+    called = 1.0 * (risks >= (sample.settings.threshold or 0.5))
+    cases, controls = sample.sides
+    right = np.vecdot(cases, called) + np.vecdot(controls, 1 - called)
+    return right / (cases.sum(axis=-1) + controls.sum(axis=-1))
+
+
 def net_benefit(
     sides: tuple[Array, Array], rates: tuple[Array, Array], threshold: Array | float
 ) -> Array:
@@ -187,6 +195,8 @@ class RawPrediction:
             measures["auc"] = sample.area(self.values[0], bins)
         if self.risks is not None:
             measures["brier"] = sample.brier(self.risks)
+        if self.risks is not None and sample.outcome.measured_as == "binary":
+            measures["accuracy"] = accuracy_of_risks(sample, self.risks)
         if self.risks is not None and settings.threshold is not None:
             rates = rates_at_threshold(sample, self.risks)
             measures |= {"sensitivity": rates[0], "specificity": 1 - rates[1]}
