@@ -277,7 +277,7 @@ def test_the_interval_excludes_zero_exactly_where_the_test_is_significant(option
 
 @pytest.mark.parametrize("shape", ["none", "interaction", "unnamed"])
 def test_every_output_holds_the_same_numbers(shape, tmp_path, monkeypatch):
-    monkeypatch.setattr("predconf._results.report.report_figures", lambda *_: [])  # to be quick
+    monkeypatch.setattr("predconf._present.report.layout.render", lambda *_: b"")  # to be quick
     results = ols(table(shape, 300, effect=0.7), "y ~ pred + a + b + c").fit()
     expected = increment, low, high, pvalue = numbers(results)
     assert (results.increment, results.pvalue, results.test().pvalue) == (increment, pvalue, pvalue)

@@ -102,7 +102,7 @@ def test_what_would_reject_too_often_is_refused():
         with pytest.raises(pc.PredconfError, match=r"(?i)out-of-fold"):
             ask()
     assert np.isnan(results.pvalues["pred"])
-    assert 'fit(folds="fold")' in " ".join(pc.ols(FORMULA, DATA).fit().summary().notes)
+    assert 'fit(folds="fold")' in " ".join(pc.ols(FORMULA, DATA).fit(folds=False).summary().notes)
 
 
 def test_groups_that_span_folds_have_no_test():
