@@ -197,6 +197,10 @@ class _Search:
             return False
         fits, checks = probe.first, checks_of(probe.first)
         values = self.many.values(spread_evenly(np.sort(self.ranked), _MOST_POOLED))
+        if fits.design.table.nrows < values.shape[1]:  # it is the first of stacked imputations
+            own, every = (x.first.design.table.source_rows for x in (probe, self._whole(probe)))
+            assert own is not None
+            values = values[:, own if every is None else np.searchsorted(every, own)]
         residuals = Shapes(fits).residuals(values) * checks.roots
         # A real effect would make the two spreads alike, so the errors are taken out.
         errors = fits.full.pearson
@@ -227,8 +231,11 @@ class _Search:
         ]
         if len(findings) > 1 and (mean := self._probe(self.findings)):
             columns = mean.first.confound_model.prediction_matrix.columns
-            values = np.full((len(columns), mean.first.design.table.nrows), np.nan)
-            values[:, mean.first.design.used] = columns
+            # A probe of stacked imputations holds the rows of the first one alone.
+            table = shapes.fits.design.table
+            values = np.full((len(columns), table.given_rows), np.nan)
+            values[:, mean.first.design.given_rows] = columns
+            values = values if table.source_rows is None else values[:, table.source_rows]
             if shapes.prescreen(shapes.residuals(values)).min() <= _PRESCREEN_LEVEL:
                 sets.insert(0, self.findings)
         return (probe for positions in sets if (probe := self._probe(positions)))
