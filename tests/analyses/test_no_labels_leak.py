@@ -101,6 +101,7 @@ def test_no_follow_up_carries_a_label(results):
 @pytest.mark.parametrize("ending", ["html", "tex", "md", "docx", "xlsx", "csv"])
 def test_no_report_carries_a_label_but_those_of_its_centres(results, ending, tmp_path, monkeypatch):
     if ending != "html":  # the figures are the same in each format, and slow to draw
-        monkeypatch.setattr("predconf._results.report.report_figures", lambda *_: [])
+        for figures in ("diagnostic_figures", "possible_figures"):
+            monkeypatch.setattr(f"predconf._results.report.{figures}", lambda *_: [])
     content = report(results, tmp_path / f"report.{ending}", by="site", n_resamples=0)
     assert b"north" in content and not leaks(content)
