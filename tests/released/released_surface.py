@@ -31,6 +31,8 @@ CORRECTED = {
 }
 # This is the upgrade step for a table that now holds a corrected conclusion.
 AS_TYPED = {"correct": False} if "correct" in inspect.signature(pc.Model.fit).parameters else {}
+# Weights are now trained on adjusted features, unless this is given.
+RAW = {"train": "raw"} if AS_TYPED else {}
 
 
 def sample(family="gaussian"):
@@ -89,7 +91,7 @@ def results():
         "searchlight": pc.regions.searchlight(
             X, np.arange(6.0)[:, None], FORMULA, data, radius=1, n_resamples=99, rng=1
         ),
-        "summarize_weights": pc.regions.summarize_weights(X, labels, FORMULA, data),
+        "summarize_weights": pc.regions.summarize_weights(X, labels, FORMULA, data, **RAW),
     }
 
 

@@ -440,6 +440,8 @@ def test_screen_compare_and_sensitivity_give_the_single_fits_test(options):
         data = pd.concat(
             [x.assign(m=m) for m, x in enumerate(imputations()[1], 1)], ignore_index=True
         )
+    # A screen makes one correction for all of its columns, which need not be that of a single fit.
+    options = {**options, "correct": False}
     text, expected = formula("gaussian", TERMS), fit("gaussian", data, **options).test().pvalue
     with warnings.catch_warnings(action="ignore"):
         tables = [
