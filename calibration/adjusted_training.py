@@ -52,7 +52,7 @@ def chosen(name: str, train: str, rng: np.random.Generator) -> Outcomes:
     """Of eight regions that hold no signal, four follow age. By chance, one leads half the time."""
     age, noise = rng.normal(size=(2, 120))
     X = rng.normal(size=(120, 16)) + np.outer(age, np.arange(16) < 8)
-    options = {"train": train, "cv": 2, "rng": rng, **STRATEGIES[name]}
+    options = {"train": train, "correct": False, "cv": 2, "rng": rng, **STRATEGIES[name]}
     strategy, data = getattr(pc.regions, name), {"y": age + noise, "age": age}
     results = strategy(X, np.arange(16) // 2, "y ~ age", data, **options)
     return {"a region that follows age comes first": results.ranked().index[0] < 4}
@@ -64,10 +64,12 @@ def covered(family: str, effect: float, rng: np.random.Generator) -> Outcomes:
     X = rng.normal(size=(len(age), 3)) + (trait + age)[:, None]
     left, columns = _outcome(family, age + effect * trait, rng)
     data, formula = pd.DataFrame(columns | {"age": age}), f"{left} ~ pred + age"
-    options = {"family": family, "train": "adjusted", "n_resamples": 0}
+    options = {"family": family, "train": "adjusted", "n_resamples": 0, "correct": False}
     results = pc.regions.roi(X[:300], [0] * 3, formula, data[:300], **options)
     new = np.column_stack([x.predict(X[300:]) for x in results.cross_validation(0).estimators])
-    truth = pc.screen(formula, data[300:], new, family=family).to_frame()["delta"].mean()
+    truth = (
+        pc.screen(formula, data[300:], new, family=family, correct=False).to_frame()["delta"].mean()
+    )
     row = results.to_frame().loc[0]
     return {"covers": row["delta_low"] <= truth <= row["delta_high"]}
 
@@ -87,7 +89,9 @@ def cortex(path: Path, outcome: str, shuffle: bool, rng: np.random.Generator) ->
     other, family = ("asd", "gaussian") if outcome == "age" else ("age", "binomial")
     cv = KFold(5, shuffle=True, random_state=rng.integers(2**31)) if shuffle else 5
     options = {"family": family, "cv": cv, "train": "adjusted", "n_resamples": 39, "rng": rng}
-    results = pc.regions.roi(X, list(X), f"{outcome} ~ site + sex + fd + {other}", data, **options)
+    results = pc.regions.roi(
+        X, list(X), f"{outcome} ~ site + sex + fd + {other}", data, correct=False, **options
+    )
     return {"roi, error": (results.to_frame()["pvalue_fwer"] <= ALPHA).any()}
 
 

@@ -102,7 +102,9 @@ def follow_ups(rng: np.random.Generator) -> Outcomes:
         {"family": "finegray", "cause": 1},
     )
     results = pc.glm(f"{formula} + idle", data, **model).fit()
-    screened = pc.screen(formula, data, X, n_resamples=99, rng=rng, **model).to_frame()
+    screened = pc.screen(
+        formula, data, X, n_resamples=99, rng=rng, correct=False, **model
+    ).to_frame()
     trained = pc.cross_validate(Ridge(), X, formula, data, cv=3, **model)
     return {
         "anova": results.anova()["pvalue"]["idle"] <= ALPHA,

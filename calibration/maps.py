@@ -12,6 +12,8 @@ from calibration.cell import ALPHA, AT_MOST, Cell, Outcomes
 FORMULA = "y ~ pred + age + site"
 POINTS, TRUE = 120, slice(40, 70)
 MARGIN = "TFCE less 1.5 max-T"
+# These cells measure the tests themselves. The table "many" measures the corrections.
+_screen = partial(pc.screen, correct=False)
 
 
 def _smooth(rng: np.random.Generator, n: int, points: int) -> np.ndarray:
@@ -47,7 +49,7 @@ def null(kind: str, setting: str, rng: np.random.Generator) -> Outcomes:
     if kind == "searchlight":
         return _any(
             pc.regions.searchlight(
-                X, np.arange(30), FORMULA, data, radius=1, n_resamples=99, rng=rng
+                X, np.arange(30), FORMULA, data, radius=1, correct=False, n_resamples=99, rng=rng
             ).to_frame()
         )
     if "gaps" in setting:
@@ -55,7 +57,7 @@ def null(kind: str, setting: str, rng: np.random.Generator) -> Outcomes:
     outcomes = None if kind == "predictions" else Y
     X = X[:, 0] if kind == "one prediction" else X
     options = {"outcomes": outcomes, "adjacency": "sequence", "n_resamples": 99, "rng": rng}
-    return _any(pc.screen(FORMULA, data, X, **options).to_frame())
+    return _any(_screen(FORMULA, data, X, **options).to_frame())
 
 
 def binary_outcomes(rng: np.random.Generator) -> Outcomes:
@@ -63,7 +65,7 @@ def binary_outcomes(rng: np.random.Generator) -> Outcomes:
     cases = 1.0 * (np.quantile(Y, 0.75) < Y)
     options = {"outcomes": cases, "adjacency": "sequence", "n_resamples": 99, "rng": rng}
     return _any(
-        pc.screen(
+        _screen(
             "y ~ pred + age + C(site)", data, X[:, 0], family="binomial", link="probit", **options
         ).to_frame()
     )
@@ -77,7 +79,7 @@ def families(rng: np.random.Generator) -> Outcomes:
     X, Y = (x + 1.5 * _smooth(rng, 25, 8)[family] for x in (X, Y))
     options = {"outcomes": Y, "adjacency": "sequence", "n_resamples": 99, "rng": rng}
     formula = f"{FORMULA} + a + b + c + d"
-    return _any(pc.screen(formula, data, X, groups=family, **options).to_frame())
+    return _any(_screen(formula, data, X, groups=family, **options).to_frame())
 
 
 def several_columns(kind: str, setting: str, rng: np.random.Generator) -> Outcomes:
@@ -94,7 +96,7 @@ def several_columns(kind: str, setting: str, rng: np.random.Generator) -> Outcom
         Y[rng.random(len(Y)) < 0.3, ::2] = np.nan
     formula = FORMULA if kind == "classes" else FORMULA.replace("pred", "bs(pred, df=3)")
     options |= {"outcomes": Y, "adjacency": "sequence", "n_resamples": 99, "rng": rng}
-    table = pc.screen(formula, data, X, **options).to_frame()
+    table = _screen(formula, data, X, **options).to_frame()
     return {**_any(table), "each alone": (table["pvalue_perm"].dropna() <= ALPHA).mean()}
 
 
@@ -104,7 +106,7 @@ def broad_effect(rng: np.random.Generator) -> Outcomes:
     X[:, TRUE] += (
         0.25 * (data["y"] - data["age"] - data["site"].astype(float) / 2).to_numpy()[:, None]
     )
-    found = pc.screen(FORMULA, data, X, adjacency="sequence", n_resamples=199, rng=rng).to_frame()[
+    found = _screen(FORMULA, data, X, adjacency="sequence", n_resamples=199, rng=rng).to_frame()[
         TRUE
     ]
     alone, enhanced = (found[["pvalue_fwer", "pvalue_tfce"]] <= ALPHA).mean()

@@ -104,7 +104,9 @@ def follow_ups(family: str, rng: np.random.Generator) -> Outcomes:
     data["half"], data["idle"] = np.arange(300) // 152, rng.normal(size=300)
     X = data[["pred"]].to_numpy() + rng.normal(size=(300, 5))
     results = pc.glm(f"{formula} + idle", data, family=family).fit()
-    screened = pc.screen(formula, data, X, family=family, n_resamples=99, rng=rng).to_frame()
+    screened = pc.screen(
+        formula, data, X, family=family, n_resamples=99, rng=rng, correct=False
+    ).to_frame()
     trained = pc.cross_validate(Ridge(), X, formula, data, family=family, cv=3)
     return {
         "anova": results.anova()["pvalue"]["idle"] <= ALPHA,

@@ -23,7 +23,9 @@ def screened(name: str, family: str, effect: float, rng: np.random.Generator) ->
     columns = noise + 0.03 * data[["age"]].to_numpy()
     columns[:, 0] = data["pred"]
     options = {"family": family, "groups": data.attrs["groups"], "n_resamples": PERMUTATIONS}
-    table = pc.screen(data.attrs["formula"], data, columns, rng=rng, **options).to_frame()
+    table = pc.screen(
+        data.attrs["formula"], data, columns, rng=rng, correct=False, **options
+    ).to_frame()
     found = table["pvalue_fwer"] <= ALPHA
     return {"rejected": found.iloc[0] if effect else found.any()}
 

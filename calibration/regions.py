@@ -30,7 +30,7 @@ def mapped(name: str, family: str, effect: float, train: str, rng: np.random.Gen
 
     formula = data.attrs["formula"]
     options = {"family": family, "groups": data.attrs["groups"], "n_resamples": PERMUTATIONS}
-    options["train"] = train
+    options |= {"train": train, "correct": False}
     regions = pc.regions.roi(X, LABELS, formula, data, rng=rng, **options)
     spheres = pc.regions.searchlight(X, POSITIONS, formula, data, radius=RADIUS, rng=rng, **options)
     found = {
@@ -52,7 +52,7 @@ def decoding_age(weight: float, train: str, rng: np.random.Generator) -> Outcome
     age, noise = rng.normal(size=(2, 100))
     X = rng.normal(size=(100, 500)) + np.outer(age, rng.normal(size=500))
     data = {"y": weight * age + noise, "age": age}
-    options = {"train": train, "n_resamples": 39, "rng": rng}
+    options = {"train": train, "n_resamples": 39, "rng": rng, "correct": False}
     results = pc.regions.roi(X, np.arange(500) // 50, "y ~ age", data, **options)
     return {"roi, error": (results.to_frame()["pvalue_fwer"] <= ALPHA).any()}
 
@@ -62,7 +62,9 @@ def shared_confound(train: str, rng: np.random.Generator) -> Outcomes:
     age, noise = rng.normal(size=(2, 100))
     X, data = rng.normal(size=(100, 40)) + 3 * age[:, None], {"y": age + noise, "age": age}
     options = {"radius": 0, "train": train, "n_resamples": PERMUTATIONS, "rng": rng}
-    table = pc.regions.searchlight(X, np.arange(40), "y ~ age", data, **options).to_frame()
+    table = pc.regions.searchlight(
+        X, np.arange(40), "y ~ age", data, correct=False, **options
+    ).to_frame()
     return {"searchlight, error": (table["pvalue_fwer"] <= ALPHA).any()}
 
 

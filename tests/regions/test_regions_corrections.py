@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import RepeatedKFold
 
 from predconf import regions
 
@@ -42,6 +43,13 @@ def test_table_sentence_plot_and_image_hold_the_corrected_result(name, train):
     lengths = sorted(bar.get_width() for bar in results.plot().patches)
     assert lengths[-1] == pytest.approx(table["statistic"]["real"] / np.sqrt(5))
     plt.close("all")
+
+
+def test_repeated_folds_are_corrected():
+    X, data = sample(SHAPES["nonlinear effects"])
+    cv = RepeatedKFold(n_splits=3, n_repeats=2, random_state=0)
+    table = regions.roi(X, LABELS, FORMULA, data, cv=cv, n_resamples=39, rng=0).to_frame()
+    assert table["status"][:3].tolist() == ["survives", "explained", "explained"]
 
 
 def test_a_searchlight_is_corrected():

@@ -12,7 +12,7 @@ FORMULA = "y ~ pred + age + dose"
 SHAPES = {
     "a curve in age": lambda data: data["age"] ** 2,
     "the interaction of age by dose": lambda data: data["age"] * data["dose"],
-    "broad nonlinear effects": lambda data: 2 * np.cos(1.5 * data["age"]) * np.sin(data["dose"]),
+    "nonlinear effects": lambda data: 2 * np.cos(1.5 * data["age"]) * np.sin(data["dose"]),
 }
 
 
@@ -98,6 +98,13 @@ def test_a_fault_of_the_design_is_corrected_as_in_a_single_fit(fault):
     top = table["pvalue_formula"].idxmin()
     single = pc.glm("y ~ pred + age", data.assign(pred=X[:, top]), **options).fit()
     assert table.loc[top, "pvalue"] == pytest.approx(single.pvalue, rel=1e-5)
+
+
+def test_imputations_share_the_correction():
+    data, X = sample(SHAPES["a curve in age"])
+    stack = pd.concat([data.assign(copy=number) for number in (1, 2)], ignore_index=True)
+    table = pc.screen(FORMULA, stack, np.vstack([X, X])[:, :3], imputations="copy").to_frame()
+    assert table["status"].tolist() == ["survives", "explained", "explained"]
 
 
 def test_a_subset_is_the_screen_of_those_rows():

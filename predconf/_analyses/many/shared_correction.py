@@ -217,7 +217,8 @@ class _Search:
         if len(probe.nested_fits) == 1 and design.used.all():
             return probe
         other = self.many.on_all_rows(self.correction)
-        return probe if np.array_equal(design.used, other.first.design.used) else other
+        same = len(probe.nested_fits) == 1 and np.array_equal(design.used, other.first.design.used)
+        return probe if same else other
 
     def _suspects(self, shapes: Shapes) -> Iterator[Analysis]:
         """Yield the probes in which the prescreen sees a shape: first the mean of the findings."""

@@ -12,9 +12,9 @@ from predconf._core.findings import Finding
 from predconf._present.text import phrases
 from predconf._present.text.conclusion import words_of_step
 
+_NONLINEAR, _OWN_SHAPE = "nonlinear effects of the confounds", "its own shape of the confounds"
 #: Each correction of the shared model as a sentence, and as the words after "allowing for".
 _SHARED = {
-    "added_smooths": ("", "curves in the confounds"),
     "added_curve": ("A spline in {name} was added to the confounds.", "a curve in {name}"),
     "added_interaction": (
         "The interaction of {name} was added to the confounds.",
@@ -23,7 +23,7 @@ _SHARED = {
     "added_basis": (
         "A shape of the confounds had no simple form, so {count} columns were added to them: "
         "curves, and leading eigenvectors of their kernel.",
-        "broad nonlinear effects of the confounds",
+        _NONLINEAR,
     ),
 }
 
@@ -35,15 +35,23 @@ def _words(step: Finding) -> list[str]:
 
 
 def allowed_for(steps: Sequence[Finding]) -> list[str]:
-    """Name what these steps allowed for."""
+    """Name what these steps allowed for. A basis stands for all the other shapes."""
+    if any(step.code == "added_basis" for step in steps):
+        steps = [step for step in steps if step.code not in ("added_curve", "added_interaction")]
     return [words for words in dict.fromkeys(_words(step)[1] for step in steps) if words]
+
+
+def _own(steps: Sequence[Finding]) -> list[str]:
+    """Name what the conclusion of a single row allowed for, beyond the shared correction."""
+    others = [step for step in steps if not step.code.startswith(("added", "learned"))]
+    return [_OWN_SHAPE] * (len(others) < len(steps)) + allowed_for(others)
 
 
 def annotated(table: pd.DataFrame, corrections: Corrections) -> pd.DataFrame:
     """Say in each row what its conclusion allows for, and note the findings that are in doubt."""
     texts = np.full(len(table), "; ".join(allowed_for(corrections.shared)), object)
     for position, steps in corrections.own.items():
-        texts[position] = "; ".join(allowed_for([*corrections.shared, *steps]))
+        texts[position] = "; ".join(dict.fromkeys([*allowed_for(corrections.shared), *_own(steps)]))
     notes = table["note"].to_numpy(object, copy=True)
     notes[list(corrections.unchecked)] = "not checked by itself"
     return table.assign(note=notes, corrected_for=texts)
@@ -59,10 +67,10 @@ def sentences(corrections: Corrections, unit: str) -> list[str]:
     """Describe every correction, for the notes and for a paper's methods."""
     texts = list(dict.fromkeys(_words(step)[0] for step in corrections.shared))
     if corrections.own:
-        allowed = allowed_for([step for steps in corrections.own.values() for step in steps])
+        allowed = _own([step for steps in corrections.own.values() for step in steps])
         texts.append(
-            f"In {len(corrections.own):,} {unit}(s), the conclusion allows for "
-            f"{phrases.listing(allowed)}{' too' if corrections.shared else ''}."
+            f"For {len(corrections.own):,} {unit}(s), the conclusion of each allows for "
+            f"{' or '.join(allowed)}{' too' if corrections.shared else ''}."
         )
     if corrections.by_holm:
         texts.append("The corrected design bars permutations, so Holm's rule took their place.")
