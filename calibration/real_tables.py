@@ -121,7 +121,7 @@ def load(table: Table) -> pd.DataFrame:
     )
     if data["y"].nunique() == 2:
         data["y"] = pd.factorize(data["y"], sort=True)[0]
-    return data
+    return data.astype(dict.fromkeys(data.select_dtypes(exclude=["number", "bool"]), "category"))
 
 
 def _standardized(values: Any) -> np.ndarray:
