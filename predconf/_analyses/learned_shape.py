@@ -47,7 +47,8 @@ def learn_shape(fits: NestedFits, n_jobs: int | None) -> LearnedShape | None:
     sample = ShapeSample.of(fits, confounds_of(fits.design), residuals, slice(None))
     if not sample.space.coordinates:
         return None
-    trained = bool(fits.design.trained)
+    # Learners that saw far fewer rows than these know none of the fine detail that these show.
+    trained = fits.design.training_rows >= fits.design.nobs / 2
     split = split_prediction(sample.space, sample.outcome, sample.prediction, trained, n_jobs)
     own = np.empty(residuals.shape)
     own[:, sample.rows] = split.own.T

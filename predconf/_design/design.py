@@ -88,6 +88,7 @@ class Design:
         self._saved = saved or {}
         #: These are the predictions of learners that saw `training=`, on all rows of the table.
         self.trained: dict[str, Array] = {}
+        self.training_rows = 0
         self._check_prediction()
         self._fit(missing, first=saved is None)
 
@@ -402,6 +403,7 @@ class Design:
         other.values |= {source: x for source, x in self.values.items() if source in other.values}
         other.dropped = self.dropped
         other.trained = self.trained
+        other.training_rows = self.training_rows
         other._offset_name = self._offset_name
         other._from_context = self._from_context
         return other
@@ -416,10 +418,11 @@ class Design:
     def context(self) -> Mapping[str, Any]:
         return self._context
 
-    def with_trained(self, columns: Mapping[str, Array]) -> Design:
+    def with_trained(self, columns: Mapping[str, Array], training_rows: int) -> Design:
         """Return a copy that holds these predictions, for the rows used, as `trained`."""
         other = copy(self)
         other.trained = {name: self._on_all_rows(values) for name, values in columns.items()}
+        other.training_rows = training_rows
         return other
 
     @property
@@ -590,6 +593,7 @@ class Design:
             "dropped": dict(self.dropped),
             "from_context": list(self._from_context),
             "trained": dict(self.trained),
+            "training_rows": self.training_rows,
         }
 
     @classmethod
@@ -613,4 +617,5 @@ class Design:
         design._offset_name = record["offset_name"]
         design._from_context = list(record["from_context"])
         design.trained = dict(record.get("trained", {}))
+        design.training_rows = record.get("training_rows", 0)
         return design

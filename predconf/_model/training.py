@@ -65,7 +65,7 @@ def with_training(
         for name, values in progress(learned, "Training", 4)
         for place, column in enumerate(values.T)
     }
-    return confound_model.with_prediction_of(design.with_trained(predictions))
+    return confound_model.with_prediction_of(design.with_trained(predictions, len(scores)))
 
 
 def _null_model(

@@ -209,7 +209,7 @@ def _fit_each(request: Request, predictions: Any) -> dict[Any, Analysis]:
         # The confounds learn from the training rows once, for all the predictions.
         request = replace(request, training=None)
         if first and first.design.trained:
-            design = design.with_trained(first.design.trained_columns)
+            design = design.with_trained(first.design.trained_columns, first.design.training_rows)
         dropped = {x: n for x, n in design.dropped.items() if x not in (PRED, *design.prediction)}
         dropped |= {str(x): int(rows.sum()) for x, rows in gaps.items() if rows.any()}
         confound_model = (first or confound_model).with_prediction_of(
