@@ -79,7 +79,8 @@ class Sealed(Storable, kind="sealed"):
     """
 
     def __init__(self, value: Any = None, pickled: bytes | None = None) -> None:
-        self._value, self._pickled = value, pickled
+        self._value = value
+        self._pickled = pickled
 
     @property
     def value(self) -> Any:

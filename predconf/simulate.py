@@ -216,7 +216,8 @@ def situation(
         shared += np.array([-0.5, 0.0, 0.0, 0.5])[site % 4]
 
     if name == "unequal_variance":
-        own, noise = own * _SITE_SDS[site], noise * _SITE_SDS[site]
+        own = own * _SITE_SDS[site]
+        noise = noise * _SITE_SDS[site]
     elif name == "skewed":
         own, noise = (np.exp([own, noise]) - np.sqrt(np.e)) / np.sqrt(np.e * (np.e - 1))
     elif name == "curve":
@@ -225,7 +226,8 @@ def situation(
         shared += 1.4 * age * (sex - 0.5)
     elif name == "families":
         common = rng.normal(size=(2, kin[-1] + 1))[:, kin]
-        own, noise = np.sqrt(0.5) * (own + common[0]), np.sqrt(0.5) * noise
+        own = np.sqrt(0.5) * (own + common[0])
+        noise = np.sqrt(0.5) * noise
         latent = np.sqrt(0.5) * common[1]
     elif name in ("smooth", "two_smooths"):
         shared = np.sin(2.5 * age) + 0.5 * age + (name == "two_smooths") * np.cos(2 * motion)

@@ -39,7 +39,8 @@ _FEWEST_IN_A_FOLD = 10
 
 def _outcome_model(outcome: Outcome) -> tuple[Array, Grouping]:
     """Return flexible columns of the outcome, and the sets of rows that may be shuffled."""
-    y, kinds = outcome.observed, outcome.balanced_on
+    y = outcome.observed
+    kinds = outcome.balanced_on
     levels = Grouping.of(y)
     if levels.size <= _MOST_DISCRETE or (kinds is not None and np.array_equal(kinds, y)):
         if kinds is not None:  # few times, each of which can end in several ways
@@ -120,7 +121,8 @@ def _effect(
 
     The unit is the prediction's SD. An interaction has no one direction.
     """
-    names, value = design.variables_of(term), design.values[term[0]]
+    names = design.variables_of(term)
+    value = design.values[term[0]]
     if len(term) > 1 or len(prediction) > 1:
         return np.nan, ""
     standardised = prediction[0] / prediction[0].std()

@@ -43,7 +43,8 @@ def robustness_value(f: float, critical: float = 0.0) -> float:
 
 def partial_f(fits: NestedFits) -> float:
     """Return Cohen's f of the prediction, in least squares or in the working linear model."""
-    nested, fit = fits.nested, fits.full
+    nested = fits.nested
+    fit = fits.full
     df = fit.space.nobs - fit.edf
     if fits.outcome.linear:
         return float(np.sqrt(nested.drop / max(fits.deviances[3], 1e-300)))
@@ -70,7 +71,9 @@ def critical_share(test: HypothesisTest, alpha: float) -> float:
 
 def benchmark_strength(fits: NestedFits, terms: list[Term]) -> Array:
     """Return the partial R² of these confound terms with the prediction and the outcome."""
-    confound_model, fit, nested = fits.confound_model, fits.full, fits.nested
+    confound_model = fits.confound_model
+    fit = fits.full
+    nested = fits.nested
     weights = fit.working_weights
     coef = np.zeros(len(nested.kept))
     coef[nested.kept] = nested.contrasts @ fit.coef if nested.rank > 1 else 1

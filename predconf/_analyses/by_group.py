@@ -105,7 +105,8 @@ def raw_scores_of(analysis: Analysis) -> dict[str, float]:
 
 
 def _conclusion_row(concluded: Concluded, level: float) -> dict[str, Any]:
-    answer, increment = concluded.answer, concluded.increment(level)
+    answer = concluded.answer
+    increment = concluded.increment(level)
     return {
         "delta": answer.increment,
         "delta_low": increment.low,
@@ -124,7 +125,8 @@ def _equal_slopes(
     columns: list[Array],
 ) -> HypothesisTest:
     """Test that the slope is the same in every group."""
-    analysis, first = fit.corrected, fit.corrected.first
+    analysis = fit.corrected
+    first = fit.corrected.first
     share = se_inflation_of_slopes(analysis, every) / first.dependence.se_inflation
     slopes = [
         subset.with_df_of_groups(replace(slope, errors=slope.errors * share), first)
@@ -149,17 +151,21 @@ def group_table(
     fit: ConcludedFit, group: Any, level: float
 ) -> tuple[pd.DataFrame, HypothesisTest, Array]:
     """Return a row for each group, the test of equal slopes, and each group's direction."""
-    typed, analysis = fit.typed, fit.corrected
+    typed = fit.typed
+    analysis = fit.corrected
     typed_columns = columns = [compared_column(fits)[0] for fits in typed.nested_fits]
     as_typed = every = list(subsets(typed, group))
     if analysis is not typed:
         columns = [compared_column(fits)[0] for fits in analysis.nested_fits]
         every = list(subsets(analysis, group, as_centres=fit.guessed))
     plain_by_level = {subset.level: subset for subset in as_typed}
-    rows, slopes, directions = [], [], []
+    rows = []
+    slopes = []
+    directions = []
     for subset in progress(every, "Conclusions"):
         row: dict[str, Any] = {"nobs": subset.nobs, "status": "no test"}
-        plain, permuted = plain_by_level.get(subset.level, subset), False
+        plain = plain_by_level.get(subset.level, subset)
+        permuted = False
         if plain.analysis:
             row["delta_formula"] = plain.analysis.mean(lambda fits: fits.parts[0])
             row["pvalue_formula"] = plain.analysis.test().pvalue

@@ -67,7 +67,8 @@ class RawPerformance(NamedTuple):
     @classmethod
     def of(cls, fits: NestedFits, settings: Settings) -> RawPerformance:
         of_risks = fits.outcome.measured_as == "binary" or settings.horizon is not None
-        calibration, reason = None, ""
+        calibration = None
+        reason = ""
         if can_be_calibrated(fits, settings):
             try:
                 calibration = recalibrations(fits, settings)[None]
@@ -127,7 +128,8 @@ def _summary(
         return np.full(len(COLUMNS) + 1, np.nan), weights
     errors = moderated(each, information).errors
     pooled = RandomEffects(each.values[known], errors[known], dependence)
-    mean, another = pooled.mean, pooled.of_another.limits()[0, 1:]
+    mean = pooled.mean
+    another = pooled.of_another.limits()[0, 1:]
     if overall is not None and np.ptp(overall.limits()) > np.ptp(mean.limits()):
         mean = replace(overall, values=mean.values)
         another = (
@@ -180,7 +182,9 @@ def _tables(
         [RawPerformance.of(fits, settings) for fits in analysis.nested_fits] if settings else []
     )
     events = events_of(first.outcome, settings.horizon if settings else None)
-    centres, found, sizes = [], [], []
+    centres = []
+    found = []
+    sizes = []
     for subset in subsets(analysis, group, as_centres=True):
         effect = slope_in(subset, columns, penalise=True)
         raw = _in_centre(analysis, performances, subset) if performances else {}
@@ -189,7 +193,8 @@ def _tables(
         centres.append(subset._replace(analysis=None))  # Its fits need not stay in memory.
     counts = pd.DataFrame(sizes, columns=["nobs", "events"])
     backs = _BACK if scored[0] else _BACK | {"effect": partial(natural, outcome=first.outcome)}
-    rows, tables = {}, {}
+    rows = {}
+    tables = {}
     for measure in found[0]:
         noted = [measures[measure] for measures in found]
         if measure == "effect" or any(note or not np.isnan(own.values[0]) for own, note in noted):

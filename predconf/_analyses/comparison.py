@@ -41,7 +41,8 @@ def _columns_of_rival(rival: NestedFits, own: NestedFits) -> Array:
 
     Without the latter, adjusting for the rival would bring its shape of the confounds back in.
     """
-    design, model = rival.design, rival.confound_model
+    design = rival.design
+    model = rival.confound_model
     added = [
         term
         for term in design.confound_terms
@@ -55,7 +56,8 @@ def _columns_of_rival(rival: NestedFits, own: NestedFits) -> Array:
 
 def _with_rivals(fits: NestedFits, rivals: Sequence[NestedFits]) -> Nested:
     """Add one prediction to a model of the confounds and all the other predictions."""
-    confound_model, baseline = fits.confound_model, fits.baseline
+    confound_model = fits.confound_model
+    baseline = fits.baseline
     columns = np.vstack([_columns_of_rival(rival, fits) for rival in rivals])
     space = Nested(baseline, columns).full.space
     nested = Nested(
@@ -69,7 +71,8 @@ def _with_rivals(fits: NestedFits, rivals: Sequence[NestedFits]) -> Nested:
 
 def _unique(each: Sequence[Analysis], place: int) -> list[float]:
     """Return one prediction's increment beyond the other predictions too, and its p-value."""
-    analysis, rivals = each[place], [*each[:place], *each[place + 1 :]]
+    analysis = each[place]
+    rivals = [*each[:place], *each[place + 1 :]]
     fits = analysis.nested_fits
     blocks = [
         _with_rivals(own, [rival.nested_fits[number] for rival in rivals])
@@ -89,7 +92,8 @@ def _concluded_unique(fits: Sequence[ConcludedFit], corrected: Sequence[Analysis
     if all(own is plain for own, plain in zip(corrected, typed, strict=True)):
         return rows
     for place, fit in enumerate(fits):
-        (share, pvalue), as_typed = _unique(corrected, place), rows[place, 1]
+        share, pvalue = _unique(corrected, place)
+        as_typed = rows[place, 1]
         if pvalue < as_typed and (fit.guessed or pvalue <= ALPHA < as_typed):
             pvalue = as_typed
         # A learned shape takes up the same part of this increment as of the whole one.
@@ -165,7 +169,9 @@ def paired_bootstrap(
     inflation = max(analysis.first.dependence.se_inflation for analysis in each)
     shares = np.array([se_inflation_of_difference(*pair) for pair in combinations(each, 2)])
     left, right = np.triu_indices(len(each), 1)
-    tables, pairs, sizes = [], [], []
+    tables = []
+    pairs = []
+    sizes = []
     for number, cautious in enumerate(main.nested_fits):
         fitted = [analysis.nested_fits[number] for analysis in each]
         factor = inflation / cautious.dependence.se_inflation

@@ -70,11 +70,21 @@ class ConcludedFit:
         """Return the checks, or those that are `wanted`, that still need the user."""
         verdicts = self.verdicts.value
         if self.corrects:
-            flagged = {name: x for name, x in self.answer.remaining.items() if x.flagged}
-            typed = {name: x for name, x in verdicts.items() if x.flagged and name in flagged}
+            flagged = {
+                name: verdict for name, verdict in self.answer.remaining.items() if verdict.flagged
+            }
+            typed = {
+                name: verdict
+                for name, verdict in verdicts.items()
+                if verdict.flagged and name in flagged
+            }
             # Advice on the corrected model's formula could name columns that the user lacks.
-            verdicts = {name: x for name, x in flagged.items() if name not in SHAPES} | typed
-        return {name: x for name, x in verdicts.items() if wanted is None or name in wanted}
+            verdicts = {
+                name: verdict for name, verdict in flagged.items() if name not in SHAPES
+            } | typed
+        return {
+            name: verdict for name, verdict in verdicts.items() if wanted is None or name in wanted
+        }
 
     def increment(self, level: float) -> Increment:
         """Return the conclusion's increment, with limits at this confidence level."""
@@ -85,7 +95,7 @@ class ConcludedFit:
 
     def on_part(self, typed: Analysis, corrected: Analysis) -> Concluded:
         """Conclude on some of the rows, from their fits of the formula and the corrected model."""
-        ceiling = np.inf if self.corrected is self.typed else typed.mean(lambda x: x.parts[0])
+        ceiling = np.inf if self.corrected is self.typed else typed.mean(lambda fits: fits.parts[0])
         return self._repeated(typed, corrected, float(ceiling))
 
     def _repeated(self, typed: Analysis, corrected: Analysis, ceiling: float) -> Concluded:
@@ -98,7 +108,8 @@ class ConcludedFit:
 
         Fitting each level by itself allows for that grouping, and one cluster gives no error.
         """
-        typed, options = self.typed.first.options, self.corrected.first.options
+        typed = self.typed.first.options
+        options = self.corrected.first.options
         same_fits = len(self.typed.nested_fits) == len(self.corrected.nested_fits)
         if not (self.took("guessed_groups") and same_fits) or options.strata:
             return self

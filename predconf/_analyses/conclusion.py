@@ -23,7 +23,9 @@ from predconf._model.analysis import Analysis
 from predconf._model.shufflers import shuffler_of_residuals
 
 _SEED = 0
-_FEWEST_PERMUTATIONS, _MOST_PERMUTATIONS, _PERMUTED_CELLS = 199, 9_999, 5_000_000
+_FEWEST_PERMUTATIONS = 199
+_MOST_PERMUTATIONS = 9_999
+_PERMUTED_CELLS = 5_000_000
 
 
 def permutation_test(
@@ -31,7 +33,8 @@ def permutation_test(
 ) -> HypothesisTest:
     """Make the permutation test with a fixed seed, and as many permutations as are quick."""
     fits = analysis.first
-    model, rank = fits.confound_model, fits.nested.rank
+    model = fits.confound_model
+    rank = fits.nested.rank
     count = _PERMUTED_CELLS // (len(fits.outcome.y) * rank) // 200 * 200 - 1
     count = int(np.clip(count, _FEWEST_PERMUTATIONS, _MOST_PERMUTATIONS))
     with warnings.catch_warnings(action="ignore", category=PredconfWarning):
@@ -132,7 +135,8 @@ class Concluded:
     @cached_property
     def test(self) -> HypothesisTest:
         """This is the corrected model's test, but never a finding that the formula lacks."""
-        typed, test = self.typed.test(), self.corrected_test
+        typed = self.typed.test()
+        test = self.corrected_test
         if not self.correction.steps or (test.reason and self.corrected.first.nested.rank):
             return test
         if test.reason:
@@ -161,7 +165,8 @@ class Concluded:
         """Estimate the increment, with limits at this confidence level."""
         if self.lost_column:
             return Increment(float(self.typed.mean(lambda fits: fits.parts[0])), np.nan, np.nan)
-        test, own = self.test, self.corrected.test()
+        test = self.test
+        own = self.corrected.test()
         if test.pvalue <= 1 / (_FEWEST_PERMUTATIONS + 1) and test.distribution == PERMUTATION:
             # So few permutations cannot say how far beyond chance the statistic is.
             test = own if own.pvalue < test.pvalue else test
@@ -198,7 +203,8 @@ class Concluded:
 
     @cached_property
     def answer(self) -> Answer:
-        increment, typed = self.increment(), self.typed
+        increment = self.increment()
+        typed = self.typed
         direction = self.corrected.direction if self.corrected.direction_is_clear else 0
         partial_r2, partial_corr = self._partial(increment.estimate)
         return Answer(

@@ -46,7 +46,8 @@ _NEED_ROBUST_ERRORS = (
 )
 _NEED_CR2 = ("few_clusters", "few_survey_units")
 _NEED_PERMUTATION = ("separation", "few_events", "wide_sandwich")
-_MOST_NAMED_SHAPES, _MOST_OF_DESIGN = 2, 4
+_MOST_NAMED_SHAPES = 2
+_MOST_OF_DESIGN = 4
 _FAILURES = (PredconfError, ArithmeticError, np.linalg.LinAlgError)
 
 
@@ -90,7 +91,8 @@ class Correction:
         Those rows may have too few events or units for the usual test, though all rows have enough.
         """
         correction = cls(analysis, {})
-        correction.efficiency, correction.ceiling = answer.efficiency, ceiling
+        correction.efficiency = answer.efficiency
+        correction.ceiling = ceiling
         of_test = ("permutation_test", "ran_backwards")
         correction.steps = [step for step in answer.steps if step.code not in of_test]
         if analysis.first.nested.rank and not analysis.first.leaks:

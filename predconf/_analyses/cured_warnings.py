@@ -19,7 +19,9 @@ _CURES = {
 def warnings_at_fit(analysis: Analysis) -> list[Finding]:
     """Return the warnings of a fit, without those that its conclusion will see to."""
     correct = analysis.first.options.correct
-    return [x for x in analysis.fit_warnings if not (correct and x.code in _CURES)]
+    return [
+        warning for warning in analysis.fit_warnings if not (correct and warning.code in _CURES)
+    ]
 
 
 def uncured_warnings(typed: Analysis, corrected: Analysis, steps: list[Finding]) -> list[Finding]:
@@ -27,13 +29,17 @@ def uncured_warnings(typed: Analysis, corrected: Analysis, steps: list[Finding])
     taken = {step.code for step in steps}
     # Where a correction leaves the prediction nothing of its own, the conclusion says so itself.
     later = corrected.fit_warnings if corrected.first.nested.rank else []
-    warnings = [x for x in typed.fit_warnings if x.code not in _CURES]
+    warnings = [warning for warning in typed.fit_warnings if warning.code not in _CURES]
     known = {warning.code for warning in warnings}
-    warnings += [x for x in later if x.code not in known]
-    return [x for x in warnings if _CURES.get(x.code) not in taken]
+    warnings += [warning for warning in later if warning.code not in known]
+    return [warning for warning in warnings if _CURES.get(warning.code) not in taken]
 
 
 def overdue_warnings(typed: Analysis, corrected: Analysis, steps: list[Finding]) -> list[Finding]:
     """Return the warnings that the fit held back, and that the conclusion then could not cure."""
-    held = {x.code for x in typed.fit_warnings} - {x.code for x in warnings_at_fit(typed)}
-    return [x for x in uncured_warnings(typed, corrected, steps) if x.code in held]
+    held = {warning.code for warning in typed.fit_warnings} - {
+        warning.code for warning in warnings_at_fit(typed)
+    }
+    return [
+        warning for warning in uncured_warnings(typed, corrected, steps) if warning.code in held
+    ]

@@ -13,7 +13,8 @@ from predconf._model.nested_fits import NestedFits
 from predconf._outcomes.base import LikelihoodShares
 
 # An efficiency near zero is mostly noise. The upper limit trusts a smaller one than the estimate.
-LEAST_EFFICIENCY, _LEAST_EFFICIENCY_AT_LIMIT = 0.25, 0.05
+LEAST_EFFICIENCY = 0.25
+_LEAST_EFFICIENCY_AT_LIMIT = 0.05
 
 _FAR_FROM_ALL = 0.6  # a partial R²
 
@@ -28,7 +29,8 @@ class Increment(NamedTuple):
 
 def _chance_drop(fits: NestedFits) -> float:
     """Return the drop in deviance that one useless column gives, under the fit's covariance."""
-    full, rank = fits.full, fits.nested.rank
+    full = fits.full
+    rank = fits.nested.rank
     plain = full.scale * fits.dependence.se_inflation**2
     if fits.dependence.classical or not rank or fits.nested.diverges:
         return float(plain)
@@ -44,7 +46,8 @@ def _relative_variance(fits: NestedFits) -> float:
     By the delta method, each row moves it through the slope, through the prediction's variance,
     and through the outcome's. Only the first is in the test's standard error.
     """
-    nested, dependence = fits.nested, fits.dependence.uninflated
+    nested = fits.nested
+    dependence = fits.dependence.uninflated
     if not nested.rank or not (score := nested.leading_direction @ fits.baseline.fit.score):
         return 0.0
     direction = nested.leading_direction
@@ -77,7 +80,8 @@ def estimate_increment(
     that it leaves, by which the drop is divided, but never beyond the increment `ceiling`. An
     effect that runs `backwards` counts as none.
     """
-    first, own = analysis.first, analysis.test()
+    first = analysis.first
+    own = analysis.test()
     missing = np.nan_to_num(analysis.default_test[1]) if analysis.imputations > 1 else 0.0
     drop = Drop(
         0.0 if backwards else float(analysis.mean(lambda fits: fits.nested.drop)),

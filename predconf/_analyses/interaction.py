@@ -26,7 +26,8 @@ def _differences(
     Groups share sampling units or other clusters, so their errors are summed within those together.
     """
     whole = analysis.nested_fits[place]
-    slopes, influence = np.zeros(len(subsets)), np.zeros((len(subsets), len(column)))
+    slopes = np.zeros(len(subsets))
+    influence = np.zeros((len(subsets), len(column)))
     for row, subset in enumerate(subsets):
         assert subset.analysis is not None
         members = subset.rows[place]

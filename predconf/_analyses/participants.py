@@ -37,7 +37,8 @@ class Cell(NamedTuple):
 
 def _columns(fits: NestedFits, by: Any) -> dict[str, Array]:
     """Return the rows behind each column: all, and each of a few centres or else each outcome."""
-    outcome, design = fits.outcome, fits.design
+    outcome = fits.outcome
+    design = fits.design
     columns = {"all": np.ones(design.nobs, bool)}
     if by is not None:
         name, factor = read_levels(design, by)
@@ -83,7 +84,8 @@ def _shares(marked: Array, columns: list[Array]) -> list[Cell]:
 
 def participants(fits: NestedFits, by: Any) -> tuple[list[str], dict[str, list[Cell]]]:
     """Return the headings, and the cells of each row. They count rows, whatever their weights."""
-    design, outcome = fits.design, fits.outcome
+    design = fits.design
+    outcome = fits.outcome
     named = {name: rows for name, rows in _columns(fits, by).items() if rows.any()}
     columns = list(named.values())
     rows = {"Rows": [Cell(rows.sum()) for rows in columns]}

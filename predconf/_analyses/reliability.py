@@ -30,7 +30,9 @@ class Correction:
     """A correction holds what one fit needs to allow for error in the named confounds."""
 
     def __init__(self, fits: NestedFits, names: Sequence[str]) -> None:
-        design, confound_model, fit = fits.design, fits.confound_model, fits.full
+        design = fits.design
+        confound_model = fits.confound_model
+        fit = fits.full
         known = {design.formula.label(term): term for term in design.confound_terms}
         for term in design.confound_terms:
             variables = design.variables_of(term)

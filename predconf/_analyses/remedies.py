@@ -58,7 +58,8 @@ def with_remedy(analysis: Analysis, remedy: Remedy) -> Analysis:
 
 
 def _by_imputation(fits: NestedFits, column: Any) -> list[_Refit]:
-    design, refits = fits.design, []
+    design = fits.design
+    refits = []
     for model in split_imputations(fits.as_given, argument_values(design, column)):
         rows = np.isin(design.given_rows, model.design.given_rows)
         refits.append((model, fits.options.take(rows)))
@@ -82,7 +83,8 @@ def _with_weight_type(fits: NestedFits, remedy: Remedy) -> _Refit:
 
 def _with_dependence(fits: NestedFits, remedy: Remedy) -> _Refit:
     """Add the remedy's groups and time. The fit's own stay, unless the new ones contain them."""
-    model, design = fits.as_given, fits.design
+    model = fits.as_given
+    design = fits.design
     time = read_time(model, argument_values(design, remedy.get("time")))
     if (named := remedy.get("groups", [])) is None:
         return model, fits.options.with_dependence(None, time)

@@ -23,7 +23,8 @@ def binned_means(x: Array, y: Array, weights: Array | None = None) -> pd.DataFra
     count = int(np.clip(np.sqrt(len(x)) / 1.5, 1, 20))
     edges = np.quantile(x, np.arange(1, count) / count) if len(x) else x
     codes = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
-    sizes, totals = np.bincount(codes), np.bincount(codes, weights)
+    sizes = np.bincount(codes)
+    totals = np.bincount(codes, weights)
     centres, means = (np.bincount(codes, weights * values) / totals for values in (x, y))
     squares = np.bincount(codes, (weights * (y - means[codes])) ** 2)
     errors = np.sqrt(squares * sizes / np.where(sizes > 1, sizes - 1, np.nan)) / totals

@@ -20,7 +20,8 @@ from predconf._inference.partition import PARTS
 from predconf._model.analysis import Analysis
 from predconf._model.request import Request
 
-MAIN, UNADJUSTED = "as specified", "unadjusted"
+MAIN = "as specified"
+UNADJUSTED = "unadjusted"
 
 
 def fit_alternatives(request: Request, confound_sets: Any) -> dict[str, Analysis]:

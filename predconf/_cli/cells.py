@@ -20,7 +20,8 @@ from predconf._formula.syntax.nodes import spell
 from predconf._present.markup import printable
 
 TEXT = pd.ArrowDtype(pa.string())
-MERGED, UNSTORED = "<merged with another cell>", "<a formula with no stored value>"
+MERGED = "<merged with another cell>"
+UNSTORED = "<a formula with no stored value>"
 # What R, MATLAB, pandas and Excel write for a missing value.
 _MISSING = {"", "NA", "NaN", "nan", "<NA>", "#N/A", "<missing>", "<undefined>"}
 # Among numbers these too can only mean missing; among labels they may be real.

@@ -102,7 +102,9 @@ def _fit(options: Namespace) -> Results:
     wanted = replace(wanted, imputations=options.imputations)
     data = read_data(options, wanted)
     call = _as_typed(options)
-    values: dict[str, object] = {x: _as_labelled(arguments[x], data) for x in ("event", "cause")}
+    values: dict[str, object] = {
+        name: _as_labelled(arguments[name], data) for name in ("event", "cause")
+    }
     values |= {"data": data, "correct": not options.no_correct}
     if options.training is not None:
         values["training"] = _read_training(options)

@@ -42,7 +42,7 @@ def source_text(name: str, value: Any) -> str:
         return json.dumps(value, ensure_ascii=False)
     if isinstance(value, list) and any(isinstance(item, Code) for item in value):
         return f"[{', '.join(source_text(name, item) for item in value)}]"
-    if isinstance(value, list | tuple) and all(isinstance(x, str) for x in value):
+    if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
         short = (len(value) <= 60 and name == "prediction") or len(value) <= 2
         return json.dumps(value, ensure_ascii=False) if short else name
     return repr(value) if type(value) in (bool, int, float) else name
@@ -165,7 +165,8 @@ class Call(Storable, kind="call"):
         if rows.labels not in (None, rows.positions):
             index = f"data.index[{rows.positions}]"
         elif rows.labels is None:
-            data, index = "pd.DataFrame(data).reset_index(drop=True)", rows.positions
+            data = "pd.DataFrame(data).reset_index(drop=True)"
+            index = rows.positions
         if not self._blanks(rows):
             return f"{data}.drop(index={index})"
         name = source_text("outcome", rows.outcome)
@@ -245,7 +246,9 @@ class CommandLine(Call, kind="command line"):
             name: values for name, values in self.flags.items() if name not in gone
         }
         words = ["predconf fit", shlex.quote(self.function), shlex.quote(formula)]
-        flags |= {name: x if isinstance(x, list) else [x] for name, x in changes.items()}
+        flags |= {
+            name: value if isinstance(value, list) else [value] for name, value in changes.items()
+        }
         for name, values in flags.items():
-            words += [self.option(name, x) for x in values or [True] if x is not None]
+            words += [self.option(name, value) for value in values or [True] if value is not None]
         return " ".join(words)

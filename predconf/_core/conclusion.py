@@ -90,5 +90,7 @@ class Conclusion(Storable, kind="conclusion"):
     sentence: str
 
     def __repr__(self) -> str:
-        corrections = (textwrap.indent(textwrap.fill(x, 86), "  ")[2:] for x in self.corrections)
+        corrections = (
+            textwrap.indent(textwrap.fill(sentence, 86), "  ")[2:] for sentence in self.corrections
+        )
         return "\n- ".join([textwrap.fill(self.sentence, 88), *corrections])

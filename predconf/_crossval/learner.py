@@ -140,7 +140,8 @@ class Learner:
         if self.training.adjusted:
             X = self._adjusted(training_fold, order)
         elif order is not None:
-            train, rows = order[train], order[rows]
+            train = order[train]
+            rows = order[rows]
         X_train, X_test = take_features(X, train), take_features(X, rows)
         if self.pairwise:
             return take_features(X_train, train, axis=1), take_features(X_test, train, axis=1)

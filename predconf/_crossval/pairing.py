@@ -86,7 +86,8 @@ class RowFinder(Storable, kind="row finder"):
 
     def by_position(self, design: Design) -> Self:
         """Give a finder with no labels, for rows that are counted as in this other design."""
-        keys, index = self._keys, design.table.given_index
+        keys = self._keys
+        index = design.table.given_index
         other_labels = (
             keys is not None and index is not None and not keys.equals(self._as_keys(index))
         )

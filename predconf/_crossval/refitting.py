@@ -34,7 +34,8 @@ def _blocks_hide_confounding(scoring: FoldScoring, blocks: Grouping) -> bool:
 
     Permuted features then still predict the confounds, but less well than the real ones.
     """
-    baseline, outcome = scoring.confound_model.baseline, scoring.outcome
+    baseline = scoring.confound_model.baseline
+    outcome = scoring.outcome
     if all(np.ptp(blocks.codes[rows]) == 0 for _, rows in scoring.test_sets):
         return False
     trend = baseline.fit.eta.reshape(-1, outcome.rows_per_obs).T
@@ -50,7 +51,8 @@ def shuffler_of_features(scoring: FoldScoring, blocks: Any, groups: Any) -> Shuf
 
     Without `blocks` or `groups`, the groups that the folds kept whole move as wholes.
     """
-    confound_model, outcome = scoring.confound_model, scoring.outcome
+    confound_model = scoring.confound_model
+    outcome = scoring.outcome
     options = replace(scoring.splits.options, strata=None).regrouped(confound_model, groups)
     dependence = options.dependence(outcome)
     refuse_shuffling(dependence, "A permutation test")

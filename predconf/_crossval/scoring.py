@@ -269,7 +269,8 @@ class FoldScoring:
         for values, (rows, confound_model, options) in zip(
             predictions[0], self._rounds, strict=True
         ):
-            formula, names = design.formula.expanded, [PRED]
+            formula = design.formula.expanded
+            names = [PRED]
             if len(values) > 1:
                 formula, names = block_formula(self.confound_model, self.outcome.classes)
             given = design.rebuilt(formula, dict(zip(names, values, strict=True)), rows)

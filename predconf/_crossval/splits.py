@@ -139,7 +139,8 @@ class Splits:
             )
         if dependence.time and (cv is None or isinstance(cv, Integral)):
             codes = blocks_of(dependence.time, max(int(cv or 5), 1)).codes
-            pairs, splitter = _by_level(codes), "unbroken stretches of time"
+            pairs = _by_level(codes)
+            splitter = "unbroken stretches of time"
         elif _is_fold_column(cv):
             factor = confound_model.design.labels(cv, "cv")
             pairs = _by_level(factor.codes)

@@ -81,7 +81,9 @@ def build_matrix(
             check_size(width, nobs, formula.label(term))
     penalties: list[Array] = []
     names: list[str] = []
-    blocks, owners, intercepts = [], [], []
+    blocks = []
+    owners = []
+    intercepts = []
     for term, parts in coded.items():
         block, labels = _columns(formula.label(term[:1]), *parts[0])
         for expression, part in zip(term[1:], parts[1:], strict=True):
@@ -137,7 +139,8 @@ def _width(value: Value, reduced: bool) -> int:
 def _columns(label: str, value: Value, reduced: bool) -> tuple[Array, list[str]]:
     """Return a value's columns and their names."""
     if isinstance(value, RandomIntercept):
-        value, reduced = value.factor, False
+        value = value.factor
+        reduced = False
     if isinstance(value, Factor):
         coding, suffixes = value.coding(reduced)
         return coding[:, value.codes], [label + suffix for suffix in suffixes]

@@ -65,7 +65,9 @@ def evaluate_on_new_rows(
         return expression
     old = replace(old, saved={})
     both = replace(
-        new, column=lambda x: _join(new.column(x), old.column(x)), nrows=new.nrows + old.nrows
+        new,
+        column=lambda name: _join(new.column(name), old.column(name)),
+        nrows=new.nrows + old.nrows,
     )
     before, together = (Expression(tree, label, scope, fitted=fitted) for scope in (old, both))
     parts = zip(*(columns_in(part.result) for part in (expression, before, together)), strict=True)

@@ -86,7 +86,8 @@ def decode(stored: Any) -> Any:
         return _imported(stored["name"], stored["path"])
     if form == "tuple":
         return tuple(decode(stored["items"]))
-    keys, items = decode(stored["keys"]), decode(stored["items"])
+    keys = decode(stored["keys"])
+    items = decode(stored["items"])
     return pd.Series(items, keys) if form == "series" else dict(zip(keys, items, strict=True))
 
 

@@ -25,7 +25,8 @@ def sort_terms(
     formula: ParsedFormula, values: Mapping[str, Value], predicting: Collection[str], name: str
 ) -> tuple[list[Term], list[Term]]:
     """Return the prediction's terms and the confounds'. `predicting` lists what uses the former."""
-    prediction, confounds = [], []
+    prediction = []
+    confounds = []
     for term in formula.terms:
         label = formula.label(term)
         parts = [values[source] for source in term]

@@ -68,7 +68,8 @@ class Adjuster(Factorised):
     """An adjuster regresses candidates on the confounds, with given weights and smoothing."""
 
     def __init__(self, solver: Solver, log_lambda: Array) -> None:
-        self.solver, self.log_lambda = solver, log_lambda
+        self.solver = solver
+        self.log_lambda = log_lambda
 
     @staticmethod
     def least_squares(space: DesignBasis, weights: Array | None = None) -> Adjuster:
@@ -85,7 +86,8 @@ class Adjuster(Factorised):
 
     def on_rows(self, rows: Array) -> Adjuster:
         """Return this adjuster for a subset of the rows, with the same smoothing parameters."""
-        space, weights = self.space.take(rows), self.solver.gram.weights
+        space = self.space.take(rows)
+        weights = self.solver.gram.weights
         gram = Gram(space, Information(None if weights is None else weights[rows]))
         return Adjuster(Solver(gram, np.exp(self.log_lambda) @ space.penalties), self.log_lambda)
 
@@ -117,7 +119,8 @@ class Adjuster(Factorised):
 
         This returns the `values`, `mix` and `coef` of `Residuals`.
         """
-        space, nobs = self.space, self.space.nobs
+        space = self.space
+        nobs = self.space.nobs
         means = candidates.mean(axis=-1, keepdims=True)
         values = candidates - means
         spread = np.vecdot(values, values)
@@ -132,7 +135,8 @@ class Adjuster(Factorised):
             # One common scale, so that the block's shared lambda ignores how it was coded.
             size = np.sqrt(np.vecdot(values, values).sum(axis=-1))[..., None, None]
             size[size == 0] = 1
-            values, mix = values / size, mix / size
+            values = values / size
+            mix = mix / size
         else:
             values, mix = orthonormalize(values, floors)
         values *= np.sqrt(nobs)

@@ -40,7 +40,8 @@ class Blocks:
         whole = np.zeros((*batch, own.size + width, own.size + width))
         mixed = self.mixed.reshape(*batch, -1, width)
         whole[..., own[..., None], own[:, None]] = self.own
-        whole[..., self._of_levels, others], whole[..., others, self._of_levels] = mixed, mixed.mT
+        whole[..., self._of_levels, others] = mixed
+        whole[..., others, self._of_levels] = mixed.mT
         whole[..., others[:, None], others] = self.dense
         return whole
 

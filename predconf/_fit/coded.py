@@ -19,7 +19,8 @@ from predconf._fit.space import DesignBasis, build_space, with_progress
 
 # Shares of a column's variance that lie within the factor's levels. Below the first it is aliased.
 # Between the two, only orthonormal columns keep its coefficient precise.
-_ALIASED, _DISTINCT = 1e-13, 1e-6
+_ALIASED = 1e-13
+_DISTINCT = 1e-6
 _DUMMY_CELLS = 2**18
 
 
@@ -51,7 +52,8 @@ class CodedBasis(DesignBasis):
 
     @cached_property
     def mean_squares(self) -> Array:
-        squares, split = super().mean_squares, self.levels.size
+        squares = super().mean_squares
+        split = self.levels.size
         shares = self.absorbing.levels.counts[:-1] / self.nobs
         variances = shares * (1 - shares)
         squares[split : split + self.dummies] = np.where(variances > 0, variances, 1)
@@ -60,7 +62,8 @@ class CodedBasis(DesignBasis):
     @cached_property
     def _places(self) -> Array:
         """These are the positions of the coefficients among those of `absorbing`."""
-        count, others = self.dummies, np.arange(self.dummies + 1, self.absorbing.size)
+        count = self.dummies
+        others = np.arange(self.dummies + 1, self.absorbing.size)
         return np.insert(others, self.levels.size, np.arange(count))
 
     def to_absorbing(self, values: Array, last_level: float = 0.0) -> Array:
@@ -87,7 +90,8 @@ class CodedBasis(DesignBasis):
 
     def moments(self, weights: Array | None) -> tuple[Array, Array, Array]:
         counts, centres, inside = self.absorbing.moments(weights)
-        count, split = self.dummies, self.levels.size
+        count = self.dummies
+        split = self.levels.size
         sums = centres[..., split:, :] * counts[..., None, :]
         dense = inside[..., split:, split:] + sums @ centres[..., split:, :].mT
         diagonal = counts[..., None, :count] * np.eye(count)
@@ -117,7 +121,8 @@ class CodedBasis(DesignBasis):
         return replace(self, basis=basis, penalties=penalties, absorbing=absorbing)
 
     def take(self, rows: Array) -> DesignBasis:
-        levels, factor = self.levels.take(rows), self.absorbing.levels
+        levels = self.levels.take(rows)
+        factor = self.absorbing.levels
         penalties = np.delete(self.penalties, slice(levels.size, self.levels.size), axis=1)
         factor = Grouping(factor.codes[rows], factor.size)
         space = coded_space(self.basis[:, rows], levels, factor, 0, penalties, magnitude=1e4)

@@ -76,8 +76,10 @@ class Factorised:
     @cached_property
     def hat(self) -> tuple[Array, Array]:
         """This is (u, v): the hat matrix is u'u, plus v_i v_j where rows i and j share a level."""
-        nobs, width = self.space.nobs, len(self.solver.root)
-        dense, level = np.empty((width, nobs)), np.empty(nobs)
+        nobs = self.space.nobs
+        width = len(self.solver.root)
+        dense = np.empty((width, nobs))
+        level = np.empty(nobs)
         for rows in row_chunks(nobs, width):
             dense[:, rows], level[rows] = self.solver.hat_factors(rows)
         return dense, level

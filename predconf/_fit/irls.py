@@ -25,7 +25,9 @@ _RIDGE = 1e-9
 
 # Under separation, a step gains less than _FLAT, but more than _DECAY times the last step's gain,
 # and still moves some eta further than DRIFT.
-_FLAT, _DECAY, DRIFT = 1e-9, 0.1, 1e-3
+_FLAT = 1e-9
+_DECAY = 0.1
+DRIFT = 1e-3
 _STRIDE = 7.0  # Newton steps that are taken at once on the way to separation
 _WIDE = 90  # from so many columns, a step is slow enough to take strides in any fit
 # A step may double eta, or move it this far. Past that, a small site's hazard can overshoot to
@@ -35,7 +37,8 @@ _FIRST_REACH = 6.0
 _MANY_ROWS = 200_000
 # With so many rows, a last step needs no new weights if it moves no eta further than this, and
 # leaves no more than this gain. Estimates are then right to a millionth of a standard error.
-_NEGLIGIBLE_MOVE, _NEGLIGIBLE_GAIN = 1e-5, 1e-12
+_NEGLIGIBLE_MOVE = 1e-5
+_NEGLIGIBLE_GAIN = 1e-12
 
 # BFGS gives way to Newton's method when a step gains more than this share of the last one's gain.
 _SLOW = 0.25
@@ -131,7 +134,9 @@ def _bfgs_refit(fit: Fit, outcome: Likelihood, penalty: Array) -> Fit:
     They take their curvature from the fit, corrected by the steps so far, so no resample needs a
     Gram matrix. The last step is so small that the likelihood is not evaluated after it.
     """
-    space, coef, eta = fit.space, fit.coef, fit.eta
+    space = fit.space
+    coef = fit.coef
+    eta = fit.eta
     deviance, score, information = outcome.evaluate(eta, fit.information)
     gradient = _gradient(space, score, penalty, coef)
     secants: list[tuple[Array, Array]] = []
@@ -251,7 +256,8 @@ class _NewtonSearch:
         gram: Gram | None,
         at_start: Fit | None,
     ) -> None:
-        self.space, self.outcome = space, outcome
+        self.space = space
+        self.outcome = outcome
         self.tolerance = tolerance
         self.penalty = np.zeros(space.size) if penalty is None else penalty
         if at_start is None:
@@ -260,7 +266,9 @@ class _NewtonSearch:
             self.deviance, self.score, information = outcome.evaluate(self.eta)
         else:
             self.coef = at_start.coef if start is None else start
-            self.eta, self.deviance, self.score = at_start.eta, at_start.deviance, at_start.score
+            self.eta = at_start.eta
+            self.deviance = at_start.deviance
+            self.score = at_start.score
             information = at_start.information
         self.solver = Solver(gram or Gram(space, information), self.penalty)
         self.last_factorised = self.solver

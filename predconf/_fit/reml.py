@@ -23,7 +23,8 @@ _UNSHRUNK = 8.0  # above the lowest: shrinks by parts in a million, and keeps H 
 _MAX_SHIFT = 0.1  # in z; it takes a test's level from 5% to 5.1%
 _GRID = 16
 _SMALL = 100  # up to this many coefficients, the whole grid is factorised in one call
-_MAX_NEWTON, _MAX_STEP = 100, 5.0
+_MAX_NEWTON = 100
+_MAX_STEP = 5.0
 _MAX_OUTER = 60
 
 
@@ -73,7 +74,8 @@ class Criterion:
         cross = np.einsum("bikp,bjkp,k->bij", pulled, solved.reshape(pulled.shape), self.signs)
         curve = slope[..., None] * identity - 2 * cross
         if not self.known_scale:
-            slope, curve = slope / squares[:, None], curve / squares[:, None, None]
+            slope = slope / squares[:, None]
+            curve = curve / squares[:, None, None]
             curve = self._dof * (curve - slope[..., None] * slope[:, None])
             slope = self._dof * slope
         shares = parts / np.maximum(solver.penalty, 1e-300)[:, None]
@@ -86,7 +88,8 @@ class Criterion:
 def _pair_traces(solver: Solver, parts: Array) -> Array:
     """Return tr(inv(H) S_i inv(H) S_j) for every pair of penalties, without forming inv(H)."""
     split = solver.space.levels.size
-    ridges, dense = parts[..., :split], parts[..., split:]
+    ridges = parts[..., :split]
+    dense = parts[..., split:]
     traces = dense @ solver.inverse**2 @ dense.mT
     if solver.space.random:
         mixed = dense @ (solver.inverse @ solver.means) ** 2 @ ridges.mT
@@ -130,7 +133,8 @@ def _minimize(criterion: Criterion, start: Array, low: Array, high: Array) -> Ar
         slope, curve = criterion.take(active).derivatives(point)
         free = ~(((point >= high) & (slope < 0)) | ((point <= low) & (slope > 0)))
         free &= np.abs(slope) > 1e-8
-        slope, curve = slope * free, curve * free[..., None] * free[:, None]
+        slope = slope * free
+        curve = curve * free[..., None] * free[:, None]
         sizes, axes = np.linalg.eigh(curve)
         along = np.vecdot(axes.mT, slope[:, None]) / np.maximum(np.abs(sizes), 1e-9)
         step = -np.vecdot(axes, along[:, None]) * free
@@ -146,7 +150,8 @@ def _minimize(criterion: Criterion, start: Array, low: Array, high: Array) -> Ar
             trial = np.clip(point[pending] + step[pending], low, high)
             trial_values = criterion.take(members).value(trial)
             better = trial_values <= values[members] + 1e-12 * np.abs(values[members])
-            best[members[better]], values[members[better]] = trial[better], trial_values[better]
+            best[members[better]] = trial[better]
+            values[members[better]] = trial_values[better]
             moving[pending[better]] = np.abs(step[pending[better]]).max(axis=1) > 1e-4
             pending = pending[~better]
             step[pending] /= 3
@@ -204,7 +209,8 @@ def smoothing_from_sums(gram: Gram, rhs: Array, total: Array, rank: int, ceiling
 
 def _working_criterion(fit: Fit) -> Criterion:
     """Return a least-squares criterion whose gradient at this fit is that of Laplace's REML."""
-    gram, outcome = fit.solver.gram, fit.outcome
+    gram = fit.solver.gram
+    outcome = fit.outcome
     eta = fit.eta - np.average(fit.eta, weights=gram.weights)
     weighted = gram.weigh(eta[None])[0]
     total = fit.deviance + (2 * fit.score + weighted) @ eta

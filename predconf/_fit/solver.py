@@ -98,7 +98,8 @@ class Gram:
         """Multiply (..., k, n) vectors by W."""
         if self.weights is None:
             return values
-        weights, levels = self.weights[..., None, :], self.space.levels
+        weights = self.weights[..., None, :]
+        levels = self.space.levels
         if not isinstance(self.information, CoupledInformation):
             return values * weights
         means = levels.sum(values, self.weights) / self.totals[..., None, :]
@@ -125,7 +126,8 @@ class Solver:
     """
 
     def __init__(self, gram: Gram, penalty: Array | None = None) -> None:
-        self.gram, self.space = gram, gram.space
+        self.gram = gram
+        self.space = gram.space
         self.penalty = np.zeros(self.space.size) if penalty is None else penalty
         self._known: _Factors | None = None
         self._absorbing: Solver | None = None
@@ -148,7 +150,8 @@ class Solver:
         return self._known
 
     def _factorise(self) -> _Factors:
-        gram, split = self.gram, self.space.levels.size
+        gram = self.gram
+        split = self.space.levels.size
         ridge = self.penalty[..., :split]
         means = gram.means
         schur = gram.within
@@ -297,7 +300,8 @@ class Solver:
 
     def hat_factors(self, rows: slice = slice(None)) -> tuple[Array, Array]:
         """Return (u, v): the hat matrix is u'u, plus v_i v_j where rows i and j share a level."""
-        levels, roots = self.space.levels, self.gram.root_weights[rows]
+        levels = self.space.levels
+        roots = self.gram.root_weights[rows]
         centred = self.space.columns_at(rows) - levels.expand(self.means, rows)
         return self.root @ centred * roots, roots * levels.expand(self.pivots**-0.5, rows)
 

@@ -128,7 +128,8 @@ class DesignBasis:
 
     def extended(self, values: Array, mix: Array, coef: Array) -> DesignBasis:
         """Append the columns values = mix @ raw - predict(coef), with their map to the raw ones."""
-        levels, dense = coef[:, : self.levels.size].T, coef[:, self.levels.size :].T
+        levels = coef[:, : self.levels.size].T
+        dense = coef[:, self.levels.size :].T
         corner = np.zeros((mix.shape[1], self.width))
         return replace(
             self.beside(values),

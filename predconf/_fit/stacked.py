@@ -26,7 +26,8 @@ from predconf._fit.space import CANCELLATION, DesignBasis, product, row_chunks, 
 def stack(columns: Array, contrasts: Array) -> Array:
     """Multiply out (..., p, observations) columns to (..., p * contrasts, stacked rows)."""
     *batch, count, nobs = columns.shape
-    width, rows = count * len(contrasts), nobs * contrasts.shape[1]
+    width = count * len(contrasts)
+    rows = nobs * contrasts.shape[1]
     if width * rows > MAX_CELLS:
         raise PredconfError(
             f"With {contrasts.shape[1]} classes this needs {rows:,} rows by {width:,} columns; "
@@ -37,7 +38,8 @@ def stack(columns: Array, contrasts: Array) -> Array:
 
 def _pairs(left: Array, right: Array) -> Array:
     """Return the elementwise products left[i] * right[j] of (..., k, n) arrays, for all i <= j."""
-    count, start = left.shape[-2], 0
+    count = left.shape[-2]
+    start = 0
     pairs = np.empty((*left.shape[:-2], count * (count + 1) // 2, left.shape[-1]))
     for row in range(count):
         stop = start + count - row
@@ -69,7 +71,8 @@ class StackedBasis(DesignBasis):
     def of(cls, observations: DesignBasis, orthonormal: Array) -> StackedBasis:
         """Stack a space. The raw columns become the stacked constant and the stacked raw
         columns."""
-        nobs, (count, rows_per_obs) = observations.nobs, orthonormal.shape
+        nobs = observations.nobs
+        count, rows_per_obs = orthonormal.shape
         to_raw = np.pad(np.vstack([observations.to_levels, observations.to_raw]), ((0, 0), (1, 0)))
         to_raw[0, 0] = 1
         penalties = rows_per_obs * observations.penalties.repeat(count, axis=1)
@@ -126,7 +129,8 @@ class StackedBasis(DesignBasis):
     def _within_levels(self, rows: slice) -> sparse.csc_array:
         """Return the sparse interaction of the factor's levels with the `_plain` columns."""
         assert self._factor
-        values, count = self._plain[:, rows].T, len(self._plain)
+        values = self._plain[:, rows].T
+        count = len(self._plain)
         places = self._factor.codes[rows, None] * count + np.arange(count)
         starts = count * np.arange(len(values) + 1)
         shape = (self._factor.size * count, len(values))
@@ -175,7 +179,9 @@ class StackedBasis(DesignBasis):
 
     def blocks(self, weights: Array | None) -> tuple[Array, Array, Blocks]:
         """Return each observation's total weight and mean contrasts, and the cross-product."""
-        plain, contrasts, count = self._plain, self.contrasts, self.rows_per_obs - 1
+        plain = self._plain
+        contrasts = self.contrasts
+        count = self.rows_per_obs - 1
         weights = np.ones(self.nobs) if weights is None else weights
         batch = weights.shape[:-1]
         width = len(plain) * count
@@ -222,9 +228,12 @@ class StackedBasis(DesignBasis):
         """Return x' matrix z for all rows x, z of each observation: (observations, classes,
         classes).
         """
-        plain, count, rows_per_obs = self._plain, len(self.basis), self.rows_per_obs
+        plain = self._plain
+        count = len(self.basis)
+        rows_per_obs = self.rows_per_obs
         blocks = matrix.reshape(count, rows_per_obs - 1, count, rows_per_obs - 1).swapaxes(1, 2)
-        dummies, others = np.arange(count)[self._dummies], np.delete(range(count), self._dummies)
+        dummies = np.arange(count)[self._dummies]
+        others = np.delete(range(count), self._dummies)
 
         def packed(first: Array, second: Array) -> Array:
             """Return the forms of these pairs of columns, in both orders, for each pair of

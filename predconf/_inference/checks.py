@@ -14,7 +14,8 @@ from predconf._inference.nested import Nested
 from predconf._inference.resampling.residuals import observation_leverage
 
 CRITICAL_Z = 1.96
-CLEAR, SUSPECT = 0.02, 0.1
+CLEAR = 0.02
+SUSPECT = 0.1
 _PLAIN = 0.001
 _LEAST_FREEDOM = 0.05  # one less the leverage
 _MOST_ABSORBED = 0.2  # the share of the differences between clusters that new columns can fit
@@ -73,9 +74,11 @@ class Checks:
         self.nested = nested
         self.dependence = dependence.uninflated
         self._own_z = own_z
-        self.baseline, fit = nested.baseline, nested.baseline.fit
+        self.baseline = nested.baseline
+        fit = nested.baseline.fit
         self.df = fit.space.nobs - fit.edf
-        self.rows_per_obs, self.categorical = fit.outcome.rows_per_obs, fit.outcome.categorical
+        self.rows_per_obs = fit.outcome.rows_per_obs
+        self.categorical = fit.outcome.categorical
         self.outcome = fit.pearson if self.categorical else self._standardized(fit.pearson)
         self.roots = self.baseline.root_weights
         self.prediction = self._standardized(nested.leading_direction * self.roots)
@@ -109,7 +112,8 @@ class Checks:
 
     def follows_beyond(self, larger: Leftover, smaller: Leftover) -> bool:
         """Say whether the prediction clearly follows a block of columns beyond a part of it."""
-        extra, df = larger.rank - smaller.rank, self.df - larger.rank
+        extra = larger.rank - smaller.rank
+        df = self.df - larger.rank
         if extra <= 0:
             return False
         ratio = (larger.explained - smaller.explained) / extra / (self.df - larger.explained) * df
@@ -129,11 +133,15 @@ class Checks:
         if rank == 0 or rank > self.df - 3:
             return None
         whiten = (vectors[:, new] / np.sqrt(values[new])).T / sizes
-        in_outcome, in_prediction = (whiten @ (extra @ x) for x in (self.outcome, self.prediction))
-        overlap, df = in_outcome @ in_prediction, self.df - rank
+        in_outcome, in_prediction = (
+            whiten @ (extra @ residuals) for residuals in (self.outcome, self.prediction)
+        )
+        overlap = in_outcome @ in_prediction
+        df = self.df - rank
         rest = self.z * np.sqrt(self.df) - overlap
         # A real effect makes the two agree in every direction, these included.
-        odds, followed = rank / df, in_prediction @ whiten @ extra
+        odds = rank / df
+        followed = in_prediction @ whiten @ extra
         variance = max(
             self._variance(followed, self.outcome),
             self._variance(in_outcome @ whiten @ extra, self.prediction),
@@ -151,7 +159,8 @@ class Checks:
         pvalue = 2 * upper_tail(abs(excess) / np.sqrt(max(variance + of_rest, 1e-300)))
         if dependent:
             pvalue = min(pvalue, self._wald_pvalue(whiten @ extra, excess, of_rest))
-        shift, explained = float(excess / np.sqrt(self.df)), float(in_prediction @ in_prediction)
+        shift = float(excess / np.sqrt(self.df))
+        explained = float(in_prediction @ in_prediction)
         return self.as_the_fits(Leftover(pvalue, self.z, float(after), shift, rank, explained))
 
     def _wald_pvalue(self, basis: Array, excess: float, of_rest: float) -> float:
@@ -172,7 +181,9 @@ class Checks:
         )
         if absorbed > _MOST_ABSORBED:
             return 1.0
-        outcome, prediction = (basis @ x @ basis for x in (self.outcome, self.prediction))
+        outcome, prediction = (
+            basis @ residuals @ basis for residuals in (self.outcome, self.prediction)
+        )
         variance = max(
             self._variance(prediction, self.outcome - outcome),
             self._variance(outcome, self.prediction - prediction),
@@ -196,7 +207,8 @@ class Checks:
             return upper_tail(terms.sum() / np.sqrt(terms @ terms + 1e-300)), ratio
         spreads = np.abs(self.prediction) / np.sqrt(np.maximum(1 - self.baseline.leverage, 1e-6))
         # Roots, because the correlation of two skewed spreads is far from normal.
-        sizes, spreads = np.sqrt(np.abs(errors)), np.sqrt(spreads)
+        sizes = np.sqrt(np.abs(errors))
+        spreads = np.sqrt(spreads)
         z = _correlation(sizes, spreads) * np.sqrt(self.df)
         if z > CRITICAL_Z:  # only a small p-value is worth these further passes over the rows
             # Where both are skewed, the error of the prediction's slope makes them alike by chance,

@@ -53,7 +53,8 @@ def _binned_pairs(bins: Array, ranks: Array, upper: Array, lower: Array) -> tupl
 
     A row counts as below a whole bin of ranks once it is below that bin's middle.
     """
-    places, size = ranks.max() - ranks, int(bins.max()) + 1
+    places = ranks.max() - ranks
+    size = int(bins.max()) + 1
     width = places.max() // _RANK_BINS + 1
     high, low = (
         _tables(rows * size + bins, weights, (_RANK_BINS + 1) * size).reshape(
@@ -108,7 +109,8 @@ def ordered_pairs(
         high, low = _take(upper, order) * split, _take(lower, order) * ~split
         upto = np.cumsum(low, axis=-1)
         before, after = upto - low, upto[:, -1:] - upto
-        start, below = _first_of_run(before, new_group), _first_of_run(before, new_run)
+        start = _first_of_run(before, new_group)
+        below = _first_of_run(before, new_run)
         # The same totals from the other end give what lies up to the end of each group and run.
         end, level = (
             upto[:, -1:] - _first_of_run(after[:, ::-1], np.roll(new, -1, -1)[:, ::-1])[:, ::-1]
@@ -138,7 +140,8 @@ def area_under_curve(scores: Array, cases: Array, controls: Array) -> Array:
     """Return the AUC. A row may weigh as both case and control, as grouped or censored rows do."""
     scores = np.atleast_2d(scores)
     if scores.dtype == np.uint16:
-        bins, size = scores.astype(np.intp), int(scores.max()) + 1
+        bins = scores.astype(np.intp)
+        size = int(scores.max()) + 1
         high, low = _tables(bins, cases, size), _tables(bins, controls, size)
         return _area(high, low, np.cumsum(low, axis=-1) - low / 2)
     order, ordered = _sorted(scores)

@@ -46,7 +46,8 @@ class FoldAlignment:
 
     @cached_property
     def _own_fits(self) -> list[tuple[Array, Adjuster]]:
-        space, weights = self.confounds.space, self.confounds.working_weights
+        space = self.confounds.space
+        weights = self.confounds.working_weights
         large = np.flatnonzero(self.folds.counts >= FEWEST_ROWS)
         fits = []
         for fold in large:
@@ -102,7 +103,8 @@ def constant_in_folds(scores: Array, folds: Grouping, grouped: bool) -> Array:
     telling = folds.counts[folds.counts >= (FEWEST_ROWS if grouped else 2)]
     if folds.size == 1 or telling.sum() <= len(folds.codes) / 2:
         return np.zeros(scores.shape[:-2], bool)
-    within, spread = scores - folds.expand(folds.mean(scores)), np.ptp(scores, axis=(-2, -1))
+    within = scores - folds.expand(folds.mean(scores))
+    spread = np.ptp(scores, axis=(-2, -1))
     return (np.abs(within).max(axis=(-2, -1)) <= _ROUNDING * spread) & (spread > 0)
 
 
@@ -120,9 +122,11 @@ def mean_of_other_rows(
         return np.zeros(scores.shape[:-2], bool)
     totals = targets.sum(axis=-1, keepdims=True)
     others = folds.expand((totals - folds.sum(targets)) / (nobs - folds.counts))
-    spread, usual = scores.std(axis=-1), others.std(axis=-1)
+    spread = scores.std(axis=-1)
+    usual = others.std(axis=-1)
     # Beside strong confounds, a small but real signal shows only in the residuals.
-    left, mirror = confounds.remove_fit(scores), confounds.remove_fit(others)
+    left = confounds.remove_fit(scores)
+    mirror = confounds.remove_fit(others)
     sizes = np.linalg.norm(left, axis=-1) * np.linalg.norm(mirror, axis=-1)
     correlation = np.vecdot(left, mirror) / (sizes + 1e-300) * (spread > 0)
     # On any scale, as with log odds. The median of the other rows falls in steps.

@@ -52,7 +52,8 @@ def instabilities(size: Array, change: Array, folds: int) -> Array:
 
 def _squares(left: Residuals) -> Array:
     """Return the residual sum of squares of each one-column candidate, on its own scale."""
-    squares, scale = np.vecdot(left.values, left.values)[:, 0], left.mix[:, 0, 0] ** 2
+    squares = np.vecdot(left.values, left.values)[:, 0]
+    scale = left.mix[:, 0, 0] ** 2
     return np.divide(squares, scale, out=np.zeros_like(scale), where=scale > 0)
 
 
@@ -65,7 +66,9 @@ class Fold:
     def __init__(
         self, null: Baseline, overall: Baseline, rows: Array, clusters: Grouping | None
     ) -> None:
-        self._overall_null, self._overall, self.rows = null, overall, rows
+        self._overall_null = null
+        self._overall = overall
+        self.rows = rows
         self._clusters = None if clusters is None else Grouping.of(clusters.codes[rows])
         self._outcome = overall.outcome.take(rows)
 
@@ -122,7 +125,8 @@ class Fold:
         """Return each candidate's increment in R², and its signed partial R²."""
         baseline = self._baseline
         gains = baseline.gains(baseline.residualize(candidates))
-        null, confounds = self._null.fit.deviance, baseline.fit.deviance
+        null = self._null.fit.deviance
+        confounds = baseline.fit.deviance
         drop = np.minimum(gains.drop, confounds)
         one_column = gains.coef.shape[1] == 1
         sign = np.sign(gains.coef[:, 0]) * self._outcome.sign if one_column else np.nan
@@ -131,7 +135,8 @@ class Fold:
 
     def partition(self, block: Array, alone: Array) -> Array:
         """Return the fold's partition. `alone` is the block as coded without the confounds."""
-        null, confounds = self._null.fit.deviance, self._baseline.fit.deviance
+        null = self._null.fit.deviance
+        confounds = self._baseline.fit.deviance
         prediction = full_deviance(null, np.asarray(Nested(self._null, alone).drop))
         full = full_deviance(confounds, np.asarray(Nested(self._baseline, block).drop))
         return split_deviance(self._outcome, null, confounds, prediction, full)

@@ -37,7 +37,8 @@ def signed_drop(baseline: Baseline, rows: Array, block: Array, rising: Array) ->
     the confounds within its rows. The confounds' effects on the outcome come, up to one factor,
     from all rows, because a few rows could be overfitted or separated.
     """
-    within, nobs = baseline.on_rows(rows), baseline.space.nobs
+    within = baseline.on_rows(rows)
+    nobs = baseline.space.nobs
     df = len(rows) - within.edf
     if df < len(block) + _FEWEST_DF:
         raise PredconfError(
@@ -48,7 +49,8 @@ def signed_drop(baseline: Baseline, rows: Array, block: Array, rising: Array) ->
     if not (rank := int(left.kept.sum())):
         return 0.0
     if baseline.outcome.linear:
-        model, score = baseline, baseline.fit.score[rows]
+        model = baseline
+        score = baseline.fit.score[rows]
         added = np.zeros((1, len(block), nobs))
         added[..., rows] = left.values
     else:
@@ -56,10 +58,12 @@ def signed_drop(baseline: Baseline, rows: Array, block: Array, rising: Array) ->
         if outcome.constant:
             return 0.0
         model = _recalibrated(baseline, rows, outcome)
-        score, added = model.fit.score, left.values
+        score = model.fit.score
+        added = left.values
     drop = model.gains(model.residualize(added)).drop[0]
     sign = np.sign(within.residualize(rising[None, None]).values[0, 0] @ score)
     # In least squares, the scale of the confound model still holds what the block explains.
-    scale, taken = baseline.fit.scale, rank * baseline.outcome.linear
+    scale = baseline.fit.scale
+    taken = rank * baseline.outcome.linear
     earned = scale * beyond_chance(drop / scale, rank) / (df - taken)
     return float(sign * earned * (nobs - baseline.edf))

@@ -77,7 +77,8 @@ def lower_limit(drop: Drop, test: HypothesisTest, level: float) -> float:
     alpha = round(1 - level, 12)
     if not test.pvalue <= alpha:
         return 0.0
-    statistic, rank = min(_chi_square(test, alpha), 1e30), _rank(test)
+    statistic = min(_chi_square(test, alpha), 1e30)
+    rank = _rank(test)
     critical = float(-special.ndtri(alpha / 2))
     if rank == 1:
         kept = 1 - critical / np.sqrt(statistic)
@@ -89,7 +90,8 @@ def lower_limit(drop: Drop, test: HypothesisTest, level: float) -> float:
 
 def upper_limit(drop: Drop, rank: float, df: float, level: float) -> float:
     """Return the upper limit of the drop. `df` are the degrees of freedom of its `unit`."""
-    critical, root = float(t_critical(df, level)), np.sqrt(drop.value)
+    critical = float(t_critical(df, level))
+    root = np.sqrt(drop.value)
     margin = critical * np.sqrt(drop.unit)
     if rank > 1 and drop.unit > 0:
         normal = -special.ndtri((1 - level) / 2)
@@ -119,7 +121,8 @@ def limits_of_many(
     increments: Array, errors: Array, pvalues: Array, one_sided: bool
 ) -> tuple[Array, Array]:
     """Return 95% limits from the `errors` of the roots. They exclude 0 where p is at most 0.05."""
-    roots, z = np.sqrt(np.maximum(increments, 0)), z_of(pvalues, one_sided)
+    roots = np.sqrt(np.maximum(increments, 0))
+    z = z_of(pvalues, one_sided)
     normal, critical = (float(z_of(np.array(0.05), side)) for side in (False, one_sided))
     by_test = roots * (1 - critical / np.maximum(z, critical))
     by_error = roots - normal * errors

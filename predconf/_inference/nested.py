@@ -49,7 +49,8 @@ def wald_test(
         return no_test(method, rank, "the model has more coefficients than the design allows")
     scales = np.sqrt(np.diag(matrix))
     if not scales.all():
-        standardized, square = np.sign(estimate) * np.inf, np.inf
+        standardized = np.sign(estimate) * np.inf
+        square = np.inf
     else:
         standardized = estimate / scales
         correlation = matrix / np.outer(scales, scales)
@@ -73,7 +74,8 @@ class Nested:
     """
 
     def __init__(self, baseline: Baseline, block: Array) -> None:
-        self.baseline, space = baseline, baseline.space
+        self.baseline = baseline
+        space = baseline.space
         if isinstance(space, AdjustedBasis) and block.shape[1] < space.nobs:
             block = stack(block, space.orthonormal)
         self._unstacked = block.shape[1] < space.nobs
@@ -82,7 +84,8 @@ class Nested:
             self.full, self.mix = baseline.extend_stacked(block)
         else:
             residuals = baseline.residualize(block[None])
-            self.full, self.mix = baseline.extend(residuals), residuals.mix[0]
+            self.full = baseline.extend(residuals)
+            self.mix = residuals.mix[0]
         #: Which of the block's columns are not aliased. `mix` turns them into `directions`.
         self.kept = self.mix.diagonal() != 0
         self.rank = int(self.kept.sum())

@@ -39,7 +39,8 @@ class FoldTest:
         return int(large.sum()) > _FEW_FOLDS
 
     def _adjuster(self, rows: Array) -> Adjuster:
-        adjuster, outcome = self.baseline.on_rows(rows), self.baseline.outcome
+        adjuster = self.baseline.on_rows(rows)
+        outcome = self.baseline.outcome
         if not (self._has_many_folds and self.baseline.fit.coupled and outcome.rows_per_obs == 1):
             return adjuster
         # One source: these working weights, such as cumulative hazards, hold the row's outcome.
@@ -48,7 +49,8 @@ class FoldTest:
     @cached_property
     def _units(self) -> list[tuple[Array, Adjuster]]:
         """These are the folds that have room for the confounds, and then all the others as one."""
-        baseline, rows_per_obs = self.baseline, self.baseline.outcome.rows_per_obs
+        baseline = self.baseline
+        rows_per_obs = self.baseline.outcome.rows_per_obs
         units = []
         small = np.ones(baseline.space.nobs, bool)
         for fold in np.flatnonzero(self.folds.counts >= FEWEST_ROWS * rows_per_obs):
@@ -64,7 +66,8 @@ class FoldTest:
 
     def _centred(self, values: Array, rows: Array, adjuster: Adjuster) -> Array:
         """Remove the folds' own means from pooled folds, where each is large enough."""
-        rows_per_obs, folds = self.baseline.outcome.rows_per_obs, self.folds.take(rows)
+        rows_per_obs = self.baseline.outcome.rows_per_obs
+        folds = self.folds.take(rows)
         if folds.size == 1 or rows_per_obs > 1:
             return values
         return centre_in_folds(values, adjuster, folds)
@@ -93,7 +96,8 @@ class FoldTest:
             variances = self.dependence.take(rows).variances(terms)
             # The other source: a fold's variance moves with its sum. So many folds pool theirs.
             if self._has_many_folds:
-                total, size = total + terms.sum(axis=1), size + variances
+                total = total + terms.sum(axis=1)
+                size = size + variances
             else:
                 weight = len(rows) * residuals[:, rows].any(axis=1)
                 total += terms.sum(axis=1) * np.sqrt(weight / (variances + 1e-300))

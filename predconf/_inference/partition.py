@@ -18,7 +18,8 @@ def split_deviance(
 
 def split_shares(confounds: Array, prediction: Array, full: Array) -> Array:
     """Return the four `PARTS`, from the shares that three models leave unexplained."""
-    added, unique = confounds - full, prediction - full
+    added = confounds - full
+    unique = prediction - full
     return np.array([added, 1 - added - unique - full, unique, full])
 
 

@@ -14,7 +14,8 @@ from predconf._inference.estimates.pvalues import t_pvalue
 
 # These are ratios of the robust error to the classical one. The first needs evidence of unequal
 # variances beside it. The second needs none, as one outlier can cause it.
-_SUSPECT_RATIO, _CLEAR_RATIO = 1.1, 1.5
+_SUSPECT_RATIO = 1.1
+_CLEAR_RATIO = 1.5
 _SUSPECT_Z = 1.645
 
 

@@ -36,7 +36,8 @@ def can_batch(baseline: Baseline) -> bool:
 
 def score_batch(baseline: Baseline, residuals: Residuals) -> Scores:
     """Return the default classical test of each candidate, as `Nested` would give it."""
-    gains, outcome = baseline.gains(residuals), baseline.outcome
+    gains = baseline.gains(residuals)
+    outcome = baseline.outcome
     rank = residuals.kept.sum(axis=1)
     slope = (gains.coef * residuals.kept).sum(axis=1)
     sign = np.where(rank > 1, np.nan, np.sign(slope) * outcome.sign)
@@ -51,7 +52,8 @@ def score_batch(baseline: Baseline, residuals: Residuals) -> Scores:
                 df += (gains.covariance * (taken * baseline.penalty @ taken.mT)).sum((1, 2))
             scale = gains.pearson / df
             variance = (gains.covariance.diagonal(0, 1, 2) * residuals.kept).sum(axis=1) * scale
-            t, f = slope / np.sqrt(variance), drop / rank / scale
+            t = slope / np.sqrt(variance)
+            f = drop / rank / scale
             statistic = np.where(rank == 1, t, f)
             pvalue = np.where(rank == 1, t_pvalue(t, df), special.fdtrc(rank, df, f))
     tested = (rank > 0) & gains.converged
@@ -116,7 +118,8 @@ def permute_batch(
     clusters: Clusters | None,
 ) -> Tally:
     """Permute a batch of candidates. All batches share the permutations, through the seed."""
-    studentizer, flipping = permutation.studentizer(values), permutation.flipping()
+    studentizer = permutation.studentizer(values)
+    flipping = permutation.flipping()
     observer = permutation.observer(values, studentizer)
 
     def maps(batch: Batch) -> tuple[Array, Array]:

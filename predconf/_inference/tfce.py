@@ -55,7 +55,8 @@ class Clusters:
 
     def among(self, kept: Array) -> Clusters:
         """Return the graph of the points that are `kept`."""
-        places, inside = np.cumsum(kept) - 1, kept[self.first] & kept[self.second]
+        places = np.cumsum(kept) - 1
+        inside = kept[self.first] & kept[self.second]
         return Clusters(places[self.first[inside]], places[self.second[inside]], int(kept.sum()))
 
     def scores(self, values: Array) -> Array:

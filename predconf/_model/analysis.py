@@ -67,7 +67,8 @@ def facts_of(
     confound_model: ConfoundModel, options: FitOptions, call: Call, fit: Any = None
 ) -> ModelFacts:
     """Collect what a summary says about the model and its data."""
-    design, outcome = confound_model.design, confound_model.outcome
+    design = confound_model.design
+    outcome = confound_model.outcome
     weighted = design.weights is not None
     dependence = options.dependence(outcome)
     groups, crossed_groups, *_ = *dependence.group_counts, 0, 0
@@ -178,7 +179,9 @@ class Analysis:
     ) -> Analysis:
         """Return the analysis of the same rows, with another model or options for each fit."""
         nested_fits = [NestedFits(*part) for part in progress(parts, "Fits")]
-        call, first, whole = call or self.call, nested_fits[0], self._whole
+        call = call or self.call
+        first = nested_fits[0]
+        whole = self._whole
         if whole:
             own = facts_of(first.confound_model, first.options, call, first.full)
             whole = replace(own, **{name: getattr(whole, name) for name in _OF_ALL_ROWS})
@@ -228,7 +231,8 @@ class Analysis:
         self, tables: Sequence[pd.DataFrame], level: float, scales: Mapping[Any, Scale]
     ) -> pd.DataFrame:
         """Combine each fit's estimates and confidence limits, on the scale given for each row."""
-        index, columns = tables[0].index, tables[0].columns
+        index = tables[0].index
+        columns = tables[0].columns
         limits = np.array([table.reindex(index) for table in tables], dtype=float)
         rows = [
             self.combiner.intervals(limits[:, [place]], level, scales.get(name, PLAIN))[0]
@@ -308,7 +312,8 @@ class Analysis:
 
     @cached_property
     def facts(self) -> ModelFacts:
-        first, repeats = self.first, len(self.nested_fits) // self.imputations
+        first = self.first
+        repeats = len(self.nested_fits) // self.imputations
         facts = self._whole or facts_of(first.confound_model, first.options, self.call, first.full)
         return replace(facts, repeats=repeats, imputations=self.imputations)
 

@@ -68,7 +68,8 @@ def _drop_terms(
     fits: NestedFits, terms: Sequence[Term], others: Sequence[Term], as_block: bool
 ) -> _Row:
     """Test `terms` by comparing the model of `others` with and without them."""
-    confound_model, design = fits.confound_model, fits.design
+    confound_model = fits.confound_model
+    design = fits.design
     without = confound_model.fit_terms(others)
     matrix = confound_model.matrix([*others, *terms])
     smooth = any(map(design.is_penalized, terms))
@@ -81,7 +82,8 @@ def _drop_terms(
         test = _block_test(fits, nested, smooth)
         return _Row(nested.rank, nested.drop, test, None if smooth else nested)
     both = confound_model.fit_terms([*others, *terms]).fit
-    rank, drop = both.edf - without.fit.edf, max(float(without.fit.deviance - both.deviance), 0)
+    rank = both.edf - without.fit.edf
+    drop = max(float(without.fit.deviance - both.deviance), 0)
     if not np.all(both.converged & without.fit.converged):
         return _Row(rank, np.nan, no_test("did not converge", rank, "the model did not converge"))
     if robust or both.space.penalized:
@@ -90,8 +92,10 @@ def _drop_terms(
 
 
 def _rows(fits: NestedFits, as_blocks: bool) -> list[tuple[str, _Row]]:
-    design, nested = fits.design, fits.nested
-    confounds, prediction = design.confound_terms, design.prediction_terms
+    design = fits.design
+    nested = fits.nested
+    confounds = design.confound_terms
+    prediction = design.prediction_terms
     test = _block_test(fits, nested, False)
     rows = [("prediction", _Row(nested.rank, nested.drop, test, nested))]
     if confounds:

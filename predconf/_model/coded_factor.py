@@ -26,12 +26,14 @@ def coded_model(
     absorbed = choose_absorbed(design.values, terms)
     if absorbed is None or len(absorbed.factor.levels) < _FEWEST_LEVELS + 2 * levels.size:
         return None
-    dense, factor = design.matrix(terms), absorbed.factor
+    dense = design.matrix(terms)
+    factor = absorbed.factor
     earlier = terms[: terms.index(absorbed.term)]
     place = sum(owner in earlier for owner in dense.owners)
     matrix = _with_dummies(dense, design.formula.label(absorbed.term), place)
     check_size(len(matrix.names), design.nobs, design.formula.label(absorbed.term))
-    codes, count = factor.codes, len(matrix.names) - len(dense.names)
+    codes = factor.codes
+    count = len(matrix.names) - len(dense.names)
     if not absorbed.random:  # the reference level goes last
         codes = np.insert(np.arange(count), factor.reference, count)[codes]
     penalties = np.pad(matrix.penalties, ((0, 0), (levels.size, 0)))
@@ -42,7 +44,9 @@ def coded_model(
 def _with_dummies(dense: Matrix, label: str, place: int) -> Matrix:
     """Describe the matrix as if the absorbed factor had dummy columns, starting at `place`."""
     assert dense.absorbed
-    term, factor, random = dense.absorbed.term, dense.absorbed.factor, dense.absorbed.random
+    term = dense.absorbed.term
+    factor = dense.absorbed.factor
+    random = dense.absorbed.random
     suffixes = [f"[{level}]" for level in factor.levels] if random else factor.treatment_suffixes()
     names = [*dense.names[:place], *(label + suffix for suffix in suffixes), *dense.names[place:]]
     owners = [*dense.owners[:place], *[term] * len(suffixes), *dense.owners[place:]]

@@ -30,25 +30,32 @@ class Coefficients:
         self.outcome = confound_model.outcome
         self.fit = fit
         self.covariance = covariance
-        design, space, outcome = confound_model.design, fit.space, confound_model.outcome
-        confounds, block = confound_model.confound_matrix, confound_model.prediction_matrix
+        design = confound_model.design
+        space = fit.space
+        outcome = confound_model.outcome
+        confounds = confound_model.confound_matrix
+        block = confound_model.prediction_matrix
         label = design.formula.label
         self.names = [*confounds.names, *block.names]
         self.terms = [label(term) for term in (*confounds.owners, *block.owners)]
         self._predicting = len(block.names) * len(outcome.class_contrasts)
-        split, absorbed = space.levels.size, confounds.absorbed
+        split = space.levels.size
+        absorbed = confounds.absorbed
         if confound_model.has_intercept_column(confounds):
             self.names, self.terms = [INTERCEPT, *self.names], [INTERCEPT, *self.terms]
         # The first coefficients are an absorbed level's, less the reference level's in `_versus`.
-        self._levels, self._versus = np.arange(0 if outcome.levels else split), slice(0)
+        self._levels = np.arange(0 if outcome.levels else split)
+        self._versus = slice(0)
         if outcome.levels:
             stacked = space.to_raw.reshape(len(self.names), len(outcome.class_contrasts), -1)
             self._dense = (outcome.against_reference @ stacked).reshape(len(space.to_raw), -1)
         else:
             names = terms = [INTERCEPT]
             if absorbed:
-                factor, name = absorbed.factor, label(absorbed.term)
-                names, terms = [f"{name}[{level}]" for level in factor.levels], [name] * split
+                factor = absorbed.factor
+                name = label(absorbed.term)
+                names = [f"{name}[{level}]" for level in factor.levels]
+                terms = [name] * split
                 if design.formula.intercept and not absorbed.random:
                     others = np.delete(self._levels, factor.reference)
                     self._levels = np.append(factor.reference, others)
@@ -118,23 +125,23 @@ class Coefficients:
     @cached_property
     def of_likelihood(self) -> Estimates:
         """These are the ordinal thresholds, shifted to where the user's columns are zero."""
-        fit, space = self.fit, self.fit.space
+        fit = self.fit
+        space = self.fit.space
         if (own := self.outcome.own_coefficients(fit)) is None:
             return replace(Estimates.unknown(0), names=[])
         origin = np.append(1.0, space.to_levels[0])
         contrasts = space.project(own.slopes) - origin
         covariance = self.covariance.uninflated
         variances = covariance.variances_with(contrasts, own.variances, own.contributions)
-        values, dfs = own.estimates - origin @ fit.coef, self.covariance.each_df(contrasts)
+        values = own.estimates - origin @ fit.coef
+        dfs = self.covariance.each_df(contrasts)
         return Estimates(values, np.sqrt(variances), dfs, own.names)
 
     @cached_property
     def listed(self) -> tuple[Array, pd.Index]:
         """Places and labels in the formula's order. Several classes follow one another."""
-        names, classes = (
-            [self.names[position] for position in self.order],
-            len(self.outcome.class_contrasts),
-        )
+        names = [self.names[position] for position in self.order]
+        classes = len(self.outcome.class_contrasts)
         positions = (self.order * classes + np.arange(classes)[:, None]).ravel()
         if self.outcome.rows_per_obs > 1:
             return positions, pd.MultiIndex.from_product([self.outcome.classes[1:], names])

@@ -33,7 +33,8 @@ _DETERMINED_DISCRETE = 1e-7
 
 def _space(matrix: Matrix, raw: Array, levels: Grouping) -> DesignBasis:
     """Build the orthonormal basis of a model matrix, with its absorbed factor and penalties."""
-    penalties, absorbed = matrix.penalties, matrix.absorbed
+    penalties = matrix.penalties
+    absorbed = matrix.absorbed
     if absorbed:
         levels = Grouping(absorbed.factor.codes, len(absorbed.factor.levels))
     random = int(bool(absorbed and absorbed.random))
@@ -87,7 +88,8 @@ class ConfoundModel:
 
     def with_design(self, design: Design) -> ConfoundModel:
         """Return a model of other rows or terms, in which the same label counts as the event."""
-        classes, family = self.outcome.classes, self.family
+        classes = self.outcome.classes
+        family = self.family
         if classes and self.outcome.has("event="):
             family = replace(family, event=classes[1])
         other = ConfoundModel(design, family, self.weight_type)

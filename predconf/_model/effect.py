@@ -16,7 +16,8 @@ _ROWS = ["per_sd", "per_unit"]
 
 def term_sd(fits: NestedFits) -> float:
     """Return the SD of a one-column prediction, weighted only where weights stand for people."""
-    column, outcome = fits.confound_model.prediction_matrix.columns[0], fits.outcome
+    column = fits.confound_model.prediction_matrix.columns[0]
+    outcome = fits.outcome
     if fits.confound_model.weight_type != "sampling" and not outcome.has_trials:
         return float(column.std(ddof=1))
     weights = outcome.observation_weights

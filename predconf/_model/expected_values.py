@@ -52,7 +52,9 @@ def linear_predictors(fits: NestedFits, data: Any) -> Estimates:
     """Estimate eta for new rows, or else the fitted ones. A row with a missing value gets NaN."""
     space = fits.full.space
     if data is None:
-        design, codes, columns = fits.design, space.levels.codes, space.columns.T
+        design = fits.design
+        codes = space.levels.codes
+        columns = space.columns.T
         used = np.ones(design.nobs, bool)
     else:
         design, codes, raw = new_columns(fits, "full", data)
@@ -96,7 +98,9 @@ def marginal_effects(fits: NestedFits) -> Estimates:
     It is the mean over the rows of d(mean) / d(column). The rows count as fixed. A column of a
     spline or an interaction cannot change alone, so it gets NaN.
     """
-    outcome, fit, coefficients = fits.outcome, fits.full, fits.coefficients
+    outcome = fits.outcome
+    fit = fits.full
+    coefficients = fits.coefficients
     eta = outcome.with_offset(fit.eta)
     first, second = DERIVATIVES[outcome.family.link](eta, outcome.expected(fit))
     counted = outcome.has_trials or fits.confound_model.weight_type == "sampling"

@@ -25,7 +25,9 @@ _REPORT_THE_TEST = {"instead": "Report the fold test and the increment, and not 
 
 
 def fit_warnings_of(fits: NestedFits) -> list[Finding]:
-    design, outcome, options = fits.design, fits.outcome, fits.options
+    design = fits.design
+    outcome = fits.outcome
+    options = fits.options
     fit_warnings = outcome.fit_warnings(design)
     if name := named_imputations(design):
         fit_warnings.append(found("stacked_imputations", name=name, remedy={"imputations": name}))
@@ -46,7 +48,8 @@ def fit_warnings_of(fits: NestedFits) -> list[Finding]:
 
 def _about_the_test(fits: NestedFits) -> list[Finding]:
     """Warn where the large-sample test of fixed predictions may not hold its level."""
-    nested, dependence = fits.nested, fits.dependence
+    nested = fits.nested
+    dependence = fits.dependence
     fit_warnings = []
     permute = _FEWER_TERMS if dependence.bars_shuffling else _PERMUTE
     if fits.full.separated:
@@ -66,7 +69,8 @@ def _about_the_test(fits: NestedFits) -> list[Finding]:
 
 def _about_units(fits: NestedFits) -> list[Finding]:
     """Warn where the test rests on too few groups, times or sampling units."""
-    nested, dependence = fits.nested, fits.dependence
+    nested = fits.nested
+    dependence = fits.dependence
     sizes = dependence.group_counts
     if dependence.time and dependence.time.size < FEWEST_BLOCKS:
         return [found("few_times", times=dependence.time.size)]
@@ -89,7 +93,9 @@ def _about_units(fits: NestedFits) -> list[Finding]:
 
 def _about_the_survey(fits: NestedFits) -> list[Finding]:
     """Warn where the CR2 correction would change much, as R's design-based test is then liberal."""
-    nested, survey, test = fits.nested, fits.dependence, fits.test
+    nested = fits.nested
+    survey = fits.dependence
+    test = fits.test
     shares = (nested.leading_direction * fits.full.root_weights**2) ** 2
     if (effective := survey.effective_units(shares)) > _MIN_PLAIN_CLUSTERS * nested.rank:
         return []
@@ -106,7 +112,8 @@ def _about_the_survey(fits: NestedFits) -> list[Finding]:
 
 def _about_weights(fits: NestedFits) -> list[Finding]:
     """Warn of weights that look like a survey's. With a known scale they make any p-value tiny."""
-    weights, outcome = fits.design.weights, fits.outcome
+    weights = fits.design.weights
+    outcome = fits.outcome
     unsaid = fits.confound_model.weight_type is None and fits.dependence.classical
     if weights is None or not unsaid or not outcome.known_scale:
         return []

@@ -54,7 +54,8 @@ def remarks_on_folds(confound_model: ConfoundModel, options: FitOptions) -> list
     predictions = options.predictions(confound_model)
     if not isinstance(predictions, OutOfFoldPredictions):
         return []
-    design, outcome = confound_model.design, confound_model.outcome
+    design = confound_model.design
+    outcome = confound_model.outcome
     folds = predictions.folds
     # Stretches of time follow any slow confound, and must not be shuffled.
     if options.dependence(outcome).time or not 1 < folds.size <= design.nobs / FEWEST_ROWS:

@@ -28,7 +28,8 @@ def split_imputations(confound_model: ConfoundModel, imputations: Any) -> list[C
 
     The original data, which SPSS, Stata and mice stack with the imputations, are left out.
     """
-    design, table = confound_model.design, confound_model.design.table
+    design = confound_model.design
+    table = confound_model.design.table
     codes, labels = design.labels_of_all_rows(imputations, "imputations")
     if not 2 <= len(labels) <= min(_MAX_IMPUTATIONS, table.nrows / 3):
         raise PredconfError(
@@ -50,7 +51,8 @@ def split_imputations(confound_model: ConfoundModel, imputations: Any) -> list[C
 
 def _without_original(design: Design, members: list[Array], place: int) -> list[Array]:
     """Return the rows of each imputation, given the place of the original data among `members`."""
-    original, members = members[place], members[:place] + members[place + 1 :]
+    original = members[place]
+    members = members[:place] + members[place + 1 :]
     if original.sum() > members[0].sum() and STATA_ID in design.table:
         # In Stata's style mlong, an imputation holds only the rows that had missing values.
         ids = design.table.column(STATA_ID).to_numpy()
@@ -116,7 +118,8 @@ def check_order(nested_fits: Sequence[NestedFits]) -> None:
             )
         for name, values in other.design.variables.items():
             ours, theirs = first[name].to_numpy(object), values.to_numpy(object)
-            in_place, anywhere = np.mean(ours == theirs), values.isin(first[name]).mean()
+            in_place = np.mean(ours == theirs)
+            anywhere = values.isin(first[name]).mean()
             if values.nunique() > len(values) / 2 and in_place < anywhere / 4 and anywhere > 0.99:
                 raise PredconfError(
                     "The imputations hold their rows in different orders, so a row's values cannot "
@@ -128,7 +131,8 @@ def _pooled_score_test(
     rubin: Rubin, nested_fits: Sequence[NestedFits], blocks: Sequence[Nested]
 ) -> tuple[HypothesisTest, float]:
     """Apply Rubin's rules to the scores of the block's columns, which all fits share."""
-    scores, matrices = [], []
+    scores = []
+    matrices = []
     for fits, block in zip(nested_fits, blocks, strict=True):
         score, matrix = block.robust_score(fits.dependence)
         unmix = np.linalg.inv(block.mix[np.ix_(block.kept, block.kept)])

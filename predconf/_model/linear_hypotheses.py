@@ -49,7 +49,8 @@ def coefficient_covariance(analysis: Analysis, errors: pd.Series) -> pd.DataFram
     errors = errors.iloc[: _count(analysis)]
     check_size(len(errors), len(errors), "cov_params()")
     known = np.flatnonzero(errors > 0)
-    matrices, estimates = [], []
+    matrices = []
+    estimates = []
     for fits in analysis.nested_fits:
         contrasts = _contrasts(fits, known)
         matrices.append(fits.covariance.uninflated.matrix(contrasts))
@@ -89,7 +90,8 @@ class LinearHypothesis(NamedTuple):
                 f'"{names[-1]} = 0", or as a matrix with {len(names)} columns. The coefficients '
                 f"are {quoted(names, 12)}."
             ) from None
-        weights, null_values = constraint.coefs, constraint.constants[:, 0]
+        weights = constraint.coefs
+        null_values = constraint.constants[:, 0]
         if not (np.isfinite(weights).all() and np.isfinite(null_values).all()):
             raise PredconfError("The hypothesis must hold finite numbers.")
         if not weights.any(axis=1).all():

@@ -50,7 +50,9 @@ class ModelMatrix:
 
     @classmethod
     def of(cls, fits: NestedFits) -> Self:
-        design, coefficients, space = fits.design, fits.coefficients, fits.baseline.space
+        design = fits.design
+        coefficients = fits.coefficients
+        space = fits.baseline.space
         check_size(len(coefficients.names), design.nobs, "a dummy column for every level")
         columns = all_columns(design, fits.outcome.levels is None, not fits.full.coupled)
         first_of_prediction = len(columns) - len(fits.confound_model.prediction_matrix.names)
@@ -65,7 +67,8 @@ class ModelMatrix:
         aliased = coefficients.aliased[:: len(fits.outcome.class_contrasts)]
         places = coefficients.order[~aliased[coefficients.order]]
         places = places[np.argsort(penalty[places] > 0, kind="stable")]
-        penalized, predicting = penalty[places] > 0, places >= first_of_prediction
+        penalized = penalty[places] > 0
+        predicting = places >= first_of_prediction
 
         to_penalized = np.eye(len(places))
         if penalized.any() and fits.outcome.rows_per_obs == 1:

@@ -43,7 +43,8 @@ class NestedFits:
         confound_model, self.degenerate_reason = self.predictions.prepared()
         self.confound_model = confound_model
         self.options = options
-        self.design, self.outcome = confound_model.design, confound_model.outcome
+        self.design = confound_model.design
+        self.outcome = confound_model.outcome
         confound_model.check_width(
             len(confound_model.prediction_matrix.columns)
             + len(confound_model.confound_matrix.columns)
@@ -98,7 +99,8 @@ class NestedFits:
     @cached_property
     def deviances(self) -> Array:
         """These are the deviances of the null, confound, prediction and full models."""
-        null, confounds = self.confound_model.null.deviance, self.baseline.fit.deviance
+        null = self.confound_model.null.deviance
+        confounds = self.baseline.fit.deviance
         alone, full = full_deviance(
             np.array([null, confounds]), np.array([self.alone.drop, self.nested.drop])
         )
@@ -152,7 +154,9 @@ class NestedFits:
 
         It is the prediction's term where that is one column, and otherwise the raw prediction.
         """
-        design, raw, nested = self.design, self.raw_prediction, self.nested
+        design = self.design
+        raw = self.raw_prediction
+        nested = self.nested
         if self.outcome.rows_per_obs > 1:
             columns = class_columns(design, self.outcome.classes)
             return None if columns is None else columns.T.ravel()
@@ -168,7 +172,8 @@ class NestedFits:
         """This is the sign of the raw prediction's adjusted association, or 0 if it has none."""
         if self.raw_prediction is None or self.nested.rank == 0:
             return 0
-        column, residual = self.oriented_prediction, self.nested.directions[0]
+        column = self.oriented_prediction
+        residual = self.nested.directions[0]
         assert column is not None
         if not np.shares_memory(column, self.confound_model.prediction_matrix.columns):
             residual = self.baseline.residualize(column[None, None]).values[0, 0]

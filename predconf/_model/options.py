@@ -110,7 +110,8 @@ class FitOptions(Storable, kind="options"):
             )
         else:
             factor = design.labels(folds, "folds")
-            grouping, names = Grouping(factor.codes, len(factor.levels)), factor.levels
+            grouping = Grouping(factor.codes, len(factor.levels))
+            names = factor.levels
         stacked = read_grouping(design, repeats, "repeats")
         if stacked is None:
             require_whole_sets(confound_model.outcome, grouping, "folds")
@@ -177,7 +178,8 @@ class FitOptions(Storable, kind="options"):
         groups, strata, folds = (
             grouping and grouping.take(rows) for grouping in (self.groups, self.strata, self.folds)
         )
-        sizes, names = self.stratum_sizes, self.fold_names
+        sizes = self.stratum_sizes
+        names = self.fold_names
         if self.strata and sizes is not None:
             sizes = sizes[np.unique(self.strata.codes[rows])]
         if self.folds and names:
@@ -341,7 +343,8 @@ def _read_survey(
 
     Dropped rows still count as units of their strata, as in a survey's domain analysis.
     """
-    design, nrows = confound_model.design, confound_model.design.table.nrows
+    design = confound_model.design
+    nrows = confound_model.design.table.nrows
     if (cov_type or "").startswith(("HC", "CR0")):
         raise PredconfError("Sampling weights get design-based errors, so drop cov_type=.")
     groups, *others = each_grouping(design, groups) or [None]
@@ -350,7 +353,8 @@ def _read_survey(
             "A survey's errors follow its design, so it takes neither time= nor crossed groups. "
             "Give its first-stage sampling units as groups=."
         )
-    stratum_codes, labels = np.zeros(nrows, np.intp), ["all rows"]
+    stratum_codes = np.zeros(nrows, np.intp)
+    labels = ["all rows"]
     if strata is not None:
         stratum_codes, labels = design.labels_of_all_rows(strata, "strata")
     units = np.arange(nrows)

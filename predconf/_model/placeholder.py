@@ -65,7 +65,8 @@ def block_formula(confound_model: ConfoundModel, labels: Sequence[Any]) -> tuple
             "For a prediction of several columns, write plain pred in the formula, with no "
             "function or interaction around it."
         )
-    design, stem = confound_model.design, f"{PRED}_"
+    design = confound_model.design
+    stem = f"{PRED}_"
     endings = [str(label).replace("`", "'") for label in labels]
     while any(
         stem + ending in design.table or stem + ending in design.variables for ending in endings

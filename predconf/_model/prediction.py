@@ -18,7 +18,8 @@ from predconf._outcomes.risk_sets import reached
 
 def new_columns(fits: NestedFits, model: str, data: Any) -> tuple[Design, Array, Array]:
     """Return a model's design on new rows, their absorbed levels, and their raw columns."""
-    design, confound_model = fits.design, fits.confound_model
+    design = fits.design
+    confound_model = fits.confound_model
     confounds = [] if model == "prediction" else design.confound_terms
     predicting = [] if model == "confounds" else design.prediction_terms
     new = design.on_new_rows(data, [*confounds, *predicting])
@@ -76,9 +77,11 @@ def _on_outcome_scale(
     """Return means or class probabilities, or risks by the horizon where one is given."""
     if horizon is not None:
         return outcome.risk_by(fit, check_horizon(outcome, horizon), new)
-    eta, levels = outcome.with_offset(fit.eta), fit.space.levels.codes
+    eta = outcome.with_offset(fit.eta)
+    levels = fit.space.levels.codes
     if new is not None:
-        eta, levels = new.eta_of(fit) + new.offset, new.levels
+        eta = new.eta_of(fit) + new.offset
+        levels = new.levels
     return outcome.predicted(eta - outcome.origins(fit, levels), fit.information)
 
 
@@ -87,7 +90,8 @@ def predict(
 ) -> Any:
     """Predict from one of the three models. New rows with a missing value in a term get NaN."""
     check_choice("model", model, MODELS)
-    outcome, fit = fits.outcome, fits.by_model[model]
+    outcome = fits.outcome
+    fit = fits.by_model[model]
     if data is None:
         return outcome.labelled(_on_outcome_scale(outcome, fit, horizon), fits.design.index)
     new, rows = _new_rows(fits, model, data)

@@ -108,7 +108,8 @@ class FixedPredictions:
 
     def test_batch(self, candidates: Candidates, dependence: Dependence) -> BatchTests:
         """Give each prediction the result that `test` gives by default."""
-        baseline, classical = self.confound_model.baseline, candidates.classical
+        baseline = self.confound_model.baseline
+        classical = candidates.classical
         tests = BatchTests(classical.statistic.copy(), classical.pvalue.copy(), {})
         if dependence.classical and can_batch(baseline):
             return tests
@@ -155,7 +156,8 @@ class OutOfFoldPredictions(FixedPredictions):
         return FoldAlignment(self.confound_model.by_observation, self.folds)
 
     def degenerate_reason(self, raw: Array) -> Array:
-        outcome, confounds = self.confound_model.outcome, self.confound_model.by_observation
+        outcome = self.confound_model.outcome
+        confounds = self.confound_model.by_observation
         targets = outcome.for_regressor[None]
         if outcome.rows_per_obs > 1:
             targets = outcome.y.reshape(-1, outcome.rows_per_obs).T
@@ -168,7 +170,8 @@ class OutOfFoldPredictions(FixedPredictions):
         return np.where((degenerate_reason == "")[..., None, None], self._align(terms), 0.0)
 
     def _own_degenerate_reason(self) -> Array:
-        design, outcome = self.confound_model.design, self.confound_model.outcome
+        design = self.confound_model.design
+        outcome = self.confound_model.outcome
         raw = single_column(design) if outcome.rows_per_obs == 1 else None
         if raw is not None:
             return self.degenerate_reason(raw[None])
@@ -223,7 +226,8 @@ class OutOfFoldPredictions(FixedPredictions):
 
     def test_batch(self, candidates: Candidates, dependence: Dependence) -> BatchTests:
         """Test along each term if it is one column, and otherwise along the raw prediction."""
-        baseline, columns = self.confound_model.baseline, candidates.raw
+        baseline = self.confound_model.baseline
+        columns = candidates.raw
         if candidates.terms.shape[1] == 1:
             columns = candidates.terms[:, 0]
             if not enters_raw(self.confound_model.design):

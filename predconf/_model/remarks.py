@@ -66,7 +66,8 @@ def _on_values(design: Design) -> Iterator[Finding]:
 def _on_terms(design: Design) -> Iterator[Finding]:
     """Notice category codes that enter as a line, and numbers that were cut into bands."""
     for source in dict.fromkeys(part for term in design.confound_terms for part in term):
-        value, names = design.values[source], design.variables_of((source,))
+        value = design.values[source]
+        names = design.variables_of((source,))
         if isinstance(value, Numeric) and source in design.formula.lookups:
             if count := _count_of_codes(names[0], value.columns[0]):
                 yield found("codes_as_line", name=names[0], count=count, spelling=spell(names[0]))
@@ -107,7 +108,9 @@ def _missing_codes(name: str, values: Array) -> Iterator[Finding]:
 
     Such a code lies far from the rest, or is a repeated whole number in the tail of fractions.
     """
-    lowest, highest, sample = values.min(), values.max(), values[:: -(-len(values) // _SAMPLE)]
+    lowest = values.min()
+    highest = values.max()
+    sample = values[:: -(-len(values) // _SAMPLE)]
     fractional = np.mean(sample != np.round(sample)) > 0.75
     if not fractional and lowest not in _MISSING_CODES and highest not in _MISSING_CODES:
         return
@@ -119,7 +122,8 @@ def _missing_codes(name: str, values: Array) -> Iterator[Finding]:
         rest = values[values != code]
         if len(rest) == 0 or rest.min() == rest.max():
             continue
-        count, gap = len(values) - len(rest), max(rest.min() - code, code - rest.max())
+        count = len(values) - len(rest)
+        gap = max(rest.min() - code, code - rest.max())
         near = np.count_nonzero(np.abs(rest - code) < 0.5)
         heaped = fractional and count >= max(3, 2 * int(near))
         if heaped or gap > 3 * rest.std() or (code < -1 and rest.min() >= 0):

@@ -75,8 +75,11 @@ class Request:
         def given(names: Sequence[str]) -> dict[str, Any]:
             return {name: arguments[name] for name in names if arguments.get(name) is not None}
 
-        family, design, fit = given(_OF_FAMILY), given(_OF_DESIGN), given(OF_FIT)
-        table, call = Table(arguments["data"]), call.given(**family, **design, **fit)
+        family = given(_OF_FAMILY)
+        design = given(_OF_DESIGN)
+        fit = given(OF_FIT)
+        table = Table(arguments["data"])
+        call = call.given(**family, **design, **fit)
         chosen = cls(arguments["formula"], table, choose_family(**family), call, **design, fit=fit)
         if (training := arguments.get("training")) is not None:
             chosen = replace(chosen, training=training, call=call.given(training=Code("training")))

@@ -56,7 +56,8 @@ def shuffler_of_residuals(
     outcome_moves: bool = True,
 ) -> Shuffler:
     """Return the scheme that permutes residuals within blocks and strata, keeping groups whole."""
-    outcome, design = confound_model.outcome, confound_model.design
+    outcome = confound_model.outcome
+    design = confound_model.design
     refuse_shuffling(dependence, "A permutation test")
     strata = outcome.levels if design.strata is not None else None
     blocks = crossed(read_grouping(design, blocks, "blocks"), strata)

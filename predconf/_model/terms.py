@@ -29,7 +29,8 @@ def term_kind(design: Design, term: Term) -> str:
 
 def _column_owners(confound_model: ConfoundModel) -> list[Term]:
     """Return the term of each column of the confound model's basis, with () for the intercept."""
-    matrix, space = confound_model.confound_matrix, confound_model.baseline.space
+    matrix = confound_model.confound_matrix
+    space = confound_model.baseline.space
     owners = [(), *matrix.owners] if confound_model.has_intercept_column(matrix) else matrix.owners
     owners = [term for term in owners for _ in confound_model.outcome.class_contrasts]
     # Columns are orthonormalised in order, so each belongs to the last raw column that it uses.
@@ -51,7 +52,8 @@ def confound_dfs(confound_model: ConfoundModel) -> dict[Term, float]:
 
 
 def term_table(fits: NestedFits) -> pd.DataFrame:
-    confound_model, design = fits.confound_model, fits.design
+    confound_model = fits.confound_model
+    design = fits.design
     owners = [
         term
         for term in confound_model.prediction_matrix.owners

@@ -91,7 +91,8 @@ def _fit_from_our_estimates(gam: Any, features: Array, fits: NestedFits) -> None
 
     pygam never shortens a step, so from its own start it can diverge under an inverse link.
     """
-    eta, roots = fits.full.eta, fits.full.root_weights
+    eta = fits.full.eta
+    roots = fits.full.root_weights
     refusal = PredconfError(
         "pygam does not reproduce this fit, which happens under separation or where the outcome "
         "is on an extreme scale. Rescale it, or use to_statsmodels()."
@@ -118,7 +119,8 @@ def _splines(fits: NestedFits, term: Term, features: dict[str, Array]) -> Iterat
     """Yield a pygam term for each curve of a smooth, and add its variables to `features`."""
     import pygam
 
-    design, baseline = fits.design, fits.baseline
+    design = fits.design
+    baseline = fits.baseline
     label = design.formula.label(term)
     smooth = design.values[term[0]]
     matrix = fits.confound_model.confound_matrix

@@ -68,7 +68,9 @@ def _attach_formula(results: Any, fits: NestedFits, matrix: ModelMatrix) -> None
         OnOriginalColumns,
     )
 
-    names, formula, model = list(matrix.exog.columns), fits.design.formula, results.model
+    names = list(matrix.exog.columns)
+    formula = fits.design.formula
+    model = results.model
     columns = FormulaColumns(fits.confound_model, not fits.full.coupled, matrix.places, names)
     for method in ("predict", "get_prediction"):
         if hasattr(type(results), method):
@@ -122,7 +124,8 @@ def _other_model(outcome: Outcome, exog: pd.DataFrame) -> Any:
     from statsmodels.duration.hazard_regression import PHReg
     from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-    y, offset = outcome.y, outcome.offset
+    y = outcome.y
+    offset = outcome.offset
     if isinstance(outcome, Cox):
         # statsmodels counts a row as at risk at its own start, and R only after it.
         entry = None if outcome.start is None else np.nextafter(outcome.start, np.inf)
@@ -190,10 +193,12 @@ def _gam(endog: pd.Series, matrix: ModelMatrix, setting: dict[str, Any]) -> Any:
 
     from predconf._model.statsmodels_adapters import TransformedPenalty
 
-    penalized, smoothers = matrix.penalty > 0, []
+    penalized = matrix.penalty > 0
+    smoothers = []
     for term in dict.fromkeys(matrix.terms[penalized]):
         of_term = penalized & (matrix.terms == term)
-        basis, penalty = matrix.exog.loc[:, of_term], np.diag(matrix.penalty[of_term])
+        basis = matrix.exog.loc[:, of_term]
+        penalty = np.diag(matrix.penalty[of_term])
         smoother = UnivariateGenericSmoother(basis, basis.to_numpy(), None, None, penalty, term)
         smoother.col_names = list(basis.columns)
         smoothers.append(smoother)

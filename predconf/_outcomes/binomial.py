@@ -168,7 +168,8 @@ class Binomial(GeneralizedLinear):
         """Say whether small levels mix cases and controls far more often than by chance."""
         if len(factor.levels) * _MOST_IN_A_SET < len(self.y):
             return False
-        sizes, cases = np.bincount(factor.codes), np.bincount(factor.codes, self.y)
+        sizes = np.bincount(factor.codes)
+        cases = np.bincount(factor.codes, self.y)
         mixed = (cases > 0) & (cases < sizes)
         rate = self.y.mean()
         chance = 1 - rate**sizes - (1 - rate) ** sizes

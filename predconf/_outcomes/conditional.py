@@ -66,7 +66,9 @@ class _WithinSets(CoupledInformation):
     """This information is the covariance of which rows are the cases within each set."""
 
     def __init__(self, outcome: Conditional, chances: Array, odds: list[Array | None]) -> None:
-        self._outcome, self.chances, self._odds = outcome, chances, odds
+        self._outcome = outcome
+        self.chances = chances
+        self._odds = odds
         sizes = outcome.levels.expand(outcome.levels.counts)
         # With this factor the working model is exact for pairs, and for equal chances.
         variances = chances * (1 - chances) * sizes / np.maximum(sizes - 1, 1)

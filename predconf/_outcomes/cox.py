@@ -37,7 +37,9 @@ class Hazards(CoupledInformation):
     def __init__(self, outcome: Cox, risk: Array, shares: Array, totals: Array) -> None:
         self._outcome = outcome
         self.sets = outcome.risk_sets
-        self.risk, self.shares, self.totals = risk, shares, totals
+        self.risk = risk
+        self.shares = shares
+        self.totals = totals
         self.hazards = self._by_slot(shares / totals, 2)
         self.steps = self.hazards[0]  # of the baseline, in each slot
         self.expected = (

@@ -52,7 +52,8 @@ def cumulative_incidence(steps: Array, strata: Grouping, relative: Array, levels
     exp(-h), shared by the causes' hazards. This is what R's survfit does, and it keeps every risk
     between 0 and 1.
     """
-    batch, count = relative.shape[:-2], relative.shape[-1]
+    batch = relative.shape[:-2]
+    count = relative.shape[-1]
     if not steps.shape[-1]:
         return np.zeros((*batch, count))
     totals, leads = _totals_and_leads(steps, strata)

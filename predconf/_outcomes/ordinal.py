@@ -72,7 +72,10 @@ class _Thresholds(CoupledInformation):
         self, categories: Grouping, terms: _RowTerms, thresholds: Array, eta: Array
     ) -> None:
         super().__init__(np.maximum(terms.upper + terms.lower, TINY))
-        self.categories, self.terms, self.thresholds, self.eta = categories, terms, thresholds, eta
+        self.categories = categories
+        self.terms = terms
+        self.thresholds = thresholds
+        self.eta = eta
         up, down, upper, lower, coupling = (
             categories.sum(term[..., None, :])[..., 0, :] for term in terms[1:]
         )

@@ -29,5 +29,6 @@ class Words:
 def of_probabilities(model: str, target: str, scale: str, ratio: str = "odds ratio") -> Words:
     """Return the words for a model whose fitted values are probabilities."""
     # Pearson residuals of a rare class are so large that they would hide the means.
-    residual, expected = "Outcome less fitted probability", "Fitted probability"
+    residual = "Outcome less fitted probability"
+    expected = "Fitted probability"
     return Words(model, target, scale, ratio=ratio, residual=residual, expected=expected)

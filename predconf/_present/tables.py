@@ -16,7 +16,8 @@ MOST_ROWS = 1_000
 # Widths are in characters of a table's type.
 PAGE_WIDTH = 96
 _GAP = 3
-_WRAP_LABELS, _WRAP_TEXT = 38, 46
+_WRAP_LABELS = 38
+_WRAP_TEXT = 46
 _LEAST_LABELS = 22
 
 

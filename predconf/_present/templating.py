@@ -80,7 +80,11 @@ def _environment(ending: str) -> Any:
         "code": _code_span,
         "minus": lambda cell: re.sub("^-", "−", cell),
         "share": lambda width: f"{width / PAGE_WIDTH:.3f}",
-        "rare": lambda text: [(x, f"{ord(x):04X}") for x in sorted(set(text)) if not x.isascii()],
+        "rare": lambda text: [
+            (character, f"{ord(character):04X}")
+            for character in sorted(set(text))
+            if not character.isascii()
+        ],
         "verbatim": _Verbatim,
     }
     return environment

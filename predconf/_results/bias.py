@@ -33,10 +33,11 @@ def bias_test(
     results: Concluding, n_resamples: int, blocks: Any, groups: Any, rng: Any, n_jobs: int | None
 ) -> BiasResults:
     analysis = results._analysis
-    count, seed = check_resamples(n_resamples), resolve_seed(rng)
+    count = check_resamples(n_resamples)
+    seed = resolve_seed(rng)
     if not analysis.first.design.confound_terms:
         raise PredconfError("The formula has no confounds, so there is no bias to test.")
-    tests = [bias_table(x, count, blocks, groups, seed, n_jobs) for x in analysis.nested_fits]
+    tests = [bias_table(fits, count, blocks, groups, seed, n_jobs) for fits in analysis.nested_fits]
     _, shuffler, untested = tests[0]
     how = "shuffled among rows with nearly the same outcome"
     if blocks is not None:
@@ -45,7 +46,7 @@ def bias_test(
         how = f"{'flipped in sign' if shuffler.flips else how} as {moved.size:,} whole groups"
     if untested:
         warn(" ".join(say_all(untested, analysis.facts)))
-    frame = average([x[0] for x in tests], analysis.combiner)
+    frame = average([test[0] for test in tests], analysis.combiner)
     frame.insert(4, "pvalue_holm", [np.nan, *holm(frame["pvalue"].to_numpy()[1:])])
     increment = Deferred(lambda: (results.increment, results.pvalue))
     return BiasResults(with_trends(frame), analysis.facts, how, untested, count, seed, increment)

@@ -47,8 +47,10 @@ def describe_draws(analysis: Analysis, options: FitOptions, count: int, level: f
 def bootstrap_partition(
     analysis: Analysis, n_resamples: int, level: float, groups: Any, rng: Any, n_jobs: int | None
 ) -> PartitionIntervals:
-    count, seed = check_resamples(n_resamples), resolve_seed(rng)
-    level, first = check_level("confidence_level", level), analysis.first
+    count = check_resamples(n_resamples)
+    seed = resolve_seed(rng)
+    level = check_level("confidence_level", level)
+    first = analysis.first
     check_enough_resamples(count, level)
     table = partition_intervals(analysis, groups, count, level, seed, n_jobs)
     methods = describe_draws(

@@ -97,7 +97,8 @@ class GroupResults(Presentable, kind="groups"):
         ]
 
     def summary(self) -> Summary:
-        facts, frame = self._facts, self._frame
+        facts = self._facts
+        frame = self._frame
         finding = (
             f"Test of equal slopes over the levels of {frame.index.name}: "
             f"{phrases.state_test(self.heterogeneity)}."
@@ -125,10 +126,8 @@ class GroupResults(Presentable, kind="groups"):
             ReportTable(frame.index.name, frame.filter(columns), formats, most_rows=30),
             *several_fits.corrections_of_all_rows(self._corrections),
         ]
-        title, flags = (
-            f"By {frame.index.name}: {facts.formula}",
-            flags_of(self._verdicts.value, facts),
-        )
+        title = f"By {frame.index.name}: {facts.formula}"
+        flags = flags_of(self._verdicts.value, facts)
         return Summary(title, finding, body, flags, [*notes, *phrases.assumptions(facts)])
 
     @with_shared_parameters

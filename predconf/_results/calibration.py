@@ -57,7 +57,8 @@ def calibrate(analysis: Analysis, by: Any, settings: Settings) -> CalibrationRes
         )
         advice = "Check that the outcome did not leak. Use in_the_large and observed_expected."
         flags.append(Flag("separation", problem, advice, "separation"))
-    facts, horizon = analysis.facts, settings.horizon
+    facts = analysis.facts
+    horizon = settings.horizon
     return CalibrationResults(frame, curves, facts, horizon, settings.given, reasons, flags)
 
 
@@ -214,7 +215,8 @@ class CalibrationResults(Presentable, kind="calibration"):
     @property
     def _finding(self) -> str:
         frame = self._frame
-        slope, large = self._stated("slope"), self._stated("in_the_large")
+        slope = self._stated("slope")
+        large = self._stated("in_the_large")
         finding = f"The calibration slope ({frame.index[0]}) is {slope}, where 1 is right."
         if reason := self._reasons.get(frame.index[0]):
             finding = f"There is no calibration slope ({frame.index[0]}), as {reason}."
@@ -231,7 +233,7 @@ class CalibrationResults(Presentable, kind="calibration"):
         return f"{finding} {state_settings(self._settings)}".strip()
 
     def summary(self) -> Summary:
-        names = [x for x in _SHOWN if x in self._frame]
+        names = [name for name in _SHOWN if name in self._frame]
         shown = self._frame[names].dropna(axis=1, how="all")
         table = ReportTable("Calibration", shown, dict.fromkeys(COLUMNS[1:], "z.3f"), most_rows=30)
         note = "This judges the prediction as it was given, and is not adjusted for the confounds."
@@ -240,7 +242,7 @@ class CalibrationResults(Presentable, kind="calibration"):
                 " It is read as a linear predictor, which has a slope but no intercept. Write a "
                 "hazard or odds ratio as log(pred) in the formula."
             )
-        notes = [*(f"No slope for {x}" for x in grouped_reasons(self._reasons)), note]
+        notes = [*(f"No slope for {reason}" for reason in grouped_reasons(self._reasons)), note]
         return Summary(
             f"Calibration: {self._facts.formula}", self._finding, [table], self._flags, notes
         )

@@ -71,6 +71,6 @@ def without_standings(record: dict[str, Any]) -> dict[str, Any]:
         return record
     standings = record.pop("_standings").value
     return record | {
-        "_checked": Deferred.known({name: x.row for name, x in standings.items()}),
-        "_corrections": {name: x.sentences for name, x in standings.items()},
+        "_checked": Deferred.known({name: standing.row for name, standing in standings.items()}),
+        "_corrections": {name: standing.sentences for name, standing in standings.items()},
     }

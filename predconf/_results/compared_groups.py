@@ -60,7 +60,9 @@ class ComparedGroupResults(Presentable, kind="compared groups"):
         """
         frames = [groups.to_frame() for groups in self._groups.values()]
         labels = [
-            (name, x) for name, own in zip(self._groups, frames, strict=True) for x in own.index
+            (name, level)
+            for name, own in zip(self._groups, frames, strict=True)
+            for level in own.index
         ]
         index = pd.MultiIndex.from_tuples(labels, names=["prediction", frames[0].index.name])
         return pd.concat(frames).set_axis(index)
@@ -90,7 +92,8 @@ class ComparedGroupResults(Presentable, kind="compared groups"):
 
     @property
     def _finding(self) -> str:
-        group, pvalues = self._first._frame.index.name, self.heterogeneity["pvalue_holm"]
+        group = self._first._frame.index.name
+        pvalues = self.heterogeneity["pvalue_holm"]
         if pvalues.isna().all():
             return f"Of equal slopes, there is {phrases.state_test(self._first.heterogeneity)}."
         if uneven := [str(name) for name in pvalues.index[pvalues <= 1 - self._first._level]]:
@@ -98,8 +101,10 @@ class ComparedGroupResults(Presentable, kind="compared groups"):
         return f"There is no evidence that any slope differs between the levels of {group}."
 
     def summary(self) -> Summary:
-        frame, facts = self.to_frame(), self._first._facts
-        group, each = frame.index.names[1], self._groups.items()
+        frame = self.to_frame()
+        facts = self._first._facts
+        group = frame.index.names[1]
+        each = self._groups.items()
         score = [name for name in frame if name.startswith("raw_")][:1]
         shown = frame[["nobs", *score, "delta", "delta_low", "delta_high", "pvalue", "status"]]
         notes = [
@@ -137,7 +142,8 @@ class ComparedGroupResults(Presentable, kind="compared groups"):
         >>> results = pc.compare("progression ~ pred + age", data, ["pred", "bp"], n_resamples=99)
         >>> ax = results.by("sex").plot()
         """
-        frame, first = self.to_frame()[["delta", "delta_low", "delta_high"]], self._first
+        frame = self.to_frame()[["delta", "delta_low", "delta_high"]]
+        first = self._first
         frame.columns, frame.index = ["estimate", "low", "high"], list(map(row_label, frame.index))
         return forest(frame, f"Δ{first._facts.symbol}, with {100 * first._level:g}% interval", ax)
 

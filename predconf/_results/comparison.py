@@ -50,7 +50,8 @@ def compare_fits(
 ) -> ComparisonResults:
     models, differences = comparison_tables(fits, count, level, seed, n_jobs)
     typed = {name: fit.typed for name, fit in fits.items()}
-    main, corrected = next(iter(typed.values())), [fit.corrected for fit in fits.values()]
+    main = next(iter(typed.values()))
+    corrected = [fit.corrected for fit in fits.values()]
     cautious = most_cautious(corrected)
     draws = describe_draws(cautious, cautious.first.options, count, level)
     if sum(analysis.fold_models() is not None for analysis in corrected) > 1:
@@ -139,7 +140,9 @@ class ComparisonResults(Presentable, kind="comparison"):
                 "Call by() before storing it, or run compare again."
             )
         each = progress(self._fits.items(), "Predictions")
-        results = ComparedGroupResults({name: by_group(x, group, self._level) for name, x in each})
+        results = ComparedGroupResults(
+            {name: by_group(fit, group, self._level) for name, fit in each}
+        )
         self._follow_ups[f"by {results._first._frame.index.name}"] = results
         return results
 
@@ -225,7 +228,8 @@ class ComparisonResults(Presentable, kind="comparison"):
 
     @property
     def _finding(self) -> str:
-        facts, ranked = self._facts, self._ranked
+        facts = self._facts
+        ranked = self._ranked
         best, second = ranked.index[:2]
         sizes = [phrases.percent(delta) for delta in ranked["delta"]]
         what = f"{sizes[0]} of the {facts.variation} in {facts.outcome}"
@@ -308,7 +312,8 @@ class ComparisonResults(Presentable, kind="comparison"):
         >>> print(results.summary(all_pairs=True).title)
         Comparison: progression ~ pred + age
         """
-        facts, ranked = self._facts, self._ranked
+        facts = self._facts
+        ranked = self._ranked
         pairs = self._differences if all_pairs else self._leads(ranked.index[0])
         pairs = pairs.set_axis([f"{first} – {second}" for first, second in pairs.index])
         score = [name for name in ranked if name.startswith("raw_")][:1]

@@ -229,8 +229,10 @@ class Concluding(Quantities):
               nobs  delta  shared  partial_corr  effect
         pred   221  0.165   0.159         0.485  33.699
         """
-        answer, corrected = self._answer, self.corrected._analysis
-        test, effect = answer.test, effect_table(corrected)
+        answer = self._answer
+        corrected = self.corrected._analysis
+        test = answer.test
+        effect = effect_table(corrected)
         row: dict[str, Any] = {"nobs": self.corrected.nobs, "delta": answer.increment}
         row |= dict(self._concluded_partition.iloc[1:])
         row |= {"partial_corr": answer.partial_corr, "partial_r2": answer.partial_r2}

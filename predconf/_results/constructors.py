@@ -36,7 +36,9 @@ def _model(function: str, family: Any, arguments: Mapping[str, Any]) -> Model:
     request = on_subset(request, arguments["subset"])
     call = request.call
     if function != "glm":
-        call = Call(function, {x: text for x, text in call.options.items() if x != "family"})
+        call = Call(
+            function, {name: text for name, text in call.options.items() if name != "family"}
+        )
     if function == "logit":  # shares of trials need glm, so that no score is read as one
         request = replace(request, family=replace(request.family, proportions=False))
     return Model(request.confound_model(), call, given)

@@ -290,7 +290,8 @@ class FamiliarMembers(Concluding):
                 "A quasi family has no likelihood, so it has no compare_lr_test(). Use "
                 "compare_f_test()."
             )
-        fits, smaller = self._analysis.first, restricted._analysis.first
+        fits = self._analysis.first
+        smaller = restricted._analysis.first
         rank = fits.parameters - smaller.parameters
         drop = 2 * (self.llf - restricted.llf)
         if not (fits.outcome.known_scale or fits.outcome.linear):

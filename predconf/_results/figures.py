@@ -148,7 +148,8 @@ def possible_figures(
 def diagnostic_figures(analysis: Analysis) -> list[Figure]:
     """Make the figures of the residuals, and of the first few confounds' effects."""
     fits = analysis.first
-    design, outcome = fits.design, fits.outcome
+    design = fits.design
+    outcome = fits.outcome
     figures = [*possible_figures(analysis, ["added_variable"]), figure_of(analysis, "residuals")]
     # The mean of a class fixes its variance and shape, and a quasi family assumes no shape.
     if not outcome.words.residual:

@@ -24,17 +24,16 @@ if TYPE_CHECKING:
 
 
 def measurement_error(analysis: Analysis, reliabilities: Any) -> MeasurementErrorResults:
-    given, first = read_reliabilities(reliabilities), analysis.first
+    given = read_reliabilities(reliabilities)
+    first = analysis.first
     first.outcome.require("measurement_error()")
     if first.nested.rank > 1:
         raise PredconfError("measurement_error() needs a prediction of one column.")
     if reason := analysis.test().reason:
         raise PredconfError(f"There is no test to correct, as {reason}.")
     corrected = Corrected(analysis, list(given))
-    rows, curve = (
-        [corrected.row(x) for x in (1.0, np.array(list(given.values())))],
-        corrected.curve(),
-    )
+    rows = [corrected.row(reliability) for reliability in (1.0, np.array(list(given.values())))]
+    curve = corrected.curve()
     if np.isnan(rows[1][0]):
         raise PredconfError(
             "These reliabilities are impossible: the other terms, the prediction and the outcome "
@@ -43,7 +42,8 @@ def measurement_error(analysis: Analysis, reliabilities: Any) -> MeasurementErro
             f"more{', if all are alike' if len(given) > 1 else ''}."
         )
     frame = pd.DataFrame(rows, ["as measured", "corrected"], COLUMNS)
-    tipping, exact = corrected.tipping_point(curve), first.outcome.linear
+    tipping = corrected.tipping_point(curve)
+    exact = first.outcome.linear
     return MeasurementErrorResults(tipping, given, frame, curve, exact, analysis.facts)
 
 

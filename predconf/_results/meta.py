@@ -48,12 +48,14 @@ _SHARED_GROUPS = (
 
 def pool_centres(fit: ConcludedFit, group: Any, settings: Settings) -> MetaResults:
     within = for_levels(fit, group)
-    first, facts = fit.typed.first, fit.typed.facts
+    first = fit.typed.first
+    facts = fit.typed.facts
     frame, centres = centre_tables(fit, within, group, settings)
     corrections = conclusion.corrections(within.carried_over)
     if not are_independent(fit.corrected.first, group):
         corrections += (_SHARED_GROUPS,)
-    words, scored = first.outcome.words, compared_column(first)[1]
+    words = first.outcome.words
+    scored = compared_column(first)[1]
     effect = f"Adjusted {words.ratio or f'change in {words.scale}'} per unit"
     return MetaResults(
         frame,
@@ -143,12 +145,15 @@ class MetaResults(Presentable, kind="meta"):
         return super()._numbers() | {"centres": self._centres}
 
     def _name(self, measure: str) -> str:
-        names = {"effect": self._effect, "auc": "AUC"} | {x: y[0] for x, y in CALIBRATION.items()}
+        names = {"effect": self._effect, "auc": "AUC"} | {
+            name: label_and_format[0] for name, label_and_format in CALIBRATION.items()
+        }
         return phrases.capitalized(names[measure])
 
     @property
     def _finding(self) -> str:
-        sentences, group = [], self._centres.index.names[1]
+        sentences = []
+        group = self._centres.index.names[1]
         for measure, x in self._frame.dropna(subset="estimate").iloc[:2].iterrows():
             count = self._centres.loc[measure, "weight"].count()
             mean = with_limits(x.estimate, x.low, x.high, "#.3g", named=True)
@@ -218,7 +223,8 @@ class MetaResults(Presentable, kind="meta"):
         return notes
 
     def summary(self) -> Summary:
-        facts, frame = self._facts, self._frame[COLUMNS].dropna(axis=1, how="all")
+        facts = self._facts
+        frame = self._frame[COLUMNS].dropna(axis=1, how="all")
         formats = dict.fromkeys(frame.columns[:-1], "#.3g") | {"i2": ".0%"}
         return Summary(
             f"Over the levels of {self._centres.index.names[1]}: {facts.formula}",
@@ -247,7 +253,8 @@ class MetaResults(Presentable, kind="meta"):
         check_choice("measure", measure, self._frame.index)
         ratio = self._is_ratio if measure == "effect" else measure == "observed_expected"
         reference = _REFERENCES.get(measure, float(ratio))
-        centres, pooled = self._centres.loc[measure], self._frame.loc[measure]
+        centres = self._centres.loc[measure]
+        pooled = self._frame.loc[measure]
         return graphs.centres(centres, pooled, self._name(measure), reference, ratio, ax)
 
     def _section(self) -> Section:
@@ -260,12 +267,12 @@ class MetaResults(Presentable, kind="meta"):
         methods = " ".join([methods, *self._corrections])
         figures = [
             Figure(
-                f"{self._name(x)} in each centre, with 95% intervals. A square's area is the "
+                f"{self._name(name)} in each centre, with 95% intervals. A square's area is the "
                 "centre's weight.",
-                partial(self._draw, x),
+                partial(self._draw, name),
             )
-            for x in self._frame.dropna(subset="estimate").index
-            if x != "in_the_large"
+            for name in self._frame.dropna(subset="estimate").index
+            if name != "in_the_large"
             or "observed_expected" not in self._frame.index  # the two look alike
         ]
         return Section(self.summary(), methods, figures)

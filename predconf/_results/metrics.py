@@ -48,11 +48,14 @@ def measure_models(
     n_jobs: int | None = None,
     by: Any = None,
 ) -> ModelMeasures:
-    count, seed, first = check_resamples(n_resamples, 0), resolve_seed(rng), analysis.first
+    count = check_resamples(n_resamples, 0)
+    seed = resolve_seed(rng)
+    first = analysis.first
     if count:
         check_enough_resamples(count, LEVEL)
     flags = measure_flags(censoring_warnings(first, settings), analysis.facts)
-    left_out, methods = [], settings_methods(settings.given)
+    left_out = []
+    methods = settings_methods(settings.given)
     if settings.horizon is not None and first.outcome.has("cause="):
         methods += " A row with a competing event by then counted as a control."
     if by is None:
@@ -60,8 +63,8 @@ def measure_models(
     else:
         table, reasons = metrics_by_group(analysis, by, settings, count, seed, n_jobs)
         left_out = [
-            f"No models could be fitted for {table.index.names[0]} {x}"
-            for x in grouped_reasons(reasons)
+            f"No models could be fitted for {table.index.names[0]} {reason}"
+            for reason in grouped_reasons(reasons)
         ]
     if count and by is None:
         methods = f"{describe_draws(analysis, first.options, count, LEVEL)}{_OPTIMISM} {methods}"
@@ -85,7 +88,8 @@ class ModelMeasures(Storable, kind="model measures"):
     def _finding(self) -> str:
         if self.table.index.nlevels > 1:
             return f"The models were fitted anew within each level of {self.table.index.names[0]}."
-        name, main = phrases.measure_name(self.table.index[0]), self.table.iloc[0]
+        name = phrases.measure_name(self.table.index[0])
+        main = self.table.iloc[0]
         finding = (
             f"With the prediction, {name} goes from {main.confounds:.3f} to {main.full:.3f}, a "
             f"gain of {main.gain:z.3f}."
@@ -96,14 +100,18 @@ class ModelMeasures(Storable, kind="model measures"):
         return f"{finding} On new rows, expect a gain of {expected}."
 
     def _section(self) -> Section:
-        table = self.table[[x for x in COLUMNS if x in self.table]].dropna(how="all")
+        table = self.table[[name for name in COLUMNS if name in self.table]].dropna(how="all")
         raw = table.index.get_level_values(-1).str.startswith("raw_")
         own = ["prediction", "prediction_low", "prediction_high"]
         body = [
             ReportTable("Prediction as given", table.loc[raw, own].set_axis(LIMITS, axis=1)),
             ReportTable("Refitted models", table[~raw].drop(columns=own[1:])),
         ]
-        shown = [replace(x, frame=x.frame.dropna(axis=1, how="all")) for x in body if len(x.frame)]
+        shown = [
+            replace(part, frame=part.frame.dropna(axis=1, how="all"))
+            for part in body
+            if len(part.frame)
+        ]
         notes = [
             *self.left_out,
             "The column prediction is a model of the prediction alone, and not the increment; "

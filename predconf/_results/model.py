@@ -41,7 +41,8 @@ class Model(Storable, kind="model"):
         self, confound_model: ConfoundModel, call: Call, given: Mapping[str, Any] | None = None
     ) -> None:
         self._given = given  # the constructor's arguments, for `update`; they are never stored
-        self._confound_model, self._call = confound_model, call
+        self._confound_model = confound_model
+        self._call = call
         self.formula = confound_model.design.text
         self.nobs = confound_model.design.nobs
 
@@ -99,12 +100,13 @@ class Model(Storable, kind="model"):
         cluster-robust (CR2) t test: t(26.8) = 3.771, p = 0.0008155
         """
         given = {name: value for name, value in locals().items() if name in OF_FIT}
-        call, parts = self._call.given(**given), read_fit(self._confound_model, **given)
+        call = self._call.given(**given)
+        parts = read_fit(self._confound_model, **given)
         if imputations is None:
             results = Results(self, parts[0][1], call)
         else:
             alone = self._call.given(**given | {"imputations": None})
-            fits = [Results(Model(x, self._call), options, alone) for x, options in parts]
+            fits = [Results(Model(model, self._call), options, alone) for model, options in parts]
             results = PooledResults(fits, call)
         results._n_jobs = check_jobs(n_jobs)
         if self._given is not None:

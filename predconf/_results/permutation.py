@@ -162,7 +162,7 @@ class PermutationResults(Presentable, kind="permutation"):
             "Permutation test",
             finding,
             body,
-            notes=notes + [say(x, self._call) for x in self._remarks],
+            notes=notes + [say(remark, self._call) for remark in self._remarks],
         )
 
     @with_shared_parameters
@@ -219,8 +219,11 @@ def permute_fixed(
     )
     analysis.require_one_fit("This permutation_test()", instead)
     fits = analysis.first
-    confound_model, nested, outcome = fits.confound_model, fits.nested, fits.outcome
-    count, seed = check_resamples(n_resamples), resolve_seed(rng)
+    confound_model = fits.confound_model
+    nested = fits.nested
+    outcome = fits.outcome
+    count = check_resamples(n_resamples)
+    seed = resolve_seed(rng)
     check_choice("alternative", alternative, ALTERNATIVES)
     if alternative != "two-sided":
         require_one_column(nested.rank)
@@ -242,7 +245,8 @@ def permute_fixed(
             )
     else:
         warn_of(analysis.fit_warnings, analysis.call)
-        statistic, null = np.nan, np.full(count, np.nan)
+        statistic = np.nan
+        null = np.full(count, np.nan)
     kind = ("t" if nested.rank <= 1 else "Wald") if outcome.linear else "score"
     variance = "cluster" if dependence.groups else "HC2" if permutation.discrete else "HC3"
     name = f"{variance}-studentised {kind}"

@@ -61,7 +61,7 @@ class PooledTables(PooledResults, kind="pooled"):
     increment = property(lambda self: float(self.partition["prediction"]))
     pvalue = property(lambda self: self.test().pvalue)
     corrected = property(lambda self: self.__getattr__("corrected") if self._flagged else self)
-    _flagged = property(lambda self: any(x.flagged for x in self._verdicts.values()))
+    _flagged = property(lambda self: any(verdict.flagged for verdict in self._verdicts.values()))
 
     def test(
         self, kind: TestKind | None = None, alternative: Alternative | None = None
@@ -75,7 +75,8 @@ class PooledTables(PooledResults, kind="pooled"):
         return no_test(stored.method, np.ravel(stored.df)[0], reason)
 
     def headline(self) -> pd.DataFrame:
-        test, partition = self.test(), self.partition
+        test = self.test()
+        partition = self.partition
         row = {"nobs": self.nobs, "delta": self.increment, **dict(partition.iloc[1:])}
         row |= {"partial_corr": self.partial_corr, "partial_r2": self.partial_r2}
         row |= columns_of_test(test, self.effect)
@@ -85,12 +86,17 @@ class PooledTables(PooledResults, kind="pooled"):
     def plot(self, kind: PlotKind = "partition", term: str | None = None, **options: Any) -> Any:
         if kind != "partition" or term or set(options) - {"ax"}:
             return super().plot(kind, term, **options)
-        each = self._stored["_each"][list(PARTS)].iloc[:20].rename(lambda x: f"imputation {x + 1}")
+        each = (
+            self._stored["_each"][list(PARTS)]
+            .iloc[:20]
+            .rename(lambda position: f"imputation {position + 1}")
+        )
         frame = pd.concat([self.partition.to_frame("pooled").T, each])
         return bars.partition_bars(frame, f"Share of {self._facts.variation}", **options)
 
     def summary(self) -> Summary:
-        facts, partition = self._facts, self.partition
+        facts = self._facts
+        partition = self.partition
         increments = list(self._stored["_each"]["prediction"])
         return Summary(
             f"Pooled {phrases.model_name(facts)}: {facts.formula}",

@@ -78,9 +78,9 @@ class Presentable(Storable, ABC):
 
     def _numbers(self) -> dict[str, Any]:
         """For `to_dict`: each public attribute that is a number, text or test, and the table."""
-        values = {x: getattr(self, x) for x in dir(self) if not x.startswith("_")}
+        values = {name: getattr(self, name) for name in dir(self) if not name.startswith("_")}
         single = Real | str | tuple | HypothesisTest | None
-        numbers = {name: x for name, x in values.items() if isinstance(x, single)}
+        numbers = {name: value for name, value in values.items() if isinstance(value, single)}
         return numbers | {"table": self.to_frame()}
 
     def report(self, path: str | PathLike[str], *, title: str | None = None) -> None:
@@ -104,7 +104,7 @@ class Presentable(Storable, ABC):
         return Figure(caption, lambda ax: self.plot(ax=ax))
 
     def _sections(self) -> list[Section]:
-        return [self._section(), *(x._section() for x in self._follow_ups.values())]
+        return [self._section(), *(part._section() for part in self._follow_ups.values())]
 
     def _printed(self) -> Summary:
         """Return what a print or a notebook shows of this result."""

@@ -66,7 +66,8 @@ class QuantileEffects(Storable, kind="quantile effects"):
             filled = sizes[sizes > 0]
             cut = f"{len(filled)} part{'s' * (len(filled) > 1)} of {filled.min():,}"
             cut += f" to {filled.max():,}" * (filled.nunique() > 1) + " observations"
-        opening, reference = f"With the prediction cut into {cut}", _named(self.reference)
+        opening = f"With the prediction cut into {cut}"
+        reference = _named(self.reference)
         known = self.table.drop(index=self.reference).dropna(subset="estimate")
         if known.empty:
             return f"{opening}, no part has an adjusted {self.effect} against {reference}."

@@ -65,7 +65,7 @@ class Quantities(Presentable):
         >>> results.partition.round(3).to_dict()
         {'prediction': 0.137, 'shared': 0.187, 'confounds': 0.105, 'unexplained': 0.571}
         """
-        return pd.Series(self._analysis.mean(lambda x: x.parts), PARTS)
+        return pd.Series(self._analysis.mean(lambda fits: fits.parts), PARTS)
 
     @property
     def adjusted_partition(self) -> pd.Series:
@@ -80,7 +80,7 @@ class Quantities(Presentable):
         >>> results.adjusted_partition.round(3).to_dict()
         {'prediction': 0.136, 'shared': 0.185, 'confounds': 0.1, 'unexplained': 0.578}
         """
-        return pd.Series(self._analysis.mean(lambda x: x.adjusted_parts), PARTS)
+        return pd.Series(self._analysis.mean(lambda fits: fits.adjusted_parts), PARTS)
 
     @property
     def explained(self) -> pd.Series:
@@ -97,7 +97,7 @@ class Quantities(Presentable):
         {'prediction': 0.324, 'confounds': 0.292, 'full': 0.429}
         """
         left = self._analysis.mean(
-            lambda x: x.outcome.share_left(x.deviances[[2, 1, 3]], x.deviances[0])
+            lambda fits: fits.outcome.share_left(fits.deviances[[2, 1, 3]], fits.deviances[0])
         )
         return pd.Series(1 - left, MODELS)
 
@@ -126,7 +126,7 @@ class Quantities(Presentable):
         >>> round(results.partial_r2, 3)
         0.194
         """
-        return float(self._analysis.mean(lambda x: x.partial_r2))
+        return float(self._analysis.mean(lambda fits: fits.partial_r2))
 
     @property
     def effect(self) -> pd.DataFrame:
@@ -160,7 +160,7 @@ class Quantities(Presentable):
         >>> results.performance.round(3).to_dict()
         {'r2': 0.234, 'correlation': 0.569}
         """
-        return self._analysis.mean(lambda x: raw_performance(x.design, x.outcome))
+        return self._analysis.mean(lambda fits: raw_performance(fits.design, fits.outcome))
 
     @property
     def terms(self) -> pd.DataFrame:
@@ -201,7 +201,7 @@ class Quantities(Presentable):
         >>> results.df_resid
         217.0
         """
-        return float(self._analysis.mean(lambda x: x.outcome.residual_df(x.full)))
+        return float(self._analysis.mean(lambda fits: fits.outcome.residual_df(fits.full)))
 
     @property
     def cov_type(self) -> str:
@@ -230,13 +230,14 @@ class Quantities(Presentable):
         >>> results.params.round(2).to_dict()
         {'Intercept': -113.86, 'pred': 0.6, 'age': 0.12, 'bmi': 5.94}
         """
-        return self._by_class(self._analysis.mean(lambda x: x.coefficients.params))
+        return self._by_class(self._analysis.mean(lambda fits: fits.coefficients.params))
 
     def _by_class(self, values: pd.Series) -> Any:
         """Several classes get a column each."""
         if (index := values.index).nlevels == 1:
             return values.rename(None)
-        classes, names = index.unique(0), index.unique(1)
+        classes = index.unique(0)
+        names = index.unique(1)
         return pd.DataFrame(values.to_numpy().reshape(len(classes), -1).T, names, classes)
 
     @property
@@ -292,10 +293,8 @@ class Quantities(Presentable):
         age            0.12       0.29       0.42  217.0    0.67   -0.45   0.69
         bmi            5.94       0.96       6.18  217.0    0.00    4.05   7.83
         """
-        estimates, first = (
-            self._analysis.estimates(lambda x: x.coefficients.all),
-            self._analysis.first,
-        )
+        estimates = self._analysis.estimates(lambda fits: fits.coefficients.all)
+        first = self._analysis.first
         # The fold test is the only one that holds for an out-of-fold prediction.
         untested = first.coefficients.is_of_prediction & first.predictions.out_of_fold
         # Beside a leak, the other coefficients and their errors are rounding error.
@@ -325,7 +324,7 @@ class Quantities(Presentable):
                 "summary_col has one column for each fit, and a multinomial model has one for each "
                 "class. Use maketables' ETable([results.to_maketables()]), or results.coefficients."
             )
-        estimates = self._analysis.estimates(lambda x: x.coefficients.all)
+        estimates = self._analysis.estimates(lambda fits: fits.coefficients.all)
         limits = estimates.limits(1 - check_level("alpha", alpha))
         return pd.DataFrame(limits[:, 1:], estimates.names)
 
@@ -349,7 +348,7 @@ class Quantities(Presentable):
         >>> round(results.deviance)
         641294
         """
-        return self._of_likelihood("deviance", lambda x: x.outcome.usual_deviance(x.full))
+        return self._of_likelihood("deviance", lambda fits: fits.outcome.usual_deviance(fits.full))
 
     @property
     def llf(self) -> float:
@@ -361,7 +360,7 @@ class Quantities(Presentable):
         >>> round(results.llf, 1)
         -1194.6
         """
-        return self._of_likelihood("llf", lambda x: x.log_likelihood)
+        return self._of_likelihood("llf", lambda fits: fits.log_likelihood)
 
     @property
     def aic(self) -> float:
@@ -376,7 +375,7 @@ class Quantities(Presentable):
         >>> round(results.aic, 1)
         2399.2
         """
-        return self._of_likelihood("aic", lambda x: 2 * (x.parameters - x.log_likelihood))
+        return self._of_likelihood("aic", lambda fits: 2 * (fits.parameters - fits.log_likelihood))
 
     @property
     def nuisance(self) -> pd.Series:
@@ -391,7 +390,7 @@ class Quantities(Presentable):
         {'scale': 2955.0}
         """
         return self._analysis.mean(
-            lambda x: pd.Series({"scale": x.full.scale, **x.outcome.extras(x.full)})
+            lambda fits: pd.Series({"scale": fits.full.scale, **fits.outcome.extras(fits.full)})
         )
 
     def predict(
@@ -420,8 +419,8 @@ class Quantities(Presentable):
         """
         refuse_hidden_events(self._facts, horizon)
         if data is None:
-            return self._analysis.by_row(lambda x: predict(x, None, model, horizon))
-        return self._analysis.mean(lambda x: predict(x, data, model, horizon))
+            return self._analysis.by_row(lambda fits: predict(fits, None, model, horizon))
+        return self._analysis.mean(lambda fits: predict(fits, data, model, horizon))
 
     @property
     def fittedvalues(self) -> Any:
@@ -448,5 +447,5 @@ class Quantities(Presentable):
         [14.0, 51.0, 14.0]
         """
         return self._analysis.by_row(
-            lambda x: x.outcome.labelled(x.outcome.residuals(x.full), x.design.index)
+            lambda fits: fits.outcome.labelled(fits.outcome.residuals(fits.full), fits.design.index)
         )

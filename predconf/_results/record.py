@@ -15,8 +15,10 @@ _OF_PERMUTATION = ("statistic", "pvalue", "pvalue_interval", "n_resamples")
 
 
 def numbers_of(results: Concluding) -> dict[str, Any]:
-    confound_model, facts = results._analysis.first.confound_model, results._facts
-    classes, answer = confound_model.outcome.classes, results._answer
+    confound_model = results._analysis.first.confound_model
+    facts = results._facts
+    classes = confound_model.outcome.classes
+    answer = results._answer
     learned = "_learned" in vars(results)
     return {
         "formula": facts.formula,
@@ -35,7 +37,9 @@ def numbers_of(results: Concluding) -> dict[str, Any]:
         "performance": results.performance,
         "effect": concluded_effect(results),
         "coefficients": results.coefficients if len(results.params) <= _MOST_COEFFICIENTS else None,
-        "conclusion": {x.name: getattr(results.conclusion, x.name) for x in fields(Conclusion)},
+        "conclusion": {
+            field.name: getattr(results.conclusion, field.name) for field in fields(Conclusion)
+        },
         "increment": answer.increment,
         "low": answer.low,
         "high": answer.high,
@@ -61,13 +65,18 @@ def _resampled(latest: dict[str, Any]) -> dict[str, Any]:
     """The latest follow-ups that were run on the result, and their seed if they share one."""
     test, parts, measures = map(latest.get, ("permutation", "bootstrap", "metrics"))
     grouped, quantiles = map(latest.get, ("metrics by", "quantiles"))
-    seeds = {x.seed for x in (test, parts, measures, grouped) if x is not None} - {None}
+    seeds = {result.seed for result in (test, parts, measures, grouped) if result is not None} - {
+        None
+    }
     return {
         "permutation": test and {name: getattr(test, name) for name in _OF_PERMUTATION},
         "bootstrap": parts and parts.table,
         "metrics": measures and measures.table,
         "metrics_by": grouped and grouped.table,
         "quantiles": quantiles and quantiles.table,
-        **{x: latest[x].to_dict() if x in latest else None for x in ("calibration", "meta")},
+        **{
+            name: latest[name].to_dict() if name in latest else None
+            for name in ("calibration", "meta")
+        },
         "seed": seeds.pop() if len(seeds) == 1 else None,
     }

@@ -20,9 +20,11 @@ def results_of(analysis: Analysis) -> Results:
         return RefittedResults(analysis)
     call = analysis.call
     alone = replace(
-        call, options={x: text for x, text in call.options.items() if x != "imputations"}
+        call, options={name: text for name, text in call.options.items() if name != "imputations"}
     )
-    return PooledResults([RefittedResults(x) for x in analysis.by_imputation(alone)], call)
+    return PooledResults(
+        [RefittedResults(imputation) for imputation in analysis.by_imputation(alone)], call
+    )
 
 
 class RefittedResults(Results, kind="refitted"):

@@ -47,7 +47,9 @@ _COMPARING = ("roc", "decision", "risk", "quantiles")
 
 def _methods(results: Concluding) -> str:
     """Describe the model, the checks, each correction and the test, for a paper."""
-    answer, typed, corrected = results._answer, results._analysis, results.corrected._analysis
+    answer = results._answer
+    typed = results._analysis
+    corrected = results.corrected._analysis
     if not typed.first.options.correct:
         checked = "No correction was made for any assumption that failed its check."
     elif answer.steps:
@@ -82,7 +84,9 @@ def _bias_row(contents: Contents) -> lead.Rows:
 def _opening(contents: Contents, notes: Sequence[str], origin: str) -> Section:
     """Make the first screen: the conclusion, the partition's figure and one short table."""
     results = contents.results
-    analysis, answer, facts = results._analysis, results._answer, results._facts
+    analysis = results._analysis
+    answer = results._answer
+    facts = results._facts
     rows = lead.partition_rows(answer, facts)
     if not results.corrected._analysis.first.nested.diverges:
         rows |= lead.effect_rows(summary.effect_name(analysis), summary.concluded_effect(results))
@@ -106,8 +110,10 @@ def _opening(contents: Contents, notes: Sequence[str], origin: str) -> Section:
 
 
 def _counts(contents: Contents) -> dict[str, float]:
-    first, horizon = contents.results._analysis.first, contents.settings.horizon
-    outcome, counts = first.outcome, {"Rows": float(first.design.nobs)}
+    first = contents.results._analysis.first
+    horizon = contents.settings.horizon
+    outcome = first.outcome
+    counts = {"Rows": float(first.design.nobs)}
     if (events := events_of(outcome)) is not None:
         counts["Events"] = events.sum()
     if outcome.has("cause="):
@@ -124,11 +130,17 @@ def _counts(contents: Contents) -> dict[str, float]:
 
 def _performance(contents: Contents) -> Section:
     """Describe the participants, and how well the prediction does as it was given."""
-    results, settings = contents.results, contents.settings
-    analysis, facts = results._analysis, results._facts
+    results = contents.results
+    settings = contents.settings
+    analysis = results._analysis
+    facts = results._facts
     calibration = contents.parts.get("calibration")
     measures = contents.parts["metrics"].table
-    risk = analysis.mean(lambda x: float(Sample.of(x, settings).risk)) if settings.given else np.nan
+    risk = (
+        analysis.mean(lambda fits: float(Sample.of(fits, settings).risk))
+        if settings.given
+        else np.nan
+    )
     rows = lead.count_rows(_counts(contents))
     rows |= lead.raw_rows(measures, calibration and calibration.to_frame(), settings.given, risk)
     body = [
@@ -148,7 +160,8 @@ def _performance(contents: Contents) -> Section:
 
 def _follow_ups(contents: Contents, opening: Summary) -> Iterator[Section]:
     """Yield each follow-up. One that could be mistaken for the conclusion is an appendix."""
-    facts, corrected = contents.results._facts, bool(contents.results._answer.steps)
+    facts = contents.results._facts
+    corrected = bool(contents.results._answer.steps)
     said = [phrases.model_methods(facts), conclusion.methods(contents.results._answer)]
     parts = sorted(contents.parts.items(), key=lambda item: item[0] != "bias")
     for name, part in parts:
@@ -172,7 +185,8 @@ def _follow_ups(contents: Contents, opening: Summary) -> Iterator[Section]:
 def _as_typed(contents: Contents) -> Section:
     """Describe the formula as typed, and say whether it is the conclusion's model."""
     results = contents.results
-    analysis, corrected = results._analysis, bool(results._answer.steps)
+    analysis = results._analysis
+    corrected = bool(results._answer.steps)
     body = [*summary.as_typed(results), summary.terms_table(results, most_rows=None)]
     if analysis.imputations > 1:
         body.append(summary.coefficient_table(results))

@@ -25,7 +25,8 @@ from predconf._results.settings import settings_for
 # A report draws its own intervals where that takes a minute or so at most.
 _MOST_CELLS_FOR_INTERVALS = 1_000_000
 _FEWEST_UNITS = 20
-_REPORT_RESAMPLES, _REPORT_SEED = 999, 0
+_REPORT_RESAMPLES = 999
+_REPORT_SEED = 0
 #: A setting that the report is not given is taken from the first of these that has it.
 _WITH_SETTINGS = ("metrics", "calibration", "meta", "metrics by")
 
@@ -67,7 +68,7 @@ class Contents:
         settings: dict[str, Any] = {}
         for name in reversed(_WITH_SETTINGS):
             settings |= _settings_of(parts.get(name))
-        settings |= {name: x for name, x in (given or {}).items() if x is not None}
+        settings |= {name: value for name, value in (given or {}).items() if value is not None}
         contents = cls(results, settings_for(results._analysis, **settings), by, parts)
         contents._add_metrics(n_resamples)
         contents._add_calibration()
@@ -84,7 +85,8 @@ class Contents:
             self.notes.append(f"The meta-analysis is left out. {without_labels(str(error))}")
 
     def _add_metrics(self, n_resamples: int | None) -> None:
-        analysis, parts = self.results._analysis, self.parts
+        analysis = self.results._analysis
+        parts = self.parts
         if n_resamples is None:
             reason = _no_bootstrap_because(analysis)
             count = 0 if reason else _REPORT_RESAMPLES
@@ -108,7 +110,8 @@ class Contents:
             )
 
     def _add_calibration(self) -> None:
-        analysis, settings = self.results._analysis, replace(self.settings, threshold=None)
+        analysis = self.results._analysis
+        settings = replace(self.settings, threshold=None)
         known = self.parts.pop("calibration", None)
         if known is not None and known._settings == settings.given:
             self.parts["calibration"] = known

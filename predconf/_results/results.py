@@ -58,7 +58,9 @@ class Results(Questions, FamiliarMembers, Updating, kind="results"):
     """
 
     def __init__(self, model: Model, options: FitOptions, call: Call) -> None:
-        self._model, self._options, self._call = model, options, call
+        self._model = model
+        self._options = options
+        self._call = call
 
     @cached_property
     def _analysis(self) -> Analysis:
@@ -66,7 +68,8 @@ class Results(Questions, FamiliarMembers, Updating, kind="results"):
 
     @cached_property
     def _answer(self) -> Answer:
-        concluded, typed = self._concluded, self._analysis
+        concluded = self._concluded
+        typed = self._analysis
         warn_of(overdue_warnings(typed, concluded.corrected, concluded.answer.steps), typed.call)
         return concluded.answer
 

@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 
 def robustness(fit: ConcludedFit, benchmark: Any, alpha: float) -> RobustnessResults:
-    alpha, analysis, answer = check_level("alpha", alpha), fit.corrected, fit.answer
+    alpha = check_level("alpha", alpha)
+    analysis = fit.corrected
+    answer = fit.answer
     test = bounds.to_overturn(analysis, answer.test)
     if test.reason:
         raise PredconfError(f"There is no test to overturn, as {test.reason}.")

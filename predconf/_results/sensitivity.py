@@ -103,9 +103,10 @@ def sensitivity(
     check_jobs(n_jobs)
     analyses = fit_alternatives(request, confound_sets)
     fit_warnings = {
-        name: [say(x, fit.call) for x in fit.fit_warnings] for name, fit in analyses.items()
+        name: [say(warning, fit.call) for warning in fit.fit_warnings]
+        for name, fit in analyses.items()
     }
-    for doubt in dict.fromkeys(x for texts in fit_warnings.values() for x in texts):
+    for doubt in dict.fromkeys(text for texts in fit_warnings.values() for text in texts):
         affected = [name for name in fit_warnings if doubt in fit_warnings[name]]
         warn(f"In {phrases.listing(affected)}: {doubt}")
     fits = conclude_each(analyses, n_jobs)
@@ -170,7 +171,8 @@ class SensitivityResults(Presentable, kind="sensitivity"):
         return with_checked(self._frame, self._checked.value)
 
     def summary(self) -> Summary:
-        facts, adjusted = self._facts, self._frame.drop(UNADJUSTED)
+        facts = self._facts
+        adjusted = self._frame.drop(UNADJUSTED)
         adjusted = adjusted[~adjusted[["delta", "confounds"]].round(10).duplicated()]
         deltas = adjusted["delta"]
         finding = (
@@ -179,14 +181,14 @@ class SensitivityResults(Presentable, kind="sensitivity"):
             f"{phrases.percent(deltas.max())} ({deltas.idxmax()}), and p is at most 0.05 in "
             f"{(adjusted['pvalue'] <= 0.05).sum()} of them."
         )
-        flags = {name: flags_of(x, facts) for name, x in self._verdicts.value.items()}
+        flags = {name: flags_of(verdicts, facts) for name, verdicts in self._verdicts.value.items()}
         columns = ["delta", "low", "high", "shared", "pvalue", "status"]
         if any(self._corrections.values()):
             columns.append("delta_formula")
         shown = self._frame.filter(columns)
         if any(flags.values()):
             shown["flags"] = [
-                ", ".join(x.check for x in flags[name]) if name in flags else "not checked"
+                ", ".join(flag.check for flag in flags[name]) if name in flags else "not checked"
                 for name in shown.index
             ]
         note = (

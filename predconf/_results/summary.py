@@ -40,8 +40,10 @@ _EXPLANATIONS = (
 
 def _tests_table(analysis: Analysis, title: str) -> ReportTable:
     """Tabulate the formula's test, and the one that shows what its covariance changes."""
-    first, test = analysis.first, analysis.test()
-    tests, dependence = {test.method: test}, first.dependence
+    first = analysis.first
+    test = analysis.test()
+    tests = {test.method: test}
+    dependence = first.dependence
     # Beside the classical test, a robust one that is too noisy to trust would only mislead.
     untrusted = dependence.classical and first.nested.too_wide_for_hc
     alone = (
@@ -60,14 +62,16 @@ def _tests_table(analysis: Analysis, title: str) -> ReportTable:
             tests = {test.method + robust: test, other.method: other}
         else:
             tests[f"{other.method} (ignores {'time' if dependence.time else 'groups'})"] = other
-    rows = [("" if x.reason else x.symbol, x.statistic, x.pvalue) for x in tests.values()]
+    rows = [("" if row.reason else row.symbol, row.statistic, row.pvalue) for row in tests.values()]
     frame = pd.DataFrame(rows, list(tests), ["", "statistic", "pvalue"])
     return ReportTable(title, frame, {"statistic": ".3f"})
 
 
 def _about_direction(results: Concluding) -> list[Finding]:
     """Point out an effect whose sign is unclear, or is not the one that was expected."""
-    answer, facts, typed = results._answer, results._facts, results._analysis
+    answer = results._answer
+    facts = results._facts
+    typed = results._analysis
     if not typed.direction_is_clear:
         disagree = found("folds_disagree", spelling=raw_spelling(typed.first.design))
         return [disagree] if abs(typed.test().statistic) >= 1 else []
@@ -93,9 +97,14 @@ def _about_the_data(remarks: list[Finding]) -> list[Finding]:
 
 def urgent_notes(results: Concluding) -> list[str]:
     """Return the notes that may change how the conclusion is read, or that ask for a change."""
-    answer, facts = results._answer, results._facts
+    answer = results._answer
+    facts = results._facts
     warnings = uncured_warnings(results._analysis, results.corrected._analysis, answer.steps)
-    findings = [x for x in warnings if FLAGGED_WARNINGS.get(x.code) not in results._verdicts]
+    findings = [
+        warning
+        for warning in warnings
+        if FLAGGED_WARNINGS.get(warning.code) not in results._verdicts
+    ]
     findings += _about_direction(results)
     if results.corrected._facts.times and (df := np.ravel(answer.test.df)[-1]) < _FEW_DF:
         findings.append(found("few_blocks", df=df))
@@ -108,8 +117,11 @@ def urgent_notes(results: Concluding) -> list[str]:
 
 def further_notes(results: Quantities) -> list[str]:
     """Return the notes that the print leaves to the summary."""
-    analysis, facts, findings = results._analysis, results._facts, []
-    ratio, per_unit = analysis.first.outcome.words.ratio, results.effect.loc[["per_unit"]]
+    analysis = results._analysis
+    facts = results._facts
+    findings = []
+    ratio = analysis.first.outcome.words.ratio
+    per_unit = results.effect.loc[["per_unit"]]
     if ratio and per_unit.isin([0, np.inf]).any(axis=None) and not analysis.first.full.separated:
         findings.append(found("huge_unit", sds=1 / analysis.mean(term_sd), ratio=ratio))
     if results.adjusted_partition.isna().any():
@@ -129,14 +141,16 @@ def effect_name(analysis: Analysis) -> str:
 
 def flags_beside(results: Concluding) -> list[Flag]:
     """Return the formula's flags, marked where a correction cured them, and any new ones."""
-    answer, facts = results._answer, results._facts
+    answer = results._answer
+    facts = results._facts
     flags = sentences.flags_of(results._verdicts, facts)
     if not results._analysis.first.options.correct:
         return flags
     remaining = sentences.flags_of(answer.remaining, facts)
     # Advice on the corrected model's formula could name columns that the user does not have.
     new = [flag for flag in remaining if flag.check not in SHAPES]
-    uncured, known = {flag.check for flag in remaining}, {flag.check for flag in flags}
+    uncured = {flag.check for flag in remaining}
+    known = {flag.check for flag in flags}
     flags = [replace(flag, corrected=flag.check not in uncured) for flag in flags]
     # The remedy for a shape with no name is the conclusion's own, so here it has failed.
     return [
@@ -157,7 +171,8 @@ def concluded_effect(results: Concluding) -> pd.DataFrame:
 
 def _sizes(results: Concluding) -> str:
     """State the conclusion's effect and partial correlation, or else its partial R²."""
-    answer, facts = results._answer, results._facts
+    answer = results._answer
+    facts = results._facts
     effect = ""
     if not results.corrected._analysis.first.nested.diverges:
         name = effect_name(results._analysis)
@@ -177,7 +192,8 @@ def corrections_paragraph(results: Concluding) -> list[str]:
 
 def brief(results: Concluding, heading: str, notes: Sequence[str] = ()) -> Summary:
     """Make the print. It computes nothing beyond the conclusion and what it shows."""
-    answer, facts = results._answer, results._facts
+    answer = results._answer
+    facts = results._facts
     columns = {facts.symbol: results._concluded_partition}
     if conclusion.changed_size(answer):
         columns = {"corrected": results._concluded_partition, "as typed": results.partition}
@@ -196,7 +212,8 @@ def brief(results: Concluding, heading: str, notes: Sequence[str] = ()) -> Summa
 
 def unmeasured_confounding(results: Concluding) -> list[str]:
     """Say how strong an unmeasured confound must be to overturn a finding, if there is one."""
-    answer, corrected = results._answer, results.corrected._analysis
+    answer = results._answer
+    corrected = results.corrected._analysis
     stands = answer.low > 0 and corrected.test().pvalue <= ALPHA and corrected.direction_is_clear
     if not stands or results.partial_r2 >= 1 - 1e-9:
         return []
@@ -205,8 +222,10 @@ def unmeasured_confounding(results: Concluding) -> list[str]:
 
 def as_typed(results: Concluding) -> list[ReportTable | str]:
     """Describe the formula as typed: its partition, its effect and its tests."""
-    analysis, facts = results._analysis, results._facts
-    symbol, label = facts.symbol, ", as typed" if results._answer.steps else ""
+    analysis = results._analysis
+    facts = results._facts
+    symbol = facts.symbol
+    label = ", as typed" if results._answer.steps else ""
     sizes = f"Partial {symbol} = {results.partial_r2:.4f}"
     if not np.isnan(results.partial_corr):
         sizes += f"; partial correlation = {results.partial_corr:+.3f}"
@@ -227,7 +246,8 @@ def terms_table(results: Quantities, most_rows: int | None = _MOST_TERMS) -> Rep
 
 def summarize(results: Concluding, heading: str, notes: Sequence[str] = ()) -> Summary:
     """Make the summary: the conclusion first, and then the formula as typed."""
-    facts, unmeasured = results._facts, unmeasured_confounding(results)
+    facts = results._facts
+    unmeasured = unmeasured_confounding(results)
     body = [*as_typed(results), *unmeasured]
     if corrections := corrections_paragraph(results):
         corrected = " ".join([f"Corrected: {_sizes(results)}", *unmeasured])

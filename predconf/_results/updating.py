@@ -85,7 +85,8 @@ def with_formula(confound_model: ConfoundModel, call: Call, formula: str) -> Con
 
 def refit_stored(results: Results, change: str, options: Mapping[str, Any]) -> Results:
     """Refit a single model to the columns that it kept."""
-    old, call = results._model, results._call
+    old = results._model
+    call = results._call
     of_model, of_fit = _parameters(call, options)
     if changed := [name for name in options if name in of_model]:
         raise PredconfError(f"{changed[0]}= cannot be changed on the stored columns. {RELOADED}")

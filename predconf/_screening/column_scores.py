@@ -99,7 +99,9 @@ class Screening:
         self, values: Array, positions: Array, present: Array, output: ScreenScores
     ) -> list[tuple[Array, Array]]:
         """Test columns with the same missing rows, and return their residuals on all rows."""
-        confound_model, options, notes = self.confound_model, self.options, output.notes
+        confound_model = self.confound_model
+        options = self.options
+        notes = output.notes
         values = values if len(positions) == len(values) else values[positions]
         if not present.all():
             if present.sum() < 3:
@@ -111,7 +113,8 @@ class Screening:
         positions, values, terms = self._terms(confound_model, values, positions, output)
         if not len(positions):
             return []
-        baseline, outcome = confound_model.baseline, confound_model.outcome
+        baseline = confound_model.baseline
+        outcome = confound_model.outcome
         predictions = options.predictions(confound_model)
         degenerate_reason = predictions.degenerate_reason(values[:, None])
         terms = predictions.terms(terms, degenerate_reason)

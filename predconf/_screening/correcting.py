@@ -51,7 +51,8 @@ class Probes:
         """Return the screen with this correction."""
         if not correction.steps:
             return self.typed
-        request, arguments = self.typed.request, correction.arguments
+        request = self.typed.request
+        arguments = correction.arguments
         fit = {**request.fit, **{name: arguments[name] for name in OF_FIT if name in arguments}}
         request = replace(
             request,
@@ -67,7 +68,8 @@ class Probes:
         return values[np.minimum(positions, len(values) - 1)]
 
     def analysis(self, correction: SharedCorrection, positions: Array) -> Analysis:
-        screen, first = self.screen(correction), int(positions[0])
+        screen = self.screen(correction)
+        first = int(positions[0])
         if len(positions) > 1 and is_plain(self.typed.confound_model):
             positions = spread_evenly(positions, _MOST_AVERAGED)
             prediction = _mean(self.values(positions), self.signs[positions])
@@ -138,10 +140,12 @@ def conclude(typed: Screen) -> ConcludedScreen:
     pvalues = table["pvalue"].to_numpy()
     ranked = np.argsort(pvalues, kind="stable")[: np.count_nonzero(~np.isnan(pvalues))]
     probes = Probes(typed, np.where(table["partial_corr"] < 0, -1.0, 1.0))
-    conclusions, correction = Conclusions(table), SharedCorrection()
+    conclusions = Conclusions(table)
+    correction = SharedCorrection()
     if typed.options.correct:
         correction = find_correction(probes, ranked, findings_of(table, ranked))
-    corrected, own = probes.screen(correction), table
+    corrected = probes.screen(correction)
+    own = table
     if correction.steps:
         # The permuted statistics are studentised, so other errors do not change them.
         same = all(step.code.endswith("_errors") for step in correction.steps)

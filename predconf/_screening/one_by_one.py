@@ -24,7 +24,8 @@ def _score(
         analysis = analysis_of(position)
     except PredconfError as error:
         return without_labels(str(error))
-    first, test = analysis.first, analysis.test()
+    first = analysis.first
+    test = analysis.test()
     if test.reason:
         return test.reason
     pair = pair_of(first) if pair_of else None

@@ -31,7 +31,8 @@ _MOST_PLACEHOLDERS = 100
 
 
 def _single_pair(fits: NestedFits) -> Pair:
-    baseline, direction = fits.baseline, fits.nested.directions[:1]
+    baseline = fits.baseline
+    direction = fits.nested.directions[:1]
     scores = baseline.fit.score[None]
     return Pair.of(baseline, direction * fits.outcome.sign, scores, fits.clusters)
 
@@ -106,7 +107,8 @@ class OutcomeScreening:
         """Say whether the tests are classical or HC3 t tests, which all outcomes can share a fit
         for.
         """
-        design, outcome = self.confound_model.design, self.confound_model.outcome
+        design = self.confound_model.design
+        outcome = self.confound_model.outcome
         plain = is_plain(self.confound_model) and self.are_numbers
         smooth = any(map(design.is_penalized, design.confound_terms))
         whole = not options.prediction_kind.out_of_fold and "imputations" not in self.request.fit
@@ -191,7 +193,8 @@ class OutcomeScreening:
             if present.all()
             else self.confound_model.with_design(on_rows(self.confound_model.design, present))
         )
-        baseline, weights = confound_model.baseline, confound_model.outcome.weights
+        baseline = confound_model.baseline
+        weights = confound_model.outcome.weights
         confound_model.check_residual_df(baseline.space.size + 1)
         y, x = (
             v[positions if len(v) == len(outcomes) else [0]][:, present]
@@ -200,8 +203,10 @@ class OutcomeScreening:
         y = y - np.average(y, axis=1, weights=weights)[:, None]
         left = baseline.residualize(x[:, None])
         roots = baseline.root_weights
-        errors, directions = baseline.remove_fit(y) * roots, left.values[:, 0] * roots
-        total, before = np.vecdot(y * roots, y * roots), np.vecdot(errors, errors)
+        errors = baseline.remove_fit(y) * roots
+        directions = left.values[:, 0] * roots
+        total = np.vecdot(y * roots, y * roots)
+        before = np.vecdot(errors, errors)
         df = baseline.space.nobs - baseline.edf - 1
         with np.errstate(divide="ignore", invalid="ignore"):
             partial = np.vecdot(errors, directions) / np.sqrt(

@@ -113,7 +113,8 @@ class Pair(NamedTuple):
             # Pearson residuals of near-certain rows are far from exchangeable, unlike raw scores.
             directions = directions - directions.mean(axis=1, keepdims=True)
         else:
-            directions, scores = directions * baseline.root_weights, scores / baseline.root_weights
+            directions = directions * baseline.root_weights
+            scores = scores / baseline.root_weights
         return cls(observed, terms * inflation, directions, scores * inflation)
 
 
@@ -129,11 +130,13 @@ class Pairs:
     def put(self, positions: Array, present: Array, pair: Pair) -> None:
         cells = positions if present.all() else np.ix_(positions, present)
         self._observed[positions] = pair.observed
-        self._terms[cells], self._outcomes[cells] = pair.terms, pair.outcomes
+        self._terms[cells] = pair.terms
+        self._outcomes[cells] = pair.outcomes
         self._predictions[positions] = filled(pair.predictions, present)
 
     def permute(self, tested: Array, testing: Testing) -> Tally:
-        shuffler, groups = self._shuffler, self._groups
+        shuffler = self._shuffler
+        groups = self._groups
         terms, predictions, outcomes = (
             np.ascontiguousarray(values[tested].T)
             for values in (self._terms, self._predictions, self._outcomes)

@@ -120,7 +120,8 @@ class ScreenResults(Presentable, kind="screen"):
 
     def _finding(self, verb: str) -> str:
         """Write the main sentence. With clusters, it is about them and not about each point."""
-        frame, (column, name) = self._frame, self._corrected
+        frame = self._frame
+        column, name = self._corrected
         count = f"{self._marked.sum():,} of {frame[column].notna().sum():,} {self._unit}s"
         claim = f"{verb} {phrases.beyond(self._facts)}, at a {name} of {LEVEL:.0%}"
         after = many.after_allowing(self._corrections)
@@ -141,7 +142,8 @@ class ScreenResults(Presentable, kind="screen"):
         return notes
 
     def summary(self) -> Summary:
-        frame, facts = self._frame, self._facts
+        frame = self._frame
+        facts = self._facts
         verb = "are explained" if self._unit == "outcome" else f"explain {facts.outcome}"
         finding = self._finding(verb) + self._directions()
         notes = phrases.closing_notes(facts)
@@ -199,7 +201,8 @@ class ScreenResults(Presentable, kind="screen"):
             axes = len(self._shape)
             kind = "course" if axes == 1 else "map" if axes == 2 else "ranking"
         check_choice("kind", kind, ("ranking", "course", "map"))
-        (effect, name), frame = self._effect, self._frame
+        effect, name = self._effect
+        frame = self._frame
         column, correction = self._corrected
         where = "in a cluster (TFCE), " if column == "pvalue_tfce" else ""
         label = f"{where}{correction} ≤ {LEVEL:.0%}" if frame[column].notna().any() else ""
@@ -213,7 +216,8 @@ class ScreenResults(Presentable, kind="screen"):
         return self._plot_ranking(label, ax)
 
     def _plot_ranking(self, label: str, ax: Any) -> Any:
-        frame, (effect, name) = self._ranked, self._effect
+        frame = self._ranked
+        effect, name = self._effect
         if len(frame) > _MOST_BARS:
             return bars.volcano(effect, self._frame["pvalue"], self._marked, name, label, ax)
         # An increment has no sign, so a prediction that runs backwards is drawn to the left.

@@ -23,7 +23,8 @@ NUMBERS = ["nobs", "delta", "partial_corr", "statistic", "pvalue"]
 #: These hold the HC3 test of each column that is significant by an error that looks too small.
 ROBUST = ["robust_statistic", "robust_pvalue"]
 NO_SIGN = "A prediction of several columns has no sign, so drop alternative=."
-LEAK, SEPARATION = "reproduces the outcome; did it leak?", "separates the outcome"
+LEAK = "reproduces the outcome; did it leak?"
+SEPARATION = "separates the outcome"
 _ROBUST_CELLS = 2**16
 
 
@@ -112,7 +113,8 @@ def table_of(outputs: Sequence[ScreenScores], names: pd.Index, testing: Testing)
         )
         found[0, rows] = alone
         found[1, rows] = np.max([alone, *(family_wise(observed, null) for null in largest)], axis=0)
-        scores, maxima = tallies[0].enhanced, tallies[0].largest_enhanced
+        scores = tallies[0].enhanced
+        maxima = tallies[0].largest_enhanced
         if scores is not None and maxima is not None:
             found[2, rows] = scores
             found[3, rows] = np.max([family_wise(scores, null) for null in maxima], axis=0)

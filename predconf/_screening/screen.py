@@ -135,8 +135,11 @@ def screen(
 
     typed = Screen(request, columns, targets, testing, blocks, n_jobs)
     concluded = conclude(typed)
-    frame, corrections, best = concluded.table, concluded.corrections, concluded.best
-    (confound_model, options), job = typed.imputations[0], typed.of_outcomes
+    frame = concluded.table
+    corrections = concluded.corrections
+    best = concluded.best
+    confound_model, options = typed.imputations[0]
+    job = typed.of_outcomes
     if best and not count:
         warn_of(best.fit_warnings, best.call)
     facts = facts_of(confound_model, options, request.call)

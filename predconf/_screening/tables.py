@@ -90,7 +90,9 @@ class Screen:
 
     def table(self) -> pd.DataFrame:
         """Test every column, and correct the p-values for their number."""
-        names, testing, options = self.names, self.testing, self.options
+        names = self.names
+        testing = self.testing
+        options = self.options
         options.predictions(self.imputations[0][0]).require_testable_columns()
         if self.of_outcomes:
             scores = self.of_outcomes.score(options, self.shuffler, self.n_jobs)
@@ -112,7 +114,9 @@ class Screen:
     def _in_batches(self) -> pd.DataFrame:
         """Test all predictions of one outcome in batches, and average the repeats."""
         confound_model, options = self.imputations[0]
-        testing, shuffler, size = self.testing, self.shuffler, len(self.names)
+        testing = self.testing
+        shuffler = self.shuffler
+        size = len(self.names)
         frames = []
         for number, (model, fitted) in enumerate(by_repeat(confound_model, options)):
             fitted.predictions(model).require_independent_folds()

@@ -55,15 +55,20 @@ class WidePair(NamedTuple):
     @classmethod
     def of(cls, fits: NestedFits) -> WidePair:
         """Build it from one outcome's fits, with the correction for leverage of `Pair.of`."""
-        baseline, outcome, confound_model = fits.baseline, fits.outcome, fits.confound_model
-        rows_per_obs, directions, fit = outcome.rows_per_obs, fits.nested.directions, baseline.fit
+        baseline = fits.baseline
+        outcome = fits.outcome
+        confound_model = fits.confound_model
+        rows_per_obs = outcome.rows_per_obs
+        directions = fits.nested.directions
+        fit = baseline.fit
         groups = groups_of_observations(fits.clusters, rows_per_obs)
         terms = (
             fit.contributions(directions).reshape(len(directions), -1, rows_per_obs).sum(axis=-1)
         )
         leverage = observation_leverage(baseline, rows_per_obs)[::rows_per_obs]
         inflation = 1 / np.sqrt(np.maximum(1 - leverage, 1e-6))
-        score, inflated = terms.sum(axis=1), terms * inflation
+        score = terms.sum(axis=1)
+        inflated = terms * inflation
         whiten = _whitening(inflated if groups is None else groups.sum(terms))
         form = np.sum((whiten @ score) ** 2)
         if groups is not None:
@@ -78,7 +83,8 @@ class WidePair(NamedTuple):
         if outcome.discrete:
             directions = directions - directions.mean(axis=1, keepdims=True)
         else:
-            directions, scores = directions * baseline.root_weights, scores / baseline.root_weights
+            directions = directions * baseline.root_weights
+            scores = scores / baseline.root_weights
         flipped = _whitening(by_unit(inflated, groups)) @ inflated
         return cls(float(_as_z(form, len(whiten))), flipped, directions, scores * inflation)
 
@@ -95,7 +101,8 @@ class WidePair(NamedTuple):
             moved = self.predictions[:, orders[part]].swapaxes(0, 1)
             terms = (moved[:, :, None] * self.outcomes).reshape(len(moved), width, -1)
             terms = by_unit(terms, groups)
-            score, variance = terms.sum(axis=-1), terms @ terms.mT
+            score = terms.sum(axis=-1)
+            variance = terms @ terms.mT
             variance += (1e-12 * variance.trace(0, 1, 2) + 1e-300)[:, None, None] * np.eye(width)
             forms.append(np.vecdot(score, np.linalg.solve(variance, score[..., None])[..., 0]))
         return _as_z(np.concatenate(forms), width)
@@ -105,14 +112,16 @@ class WidePairs:
     """This collects the pairs of all outcomes on all observations, and permutes them together."""
 
     def __init__(self, shuffler: Shuffler, groups: Grouping | None) -> None:
-        self._shuffler, self._groups = shuffler, groups
+        self._shuffler = shuffler
+        self._groups = groups
         self._pairs: dict[int, WidePair] = {}
 
     def put(self, position: int, present: Array, pair: WidePair) -> None:
         terms, outcomes = (
             np.zeros((len(values), len(present))) for values in (pair.terms, pair.outcomes)
         )
-        terms[:, present], outcomes[:, present] = pair.terms, pair.outcomes
+        terms[:, present] = pair.terms
+        outcomes[:, present] = pair.outcomes
         self._pairs[position] = WidePair(
             pair.observed, terms, filled(pair.predictions, present), outcomes
         )

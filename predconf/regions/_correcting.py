@@ -59,7 +59,8 @@ class Probes:
             if "groups" in correction.arguments:
                 splits = self.redraw(correction.arguments["groups"])
             if correction.terms is not None:
-                model, design = splits.confound_model, splits.confound_model.design
+                model = splits.confound_model
+                design = splits.confound_model.design
                 columns = {name: own[design.used] for name, own in correction.columns.items()}
                 extended = design.extended(correction.formula(design), columns)
                 splits = replace(splits, confound_model=model.with_design(extended))
@@ -141,7 +142,8 @@ def conclude(
 ) -> ConcludedScan:
     """Scan the regions as typed, find what they need corrected, and scan them under that."""
     typed = own = scan_of(models)
-    conclusions, scoring = Conclusions(typed.frame), models.scoring
+    conclusions = Conclusions(typed.frame)
+    scoring = models.scoring
     threshold = typed.threshold
     if scoring.splits.options.correct:
         statistics = typed.frame["statistic"].to_numpy()

@@ -20,7 +20,8 @@ _SMALL_DROP = 1e-6  # of the confound model's deviance
 
 def directions(confound_model: ConfoundModel, X: Array, regions: Regions) -> Array:
     """Give the partial correlation of each region's mean standardised feature with the outcome."""
-    outcome, baseline = confound_model.outcome, confound_model.baseline
+    outcome = confound_model.outcome
+    baseline = confound_model.baseline
     correlations = np.full(len(regions.names), np.nan)
     if outcome.rows_per_obs > 1:
         return correlations

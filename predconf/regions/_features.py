@@ -65,7 +65,8 @@ def make_scoring(
 
 def read_permutations(n_resamples: int, rng: Any, blocks: Any) -> tuple[int, int]:
     """Check the arguments of the permutations, and give their number and their seed."""
-    count, seed = check_resamples(n_resamples, 0), resolve_seed(rng)
+    count = check_resamples(n_resamples, 0)
+    seed = resolve_seed(rng)
     if blocks is not None and not count:
         raise PredconfError("blocks= is for permutations. Give n_resamples too.")
     return count, seed

@@ -130,8 +130,12 @@ class SimpleMKLClassifier(ClassifierMixin, _SimpleMKL):
         max_iter: int = 2000,
         max_regions: int | None = None,
     ) -> None:
-        self.labels, self.C, self.normalize = labels, C, normalize
-        self.tol, self.max_iter, self.max_regions = tol, max_iter, max_regions
+        self.labels = labels
+        self.C = C
+        self.normalize = normalize
+        self.tol = tol
+        self.max_iter = max_iter
+        self.max_regions = max_regions
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the kernel weights and the support vector machine together.
@@ -208,8 +212,13 @@ class SimpleMKLRegressor(RegressorMixin, _SimpleMKL):
         max_iter: int = 2000,
         max_regions: int | None = None,
     ) -> None:
-        self.labels, self.C, self.epsilon, self.normalize = labels, C, epsilon, normalize
-        self.tol, self.max_iter, self.max_regions = tol, max_iter, max_regions
+        self.labels = labels
+        self.C = C
+        self.epsilon = epsilon
+        self.normalize = normalize
+        self.tol = tol
+        self.max_iter = max_iter
+        self.max_regions = max_regions
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the kernel weights and the support vector machine together.

@@ -49,7 +49,9 @@ if TYPE_CHECKING:
 RegionPlot: TypeAlias = Literal["ranking", "increment", "course", "map"]
 
 _MOST_CHECKED = 10
-_FEWEST_BARS, _ALL_BARS, _MOST_BARS = 30, 70, 150
+_FEWEST_BARS = 30
+_ALL_BARS = 70
+_MOST_BARS = 150
 _BARS_BEYOND = 4  # the last significant region, and three more
 _MOST_NAMED = 30
 _PVALUES_NOTE = (
@@ -71,7 +73,8 @@ def _check_regions(concluded: ConcludedScan) -> dict[str, Verdicts]:
     The top region may hold real signal while a misspecified confound lifts another significant one.
     A correction has looked at those already, which leaves only the top region's other checks.
     """
-    models, frame = concluded.models, concluded.scan.frame
+    models = concluded.models
+    frame = concluded.scan.frame
     correct = models.scoring.splits.options.correct
     most = 1 if correct else _MOST_CHECKED
     members = models.regions.members
@@ -135,7 +138,8 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         """Make the results of a scan. `methods` are the sentences before and after those on the
         model.
         """
-        scoring, splits = models.scoring, models.scoring.splits
+        scoring = models.scoring
+        splits = models.scoring.splits
         scan = concluded.scan
         facts = replace(splits.facts, groups=scoring.groups.size if scoring.groups else 0)
         folds = Grouping.of(splits.folds_in(0)) if splits.partitions else None
@@ -257,7 +261,8 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         >>> results.predictions.shape
         (442, 2)
         """
-        outcome, columns = self._scoring.outcome, self._frame.index
+        outcome = self._scoring.outcome
+        columns = self._frame.index
         if outcome.rows_per_obs > 1:
             columns = pd.MultiIndex.from_tuples(
                 (*(name if isinstance(name, tuple) else [name]), label)
@@ -299,7 +304,8 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         where = f"was checked in the top {unit}" if checked else "could not be checked"
         if checked > 1:
             where += f" and {checked - 1} more of the significant ones"
-        training, features = self._scoring.training, self._features
+        training = self._scoring.training
+        features = self._features
         notes = say_all([*self._facts.remarks, *remarks_on_scoring(self._scoring)], self._facts)
         if len(backwards := self._backwards):
             advice = "" if training.adjusted or not self._facts.confounds else BACKWARDS_ADVICE
@@ -347,7 +353,9 @@ class RegionResults(ScreenResults, kind="regions.tests"):
         >>> print(results.summary().title)
         Regions of interest: progression ~ pred + bmi
         """
-        frame, facts, unit = self._frame, self._facts, self._unit
+        frame = self._frame
+        facts = self._facts
+        unit = self._unit
         beyond = phrases.beyond(facts)
         finding = f"{len(frame):,} {unit}s were scored {beyond}"
         finding += f"{many.after_allowing(self._corrections)}. For a test, give n_resamples."
@@ -408,7 +416,8 @@ class RegionResults(ScreenResults, kind="regions.tests"):
 
     def _plot_ranking(self, label: str, ax: Any) -> Any:
         """Draw the statistic that ranks the regions as bars, each with its increment beside it."""
-        frame, scoring = self._ranked, self._scoring
+        frame = self._ranked
+        scoring = self._scoring
         frame = frame.assign(size=as_z(scoring, frame["statistic"].to_numpy()))
         name = "z of the folds" if scoring.is_signed else "Root of the folds' mean χ²"
         name += f"\n(at the right: Δ{self._facts.symbol} {phrases.beyond(self._facts)})"
@@ -505,7 +514,8 @@ class RegionResults(ScreenResults, kind="regions.tests"):
             "direction": f"Partial correlation with {self._facts.target}",
         }.get(column, column)
         if column.startswith("pvalue"):
-            values, label = -np.log10(values), f"−log₁₀ {column}"
+            values = -np.log10(values)
+            label = f"−log₁₀ {column}"
         if level is not None:
             label += f", where family-wise p ≤ {level}{' (TFCE)' if 'tfce' in column else ''}"
         return draw_map(anatomy, values, label, background, ax)

@@ -101,7 +101,8 @@ class BatchRidge:
         return np.concatenate([own, self._shuffled(scoring.all_rows.adjust(X), orders[1:])], axis=1)
 
     def _shuffled(self, X: Array, orders: Array) -> Array:
-        splits, paired = self.scoring.splits, self.scoring.shows_stability
+        splits = self.scoring.splits
+        paired = self.scoring.shows_stability
         if self.scoring.keeps_splits:
             fit = partial(self._fit, X, None)
             return predict_shuffles(splits, self._targets, orders, paired, fit)
@@ -123,7 +124,8 @@ class BatchRidge:
         training_fold = self.scoring.training_folds[number]
         train = training_fold.rows
         if order is not None:
-            train, rows = order[train], order[rows]
+            train = order[train]
+            rows = order[rows]
         X_train, X_test = self._prepare(X.take(train, axis=-1), X.take(rows, axis=-1))
         mean = known.mean(axis=-1, keepdims=True)
         return (

@@ -51,7 +51,8 @@ from predconf.regions._labels import Regions
 from predconf.regions._ridge import BatchRidge, default_estimator
 
 _MAP_CELLS = 2**24  # of the statistics that are held for all regions at once
-_BATCH_CELLS, _TASK_CELLS = 2**20, 2**24
+_BATCH_CELLS = 2**20
+_TASK_CELLS = 2**24
 _MOST_IN_A_TASK = 1024
 _REFITS_IN_A_TASK = 32
 _NUMBERS = ("delta", "delta_low", "delta_high", "partial_corr", "statistic")
@@ -67,7 +68,8 @@ class Models:
     scoring: FoldScoring
 
     def learner(self, place: int) -> Learner:
-        members, estimator = self.regions.members[place], self.estimator
+        members = self.regions.members[place]
+        estimator = self.estimator
         if estimator is None:
             estimator = default_estimator(self.scoring, len(members))
         return Learner(estimator, self.features.values[:, members], self.scoring)
@@ -117,7 +119,8 @@ class _Job:
         """Score some regions under one batch of permutations."""
         places, batch = task
         scoring = self.models.scoring
-        orders, numbers = np.arange(scoring.splits.nobs)[None], batch.draws
+        orders = np.arange(scoring.splits.nobs)[None]
+        numbers = batch.draws
         if self.shuffler:
             orders = np.vstack([orders, draw_orders(self.shuffler, batch)])
         pieces = []
@@ -185,7 +188,9 @@ def _prepare(models: Models) -> tuple[Array, BatchRidge | None, bool]:
     It gives the regions that vary, sorted by size; their batch ridge, if any; and whether one fit
     serves all permutations.
     """
-    features, regions, scoring = models.features, models.regions, models.scoring
+    features = models.features
+    regions = models.regions
+    scoring = models.scoring
     if models.learner(0).pairwise:
         raise PredconfError(
             "Each region is a set of features, so a precomputed kernel cannot serve."
@@ -264,7 +269,8 @@ def scan(
     n_jobs: int | None,
 ) -> Scan:
     """Score every region, and test it against `count` permutations and as many sign flips."""
-    scoring, regions = models.scoring, models.regions
+    scoring = models.scoring
+    regions = models.regions
     places, ridge, quick = _prepare(models)
     size = len(regions.names)
     nobs = scoring.splits.nobs

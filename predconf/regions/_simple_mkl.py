@@ -90,7 +90,8 @@ class Problem:
     def at(self, weights: Array) -> Solution:
         """Fit the SVMs at these kernel weights."""
         kernel = self.kernels.combine(weights)
-        duals, intercepts = np.zeros(self.targets.shape), np.zeros(len(self.targets))
+        duals = np.zeros(self.targets.shape)
+        intercepts = np.zeros(len(self.targets))
         for number, target in enumerate(self.targets):
             fitted = self.svm.fit(kernel, target)
             duals[number, fitted.support_] = fitted.dual_coef_[0]
@@ -126,22 +127,25 @@ class Problem:
     ) -> Solution:
         """Bracket the zero of the slope, which every SVM fit gives for free."""
         first = direction @ start.gradient
-        steps, slopes = [0.0, longest], [first, direction @ edge.gradient]
-        best = min(start, edge, key=lambda x: x.objective)
+        steps = [0.0, longest]
+        slopes = [first, direction @ edge.gradient]
+        best = min(start, edge, key=lambda solution: solution.objective)
         for _ in range(_LINE_STEPS):
             share = np.clip(slopes[0] / (slopes[0] - slopes[1]), 0.1, 0.9)
             step = steps[0] + share * (steps[1] - steps[0])
             trial = self._moved(start, direction, step)
             slope = direction @ trial.gradient
-            best = min(best, trial, key=lambda x: x.objective)
+            best = min(best, trial, key=lambda solution: solution.objective)
             if abs(slope) <= _FLAT * -first and best is not start:
                 break
-            steps[int(slope > 0)], slopes[int(slope > 0)] = step, slope
+            steps[int(slope > 0)] = step
+            slopes[int(slope > 0)] = slope
         return best
 
     def solve(self, start: Array, tol: float, max_iter: int) -> tuple[Solution, int]:
         """Minimise J, and give the solution and the number of gradients that it took."""
-        best, count = self.at(start), 1
+        best = self.at(start)
+        count = 1
         while best.gap > tol and count < max_iter:
             previous = best
             best = self._descend(best)

@@ -44,7 +44,9 @@ class ElasticNetClassifier(ClassifierMixin, BaseEstimator):
         fitted = elastic_net(self.l1_ratio, len(self.classes_) > 2).fit(
             X, indicators(y).T.squeeze()
         )
-        self.coef_, self.intercept_, self.alpha_ = fitted.coef_, fitted.intercept_, fitted.alpha_
+        self.coef_ = fitted.coef_
+        self.intercept_ = fitted.intercept_
+        self.alpha_ = fitted.alpha_
         return self
 
     def decision_function(self, X: Array) -> Array:

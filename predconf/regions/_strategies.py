@@ -229,7 +229,8 @@ def sparse(
     scoring = make_scoring(_with_train(call, train), *model_arguments, train is None)
     features, regions = read_labelled(X, labels, scoring.splits, names, mask)
     whole = WholeModel(scoring, features, regions, n_resamples, rng, blocks, n_jobs)
-    count, notes = None, []
+    count = None
+    notes = []
     if estimator is None:
         features.require_finite()
         room = (2 * threshold - 1) * features.count_varying()
@@ -250,7 +251,8 @@ def sparse(
     elif n_selected is not None or l1_ratio != 1:
         raise PredconfError("l1_ratio= and n_selected= set up the default estimator, not your own.")
     else:
-        title, model = "Sparse model", describe_model(estimator)
+        title = "Sparse model"
+        model = describe_model(estimator)
         rule = "the features with nonzero weights"
     whole.fit(estimator, per_sd)
     frequency = Stability(whole.learner, l1_ratio, count, whole.seed).frequencies(
@@ -379,7 +381,8 @@ def mkl(
 
 def _kept_regions(kept: Array, limit: int | None) -> str:
     """Say how many regions the folds keep, and how far they agree."""
-    counts, size = kept.sum(axis=1), kept.shape[1]
+    counts = kept.sum(axis=1)
+    size = kept.shape[1]
     length = f"{counts.min():,}" if np.ptp(counts) == 0 else f"{counts.min():,} to {counts.max():,}"
     sentence = (
         f"Each fold keeps {length} of the {size:,} regions: {kept.all(axis=0).sum():,} are kept by "

@@ -17,7 +17,7 @@ from scipy import sparse
 from predconf._base import Array, PredconfError
 from predconf._storage import Sealed, Storable
 
-_ENDINGS = (".gii", ".gii.gz", *(f".d{x}.nii" for x in ("label", "scalar", "tseries")))
+_ENDINGS = (".gii", ".gii.gz", *(f".d{kind}.nii" for kind in ("label", "scalar", "tseries")))
 _CORTEX = {"CIFTI_STRUCTURE_CORTEX_LEFT": "left", "CIFTI_STRUCTURE_CORTEX_RIGHT": "right"}
 _GIFTI_CORTEX = {"CortexLeft": "left", "CortexRight": "right"}
 _STRUCTURE = "AnatomicalStructurePrimary"
@@ -35,7 +35,7 @@ def is_surface(value: Any) -> bool:
         return sided and all(map(is_surface, value.values()))
     # A data frame has an attribute for each of its columns.
     signs = ("darrays", "nifti_header", "mesh", "parts", "faces")
-    return not hasattr(type(value), "iloc") and any(hasattr(value, x) for x in signs)
+    return not hasattr(type(value), "iloc") and any(hasattr(value, sign) for sign in signs)
 
 
 def _is_one(X: Any) -> bool:
@@ -161,7 +161,8 @@ class Surface(Storable, kind="regions.surface"):
 
     @classmethod
     def of(cls, value: Any, name: str) -> Surface:
-        image, mesh = _load(value, name), mesh_of(value, name)
+        image = _load(value, name)
+        mesh = mesh_of(value, name)
         maps = _values(image, mesh, name)
         if isinstance(image, Mapping) and len(maps):
             raise PredconfError(
@@ -182,7 +183,11 @@ class Surface(Storable, kind="regions.surface"):
             names = {int(code): label[0] for code, label in table.items()}
             return cls(mask, name, {}, "cifti", Sealed(image.header.get_axis(1)), names, sides)
         if hasattr(image, "darrays"):
-            names = {x.key: x.label for x in image.labeltable.labels if getattr(x, "label", "")}
+            names = {
+                label.key: label.label
+                for label in image.labeltable.labels
+                if getattr(label, "label", "")
+            }
             return cls(mask, name, mesh, "gifti", None, names, sides)
         return cls(mask, name, mesh, "nilearn", sides=sides)
 
@@ -202,7 +207,10 @@ class Surface(Storable, kind="regions.surface"):
         if len(self.mesh) < 2:
             return pd.Index(np.flatnonzero(self.mask), name="vertex")
         sizes = [len(points) for points, _ in self.mesh.values()]
-        levels = [np.repeat(list(self.mesh), sizes), np.concatenate([np.arange(x) for x in sizes])]
+        levels = [
+            np.repeat(list(self.mesh), sizes),
+            np.concatenate([np.arange(size) for size in sizes]),
+        ]
         return pd.MultiIndex.from_arrays(levels, names=["part", "vertex"])[self.mask]
 
     @property
@@ -263,7 +271,7 @@ class Surface(Storable, kind="regions.surface"):
         ):
             raise PredconfError(f"{name} and {self.name} have other brain structures or vertices.")
         if not hasattr(image, "nifti_header"):
-            sizes = {side: x.shape[1] for side, x in _parts(image).items()}
+            sizes = {side: part.shape[1] for side, part in _parts(image).items()}
             _check_sizes(sizes, self.mesh, name, self.name)
         # A mesh takes its own hemispheres out of a CIFTI image.
         is_among = (
@@ -299,7 +307,9 @@ class Surface(Storable, kind="regions.surface"):
         if not self.axis:
             _check_sides(tuple(sorted(filter(None, mesh))), self.sides, "the mesh", self.name)
         sides = self.mesh if set(self.mesh) == set(mesh) else mesh
-        return dict(zip(sides, np.split(every, np.cumsum([sizes[x] for x in sides])), strict=False))
+        return dict(
+            zip(sides, np.split(every, np.cumsum([sizes[side] for side in sides])), strict=False)
+        )
 
     def to_image(self, values: Array) -> Any:
         """Put the values in an image of the format that the atlas or mask had."""

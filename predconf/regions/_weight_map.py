@@ -135,7 +135,8 @@ def _are_weights(coefficients: Array, model: Any, X: Array) -> bool:
         return False
     if sklearn_name(model):
         return True
-    scores, sums = _score(model, X), X @ coefficients.T
+    scores = _score(model, X)
+    sums = X @ coefficients.T
     if scores.shape != sums.shape:
         return False
     # A link may lie between the two, so only their order must agree.

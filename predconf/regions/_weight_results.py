@@ -106,8 +106,11 @@ class WeightResults(Presentable, kind="regions.weights"):
         permutation: PermutationResults | None = None,
         by_fold: dict[str, Array] | None = None,
     ) -> None:
-        self._strategy, self._regions, self._anatomy = strategy, regions, anatomy
-        self._frame, self._features = frame, features
+        self._strategy = strategy
+        self._regions = regions
+        self._anatomy = anatomy
+        self._frame = frame
+        self._features = features
         self._by_fold = by_fold or {}  # some columns, each as (folds, regions)
         #: The whole model's cross-validation, with its predictions, folds and estimators.
         self.model = model
@@ -342,7 +345,8 @@ class WeightResults(Presentable, kind="regions.weights"):
         column = strategy.key if kind is None else kind
         check_choice("kind", column, [name for name in get_args(WeightPlot) if name in frame])
         order = np.lexsort((-frame["weight"], -frame[column].fillna(0)))
-        dots, line = {}, None
+        dots = {}
+        line = None
         if column in self._by_fold:
             dots["each fold"] = self._by_fold[column][:, order]
         if column == "frequency":

@@ -69,9 +69,12 @@ class WholeModel:
         blocks: Any,
         n_jobs: int | None,
     ) -> None:
-        self.scoring, self.features, self.regions = scoring, features, regions
+        self.scoring = scoring
+        self.features = features
+        self.regions = regions
         self._count, self.seed = read_permutations(n_resamples, rng, blocks)
-        self._blocks, self._n_jobs = blocks, n_jobs
+        self._blocks = blocks
+        self._n_jobs = n_jobs
 
     def fit(self, estimator: Any, per_sd: bool) -> None:
         """Cross-validate the estimator, and keep each fold's weights and activation pattern."""
@@ -104,7 +107,8 @@ class WholeModel:
         by_fold = weight_columns(regions, self.maps.weights, self.maps.patterns) | dict(by_fold)
         # Stability selection has no folds of its own.
         ranked = np.nan_to_num(by_fold.get(strategy.key, by_fold.get("selected", np.zeros(0))))
-        weights, pattern = maps.weights.mean(axis=0), maps.patterns.mean(axis=0)
+        weights = maps.weights.mean(axis=0)
+        pattern = maps.patterns.mean(axis=0)
         columns = {**by_region, **weight_columns(regions, weights, pattern)}
         columns = {strategy.key: columns[strategy.key]} | columns
         columns |= rank_columns(np.nan_to_num(columns[strategy.key]), ranked)

@@ -21,7 +21,8 @@ from predconf._model.groupings import in_time_order
 
 #: In a remedy, these stand for an array of groups that the user gave, and for the order of the
 #: rows.
-GIVEN_GROUPS, ROW_NUMBERS = Code("groups"), Code("range(len(data))")
+GIVEN_GROUPS = Code("groups")
+ROW_NUMBERS = Code("range(len(data))")
 _MOST_COLUMNS = 300
 _SAMPLE = 200
 _TIME_WORDS = re.compile(
@@ -89,7 +90,7 @@ class Candidate:
         """This is the rank of each row, where the column's name or values say that it is a time."""
         dated = self.values.dtype.kind == "M" or isinstance(self.values.dtype, pd.PeriodDtype)
         if not dated and self.values.dtype.kind not in "fiub":
-            dated = any(_ISO_DATE.match(str(x)) for x in self._sample.iloc[:1])
+            dated = any(_ISO_DATE.match(str(value)) for value in self._sample.iloc[:1])
         if not (dated or self._named_as_time) or self.groups is None:
             return None
         if (ordered := in_time_order(pd.Series(self._levels[1]))) is None:
@@ -128,7 +129,8 @@ def candidates_of(design: Design, confounds: Sequence[Confound]) -> Iterator[Can
     """Yield the index and the columns, except the outcome, the prediction and measured
     confounds.
     """
-    table, index = design.table, design.table.index
+    table = design.table
+    index = design.table.index
     if index is not None and (given := table.given_index) is not None:
         dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
         for level, name in enumerate(
@@ -137,11 +139,17 @@ def candidates_of(design: Design, confounds: Sequence[Confound]) -> Iterator[Can
             values = pd.Series(index.get_level_values(level))
             argument = _index_level(level)
             yield Candidate(f"index{f' {name}' if name else ''}", argument, values, design)
-    factors = {x.name for x in confounds if not x.numeric}
+    factors = {confound.name for confound in confounds if not confound.numeric}
     # An identifier that entered the formula as a straight line adjusts for nothing.
-    codes = {x.name for x in confounds if x.is_whole and x.plain_terms and not x.may_be_codes}
-    numeric = {x.name for x in confounds if x.numeric}
-    names = [x for x in table.names if x not in design.variables or x in factors | numeric]
+    codes = {
+        confound.name
+        for confound in confounds
+        if confound.is_whole and confound.plain_terms and not confound.may_be_codes
+    }
+    numeric = {confound.name for confound in confounds if confound.numeric}
+    names = [
+        name for name in table.names if name not in design.variables or name in factors | numeric
+    ]
     for name in names[:_MOST_COLUMNS]:
         with suppress(PredconfError):  # a repeated name
             candidate = Candidate(name, name, table.column(name), design, name in factors)

@@ -13,10 +13,12 @@ from predconf._model.nested_fits import NestedFits
 
 def censoring(fits: NestedFits, checks: Checks) -> Verdict:
     """A Cox model of being censored gives the prediction's effect, and that gives the bias."""
-    baseline, dependence = fits.baseline, fits.dependence.uninflated
+    baseline = fits.baseline
+    dependence = fits.dependence.uninflated
     if (bias := fits.outcome.censoring_bias(baseline.fit)) is None:
         return Verdict()
-    (outcome, excess), direction = bias, fits.nested.leading_direction
+    outcome, excess = bias
+    direction = fits.nested.leading_direction
     model = Nested(Baseline(baseline.space, outcome), direction[None])
     if not model.rank:
         return Verdict()
@@ -24,7 +26,8 @@ def censoring(fits: NestedFits, checks: Checks) -> Verdict:
     slope = float(model.contrasts[0] @ model.full.coef)
     terms = baseline.fit.contributions(direction[None])[0]
     spread = np.sqrt(dependence.variances(terms))
-    before, shift = terms.sum() / spread, -slope * (excess @ direction**2) / spread
+    before = terms.sum() / spread
+    shift = -slope * (excess @ direction**2) / spread
     change = checks.as_the_fits(Leftover(pvalue, before, before - shift, shift))
     if pvalue >= CLEAR or not change.material:
         return Verdict(pvalue)

@@ -33,20 +33,29 @@ class Confound:
     def __init__(self, design: Design, name: str, sampled: Array | slice = slice(None)) -> None:
         self._sampled = sampled
         self._bases: dict[int, Array] = {}
-        self.design, self.name, self.values = design, name, design.variables[name]
-        self.terms = [x for x in design.confound_terms if name in design.variables_of(x)]
-        sources = [x for term in self.terms for x in term if name in design.variables_of((x,))]
-        plain = all(x in design.formula.lookups for x in sources)
+        self.design = design
+        self.name = name
+        self.values = design.variables[name]
+        self.terms = [term for term in design.confound_terms if name in design.variables_of(term)]
+        sources = [
+            source
+            for term in self.terms
+            for source in term
+            if name in design.variables_of((source,))
+        ]
+        plain = all(source in design.formula.lookups for source in sources)
         # A column that is only cut at a threshold is still a number with a curve to miss.
         as_labels = self.values.dtype.kind == "f" and any(
-            isinstance(value := design.values[x], RandomIntercept)
+            isinstance(value := design.values[source], RandomIntercept)
             or (isinstance(value, Factor) and len(value.levels) == self.values.nunique())
-            for x in sources
+            for source in sources
         )
         self.numeric = self.values.dtype.kind == "f" and not as_labels
         labelled = self.numeric or self.values.dtype.kind != "f" or plain
         self.spelling = spell(name) if labelled else f"C({spell(name)})"
-        self.plain_terms = [x for x in self.terms if len(x) == 1 and x[0] in design.formula.lookups]
+        self.plain_terms = [
+            term for term in self.terms if len(term) == 1 and term[0] in design.formula.lookups
+        ]
 
     @cached_property
     def sample(self) -> Array:
@@ -119,7 +128,8 @@ class Confound:
             columns = self.values.to_numpy()[None]
         else:
             # Knots among the distinct values, as tied ones would put several knots in one place.
-            values, count = self.values.to_numpy(), len(self.sample)
+            values = self.values.to_numpy()
+            count = len(self.sample)
             places = np.arange(1, df) / df * (count - 1)
             knots = np.unique(np.interp(places, np.arange(count), self.sample))
             knots = knots[(knots > values.min()) & (knots < values.max())]

@@ -55,14 +55,14 @@ class _Search:
     """This looks for one further kind of dependence, given the groupings that are allowed for."""
 
     def __init__(self, fits: NestedFits, checks: Checks, confounds: Sequence[Confound]) -> None:
-        self.fits, self.checks, self.confounds = fits, checks, confounds
-        self.design, self.options, self.rows_per_obs = (
-            fits.design,
-            fits.options,
-            checks.rows_per_obs,
-        )
-        self.columns = [x for x in candidates_of(self.design, confounds) if x.groups]
-        self.pair = [x.reshape(-1, self.rows_per_obs).T for x in checks.freed]
+        self.fits = fits
+        self.checks = checks
+        self.confounds = confounds
+        self.design = fits.design
+        self.options = fits.options
+        self.rows_per_obs = checks.rows_per_obs
+        self.columns = [column for column in candidates_of(self.design, confounds) if column.groups]
+        self.pair = [residuals.reshape(-1, self.rows_per_obs).T for residuals in checks.freed]
         self.least_pvalue = 1.0
 
     @cached_property
@@ -76,9 +76,11 @@ class _Search:
     @cached_property
     def _sortable(self) -> list[Array]:
         """These are the columns that a file may be sorted by."""
-        numbers = [x.values.to_numpy() for x in self.confounds if x.numeric]
+        numbers = [confound.values.to_numpy() for confound in self.confounds if confound.numeric]
         numbers += [
-            x.groups.codes for x in self.columns if x.groups and x.groups.size < _FEWEST_LEVELS
+            column.groups.codes
+            for column in self.columns
+            if column.groups and column.groups.size < _FEWEST_LEVELS
         ]
         return [
             self.fits.outcome.observed,
@@ -106,9 +108,9 @@ class _Search:
         copied = self.fits.confound_model.weight_type == "frequency"
         rows = len(np.unique(self.design.given_rows)) if copied else self.design.nobs
         columns = [
-            (x, groups)
-            for x in self.columns
-            if (groups := x.groups)
+            (column, groups)
+            for column in self.columns
+            if (groups := column.groups)
             and _FEWEST_LEVELS <= groups.size <= 0.9 * rows
             and self._keeps_sets_whole(groups)
         ][:_MOST_TESTED]
@@ -134,11 +136,12 @@ class _Search:
         """
         if column.adjusted or len(known) > 1:
             return None
-        pair, share = self.pair, 1.0
+        pair = self.pair
+        share = 1.0
         for own in known:
             if (cells := crossed(groups, own)) and cells.size < _LEAST_CROSSING * groups.size:
                 return None
-            pair = [x - own.expand(own.mean(x)) for x in pair]
+            pair = [residuals - own.expand(own.mean(residuals)) for residuals in pair]
             share = min(self._terms @ self._terms / np.sum(own.sum(self._terms) ** 2), 1.0)
         pvalue, inflation = both_within(pair, groups, column.numbers)
         residual_correlation = ResidualCorrelation(pvalue, 1 + share * (inflation - 1))
@@ -155,8 +158,12 @@ class _Search:
         if column.adjusted and self.options.folds is not None:
             return None
         allowed: Sequence[Grouping | None] = known or [None]
-        each = (products_within(self._terms, groups, column.numbers, x) for x in allowed)
-        pvalue, inflation = residual_correlation = min(each, key=lambda x: x.inflation)
+        each = (
+            products_within(self._terms, groups, column.numbers, grouping) for grouping in allowed
+        )
+        pvalue, inflation = residual_correlation = min(
+            each, key=lambda correlation: correlation.inflation
+        )
         at_stake = pvalue < 2 * level and inflation > 1.2 and self._overturns(residual_correlation)
         if column.adjusted:  # slopes often differ between the formula's own levels, harmlessly
             return _Suspect(residual_correlation, column, "slopes_differ") if at_stake else None
@@ -194,16 +201,18 @@ class _Search:
 
 def _stacked(search: _Search) -> Finding | None:
     """Find a column that marks copies of the same rows, as imputations or as repeats."""
-    design, out_of_fold = search.design, search.options.folds is not None
+    design = search.design
+    out_of_fold = search.options.folds is not None
     outcome = design.variables_of((design.formula.outcome,))
-    confounds = [x.name for x in search.confounds]
+    confounds = [confound.name for confound in search.confounds]
     if (
         search.options.groups and not out_of_fold
     ) or search.fits.confound_model.weight_type == "frequency":
         return None
     for column in search.columns:
         assert column.groups is not None
-        codes, values = column.groups.codes, {"name": column.name}
+        codes = column.groups.codes
+        values = {"name": column.name}
         if column.name in design.variables or not 2 <= column.groups.size <= design.nobs / 10:
             continue
         if are_copies(design, codes, [*outcome, *design.prediction]):
@@ -219,7 +228,9 @@ def _as_factor(search: _Search, column: Candidate) -> dict[str, Any]:
     design = search.design
     if not isinstance(column.argument, str) or column.adjusted:
         return {}
-    straight = [x for x in design.confound_terms if design.variables_of(x) == [column.name]]
+    straight = [
+        term for term in design.confound_terms if design.variables_of(term) == [column.name]
+    ]
     return {"formula": rewrite(design, f"C({spell(column.name)})", straight)}
 
 
@@ -233,7 +244,8 @@ def _as_groups(arguments: Sequence[str | Code | None]) -> Any:
 
 def _with_time(suspect: _Suspect, groups: Grouping | None) -> dict[str, Any]:
     """Return the remedy for a series. Groups that are stretches of it give way to its blocks."""
-    column, remedy = suspect.column, {"time": suspect.column.argument if suspect.column else True}
+    column = suspect.column
+    remedy = {"time": suspect.column.argument if suspect.column else True}
     if groups is None:
         return remedy
     order = np.argsort(column.times.codes, kind="stable") if column and column.times else ...
@@ -251,7 +263,8 @@ def _first_remedy(search: _Search, column: Candidate, groups: Grouping) -> dict[
     """Return the remedy for a fit of independent rows. It looks one step further, to leave no
     flag.
     """
-    options, remedy = search.options, {"groups": column.argument}
+    options = search.options
+    remedy = {"groups": column.argument}
     if options.strata:
         return remedy
     further = None if options.folds else search.grouping([groups])
@@ -273,11 +286,12 @@ def _first_remedy(search: _Search, column: Candidate, groups: Grouping) -> dict[
 
 def _remedy(search: _Search, suspect: _Suspect) -> dict[str, Any]:
     """Return the arguments that would allow for this dependence, beside what the fit has."""
-    options, column = search.options, suspect.column
+    options = search.options
+    column = suspect.column
     if suspect.code == "serial_dependence":
         return _with_time(suspect, options.groups)
     assert column is not None and column.groups is not None
-    given = [x for x in (options.groups, options.crossed_groups) if x]
+    given = [grouping for grouping in (options.groups, options.crossed_groups) if grouping]
     if not given and not options.time:
         return _first_remedy(search, column, column.groups)
     # Groups that lie inside the new ones are no longer needed.
@@ -290,7 +304,7 @@ def _remedy(search: _Search, suspect: _Suspect) -> dict[str, Any]:
     remedy = {"groups": _as_groups([*kept, column.argument])}
     if options.time and np.array_equal(options.time.codes, np.arange(search.design.nobs)):
         # The rows were taken for one series, but they are a panel, which needs its own times.
-        dated = (x.argument for x in search.columns if x is not column and x.times)
+        dated = (other.argument for other in search.columns if other is not column and other.times)
         remedy["time"] = next(dated, ROW_NUMBERS)
     return remedy
 
@@ -309,7 +323,8 @@ def _without(search: _Search, far: Rows) -> _Search:
 
 def _cuts_through(search: _Search, suspect: _Suspect, remedy: dict[str, Any]) -> bool:
     """Say whether the folds would leave this remedy without a test."""
-    column, options = suspect.column, search.options
+    column = suspect.column
+    options = search.options
     if "time" in remedy:
         times = (
             column.times if column and column.times else Grouping.of(np.arange(search.design.nobs))
@@ -325,14 +340,17 @@ def dependence(
     fits: NestedFits, checks: Checks, confounds: Sequence[Confound], far: Rows | None
 ) -> Verdict:
     """Check for unnamed groups, series and stacked copies. `far` are outliers to leave aside."""
-    search, options = _Search(fits, checks, confounds), fits.options
+    search = _Search(fits, checks, confounds)
+    options = fits.options
     if stacked := _stacked(search):
         return Verdict(np.nan, True, stacked)
     if options.strata and options.groups:  # a survey's design is what it is
         return Verdict()
     search = _without(search, far) if far else search
     groupings = search.fits.dependence.groupings
-    known = [Grouping(x.codes[:: checks.rows_per_obs], x.size) for x in groupings]
+    known = [
+        Grouping(grouping.codes[:: checks.rows_per_obs], grouping.size) for grouping in groupings
+    ]
     if checks.rows_per_obs > 1 and not (options.groups or options.time):
         known = []
     suspect = search.grouping(known)
@@ -342,7 +360,8 @@ def dependence(
         return Verdict(search.least_pvalue if search.least_pvalue < 1 else np.nan)
     if options.folds is not None and _cuts_through(search, suspect, remedy):
         remedy["refold"] = True
-    column, (pvalue, inflation) = suspect.column, suspect.residual_correlation
+    column = suspect.column
+    pvalue, inflation = suspect.residual_correlation
     values = {"name": column.name if column else "", "inflation": inflation}
     # The conclusion prefers clustered errors to a factor, which might be one of the features.
     if column and "formula" in remedy and len(known) < 2:

@@ -54,7 +54,8 @@ FLAGGED_WARNINGS = {
     "matched_sets": "matching",
     "stacked_imputations": "dependence",
 }
-_LEAST_RATIO, _DECISIVE_RATIO = 1.1, 1.3
+_LEAST_RATIO = 1.1
+_DECISIVE_RATIO = 1.3
 _FAILURES = (ArithmeticError, np.linalg.LinAlgError, ValueError, IndexError, MemoryError)
 
 Verdicts = dict[str, Verdict]
@@ -66,7 +67,8 @@ def _variance(fits: NestedFits, checks: Checks) -> Verdicts:
         return {}
     pvalue, ratio = checks.unequal_variance()
     threat = fits.is_classical and ratio >= _LEAST_RATIO
-    weights, verdicts = fits.design.weights, {"variance": Verdict(pvalue)}
+    weights = fits.design.weights
+    verdicts = {"variance": Verdict(pvalue)}
     # A few wild rows can inflate the variance of the test without showing as a trend in the rest.
     decisive = ratio >= _DECISIVE_RATIO and abs(z_of(fits)) > CRITICAL_Z > abs(z_of(fits)) / ratio
     if threat and (pvalue <= CLEAR / 5 or decisive):
@@ -83,7 +85,8 @@ def _variance(fits: NestedFits, checks: Checks) -> Verdicts:
 def _overdispersion(fits: NestedFits) -> Verdict:
     if (excess := fits.outcome.overdispersion(fits.full)) is None:
         return Verdict()
-    pvalue, dispersion = upper_tail(excess[0]), fits.full.dispersion
+    pvalue = upper_tail(excess[0])
+    dispersion = fits.full.dispersion
     if not fits.is_classical or pvalue > CLEAR or dispersion < _LEAST_RATIO:
         return Verdict(pvalue)
     values = {"dispersion": dispersion, "family": fits.confound_model.family.name}
@@ -119,11 +122,12 @@ def diagnose(fits: NestedFits, wanted: Sequence[str] | None = None) -> Verdicts:
     """Run the `wanted` checks of one fit, or all of them."""
     outcome = fits.outcome
     names = wanted or [*CHECKS, *filter(None, [outcome.proportionality]), "censoring"]
-    names = [x for x in names if x != "censoring" or outcome.weights_for_censoring]
+    names = [name for name in names if name != "censoring" or outcome.weights_for_censoring]
     verdicts = dict.fromkeys(names, Verdict())
     if fits.nested.rank and fits.partial_r2 < 1 - 1e-9:
         checks = checks_of(fits)
-        sums, confounds = Sums(checks), confounds_of(fits.design)
+        sums = Sums(checks)
+        confounds = confounds_of(fits.design)
         each: dict[str, Callable[[], Verdict | Verdicts]] = {
             "nonlinearity": lambda: missed_curves(sums, outcome, confounds),
             "interaction": lambda: missed_interactions(sums, outcome, confounds),
@@ -138,7 +142,9 @@ def diagnose(fits: NestedFits, wanted: Sequence[str] | None = None) -> Verdicts:
         }
         # A learned shape stands for every curve and interaction.
         skipped = SHAPES if has_learned_shape(fits.design) else ()
-        for name in progress([x for x in each if x in names and x not in skipped], "Checks"):
+        for name in progress(
+            [name for name in each if name in names and name not in skipped], "Checks"
+        ):
             verdicts |= _attempt(name, each[name])
     _prefer_named(verdicts)
     for warning in fit_warnings_of(fits):
@@ -156,12 +162,14 @@ def _prefer_named(verdicts: Verdicts) -> None:
 
 def verdicts_of(analysis: Analysis, wanted: Sequence[str] | None = None) -> Verdicts:
     """Run the checks of each imputation, and combine them."""
-    return usual_verdicts([diagnose(x, wanted) for x in progress(analysis.checked, "Fits")])
+    return usual_verdicts([diagnose(fits, wanted) for fits in progress(analysis.checked, "Fits")])
 
 
 def usual_verdicts(each: Sequence[Verdicts]) -> Verdicts:
     """Over imputations, a check is flagged where it is in half of them."""
     return {
-        name: sorted((x[name] for x in each), key=lambda x: x.flagged)[len(each) // 2]
+        name: sorted((verdicts[name] for verdicts in each), key=lambda verdict: verdict.flagged)[
+            len(each) // 2
+        ]
         for name in each[0]
     }

@@ -50,13 +50,14 @@ def rewrite(design: Design, add: str, drop: Sequence[Term] = ()) -> str:
 
 def curves(confound: Confound) -> list[Extension]:
     """Return the ways to give a confound a curve, from the simplest to the most flexible."""
-    design, name = confound.design, confound.spelling
+    design = confound.design
+    name = confound.spelling
     if not confound.numeric or confound.distinct < 3:
         return []
-    bases = [x for x in confound.terms if len(x) == 1 and is_curve(design, x[0])]
-    own = [x for x in bases if design.variables_of(x) == [confound.name]]
+    bases = [term for term in confound.terms if len(term) == 1 and is_curve(design, term[0])]
+    own = [term for term in bases if design.variables_of(term) == [confound.name]]
     values = [design.values[term[0]] for term in own]
-    size = max((x.width for x in values if isinstance(x, Numeric | Smooth)), default=0)
+    size = max((value.width for value in values if isinstance(value, Numeric | Smooth)), default=0)
     k = 2 * (size + 1)
     if k > min(MAX_BASIS, max(design.nobs / 3, 2 * DEFAULT_K)):  # no larger basis could be advised
         return []
@@ -83,12 +84,13 @@ def step(confound: Confound, checks: Checks) -> Extension:
     residuals = both[:: checks.rows_per_obs]
     values = confound.values.to_numpy()
     order = np.argsort(values)
-    ordered, sums = values[order], np.abs(np.cumsum(residuals[order]))[:-1]
+    ordered = values[order]
+    sums = np.abs(np.cumsum(residuals[order]))[:-1]
     place = int(np.argmax(sums * (np.diff(ordered) > 0)))
     low, high = ordered[place : place + 2]
     # The shortest number that lies between the two rows.
     rounded = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 18))
-    cut = next((x for x in rounded if low <= x < high), low)
+    cut = next((number for number in rounded if low <= number < high), low)
     term = f"I({confound.spelling} > {repr(float(cut)).removesuffix('.0')})"
     formula = partial(rewrite, confound.design, term)
     return Extension(confound.name, formula, lambda: 1.0 * (values > cut)[None], 1)
@@ -124,7 +126,7 @@ def all_pairs(confounds: Sequence[Confound]) -> Extension:
         lines = np.vstack([confound.basis(1) for confound in confounds])
         return lines[first] * lines[second]
 
-    plain = [y for x in confounds for y in x.plain_terms]
+    plain = [term for confound in confounds for term in confound.plain_terms]
     formula = partial(rewrite, confounds[0].design, term, plain)
     return Extension("many pairs of confounds", formula, columns, len(first))
 
@@ -132,9 +134,9 @@ def all_pairs(confounds: Sequence[Confound]) -> Extension:
 def _curved_interaction(design: Design, first: Confound, second: Confound) -> str:
     if second.numeric and second.distinct > 2:
         return rewrite(design, f"te({first.spelling}, {second.spelling})")
-    own = [x for x in first.terms if design.variables_of(x) == [first.name]]
+    own = [term for term in first.terms if design.variables_of(term) == [first.name]]
     by = second.spelling if not second.numeric else f"C({second.spelling})"
-    given = re.search(r"\bk=(\d+)", " ".join(x[0] for x in own))
+    given = re.search(r"\bk=(\d+)", " ".join(term[0] for term in own))
     wanted = int(given[1]) if given else DEFAULT_K
     # Each level gets a curve of its own, and all of them must leave room in the rows.
     k = max(min(wanted, design.nobs // (3 * second.distinct)), 4)

@@ -17,10 +17,13 @@ _MOST_UNEVEN_FOLDS = 20
 
 def unnamed_folds(fits: NestedFits) -> Verdict:
     """Predictions do not show that they are out of fold, so this goes by the column's name."""
-    design, table = fits.design, fits.design.table
+    design = fits.design
+    table = fits.design.table
     if fits.predictions.out_of_fold or fits.options.declared_fixed:
         return Verdict()
-    levels = [] if table.index is None else [x for x in table.index.names if isinstance(x, str)]
+    levels = (
+        [] if table.index is None else [name for name in table.index.names if isinstance(name, str)]
+    )
     for name in dict.fromkeys([*table.names, *levels]):
         if not _FOLD_WORDS.search(words_of(name)) or table.names.count(name) > 1:
             continue

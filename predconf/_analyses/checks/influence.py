@@ -17,7 +17,8 @@ from predconf._model.nested_fits import NestedFits
 _Z_OF_A_TENTH = 1.645
 # A value is far out when it lies this many SDs of the other rows away, and such rows hold
 # this share.
-_FAR, _SHARE = 6.0, 0.1
+_FAR = 6.0
+_SHARE = 0.1
 _GAP = 4.0  # times the farthest other row, which the tail of a skewed variable seldom is
 _MOST_ROWS = 10
 _STRETCH = 1.3  # how much larger far rows must make the SD of the prediction
@@ -25,13 +26,16 @@ _STRETCH = 1.3  # how much larger far rows must make the SD of the prediction
 
 def _rows(design: Design, observations: Array) -> Rows:
     """Point to these observations in the user's data."""
-    table, places = design.table, np.flatnonzero(design.used)[observations]
+    table = design.table
+    places = np.flatnonzero(design.used)[observations]
     labels = None if table.index is None else table.index[places]
     if table.source_rows is not None:
         places = table.source_rows[places]
     unique = table.index is not None and (table.source_rows is not None or table.index.is_unique)
     plain = unique and labels is not None and labels.dtype.kind in "iuOUT"
-    outcome = next((x for x in design.variables_of((design.formula.outcome,)) if x in table), None)
+    outcome = next(
+        (name for name in design.variables_of((design.formula.outcome,)) if name in table), None
+    )
     return Rows(np.unique(places).tolist(), labels.unique().tolist() if plain else None, outcome)  # type: ignore[union-attr]
 
 
@@ -39,7 +43,8 @@ def _far_out(values: Array) -> Array:
     """Return the outliers among centred values: the most rows that a wide gap parts from the
     rest.
     """
-    total, largest = values @ values, max(values.max(), -values.min()) ** 2
+    total = values @ values
+    largest = max(values.max(), -values.min()) ** 2
     if largest * _MOST_ROWS <= _SHARE * total or len(values) < 12:
         return np.zeros(0, int)
     # A far row drags the mean along, and hides those that are less far.
@@ -48,7 +53,8 @@ def _far_out(values: Array) -> Array:
     top = np.argpartition(-distances, most)[: most + 1]
     top = top[np.argsort(-distances[top])]
     for count in range(most, 0, -1):
-        nearest, rows = distances[top[count - 1]], top[:count]
+        nearest = distances[top[count - 1]]
+        rows = top[:count]
         if (
             nearest > _GAP * distances[top[count]] > 0
             and nearest > _FAR * np.delete(values, rows).std()
@@ -61,7 +67,8 @@ def _stretching(fits: NestedFits) -> Verdict:
     """Flag outliers on the term's own scale. They distort the estimates, even if they leave z
     alone.
     """
-    columns, design = fits.confound_model.prediction_matrix.columns, fits.design
+    columns = fits.confound_model.prediction_matrix.columns
+    design = fits.design
     if len(columns) != 1 or not len(rows := _far_out(columns[0] - columns[0].mean())):
         return Verdict()
     if (ratio := float(columns[0].std() / np.delete(columns[0], rows).std())) < _STRETCH:
@@ -73,12 +80,15 @@ def _stretching(fits: NestedFits) -> Verdict:
 
 def _outlying(fits: NestedFits, checks: Checks, confounds: Sequence[Confound]) -> dict[str, Array]:
     """Return the outliers of the prediction, of the outcome and of each confound, by name."""
-    design, rows_per_obs = fits.design, checks.rows_per_obs
+    design = fits.design
+    rows_per_obs = checks.rows_per_obs
     columns = {", ".join(design.prediction): checks.prediction}
     if not checks.categorical:
         columns[design.outcome_name] = checks.outcome
     rows = {name: _far_out(values) // rows_per_obs for name, values in columns.items()}
-    for confound in (x for x in confounds if x.numeric and x.distinct > 2):
+    for confound in (
+        confound for confound in confounds if confound.numeric and confound.distinct > 2
+    ):
         values = confound.values.to_numpy()
         rows[confound.name] = _far_out(values - confound.sample[len(confound.sample) // 2])
     return {name: far for name, far in rows.items() if len(far)}

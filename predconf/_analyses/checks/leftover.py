@@ -25,7 +25,8 @@ from predconf._inference.shapes.shape_test import shape_pvalues
 from predconf._model.nested_fits import NestedFits
 
 FEWEST_ROWS = 40
-_MOST_ROWS, _MOST_CELLS = 8_000, 4_096
+_MOST_ROWS = 8_000
+_MOST_CELLS = 4_096
 _LENIENT_LEVEL, _LEVEL, _STRICT_LEVEL = 0.3, 0.07, 0.002
 _FARTHEST = 3.0  # standard deviations, as a few outliers would hide a shape in the other rows
 _ROWS_AT_FULL_LEVEL = 2_000  # with more rows, a shape that matters gives a far smaller p-value
@@ -35,7 +36,8 @@ _CLEAR_PRODUCT = 8.0  # by how much a product's squared z must exceed what chanc
 
 def _grid(confounds: Sequence[Confound], nobs: int) -> Grouping:
     """Cross a few bins of each confound, as far as the cells stay large."""
-    cells, size = np.zeros(nobs, np.intp), 1
+    cells = np.zeros(nobs, np.intp)
+    size = 1
     room = min(nobs / 20, _MOST_CELLS)
     ordered = sorted(confounds, key=lambda confound: confound.bins.size)
     for place, confound in enumerate(ordered):

@@ -20,7 +20,8 @@ _LEVEL = 0.01
 def _cuts(values: Array, groups: Grouping) -> bool:
     """Say whether the groups are intervals of the values, with no wide gaps between them."""
     order = np.argsort(values, kind="stable")
-    steps, changes = np.diff(values[order]), np.diff(groups.codes[order]) != 0
+    steps = np.diff(values[order])
+    changes = np.diff(groups.codes[order]) != 0
     varies_within = np.count_nonzero(steps) > 3 * groups.size
     unbroken = np.count_nonzero(changes) < 2 * groups.size
     return bool(varies_within and unbroken and steps[changes].sum() < np.ptp(values) / 4)
@@ -32,7 +33,8 @@ def _marks_one_end(values: Array, residuals: Array, groups: Grouping) -> bool:
     others = groups.codes != top
     if np.mean(values[~others] > np.quantile(values[others], 0.9)) < 0.8:
         return False
-    rest, left = groups.take(np.flatnonzero(others)), residuals[others] - residuals[others].mean()
+    rest = groups.take(np.flatnonzero(others))
+    left = residuals[others] - residuals[others].mean()
     between = np.sum(rest.sum(left) ** 2 / rest.counts) / np.mean(left**2)
     return bool(special.chdtrc(rest.size - 1, between) > _LEVEL)
 

@@ -34,11 +34,13 @@ class Sums:
     """This holds the residuals of each observation and class, ready to be summed over bins."""
 
     def __init__(self, checks: Checks) -> None:
-        self.checks, self.rows_per_obs = checks, checks.rows_per_obs
-        roots, pair = checks.roots, (checks.outcome, checks.prediction)
+        self.checks = checks
+        self.rows_per_obs = checks.rows_per_obs
+        roots = checks.roots
+        pair = (checks.outcome, checks.prediction)
         #: (2 * classes, observations), the outcome's classes first.
         self.residuals = np.concatenate(
-            [(x * roots).reshape(-1, self.rows_per_obs).T for x in pair]
+            [(confound * roots).reshape(-1, self.rows_per_obs).T for confound in pair]
         )
         self.weights = (roots**2).reshape(-1, self.rows_per_obs).T
         self._uniform = checks.baseline.working_weights is None
@@ -76,7 +78,9 @@ def _waves(confound: Confound, count: int) -> Array:
 
 def curve_suspects(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect]:
     """Judge each numeric confound by cosines of its rank, and by its bins."""
-    for confound in (x for x in confounds if x.numeric and x.distinct > 2):
+    for confound in (
+        confound for confound in confounds if confound.numeric and confound.distinct > 2
+    ):
         residuals, totals = sums.by_bin(confound)
         waves = _orthonormal(_waves(confound, min(16, confound.bins.size - 1)), totals.mean(axis=0))
         smooth = residuals @ waves.T / np.sqrt(totals.sum(axis=1, keepdims=True))
@@ -98,14 +102,16 @@ def pair_suspects(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect
     """Judge the interaction of each pair of confounds."""
     if len(confounds) < 2:
         return
-    dense = [x for x in confounds if x.numeric or x.distinct <= _DENSE_LEVELS]
-    wide = [x for x in confounds if x not in dense]
+    dense = [
+        confound for confound in confounds if confound.numeric or confound.distinct <= _DENSE_LEVELS
+    ]
+    wide = [confound for confound in confounds if confound not in dense]
     if len(dense) > 3:
         yield from _dense_pairs(sums, dense)
     for pair in combinations(confounds, 2):
         by_table = len(dense) <= 3 or pair[0] in wide or pair[1] in wide
         if by_table and pair[0].bins.size * pair[1].bins.size <= _MAX_CELLS:
-            yield _from_table(sums, pair, [x in wide for x in pair])
+            yield _from_table(sums, pair, [confound in wide for confound in pair])
 
 
 def _from_table(sums: Sums, pair: tuple[Confound, ...], wide: list[bool]) -> Suspect:
@@ -114,7 +120,8 @@ def _from_table(sums: Sums, pair: tuple[Confound, ...], wide: list[bool]) -> Sus
     cells = first.codes * second.size + second.codes
     shape = (-1, first.size, second.size)
     table = np.reshape(
-        [np.bincount(cells, x, first.size * second.size) for x in sums.residuals], shape
+        [np.bincount(cells, residuals, first.size * second.size) for residuals in sums.residuals],
+        shape,
     )
     for confound, by_level in zip(pair, wide, strict=True):
         if by_level:
@@ -136,7 +143,9 @@ def _dense_pairs(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect]
     products = np.zeros((len(residuals), ends[-1], ends[-1]))
     for rows in row_chunks(residuals.shape[1], 16):
         pairs = zip(bases, confounds, strict=True)
-        columns = np.concatenate([x.take(y.bins.codes[rows], axis=1) for x, y in pairs])
+        columns = np.concatenate(
+            [basis.take(confound.bins.codes[rows], axis=1) for basis, confound in pairs]
+        )
         for product, weights in zip(products, residuals[:, rows], strict=True):
             product += (columns * weights) @ columns.T
     products /= np.sqrt(np.tile(sums.weights.sum(axis=1), 2))[:, None, None]

@@ -40,20 +40,21 @@ def _remedy(fits: NestedFits, for_times: str) -> Remedy:
 
 def proportionality(fits: NestedFits, checks: Checks) -> Verdict:
     """Test for effects that change along the outcome, by score tests as in R's cox.zph."""
-    outcome, nested, fit = fits.outcome, fits.nested, fits.full
+    outcome = fits.outcome
+    nested = fits.nested
+    fit = fits.full
     if fit.separated:
         return Verdict()
-    count, split = fits.baseline.space.width, fit.space.levels.size
+    count = fits.baseline.space.width
+    split = fit.space.levels.size
     term = (nested.coef if nested.rank > 1 else np.ones(1)) @ nested.directions
     free = np.flatnonzero(fit.penalty[split : split + count] == 0)
     varying = fit.space.columns[free if len(free) <= _MOST_VARYING else free[:0]]
     if len(varying) < count:
         varying = np.vstack([varying, fits.baseline.fit.eta - fits.baseline.fit.eta.mean()])
     score, information = outcome.with_trends(fit, fit.space.columns, np.vstack([varying, term]))
-    steady, trends = (
-        np.arange(fit.space.width),
-        np.arange(fit.space.width, len(score)),
-    )
+    steady = np.arange(fit.space.width)
+    trends = np.arange(fit.space.width, len(score))
     score[steady] -= (fit.penalty * fit.coef)[split:]
     information[steady, steady] += fit.penalty[split:]
     # Weights that are no counts overstate the evidence, by as much as in the test itself.
@@ -64,10 +65,12 @@ def proportionality(fits: NestedFits, checks: Checks) -> Verdict:
     of_prediction = _pvalue(
         *_given(score, information, trends[-1:], np.append(steady, trends[:-1]))
     )
-    pvalue, name = min(2 * min(of_confounds, of_prediction), 1.0), outcome.words.axis
+    pvalue = min(2 * min(of_confounds, of_prediction), 1.0)
+    name = outcome.words.axis
     if of_confounds < CLEAR and nested.rank == 1:
         both = np.append(steady, trends[:-1])
-        inverse, last = np.linalg.pinv(information[np.ix_(both, both)]), steady[-1]
+        inverse = np.linalg.pinv(information[np.ix_(both, both)])
+        last = steady[-1]
         before = fit.coef[-1] / np.sqrt(fit.column_covariance[-1, -1])
         after = (fit.coef[-1] + inverse[last] @ score[both]) / np.sqrt(inverse[last, last])
         change = checks.as_the_fits(Leftover(of_confounds, before, after, before - after))

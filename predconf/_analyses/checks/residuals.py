@@ -11,7 +11,8 @@ from predconf._model.nested_fits import NestedFits
 
 def z_of(fits: NestedFits) -> float:
     """Return the fit's default test as a signed z or t. It is 0 for an aliased prediction."""
-    test, nested = fits.test, fits.nested
+    test = fits.test
+    nested = fits.nested
     if not nested.rank:
         return 0.0
     if test.distribution == "t":

@@ -53,7 +53,8 @@ class ShapeSample:
 
 def outcome_residuals(fits: NestedFits) -> Array:
     """Return the confound model's (observations, classes) scores, without the prior weights."""
-    scores, weights = fits.baseline.fit.score, fits.outcome.weights
+    scores = fits.baseline.fit.score
+    weights = fits.outcome.weights
     return (scores if weights is None else scores / weights).reshape(fits.design.nobs, -1)
 
 
@@ -72,7 +73,8 @@ def prediction_residuals(fits: NestedFits) -> tuple[Array, Array]:
 
 def dependent_units(fits: NestedFits) -> list[Grouping]:
     """Return the groupings of the observations that the fit's errors allow for."""
-    step, nobs = fits.outcome.rows_per_obs, fits.design.nobs
+    step = fits.outcome.rows_per_obs
+    nobs = fits.design.nobs
     groupings = (Grouping(units.codes[::step], units.size) for units in fits.dependence.groupings)
     return [grouping for grouping in groupings if grouping.size < nobs]
 
@@ -85,7 +87,8 @@ def _formula_terms(fits: NestedFits, rows: Array) -> tuple[Array, list[Grouping]
     """Return the formula's (k, rows) unpenalised columns, and its factors as codes of all rows."""
     design = fits.design
     factors = [design.strata] if design.strata else []
-    columns, others = [], []
+    columns = []
+    others = []
     for term in design.confound_terms:
         value = design.values[term[0]]
         if len(term) == 1 and isinstance(value, Factor | RandomIntercept):
@@ -101,7 +104,8 @@ def _formula_terms(fits: NestedFits, rows: Array) -> tuple[Array, list[Grouping]
 
 def _coordinates(fits: NestedFits, confounds: Sequence[Confound], rows: Array) -> list[Coordinate]:
     """Return one for each confound that varies in these rows, and one for any strata."""
-    design, coordinates = fits.design, []
+    design = fits.design
+    coordinates = []
     for confound in confounds:
         if confound.numeric and confound.distinct > 2:
             smooth = any(isinstance(design.values[term[0]], Smooth) for term in confound.terms)

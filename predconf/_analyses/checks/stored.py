@@ -13,7 +13,8 @@ _OF_OTHER_COLUMNS = ("dependence", "folds")
 
 def lost_columns(analysis: Analysis, verdicts: Verdicts) -> dict[str, str]:
     """Name the column behind each flag whose remedy needs one that the data lack."""
-    design, lost = analysis.first.design, {}
+    design = analysis.first.design
+    lost = {}
     for check in _OF_OTHER_COLUMNS:
         verdict = verdicts.get(check)
         if verdict is None or not verdict.flagged or verdict.finding is None:
@@ -28,4 +29,4 @@ def lost_columns(analysis: Analysis, verdicts: Verdicts) -> dict[str, str]:
 
 def checked_again(analysis: Analysis, stored: Verdicts) -> Verdicts:
     """Run the checks, and keep those of the `stored` flags that cannot be raised again."""
-    return verdicts_of(analysis) | {x: stored[x] for x in lost_columns(analysis, stored)}
+    return verdicts_of(analysis) | {name: stored[name] for name in lost_columns(analysis, stored)}

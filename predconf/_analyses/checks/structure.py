@@ -16,13 +16,17 @@ from predconf._inference.checks import Checks, Leftover
 from predconf._outcomes.base import Outcome
 
 # Below this many rows times subjects, every subject gets the exact check.
-_FEW_CELLS, _FEW_SUBJECTS = 20_000, 15
+_FEW_CELLS = 20_000
+_FEW_SUBJECTS = 15
 _MOST_SUSPECTS = 4
 # Pairs are tried all at once too, among more confounds than this. With more cells there are rows
 # enough to show them singly.
-_FEW_LINES, _MOST_JOINT_CELLS, _JOINT_TESTS = 6, 500_000, 1.5
+_FEW_LINES = 6
+_MOST_JOINT_CELLS = 500_000
+_JOINT_TESTS = 1.5
 # Looser than a flag, so that whatever the exact check would flag is passed on to it.
-_SUSPECT_PVALUE, _SUSPECT_SHARE = 0.2, 0.5
+_SUSPECT_PVALUE = 0.2
+_SUSPECT_SHARE = 0.5
 
 
 @dataclass
@@ -55,14 +59,18 @@ class Search:
         skipped = None if only_bases else skipped
         if not tried and (only_bases or self.least_pvalue == 1):
             return Verdict(finding=skipped)
-        pvalue = min(self.tests * min([self.least_pvalue, *(x.pvalue for _, x in tried)]), 1.0)
+        pvalue = min(
+            self.tests * min([self.least_pvalue, *(omitted.pvalue for _, omitted in tried)]), 1.0
+        )
         threats = [pair for pair in tried if pair[1].threatens(self.tests)]
         if not threats:
             return Verdict(pvalue, finding=skipped)
         # The simplest remedy that does nearly as well as the best one.
-        largest = max(abs(x.shift) for _, x in threats)
+        largest = max(abs(omitted.shift) for _, omitted in threats)
         worst, leftover = next(pair for pair in threats if abs(pair[1].shift) > 0.9 * largest)
-        subjects = ", ".join(dict.fromkeys([worst.subject, *(x.subject for x, _ in threats)]))
+        subjects = ", ".join(
+            dict.fromkeys([worst.subject, *(extension.subject for extension, _ in threats)])
+        )
         change = {"before": leftover.before, "after": leftover.after, "subject": worst.subject}
         remedy = {"formula": worst.formula()}
         return Verdict(pvalue, True, found(code, subjects=subjects, remedy=remedy, **change))
@@ -77,14 +85,21 @@ def _search(
 ) -> Search:
     """Try the extensions of every subject, or in large data those that the prescreen picks."""
     # The bases tried for one subject overlap, so they count as one and a half tests.
-    search, checks = Search(1.5 * len(subjects)), sums.checks
+    search = Search(1.5 * len(subjects))
+    checks = sums.checks
     if len(subjects) > _FEW_SUBJECTS or len(subjects) * len(outcome.y) > _FEW_CELLS:
         ranked = sorted(prescreen, key=lambda suspect: -abs(suspect.shift))
         least_shift = _SUSPECT_SHARE * max(0.25, 0.1 * abs(checks.z))  # in the checks' own z
         level = _SUSPECT_PVALUE / search.tests**0.5
-        chosen = [x for x in ranked if abs(x.shift) > least_shift and x.pvalue < level]
+        chosen = [
+            suspect
+            for suspect in ranked
+            if abs(suspect.shift) > least_shift and suspect.pvalue < level
+        ]
         chosen = chosen[:_MOST_SUSPECTS]
-        search.least_pvalue = min((x.pvalue for x in ranked if x not in chosen), default=1.0)
+        search.least_pvalue = min(
+            (suspect.pvalue for suspect in ranked if suspect not in chosen), default=1.0
+        )
         subjects = [suspect.confounds for suspect in chosen]
     for subject in subjects:
         search.attempt(checks, outcome, extend(subject))
@@ -100,9 +115,11 @@ def _offer_steps(
     finding's p-value.
     """
     threats = {
-        x.subject: y for x, y in search.tried if x.outgrows_basis and y.threatens(search.tests)
+        extension.subject: omitted
+        for extension, omitted in search.tried
+        if extension.outgrows_basis and omitted.threatens(search.tests)
     }
-    for confound in (x for x in confounds if x.name in threats):
+    for confound in (confound for confound in confounds if confound.name in threats):
         jump = replace(step(confound, checks), outgrows_basis=True)
         if leftover := checks.leftover(outcome.stack(jump.columns())):
             search.tried.insert(0, (jump, replace(leftover, pvalue=threats[confound.name].pvalue)))
@@ -112,9 +129,11 @@ def missed_curves(
     sums: Sums, outcome: Outcome, confounds: Sequence[Confound]
 ) -> dict[str, Verdict]:
     """Check each numeric confound for a curve that both outcome and prediction follow."""
-    subjects: list[tuple[Confound, ...]] = [(x,) for x in confounds if x.numeric and x.distinct > 2]
+    subjects: list[tuple[Confound, ...]] = [
+        (confound,) for confound in confounds if confound.numeric and confound.distinct > 2
+    ]
     search = _search(
-        sums, outcome, subjects, lambda x: curves(x[0]), curve_suspects(sums, confounds)
+        sums, outcome, subjects, lambda single: curves(single[0]), curve_suspects(sums, confounds)
     )
     _offer_steps(search, sums.checks, outcome, confounds)
     return {
@@ -128,7 +147,7 @@ def missed_interactions(sums: Sums, outcome: Outcome, confounds: Sequence[Confou
     pairs: list[tuple[Confound, ...]] = list(combinations(confounds, 2))
     search = _search(sums, outcome, pairs, interactions, pair_suspects(sums, confounds))
     verdict = search.verdict("missed_interaction")
-    lines = [x for x in confounds if x.width(1) == 1]
+    lines = [confound for confound in confounds if confound.width(1) == 1]
     together = all_pairs(lines) if len(lines) > _FEW_LINES else None
     if verdict.flagged or not together or together.width * len(outcome.y) > _MOST_JOINT_CELLS:
         return verdict

@@ -94,7 +94,8 @@ class _Confound:
     """This evaluates the effect of one confound's terms, for each class where there are several."""
 
     def __init__(self, fits: NestedFits, terms: list[Term]) -> None:
-        self._design, self._terms = fits.design, terms
+        self._design = fits.design
+        self._terms = terms
         self._effects = [("", Effect(fits, terms))]
         if fits.outcome.rows_per_obs > 1:
             others = list(enumerate(fits.outcome.classes))[1:]
@@ -105,7 +106,8 @@ class _Confound:
 
     def effects(self) -> LevelEffects | CurveEffects | SurfaceEffects:
         """Choose the form by how many of the variables are numbers."""
-        design, sources = self._design, sum(self._terms, ())
+        design = self._design
+        sources = sum(self._terms, ())
         names = design.variables_of(sources)
         if not names or not all(design.variables_of((source,)) for source in sources):
             raise self._refusal("it is not a function of the data's columns")

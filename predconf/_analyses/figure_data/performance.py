@@ -48,7 +48,8 @@ def roc_curves(fits: NestedFits, settings: Settings) -> tuple[RiskCurves, list[f
     models = _risk_models(fits, settings, "roc")
     sample = models[0].sample
     raw = fits.raw_prediction if fits.options.expected_sign > 0 else None
-    lines, areas = [], []
+    lines = []
+    areas = []
     for risks in _three_risks(models, raw):
         distinct = np.unique(risks)
         stride = -(-len(distinct) // _MOST_POINTS)

@@ -12,7 +12,8 @@ from predconf._model.nested_fits import NestedFits
 
 def added_variable(fits: NestedFits) -> AddedVariable:
     """Give the outcome's residuals on the confounds against the prediction's."""
-    outcome, nested = fits.outcome, fits.nested
+    outcome = fits.outcome
+    nested = fits.nested
     if nested.rank == 0:
         raise PredconfError(
             "The prediction is a function of the confounds, so nothing of it is left to draw."

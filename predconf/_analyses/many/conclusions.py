@@ -33,7 +33,9 @@ FOR_MULTIPLICITY = {
 }
 _FAMILY_WISE = ["pvalue_tfce", "pvalue_fwer", "pvalue_holm"]
 _OF_THE_TEST = ["statistic", "tfce"]
-_OWN_CHECK_ROWS, _FEWEST_OWN_CHECKS, _MOST_OWN_CHECKS = 20_000, 3, 25
+_OWN_CHECK_ROWS = 20_000
+_FEWEST_OWN_CHECKS = 3
+_MOST_OWN_CHECKS = 25
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,8 @@ class Conclusions:
 
     def take(self, corrected: pd.DataFrame, steps: Sequence[Finding]) -> None:
         """Take the estimates of the corrected model, and its p-values where they are larger."""
-        table, self.shared = self.table, steps
+        table = self.table
+        self.shared = steps
         pvalues = [name for name in table if name.startswith("pvalue")]
         before, after = table["pvalue"].to_numpy(), corrected["pvalue"].to_numpy()
         # The corrected confounds may describe a prediction fully, which leaves no evidence.
@@ -143,7 +146,8 @@ class Conclusions:
             self.unchecked = np.setdiff1d(findings_of(self.table, ranked), chosen).tolist()
 
     def _take_own(self, position: int, concluded: Concluded) -> None:
-        table, steps = self.table, concluded.correction.steps
+        table = self.table
+        steps = concluded.correction.steps
         if not any(step.code.startswith(("added", "learned")) for step in steps):
             return
         answer = concluded.answer
@@ -179,7 +183,8 @@ class Conclusions:
 
     def finished(self) -> pd.DataFrame:
         """Return the table with each row's status, and with the numbers of the formula."""
-        table, column = self.table, deciding_column(self.table)
+        table = self.table
+        column = deciding_column(self.table)
         corrected = np.full(len(table), bool(self.shared))
         corrected[list(self.own)] = True
         found = (table[column] <= ALPHA).to_numpy()

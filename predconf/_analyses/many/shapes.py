@@ -25,9 +25,13 @@ from predconf._inference.shapes.shape_test import shape_pvalues
 from predconf._model.nested_fits import NestedFits
 
 _ROWS_FOR_A_COLUMN = 12
-_FEWEST_COLUMNS, _MOST_COLUMNS, _MOST_IN_PRESCREEN = 3, 60, 16
+_FEWEST_COLUMNS = 3
+_MOST_COLUMNS = 60
+_MOST_IN_PRESCREEN = 16
 _BROADEST = 4  # eigenvectors, which the prescreen tests by themselves too
-_ROWS_FOR_A_KNOT, _FEWEST_DF, _MOST_DF = 60, 4, 10
+_ROWS_FOR_A_KNOT = 60
+_FEWEST_DF = 4
+_MOST_DF = 10
 _MOST_TESTED_ROWS = 2_000
 
 
@@ -72,7 +76,8 @@ class Shapes:
 
     def _blocks(self, scales: Array, count: int, most_bends: int) -> tuple[Array, Array]:
         """Return orthonormal (k, observations) curves, and eigenvectors of the kernel."""
-        space, rows = self._all_rows.space, self._all_rows.rows
+        space = self._all_rows.space
+        rows = self._all_rows.rows
         everyone = np.arange(space.nobs)
         known = orthonormal(np.hstack([np.ones((space.nobs, 1)), space.columns]))
         curves = np.zeros((space.nobs, 0))
@@ -100,7 +105,8 @@ class Shapes:
 
     def prescreen(self, residuals: Array) -> Array:
         """Give each of (k, observations) residuals a rough p-value for following any shape."""
-        blocks, pvalues = self._prescreen_blocks, np.ones(len(residuals))
+        blocks = self._prescreen_blocks
+        pvalues = np.ones(len(residuals))
         df = max(self.fits.design.nobs - self._adjuster.edf, 1)
         for part in batches(len(residuals), residuals.shape[1]):
             totals = np.vecdot(residuals[part], residuals[part]) + 1e-300
@@ -120,7 +126,8 @@ class Shapes:
 
     def basis(self) -> dict[str, Array]:
         """Return named columns, on all rows of the table, for the shapes that this fit shows."""
-        sample, design = self._all_rows, self.fits.design
+        sample = self._all_rows
+        design = self.fits.design
         if not sample.space.coordinates:
             return {}
         scales = length_scales(sample.space, np.hstack([sample.outcome, sample.prediction]))

@@ -39,8 +39,11 @@ _OF_TEST = {"robust_errors": {"cov_type": "HC3"}, "small_sample_errors": {"cov_t
 _LEVEL = 0.01
 _OUTCOME_LEVEL = 0.005
 _PRESCREEN_LEVEL = 0.15  # shared among the findings
-_MOST_SUSPECTS, _MOST_ROUNDS, _MOST_INTERACTIONS = 3, 8, 2
-_MOST_PRESCREENED_CELLS, _MOST_POOLED = 20_000_000, 100
+_MOST_SUSPECTS = 3
+_MOST_ROUNDS = 8
+_MOST_INTERACTIONS = 2
+_MOST_PRESCREENED_CELLS = 20_000_000
+_MOST_POOLED = 100
 _LEAST_RATIO = 1.03  # of robust to classical errors. Far in the tail, little is enough to matter.
 _FAILURES = (PredconfError, ArithmeticError, np.linalg.LinAlgError)
 
@@ -117,7 +120,9 @@ class _Search:
     """This takes one step at a time, as each changes what the checks see."""
 
     def __init__(self, many: ManyPredictions, ranked: Array, findings: Array) -> None:
-        self.many, self.ranked, self.findings = many, ranked, findings
+        self.many = many
+        self.ranked = ranked
+        self.findings = findings
         self.correction = SharedCorrection()
         self._probes: dict[bytes, Analysis | None] = {}
         self._design_steps: list[tuple[Finding, Analysis]] | None = None
@@ -195,10 +200,13 @@ class _Search:
         probe = self._probe(self.ranked[:1])
         if not probe or not probe.first.is_classical or probe.first.outcome.discrete:
             return False
-        fits, checks = probe.first, checks_of(probe.first)
+        fits = probe.first
+        checks = checks_of(probe.first)
         values = self.many.values(spread_evenly(np.sort(self.ranked), _MOST_POOLED))
         if fits.design.table.nrows < values.shape[1]:  # it is the first of stacked imputations
-            own, every = (x.first.design.table.source_rows for x in (probe, self._whole(probe)))
+            own, every = (
+                analysis.first.design.table.source_rows for analysis in (probe, self._whole(probe))
+            )
             assert own is not None
             values = values[:, own if every is None else np.searchsorted(every, own)]
         residuals = Shapes(fits).residuals(values) * checks.roots
@@ -248,7 +256,8 @@ class _Search:
         lead = self._leading[0]
         if not lead.first.design.confound_terms:
             return None
-        shapes, unnamed = Shapes(self._whole(lead).first), None
+        shapes = Shapes(self._whole(lead).first)
+        unnamed = None
         for probe in self._suspects(shapes):
             verdicts = verdicts_of(probe, SHAPES)
             if named := self._add_named(probe, verdicts):

@@ -97,7 +97,8 @@ class Recalibration:
     def intercept(self) -> Estimates:
         if self.no_slope_because or self.observed.outcome.levels is not None:
             return Estimates.unknown()
-        observed, fit = self._line[0], self._line[1].full
+        observed = self._line[0]
+        fit = self._line[1].full
         return observed.of_fit(fit, np.append(1.0, fit.space.to_levels[0])[None])
 
     def slope(self) -> Estimates:
@@ -125,7 +126,8 @@ class Recalibration:
 
     def log_observed_expected(self) -> Estimates:
         """Estimate the log of the observed mean over the predicted mean, by the delta method."""
-        outcome, predicted = self.observed.at_horizon.outcome, self.predicted
+        outcome = self.observed.at_horizon.outcome
+        predicted = self.predicted
         if predicted is None or min(outcome.y.min(), predicted.min()) < 0 or not predicted.any():
             return Estimates.unknown()
         if self.observed.unknown_because:
@@ -145,7 +147,8 @@ class Recalibration:
         """This is the fit of the outcome on a natural spline of the prediction, if there can be
         one.
         """
-        count, values = self.observed.size, len(np.unique(self.column))
+        count = self.observed.size
+        values = len(np.unique(self.column))
         if self.predicted is None or self.observed.flat_because or values < 2:
             return None
         df = int(np.clip(min(values - 1, count // 30), 1, _CURVE_DF))
@@ -283,7 +286,8 @@ def looks_calibrated_in_scale(fits: NestedFits) -> bool:
     """Say whether the prediction seems meant as the outcome's own value, and not as a
     mere score.
     """
-    outcome, values = fits.outcome, like_the_outcome(fits.design)
+    outcome = fits.outcome
+    values = like_the_outcome(fits.design)
     if values is None or outcome.offset is not None:
         return False
     if outcome.measured_as == "binary":
@@ -295,7 +299,8 @@ def looks_calibrated_in_scale(fits: NestedFits) -> bool:
 
 def can_be_calibrated(fits: NestedFits, settings: Settings) -> bool:
     """Say whether calibration means something, where it was not asked for by name."""
-    outcome, values = fits.outcome, fits.raw_prediction
+    outcome = fits.outcome
+    values = fits.raw_prediction
     if outcome.measured_as == "binary" or settings.horizon is not None:
         return raw_risks(fits, Sample.of(fits, settings)) is not None
     if outcome.measured_as == "survival" and values is not None:
@@ -339,7 +344,9 @@ def calibration_table(
 ) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], dict[str, str]]:
     """Give a row and a curve for all rows and each level of `by`, and why any has no slope."""
     each = [_subsets(fits, by, settings) for fits in analysis.nested_fits]
-    rows, curves, reasons = {}, {}, {}
+    rows = {}
+    curves = {}
+    reasons = {}
     for name in each[0]:
         if not all(name in subsets for subsets in each):
             continue

@@ -77,7 +77,8 @@ def measure_differences(
     n_jobs: int | None,
 ) -> pd.DataFrame:
     """Give a row for each pair and measure. An outcome without these measures has no rows."""
-    main, names = next(iter(analyses.values())), list(analyses)
+    main = next(iter(analyses.values()))
+    names = list(analyses)
     if not set(_COMPARED) & set(measures_for(main.first.outcome, settings)):
         return pd.DataFrame(columns=COLUMNS, dtype=float)
     fits = zip(*(analysis.nested_fits for analysis in analyses.values()), strict=True)

@@ -94,8 +94,10 @@ class Scored:
     @cached_property
     def predicted(self) -> Array:
         """These are the predicted means, or for survival the risks by the horizon."""
-        fit, trained = self.fit, self.models.trained
-        outcome, horizon = trained.outcome, trained.settings.horizon
+        fit = self.fit
+        trained = self.models.trained
+        outcome = trained.outcome
+        horizon = trained.settings.horizon
         if horizon is None:
             eta = np.atleast_2d(outcome.with_offset(fit.eta))
             return trained.in_population(outcome.predicted(eta, fit.information))
@@ -112,7 +114,8 @@ class Scored:
 
 
 def _auc(model: Scored) -> Array:
-    space, levels = model.fit.space, model.outcome.levels
+    space = model.fit.space
+    levels = model.outcome.levels
     if levels is not None:  # each stratum has its own baseline
         return model.area(model.predicted)
     if space.size == 2 and space.width == 1 and model.outcome.offset is None:
@@ -136,7 +139,8 @@ def _adjusted_auc(model: Scored) -> Array:
 
 def _nagelkerke(model: Scored) -> Array:
     """Give Nagelkerke's R², which is that of Cox and Snell over its largest possible value."""
-    outcome, deviances = model.outcome, model.models.deviances
+    outcome = model.outcome
+    deviances = model.models.deviances
     size = outcome.total(np.ones(len(outcome.y)))
     null = deviances[0]
     most = np.expm1((outcome.saturated_deviance - null) / size)
@@ -148,7 +152,8 @@ def _liability_r2(model: Scored) -> Array:
 
     It allows for oversampled cases.
     """
-    outcome, prevalence = model.outcome, model.sample.settings.prevalence
+    outcome = model.outcome
+    prevalence = model.sample.settings.prevalence
     assert prevalence is not None
     share = mean_of(outcome, outcome.y)
     cut = -special.ndtri(prevalence)

@@ -40,7 +40,9 @@ _SCALES = dict.fromkeys(["auc", "adjusted_auc", "concordance", "raw_auc", "raw_c
 _LOSSES = ["mae", "rmse", "log_loss", "brier"]  # Their best is 0, and no other measure exceeds 1.
 _UNBOUNDED = {"r2", "mae", "rmse", "log_loss", "net_benefit", "correlation"}
 # Censoring is flagged below this p-value, if it moves the risk by this share, or an AUC so far.
-_CLEAR, _RISK_MOVED, _AUC_MOVED = 0.01, 0.02, 0.005
+_CLEAR = 0.01
+_RISK_MOVED = 0.02
+_AUC_MOVED = 0.005
 # The weights fail where this share of the rows has less than this chance of reaching the horizon.
 _SOME_ROWS = 0.02
 _ALMOST_NEVER = 0.05
@@ -78,7 +80,8 @@ def _table(
         return table
     scoring = Scoring(models, sample, partial(_with_intervals, raw))
     drawn = Resampled.of(scoring, fits.resampler, count, seed, n_jobs)
-    own, gains = np.full((len(rows), 2), np.nan), np.full((len(rows), 3), np.nan)
+    own = np.full((len(rows), 2), np.nan)
+    gains = np.full((len(rows), 3), np.nan)
     for place, (name, values) in enumerate(rows.items()):
         kind = name.removeprefix("raw_")
         limits = drawn.limits(place, LEVEL, smooth=kind not in (*AT_THRESHOLD, "accuracy"))
@@ -150,7 +153,8 @@ def metrics_by_group(
     analysis: Analysis, by: Any, settings: Settings, count: int, seed: int, n_jobs: int | None
 ) -> tuple[pd.DataFrame, dict[Any, str]]:
     """Return each group's own table, and the reason for each group that has only its raw rows."""
-    tables, reasons = {}, {}
+    tables = {}
+    reasons = {}
     for subset in subsets(analysis, by, as_centres=True):
         try:
             if subset.analysis is None:
@@ -204,7 +208,8 @@ def censoring_warnings(fits: NestedFits, settings: Settings) -> list[Finding]:
     findings = []
     if settings.censoring == "km" and (bias := _bias_of_kaplan_meier(fits, settings)):
         findings.append(bias)
-    model, strata = censoring_model(fits, settings.horizon), fits.outcome.levels
+    model = censoring_model(fits, settings.horizon)
+    strata = fits.outcome.levels
     if model is not None and strata is not None and dependence_pvalue(model, strata) < _CLEAR:
         share = float(np.mean(followed_to_horizon(model) < _ALMOST_NEVER))
         if share >= _SOME_ROWS:

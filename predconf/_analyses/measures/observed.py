@@ -35,7 +35,8 @@ def _trial_influence(scores: Array, cases: Array, controls: Array) -> Array:
     parts = area_influence(np.tile(scores, 2), np.append(cases, none), np.append(none, controls))
     per_trial = np.divide(parts.reshape(2, -1), sides, out=np.zeros(sides.shape), where=sides > 0)
     # The variance's factor n / (n - 1) counted rows, and must count trials.
-    rows, trials = np.count_nonzero(sides, axis=1), sides.sum(axis=1)
+    rows = np.count_nonzero(sides, axis=1)
+    trials = sides.sum(axis=1)
     return per_trial * np.sqrt(trials / (trials - 1) * np.maximum(rows - 1, 1) / rows)[:, None]
 
 

@@ -42,7 +42,7 @@ class Scoring:
     def _of(self, models: Models, size: int) -> Array:
         """Give the (numbers, size) values of a batch of models."""
         with np.errstate(all="ignore"):  # A resample may hold only one class.
-            return np.array([np.broadcast_to(x, size) for x in self.numbers(models)])
+            return np.array([np.broadcast_to(values, size) for values in self.numbers(models)])
 
     @cached_property
     def _by_bins(self) -> dict[int | None, Array]:

@@ -107,7 +107,8 @@ def is_probability(outcome: Outcome, values: Array) -> bool:
 
 def like_the_outcome(design: Design) -> Array | None:
     """Give the prediction on the scale of the left side: for log(y), that is a term log(pred)."""
-    raw, left = single_column(design), design.formula.outcome
+    raw = single_column(design)
+    left = design.formula.outcome
     if raw is None or left in design.formula.lookups or enters_raw(design):
         return raw
     links = design.wrappers_of(left)
@@ -153,7 +154,8 @@ def raw_risks(fits: NestedFits, sample: Sample) -> Array | None:
     """Give the raw prediction, where it can be read as the risk of being one of the
     sample's cases.
     """
-    values, settings = fits.raw_prediction, sample.settings
+    values = fits.raw_prediction
+    settings = sample.settings
     if values is None or values.min() < 0 or values.max() > 1:
         return None
     if settings.horizon is None and sample.outcome.measured_as != "binary":

@@ -29,12 +29,14 @@ def remarks_on_prediction(fits: NestedFits) -> Iterator[Finding]:
     slope, low, high = recalibrations(fits, Settings())[None].slope().limits()[0]
     if abs(slope - 1) > _SLOPE_TOLERANCE and (low > 1 or high < 1):
         yield found("miscalibrated", slope=slope, low=low, high=high)
-    design, baseline = fits.design, fits.baseline
+    design = fits.design
+    baseline = fits.baseline
     if fits.outcome.measured_as == "binary" and enters_raw(design) and fits.nested.rank == 1:
         logits = special.logit(
             fits.confound_model.prediction_matrix.columns[None].clip(1e-9, 1 - 1e-9)
         )
-        given, better = fits.nested.drop, baseline.gains(baseline.residualize(logits)).drop[0]
+        given = fits.nested.drop
+        better = baseline.gains(baseline.residualize(logits)).drop[0]
         if better > max(given + _CLEARLY_BETTER, 1.05 * given) and np.isfinite(better):
             shares = {"given": fits.increment(given), "better": fits.increment(better)}
             yield found("logit_fits_better", spelling=raw_spelling(design), **shares)

@@ -153,7 +153,8 @@ class Sample:
 
     def brier(self, risks: Array) -> Array:
         """Give the Brier score of these risks, under the weights of cases and controls."""
-        squares, hits = np.vecdot(self._weights, risks**2), np.vecdot(self.sides[0], risks)
+        squares = np.vecdot(self._weights, risks**2)
+        hits = np.vecdot(self.sides[0], risks)
         return self.risk + (squares - 2 * hits) / self._total
 
     def in_population(self, risks: Array) -> Array:

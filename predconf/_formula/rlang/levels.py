@@ -22,7 +22,8 @@ def level_codes(values: Any) -> tuple[Array, list[Any]]:
         codes, levels = pd.factorize(values, sort=True)
         if values.dtype.kind == "f" and np.isclose(levels[1:], levels[:-1], 1e-14, 0).any():
             merged = pd.factorize(np.array([level_text(level) for level in levels.tolist()]))[0]
-            codes, levels = np.append(merged, -1)[codes], levels[np.diff(merged, prepend=-1) > 0]
+            codes = np.append(merged, -1)[codes]
+            levels = levels[np.diff(merged, prepend=-1) > 0]
         return codes, shown_levels(levels)
     labels = pd.Categorical(values)
     codes, used = occurring(labels.codes.astype(np.intp), len(labels.categories))

@@ -193,7 +193,8 @@ class _Expander:
         terms: _Terms = {}
         for sign, part in [("+", node), *reversed(steps)]:
             while part.kind == "unary" and part.value in "+-":
-                sign, part = "+" if sign == part.value else "-", part.children[0]
+                sign = "+" if sign == part.value else "-"
+                part = part.children[0]
             for key, term in self.expand(part, adding == (sign == "+")).items():
                 if sign == "+":
                     terms.setdefault(key, term)

@@ -161,7 +161,8 @@ class _Reader:
                     f"R's package {package} is not available", "Pass a function in context=."
                 )
             if self.tokens[self.place + 1].text == "(":
-                name, text = _RENAMED.get(name, name), _RENAMED.get(text, text)
+                name = _RENAMED.get(name, name)
+                text = _RENAMED.get(text, text)
             node = Node("name", name, (), text)
         else:
             self.refuse()

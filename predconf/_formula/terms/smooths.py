@@ -57,7 +57,8 @@ def _fit_margin(x: Array, k: int) -> tuple[Any, float, float, Array]:
     k = min(k, len(distinct))
     if k == 1:
         return None, 0.0, 1.0, np.zeros(1)
-    low, span = distinct[0], distinct[-1] - distinct[0]
+    low = distinct[0]
+    span = distinct[-1] - distinct[0]
     knots = np.interp(np.linspace(0, len(distinct) - 1, k), np.arange(len(distinct)), distinct)
     knots = (knots - low) / span
     spacings = np.diff(knots)

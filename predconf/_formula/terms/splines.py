@@ -132,7 +132,8 @@ def bs(
     if df is not None and knots is None:
         count = check_count("df", df, max(fewest, 1), MAX_BASIS) - fewest
     if isinstance(boundary_knots, int | float):  # patsy has the lower bound in this place
-        lower_bound, boundary_knots = boundary_knots, None
+        lower_bound = boundary_knots
+        boundary_knots = None
     bounds = state.once("bounds", lambda: _bounds(x, boundary_knots, lower_bound, upper_bound))
     if bounds[0] == bounds[1]:
         return Numeric(x[None], spline=True)

@@ -16,7 +16,8 @@ def surv(time: Any, time2: Any = None, event: Any = None, type: str | None = Non
     """Read Surv(time, event) or Surv(start, stop, event). As in R, events may be 0/1 or 1/2."""
     times = [as_vector(given) for given in (time, time2) if given is not None and event is not None]
     if event is None:
-        times, event = [as_vector(time)], time2
+        times = [as_vector(time)]
+        event = time2
     if type not in (None, "mstate", "counting" if len(times) == 2 else "right"):
         raise PredconfError(
             "only right censoring is supported: Surv(time, event) or Surv(start, stop, event)"

@@ -19,12 +19,14 @@ class ClassSandwich(Sandwich):
     @cached_property
     def _scores(self) -> Array | None:
         """These are the corrected (columns, observations) scores, or None if a leverage is 1."""
-        fit, space = self.fit, self.fit.space
+        fit = self.fit
+        space = self.fit.space
         assert isinstance(space, StackedBasis)
         values, vectors = np.linalg.eigh(fit.class_hats)
         if values.max() > 1 - FITTED_EXACTLY:
             return None
-        roots, pearson = fit.root_weights.reshape(values.shape), fit.pearson.reshape(values.shape)
+        roots = fit.root_weights.reshape(values.shape)
+        pearson = fit.pearson.reshape(values.shape)
         along = np.vecdot(vectors.mT, pearson[:, None])
         along *= inflation(values, LEVERAGE_POWERS[self.name])
         scores = space.project_each((roots * np.vecdot(vectors, along[:, None])).ravel())

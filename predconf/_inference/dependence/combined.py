@@ -23,7 +23,8 @@ def two_way_matrix(first: Array, second: Array, cells: Array) -> Array:
         return total
     scales = np.sqrt(total.diagonal())
     sizes, axes = np.linalg.eigh(total / np.outer(scales, scales))
-    axes, roots = axes[:, sizes > 1e-12], np.sqrt(sizes[sizes > 1e-12])
+    axes = axes[:, sizes > 1e-12]
+    roots = np.sqrt(sizes[sizes > 1e-12])
     whiten, restore = axes / roots / scales[:, None], axes * roots * scales[:, None]
     matrix = cells.copy()
     for own in (first, second):
@@ -39,24 +40,26 @@ class TwoWay(Covariance):
 
     def __init__(self, parts: Sequence[Covariance]) -> None:
         super().__init__(parts[0].fit)
-        self.parts, self.name, self.has_own_df = parts, parts[0].name, parts[0].has_own_df
+        self.parts = parts
+        self.name = parts[0].name
+        self.has_own_df = parts[0].has_own_df
 
     @property
     def label(self) -> str:
         return f"two-way {self.parts[0].label}"
 
     def matrix(self, contrasts: Array) -> Array:
-        return two_way_matrix(*(x.matrix(contrasts) for x in self.parts))
+        return two_way_matrix(*(part.matrix(contrasts) for part in self.parts))
 
     def variances(self, contrasts: Array) -> Array:
-        return two_way_variances(*(x.variances(contrasts) for x in self.parts))
+        return two_way_variances(*(part.variances(contrasts) for part in self.parts))
 
     def variances_with(self, contrasts: Array, variances: Array, contributions: Array) -> Array:
-        each = (x.variances_with(contrasts, variances, contributions) for x in self.parts)
+        each = (part.variances_with(contrasts, variances, contributions) for part in self.parts)
         return two_way_variances(*each)
 
     def df(self, contrasts: Array) -> float:
-        return float(np.min([x.df(contrasts) for x in self.parts[:2]]))
+        return float(np.min([part.df(contrasts) for part in self.parts[:2]]))
 
     def joint_df(self, df: float, rank: int) -> float:
         return self.parts[0].joint_df(df, rank)
@@ -68,7 +71,9 @@ class OverBlocks(Covariance):
     `count` gives their number from residuals and a direction, and `of_count` their covariance.
     """
 
-    name, robust, has_own_df = "cluster", True, True
+    name = "cluster"
+    robust = True
+    has_own_df = True
 
     def __init__(
         self,
@@ -78,7 +83,9 @@ class OverBlocks(Covariance):
         of_count: Callable[[int], Covariance],
     ) -> None:
         super().__init__(fit)
-        self._label, self._count, self._of_count = label, count, of_count
+        self._label = label
+        self._count = count
+        self._of_count = of_count
         self._known: dict[int, Covariance] = {}
 
     @property
@@ -103,7 +110,9 @@ class OverBlocks(Covariance):
         return self._for(contrasts).matrix(contrasts)
 
     def variances(self, contrasts: Array) -> Array:
-        return np.concatenate([self._for(x).variances(x) for x in contrasts[:, None]])
+        return np.concatenate(
+            [self._for(contrast).variances(contrast) for contrast in contrasts[:, None]]
+        )
 
     def variances_with(self, contrasts: Array, variances: Array, contributions: Array) -> Array:
         return self._for(contrasts).variances_with(contrasts, variances, contributions)

@@ -138,12 +138,14 @@ class Sandwich(Covariance):
 
     def __init__(self, fit: Fit, name: str, clusters: Grouping | None = None) -> None:
         super().__init__(fit)
-        self.name, self.clusters = name, clusters
+        self.name = name
+        self.clusters = clusters
         self._latest: tuple[bytes, tuple[Array, Array]] | None = None
 
     @cached_property
     def _leverage(self) -> RowLeverage:
-        model, power = self.fit.working_model, LEVERAGE_POWERS[self.name]
+        model = self.fit.working_model
+        power = LEVERAGE_POWERS[self.name]
         if self.clusters is None:
             return RowLeverage(model, power)
         return ClusterLeverage(model, power, self.clusters)
@@ -194,7 +196,7 @@ class Sandwich(Covariance):
     def variances(self, contrasts: Array) -> Array:
         parts = batches(len(contrasts), self.fit.space.nobs, 2**23)
         errors = (self._errors(contrasts[part]) for part in parts)
-        return np.concatenate([np.vecdot(x, x) for x in errors])
+        return np.concatenate([np.vecdot(error, error) for error in errors])
 
     def variances_with(self, contrasts: Array, variances: Array, contributions: Array) -> Array:
         totals = self._totals(self._corrected(contrasts)[1] + contributions)

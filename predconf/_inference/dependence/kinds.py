@@ -114,7 +114,7 @@ class Dependence:
     @property
     def widest(self) -> Grouping:
         """This is the grouping whose units tie the most rows together."""
-        return min(self.groupings or [self.units], key=lambda x: x.size)
+        return min(self.groupings or [self.units], key=lambda grouping: grouping.size)
 
     def fitted_to(self, fit: Fit, direction: Array) -> Dependence:
         """Adapt to the sum of this fit's scores along one direction. Only a time series does."""
@@ -213,7 +213,8 @@ class Survey(Dependence):
         return self.strata.size
 
     def totals(self, terms: Array) -> Array:
-        totals, factors = super().totals(terms), self.sizes / (self.sizes - 1)
+        totals = super().totals(terms)
+        factors = self.sizes / (self.sizes - 1)
         means = self.strata.sum(totals) / self.sizes
         present = (totals - self.strata.expand(means)) * self.strata.expand(np.sqrt(factors))
         absent = means * np.sqrt((self.sizes - self.strata.counts) * factors)

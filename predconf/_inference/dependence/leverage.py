@@ -20,7 +20,9 @@ from predconf._fit.space import with_progress
 FITTED_EXACTLY = 1e-9
 _MAX_LEVEL_CELLS = 2e7
 # In large data H is small, and a few terms of the power series replace its eigenvectors.
-_SERIES_FROM, _SERIES_TERMS, _SERIES_ERROR = 100_000, 4, 0.02
+_SERIES_FROM = 100_000
+_SERIES_TERMS = 4
+_SERIES_ERROR = 0.02
 
 
 def inflation(leverage: Array, power: float) -> Array:
@@ -36,7 +38,8 @@ def inflation(leverage: Array, power: float) -> Array:
 def _crossed_squares(fitted: Array) -> float:
     """Sum C * (C + C') over all pairs of (clusters, d) matrices, with C their cross-product."""
     count, _, width = fitted.shape
-    columns, total = np.ascontiguousarray(fitted.mT), 0.0
+    columns = np.ascontiguousarray(fitted.mT)
+    total = 0.0
     for first in with_progress(range(count), count * width):
         later = columns[first:].reshape(-1, columns.shape[-1])
         crossed = (later @ fitted[first]).reshape(-1, width, width)
@@ -49,7 +52,8 @@ class RowLeverage:
     """This corrects (k, rows) influences, scaled by the roots of the weights, row by row."""
 
     def __init__(self, model: Factorised, power: float) -> None:
-        self.model, self.power = model, power
+        self.model = model
+        self.power = power
 
     def corrected(self, influence: Array) -> tuple[Array, Array]:
         """Return the corrected influences, and each one's sum of squares where leverage is 1."""
@@ -63,12 +67,14 @@ class ClusterLeverage(RowLeverage):
 
     def __init__(self, model: Factorised, power: float, clusters: Grouping) -> None:
         super().__init__(model, power)
-        self.clusters, self._levels = clusters, model.space.levels
+        self.clusters = clusters
+        self._levels = model.space.levels
 
     @cached_property
     def _nested_levels(self) -> Array:
         """This marks the fixed levels inside one cluster, which its hat matrix can leave out."""
-        levels, codes = self._levels, self.clusters.codes
+        levels = self._levels
+        codes = self.clusters.codes
         if levels.size == 1:
             return np.array([self.clusters.size == 1])
         home = np.zeros(levels.size, np.intp)
@@ -80,7 +86,8 @@ class ClusterLeverage(RowLeverage):
     @cached_property
     def _cells(self) -> Grouping | None:
         """This crosses the clusters with the absorbed levels, unless that gives too many cells."""
-        levels, clusters = self._levels, self.clusters
+        levels = self._levels
+        clusters = self.clusters
         if levels.size == 1:
             return clusters
         if (size := clusters.size * levels.size) > _MAX_LEVEL_CELLS:
@@ -90,7 +97,8 @@ class ClusterLeverage(RowLeverage):
     @cached_property
     def _blocks(self) -> list[tuple[Array, Array, Array]]:
         """For each size of cluster, this holds the rows and their hat matrices' eigenpairs."""
-        (dense, level), codes = self.model.hat, self._levels.codes
+        dense, level = self.model.hat
+        codes = self._levels.codes
         codes = np.where(self._nested_levels[codes], -1, codes)
         blocks = []
         for rows in self.clusters.members_by_size():
@@ -104,8 +112,10 @@ class ClusterLeverage(RowLeverage):
 
     def _by_series(self, influence: Array, cells: Grouping) -> Array | None:
         """Correct one influence by the binomial series in H, or return None if that is slow."""
-        (dense, level), clusters = self.model.hat, self.clusters
-        total, term = influence.copy(), influence
+        dense, level = self.model.hat
+        clusters = self.clusters
+        total = influence.copy()
+        term = influence
         for order in range(_SERIES_TERMS):
             moved = cells.expand(cells.sum(term[None], level)[0]) * level
             for column, sums in zip(dense, clusters.sum(dense, term), strict=True):
@@ -142,7 +152,8 @@ class ClusterLeverage(RowLeverage):
         # covariance own[s, t, i] * (i == j) - fitted[s, i] @ fitted[t, j].
         own = np.array([self.clusters.sum(influence, row) for row in influence])
         fitted = np.array([self._fitted_part(row) for row in influence])
-        count, size = len(influence), self.clusters.size
+        count = len(influence)
+        size = self.clusters.size
         if fitted.shape[-1] > count * size:
             flat = fitted.reshape(count * size, -1)
             fitted = np.transpose(np.linalg.qr(flat.T, mode="r")).reshape(count, size, -1)
@@ -153,7 +164,8 @@ class ClusterLeverage(RowLeverage):
         own = np.einsum("sa,sti,tb->abi", whiten, own, whiten, optimize=True)
         fitted = np.tensordot(whiten.T, fitted, 1)
         overlap = np.einsum("sid,tid->sti", fitted, fitted)
-        own_trace, overlap_trace = own.trace(), overlap.trace()
+        own_trace = own.trace()
+        overlap_trace = overlap.trace()
         variance = (own * (own - 2 * overlap)).sum() + own_trace @ (own_trace - 2 * overlap_trace)
         return float(count * (count + 1) / (variance + _crossed_squares(fitted)))
 

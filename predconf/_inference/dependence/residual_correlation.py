@@ -31,7 +31,8 @@ def _trends(groups: Grouping, values: Array | None, bends: int) -> Array:
     columns."""
     if values is None:
         return np.zeros((0, groups.size))
-    order, ranks = np.argsort(values), np.empty(groups.size)
+    order = np.argsort(values)
+    ranks = np.empty(groups.size)
     ranks[order] = (np.cumsum(groups.counts[order]) - groups.counts[order] / 2) / len(groups.codes)
     shapes = [np.ones(groups.size), values - values.mean(), ranks, ranks**2][: 2 + bends]
     roots = np.sqrt(groups.counts)
@@ -79,11 +80,13 @@ def products_within(
     trends = _trends(groups, values, 2)
     if len(trends):
         terms = terms - groups.expand(groups.sum(terms) @ trends.T @ trends)
-    cells, owners = terms, groups
+    cells = terms
+    owners = groups
     if known is not None:
         both = crossed(groups, known)
         assert both is not None
-        cells, owners = both.sum(terms), Grouping(np.zeros(both.size, np.intp), groups.size)
+        cells = both.sum(terms)
+        owners = Grouping(np.zeros(both.size, np.intp), groups.size)
         owners.codes[both.codes] = groups.codes
     squares = cells**2
     own = owners.sum(squares)

@@ -23,7 +23,8 @@ class ScoreSandwich(Covariance):
 
     def __init__(self, fit: Fit, dependence: ScoreSums) -> None:
         super().__init__(fit)
-        self.name, self.dependence = dependence.cov_type, dependence
+        self.name = dependence.cov_type
+        self.dependence = dependence
 
     @property
     def label(self) -> str:
@@ -31,7 +32,8 @@ class ScoreSandwich(Covariance):
 
     def _totals(self, influence: Array) -> Array:
         """Turn (k, rows) influences into vectors whose cross-product is the covariance."""
-        fit, totals = self.fit, self.dependence.totals(influence)
+        fit = self.fit
+        totals = self.dependence.totals(influence)
         if self.name == "HC1":
             count = totals.shape[1]
             return totals * np.sqrt(count / max(count - fit.space.width, 1))
@@ -48,7 +50,7 @@ class ScoreSandwich(Covariance):
     def variances(self, contrasts: Array) -> Array:
         parts = batches(len(contrasts), self.fit.space.nobs, 2**23)
         totals = (self._totals(self.fit.influence(contrasts[part])) for part in parts)
-        return np.concatenate([np.vecdot(x, x) for x in totals])
+        return np.concatenate([np.vecdot(total, total) for total in totals])
 
     def variances_with(self, contrasts: Array, variances: Array, contributions: Array) -> Array:
         totals = self._totals(self.fit.influence(contrasts) + contributions)
@@ -65,7 +67,8 @@ class SurveyCovariance(ScoreSandwich):
         return "design-based"
 
     def df(self, contrasts: Array) -> float:
-        fit, outcome = self.fit, self.fit.outcome
+        fit = self.fit
+        outcome = self.fit.outcome
         # Strata, matched sets and the rows of several classes have intercepts that do not count.
         coefficients = (
             outcome.parameters(fit.edf) if fit.coupled or outcome.rows_per_obs > 1 else fit.edf
@@ -96,7 +99,9 @@ class CorrectedSurveyCovariance(Sandwich):
 
     def df(self, contrasts: Array) -> float:
         """Return Satterthwaite's df, taking all rows to be equally noisy whatever their weights."""
-        strata, sizes, weights = self.strata, self.sizes, self.fit.outcome.weights
+        strata = self.strata
+        sizes = self.sizes
+        weights = self.fit.outcome.weights
         squares = self._corrected(contrasts)[0] ** 2
         shares = self.survey.units.sum(squares if weights is None else squares * weights)
         spread = strata.sum(shares**2) * sizes * (sizes - 2) + strata.sum(shares) ** 2

@@ -60,7 +60,8 @@ class RandomEffects:
     @cached_property
     def mean(self) -> Estimates:
         """This is the mean of the true values, with Hartung and Knapp's standard error."""
-        mean, df = self.weights @ self.values, len(self.values) - 1.0
+        mean = self.weights @ self.values
+        df = len(self.values) - 1.0
         error = (
             np.sqrt(self.weights @ (self.values - mean) ** 2 / df) * self.dependence.se_inflation
         )

@@ -62,7 +62,8 @@ class Resampler:
 
     def counts(self, batch: Batch) -> Array:
         """Return how often each resample holds each row, as (resamples, rows)."""
-        rng, size = batch.generator(), self.units.size
+        rng = batch.generator()
+        size = self.units.size
         if self.strata is None or self.sizes is None:
             counts = _drawn(self.units, rng, len(batch))
             if self.crossed_with:

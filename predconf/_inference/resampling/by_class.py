@@ -21,7 +21,8 @@ def winsorized(space: StackedBasis, model: Adjuster, farthest: float) -> Stacked
     by_class = (model.root_weights**2).reshape(-1, space.rows_per_obs)
     weights = by_class.sum(axis=1)
     weights = np.maximum(weights - np.vecdot(by_class, by_class) / weights, 1e-12 * weights)
-    basis, first = space.basis.copy(), len(model.space.basis)
+    basis = space.basis.copy()
+    first = len(model.space.basis)
     left = Adjuster.least_squares(model.space.observations, weights).remove_fit(basis[first:])
     reach = farthest * np.sqrt(left**2 @ weights / weights.sum())[:, None]
     basis[first:] += left.clip(-reach, reach) - left

@@ -111,7 +111,8 @@ def tally(observed: Array, nulls: Iterable[tuple[Array, Array]]) -> tuple[Array,
     Each item of `nulls` holds a batch's (candidates, resamples) statistics and its (..., resamples)
     maxima. This returns how often each observed value was reached, and all the maxima.
     """
-    reached, largest = np.zeros(len(observed), int), []
+    reached = np.zeros(len(observed), int)
+    largest = []
     for null, maxima in nulls:
         reached += count_reaching(null, observed)
         largest.append(maxima)

@@ -79,7 +79,8 @@ class Studentizer:
 
     @cached_property
     def _moments(self) -> tuple[Array, Array, Array]:
-        squares, direction = self._inflated[:, 0] ** 2, self.directions[:, 0]
+        squares = self._inflated[:, 0] ** 2
+        direction = self.directions[:, 0]
         tilted = squares * direction
         return squares, tilted, np.vecdot(tilted, direction)
 
@@ -128,7 +129,9 @@ class ResidualPermutation:
     """This scheme rearranges the confound model's residuals, and residualises them again."""
 
     def __init__(self, baseline: Baseline, shuffler: Shuffler, clusters: Grouping | None) -> None:
-        self.baseline, self.shuffler, self.clusters = baseline, shuffler, clusters
+        self.baseline = baseline
+        self.shuffler = shuffler
+        self.clusters = clusters
         self.rows_per_obs = baseline.space.nobs // shuffler.nobs
         self._adjuster: Adjuster = baseline
         self.discrete = baseline.outcome.discrete
@@ -160,7 +163,8 @@ class ResidualPermutation:
 
     def of_block(self, nested: Nested) -> tuple[Studentizes, Studentizes]:
         """Return the `studentizer` and the `observer` of one prediction."""
-        space, baseline = nested.residual_space, self.baseline
+        space = nested.residual_space
+        baseline = self.baseline
         if isinstance(space, StackedBasis) and nested.rank > 1:
             clipped = self._adjuster.adjust_stacked(winsorized(space, baseline, _FARTHEST))
             return self._by_class(clipped, self._adjuster), self._by_class(space, baseline)

@@ -32,7 +32,8 @@ class Approximation(NamedTuple):
 Statistic = Callable[[Array, Approximation], Array]
 
 EXACT = Approximation()
-_FEWEST_ROWS, _FEWEST_DRAWS = 1_000, 199
+_FEWEST_ROWS = 1_000
+_FEWEST_DRAWS = 199
 _CELLS = 2**16  # of a batch. Larger arrays are fetched from the system each time.
 _PILOT = 20
 # The end of a 95% interval has this Monte Carlo error, in SDs of the resamples over sqrt(count).
@@ -46,7 +47,9 @@ def stepped(fit: Fit, outcome: Likelihood, steps: int) -> Fit:
 
     Only the result's `coef`, `eta` and `deviance` are those of the resamples.
     """
-    space, coef, eta = fit.space, fit.coef, fit.eta
+    space = fit.space
+    coef = fit.coef
+    eta = fit.eta
     for _ in range(steps):
         deviance, score, _ = outcome.evaluate(eta, fit.information)
         gradient = space.project(score[..., None, :]) - (fit.penalty * coef)[..., None, :]

@@ -35,7 +35,9 @@ class Shuffler:
     def __init__(
         self, nobs: int, blocks: Grouping | None, groups: Grouping | None, may_flip: bool = True
     ) -> None:
-        self.nobs, self.blocks, self.groups = nobs, blocks, groups
+        self.nobs = nobs
+        self.blocks = blocks
+        self.groups = groups
         codes = np.zeros(nobs, np.intp) if blocks is None else blocks.codes
         # Each pool is (sets, units, rows in a unit); units trade places within a set.
         self.pools: list[Array] = []
@@ -54,7 +56,8 @@ class Shuffler:
     def of_signs(nobs: int, groups: Grouping | None) -> Shuffler:
         """Return a shuffler that flips each group's sign, or each row's if there are no groups."""
         shuffler = Shuffler(nobs, None, None)
-        shuffler.groups, shuffler.flips = groups or Grouping(np.arange(nobs), nobs), True
+        shuffler.groups = groups or Grouping(np.arange(nobs), nobs)
+        shuffler.flips = True
         return shuffler
 
     def by_rank(self, ranks: Array) -> Shuffler:

@@ -16,7 +16,8 @@ from predconf._base import Array
 from predconf._fit.grouping import Grouping
 
 _FEWEST_FOR_A_DUMMY = 10  # rows of one level in a block
-_LARGEST_WHOLE_LEVEL, _LEAST_SHARE_IN_SMALL_LEVELS = 32, 0.1
+_LARGEST_WHOLE_LEVEL = 32
+_LEAST_SHARE_IN_SMALL_LEVELS = 0.1
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ class ConfoundSpace:
         """Return the city-block distances between these rows, with a scale for each confound."""
         from scipy.spatial.distance import cdist
 
-        numbers, distances = [], np.zeros((len(rows), len(rows)))
+        numbers = []
+        distances = np.zeros((len(rows), len(rows)))
         for coordinate, scale in zip(self.coordinates, scales, strict=True):
             ranks = coordinate.ranks[rows]
             if coordinate.values is None:
@@ -112,7 +114,8 @@ class ConfoundSpace:
 
         The blocks are the leaves of a k-d tree, so close rows mostly share one.
         """
-        blocks, waiting = [], [np.arange(self.nobs)]
+        blocks = []
+        waiting = [np.arange(self.nobs)]
         leaders = self._kept_together()
         while waiting:
             rows = waiting.pop()
@@ -123,7 +126,8 @@ class ConfoundSpace:
             spreads = scales * [_spread(coordinate, sample) for coordinate in self.coordinates]
             widest = self.coordinates[int(np.argmax(np.round(spreads / scales.max(), 2)))]
             # The position breaks ties, and the mask keeps each half in its shuffled order.
-            ranks, positions = widest.ranks[rows], rows
+            ranks = widest.ranks[rows]
+            positions = rows
             if leaders is not None:
                 positions = leaders[rows]
                 levels = Grouping.of(positions)

@@ -12,10 +12,14 @@ from scipy.linalg import lapack
 from predconf._base import Array
 from predconf._inference.shapes.kernel import ConfoundSpace, project_out
 
-_BLOCK, _FEWEST_BLOCKS, _MOST_BLOCKS = 400, 2, 6
-_STEPS, _STEP_SIZE = 8, 0.6
+_BLOCK = 400
+_FEWEST_BLOCKS = 2
+_MOST_BLOCKS = 6
+_STEPS = 8
+_STEP_SIZE = 0.6
 _PULL_TO_EVEN = 0.25  # the precision of a prior on the log scales
-_MOST_MULTIPLIED, _ROWS_FOR_PRODUCTS = 16, 1_000
+_MOST_MULTIPLIED = 16
+_ROWS_FOR_PRODUCTS = 1_000
 _PRODUCT_WEIGHT = 20  # of the variance that a product explains, beside weights that sum to 1
 _BROAD, _FINE = 0.5, 3.0  # mean distances between two rows
 
@@ -33,7 +37,8 @@ def evidence_of_products(space: ConfoundSpace, residuals: Array) -> Array:
     sizes = (residuals**2).sum(axis=1)
     promise = np.abs(ranks**2 @ (sizes - sizes.mean())) / ((ranks**2).sum(axis=1) + 1e-300)
     tried = np.argsort(-promise)[:_MOST_MULTIPLIED]
-    centred, evidence = ranks[tried], np.zeros(len(ranks))
+    centred = ranks[tried]
+    evidence = np.zeros(len(ranks))
     chance = 2 * np.log(max(len(tried) ** 3 * residuals.shape[1] / 6, 2))  # the largest squared z
     for residual in residuals.T:
         for third in (1.0, *centred):
@@ -56,7 +61,8 @@ class _Likelihood:
 
     def gradient(self, scales: Array, ratio: float) -> Array:
         """Return it in the log scales, and last in the log of the shape's variance ratio."""
-        basis, residuals = self._basis, self._residuals
+        basis = self._basis
+        residuals = self._residuals
         size = len(basis)
         exponents = scales.astype(np.float32) @ self._distances
         kernel = np.float32(ratio) * np.exp(-exponents).reshape(size, size)

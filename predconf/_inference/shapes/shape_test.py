@@ -20,7 +20,9 @@ from predconf._inference.shapes.kernel import (
     project_out_both,
 )
 
-_BLOCK, _SMALL_BLOCK, _MOST_ROWS_IN_FULL_BLOCKS = 500, 260, 4_000
+_BLOCK = 500
+_SMALL_BLOCK = 260
+_MOST_ROWS_IN_FULL_BLOCKS = 4_000
 _SHARPNESS = (0.5, 4.0)  # mean distances between two rows, for a broad and a fine shape
 _LEAST_FREEDOM = 0.1  # one less the leverage
 

@@ -21,9 +21,12 @@ from predconf._fit.space import row_chunks
 from predconf._inference.shapes.kernel import ConfoundSpace, project_out_both
 from predconf._inference.shapes.length_scales import length_scales
 
-_BLOCK, _SMALL_BLOCK, _MOST_ROWS_IN_FULL_BLOCKS = 640, 256, 20_000
+_BLOCK = 640
+_SMALL_BLOCK = 256
+_MOST_ROWS_IN_FULL_BLOCKS = 20_000
 _PILOT_BLOCKS = 32
-_FEWEST_ROWS_FOR_GLOBAL_CURVES, _GLOBAL_BENDS = 2_000, 8
+_FEWEST_ROWS_FOR_GLOBAL_CURVES = 2_000
+_GLOBAL_BENDS = 8
 _RATIOS = np.append(0, np.logspace(-2, 3, 16))  # of the shared variance to the own
 _POWERS = np.array([1, 0.85, 0.7, 0.6, 0.5, 0.35])
 _ROWS_FOR_A_POWER = 1_500
@@ -133,16 +136,19 @@ def _moments_of_rows(
 
 def _without_curves(space: ConfoundSpace, values: Array) -> Array:
     """Subtract an additive spline of all rows, which is finer than any one block could fit."""
-    everyone, bends = np.arange(space.nobs), space.affordable_bends(space.nobs, _GLOBAL_BENDS)
+    everyone = np.arange(space.nobs)
+    bends = space.affordable_bends(space.nobs, _GLOBAL_BENDS)
     chunks = [everyone[part] for part in row_chunks(space.nobs, 64)]
 
     def columns(rows: Array) -> Array:
         return np.hstack([np.ones((len(rows), 1)), space.curves(rows, bends)])
 
-    gram, products = 0.0, 0.0
+    gram = 0.0
+    products = 0.0
     for rows in chunks:
         basis = columns(rows)
-        gram, products = gram + basis.T @ basis, products + basis.T @ values[rows]
+        gram = gram + basis.T @ basis
+        products = products + basis.T @ values[rows]
     coef = np.linalg.lstsq(np.asarray(gram), products, rcond=1e-11)[0]
     return values - np.vstack([columns(rows) @ coef for rows in chunks])
 
@@ -173,7 +179,8 @@ def split_prediction(
     both = np.hstack([outcome, prediction])
     if space.nobs > _FEWEST_ROWS_FOR_GLOBAL_CURVES:
         both = _without_curves(space, both)
-    outcome, prediction = both[:, :width], both[:, width:]
+    outcome = both[:, :width]
+    prediction = both[:, width:]
     scales = length_scales(space, both)
     largest = _BLOCK if space.nobs <= _MOST_ROWS_IN_FULL_BLOCKS else _SMALL_BLOCK
     blocks = space.blocks(scales, largest)

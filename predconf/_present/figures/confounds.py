@@ -11,7 +11,8 @@ from predconf._present.plots import bars, graphs, style
 
 def confound_figure(confound: ConfoundEffects) -> Figure:
     """Make the figure that suits the form of the effect."""
-    effects, scale = confound.effects, confound.scale
+    effects = confound.effects
+    scale = confound.scale
     axis = f"Effect on {style.shorten(scale, 34)}\n(confound-only model)"
     caption = (
         f"The effect of {confound.label} on {scale} in the confound-only model, centred at zero"

@@ -63,7 +63,8 @@ def decision_figure(curves: RiskCurves, treat_all: Line, horizon: float | None) 
 
 def distribution_figure(data: Histograms, prediction: str, horizon: float | None) -> Figure:
     """Show a histogram of the raw prediction, or one for the controls and one for the cases."""
-    names, split = ["all rows"], ""
+    names = ["all rows"]
+    split = ""
     if len(data.shares) > 1:
         names = [group + _by_time(horizon) for group in _CONTROLS_AND_CASES]
         split = ", by the outcome"

@@ -202,7 +202,8 @@ def _ratio_scale(ax: Axes, side: str) -> None:
     from matplotlib.ticker import FormatStrFormatter, MaxNLocator, NullLocator
 
     getattr(ax, f"set_{side}scale")("log", base=2)
-    axis, (low, high) = getattr(ax, f"{side}axis"), getattr(ax, f"get_{side}lim")()
+    axis = getattr(ax, f"{side}axis")
+    low, high = getattr(ax, f"get_{side}lim")()
     axis.set(major_formatter=FormatStrFormatter("%g"), minor_locator=NullLocator())
     if high < 6 * low:  # too few powers of 2 lie within
         axis.set_major_locator(MaxNLocator(6))

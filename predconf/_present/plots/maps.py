@@ -20,7 +20,10 @@ _MOST_NAMES = 24
 def _ticks(axis: Any, labels: pd.Index, most: int) -> None:
     """Label an axis at no more than `most` evenly spaced places."""
     places = range(0, len(labels), -(-len(labels) // most))
-    texts = (f"{x:g}" if isinstance(x, float) else style.shorten(x, 18) for x in labels[places])
+    texts = (
+        f"{label:g}" if isinstance(label, float) else style.shorten(label, 18)
+        for label in labels[places]
+    )
     axis.set_ticks(places, [plain(text) for text in texts])
 
 
@@ -36,7 +39,8 @@ def course(
     from matplotlib.patches import Patch
 
     ax = style.axes(ax)
-    index, y = values.index, values.to_numpy(float)
+    index = values.index
+    y = values.to_numpy(float)
     numeric = index.dtype.kind in "fiu" and index.is_monotonic_increasing
     x = index.to_numpy(float) if numeric else np.arange(len(index), dtype=float)
     halves = np.diff(x) / 2 if len(x) > 1 else np.full(1, 0.5)

@@ -22,7 +22,9 @@ from predconf._present.report.layout import PagedTable, Picture
 from predconf._present.tables import PAGE_WIDTH, Panel
 from predconf._present.templating import Block
 
-_TEXT_WIDTH, _FIGURE_WIDTH, _FIGURE_HEIGHT = Mm(166), Mm(145), Mm(215)
+_TEXT_WIDTH = Mm(166)
+_FIGURE_WIDTH = Mm(145)
+_FIGURE_HEIGHT = Mm(215)
 _KEPT_ROWS = 25  # a table this short stays on one page
 
 
@@ -30,7 +32,9 @@ def _blank_document(title: str) -> Any:
     """Make an empty A4 document with the report's styles."""
     document: Any = docx.Document()
     about = document.core_properties
-    about.title, about.author, about.comments = printable(title)[:255], "", ""
+    about.title = printable(title)[:255]
+    about.author = ""
+    about.comments = ""
     about.created = about.modified = datetime.now(UTC)
     page = document.sections[0]
     page.page_width, page.page_height = Mm(210), Mm(297)
@@ -40,13 +44,17 @@ def _blank_document(title: str) -> Any:
     styles["Normal"].paragraph_format.space_before = Pt(6)
     styles["Normal"].paragraph_format.space_after = Pt(6)
     caption = styles["Caption"].font
-    caption.bold, caption.size, caption.color.rgb = False, Pt(10), RGBColor(0, 0, 0)
+    caption.bold = False
+    caption.size = Pt(10)
+    caption.color.rgb = RGBColor(0, 0, 0)
     for name in ("Table Text", "Advice"):
         added = styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH)
-        added.base_style, added.font.size = styles["Normal"], Pt(9)
+        added.base_style = styles["Normal"]
+        added.font.size = Pt(9)
         added.paragraph_format.space_before = added.paragraph_format.space_after = Pt(1.5)
         added.paragraph_format.line_spacing = 1
-    styles["Table Text"].font.name, styles["Table Text"].font.size = "Arial", Pt(8)
+    styles["Table Text"].font.name = "Arial"
+    styles["Table Text"].font.size = Pt(8)
     styles["Advice"].font.name = "Courier New"
     styles["Advice"].paragraph_format.left_indent = Mm(6.4)
     return document
@@ -99,7 +107,8 @@ def _add_table(document: Any, table: PagedTable) -> None:
     for place, panel in enumerate(table.panels):
         label = f"{table.label}, continued." if place else f"{table.label}."
         caption = _labelled(document, label, table.title, "Caption").paragraph_format
-        caption.keep_with_next, caption.space_before = True, Pt(12)
+        caption.keep_with_next = True
+        caption.space_before = Pt(12)
         _add_panel(document, panel)
 
 

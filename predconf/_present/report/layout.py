@@ -95,7 +95,8 @@ def report_parts(sections: Sequence[Section]) -> Iterator[_Part]:
 
 def lay_out(sections: Sequence[Section], image_format: str) -> list[Block]:
     """Number the tables and figures, and render the figures."""
-    tables, figures = count(1), count(1)
+    tables = count(1)
+    figures = count(1)
     blocks = []
     for part in report_parts(sections):
         if isinstance(part, ReportTable):

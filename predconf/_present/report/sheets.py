@@ -109,7 +109,9 @@ def _add_sheet(book: Any, number: int, table: ReportTable) -> None:
         for cell, side in zip(cells, sides, strict=True):
             if isinstance(cell.value, str):
                 # openpyxl takes =x for a formula and #N/A for an error.
-                cell.data_type, cell.quotePrefix, cell.alignment = "s", True, side
+                cell.data_type = "s"
+                cell.quotePrefix = True
+                cell.alignment = side
             else:
                 cell.number_format = _number_format(cell.value)
             if line is lines[0]:
@@ -125,7 +127,8 @@ def workbook(sections: Sequence[Section]) -> bytes:
     tables = _tables(sections)
     if max(len(table.frame) for table in tables) > _MOST_SHEET_ROWS:
         raise PredconfError("A table has more rows than a sheet can hold. Write it as .csv.")
-    book, file = Workbook(), BytesIO()
+    book = Workbook()
+    file = BytesIO()
     book.remove(book.active)
     book.properties.creator = None
     for number, table in enumerate(tables, 1):

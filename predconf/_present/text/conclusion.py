@@ -94,10 +94,11 @@ def _column(argument: object) -> str:
 
 def _change(step: Finding) -> str:
     """Say what a guess about dependence did to the fit, naming the columns that it took."""
-    remedy, parts = step.values.get("remedy") or {}, []
+    remedy = step.values.get("remedy") or {}
+    parts = []
     if groups := remedy.get("groups"):
         columns = groups if isinstance(groups, list) else [groups]
-        parts.append(f"clustering by {phrases.listing([_column(x) for x in columns])}")
+        parts.append(f"clustering by {phrases.listing([_column(column) for column in columns])}")
     if time := remedy.get("time"):
         parts.append(f"serial dependence along {_column(time)}")
     return (
@@ -166,14 +167,16 @@ def cannot_tell(answer: Answer) -> bool:
 
 def sentence(answer: Answer, facts: ModelFacts) -> str:
     """State the conclusion for a paper. Where nothing is found, it gives the upper limit."""
-    subject, several = phrases.prediction_name(facts), len(facts.prediction) > 1
+    subject = phrases.prediction_name(facts)
+    several = len(facts.prediction) > 1
     verb = "explain" if several else "explains"
     what = f"the {facts.variation} in {facts.outcome}"
     beyond = phrases.beyond(facts) if facts.confounds else f"({phrases.beyond(facts)})"
     allowed = allowed_for(answer)
     after = f", after allowing for {phrases.listing(allowed)}" if allowed else ""
     after = after.replace(_NONLINEAR, "their nonlinear effects")
-    size, high = phrases.percent(answer.increment), phrases.percent(answer.high)
+    size = phrases.percent(answer.increment)
+    high = phrases.percent(answer.high)
     test = phrases.state_test(answer.test)
     if answer.status == "no test":
         text = f"{subject} {verb} {size} of {what} {beyond}{after}. There is {test}."

@@ -36,22 +36,25 @@ def raw_rows(
     risk: float,
 ) -> Rows:
     """Give the discrimination, calibration and net benefit of the prediction as it was given."""
-    horizon, threshold = settings.get("horizon"), settings.get("threshold")
+    horizon = settings.get("horizon")
+    threshold = settings.get("threshold")
     by = "" if horizon is None else f" by time {horizon:g}"
     cells = {f"Observed risk{by}" if by else "Prevalence": f"{risk:.3f}"} if settings else {}
     raw = {
-        name.removeprefix("raw_"): with_limits(x.prediction, x.prediction_low, x.prediction_high)
-        for name, x in measures.iterrows()
+        name.removeprefix("raw_"): with_limits(
+            row.prediction, row.prediction_low, row.prediction_high
+        )
+        for name, row in measures.iterrows()
         if name.startswith("raw_")
     }
-    for name in (x for x in raw if x not in _AT_THRESHOLD):
+    for name in (measure for measure in raw if measure not in _AT_THRESHOLD):
         cells[phrases.measure_name(name) + ("" if name == "concordance" else by)] = raw[name]
     if calibration is not None and calibration.index[0] == "all rows":
         for name, (label, spec) in CALIBRATION.items():
             value, low, high = calibration.iloc[0].reindex([name, f"{name}_low", f"{name}_high"])
             if not np.isnan(value):
                 cells[label] = with_limits(value, low, high, spec)
-    for name in (x for x in raw if x in _AT_THRESHOLD):
+    for name in (measure for measure in raw if measure in _AT_THRESHOLD):
         cells[f"{phrases.measure_name(name)} at {threshold:g}"] = raw[name]
     if threshold is not None:
         everyone = (risk - threshold) / (1 - threshold)

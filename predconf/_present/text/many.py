@@ -12,7 +12,8 @@ from predconf._core.findings import Finding
 from predconf._present.text import phrases
 from predconf._present.text.conclusion import words_of_step
 
-_NONLINEAR, _OWN_SHAPE = "nonlinear effects of the confounds", "its own shape of the confounds"
+_NONLINEAR = "nonlinear effects of the confounds"
+_OWN_SHAPE = "its own shape of the confounds"
 #: Each correction of the shared model as a sentence, and as the words after "allowing for".
 _SHARED = {
     "added_curve": ("A spline in {name} was added to the confounds.", "a curve in {name}"),

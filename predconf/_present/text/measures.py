@@ -32,12 +32,15 @@ def with_limits(
         return "–"
     opening = "95% interval " if named else ""
     spec = "z,.0f" if 1_000 <= abs(value) < 1e9 else spec  # such as an error in dollars
-    middle, lower, upper = (format(x, spec).rstrip(".") for x in (value, low, high))
+    middle, lower, upper = (format(number, spec).rstrip(".") for number in (value, low, high))
     return middle if np.isnan(low) else f"{middle} ({opening}{lower} to {upper})"
 
 
 def state_settings(settings: Mapping[str, Any]) -> str:
-    given = (f"{name} = {x if isinstance(x, str) else f'{x:g}'}" for name, x in settings.items())
+    given = (
+        f"{name} = {value if isinstance(value, str) else f'{value:g}'}"
+        for name, value in settings.items()
+    )
     return f"Settings: {', '.join(given)}." if settings else ""
 
 

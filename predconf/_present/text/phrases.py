@@ -156,9 +156,11 @@ def model_methods(facts: ModelFacts) -> str:
             "the prediction entered as its residual on the same terms."
         )
     if facts.folds is not None:
-        rows, rounds = "all rows", "repeats"
+        rows = "all rows"
+        rounds = "repeats"
         if facts.splits:
-            rows, rounds = "the test rows", "sets of splits that test no row twice"
+            rows = "the test rows"
+            rounds = "sets of splits that test no row twice"
         text += f" The predictions were out-of-fold, and the increment was computed on {rows}"
         text += ", with their residuals centred in each fold" if facts.folds else ""
         text += f", and averaged over {facts.repeats} {rounds}." if facts.repeats > 1 else "."
@@ -189,13 +191,13 @@ def partition_table(facts: ModelFacts, columns: dict[str, pd.Series]) -> ReportT
     ]
     frame = {
         name: [
-            x.prediction + x.shared,
-            x.shared,
-            x.prediction,
-            x.confounds + x.shared,
-            1 - x.iloc[3],
+            parts.prediction + parts.shared,
+            parts.shared,
+            parts.prediction,
+            parts.confounds + parts.shared,
+            1 - parts.iloc[3],
         ]
-        for name, x in columns.items()
+        for name, parts in columns.items()
     }
     return ReportTable(f"{facts.variation.capitalize()} explained", pd.DataFrame(frame, labels))
 
@@ -214,7 +216,7 @@ def measure_name(name: str) -> str:
 
 
 def performance_sentence(performance: pd.Series) -> str:
-    scores = ", ".join(f"{measure_name(x)} = {value:.3f}" for x, value in performance.items())
+    scores = ", ".join(f"{measure_name(name)} = {value:.3f}" for name, value in performance.items())
     return f" Raw prediction, not recalibrated or adjusted: {scores}." if scores else ""
 
 
@@ -240,7 +242,8 @@ def prediction_name(facts: ModelFacts) -> str:
 
 def partition_sentence(facts: ModelFacts, partition: pd.Series) -> str:
     added, shared = partition["prediction"], partition["shared"]
-    names, subject = facts.prediction, prediction_name(facts)
+    names = facts.prediction
+    subject = prediction_name(facts)
     text = (
         f"{subject} explain{'s' if len(names) == 1 else ''} {percent(added + shared)} of the "
         f"{facts.variation} in {facts.outcome}"

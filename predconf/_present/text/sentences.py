@@ -188,7 +188,9 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
     # Only results that were stored in format 2 have the next one.
     "harmless": lambda call, finding: (
         f"{say(finding, call)} That changes neither the conclusion nor the increment by much."
-        + "".join(f" A closer formula is {x}" for x in finding.values["remedy"].values())
+        + "".join(
+            f" A closer formula is {formula}" for formula in finding.values["remedy"].values()
+        )
     ),
     "same_cause": "The missed curve or interaction accounts for this, so it is not flagged.",
     "too_large": "Not checked, as they have too many columns for so few rows: {subjects}.",
@@ -369,7 +371,7 @@ def say(finding: Finding, call: Call) -> str:
     sentence = _SENTENCES[finding.code]
     if callable(sentence):
         return sentence(call, **finding.values)
-    values = {x: quoted(v) if isinstance(v, list) else v for x, v in finding.values.items()}
+    values = {name: quoted(v) if isinstance(v, list) else v for name, v in finding.values.items()}
     return sentence.format(permutation=call.permutation, **values)
 
 
@@ -391,10 +393,13 @@ def _advice(finding: Finding, facts: ModelFacts) -> str:
 def checks_table(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> pd.DataFrame:
     rows = []
     for verdict in verdicts.values():
-        finding, advice, code = verdict.finding, "", ""
+        finding = verdict.finding
+        advice = ""
+        code = ""
         if finding and (verdict.flagged or finding.code == "harmless"):
             cause = finding.values.get("finding", finding)
-            remedy, code = _remedy(cause), _advice(cause, facts)
+            remedy = _remedy(cause)
+            code = _advice(cause, facts)
             advice = facts.call.brief_advice(remedy) if remedy else NO_REMEDY
         detail = say(finding, facts.call) if finding else ""
         rows.append((verdict.pvalue, verdict.flagged, advice, detail, code))
@@ -412,9 +417,13 @@ def explained_checks(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> pd.D
 def flags_of(verdicts: Mapping[str, Verdict], facts: ModelFacts, where: str = "") -> list[Flag]:
     """Two checks that find the same thing give one flag, under the later and narrower name."""
     found = {
-        (say(x.finding, facts.call), _advice(x.finding, facts), x.finding.code): check
-        for check, x in verdicts.items()
-        if x.flagged and x.finding
+        (
+            say(verdict.finding, facts.call),
+            _advice(verdict.finding, facts),
+            verdict.finding.code,
+        ): check
+        for check, verdict in verdicts.items()
+        if verdict.flagged and verdict.finding
     }
     return [Flag(f"{check} ({where})" if where else check, *text) for text, check in found.items()]
 
@@ -434,9 +443,9 @@ def shared_flags(verdicts: Mapping[Any, Mapping[str, Verdict]], facts: ModelFact
 def unchecked_notes(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> list[str]:
     """Word the checks that could not be made, or that found something too small to flag."""
     notes = {
-        say(x.finding, facts.call): check
-        for check, x in verdicts.items()
-        if x.finding and x.finding.code in ("too_large", "check_failed", "harmless")
+        say(verdict.finding, facts.call): check
+        for check, verdict in verdicts.items()
+        if verdict.finding and verdict.finding.code in ("too_large", "check_failed", "harmless")
     }
     return [f"{check}: {text}" for text, check in notes.items()]
 
