@@ -1,4 +1,4 @@
-"""``python -m predconf``."""
+"""This module runs the command line for ``python -m predconf``."""
 
 import sys
 

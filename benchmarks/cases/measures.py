@@ -63,7 +63,7 @@ def _metrics_loop(data: pd.DataFrame) -> dict[str, Any]:
     for batch in resampler.batches(DRAWS, resolve_seed(0), 2):
         for rows in (every.repeat(x.astype(int)) for x in resampler.counts(batch)):
             draws.append(gains(fit := fitted(rows), rows))
-            if batch.draws.start < FOR_OPTIMISM:
+            if batch.indices.start < FOR_OPTIMISM:
                 losses.append(draws[-1] - gains(fit, every) - gains(original, rows) + estimate)
     reach = np.quantile(draws, [0.025, 0.975], axis=0, method="weibull") - np.median(draws, axis=0)
     reach = np.sign(reach) * np.hypot(reach, 1.96 * np.std(losses, axis=0, ddof=1))

@@ -15,7 +15,7 @@ from predconf._inference.resampling.bootstrap import (
     Refits,
     Resampler,
     interval,
-    refit_on_draws,
+    refit_on_resamples,
     share_interval,
 )
 from predconf._model.analysis import Analysis, average
@@ -34,7 +34,7 @@ def usable_refits(
     sets: list[list[Fit]], resampler: Resampler, count: int, seed: int, n_jobs: int | None
 ) -> list[Refits]:
     """Refit each set of models to the same resamples, less those whose outcome is constant."""
-    each = refit_on_draws(sets, resampler, count, seed, n_jobs)
+    each = refit_on_resamples(sets, resampler, count, seed, n_jobs)
     usable = each[0].deviance[0] > 1e-5 * sets[0][0].deviance
     if usable.mean() < 0.5:
         raise PredconfError("The outcome is constant in most resamples, so there is no interval.")

@@ -78,7 +78,7 @@ def slope_in(
     return analysis.combiner.estimates(each), note
 
 
-def no_bolder(limits: Array, typed: Array, null: float = 0.0) -> Array:
+def cautious_limits(limits: Array, typed: Array, null: float = 0.0) -> Array:
     """Widen an estimate's limits to the formula's, where only a correction would exclude `null`."""
     (estimate, low, high), (_, typed_low, typed_high) = limits, typed
     if low > null >= typed_low or high < null <= typed_high:
@@ -179,7 +179,7 @@ def group_table(
         slope, note = slope_in(subset, columns)
         limits = slope.limits(level)[0]
         if analysis is not typed and plain is not subset:
-            limits = no_bolder(limits, slope_in(plain, typed_columns)[0].limits(level)[0])
+            limits = cautious_limits(limits, slope_in(plain, typed_columns)[0].limits(level)[0])
         if permuted and note in ("", _FEW_EVENTS):
             note = "p is from a permutation test, and the limits of the slope are rough"
         rows.append(row | dict(zip(LIMITS, limits, strict=True)) | {"note": note})

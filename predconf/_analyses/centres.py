@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from predconf._analyses.by_group import are_independent, compared_column, no_bolder, slope_in
+from predconf._analyses.by_group import are_independent, cautious_limits, compared_column, slope_in
 from predconf._analyses.concluded_fit import ConcludedFit
 from predconf._analyses.measures.calibration import (
     Recalibration,
@@ -32,7 +32,7 @@ from predconf._inference.estimates.moderation import RELIABLE_DF, has_error, mod
 from predconf._inference.estimates.random_effects import RandomEffects
 from predconf._inference.nested import Nested
 from predconf._model.analysis import Analysis
-from predconf._model.effect import natural
+from predconf._model.effect import as_reported
 from predconf._model.nested_fits import NestedFits
 
 COLUMNS = [*LIMITS, "new_low", "new_high", "tau", "i2", "pvalue_heterogeneity"]
@@ -41,10 +41,13 @@ _OF_CALIBRATION = {
     "slope": Recalibration.slope,
     "observed_expected": Recalibration.log_observed_expected,
 }
-_BACK: dict[str, Callable[[Array], Array]] = {"auc": special.expit, "observed_expected": np.exp}
+_BACK_TRANSFORMS: dict[str, Callable[[Array], Array]] = {
+    "auc": special.expit,
+    "observed_expected": np.exp,
+}
 
 #: A centre's estimate, on the scale that it is pooled on, and a note on it.
-Noted = tuple[Estimates, str]
+EstimateWithNote = tuple[Estimates, str]
 
 # Where separated centres hold more than this share of the rows, the penalty would decide the mean.
 _MOST_SEPARATED = 0.2
@@ -77,7 +80,7 @@ class RawPerformance(NamedTuple):
         observed = Observed.of(Sample.of(fits, settings), fits.options)
         return cls(observed, fits.raw_prediction if of_risks else None, calibration, reason)
 
-    def within(self, members: Array) -> dict[str, Noted]:
+    def within(self, members: Array) -> dict[str, EstimateWithNote]:
         """Return the AUC and the measures of calibration in these rows, where they apply."""
         rows = np.flatnonzero(members)
         measures = {}
@@ -89,7 +92,11 @@ class RawPerformance(NamedTuple):
             own = self.calibration.take(rows)
             for name, estimate in _OF_CALIBRATION.items():
                 if own.predicted is not None or name == "slope":
-                    reason = own.no_slope_because if name == "slope" else own.observed.flat_because
+                    reason = (
+                        own.no_slope_because
+                        if name == "slope"
+                        else own.observed.no_association_because
+                    )
                     measures[name] = Estimates.unknown() if reason else estimate(own), reason
             if own.no_slope_because == SEPARATED:
                 measures["slope"] = own.penalised_slope(), PENALISED
@@ -98,7 +105,7 @@ class RawPerformance(NamedTuple):
 
 def _in_centre(
     analysis: Analysis, performances: list[RawPerformance], subset: Subset
-) -> dict[str, Noted]:
+) -> dict[str, EstimateWithNote]:
     """Return a centre's raw measures, combined over any repeats and imputations."""
     each = [
         performance.within(members)
@@ -120,7 +127,8 @@ def _summary(
 ) -> tuple[Array, Array]:
     """Return a row of `COLUMNS` with the mean's p-value, and each centre's weight.
 
-    The mean gets no narrower an interval than the `overall` estimate has, if that is given.
+    `back` undoes the transform that the measure is pooled under, such as the logit. The mean gets
+    no narrower an interval than the `overall` estimate has, if that is given.
     """
     known = has_error(each)
     weights = np.full(len(each.values), np.nan)
@@ -129,21 +137,22 @@ def _summary(
     errors = moderated(each, information).errors
     pooled = RandomEffects(each.values[known], errors[known], dependence)
     mean = pooled.mean
-    another = pooled.of_another.limits()[0, 1:]
+    new_centre = pooled.in_new_centre.limits()[0, 1:]
     if overall is not None and np.ptp(overall.limits()) > np.ptp(mean.limits()):
         mean = replace(overall, values=mean.values)
-        another = (
-            mean.values + np.array([-1, 1]) * np.maximum(np.ptp(another), np.ptp(mean.limits())) / 2
+        new_centre = (
+            mean.values
+            + np.array([-1, 1]) * np.maximum(np.ptp(new_centre), np.ptp(mean.limits())) / 2
         )
     weights[known] = pooled.weights
-    spread = np.sqrt(pooled.between), pooled.share_between, heterogeneity(each, information).pvalue
-    return np.hstack([back(np.append(mean.limits(), another)), spread, mean.pvalues()]), weights
+    spread = np.sqrt(pooled.between), pooled.i2, heterogeneity(each, information).pvalue
+    return np.hstack([back(np.append(mean.limits(), new_centre)), spread, mean.pvalues()]), weights
 
 
 def _pooled_measure(
     first: NestedFits,
     centres: list[Subset],
-    noted: list[Noted],
+    noted: list[EstimateWithNote],
     back: Callable[[Array], Array],
     overall: Estimates | None,
 ) -> tuple[Array, pd.DataFrame]:
@@ -192,7 +201,11 @@ def _tables(
         sizes.append([subset.nobs, np.nan if events is None else events[subset.members[0]].sum()])
         centres.append(subset._replace(analysis=None))  # Its fits need not stay in memory.
     counts = pd.DataFrame(sizes, columns=["nobs", "events"])
-    backs = _BACK if scored[0] else _BACK | {"effect": partial(natural, outcome=first.outcome)}
+    backs = (
+        _BACK_TRANSFORMS
+        if scored[0]
+        else _BACK_TRANSFORMS | {"effect": partial(as_reported, outcome=first.outcome)}
+    )
     rows = {}
     tables = {}
     for measure in found[0]:
@@ -208,7 +221,7 @@ def _tables(
 
 def _concluded(effect: pd.Series, typed: pd.Series, null: float, guessed: bool) -> dict[str, float]:
     """Return the pooled effect's limits and p-values. No correction makes it significant."""
-    _, low, high = no_bolder(effect[LIMITS].to_numpy(), typed[LIMITS].to_numpy(), null)
+    _, low, high = cautious_limits(effect[LIMITS].to_numpy(), typed[LIMITS].to_numpy(), null)
     pvalue = effect["pvalue"]
     if guessed and typed["pvalue"] > pvalue:
         pvalue = typed["pvalue"]

@@ -180,8 +180,8 @@ def paired_bootstrap(
         resampled, coefs = _resampled(fitted, resampler, count, seed, n_jobs)
         deltas = np.array([own.parts[0] for own in fitted])
         rows = [
-            [delta, *share_interval(delta, draws, signs_of(own, coef), level, resampler)]
-            for own, delta, draws, coef in zip(fitted, deltas, resampled, coefs, strict=True)
+            [delta, *share_interval(delta, replicates, signs_of(own, coef), level, resampler)]
+            for own, delta, replicates, coef in zip(fitted, deltas, resampled, coefs, strict=True)
         ]
         tables.append(pd.DataFrame(rows, columns=LIMITS))
         # An increment that runs backwards comes of the folds, and is no lead over another model.

@@ -144,8 +144,10 @@ class Concluded:
         if self._reversed and test.pvalue <= ALPHA:
             return _nothing_left(test)
         guessed = any(step.code in GUESSES for step in self.correction.steps)
-        bolder = test.pvalue < typed.pvalue and (guessed or test.pvalue <= ALPHA < typed.pvalue)
-        return typed if bolder else test
+        less_cautious = test.pvalue < typed.pvalue and (
+            guessed or test.pvalue <= ALPHA < typed.pvalue
+        )
+        return typed if less_cautious else test
 
     @property
     def backwards(self) -> bool:

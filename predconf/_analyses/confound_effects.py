@@ -14,7 +14,7 @@ import pandas as pd
 
 from predconf._base import Array
 from predconf._design.design import Design
-from predconf._fit.irls import DRIFT
+from predconf._fit.irls import DIVERGING_STEP
 from predconf._formula.syntax.formula import Term
 from predconf._inference.dependence.covariance import Covariance
 from predconf._inference.estimates.estimates import LIMITS, Estimates
@@ -78,7 +78,7 @@ class Effect:
         """This is the effect at every row, or NaN where separation sends it to infinity."""
         values = self._at_rows(self._fit.coef)
         if self._fit.separated:
-            values[np.abs(self._at_rows(self._fit.last_step)) > DRIFT] = np.nan
+            values[np.abs(self._at_rows(self._fit.last_step)) > DIVERGING_STEP] = np.nan
         return values
 
     @property

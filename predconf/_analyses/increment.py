@@ -16,7 +16,7 @@ from predconf._outcomes.base import LikelihoodShares
 LEAST_EFFICIENCY = 0.25
 _LEAST_EFFICIENCY_AT_LIMIT = 0.05
 
-_FAR_FROM_ALL = 0.6  # a partial R²
+_LARGE_PARTIAL_R2 = 0.6  # a partial R²
 
 
 class Increment(NamedTuple):
@@ -107,5 +107,5 @@ def estimate_increment(
         low = estimate * as_share(lower_limit(drop, test, level)) / as_share(drop.value)
     # What the confounds leave is an estimate too, so it is no limit for an increment close to it.
     left = estimate + float(analysis.mean(lambda fits: fits.parts[3]))
-    most = left if estimate < _FAR_FROM_ALL * left else 1.0
+    most = left if estimate < _LARGE_PARTIAL_R2 * left else 1.0
     return Increment(estimate, min(low, estimate), max(min(high, most), estimate))

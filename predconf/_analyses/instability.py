@@ -51,9 +51,11 @@ def _terms(analysis: Analysis) -> Array | None:
 def _se_inflation(fit: NestedFits, directions: Array, moved: Array, variances: Array) -> float:
     """Return the factor on a standard error, from two jackknives over the folds' models.
 
-    One is the share of the contrast's direction that is noise, which makes the folds correlate.
-    `directions` are as `_Models.residuals`. The other is how far training moves the contrasts
-    themselves: `moved` has their values under each model, and `variances` those from test rows.
+    The first finds the share of the contrast that is training noise, which makes the folds
+    correlate. `directions` are the contrast's columns, laid out as `_Models.residuals`.
+
+    The second finds how much the estimates vary with the training rows. `moved` has their values
+    under each fold's model, and `variances` their sampling variances in the test rows.
     """
     assert fit.options.folds is not None
     others = fit.options.folds.size - 1

@@ -12,7 +12,7 @@ from predconf._base import Array
 from predconf._design.variants import confound_names
 from predconf._model.nested_fits import NestedFits
 from predconf._outcomes.base import Outcome
-from predconf._outcomes.risk_sets import reached
+from predconf._outcomes.risk_sets import at_or_before
 
 _MOST_COLUMNS = 4
 _MOST_LEVELS = 8
@@ -24,7 +24,7 @@ def events_of(outcome: Outcome, horizon: float | None = None) -> Array | None:
         return np.round(outcome.y * outcome.weights)
     if outcome.measured_as not in ("binary", "survival", "matched"):
         return None
-    return outcome.y if horizon is None else outcome.y * reached(outcome.observed, horizon)
+    return outcome.y if horizon is None else outcome.y * at_or_before(outcome.observed, horizon)
 
 
 class Cell(NamedTuple):

@@ -33,14 +33,20 @@ def _power_at(
     if rate is None:
         # The prediction is random too, so the non-centrality is itself a scaled chi-square.
         spread = special.chdtri(n - 1 - confounds, (np.arange(_POINTS) + 0.5) / _POINTS)
-        shifts = share / (1 - share) * spread
+        noncentralities = share / (1 - share) * spread
     else:
-        shifts = np.array([share * n * _deviance_of_a_row(rate)])
+        noncentralities = np.array([share * n * _deviance_of_a_row(rate)])
     if folds:
-        return float(special.ndtr(np.sqrt(shifts) + WIDENING * special.ndtri(alpha)).mean())
+        return float(
+            special.ndtr(np.sqrt(noncentralities) + WIDENING * special.ndtri(alpha)).mean()
+        )
     if rate is not None:
-        return float(1 - special.chndtr(special.chdtri(columns, alpha), columns, shifts[0]))
-    below = special.ncfdtr(columns, df, shifts.clip(max=1e4), special.fdtri(columns, df, 1 - alpha))
+        return float(
+            1 - special.chndtr(special.chdtri(columns, alpha), columns, noncentralities[0])
+        )
+    below = special.ncfdtr(
+        columns, df, noncentralities.clip(max=1e4), special.fdtri(columns, df, 1 - alpha)
+    )
     return float(1 - np.nan_to_num(below).mean())
 
 
@@ -52,15 +58,15 @@ def _power_of_difference(
     It uses Olkin and Siotani's covariance of two correlations with one outcome.
     """
     first, second = np.sqrt(shares)
-    spare = 1 - sum(shares) - correlation**2
-    covariance = (correlation - first * second / 2) * spare + correlation**3
+    remainder = 1 - sum(shares) - correlation**2
+    covariance = (correlation - first * second / 2) * remainder + correlation**3
     variance = (1 - shares[0]) ** 2 + (1 - shares[1]) ** 2 - 2 * covariance
     shift = abs(first - second) * np.sqrt(rows / variance)
     critical = -special.ndtri(alpha / 2) * (WIDENING if folds else 1)
     return float(special.ndtr(shift - critical) + special.ndtr(-shift - critical))
 
 
-def _reach(share: float, correlation: float) -> tuple[float, float]:
+def _attainable_range(share: float, correlation: float) -> tuple[float, float]:
     """Return the least and the most that a prediction can explain, given this correlation."""
     along = correlation * np.sqrt(share)
     across = np.sqrt((1 - correlation**2) * (1 - share))
@@ -127,7 +133,9 @@ def power(
         least = check_level("versus", versus)
         if not isinstance(correlation, Real) or not 0 <= float(correlation) < 1:
             raise PredconfError(f"correlation must be from 0 to below 1; got {correlation!r}.")
-        lowest, most = (bound / unit for bound in _reach(min(least * unit, 1), correlation))
+        lowest, most = (
+            bound / unit for bound in _attainable_range(min(least * unit, 1), correlation)
+        )
         if least * unit >= 1 or (partial_r2 is not None and not lowest <= share <= most):
             raise PredconfError(
                 f"Predictions that correlate at {correlation:g} cannot have these increments."

@@ -1,4 +1,7 @@
-"""This module cuts the raw prediction at its quantiles, and gives each part's adjusted effect."""
+"""This module cuts the raw prediction at its quantiles, and gives each part's adjusted effect.
+
+A part is the rows between two neighbouring quantiles, such as one decile.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +14,12 @@ import pandas as pd
 
 from predconf._analyses.participants import events_of
 from predconf._base import Array, PredconfError
-from predconf._fit.irls import DRIFT
+from predconf._fit.irls import DIVERGING_STEP
 from predconf._inference.estimates.estimates import LIMITS, Estimates
 from predconf._inference.nested import Nested
 from predconf._inference.weighted_quantiles import repeated_quantiles
 from predconf._model.analysis import Analysis
-from predconf._model.effect import natural
+from predconf._model.effect import as_reported
 from predconf._model.nested_fits import NestedFits
 from predconf._model.trials import trial_counts
 
@@ -80,7 +83,9 @@ def _effects(fits: NestedFits, count: int, reference: Sequence[int]) -> tuple[Es
         return unknown, reasons
     fitted = compared[nested.kept]
     # A part with no events has no finite ratio. The others keep theirs.
-    growing = nested.full.separated & (np.abs(nested.contrasts @ nested.full.last_step) > DRIFT)
+    growing = nested.full.separated & (
+        np.abs(nested.contrasts @ nested.full.last_step) > DIVERGING_STEP
+    )
     reasons[fitted[growing & (reasons[fitted - 1] == "")] - 1] = UNBOUNDED
     known = reasons[fitted - 1] == ""
     values, errors, df = fits.estimates(nested.full, nested.contrasts).as_array()[:, known]
@@ -115,7 +120,7 @@ def quantile_effects(
     table = analysis.mean(partial(_sizes, count=count)).rename_axis("quantile")
     counts = table.columns.intersection(["nobs", "events"])
     table[counts] = table[counts].round().astype(int)
-    table[LIMITS] = natural(limits, analysis.first.outcome)
+    table[LIMITS] = as_reported(limits, analysis.first.outcome)
     table["pvalue"] = effects.pvalues()
     reasons = np.max([reasons for _, reasons in each.values()], axis=0)
     return table, {part: reason for part, reason in enumerate(reasons, 1) if reason}

@@ -18,7 +18,7 @@ from predconf._crossval.shortcut import Shortcut, is_linear
 from predconf._fit.grouping import Grouping
 from predconf._inference.estimates.pvalues import ALTERNATIVES
 from predconf._inference.folds import Fold
-from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, resample
+from predconf._inference.resampling.engine import Batch, batch_size, batches_of_resamples, resample
 from predconf._inference.resampling.shuffling import Shuffler, crossed
 from predconf._model.groupings import read_grouping
 from predconf._model.shufflers import check_shuffler, refuse_shuffling
@@ -144,7 +144,7 @@ class _Refits:
         deltas = np.full(len(batch), np.nan)
         predictions = self.predict(draw_orders(self.shuffler, batch))
         # Beside the studentised statistic, only the first permutations need their increments.
-        wanted = max(FOR_NULL_MEAN - batch.draws.start, 0) if self.studentized else len(batch)
+        wanted = max(FOR_NULL_MEAN - batch.indices.start, 0) if self.studentized else len(batch)
         if wanted:
             deltas[:wanted] = scoring.mean_fold_increments(
                 scoring.splits.without_pairs(predictions[:wanted])
@@ -192,7 +192,7 @@ def permute_refitted(
         predictions = learner.fit_in_order(None, paired)[1]
     observed = float(scoring.statistics(predictions, folds)[0]) if studentized else delta
 
-    batches = batches_of_draws(
+    batches = batches_of_resamples(
         count, batch_size(shuffler.nobs, 2**22) if quick else _REFITS_IN_A_TASK, seed
     )
     refits = _Refits(scoring, predict, shuffler, folds, studentized)

@@ -107,7 +107,9 @@ def build_matrix(
 def _is_reduced(
     source: str, term: Term, formula: ParsedFormula, present: set[frozenset[str]]
 ) -> bool:
-    """As in R, a factor loses a column where an earlier term contains the rest of its term."""
+    """Say whether a factor loses a column: as in R, if an earlier term holds the rest of its
+    term.
+    """
     if (rest := frozenset(term) - {source}) in present:
         return True
     earlier = map(frozenset, takewhile(lambda other: other != term, formula.terms))

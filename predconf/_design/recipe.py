@@ -27,7 +27,7 @@ _SPARSEST_ROW_NUMBERS = 100
 
 
 class _NotPlainError(Exception):
-    """The value cannot be stored as plain data, as a function cannot."""
+    """This error says that a value, such as a function, cannot be stored as plain data."""
 
     pass
 

@@ -71,7 +71,9 @@ class Grouping(Storable, kind="grouping"):
 
     @cached_property
     def _members(self) -> sparse.coo_array:
-        """A sparse product sums faster than bincount, which scans the codes on every call."""
+        """This sparse matrix marks each group's rows. A product with it sums faster than
+        bincount.
+        """
         nobs = len(self.codes)
         places = (self.codes.astype(np.int32), np.arange(nobs, dtype=np.int32))
         return sparse.coo_array((np.broadcast_to(1.0, nobs), places), (self.size, nobs))

@@ -24,10 +24,10 @@ _STEP_ERROR = 1e-4  # the relative error of a step that is solved iteratively; t
 _RIDGE = 1e-9
 
 # Under separation, a step gains less than _FLAT, but more than _DECAY times the last step's gain,
-# and still moves some eta further than DRIFT.
+# and still moves some eta further than DIVERGING_STEP.
 _FLAT = 1e-9
 _DECAY = 0.1
-DRIFT = 1e-3
+DIVERGING_STEP = 1e-3
 _STRIDE = 7.0  # Newton steps that are taken at once on the way to separation
 _WIDE = 90  # from so many columns, a step is slow enough to take strides in any fit
 # A step may double eta, or move it this far. Past that, a small site's hazard can overshoot to
@@ -289,7 +289,7 @@ class _NewtonSearch:
         self.gain = np.vecdot(self.step, gradient[..., 0, :])
 
     def check_convergence(self) -> None:
-        """A member has converged when its step would gain less than the tolerance."""
+        """Note which fits have converged: those whose step would gain less than the tolerance."""
         self.dispersion = _rough_dispersion(self.space, self.outcome, self.deviance)
         # Rounding leaves this much gain when the fit is all but perfect.
         total_weight = self.solver.gram.totals.sum(axis=-1)
@@ -301,11 +301,11 @@ class _NewtonSearch:
         self.move = _linear_predictor(self.space, self.step)
 
     def check_separation(self) -> None:
-        """Towards a finite minimum the gain collapses. Towards infinity it only decays."""
+        """Detect separation, under which the steps' gains only decay and do not collapse."""
         flat = self.gain < _FLAT * self.dispersion
         if self.outcome.discrete and np.any(flat):
             decays = self.converged | (self.gain > _DECAY * self.last_gain)
-            self.separated = flat & decays & (_largest(self.move) > DRIFT)
+            self.separated = flat & decays & (_largest(self.move) > DIVERGING_STEP)
             self.converged = self.converged | self.separated
 
     def step_is_surely_last(self) -> bool:

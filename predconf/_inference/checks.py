@@ -14,13 +14,14 @@ from predconf._inference.nested import Nested
 from predconf._inference.resampling.residuals import observation_leverage
 
 CRITICAL_Z = 1.96
-CLEAR = 0.02
-SUSPECT = 0.1
-_PLAIN = 0.001
+#: A check flags below the first p-value, or below the second where significance is at stake.
+FLAG_LEVEL = 0.02
+LENIENT_FLAG_LEVEL = 0.1
+_BEYOND_LEVEL = 0.001  # of the F test in `follows_beyond`
 _LEAST_FREEDOM = 0.05  # one less the leverage
 _MOST_ABSORBED = 0.2  # the share of the differences between clusters that new columns can fit
 _SMALLEST_ROOT = 0.3  # the slope of a root is infinite at zero
-_HEAVY = 1.75  # in z. Ordinary skewed data often have a row that supplies 1.
+_INFLUENTIAL_Z = 1.75  # in z. Ordinary skewed data often have a row that supplies 1.
 
 
 def upper_tail(z: float) -> float:
@@ -33,8 +34,8 @@ def _correlation(left: Array, right: Array) -> float:
 
 
 @dataclass(frozen=True)
-class Leftover:
-    """This says how a term that the confound model lacks would change the prediction's z."""
+class OmittedTerm:
+    """This says how adding a term that the confound model omits would change the prediction's z."""
 
     pvalue: float
     before: float  # the prediction's z
@@ -50,18 +51,20 @@ class Leftover:
 
     @property
     def material(self) -> bool:
+        """This says whether z moves enough to matter: by a quarter, and by a tenth of itself."""
         return self.move > max(0.25, 0.1 * abs(self.before))
 
     @property
     def overturns(self) -> bool:
+        """This says whether the term takes a significant z below the critical value."""
         return abs(self.before) > CRITICAL_Z > abs(self.after)
 
     def threatens(self, tests: float = 1.0) -> bool:
-        """Say whether to flag it, so strictly that all checks together rarely flag a right
-        model.
+        """Say whether to flag the term, as one of so many `tests`. A right model is seldom
+        flagged.
         """
-        suspect = self.overturns and self.pvalue * np.sqrt(tests) < SUSPECT
-        return self.material and (tests * self.pvalue < CLEAR or bool(suspect))
+        suspect = self.overturns and self.pvalue * np.sqrt(tests) < LENIENT_FLAG_LEVEL
+        return self.material and (tests * self.pvalue < FLAG_LEVEL or bool(suspect))
 
 
 class Checks:
@@ -101,7 +104,7 @@ class Checks:
         """Return the variance of a weighted sum: the larger of the model's and the robust one."""
         return float(max(weights @ weights, self.dependence.variances(weights * residuals)))
 
-    def as_the_fits(self, change: Leftover) -> Leftover:
+    def on_scale_of_test(self, change: OmittedTerm) -> OmittedTerm:
         """Restate a change in z on the scale of the fit's own test, such as a clustered one."""
         if not np.isfinite(self._own_z):
             return change
@@ -110,18 +113,19 @@ class Checks:
         after = self._own_z + ratio * (change.after - change.before)
         return replace(change, before=self._own_z, after=after, shift=ratio * change.shift)
 
-    def follows_beyond(self, larger: Leftover, smaller: Leftover) -> bool:
+    def follows_beyond(self, larger: OmittedTerm, smaller: OmittedTerm) -> bool:
         """Say whether the prediction clearly follows a block of columns beyond a part of it."""
         extra = larger.rank - smaller.rank
         df = self.df - larger.rank
         if extra <= 0:
             return False
         ratio = (larger.explained - smaller.explained) / extra / (self.df - larger.explained) * df
-        return not special.fdtrc(extra, df, max(ratio, 0)) > _PLAIN
+        return not special.fdtrc(extra, df, max(ratio, 0)) > _BEYOND_LEVEL
 
-    def leftover(self, columns: Array) -> Leftover | None:
-        """Test whether outcome and prediction both follow these columns. The larger p-value
-        counts.
+    def test_omitted(self, columns: Array) -> OmittedTerm | None:
+        """Test whether outcome and prediction both follow these omitted columns.
+
+        It returns None if the model spans them already, or has too few rows for them.
         """
         roots = self.roots
         sizes = np.sqrt(np.einsum("kn,kn,n->k", columns, columns, roots**2)) + 1e-300
@@ -161,7 +165,9 @@ class Checks:
             pvalue = min(pvalue, self._wald_pvalue(whiten @ extra, excess, of_rest))
         shift = float(excess / np.sqrt(self.df))
         explained = float(in_prediction @ in_prediction)
-        return self.as_the_fits(Leftover(pvalue, self.z, float(after), shift, rank, explained))
+        return self.on_scale_of_test(
+            OmittedTerm(pvalue, self.z, float(after), shift, rank, explained)
+        )
 
     def _wald_pvalue(self, basis: Array, excess: float, of_rest: float) -> float:
         """Test the excess against the residuals that these orthonormal columns leave.
@@ -224,8 +230,8 @@ class Checks:
         return upper_tail(residual_correlation * np.sqrt(self.df))
 
     @cached_property
-    def freed(self) -> tuple[Array, Array]:
-        """These are the two residuals, each freed of the other, so that sorting by one does no
+    def partialled(self) -> tuple[Array, Array]:
+        """These are the two residuals, each partialled on the other, so a sorted file does no
         harm.
         """
         outcome, prediction = map(self.for_pooling, (self.outcome, self.prediction))
@@ -235,12 +241,12 @@ class Checks:
             of_outcome = self.for_pooling(self.nested.full.score / np.maximum(self.roots, 1e-12))
         return of_outcome, prediction - outcome * (product / (outcome @ outcome))
 
-    def heavy_observations(self) -> Array:
-        """Return the observations that each supply nearly a significant z."""
+    def influential_observations(self) -> Array:
+        """Return the observations that each supply nearly a significant z by themselves."""
         pushes = self.outcome * self.prediction * (np.sign(self.z) / np.sqrt(self.df))
-        if pushes.max() * self.rows_per_obs < _HEAVY * _LEAST_FREEDOM:
+        if pushes.max() * self.rows_per_obs < _INFLUENTIAL_Z * _LEAST_FREEDOM:
             return np.zeros(0, int)
         pushes /= np.maximum(
             1 - observation_leverage(self.baseline, self.rows_per_obs), _LEAST_FREEDOM
         )
-        return np.flatnonzero(pushes.reshape(-1, self.rows_per_obs).sum(axis=1) > _HEAVY)
+        return np.flatnonzero(pushes.reshape(-1, self.rows_per_obs).sum(axis=1) > _INFLUENTIAL_Z)

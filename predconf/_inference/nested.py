@@ -10,7 +10,7 @@ import numpy as np
 from predconf._base import Array, PredconfError, check_choice
 from predconf._core.hypothesis import HypothesisTest
 from predconf._fit.baseline import Baseline
-from predconf._fit.irls import DRIFT
+from predconf._fit.irls import DIVERGING_STEP
 from predconf._fit.space import DesignBasis
 from predconf._fit.stacked import AdjustedBasis, StackedBasis, stack
 from predconf._inference.dependence.covariance import Covariance, Inflated, ScoreSums
@@ -157,7 +157,7 @@ class Nested:
     @cached_property
     def diverges(self) -> bool:
         step = self.full.last_step[self.baseline.space.size :]
-        return bool(self.full.separated and np.any(np.abs(step) > DRIFT / 10))
+        return bool(self.full.separated and np.any(np.abs(step) > DIVERGING_STEP / 10))
 
     @cached_property
     def score_statistic(self) -> float:

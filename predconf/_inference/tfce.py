@@ -1,9 +1,4 @@
-"""Threshold-free cluster enhancement (Smith and Nichols, 2009), for a batch of maps.
-
-A point's score sums height² × √extent of its cluster, over heights up to its own. A point and a
-higher neighbour are in one cluster at all those heights, so each point is first given to a peak.
-Only the peaks then have to be merged as the height falls.
-"""
+"""This module computes threshold-free cluster enhancement (Smith and Nichols, 2009) of maps."""
 
 from __future__ import annotations
 

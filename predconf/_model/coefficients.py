@@ -11,7 +11,7 @@ import pandas as pd
 from predconf._base import Array
 from predconf._core.parallel import progress
 from predconf._fit.baseline import batches
-from predconf._fit.irls import DRIFT, Fit
+from predconf._fit.irls import DIVERGING_STEP, Fit
 from predconf._inference.dependence.covariance import Covariance
 from predconf._inference.estimates.estimates import Estimates
 from predconf._model.confound_model import ConfoundModel
@@ -103,7 +103,7 @@ class Coefficients:
             return np.zeros_like(self.aliased)
         units = np.linalg.norm(self._dense, axis=1)
         units[: len(self._levels)] += 1
-        return np.abs(self._combine(self.fit.last_step)) > DRIFT * units
+        return np.abs(self._combine(self.fit.last_step)) > DIVERGING_STEP * units
 
     @property
     def diverging_terms(self) -> list[str]:
@@ -139,7 +139,7 @@ class Coefficients:
 
     @cached_property
     def listed(self) -> tuple[Array, pd.Index]:
-        """Places and labels in the formula's order. Several classes follow one another."""
+        """These are the positions and labels in the formula's order, class after class."""
         names = [self.names[position] for position in self.order]
         classes = len(self.outcome.class_contrasts)
         positions = (self.order * classes + np.arange(classes)[:, None]).ravel()

@@ -44,10 +44,10 @@ def effect_table(analysis: Analysis) -> pd.DataFrame:
     ):
         index = pd.MultiIndex.from_product([_ROWS, outcome.classes[1:]])
     table = np.vstack([limits * analysis.mean(term_sd), limits])
-    return pd.DataFrame(natural(table, outcome), index, LIMITS)
+    return pd.DataFrame(as_reported(table, outcome), index, LIMITS)
 
 
-def natural(effects: Array, outcome: Outcome) -> Array:
+def as_reported(effects: Array, outcome: Outcome) -> Array:
     """Turn effects on the scale of the link into ratios, where the link gives ratios."""
     with np.errstate(over="ignore"):
         return np.exp(effects) if outcome.words.ratio else effects

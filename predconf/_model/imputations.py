@@ -87,7 +87,7 @@ def check_alike(each: Sequence[Sequence[NestedFits]]) -> None:
 
 
 def _check_rows_and_levels(each: Sequence[NestedFits]) -> None:
-    """Rows and cut points may differ, as they can rest on imputed values. Levels may not."""
+    """Refuse imputations whose levels differ. Rows and cut points can rest on imputed values."""
     designs = [fits.design for fits in each]
     causes = [set(design.dropped) for design in designs]
     unfilled = set.union(*causes) - set.intersection(*causes)

@@ -16,7 +16,10 @@ _MOST_WORK = 3e10
 
 
 def refuse_large_crossing(design: Design, terms: Sequence[Term]) -> None:
-    """Only the largest random intercept is absorbed. Each other one has a column for each level."""
+    """Refuse crossed random intercepts that would need too many columns.
+
+    Only the largest random intercept is absorbed. Each other one has a column for each level.
+    """
     groupings = {
         term: Grouping(value.factor.codes, len(value.factor.levels))
         for term in terms

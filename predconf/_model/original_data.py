@@ -1,4 +1,4 @@
-"""Finding the original data, which SPSS, Stata and mice stack with the imputations of them."""
+"""This module finds the original data, which SPSS, Stata and mice stack with the imputations."""
 
 from __future__ import annotations
 

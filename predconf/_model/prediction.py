@@ -13,7 +13,7 @@ from predconf._design.design import Design
 from predconf._fit.irls import Fit
 from predconf._model.nested_fits import MODELS, NestedFits
 from predconf._outcomes.base import NewRows, Outcome
-from predconf._outcomes.risk_sets import reached
+from predconf._outcomes.risk_sets import at_or_before
 
 
 def new_columns(fits: NestedFits, model: str, data: Any) -> tuple[Design, Array, Array]:
@@ -50,7 +50,7 @@ def _new_rows(fits: NestedFits, model: str, data: Any) -> tuple[Design, NewRows]
 
 def _just_before(last: float, times: Array) -> float:
     """Return a round horizon that lies before the last time and after every other."""
-    gap = min(last - times[~reached(last, times)].max(initial=0), last / 1000)
+    gap = min(last - times[~at_or_before(last, times)].max(initial=0), last / 1000)
     return last - 10 ** np.floor(np.log10(gap))
 
 
@@ -62,7 +62,7 @@ def check_horizon(outcome: Outcome, horizon: Any) -> float:
             f"horizon must be a time above 0 and below the longest follow-up, {last:g}; got "
             f"{horizon!r}."
         )
-    if reached(last, float(horizon)):
+    if at_or_before(last, float(horizon)):
         raise PredconfError(
             f"horizon must be below the longest follow-up, {last:g}, because some rows must "
             f"outlast it; got {horizon}. The end of follow-up is "

@@ -39,7 +39,7 @@ DEGENERATE = {
 
 
 class Candidate(NamedTuple):
-    """One prediction that has been added to a baseline model, and is to be tested."""
+    """This is one prediction that has been added to a baseline model, and is to be tested."""
 
     nested: Nested
     dependence: Dependence
@@ -52,7 +52,7 @@ class Candidate(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """A batch of predictions, each of which is to be tested against the confound model."""
+    """This is a batch of predictions, each of which is to be tested against the confound model."""
 
     raw: Array  # (batch, observations)
     terms: Array  # (batch, columns, observations), as the formula transforms them
@@ -60,7 +60,7 @@ class Candidates(NamedTuple):
 
 
 class BatchTests(NamedTuple):
-    """The default test of each prediction in a batch."""
+    """These are the default tests of the predictions in a batch."""
 
     statistics: Array
     pvalues: Array

@@ -19,7 +19,7 @@ from predconf._outcomes.competing import Competing
 from predconf._outcomes.cox import Cox
 from predconf._outcomes.finegray import FineGray
 from predconf._outcomes.incidence import cumulative_incidence
-from predconf._outcomes.risk_sets import RiskSets, reached
+from predconf._outcomes.risk_sets import RiskSets, at_or_before
 from predconf._outcomes.words import Words
 
 
@@ -92,7 +92,7 @@ class CauseSpecific(Competing):
             on_grid[..., grid.exits[died]] = own[..., outcome.risk_sets.exits[died]]
             steps.append(on_grid)
             relative.append(ratios)
-        slots = np.flatnonzero(reached(grid.times, horizon) & np.isfinite(grid.times))
+        slots = np.flatnonzero(at_or_before(grid.times, horizon) & np.isfinite(grid.times))
         return cumulative_incidence(
             np.stack(np.broadcast_arrays(*steps), axis=-2)[..., slots],
             replace(grid.strata, codes=grid.strata.codes[slots]),

@@ -20,7 +20,7 @@ from predconf._inference.concordance import ordered_pairs
 from predconf._outcomes import reading
 from predconf._outcomes.base import Family, LikelihoodShares, NewRows
 from predconf._outcomes.causes import censored_competitors, single_event
-from predconf._outcomes.risk_sets import RiskSets, reached, time_ranks
+from predconf._outcomes.risk_sets import RiskSets, at_or_before, time_ranks
 from predconf._outcomes.words import Words
 
 _ALL_BUT_PERFECT = 0.98  # in concordance
@@ -267,7 +267,9 @@ class Cox(LikelihoodShares):
     def risk_by(self, fit: Fit, horizon: float, new: NewRows | None = None) -> Array:
         steps, relative = self.hazard_parts(fit, new)
         sets = self.risk_sets
-        baselines = sets.strata.sum((steps * reached(sets.times, horizon))[..., None, :])[..., 0, :]
+        baselines = sets.strata.sum((steps * at_or_before(sets.times, horizon))[..., None, :])[
+            ..., 0, :
+        ]
         levels = self.levels.codes if new is None else new.levels
         return -np.expm1(-baselines[..., levels] * relative)
 
@@ -311,7 +313,7 @@ class Cox(LikelihoodShares):
         leaving, censored = np.moveaxis(Grouping(codes, len(times)).sum(both), -2, 0)
         later = leaving.sum(axis=-1, keepdims=True) - np.cumsum(leaving, axis=-1)
         curve = np.cumprod(np.maximum(later, TINY) / np.maximum(later + censored, TINY), axis=-1)
-        return curve[..., np.minimum(codes, reached(times, horizon).sum()) - 1]
+        return curve[..., np.minimum(codes, at_or_before(times, horizon).sum()) - 1]
 
     def cases_and_controls(
         self, horizon: float | None = None, uncensored: Array | None = None
@@ -322,13 +324,13 @@ class Cox(LikelihoodShares):
         if uncensored is None:
             uncensored = self._uncensored(horizon)
         weights = 1.0 if self.weights is None else self.weights
-        ended = reached(self.stop, horizon)
+        ended = at_or_before(self.stop, horizon)
         known = weights * ~(ended & self.censored) / np.maximum(uncensored, TINY)
         cases = known * (self.y * ended)
         return cases, known - cases
 
     def until(self, horizon: float) -> Cox:
-        events = self.y * reached(self.stop, horizon)
+        events = self.y * at_or_before(self.stop, horizon)
         return replace(self, y=events, strata=0 * self.strata, sorted_times=[])
 
     def origins(self, fit: Fit, levels: Array) -> Array:

@@ -20,7 +20,7 @@ def time_ranks(times: Array) -> tuple[Array, Array]:
     return np.cumsum(new)[places], np.append(-np.inf, distinct[new])
 
 
-def reached(times: Array | float, horizon: Array | float) -> Array:
+def at_or_before(times: Array | float, horizon: Array | float) -> Array:
     """Say which times are at or before the horizon, allowing for rounding."""
     return np.asarray(times) <= horizon * (1 + _SAME_TIME)
 

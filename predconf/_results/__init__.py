@@ -1,1 +1,1 @@
-"""The public objects: the constructors, the results, and what their questions return."""
+"""This package holds the public objects: constructors, results, and follow-up analyses."""

@@ -1,4 +1,4 @@
-"""The shared part, split over the confound terms."""
+"""This module presents the shared part of the partition, split over the confound terms."""
 
 from __future__ import annotations
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 def bias_test(
     results: Concluding, n_resamples: int, blocks: Any, groups: Any, rng: Any, n_jobs: int | None
 ) -> BiasResults:
+    """Test by permutation whether the prediction depends on the confounds, given the outcome."""
     analysis = results._analysis
     count = check_resamples(n_resamples)
     seed = resolve_seed(rng)
@@ -137,6 +138,7 @@ class BiasResults(Presentable, kind="bias"):
 
     @property
     def _two_questions(self) -> list[ReportTable]:
+        """This table sets the test of the increment beside the bias test, which is its converse."""
         if self._increment is None:
             return []
         rows = {

@@ -1,4 +1,4 @@
-"""Bootstrap intervals for the partition, as a result keeps them for its report."""
+"""This module keeps the partition's bootstrap intervals, and words them for a report."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ from predconf._storage import Storable
 _FEWEST_GROUPS = 10
 
 
-def describe_draws(analysis: Analysis, options: FitOptions, count: int, level: float) -> str:
-    """It also warns where the units are too few."""
+def describe_bootstrap(analysis: Analysis, options: FitOptions, count: int, level: float) -> str:
+    """Describe the bootstrap for a paper's methods, and warn where the groups are too few."""
     units = "matched sets" if analysis.first.outcome.matched_sets else "rows"
     dependence = options.dependence(analysis.first.outcome)
     if sizes := dependence.group_counts:
@@ -47,13 +47,14 @@ def describe_draws(analysis: Analysis, options: FitOptions, count: int, level: f
 def bootstrap_partition(
     analysis: Analysis, n_resamples: int, level: float, groups: Any, rng: Any, n_jobs: int | None
 ) -> PartitionIntervals:
+    """Check the arguments, and bootstrap the partition of the formula as typed."""
     count = check_resamples(n_resamples)
     seed = resolve_seed(rng)
     level = check_level("confidence_level", level)
     first = analysis.first
     check_enough_resamples(count, level)
     table = partition_intervals(analysis, groups, count, level, seed, n_jobs)
-    methods = describe_draws(
+    methods = describe_bootstrap(
         analysis, first.options.regrouped(first.confound_model, groups), count, level
     )
     return PartitionIntervals(table, methods, level, seed)
@@ -61,6 +62,8 @@ def bootstrap_partition(
 
 @dataclass(frozen=True, eq=False)
 class PartitionIntervals(Storable, kind="partition intervals"):
+    """This holds the table of `bootstrap()`, and what a report says of its method."""
+
     table: pd.DataFrame
     methods: str
     level: float

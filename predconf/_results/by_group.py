@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 
 def by_group(fit: ConcludedFit, group: Any, level: float) -> GroupResults:
+    """Fit the corrected model within each group, and test that the slopes are equal."""
     level = check_level("confidence_level", level)
     fit = for_levels(fit, group)
     first = fit.corrected.first
@@ -67,7 +68,7 @@ class GroupResults(Presentable, kind="groups"):
     _cov_type: str
     _level: float
     _directions: Array
-    _scored: bool
+    _scored: bool  # whether the slope is that of a score fitted to several columns
     _corrections: Sequence[str] = ()
 
     def to_frame(self) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Is the raw prediction calibrated, overall and in each group?"""
+"""This module says whether the raw prediction is calibrated, overall and in each group."""
 
 from __future__ import annotations
 
@@ -48,6 +48,7 @@ _SHOWN = [
 
 
 def calibrate(analysis: Analysis, by: Any, settings: Settings) -> CalibrationResults:
+    """Measure the raw prediction's calibration, and flag what makes the measures unreliable."""
     frame, curves, reasons = calibration_table(analysis, by, settings)
     flags = measure_flags(calibration_warnings(analysis.first, settings), analysis.facts)
     if separated := [name for name, reason in reasons.items() if reason == SEPARATED]:
@@ -88,7 +89,9 @@ class CalibrationResults(Presentable, kind="calibration"):
 
     @property
     def _first(self) -> pd.Series:
-        """A stored result may lack the later columns."""
+        """This is the first row of the table, with NaN in any columns that a stored result
+        lacks.
+        """
         return self._frame.iloc[0].reindex(COLUMNS).astype(float)
 
     @property
@@ -209,6 +212,7 @@ class CalibrationResults(Presentable, kind="calibration"):
         return super()._numbers() | {"curve": self.curve.to_dict("records")}
 
     def _stated(self, name: str) -> str:
+        """Write one measure of the first row with its interval."""
         value, low, high = self._first[[name, f"{name}_low", f"{name}_high"]]
         return with_limits(value, low, high, "z.2f", named=name == "slope")
 

@@ -39,7 +39,7 @@ from predconf._outcomes.registry import choose_family
 from predconf._present.text.measures import warn_of_flags
 from predconf._present.text.sentences import warn_of
 from predconf._results.comparison import ComparisonResults, compare_fits
-from predconf._results.following import concluded_fit
+from predconf._results.concluding import concluded_fit
 from predconf._results.results import Results
 from predconf._results.settings import settings_for
 

@@ -26,7 +26,7 @@ from predconf._present.tables import ReportTable
 from predconf._present.text import conclusion, phrases, several_fits
 from predconf._present.text.measures import measure_flags, state_settings
 from predconf._present.text.sentences import shared_flags
-from predconf._results.bootstrap import describe_draws
+from predconf._results.bootstrap import describe_bootstrap
 from predconf._results.by_group import by_group
 from predconf._results.checked_rows import checked_rows, with_checked, without_standings
 from predconf._results.compared_groups import ComparedGroupResults
@@ -48,14 +48,17 @@ def compare_fits(
     n_jobs: int | None,
     settings: Settings,
 ) -> ComparisonResults:
+    """Compare the fits' increments by a paired bootstrap of `count` resamples."""
     models, differences = comparison_tables(fits, count, level, seed, n_jobs)
     typed = {name: fit.typed for name, fit in fits.items()}
     main = next(iter(typed.values()))
     corrected = [fit.corrected for fit in fits.values()]
     cautious = most_cautious(corrected)
-    draws = describe_draws(cautious, cautious.first.options, count, level)
+    bootstrap_method = describe_bootstrap(cautious, cautious.first.options, count, level)
     if sum(analysis.fold_models() is not None for analysis in corrected) > 1:
-        draws += " A difference is widened less where the folds' models agree with each other."
+        bootstrap_method += (
+            " A difference is widened less where the folds' models agree with each other."
+        )
     tests = " or a ".join(dict.fromkeys(fit.answer.test.method for fit in fits.values()))
     return ComparisonResults(
         seed,
@@ -63,7 +66,7 @@ def compare_fits(
         differences,
         [analysis.direction for analysis in corrected],
         level,
-        f"Each was tested by a {tests}, with Holm's correction. {draws}",
+        f"Each was tested by a {tests}, with Holm's correction. {bootstrap_method}",
         main.facts,
         Deferred(lambda: {name: fit.uncured() for name, fit in fits.items()}),
         checked_rows(fits),
@@ -79,7 +82,7 @@ def compare_fits(
 class ComparisonResults(Presentable, kind="comparison"):
     """These results say which of several predictions adds most. `compare` makes them.
 
-    :ivar seed: the number to give as ``rng`` to get the same bootstrap draws again.
+    :ivar seed: the number to give as ``rng`` to get the same bootstrap resamples again.
 
     >>> import predconf as pc
     >>> data = pc.datasets.load_diabetes()
@@ -207,6 +210,7 @@ class ComparisonResults(Presentable, kind="comparison"):
 
     @property
     def _backwards(self) -> pd.Index:
+        """These are the predictions whose effect has the sign that was not expected."""
         return self._models.index[np.array(self._directions) == -self._facts.expected_sign]
 
     @property

@@ -12,6 +12,7 @@ import pandas as pd
 
 from predconf._analyses.checks.diagnosis import Verdicts
 from predconf._analyses.checks.stored import checked_again
+from predconf._analyses.concluded_fit import ConcludedFit
 from predconf._analyses.conclusion import Concluded, permutation_test
 from predconf._base import check_choice
 from predconf._core.arguments import Alternative, TestKind
@@ -24,6 +25,7 @@ from predconf._model.analysis import Analysis
 from predconf._model.effect import effect_table
 from predconf._present.text.conclusion import conclusion_of
 from predconf._results.quantities import Quantities
+from predconf._storage import Deferred
 
 if TYPE_CHECKING:
     from predconf._results.results import Results
@@ -253,3 +255,9 @@ class Concluding(Quantities):
         pred   221  0.165   0.159
         """
         return self.headline()
+
+
+def concluded_fit(results: Concluding) -> ConcludedFit:
+    """Hand the conclusion of these results to an analysis that follows it up."""
+    verdicts = Deferred(lambda: results._verdicts)
+    return ConcludedFit(results._analysis, results.corrected._analysis, results._answer, verdicts)

@@ -1,4 +1,4 @@
-"""The model constructors."""
+"""This module holds the constructors, such as `ols`, which bind a formula to data."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _constructor(function: _Function) -> _Function:
 
 
 def _model(function: str, family: Any, arguments: Mapping[str, Any]) -> Model:
-    """`arguments` are the constructor's own. Only `glm` names its family in a call."""
+    """Make a model from a constructor's own `arguments`. Only `glm` names its family in a call."""
     request = Request.read(Call(function), {**arguments, "family": family})
     # Copies are kept for update(), as the user may change the originals.
     given = {name: copy(value) for name, value in arguments.items() if name != "data"}

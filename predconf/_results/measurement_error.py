@@ -1,4 +1,4 @@
-"""The test again, given how reliably some confounds were measured."""
+"""This module repeats the test, given how reliably some confounds were measured."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 
 def measurement_error(analysis: Analysis, reliabilities: Any) -> MeasurementErrorResults:
+    """Correct the prediction's coefficient and test for error in the named confounds."""
     given = read_reliabilities(reliabilities)
     first = analysis.first
     first.outcome.require("measurement_error()")

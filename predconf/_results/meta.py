@@ -47,6 +47,7 @@ _SHARED_GROUPS = (
 
 
 def pool_centres(fit: ConcludedFit, group: Any, settings: Settings) -> MetaResults:
+    """Measure the prediction in each centre, and pool each measure by random effects."""
     within = for_levels(fit, group)
     first = fit.typed.first
     facts = fit.typed.facts
@@ -154,16 +155,18 @@ class MetaResults(Presentable, kind="meta"):
     def _finding(self) -> str:
         sentences = []
         group = self._centres.index.names[1]
-        for measure, x in self._frame.dropna(subset="estimate").iloc[:2].iterrows():
+        for measure, row in self._frame.dropna(subset="estimate").iloc[:2].iterrows():
             count = self._centres.loc[measure, "weight"].count()
-            mean = with_limits(x.estimate, x.low, x.high, "#.3g", named=True)
+            mean = with_limits(row.estimate, row.low, row.high, "#.3g", named=True)
             new = (
-                f"; in a new one, expect {x.new_low:#.3g} to {x.new_high:#.3g}" if count > 2 else ""
+                f"; in a new one, expect {row.new_low:#.3g} to {row.new_high:#.3g}"
+                if count > 2
+                else ""
             )
             sentences.append(f"{self._name(measure)}: {mean} over {count} levels of {group}{new}.")
             if measure == "effect" and self.status == "explained":
                 sentences.append(
-                    f"The formula as typed finds an effect ({x.estimate_formula:#.3g}), but a "
+                    f"The formula as typed finds an effect ({row.estimate_formula:#.3g}), but a "
                     "correction takes it away."
                 )
         separated = self._centres[self._centres["note"] == TOO_OFTEN_SEPARATED].index.unique(0)

@@ -1,4 +1,4 @@
-"""The measures of the three models, as a result keeps them for its report."""
+"""This module keeps the measures of the three models, and words them for a report."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from predconf._present.text.measures import (
     state_settings,
     with_limits,
 )
-from predconf._results.bootstrap import describe_draws
+from predconf._results.bootstrap import describe_bootstrap
 from predconf._storage import Storable
 
 _OPTIMISM = (
@@ -48,6 +48,7 @@ def measure_models(
     n_jobs: int | None = None,
     by: Any = None,
 ) -> ModelMeasures:
+    """Score the models of the prediction, of the confounds and of both, overall or by group."""
     count = check_resamples(n_resamples, 0)
     seed = resolve_seed(rng)
     first = analysis.first
@@ -67,7 +68,9 @@ def measure_models(
             for reason in grouped_reasons(reasons)
         ]
     if count and by is None:
-        methods = f"{describe_draws(analysis, first.options, count, LEVEL)}{_OPTIMISM} {methods}"
+        methods = (
+            f"{describe_bootstrap(analysis, first.options, count, LEVEL)}{_OPTIMISM} {methods}"
+        )
     for text in left_out:
         warn(text)
     return ModelMeasures(
@@ -77,6 +80,8 @@ def measure_models(
 
 @dataclass(frozen=True, eq=False)
 class ModelMeasures(Storable, kind="model measures"):
+    """This holds the table of `metrics()`, with the settings, flags and method behind it."""
+
     table: pd.DataFrame
     settings: dict[str, Any]
     methods: str

@@ -1,4 +1,4 @@
-"""A formula bound to data, ready to be fitted."""
+"""This module holds `Model`, which is a formula bound to data and ready to be fitted."""
 
 from __future__ import annotations
 

@@ -1,4 +1,6 @@
-"""The permutation test of a fixed prediction, and what every permutation test returns."""
+"""This module runs the permutation test of a fixed prediction, and holds any such test's
+results.
+"""
 
 from __future__ import annotations
 
@@ -77,7 +79,8 @@ class PermutationResults(Presentable, kind="permutation"):
         return len(self.null_distribution)
 
     @property
-    def _reaching(self) -> int:
+    def _count_as_extreme(self) -> int:
+        """This counts the permutations whose statistic is at least as extreme as the data's."""
         return int(count_reaching(self.null_distribution, self.statistic, self.alternative))
 
     @property
@@ -95,7 +98,7 @@ class PermutationResults(Presentable, kind="permutation"):
         """
         if np.isnan(self.statistic):
             return np.nan
-        return float(resampled_pvalue(np.array(self._reaching), self.n_resamples))
+        return float(resampled_pvalue(np.array(self._count_as_extreme), self.n_resamples))
 
     @property
     def pvalue_interval(self) -> tuple[float, float]:
@@ -114,7 +117,7 @@ class PermutationResults(Presentable, kind="permutation"):
             return np.nan, np.nan
         from scipy.stats import binomtest  # which is slow to import
 
-        low, high = binomtest(self._reaching, self.n_resamples).proportion_ci()
+        low, high = binomtest(self._count_as_extreme, self.n_resamples).proportion_ci()
         return float(low), float(high)
 
     def to_frame(self) -> pd.DataFrame:
@@ -189,7 +192,7 @@ class PermutationResults(Presentable, kind="permutation"):
 
 
 def describe_shuffling(shuffler: Shuffler) -> str:
-    """Completes "The residuals were ..."."""
+    """Return the words that complete "The residuals were ..."."""
     if shuffler.groups is not None and shuffler.flips:
         return f"flipped in sign as {shuffler.groups.size:,} whole groups"
     text = "shuffled"
@@ -199,6 +202,7 @@ def describe_shuffling(shuffler: Shuffler) -> str:
 
 
 def _variances_differ(fits: NestedFits) -> bool:
+    """Say whether the outcome's variance clearly grows with that of the prediction."""
     if not fits.nested.rank or fits.partial_r2 > 1 - 1e-9:
         return False
     checks = Checks(fits.nested, fits.dependence)
@@ -214,6 +218,7 @@ def permute_fixed(
     rng: Any,
     n_jobs: int | None,
 ) -> PermutationResults:
+    """Test a fixed prediction by permuting the confound model's residuals (Freedman and Lane)."""
     instead = "Use test()" + (
         "." if analysis.imputations > 1 else ", or retrain with cross_validate."
     )
@@ -235,8 +240,8 @@ def permute_fixed(
     shuffler = shuffler_of_residuals(confound_model, dependence, blocks, columns)
     permutation = ResidualPermutation(confound_model.baseline, shuffler, dependence.clusters)
     if nested.rank:
-        studentizer, observer = permutation.of_block(nested)
-        statistic = float(permutation.observed(observer)[0])
+        studentizer, observed_studentizer = permutation.of_block(nested)
+        statistic = float(permutation.observed(observed_studentizer)[0])
         null = permutation.null(studentizer, count, seed, n_jobs)
         if count > 20 and np.ptp(null) <= 1e-9 * np.abs(null).max():
             raise PredconfError(

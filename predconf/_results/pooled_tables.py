@@ -1,4 +1,4 @@
-"""Pooled results as format 1 stored them: their tables, without the fits."""
+"""This module opens pooled results as format 1 stored them: their tables, without the fits."""
 
 from __future__ import annotations
 

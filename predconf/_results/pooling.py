@@ -1,4 +1,4 @@
-"""One result from the fits of multiply imputed data."""
+"""This module makes one result from the fits of multiply imputed data."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What every kind of result can do."""
+"""This module holds what every kind of result can do: print, tabulate, plot and report."""
 
 from __future__ import annotations
 
@@ -23,10 +23,16 @@ if TYPE_CHECKING:
 
 
 class Reportable(Protocol):
+    """This is anything that can be a section of a report."""
+
     def _section(self) -> Section: ...
 
 
 class Presentable(Storable, ABC):
+    """This is the base of all results. It prints, reports and exports what a subclass
+    summarises.
+    """
+
     @abstractmethod
     def summary(self) -> Summary:
         """State the finding in words, with all its tables and notes.
@@ -42,7 +48,7 @@ class Presentable(Storable, ABC):
 
     @abstractmethod
     def to_frame(self) -> pd.DataFrame:
-        """The numbers, as a new data frame."""
+        """Give the numbers, as a new data frame."""
 
     @abstractmethod
     @with_shared_parameters
@@ -51,11 +57,13 @@ class Presentable(Storable, ABC):
 
     @abstractmethod
     def _section(self) -> Section:
-        """This result's part of a report."""
+        """Make this result's part of a report."""
 
     @cached_property
     def _follow_ups(self) -> dict[str, Reportable]:
-        """The latest analysis of each kind that was run on this result, for its report."""
+        """These are the latest analyses of each kind that were run on this result, for its
+        report.
+        """
         return {}
 
     def to_dict(self) -> dict[str, Any]:
@@ -77,7 +85,7 @@ class Presentable(Storable, ABC):
         return plain(record | self._numbers() | {"flags": summary.flags, "notes": summary.notes})
 
     def _numbers(self) -> dict[str, Any]:
-        """For `to_dict`: each public attribute that is a number, text or test, and the table."""
+        """Give `to_dict` the table, and each public attribute that is a number, text or test."""
         values = {name: getattr(self, name) for name in dir(self) if not name.startswith("_")}
         single = Real | str | tuple | HypothesisTest | None
         numbers = {name: value for name, value in values.items() if isinstance(value, single)}
@@ -100,7 +108,7 @@ class Presentable(Storable, ABC):
         write_report(path, self._sections(), title)
 
     def _figure(self, caption: str) -> Figure:
-        """Its default plot, for a report."""
+        """Make the default plot into a figure for a report."""
         return Figure(caption, lambda ax: self.plot(ax=ax))
 
     def _sections(self) -> list[Section]:

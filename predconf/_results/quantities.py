@@ -1,4 +1,4 @@
-"""The numbers that every result has: its partition, tests, coefficients and fitted values."""
+"""This module gives every result its partition, tests, coefficients and fitted values."""
 
 from __future__ import annotations
 
@@ -27,11 +27,16 @@ from predconf._results.presentable import Presentable
 
 
 class NoPooledForm(PredconfError, AttributeError):
-    """As an AttributeError too, it lets `hasattr` and the completion of names carry on."""
+    """This refuses a member that cannot be pooled over imputations.
+
+    It is an AttributeError too, so `hasattr` and the completion of names carry on.
+    """
 
 
 class Quantities(Presentable):
-    """Each is combined over any repeats and imputations."""
+    """This mixin holds the numbers of the formula as typed, combined over repeats and
+    imputations.
+    """
 
     @cached_property
     @abstractmethod
@@ -233,7 +238,7 @@ class Quantities(Presentable):
         return self._by_class(self._analysis.mean(lambda fits: fits.coefficients.params))
 
     def _by_class(self, values: pd.Series) -> Any:
-        """Several classes get a column each."""
+        """Give each of several classes a column of its own."""
         if (index := values.index).nlevels == 1:
             return values.rename(None)
         classes = index.unique(0)
@@ -329,6 +334,7 @@ class Quantities(Presentable):
         return pd.DataFrame(limits[:, 1:], estimates.names)
 
     def _of_likelihood(self, name: str, number: Callable[[NestedFits], float]) -> float:
+        """Return a number that rests on the likelihood, or refuse it for imputed data."""
         if self._analysis.imputations > 1:
             raise NoPooledForm(
                 f"{name} has no pooled form, as each imputation has a likelihood of its own. Read "

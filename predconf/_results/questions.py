@@ -1,4 +1,4 @@
-"""The follow-up questions that every result answers."""
+"""This module holds the follow-up analyses that every result offers."""
 
 from __future__ import annotations
 
@@ -19,9 +19,8 @@ from predconf._results.bias import BiasResults, bias_test
 from predconf._results.bootstrap import bootstrap_partition
 from predconf._results.by_group import GroupResults, by_group
 from predconf._results.calibration import CalibrationResults, calibrate
-from predconf._results.concluding import Concluding
+from predconf._results.concluding import Concluding, concluded_fit
 from predconf._results.figures import figure_of
-from predconf._results.following import concluded_fit
 from predconf._results.measurement_error import MeasurementErrorResults, measurement_error
 from predconf._results.meta import MetaResults, pool_centres
 from predconf._results.metrics import measure_models
@@ -38,12 +37,13 @@ _Kept = TypeVar("_Kept", bound=Reportable)
 
 
 class Questions(Concluding):
-    """The follow-up analyses. The latest of each kind is kept for the report."""
+    """This mixin holds the follow-up analyses. The latest of each kind is kept for the report."""
 
     def _numbers(self) -> dict[str, Any]:
         return numbers_of(self)
 
     def _kept(self, name: str, result: _Kept) -> _Kept:
+        """Keep a follow-up for the report, and return it."""
         self._follow_ups[name] = result
         return result
 
@@ -65,7 +65,7 @@ class Questions(Concluding):
         An increment cannot be negative, so do not judge by its interval whether it is zero. Use
         `test` for that.
 
-        :param n_resamples: the number of bootstrap draws.
+        :param n_resamples: the number of bootstrap resamples.
         :param groups: a column name or array that marks rows which are drawn together, such as
             families. The default is the groups that were given to `Model.fit`.
         :returns: a data frame of each ``estimate``, with its limits ``low`` and ``high``. As in
@@ -108,7 +108,7 @@ class Questions(Concluding):
         ``full`` is both. Rows that start with ``raw_`` score the prediction exactly as it was
         given, with nothing fitted.
 
-        :param n_resamples: the number of bootstrap draws. With 0 there are no intervals and no
+        :param n_resamples: the number of bootstrap resamples. With 0 there are no intervals and no
             optimism.
         :param prevalence: the share of the population that has the event, where the sample has more
             cases than that. The rows are then weighted to it, and the liability-scale R² is added.

@@ -1,4 +1,4 @@
-"""The numbers of one prediction, as `to_dict` and ``--json`` give them. Released keys must stay."""
+"""This module gathers the numbers that `to_dict` and ``--json`` give. Released keys must stay."""
 
 from __future__ import annotations
 
@@ -62,7 +62,9 @@ def _explained(results: Concluding) -> dict[str, float]:
 
 
 def _resampled(latest: dict[str, Any]) -> dict[str, Any]:
-    """The latest follow-ups that were run on the result, and their seed if they share one."""
+    """Return the latest follow-ups that were run on the result, and their seed if they share
+    one.
+    """
     test, parts, measures = map(latest.get, ("permutation", "bootstrap", "metrics"))
     grouped, quantiles = map(latest.get, ("metrics by", "quantiles"))
     seeds = {result.seed for result in (test, parts, measures, grouped) if result is not None} - {

@@ -16,6 +16,7 @@ from predconf._results.results import Results
 
 
 def results_of(analysis: Analysis) -> Results:
+    """Wrap a corrected analysis as results, which are pooled if it has imputations."""
     if analysis.imputations == 1:
         return RefittedResults(analysis)
     call = analysis.call

@@ -11,7 +11,7 @@ from predconf._analyses.measures.censoring import median_follow_up
 from predconf._analyses.measures.sample import Sample
 from predconf._analyses.participants import events_of, participants
 from predconf._core.hypothesis import PERMUTATION
-from predconf._outcomes.risk_sets import reached
+from predconf._outcomes.risk_sets import at_or_before
 from predconf._present.document import Section, Summary, state_pvalue
 from predconf._present.tables import ReportTable
 from predconf._present.text import conclusion, lead, phrases, sentences
@@ -110,6 +110,7 @@ def _opening(contents: Contents, notes: Sequence[str], origin: str) -> Section:
 
 
 def _counts(contents: Contents) -> dict[str, float]:
+    """Count the rows and events, and give the follow-up of a survival outcome."""
     first = contents.results._analysis.first
     horizon = contents.settings.horizon
     outcome = first.outcome
@@ -123,7 +124,7 @@ def _counts(contents: Contents) -> dict[str, float]:
     if horizon is not None and (events := events_of(outcome, horizon)) is not None:
         counts[f"Events by time {horizon:g}"] = events.sum()
         counts[f"Rows followed beyond time {horizon:g}"] = np.sum(
-            ~reached(outcome.observed, horizon)
+            ~at_or_before(outcome.observed, horizon)
         )
     return counts
 
@@ -200,6 +201,7 @@ def _as_typed(contents: Contents) -> Section:
 
 
 def _diagnostics(results: Concluding) -> Section:
+    """Make the appendix of the checks and the plots of the residuals."""
     checks = ReportTable("Checks", sentences.explained_checks(results._verdicts, results._facts))
     text = Summary("Checks of the formula as typed", "", [checks] if len(checks.frame) else [])
     return Section(text, "", diagnostic_figures(results._analysis), appendix=True)

@@ -16,8 +16,7 @@ from predconf._design.rows import without_labels
 from predconf._model.analysis import Analysis
 from predconf._present.document import Flag
 from predconf._results.calibration import CalibrationResults, calibrate
-from predconf._results.concluding import Concluding
-from predconf._results.following import concluded_fit
+from predconf._results.concluding import Concluding, concluded_fit
 from predconf._results.meta import MetaResults, pool_centres
 from predconf._results.metrics import ModelMeasures, measure_models
 from predconf._results.settings import settings_for
@@ -32,6 +31,7 @@ _WITH_SETTINGS = ("metrics", "calibration", "meta", "metrics by")
 
 
 def _no_bootstrap_because(analysis: Analysis) -> str:
+    """Say why a report should run no bootstrap of its own, or return "" if it may."""
     first = analysis.first
     events = first.outcome.informative_events(first.confound_model.null)
     if min(first.resampler.independent_units, 2 * events) < _FEWEST_UNITS:

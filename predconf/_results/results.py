@@ -1,4 +1,4 @@
-"""The results of one prediction."""
+"""This module holds `Results`, which are what a fit says of one prediction."""
 
 from __future__ import annotations
 
@@ -105,7 +105,7 @@ class Results(Questions, FamiliarMembers, Updating, kind="results"):
         }
 
     def _arguments(self) -> dict[str, Any]:
-        """Those of its constructor, as they are stored."""
+        """Return the constructor's arguments, as they are stored."""
         return {"model": self._model, "options": self._options, "call": self._call}
 
     @classmethod
@@ -236,6 +236,7 @@ class Results(Questions, FamiliarMembers, Updating, kind="results"):
         return self._sections()[0]
 
     def _for_handover(self, name: str) -> NestedFits:
+        """Return the one fit that another library is to repeat. Several fits are refused."""
         self._analysis.require_one_fit(name, 'Use test("formula") and coefficients.')
         return self._analysis.first
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 
 def robustness(fit: ConcludedFit, benchmark: Any, alpha: float) -> RobustnessResults:
+    """Find how strong an unmeasured confound must be to overturn the conclusion."""
     alpha = check_level("alpha", alpha)
     analysis = fit.corrected
     answer = fit.answer
@@ -104,11 +105,13 @@ class RobustnessResults(Presentable, kind="robustness"):
 
     @property
     def _critical(self) -> float:
+        """This is the value that the adjusted statistic must exceed to be significant."""
         size = bounds.adjusted_statistic(self._test, self._f, np.zeros(1), np.zeros(1))[0]
         return float(size * bounds.critical_share(self._test, self.alpha))
 
     @property
     def _ranked(self) -> pd.DataFrame:
+        """These are the table's rows, with the benchmark that would harm the test most first."""
         once = self._frame["statistic"].iloc[:: len(bounds.MULTIPLES)].fillna(-np.inf)
         names = once.sort_values(kind="stable").index.get_level_values(0)
         return self._frame.loc[names]

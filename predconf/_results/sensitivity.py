@@ -106,9 +106,9 @@ def sensitivity(
         name: [say(warning, fit.call) for warning in fit.fit_warnings]
         for name, fit in analyses.items()
     }
-    for doubt in dict.fromkeys(text for texts in fit_warnings.values() for text in texts):
-        affected = [name for name in fit_warnings if doubt in fit_warnings[name]]
-        warn(f"In {phrases.listing(affected)}: {doubt}")
+    for warning_text in dict.fromkeys(text for texts in fit_warnings.values() for text in texts):
+        affected = [name for name in fit_warnings if warning_text in fit_warnings[name]]
+        warn(f"In {phrases.listing(affected)}: {warning_text}")
     fits = conclude_each(analyses, n_jobs)
     return SensitivityResults(
         sensitivity_table(analyses, fits),

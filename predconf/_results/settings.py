@@ -1,4 +1,4 @@
-"""The settings of a result's measures, such as the horizon, read and checked in one place."""
+"""This module reads and checks the settings of a result's measures, such as the horizon."""
 
 from __future__ import annotations
 

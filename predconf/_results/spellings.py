@@ -61,5 +61,6 @@ def with_spellings(function: _Function) -> _Function:
 
 
 def refuse_familiar_argument(function: str, name: str) -> None:
+    """Refuse an argument of R or statsmodels, and say what to write instead."""
     if f"{name}=" in SPELLINGS:
         raise NoSuchArgument(f"{function}() has no {name}=. {SPELLINGS[f'{name}=']}")

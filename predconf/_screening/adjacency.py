@@ -24,7 +24,7 @@ def of_grid(shape: tuple[int, ...]) -> Clusters:
     return Clusters(first, second, positions.size)
 
 
-def of_matrix(matrix: Any) -> Clusters:
+def from_adjacency(matrix: Any) -> Clusters:
     """Link the points that have a nonzero entry in an adjacency matrix."""
     links = sparse.csr_array(matrix) != 0
     edges = sparse.triu(links + links.T, 1, format="coo")
@@ -68,7 +68,7 @@ def read_adjacency(
             "adjacency must be positive between neighbours and zero elsewhere. For distances or "
             "correlations, compare them with a limit first."
         )
-    return of_matrix(adjacency), given
+    return from_adjacency(adjacency), given
 
 
 def flatten(predictions: Any, outcomes: Any) -> tuple[Any, Any, tuple[int, ...]]:

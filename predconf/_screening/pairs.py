@@ -16,7 +16,12 @@ from predconf._base import Array
 from predconf._core.parallel import stream
 from predconf._fit.baseline import Baseline
 from predconf._fit.grouping import Grouping
-from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, each_batch
+from predconf._inference.resampling.engine import (
+    Batch,
+    batch_size,
+    batches_of_resamples,
+    each_batch,
+)
 from predconf._inference.resampling.shuffling import Shuffler
 from predconf._inference.screening import Tally, tally_maps
 from predconf._screening.scores import Testing
@@ -77,7 +82,7 @@ def permute_maps(
         return flipped if shuffler.flips else shuffle(shuffler.orders(rng, len(batch))), flipped
 
     size = batch_size(max(shuffler.nobs, len(observed)), 2**20)
-    nulls = each_batch(maps, batches_of_draws(testing.count, size, testing.seed))
+    nulls = each_batch(maps, batches_of_resamples(testing.count, size, testing.seed))
     clusters = testing.clusters and testing.clusters.among(tested)
     return tally_maps(observed, nulls, testing.alternative, clusters)
 

@@ -35,7 +35,7 @@ def place_regions(
         return paint_by_name(values, atlas, names)
     if names is not None:
         raise PredconfError("names= goes with atlas=.")
-    return require_anatomy(anatomy), regions.paint(values.to_numpy(float))
+    return require_anatomy(anatomy), regions.per_feature(values.to_numpy(float))
 
 
 def can_draw(anatomy: Anatomy | None) -> bool:

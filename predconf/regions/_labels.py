@@ -52,7 +52,7 @@ class Regions(Storable, kind="regions.regions"):
         """Average (..., features) values within each region."""
         return np.stack([values[..., members].mean(axis=-1) for members in self.members], axis=-1)
 
-    def paint(self, values: Array) -> Array:
+    def per_feature(self, values: Array) -> Array:
         """Spread a value for each region over the features, with NaN where no region is drawn."""
         return np.append(values, np.nan)[self.owner]
 

@@ -57,7 +57,7 @@ class _SimpleMKL(BaseEstimator):
         centred = (X - means) * (np.ptp(X, axis=0) > 0)
         traces = regions.mean(np.mean(centred**2, axis=0)) * regions.sizes
         scales = np.where(traces > 0, traces, 1.0) if self.normalize else np.ones(len(traces))
-        centred *= np.nan_to_num(regions.paint(scales**-0.5))
+        centred *= np.nan_to_num(regions.per_feature(scales**-0.5))
         start = 1.0 * (traces > 0) if traces.any() else np.ones(len(traces))
         problem = Problem(Kernels(centred, regions.members), targets, svm)
         start /= start.sum()
@@ -78,7 +78,7 @@ class _SimpleMKL(BaseEstimator):
         self.dual_coef_ = solution.duals
         self.objective_ = solution.objective
         self.duality_gap_ = solution.gap
-        factors = np.nan_to_num(regions.paint(solution.weights / np.sqrt(scales)))
+        factors = np.nan_to_num(regions.per_feature(solution.weights / np.sqrt(scales)))
         self.coef_ = solution.duals @ centred * factors
         self.intercept_ = solution.intercepts - self.coef_ @ means
 
@@ -89,7 +89,7 @@ class _SimpleMKL(BaseEstimator):
 
 
 class SimpleMKLClassifier(ClassifierMixin, _SimpleMKL):
-    """A support vector classifier that learns a sparse weight for each region's linear kernel.
+    """This support vector classifier learns a sparse weight for each region's linear kernel.
 
     Several classes are fitted one against the rest, and share the kernel weights.
 
@@ -189,7 +189,7 @@ class SimpleMKLClassifier(ClassifierMixin, _SimpleMKL):
 
 
 class SimpleMKLRegressor(RegressorMixin, _SimpleMKL):
-    """Support vector regression, with the parameters and attributes of `SimpleMKLClassifier`.
+    """This support vector regressor has the parameters and attributes of `SimpleMKLClassifier`.
 
     :param epsilon: errors up to this size cost nothing. It and `C` are in the units of y.
 

@@ -82,7 +82,7 @@ _TRAIN_OF_WEIGHTS = (
 
 
 def with_region_parameters(function: _Function) -> _Function:
-    """`with_shared_parameters`, with the help that holds only for regions."""
+    """Do what `with_shared_parameters` does, and add the help that holds only for regions."""
     return with_shared_parameters(function, _OF_REGIONS)
 
 

@@ -36,7 +36,7 @@ from predconf._inference.folds import Fold
 from predconf._inference.out_of_fold import WIDENING
 from predconf._inference.resampling.engine import (
     Batch,
-    batches_of_draws,
+    batches_of_resamples,
     family_wise,
     resampled_pvalue,
     tally,
@@ -120,7 +120,7 @@ class _Job:
         places, batch = task
         scoring = self.models.scoring
         orders = np.arange(scoring.splits.nobs)[None]
-        numbers = batch.draws
+        numbers = batch.indices
         if self.shuffler:
             orders = np.vstack([orders, draw_orders(self.shuffler, batch)])
         pieces = []
@@ -231,7 +231,7 @@ def _tasks(
     if batched:
         refits = 1 if quick else len(scoring.splits.pairs)
         width = min(_TASK_CELLS // (cells * refits * (min(step, count) + 1)), _MOST_IN_A_TASK)
-    permutation_batches = batches_of_draws(count, step, seed) or [Batch(seed, 0, range(0))]
+    permutation_batches = batches_of_resamples(count, step, seed) or [Batch(seed, 0, range(0))]
     return permutation_batches, [places[part] for part in batches(len(places), 1, width)]
 
 

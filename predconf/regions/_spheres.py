@@ -14,7 +14,7 @@ from predconf._base import Array, PredconfError, warn
 from predconf._crossval.splits import Splits
 from predconf._fit.baseline import batches
 from predconf._inference.tfce import Clusters
-from predconf._screening.adjacency import of_matrix
+from predconf._screening.adjacency import from_adjacency
 from predconf.regions._features import Features, as_floats
 from predconf.regions._images import Volume, is_image, read_anatomy
 from predconf.regions._labels import Regions, by_name
@@ -64,7 +64,7 @@ def read_spheres(X: Any, positions: Any, splits: Splits, radius: Any, centers: A
         else:
             found = map(np.flatnonzero, dijkstra(graph, False, chosen[part], limit=reach) <= reach)
         members += [np.array(sphere, dtype=np.int32) for sphere in found]
-    owner = np.full(count, -1)
+    owner = np.full(count, -1)  # the sphere that each feature is the centre of, if any
     owner[chosen] = range(len(chosen))
     spheres = Regions(features.names[chosen], members, owner)
     if radius and count > 1 and (spheres.sizes.max() == 1 or spheres.sizes.min() == count):
@@ -74,7 +74,7 @@ def read_spheres(X: Any, positions: Any, splits: Splits, radius: Any, centers: A
     if graph is None:
         clusters = _nearest(np.argwhere(anatomy.mask)[chosen] if anatomy else points[chosen])
     else:
-        clusters = of_matrix(graph).among(owner >= 0)
+        clusters = from_adjacency(graph).among(owner >= 0)
     return Spheres(features, spheres, clusters, unit, shape)
 
 

@@ -40,7 +40,7 @@ _SHORT_LIST = 10
 
 
 def _with_train(call: Call, train: Train | None) -> Call:
-    """Advice must repeat train="raw", which is the default only of other functions."""
+    """Make a call's advice repeat train="raw", which is the default only of other functions."""
     return call.given(train=Code('"raw"') if train == "raw" else train)
 
 
@@ -340,7 +340,7 @@ def mkl(
     features, regions = read_labelled(X, labels, scoring.splits, names, mask)
     whole = WholeModel(scoring, features, regions, n_resamples, rng, blocks, n_jobs)
     features.require_finite()
-    codes = regions.paint(np.arange(len(regions.names)))
+    codes = regions.per_feature(np.arange(len(regions.names)))
 
     if n_selected is not None:
         n_selected = check_count("n_selected", n_selected, 1, len(regions.names))

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import predconf as pc
-from predconf._analyses.by_group import no_bolder
+from predconf._analyses.by_group import cautious_limits
 from predconf._core.parallel import stream
 
 FORMULA = "y ~ pred + age + sex"
@@ -72,7 +72,7 @@ def test_no_group_turns_significant_through_a_correction(data):
     assert results.corrected.by("site").to_frame().loc[3, "pvalue"] < 0.01
     assert row["pvalue"] >= row["pvalue_formula"] > 0.05
     assert row["delta_low"] == 0 and row["low"] < 0 < row["high"]
-    assert no_bolder(np.array([-2, -3, -1]), np.array([2, 1, 3])).tolist() == [-2, -3, 3]
+    assert cautious_limits(np.array([-2, -3, -1]), np.array([2, 1, 3])).tolist() == [-2, -3, 3]
 
 
 def test_a_guessed_grouping_costs_no_group_its_test():

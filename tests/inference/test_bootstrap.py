@@ -3,7 +3,7 @@ import pytest
 
 import predconf as pc
 from predconf._core.parallel import stream
-from predconf._inference.resampling.bootstrap import refit_on_draws
+from predconf._inference.resampling.bootstrap import refit_on_resamples
 
 FORMULA = "y ~ pred + age + sex + site"
 
@@ -23,7 +23,7 @@ def test_draws_equal_fits_of_the_resampled_rows(family, grouped):
         fits.alone.full,
         fits.full,
     ]
-    [refits] = refit_on_draws([models], fits.resampler, 4, 7, None)
+    [refits] = refit_on_resamples([models], fits.resampler, 4, 7, None)
     size = 4 if grouped else 1
     for draw, units in enumerate(stream(7, 0).integers(200 // size, size=(4, 200 // size))):
         rows = (size * units[:, None] + np.arange(size)).ravel()

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 import predconf as pc
 from predconf._inference import screening
-from predconf._screening.adjacency import of_grid, of_matrix
+from predconf._screening.adjacency import from_adjacency, of_grid
 
 FORMULA = "y ~ pred + age"
 
@@ -48,8 +48,8 @@ def test_scores_equal_a_loop_over_heights_on_any_graph(density):
     adjacent, maps = rng.random((50, 50)) < density, rng.normal(size=(4, 50))
     maps[1], maps[2] = maps[1].round() * 1.03, 0  # plateaus, and nothing at all
     expected = np.array([by_loop(x, adjacent) for x in maps])
-    assert_allclose([of_matrix(adjacent).scores(x) for x in maps], expected)
-    assert_allclose(of_matrix(adjacent).largest(maps), expected.max(axis=1))
+    assert_allclose([from_adjacency(adjacent).scores(x) for x in maps], expected)
+    assert_allclose(from_adjacency(adjacent).largest(maps), expected.max(axis=1))
 
 
 def test_scores_are_nilearns():

@@ -1,1 +1,1 @@
-"""The checks of a fit's assumptions."""
+"""This package checks a fit's assumptions, and flags the failures that threaten its test."""

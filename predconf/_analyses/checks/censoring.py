@@ -6,13 +6,16 @@ import numpy as np
 
 from predconf._core.findings import Verdict, found
 from predconf._fit.baseline import Baseline
-from predconf._inference.checks import CLEAR, Checks, Leftover
+from predconf._inference.checks import FLAG_LEVEL, Checks, OmittedTerm
 from predconf._inference.nested import Nested
 from predconf._model.nested_fits import NestedFits
 
 
 def censoring(fits: NestedFits, checks: Checks) -> Verdict:
-    """A Cox model of being censored gives the prediction's effect, and that gives the bias."""
+    """Flag censoring that depends on the prediction enough to move the test.
+
+    A Cox model of being censored gives the prediction's effect, and that gives the bias.
+    """
     baseline = fits.baseline
     dependence = fits.dependence.uninflated
     if (bias := fits.outcome.censoring_bias(baseline.fit)) is None:
@@ -28,8 +31,8 @@ def censoring(fits: NestedFits, checks: Checks) -> Verdict:
     spread = np.sqrt(dependence.variances(terms))
     before = terms.sum() / spread
     shift = -slope * (excess @ direction**2) / spread
-    change = checks.as_the_fits(Leftover(pvalue, before, before - shift, shift))
-    if pvalue >= CLEAR or not change.material:
+    change = checks.on_scale_of_test(OmittedTerm(pvalue, before, before - shift, shift))
+    if pvalue >= FLAG_LEVEL or not change.material:
         return Verdict(pvalue)
     values = {"before": change.before, "after": change.after, "remedy": {"family": "cox"}}
-    return Verdict(pvalue, True, found("censoring_follows_prediction", **values))
+    return Verdict(pvalue, flagged=True, finding=found("censoring_follows_prediction", **values))

@@ -82,6 +82,7 @@ class Confound:
 
     @property
     def is_whole(self) -> bool:
+        """This says whether it is a number whose sampled values are all integers."""
         return self.numeric and bool(np.all(self.sample == np.round(self.sample)))
 
     @property
@@ -114,6 +115,7 @@ class Confound:
         return 1.0 * (self.levels.codes == np.arange(1, self.levels.size)[:, None])
 
     def width(self, df: int) -> int:
+        """Count the columns of `basis` with these degrees of freedom."""
         return min(df, self.distinct - 1) if self.numeric else self.distinct - 1
 
     def basis(self, df: int) -> Array:

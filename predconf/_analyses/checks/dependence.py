@@ -20,7 +20,7 @@ from predconf._base import Array, PredconfError
 from predconf._core.findings import Code, Finding, Rows, Verdict, found
 from predconf._fit.grouping import Grouping
 from predconf._formula.syntax.nodes import spell
-from predconf._inference.checks import CLEAR, CRITICAL_Z, SUSPECT, Checks
+from predconf._inference.checks import CRITICAL_Z, FLAG_LEVEL, LENIENT_FLAG_LEVEL, Checks
 from predconf._inference.dependence.residual_correlation import (
     ResidualCorrelation,
     both_within,
@@ -41,10 +41,10 @@ _LEAST_CROSSING = 4  # how many known groups each level of a crossed column meet
 _REPEAT_WORDS = re.compile(r"(?<![a-z])(rep|repeat|repetition|seed|run)(?![a-z])", re.I)
 
 
-class _Suspect(NamedTuple):
+class _Correlated(NamedTuple):
     """This is a column, or the order of the rows, along which the residuals are correlated."""
 
-    residual_correlation: ResidualCorrelation
+    correlation: ResidualCorrelation
     #: None stands for the order of the rows.
     column: Candidate | None
     #: "grouped_by", "slopes_differ" or "serial_dependence".
@@ -62,7 +62,9 @@ class _Search:
         self.options = fits.options
         self.rows_per_obs = checks.rows_per_obs
         self.columns = [column for column in candidates_of(self.design, confounds) if column.groups]
-        self.pair = [residuals.reshape(-1, self.rows_per_obs).T for residuals in checks.freed]
+        self.residual_pair = [
+            residuals.reshape(-1, self.rows_per_obs).T for residuals in checks.partialled
+        ]
         self.least_pvalue = 1.0
 
     @cached_property
@@ -88,21 +90,19 @@ class _Search:
             *numbers,
         ]
 
-    def _overturns(self, residual_correlation: ResidualCorrelation) -> bool:
-        """Say whether a finding would be in doubt with so much more variance."""
+    def _overturns(self, correlation: ResidualCorrelation) -> bool:
+        """Say whether a significant test would be marginal or lost with so much more variance."""
         z = float(normal_scores(np.array(self.fits.test.pvalue / 2)))
         # The inflation is that of the sandwich, which a classical test does not use.
         score = self.fits.baseline.fit.score @ self.fits.nested.leading_direction
-        after = min(z, abs(score) / np.linalg.norm(self._terms)) / np.sqrt(
-            residual_correlation.inflation
-        )
+        after = min(z, abs(score) / np.linalg.norm(self._terms)) / np.sqrt(correlation.inflation)
         return z > CRITICAL_Z and after < 1.15 * CRITICAL_Z
 
     def _keeps_sets_whole(self, groups: Grouping) -> bool:
         sets = self.fits.outcome.matched_sets
         return sets is None or constant_within(groups.codes, sets)
 
-    def grouping(self, known: Sequence[Grouping]) -> _Suspect | None:
+    def grouping(self, known: Sequence[Grouping]) -> _Correlated | None:
         """Return the column whose levels would inflate the test's variance most, if any does."""
         # The copies that frequency weights make share any label of their row, which is no group.
         copied = self.fits.confound_model.weight_type == "frequency"
@@ -115,42 +115,44 @@ class _Search:
             and self._keeps_sets_whole(groups)
         ][:_MOST_TESTED]
         # Both residuals must be alike, or a finding be at stake, so chance seldom reaches this.
-        level = SUSPECT / 2 / np.sqrt(max(len(columns), 1))
-        suspects = [
-            suspect
+        level = LENIENT_FLAG_LEVEL / 2 / np.sqrt(max(len(columns), 1))
+        clear_ones = [
+            correlated
             for column, groups in columns
             if (
-                suspect := self._by_residuals(column, groups, known, level)
+                correlated := self._by_residuals(column, groups, known, level)
                 or self._by_products(column, groups, known, level)
             )
-            and not follows_from_prediction(self.fits, groups, self.pair[1])
+            and not follows_from_prediction(self.fits, groups, self.residual_pair[1])
         ]
-        return max(suspects, key=lambda found: found.residual_correlation.inflation, default=None)
+        return max(clear_ones, key=lambda found: found.correlation.inflation, default=None)
 
     def _by_residuals(
         self, column: Candidate, groups: Grouping, known: Sequence[Grouping], level: float
-    ) -> _Suspect | None:
+    ) -> _Correlated | None:
         """Test whether both residuals are alike within a column's levels.
 
         Beside known groups, this looks only at a column that runs across them.
         """
         if column.adjusted or len(known) > 1:
             return None
-        pair = self.pair
+        residual_pair = self.residual_pair
         share = 1.0
         for own in known:
             if (cells := crossed(groups, own)) and cells.size < _LEAST_CROSSING * groups.size:
                 return None
-            pair = [residuals - own.expand(own.mean(residuals)) for residuals in pair]
+            residual_pair = [
+                residuals - own.expand(own.mean(residuals)) for residuals in residual_pair
+            ]
             share = min(self._terms @ self._terms / np.sum(own.sum(self._terms) ** 2), 1.0)
-        pvalue, inflation = both_within(pair, groups, column.numbers)
-        residual_correlation = ResidualCorrelation(pvalue, 1 + share * (inflation - 1))
-        clear = pvalue < level and residual_correlation.inflation > _LEAST_INFLATION
-        return _Suspect(residual_correlation, column, "grouped_by") if clear else None
+        pvalue, inflation = both_within(residual_pair, groups, column.numbers)
+        correlation = ResidualCorrelation(pvalue, 1 + share * (inflation - 1))
+        clear = pvalue < level and correlation.inflation > _LEAST_INFLATION
+        return _Correlated(correlation, column, "grouped_by") if clear else None
 
     def _by_products(
         self, column: Candidate, groups: Grouping, known: Sequence[Grouping], level: float
-    ) -> _Suspect | None:
+    ) -> _Correlated | None:
         """Test whether the terms of the score are alike within levels, as with random slopes."""
         if groups.size < _FEWEST_FOR_SLOPES or not (known or self._may_overturn):
             return None
@@ -161,20 +163,19 @@ class _Search:
         each = (
             products_within(self._terms, groups, column.numbers, grouping) for grouping in allowed
         )
-        pvalue, inflation = residual_correlation = min(
-            each, key=lambda correlation: correlation.inflation
-        )
-        at_stake = pvalue < 2 * level and inflation > 1.2 and self._overturns(residual_correlation)
+        pvalue, inflation = correlation = min(each, key=lambda correlation: correlation.inflation)
+        at_stake = pvalue < 2 * level and inflation > 1.2 and self._overturns(correlation)
         if column.adjusted:  # slopes often differ between the formula's own levels, harmlessly
-            return _Suspect(residual_correlation, column, "slopes_differ") if at_stake else None
-        clear = bool(known) and pvalue < CLEAR / 20 and inflation > 1.15
-        return _Suspect(residual_correlation, column, "grouped_by") if clear or at_stake else None
+            return _Correlated(correlation, column, "slopes_differ") if at_stake else None
+        clear = bool(known) and pvalue < FLAG_LEVEL / 20 and inflation > 1.15
+        return _Correlated(correlation, column, "grouped_by") if clear or at_stake else None
 
     @property
     def _may_overturn(self) -> bool:
+        """This says whether the test is significant, and so has something to lose."""
         return self.fits.test.pvalue < 0.05
 
-    def series(self, known: Grouping | None) -> _Suspect | None:
+    def series(self, known: Grouping | None) -> _Correlated | None:
         """Test for autocorrelation along a column of times that nearly all differ, or along the
         rows.
         """
@@ -187,15 +188,12 @@ class _Search:
         if self.fits.confound_model.weight_type != "frequency":
             orders.append((None, slice(None)))
         for source, order in orders:
-            residual_correlation = neighbours(self.pair, order, self._sortable, known)
-            self.least_pvalue = min(self.least_pvalue, residual_correlation.pvalue)
-            at_stake = residual_correlation.inflation > 1.15 and self._may_overturn
-            level = SUSPECT if at_stake else CLEAR
-            if (
-                residual_correlation.pvalue < level
-                and residual_correlation.inflation > _LEAST_INFLATION
-            ):
-                return _Suspect(residual_correlation, source, "serial_dependence")
+            correlation = neighbours(self.residual_pair, order, self._sortable, known)
+            self.least_pvalue = min(self.least_pvalue, correlation.pvalue)
+            at_stake = correlation.inflation > 1.15 and self._may_overturn
+            level = LENIENT_FLAG_LEVEL if at_stake else FLAG_LEVEL
+            if correlation.pvalue < level and correlation.inflation > _LEAST_INFLATION:
+                return _Correlated(correlation, source, "serial_dependence")
         return None
 
 
@@ -242,10 +240,10 @@ def _as_groups(arguments: Sequence[str | Code | None]) -> Any:
     return given[0] if len(given) == 1 else given
 
 
-def _with_time(suspect: _Suspect, groups: Grouping | None) -> dict[str, Any]:
+def _with_time(correlated: _Correlated, groups: Grouping | None) -> dict[str, Any]:
     """Return the remedy for a series. Groups that are stretches of it give way to its blocks."""
-    column = suspect.column
-    remedy = {"time": suspect.column.argument if suspect.column else True}
+    column = correlated.column
+    remedy = {"time": correlated.column.argument if correlated.column else True}
     if groups is None:
         return remedy
     order = np.argsort(column.times.codes, kind="stable") if column and column.times else ...
@@ -284,12 +282,12 @@ def _first_remedy(search: _Search, column: Candidate, groups: Grouping) -> dict[
     return {"groups": _as_groups([column.argument, further.column.argument])}
 
 
-def _remedy(search: _Search, suspect: _Suspect) -> dict[str, Any]:
+def _remedy(search: _Search, correlated: _Correlated) -> dict[str, Any]:
     """Return the arguments that would allow for this dependence, beside what the fit has."""
     options = search.options
-    column = suspect.column
-    if suspect.code == "serial_dependence":
-        return _with_time(suspect, options.groups)
+    column = correlated.column
+    if correlated.code == "serial_dependence":
+        return _with_time(correlated, options.groups)
     assert column is not None and column.groups is not None
     given = [grouping for grouping in (options.groups, options.crossed_groups) if grouping]
     if not given and not options.time:
@@ -309,11 +307,11 @@ def _remedy(search: _Search, suspect: _Suspect) -> dict[str, Any]:
     return remedy
 
 
-def _without(search: _Search, far: Rows) -> _Search:
-    """Search without the outliers, which drag the fit and so make their neighbours' residuals
+def _without(search: _Search, outliers: Rows) -> _Search:
+    """Return the search without the outliers, which drag the fit and make nearby residuals
     alike.
     """
-    kept = ~np.isin(search.design.given_rows, far.positions)
+    kept = ~np.isin(search.design.given_rows, outliers.positions)
     with suppress(PredconfError):  # the other rows may not be enough for a fit
         rest = search.fits.of_observations(kept)
         if rest.nested.rank and rest.partial_r2 < 1 - 1e-9:
@@ -321,9 +319,9 @@ def _without(search: _Search, far: Rows) -> _Search:
     return search
 
 
-def _cuts_through(search: _Search, suspect: _Suspect, remedy: dict[str, Any]) -> bool:
+def _cuts_through(search: _Search, correlated: _Correlated, remedy: dict[str, Any]) -> bool:
     """Say whether the folds would leave this remedy without a test."""
-    column = suspect.column
+    column = correlated.column
     options = search.options
     if "time" in remedy:
         times = (
@@ -337,33 +335,33 @@ def _cuts_through(search: _Search, suspect: _Suspect, remedy: dict[str, Any]) ->
 
 
 def dependence(
-    fits: NestedFits, checks: Checks, confounds: Sequence[Confound], far: Rows | None
+    fits: NestedFits, checks: Checks, confounds: Sequence[Confound], outliers: Rows | None
 ) -> Verdict:
-    """Check for unnamed groups, series and stacked copies. `far` are outliers to leave aside."""
+    """Check for unnamed groups, series and stacked copies, leaving aside any `outliers`."""
     search = _Search(fits, checks, confounds)
     options = fits.options
     if stacked := _stacked(search):
-        return Verdict(np.nan, True, stacked)
+        return Verdict(flagged=True, finding=stacked)
     if options.strata and options.groups:  # a survey's design is what it is
         return Verdict()
-    search = _without(search, far) if far else search
+    search = _without(search, outliers) if outliers else search
     groupings = search.fits.dependence.groupings
     known = [
         Grouping(grouping.codes[:: checks.rows_per_obs], grouping.size) for grouping in groupings
     ]
     if checks.rows_per_obs > 1 and not (options.groups or options.time):
         known = []
-    suspect = search.grouping(known)
-    if not (suspect or options.time or options.strata or len(known) > 1):
-        suspect = search.series(known[0] if known else None)
-    if suspect is None or not (remedy := _remedy(search, suspect)):
+    correlated = search.grouping(known)
+    if not (correlated or options.time or options.strata or len(known) > 1):
+        correlated = search.series(known[0] if known else None)
+    if correlated is None or not (remedy := _remedy(search, correlated)):
         return Verdict(search.least_pvalue if search.least_pvalue < 1 else np.nan)
-    if options.folds is not None and _cuts_through(search, suspect, remedy):
+    if options.folds is not None and _cuts_through(search, correlated, remedy):
         remedy["refold"] = True
-    column = suspect.column
-    pvalue, inflation = suspect.residual_correlation
+    column = correlated.column
+    pvalue, inflation = correlated.correlation
     values = {"name": column.name if column else "", "inflation": inflation}
     # The conclusion prefers clustered errors to a factor, which might be one of the features.
     if column and "formula" in remedy and len(known) < 2:
         values["clustered"] = {"groups": column.argument}
-    return Verdict(pvalue, True, found(suspect.code, remedy=remedy, **values))
+    return Verdict(pvalue, flagged=True, finding=found(correlated.code, remedy=remedy, **values))

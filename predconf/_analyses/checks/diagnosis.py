@@ -12,7 +12,7 @@ from predconf._analyses.checks.dependence import dependence
 from predconf._analyses.checks.folds import unnamed_folds
 from predconf._analyses.checks.influence import influence
 from predconf._analyses.checks.leftover import any_shape
-from predconf._analyses.checks.prescreen import Sums
+from predconf._analyses.checks.prescreen import BinnedResiduals
 from predconf._analyses.checks.proportionality import proportionality
 from predconf._analyses.checks.residuals import checks_of, z_of
 from predconf._analyses.checks.structure import missed_curves, missed_interactions
@@ -21,7 +21,7 @@ from predconf._core.findings import Rows, Verdict, found
 from predconf._core.parallel import progress
 from predconf._design.learned_columns import has_learned_shape
 from predconf._design.rows import without_labels
-from predconf._inference.checks import CLEAR, CRITICAL_Z, Checks, upper_tail
+from predconf._inference.checks import CRITICAL_Z, FLAG_LEVEL, Checks, upper_tail
 from predconf._model.analysis import Analysis
 from predconf._model.fit_warnings import fit_warnings_of
 from predconf._model.nested_fits import NestedFits
@@ -71,33 +71,38 @@ def _variance(fits: NestedFits, checks: Checks) -> Verdicts:
     verdicts = {"variance": Verdict(pvalue)}
     # A few wild rows can inflate the variance of the test without showing as a trend in the rest.
     decisive = ratio >= _DECISIVE_RATIO and abs(z_of(fits)) > CRITICAL_Z > abs(z_of(fits)) / ratio
-    if threat and (pvalue <= CLEAR / 5 or decisive):
+    if threat and (pvalue <= FLAG_LEVEL / 5 or decisive):
         finding = found("unequal_variance", ratio=ratio, remedy={"cov_type": "HC3"})
-        verdicts["variance"] = Verdict(pvalue, True, finding)
+        verdicts["variance"] = Verdict(pvalue, flagged=True, finding=finding)
     if weights is not None and fits.confound_model.weight_type is None and np.ptp(weights):
         pvalue = checks.imprecise_weights(weights)
-        if pvalue <= CLEAR / 5 and not fits.outcome.has_trials and fits.is_classical:
+        if pvalue <= FLAG_LEVEL / 5 and not fits.outcome.has_trials and fits.is_classical:
             finding = found("imprecise_weights", remedy={"weight_type": "sampling"})
-            verdicts["weights"] = Verdict(pvalue, True, finding)
+            verdicts["weights"] = Verdict(pvalue, flagged=True, finding=finding)
     return verdicts
 
 
 def _overdispersion(fits: NestedFits) -> Verdict:
+    """Flag counts that vary more than their family allows, where the errors assume they do not."""
     if (excess := fits.outcome.overdispersion(fits.full)) is None:
         return Verdict()
     pvalue = upper_tail(excess[0])
     dispersion = fits.full.dispersion
-    if not fits.is_classical or pvalue > CLEAR or dispersion < _LEAST_RATIO:
+    if not fits.is_classical or pvalue > FLAG_LEVEL or dispersion < _LEAST_RATIO:
         return Verdict(pvalue)
     values = {"dispersion": dispersion, "family": fits.confound_model.family.name}
-    return Verdict(pvalue, True, found("overdispersion", remedy={"family": excess[1]}, **values))
+    return Verdict(
+        pvalue,
+        flagged=True,
+        finding=found("overdispersion", remedy={"family": excess[1]}, **values),
+    )
 
 
-def _far_rows(verdicts: Verdicts) -> Rows | None:
+def _outliers_found(verdicts: Verdicts) -> Rows | None:
     """Return the outliers that the check of influence found, if any."""
     finding = verdicts.get("influence", Verdict()).finding
-    far = finding and finding.code in ("outlying_rows", "outlying_term")
-    return finding.values["remedy"]["drop"] if finding and far else None
+    is_of_outliers = finding and finding.code in ("outlying_rows", "outlying_term")
+    return finding.values["remedy"]["drop"] if finding and is_of_outliers else None
 
 
 def _least_of_named(verdicts: Verdicts) -> float:
@@ -107,7 +112,7 @@ def _least_of_named(verdicts: Verdicts) -> float:
 
 
 def _attempt(name: str, check: Callable[[], Verdict | Verdicts]) -> Verdicts:
-    """A check that fails says so, and never takes the result with it."""
+    """Run a check. If the check itself fails, its verdict says so, and the result is not lost."""
     try:
         with np.errstate(all="ignore"):
             result = check()
@@ -126,15 +131,15 @@ def diagnose(fits: NestedFits, wanted: Sequence[str] | None = None) -> Verdicts:
     verdicts = dict.fromkeys(names, Verdict())
     if fits.nested.rank and fits.partial_r2 < 1 - 1e-9:
         checks = checks_of(fits)
-        sums = Sums(checks)
+        binned = BinnedResiduals(checks)
         confounds = confounds_of(fits.design)
         each: dict[str, Callable[[], Verdict | Verdicts]] = {
-            "nonlinearity": lambda: missed_curves(sums, outcome, confounds),
-            "interaction": lambda: missed_interactions(sums, outcome, confounds),
+            "nonlinearity": lambda: missed_curves(binned, outcome, confounds),
+            "interaction": lambda: missed_interactions(binned, outcome, confounds),
             "variance": lambda: _variance(fits, checks),
             "overdispersion": lambda: _overdispersion(fits),
             "influence": lambda: influence(fits, checks, confounds),
-            "dependence": lambda: dependence(fits, checks, confounds, _far_rows(verdicts)),
+            "dependence": lambda: dependence(fits, checks, confounds, _outliers_found(verdicts)),
             "leftover": lambda: any_shape(fits, confounds, _least_of_named(verdicts)),
             outcome.proportionality: lambda: proportionality(fits, checks),
             "censoring": lambda: censoring(fits, checks),
@@ -149,15 +154,17 @@ def diagnose(fits: NestedFits, wanted: Sequence[str] | None = None) -> Verdicts:
     _prefer_named(verdicts)
     for warning in fit_warnings_of(fits):
         if FLAGGED_WARNINGS.get(warning.code) in names:
-            verdicts[FLAGGED_WARNINGS[warning.code]] = Verdict(np.nan, True, warning)
+            verdicts[FLAGGED_WARNINGS[warning.code]] = Verdict(flagged=True, finding=warning)
     return verdicts
 
 
 def _prefer_named(verdicts: Verdicts) -> None:
-    """A missed curve or interaction is a shape of the prediction too, and needs no second flag."""
+    """Drop the flag of an unnamed shape where a missed curve or interaction accounts for it."""
     flagged = {name for name in SHAPES if name in verdicts and verdicts[name].flagged}
     if flagged > {"leftover"}:
-        verdicts["leftover"] = Verdict(verdicts["leftover"].pvalue, False, found("same_cause"))
+        verdicts["leftover"] = Verdict(
+            verdicts["leftover"].pvalue, flagged=False, finding=found("same_cause")
+        )
 
 
 def verdicts_of(analysis: Analysis, wanted: Sequence[str] | None = None) -> Verdicts:
@@ -166,7 +173,7 @@ def verdicts_of(analysis: Analysis, wanted: Sequence[str] | None = None) -> Verd
 
 
 def usual_verdicts(each: Sequence[Verdicts]) -> Verdicts:
-    """Over imputations, a check is flagged where it is in half of them."""
+    """Combine the imputations' checks. A check is flagged where it is in half of them."""
     return {
         name: sorted((verdicts[name] for verdicts in each), key=lambda verdict: verdict.flagged)[
             len(each) // 2

@@ -25,19 +25,22 @@ _MAX_CELLS = 60_000_000
 
 @dataclass(frozen=True)
 class Extension:
-    """This is a block of columns that the confound model might lack, with the formula that adds
-    it.
+    """This is a block of columns that the confound model might lack, and the formula with it.
+
+    `subject` names the confound or the pair, and `width` counts the columns.
     """
 
     subject: str
     formula: Callable[[], str]
     columns: Callable[[], Array]
     width: int
-    outgrows_basis: bool = False
+    #: Whether the confound has a curve already, which this makes more flexible.
+    enlarges_basis: bool = False
     #: Whether it makes a factor of a number that a spline could describe too.
-    rivals_a_spline: bool = False
+    factor_for_spline: bool = False
 
     def is_affordable(self, nobs: int, rows_per_obs: int) -> bool:
+        """Say whether there are rows enough to fit these columns, and memory to hold them."""
         cells = self.width * nobs * rows_per_obs * max(rows_per_obs - 1, 1)
         return self.width <= min(_MAX_WIDTH, nobs / 3) and cells <= _MAX_CELLS
 

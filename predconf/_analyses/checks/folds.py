@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import re
 
-import numpy as np
-
 from predconf._analyses.checks.candidates import Candidate, words_of
 from predconf._core.findings import Verdict, found
 from predconf._model.nested_fits import NestedFits
@@ -16,7 +14,10 @@ _MOST_UNEVEN_FOLDS = 20
 
 
 def unnamed_folds(fits: NestedFits) -> Verdict:
-    """Predictions do not show that they are out of fold, so this goes by the column's name."""
+    """Flag a column that looks like the folds of a cross-validation.
+
+    Predictions do not show that they are out of fold, so this goes by the column's name.
+    """
     design = fits.design
     table = fits.design.table
     if fits.predictions.out_of_fold or fits.options.declared_fixed:
@@ -33,5 +34,7 @@ def unnamed_folds(fits: NestedFits) -> Verdict:
             and folds.size > 1
             and (folds.size <= _MOST_UNEVEN_FOLDS or folds.counts.max() <= 2 * folds.counts.min())
         ):
-            return Verdict(np.nan, True, found("unnamed_folds", name=name, remedy={"folds": name}))
+            return Verdict(
+                flagged=True, finding=found("unnamed_folds", name=name, remedy={"folds": name})
+            )
     return Verdict()

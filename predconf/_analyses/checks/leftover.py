@@ -28,7 +28,7 @@ FEWEST_ROWS = 40
 _MOST_ROWS = 8_000
 _MOST_CELLS = 4_096
 _LENIENT_LEVEL, _LEVEL, _STRICT_LEVEL = 0.3, 0.07, 0.002
-_FARTHEST = 3.0  # standard deviations, as a few outliers would hide a shape in the other rows
+_WINSORIZE_AT = 3.0  # standard deviations, as a few outliers would hide a shape in the other rows
 _ROWS_AT_FULL_LEVEL = 2_000  # with more rows, a shape that matters gives a far smaller p-value
 _NOTHING_AT_STAKE = 0.2  # a p-value of the prediction
 _CLEAR_PRODUCT = 8.0  # by how much a product's squared z must exceed what chance gives
@@ -84,7 +84,9 @@ def any_shape(fits: NestedFits, confounds: Sequence[Confound], named: float) -> 
     sample = ShapeSample.of(fits, confounds, residuals, sampled_rows(design, _MOST_ROWS))
     if not sample.space.coordinates:
         return Verdict()
-    pvalues = list(shape_pvalues(sample.space, sample.prediction.clip(-_FARTHEST, _FARTHEST)))
+    pvalues = list(
+        shape_pvalues(sample.space, sample.prediction.clip(-_WINSORIZE_AT, _WINSORIZE_AT))
+    )
     if len(sample.rows) < design.nobs:
         pvalues.append(_pvalue_in_cells(fits, confounds, residuals[0]))
     pvalue = float(-np.expm1(len(pvalues) * np.log1p(-min(*pvalues, 1 - 1e-12))))
@@ -92,7 +94,9 @@ def any_shape(fits: NestedFits, confounds: Sequence[Confound], named: float) -> 
     terms = [term for term in design.confound_terms if len(design.variables_of(term)) > 1]
     if pvalue > gate_level(fits, bool(terms)) and not _follows_a_product(fits, sample):
         return Verdict(pvalue)
-    return Verdict(pvalue, True, found("prediction_shape", remedy={"learned": True}))
+    return Verdict(
+        pvalue, flagged=True, finding=found("prediction_shape", remedy={"learned": True})
+    )
 
 
 def _follows_a_product(fits: NestedFits, sample: ShapeSample) -> bool:

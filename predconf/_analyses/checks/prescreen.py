@@ -1,4 +1,4 @@
-"""A quick look at every curve and pair, so that the exact check is made only of a few.
+"""This module screens all curves and pairs roughly, so that few need the exact check.
 
 It works on binned confounds, and does not make them orthogonal to the model. The residuals are
 orthogonal already, so little is lost.
@@ -22,7 +22,7 @@ _DENSE_LEVELS = 4  # a factor with more is summed by level, and not expanded int
 _MAX_CELLS = 5_000_000  # in the table of two factors
 
 
-class Suspect(NamedTuple):
+class RoughTest(NamedTuple):
     """This is a curve or a pair of confounds, with a rough measure of what it would change."""
 
     confounds: tuple[Confound, ...]
@@ -30,7 +30,7 @@ class Suspect(NamedTuple):
     shift: float  # in the prediction's z
 
 
-class Sums:
+class BinnedResiduals:
     """This holds the residuals of each observation and class, ready to be summed over bins."""
 
     def __init__(self, checks: Checks) -> None:
@@ -46,12 +46,13 @@ class Sums:
         self._uniform = checks.baseline.working_weights is None
 
     def by_bin(self, confound: Confound) -> tuple[Array, Array]:
+        """Return the sums of the residuals in each bin of a confound, and those of the weights."""
         bins = confound.bins
         totals = bins.counts[None] * 1.0 if self._uniform else bins.sum(self.weights)
         return bins.sum(self.residuals), np.tile(np.maximum(totals, 1e-300), (2, 1))
 
-    def judge(self, confounds: tuple[Confound, ...], *projections: Array) -> Suspect:
-        """Judge a subject by the most telling of some (2 * classes, ...) orthonormal
+    def rough_test(self, confounds: tuple[Confound, ...], *projections: Array) -> RoughTest:
+        """Test a curve or a pair roughly, by the strongest of some (2 * classes, ...)
         projections.
         """
         checks = self.checks
@@ -62,7 +63,7 @@ class Sums:
             spread = np.sqrt(np.max([outcome @ outcome, prediction @ prediction, len(outcome) / 2]))
             found.append((abs(excess) / spread, excess / np.sqrt(checks.df)))
         z, shift = max(found)
-        return Suspect(confounds, float(2 * special.ndtr(-z)), float(shift))
+        return RoughTest(confounds, float(2 * special.ndtr(-z)), float(shift))
 
 
 def _orthonormal(columns: Array, totals: Array) -> Array:
@@ -72,33 +73,36 @@ def _orthonormal(columns: Array, totals: Array) -> Array:
     return (basis.T / np.maximum(roots, 1e-8))[1:] * (np.abs(triangle.diagonal()[1:, None]) > 1e-9)
 
 
-def _waves(confound: Confound, count: int) -> Array:
+def _cosines(confound: Confound, count: int) -> Array:
+    """Return (count, bins) cosines of a confound's rank, which stand in for a spline."""
     return np.cos(np.pi * np.arange(1, count + 1)[:, None] * confound.bin_ranks)
 
 
-def curve_suspects(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect]:
+def prescreen_curves(binned: BinnedResiduals, confounds: Sequence[Confound]) -> Iterator[RoughTest]:
     """Judge each numeric confound by cosines of its rank, and by its bins."""
     for confound in (
         confound for confound in confounds if confound.numeric and confound.distinct > 2
     ):
-        residuals, totals = sums.by_bin(confound)
-        waves = _orthonormal(_waves(confound, min(16, confound.bins.size - 1)), totals.mean(axis=0))
-        smooth = residuals @ waves.T / np.sqrt(totals.sum(axis=1, keepdims=True))
-        yield sums.judge((confound,), smooth[:, :5], smooth, residuals / np.sqrt(totals))
+        residuals, totals = binned.by_bin(confound)
+        cosines = _orthonormal(
+            _cosines(confound, min(16, confound.bins.size - 1)), totals.mean(axis=0)
+        )
+        smooth = residuals @ cosines.T / np.sqrt(totals.sum(axis=1, keepdims=True))
+        yield binned.rough_test((confound,), smooth[:, :5], smooth, residuals / np.sqrt(totals))
 
 
 def _bin_basis(confound: Confound) -> Array:
-    """Return (k, bins) values: a line and two bends, or a factor's contrasts."""
+    """Return (k, bins) values: a line and two cosines, or a factor's contrasts."""
     bins = confound.bins
     if not confound.numeric:
         return _orthonormal(np.eye(bins.size)[1:], bins.counts)
     sums = bins.sum(confound.values.to_numpy())
     line = np.where(bins.counts > 0, sums / np.maximum(bins.counts, 1), confound.sample[0])
     line = (line - line.mean()) / (np.ptp(line) + 1e-300)
-    return _orthonormal(np.vstack([line, _waves(confound, 3)[1:]])[: bins.size - 1], bins.counts)
+    return _orthonormal(np.vstack([line, _cosines(confound, 3)[1:]])[: bins.size - 1], bins.counts)
 
 
-def pair_suspects(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect]:
+def prescreen_pairs(binned: BinnedResiduals, confounds: Sequence[Confound]) -> Iterator[RoughTest]:
     """Judge the interaction of each pair of confounds."""
     if len(confounds) < 2:
         return
@@ -107,20 +111,20 @@ def pair_suspects(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect
     ]
     wide = [confound for confound in confounds if confound not in dense]
     if len(dense) > 3:
-        yield from _dense_pairs(sums, dense)
+        yield from _dense_pairs(binned, dense)
     for pair in combinations(confounds, 2):
         by_table = len(dense) <= 3 or pair[0] in wide or pair[1] in wide
         if by_table and pair[0].bins.size * pair[1].bins.size <= _MAX_CELLS:
-            yield _from_table(sums, pair, [confound in wide for confound in pair])
+            yield _from_table(binned, pair, [confound in wide for confound in pair])
 
 
-def _from_table(sums: Sums, pair: tuple[Confound, ...], wide: list[bool]) -> Suspect:
+def _from_table(binned: BinnedResiduals, pair: tuple[Confound, ...], wide: list[bool]) -> RoughTest:
     """Judge one pair from the sums of the residuals in its two-way table."""
     first, second = (confound.bins for confound in pair)
     cells = first.codes * second.size + second.codes
     shape = (-1, first.size, second.size)
     table = np.reshape(
-        [np.bincount(cells, residuals, first.size * second.size) for residuals in sums.residuals],
+        [np.bincount(cells, residuals, first.size * second.size) for residuals in binned.residuals],
         shape,
     )
     for confound, by_level in zip(pair, wide, strict=True):
@@ -130,16 +134,16 @@ def _from_table(sums: Sums, pair: tuple[Confound, ...], wide: list[bool]) -> Sus
         else:
             table = _bin_basis(confound) @ table
         table = table.mT
-    table = table / np.sqrt(np.tile(sums.weights.sum(axis=1), 2))[:, None, None]
+    table = table / np.sqrt(np.tile(binned.weights.sum(axis=1), 2))[:, None, None]
     lines = tuple(slice(1 if confound.numeric else None) for confound in pair)
-    return sums.judge(pair, table[:, *lines], table)
+    return binned.rough_test(pair, table[:, *lines], table)
 
 
-def _dense_pairs(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect]:
+def _dense_pairs(binned: BinnedResiduals, confounds: Sequence[Confound]) -> Iterator[RoughTest]:
     """Judge all pairs at once, from one weighted cross-product for each residual."""
     bases = [_bin_basis(confound).astype(np.float32) for confound in confounds]
     ends = np.cumsum([0, *map(len, bases)])
-    residuals = sums.residuals.astype(np.float32)
+    residuals = binned.residuals.astype(np.float32)
     products = np.zeros((len(residuals), ends[-1], ends[-1]))
     for rows in row_chunks(residuals.shape[1], 16):
         pairs = zip(bases, confounds, strict=True)
@@ -148,9 +152,9 @@ def _dense_pairs(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect]
         )
         for product, weights in zip(products, residuals[:, rows], strict=True):
             product += (columns * weights) @ columns.T
-    products /= np.sqrt(np.tile(sums.weights.sum(axis=1), 2))[:, None, None]
+    products /= np.sqrt(np.tile(binned.weights.sum(axis=1), 2))[:, None, None]
     # Every pair is judged at once by its lines and by its whole block, and the best are kept.
-    outcome, prediction = products.reshape(2, sums.rows_per_obs, *products.shape[1:])
+    outcome, prediction = products.reshape(2, binned.rows_per_obs, *products.shape[1:])
     overlap = (outcome * prediction).sum(axis=0)
     blocks = np.add.reduceat(np.add.reduceat(overlap, ends[:-1]), ends[:-1], axis=1)
     sizes = np.triu(np.maximum(np.abs(blocks), np.abs(overlap[np.ix_(ends[:-1], ends[:-1])])), 1)
@@ -159,4 +163,4 @@ def _dense_pairs(sums: Sums, confounds: Sequence[Confound]) -> Iterator[Suspect]
     ):
         if first < second:
             block = products[:, ends[first] : ends[first + 1], ends[second] : ends[second + 1]]
-            yield sums.judge((confounds[first], confounds[second]), block[:, :1, :1], block)
+            yield binned.rough_test((confounds[first], confounds[second]), block[:, :1, :1], block)

@@ -8,7 +8,7 @@ from scipy import special
 from predconf._base import Array
 from predconf._core.calls import Remedy
 from predconf._core.findings import Verdict, found
-from predconf._inference.checks import CLEAR, Checks, Leftover
+from predconf._inference.checks import FLAG_LEVEL, Checks, OmittedTerm
 from predconf._model.nested_fits import NestedFits
 
 _MOST_VARYING = 12
@@ -26,11 +26,13 @@ def _given(score: Array, information: Array, tested: Array, known: Array) -> tup
 
 
 def _pvalue(score: Array, information: Array) -> float:
+    """Return the p-value of the chi-square score test."""
     solution, _, rank, _ = np.linalg.lstsq(information, score, rcond=1e-10)
     return float(special.chdtrc(rank, score @ solution)) if rank else np.nan
 
 
 def _remedy(fits: NestedFits, for_times: str) -> Remedy:
+    """Advise a model that does not assume proportional effects."""
     if fits.outcome.measured_as == "survival":
         return {"instead": for_times}
     if fits.design.offset is not None or fits.options.folds is not None:
@@ -67,21 +69,23 @@ def proportionality(fits: NestedFits, checks: Checks) -> Verdict:
     )
     pvalue = min(2 * min(of_confounds, of_prediction), 1.0)
     name = outcome.words.axis
-    if of_confounds < CLEAR and nested.rank == 1:
+    if of_confounds < FLAG_LEVEL and nested.rank == 1:
         both = np.append(steady, trends[:-1])
         inverse = np.linalg.pinv(information[np.ix_(both, both)])
         last = steady[-1]
         before = fit.coef[-1] / np.sqrt(fit.column_covariance[-1, -1])
         after = (fit.coef[-1] + inverse[last] @ score[both]) / np.sqrt(inverse[last, last])
-        change = checks.as_the_fits(Leftover(of_confounds, before, after, before - after))
+        change = checks.on_scale_of_test(OmittedTerm(of_confounds, before, after, before - after))
         if change.material:
             remedy = _remedy(fits, _BY_STRATA)
             values = {"before": change.before, "after": change.after, "remedy": remedy}
             finding = found("confounds_not_proportional", outcome=name, **values)
-            return Verdict(pvalue, True, finding)
-    if of_prediction < CLEAR / 4:
+            return Verdict(pvalue, flagged=True, finding=finding)
+    if of_prediction < FLAG_LEVEL / 4:
         remedy = _remedy(fits, _AT_HORIZONS)
         return Verdict(
-            pvalue, True, found("prediction_not_proportional", outcome=name, remedy=remedy)
+            pvalue,
+            flagged=True,
+            finding=found("prediction_not_proportional", outcome=name, remedy=remedy),
         )
     return Verdict(pvalue)

@@ -23,4 +23,5 @@ def z_of(fits: NestedFits) -> float:
 
 
 def checks_of(fits: NestedFits) -> Checks:
+    """Return a fit's residuals, ready for the checks."""
     return Checks(fits.nested, fits.dependence, z_of(fits))

@@ -103,7 +103,7 @@ def _formula_terms(fits: NestedFits, rows: Array) -> tuple[Array, list[Grouping]
 
 
 def _coordinates(fits: NestedFits, confounds: Sequence[Confound], rows: Array) -> list[Coordinate]:
-    """Return one for each confound that varies in these rows, and one for any strata."""
+    """Return the kernel's axes: one for each confound that varies here, and one for any strata."""
     design = fits.design
     coordinates = []
     for confound in confounds:
@@ -121,6 +121,7 @@ def _coordinates(fits: NestedFits, confounds: Sequence[Confound], rows: Array) -
 
 
 def _of_number(values: Array, smooth: bool) -> Coordinate:
+    """Make the axis of a numeric confound, from its mid-ranks and its standardised values."""
     codes, counts = np.unique(values, return_inverse=True, return_counts=True)[1:]
     ranks = (np.cumsum(counts) - counts / 2) / len(values)
     return Coordinate(ranks[codes], _standardized(values - values.mean()), smooth)

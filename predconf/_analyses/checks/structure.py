@@ -1,5 +1,7 @@
-"""These checks find curves and interactions that outcome and prediction share, and the model
-misses.
+"""These checks find omitted curves and interactions that outcome and prediction both follow.
+
+A subject is one confound, for a curve, or a pair of them, for an interaction. Its extensions are
+the terms that could be added for it.
 """
 
 from __future__ import annotations
@@ -10,34 +12,38 @@ from itertools import combinations
 
 from predconf._analyses.checks.confounds import Confound
 from predconf._analyses.checks.extensions import Extension, all_pairs, curves, interactions, step
-from predconf._analyses.checks.prescreen import Sums, Suspect, curve_suspects, pair_suspects
+from predconf._analyses.checks.prescreen import (
+    BinnedResiduals,
+    RoughTest,
+    prescreen_curves,
+    prescreen_pairs,
+)
 from predconf._core.findings import Verdict, found
-from predconf._inference.checks import Checks, Leftover
+from predconf._inference.checks import Checks, OmittedTerm
 from predconf._outcomes.base import Outcome
 
 # Below this many rows times subjects, every subject gets the exact check.
 _FEW_CELLS = 20_000
 _FEW_SUBJECTS = 15
-_MOST_SUSPECTS = 4
-# Pairs are tried all at once too, among more confounds than this. With more cells there are rows
-# enough to show them singly.
-_FEW_LINES = 6
-_MOST_JOINT_CELLS = 500_000
-_JOINT_TESTS = 1.5
+_MOST_EXACT_CHECKS = 4
+# With more one-column confounds than this, all their products are tested jointly too.
+_FEW_LINEAR_CONFOUNDS = 6
+_MOST_JOINT_CELLS = 500_000  # rows times products; with more, the products show singly
+_JOINT_TESTS = 1.5  # how many tests the joint one counts as
 # Looser than a flag, so that whatever the exact check would flag is passed on to it.
-_SUSPECT_PVALUE = 0.2
-_SUSPECT_SHARE = 0.5
+_PRESCREEN_PVALUE = 0.2
+_PRESCREEN_SHIFT_SHARE = 0.5
 
 
 @dataclass
-class Search:
+class TermSearch:
     """This records the extensions that were tried for one kind of term.
 
     `tests` is how many tests they count as, in the correction of the p-value.
     """
 
     tests: float
-    tried: list[tuple[Extension, Leftover]] = field(default_factory=list)
+    tried: list[tuple[Extension, OmittedTerm]] = field(default_factory=list)
     too_large: list[str] = field(default_factory=list)
     least_pvalue: float = 1.0  # of the subjects that got only the quick look
 
@@ -47,14 +53,17 @@ class Search:
             if not extension.is_affordable(len(outcome.observed), outcome.rows_per_obs):
                 if place == 0:
                     self.too_large.append(extension.subject)
-            elif leftover := checks.leftover(outcome.stack(extension.columns())):
-                spline = self.tried[-1][1] if extension.rivals_a_spline and self.tried else None
-                if spline is None or checks.follows_beyond(leftover, spline):
-                    self.tried.append((extension, leftover))
+            elif omitted := checks.test_omitted(outcome.stack(extension.columns())):
+                spline = self.tried[-1][1] if extension.factor_for_spline and self.tried else None
+                if spline is None or checks.follows_beyond(omitted, spline):
+                    self.tried.append((extension, omitted))
 
     def verdict(self, code: str, only_bases: bool = False) -> Verdict:
-        """Flag the extension that would move the test most, if any does so beyond chance."""
-        tried = [pair for pair in self.tried if pair[0].outgrows_basis or not only_bases]
+        """Flag the extension that would move the test most, if any does so beyond chance.
+
+        With `only_bases`, only those count that make an existing curve more flexible.
+        """
+        tried = [pair for pair in self.tried if pair[0].enlarges_basis or not only_bases]
         skipped = found("too_large", subjects=self.too_large) if self.too_large else None
         skipped = None if only_bases else skipped
         if not tried and (only_bases or self.least_pvalue == 1):
@@ -67,47 +76,49 @@ class Search:
             return Verdict(pvalue, finding=skipped)
         # The simplest remedy that does nearly as well as the best one.
         largest = max(abs(omitted.shift) for _, omitted in threats)
-        worst, leftover = next(pair for pair in threats if abs(pair[1].shift) > 0.9 * largest)
+        worst, omitted = next(pair for pair in threats if abs(pair[1].shift) > 0.9 * largest)
         subjects = ", ".join(
             dict.fromkeys([worst.subject, *(extension.subject for extension, _ in threats)])
         )
-        change = {"before": leftover.before, "after": leftover.after, "subject": worst.subject}
+        change = {"before": omitted.before, "after": omitted.after, "subject": worst.subject}
         remedy = {"formula": worst.formula()}
-        return Verdict(pvalue, True, found(code, subjects=subjects, remedy=remedy, **change))
+        return Verdict(
+            pvalue, flagged=True, finding=found(code, subjects=subjects, remedy=remedy, **change)
+        )
 
 
 def _search(
-    sums: Sums,
+    binned: BinnedResiduals,
     outcome: Outcome,
     subjects: list[tuple[Confound, ...]],
     extend: Callable[[tuple[Confound, ...]], list[Extension]],
-    prescreen: Iterable[Suspect],
-) -> Search:
+    prescreen: Iterable[RoughTest],
+) -> TermSearch:
     """Try the extensions of every subject, or in large data those that the prescreen picks."""
     # The bases tried for one subject overlap, so they count as one and a half tests.
-    search = Search(1.5 * len(subjects))
-    checks = sums.checks
+    search = TermSearch(1.5 * len(subjects))
+    checks = binned.checks
     if len(subjects) > _FEW_SUBJECTS or len(subjects) * len(outcome.y) > _FEW_CELLS:
-        ranked = sorted(prescreen, key=lambda suspect: -abs(suspect.shift))
-        least_shift = _SUSPECT_SHARE * max(0.25, 0.1 * abs(checks.z))  # in the checks' own z
-        level = _SUSPECT_PVALUE / search.tests**0.5
+        ranked = sorted(prescreen, key=lambda rough: -abs(rough.shift))
+        least_shift = _PRESCREEN_SHIFT_SHARE * max(
+            0.25, 0.1 * abs(checks.z)
+        )  # in the checks' own z
+        level = _PRESCREEN_PVALUE / search.tests**0.5
         chosen = [
-            suspect
-            for suspect in ranked
-            if abs(suspect.shift) > least_shift and suspect.pvalue < level
+            rough for rough in ranked if abs(rough.shift) > least_shift and rough.pvalue < level
         ]
-        chosen = chosen[:_MOST_SUSPECTS]
+        chosen = chosen[:_MOST_EXACT_CHECKS]
         search.least_pvalue = min(
-            (suspect.pvalue for suspect in ranked if suspect not in chosen), default=1.0
+            (rough.pvalue for rough in ranked if rough not in chosen), default=1.0
         )
-        subjects = [suspect.confounds for suspect in chosen]
+        subjects = [rough.confounds for rough in chosen]
     for subject in subjects:
         search.attempt(checks, outcome, extend(subject))
     return search
 
 
 def _offer_steps(
-    search: Search, checks: Checks, outcome: Outcome, confounds: Sequence[Confound]
+    search: TermSearch, checks: Checks, outcome: Outcome, confounds: Sequence[Confound]
 ) -> None:
     """Offer a jump where no spline is large enough.
 
@@ -117,42 +128,48 @@ def _offer_steps(
     threats = {
         extension.subject: omitted
         for extension, omitted in search.tried
-        if extension.outgrows_basis and omitted.threatens(search.tests)
+        if extension.enlarges_basis and omitted.threatens(search.tests)
     }
     for confound in (confound for confound in confounds if confound.name in threats):
-        jump = replace(step(confound, checks), outgrows_basis=True)
-        if leftover := checks.leftover(outcome.stack(jump.columns())):
-            search.tried.insert(0, (jump, replace(leftover, pvalue=threats[confound.name].pvalue)))
+        jump = replace(step(confound, checks), enlarges_basis=True)
+        if omitted := checks.test_omitted(outcome.stack(jump.columns())):
+            search.tried.insert(0, (jump, replace(omitted, pvalue=threats[confound.name].pvalue)))
 
 
 def missed_curves(
-    sums: Sums, outcome: Outcome, confounds: Sequence[Confound]
+    binned: BinnedResiduals, outcome: Outcome, confounds: Sequence[Confound]
 ) -> dict[str, Verdict]:
     """Check each numeric confound for a curve that both outcome and prediction follow."""
     subjects: list[tuple[Confound, ...]] = [
         (confound,) for confound in confounds if confound.numeric and confound.distinct > 2
     ]
     search = _search(
-        sums, outcome, subjects, lambda single: curves(single[0]), curve_suspects(sums, confounds)
+        binned,
+        outcome,
+        subjects,
+        lambda single: curves(single[0]),
+        prescreen_curves(binned, confounds),
     )
-    _offer_steps(search, sums.checks, outcome, confounds)
+    _offer_steps(search, binned.checks, outcome, confounds)
     return {
         "nonlinearity": search.verdict("missed_curve"),
         "basis": search.verdict("missed_curve", only_bases=True),
     }
 
 
-def missed_interactions(sums: Sums, outcome: Outcome, confounds: Sequence[Confound]) -> Verdict:
+def missed_interactions(
+    binned: BinnedResiduals, outcome: Outcome, confounds: Sequence[Confound]
+) -> Verdict:
     """Check each pair of confounds for an interaction that outcome and prediction follow."""
     pairs: list[tuple[Confound, ...]] = list(combinations(confounds, 2))
-    search = _search(sums, outcome, pairs, interactions, pair_suspects(sums, confounds))
+    search = _search(binned, outcome, pairs, interactions, prescreen_pairs(binned, confounds))
     verdict = search.verdict("missed_interaction")
-    lines = [confound for confound in confounds if confound.width(1) == 1]
-    together = all_pairs(lines) if len(lines) > _FEW_LINES else None
+    linear = [confound for confound in confounds if confound.width(1) == 1]
+    together = all_pairs(linear) if len(linear) > _FEW_LINEAR_CONFOUNDS else None
     if verdict.flagged or not together or together.width * len(outcome.y) > _MOST_JOINT_CELLS:
         return verdict
     # A model of many confounds learns many small products, and none of them stands out alone.
-    joint = Search(_JOINT_TESTS)
-    joint.attempt(sums.checks, outcome, [together])
+    joint = TermSearch(_JOINT_TESTS)
+    joint.attempt(binned.checks, outcome, [together])
     jointly = joint.verdict("missed_interaction")
     return jointly if jointly.flagged else verdict

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from predconf._analyses.measures.measures import Scored, fitted_models
-from predconf._analyses.measures.raw import like_the_outcome, net_benefit, raw_risks
+from predconf._analyses.measures.raw import net_benefit, on_outcome_scale, raw_risks
 from predconf._analyses.measures.sample import Sample, Settings
 from predconf._analyses.residuals import binned_means
 from predconf._base import Array, PredconfError
@@ -32,7 +32,7 @@ def _positive_rates(sample: Sample, risks: Array, thresholds: Array) -> tuple[Ar
     below = np.searchsorted(risks[order], thresholds)
     cases, controls = (
         1 - np.append(0, np.cumsum(weights[order]))[below] / weights.sum()
-        for weights in sample.sides
+        for weights in sample.case_control_weights
     )
     return cases, controls
 
@@ -69,8 +69,8 @@ def decision_curves(fits: NestedFits, settings: Settings) -> tuple[RiskCurves, L
     lines: list[Line] = []
     for risks in _three_risks(models, raw):
         rates = _positive_rates(sample, risks, thresholds)
-        lines.append((thresholds, net_benefit(sample.sides, rates, thresholds)))
-    treat_all = net_benefit(sample.sides, (np.ones(1), np.ones(1)), thresholds)
+        lines.append((thresholds, net_benefit(sample.case_control_weights, rates, thresholds)))
+    treat_all = net_benefit(sample.case_control_weights, (np.ones(1), np.ones(1)), thresholds)
     return RiskCurves(lines, raw is not None), (thresholds, treat_all)
 
 
@@ -86,7 +86,7 @@ def prediction_histograms(fits: NestedFits, settings: Settings) -> Histograms:
     threshold = None
     if settings.horizon is not None or fits.outcome.has("threshold="):
         sample = Sample.of(fits, settings)
-        groups = list(sample.sides[::-1])
+        groups = list(sample.case_control_weights[::-1])
         threshold = None if raw_risks(fits, sample) is None else settings.threshold
     edges = np.histogram_bin_edges(values, _HISTOGRAM_BINS)
     counts = [np.histogram(values, edges, weights=weights)[0] for weights in groups]
@@ -96,7 +96,7 @@ def prediction_histograms(fits: NestedFits, settings: Settings) -> Histograms:
 def risks_before_and_after(fits: NestedFits, settings: Settings) -> list[Line]:
     """Give the confound and the full model's risks, for the controls and then for the cases."""
     _, before, after = _risk_models(fits, settings, "risk")
-    cases, controls = before.sample.sides
+    cases, controls = before.sample.case_control_weights
     groups = (controls > cases, (cases >= controls) & (cases > 0))
     return [(before.predicted[0, rows], after.predicted[0, rows]) for rows in groups]
 
@@ -104,7 +104,7 @@ def risks_before_and_after(fits: NestedFits, settings: Settings) -> list[Line]:
 def outcome_against_prediction(fits: NestedFits) -> Scatter:
     """Give the outcome against the raw prediction, on the scale of the formula's left side."""
     outcome = fits.outcome
-    values = like_the_outcome(fits.design) if outcome.levels is None else None
+    values = on_outcome_scale(fits.design) if outcome.levels is None else None
     if values is None:
         other = "added_variable" if fits.raw_prediction is None else "quantiles"
         raise PredconfError(

@@ -74,15 +74,15 @@ class Shapes:
     def _all_rows(self) -> ShapeSample:
         return self._sample(slice(None))
 
-    def _blocks(self, scales: Array, count: int, most_bends: int) -> tuple[Array, Array]:
+    def _blocks(self, scales: Array, count: int, most_knots: int) -> tuple[Array, Array]:
         """Return orthonormal (k, observations) curves, and eigenvectors of the kernel."""
         space = self._all_rows.space
         rows = self._all_rows.rows
         everyone = np.arange(space.nobs)
         known = orthonormal(np.hstack([np.ones((space.nobs, 1)), space.columns]))
         curves = np.zeros((space.nobs, 0))
-        if bends := space.affordable_bends(space.nobs // 2, most_bends):
-            curves = orthonormal(project_out(known, space.curves(everyone, bends, False)))
+        if knots := space.affordable_knots(space.nobs // 2, most_knots):
+            curves = orthonormal(project_out(known, space.curves(everyone, knots, False)))
         vectors = kernel_basis(space, scales, np.hstack([known, curves]), count)
         # The formula's factors are not among `known`, and are taken out here.
         left = np.empty((curves.shape[1] + vectors.shape[1], space.nobs))

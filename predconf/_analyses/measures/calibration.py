@@ -17,7 +17,7 @@ from scipy import special
 
 from predconf._analyses.measures.metrics import censoring_warnings
 from predconf._analyses.measures.observed import SEPARATED, Observed
-from predconf._analyses.measures.raw import is_probability, like_the_outcome, mean_of, raw_risks
+from predconf._analyses.measures.raw import is_probability, mean_of, on_outcome_scale, raw_risks
 from predconf._analyses.measures.sample import Sample, Settings
 from predconf._analyses.separation import penalised_slope
 from predconf._analyses.subsets import read_levels
@@ -87,7 +87,7 @@ class Recalibration:
     @property
     def no_slope_because(self) -> str:
         """This says why the slope cannot be estimated, and is empty where it can."""
-        if reason := self.observed.flat_because:
+        if reason := self.observed.no_association_because:
             return reason
         nested = self._line[1]
         if not nested.rank:
@@ -114,7 +114,7 @@ class Recalibration:
 
     def in_the_large(self) -> Estimates:
         """Estimate the intercept with the slope held at 1."""
-        if self.predicted is None or self.observed.flat_because:
+        if self.predicted is None or self.observed.no_association_because:
             return Estimates.unknown()
         outcome = replace(self.observed.at_horizon.outcome, offset=self.column)
         space = build_space(self.column[None][:0], Grouping.single(len(self.column)))
@@ -122,7 +122,7 @@ class Recalibration:
         contrast = np.ones((1, 1))
         if self.observed.horizon is None:
             return self.observed.of_fit(fit, contrast)
-        return self.observed.of_terms(fit.coef[0], fit.influence(contrast)[0])
+        return self.observed.from_influence(fit.coef[0], fit.influence(contrast)[0])
 
     def log_observed_expected(self) -> Estimates:
         """Estimate the log of the observed mean over the predicted mean, by the delta method."""
@@ -139,8 +139,8 @@ class Recalibration:
         if self.observed.has_independent_trials:
             expected = predicted / np.exp(below)
             per_trial = np.array([np.exp(-above) - expected, -expected]) / self.observed.size
-            return self.observed.of_trials(above - below, *per_trial)
-        return self.observed.of_terms(above - below, of_above, -of_below)
+            return self.observed.from_trial_influence(above - below, *per_trial)
+        return self.observed.from_influence(above - below, of_above, -of_below)
 
     @cached_property
     def _spline(self) -> Fit | None:
@@ -149,7 +149,7 @@ class Recalibration:
         """
         count = self.observed.size
         values = len(np.unique(self.column))
-        if self.predicted is None or self.observed.flat_because or values < 2:
+        if self.predicted is None or self.observed.no_association_because or values < 2:
             return None
         df = int(np.clip(min(values - 1, count // 30), 1, _CURVE_DF))
         columns = self.column[None]
@@ -247,7 +247,7 @@ def recalibrations(fits: NestedFits, settings: Settings) -> dict[object, Recalib
             for code, (label, risks) in enumerate(zip(outcome.classes, columns, strict=True))
         }
     values = (
-        like_the_outcome(design) if outcome.measured_as == "continuous" else single_column(design)
+        on_outcome_scale(design) if outcome.measured_as == "continuous" else single_column(design)
     )
     if values is None or outcome.rows_per_obs > 1:
         raise PredconfError(
@@ -287,7 +287,7 @@ def looks_calibrated_in_scale(fits: NestedFits) -> bool:
     mere score.
     """
     outcome = fits.outcome
-    values = like_the_outcome(fits.design)
+    values = on_outcome_scale(fits.design)
     if values is None or outcome.offset is not None:
         return False
     if outcome.measured_as == "binary":

@@ -15,12 +15,12 @@ from predconf._fit.likelihood import TINY
 from predconf._model.nested_fits import NestedFits
 from predconf._outcomes.base import Family, Outcome
 from predconf._outcomes.cox import Cox
-from predconf._outcomes.risk_sets import reached, time_ranks
+from predconf._outcomes.risk_sets import at_or_before, time_ranks
 
 
 def _lost(outcome: Outcome, horizon: float) -> Array:
     """Mark the rows that are lost to follow-up: those censored by the horizon."""
-    return outcome.censored & reached(outcome.observed, horizon)
+    return outcome.censored & at_or_before(outcome.observed, horizon)
 
 
 def censoring_model(fits: NestedFits, horizon: float) -> Fit | None:

@@ -56,7 +56,7 @@ class Models:
         """These are the fits' deviances, in the population where a prevalence was given."""
         if self.sample.settings.prevalence is None:
             return self.likelihood_deviances
-        cases, controls = self.sample.sides
+        cases, controls = self.sample.case_control_weights
         deviances = []
         for place in range(len(self.fits)):
             risks = Scored(self, place).predicted.clip(_LEAST_RISK, 1 - _LEAST_RISK)
@@ -207,7 +207,7 @@ AT_THRESHOLD: dict[str, Measure] = {
     "specificity": lambda model: 1 - model.rates[1],
     "balanced_accuracy": lambda model: (model.rates[0] + 1 - model.rates[1]) / 2,
     "net_benefit": lambda model: net_benefit(
-        model.sample.sides, model.rates, model.sample.settings.threshold or 0
+        model.sample.case_control_weights, model.rates, model.sample.settings.threshold or 0
     ),
 }
 _OF_ORDER: dict[str, Measure] = {

@@ -32,7 +32,7 @@ from predconf._core.findings import Finding, found
 from predconf._inference.estimates.estimates import LOGIT, Scale
 from predconf._model.analysis import Analysis
 from predconf._model.nested_fits import MODELS, NestedFits
-from predconf._outcomes.risk_sets import reached
+from predconf._outcomes.risk_sets import at_or_before
 
 LEVEL = 0.95
 COLUMNS = [*MODELS, "gain", "low", "high", "prediction_low", "prediction_high", "optimism"]
@@ -136,7 +136,7 @@ def _raw_table(analysis: Analysis, subset: Subset, settings: Settings) -> pd.Dat
     for fits, members in zip(analysis.nested_fits, subset.members, strict=True):
         whole = Sample.of(fits, settings)
         horizon = settings.horizon
-        ended = horizon is not None and reached(fits.outcome.observed[members], horizon).all()
+        ended = horizon is not None and at_or_before(fits.outcome.observed[members], horizon).all()
         if ended or not members.any():
             return pd.DataFrame(columns=COLUMNS, dtype=float)
         raw = RawPrediction.of(fits, whole)

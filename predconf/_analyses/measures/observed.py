@@ -1,6 +1,4 @@
-"""This module holds the outcomes of some rows, such as a centre's, and gives errors of
-their sums.
-"""
+"""This module gives standard errors for the measures of some rows, such as a centre's."""
 
 from __future__ import annotations
 
@@ -22,21 +20,26 @@ from predconf._model.options import FitOptions
 from predconf._model.trials import trial_counts
 from predconf._outcomes.base import Family, Outcome
 from predconf._outcomes.binomial import Binomial
-from predconf._outcomes.risk_sets import reached
+from predconf._outcomes.risk_sets import at_or_before
 
 SEPARATED = "the prediction separates the outcome"
-_TRACE = 1e-12  # the weight of a row that counts for nothing, since a fit divides by it
+_TINY_WEIGHT = 1e-12  # the weight of a row that counts for nothing, since a fit divides by it
 
 
 def _trial_influence(scores: Array, cases: Array, controls: Array) -> Array:
     """Give the part of the AUC's error (DeLong's) that one case, and one control, of a row has."""
-    sides = np.array([cases, controls])
+    weights = np.array([cases, controls])
     none = np.zeros(len(scores))
     parts = area_influence(np.tile(scores, 2), np.append(cases, none), np.append(none, controls))
-    per_trial = np.divide(parts.reshape(2, -1), sides, out=np.zeros(sides.shape), where=sides > 0)
+    per_trial = np.divide(
+        parts.reshape(2, -1),
+        weights,
+        out=np.zeros(weights.shape),
+        where=weights > 0,
+    )
     # The variance's factor n / (n - 1) counted rows, and must count trials.
-    rows = np.count_nonzero(sides, axis=1)
-    trials = sides.sum(axis=1)
+    rows = np.count_nonzero(weights, axis=1)
+    trials = weights.sum(axis=1)
     return per_trial * np.sqrt(trials / (trials - 1) * np.maximum(rows - 1, 1) / rows)[:, None]
 
 
@@ -55,14 +58,14 @@ class Observed:
         outcome = replace(sample.outcome, offset=None)
         trials = trial_counts(sample.confound_model)
         if sample.settings.prevalence is not None:
-            cases, controls = sample.sides
+            cases, controls = sample.case_control_weights
             outcome = replace(outcome, y=cases / (cases + controls), weights=cases + controls)
             return cls(outcome, options, trials=trials).robust()
         return cls(outcome, options, sample.settings.horizon, sample.uncensored, trials)
 
     @property
     def counts(self) -> Array:
-        """Each row stands for this many observations."""
+        """This is the number of observations that each row stands for."""
         return np.ones(len(self.outcome.y)) if self.trials is None else self.trials
 
     @property
@@ -96,7 +99,7 @@ class Observed:
         cases, controls = self.outcome.cases_and_controls(self.horizon, self.uncensored)
         outcome = Binomial(
             y=1.0 * (cases > 0),
-            weights=np.maximum(cases + controls, _TRACE),
+            weights=np.maximum(cases + controls, _TINY_WEIGHT),
             family=Family("binomial", "cloglog"),
             name=self.outcome.name,
         )
@@ -107,11 +110,11 @@ class Observed:
         """This says why these rows do not tell even the mean outcome, and is empty
         where they do.
         """
-        ended = self.horizon is not None and reached(self.outcome.observed, self.horizon).all()
+        ended = self.horizon is not None and at_or_before(self.outcome.observed, self.horizon).all()
         return "follow-up ends by the horizon" if ended else ""
 
     @property
-    def flat_because(self) -> str:
+    def no_association_because(self) -> str:
         """This says why these rows cannot relate the outcome to the prediction, or else
         is empty.
         """
@@ -129,7 +132,9 @@ class Observed:
         covariance = self.options.dependence(self.outcome).covariance(fit)
         return Estimates.of_contrasts(covariance, contrasts)
 
-    def of_terms(self, value: float, terms: Array, unweighted: Array | float = 0.0) -> Estimates:
+    def from_influence(
+        self, value: float, terms: Array, unweighted: Array | float = 0.0
+    ) -> Estimates:
         """Give a value its standard error, from each row's influence on it.
 
         `terms` carry any weights for censoring, and `unweighted` is the part that does not.
@@ -146,7 +151,7 @@ class Observed:
             error = variance**0.5 * resampler.inflation
         return Estimates(np.array([value]), np.array([error]), np.array([df]))
 
-    def of_trials(self, value: float, per_case: Array, per_control: Array) -> Estimates:
+    def from_trial_influence(self, value: float, per_case: Array, per_control: Array) -> Estimates:
         """Estimate a value from the part of its error that one case or control of each row has."""
         cases, controls = self.outcome.cases_and_controls()
         spread_by_row = np.sqrt(cases * per_case**2 + controls * per_control**2)
@@ -156,29 +161,29 @@ class Observed:
 
     def logit_auc(self, scores: Array) -> tuple[Estimates, str]:
         """Estimate the logit of the AUC. A note says why there is none, or if it is penalised."""
-        if reason := self.flat_because:
+        if reason := self.no_association_because:
             return Estimates.unknown(), reason
-        sides = self.outcome.cases_and_controls(self.horizon, self.uncensored)
+        weights = self.outcome.cases_and_controls(self.horizon, self.uncensored)
         count = np.sum if self.has_independent_trials else np.count_nonzero
-        cases, controls = (round(float(count(side))) for side in sides)
+        cases, controls = (round(float(count(side))) for side in weights)
         if min(cases, controls) < 2:
             return Estimates.unknown(), "a single case or control"
         codes = np.unique(scores, return_inverse=True)[1]
-        ties = np.bincount(codes, self.counts * (np.add(*sides) > 0))
+        ties = np.bincount(codes, self.counts * (np.add(*weights) > 0))
         differing = ties.sum() - ties.max()
         if differing < 2:
             reason = "the prediction does not vary" + (", but for one row" if differing else "")
             return Estimates.unknown(), reason
-        auc = area_under_curve(scores, *sides).item()
+        auc = area_under_curve(scores, *weights).item()
         if not 1e-9 < auc < 1 - 1e-9:
             dependence = self.options.dependence(self.outcome)
             return corrected_logit_auc(auc > 0.5, cases, controls, dependence), PENALISED
         if self.has_independent_trials:
-            per_trial = _trial_influence(scores, *sides) / (auc * (1 - auc))
-            estimate = self.of_trials(special.logit(auc), *per_trial)
+            per_trial = _trial_influence(scores, *weights) / (auc * (1 - auc))
+            estimate = self.from_trial_influence(special.logit(auc), *per_trial)
         else:
-            terms = area_influence(scores, *sides) / (auc * (1 - auc))
-            estimate = self.of_terms(special.logit(auc), terms)
+            terms = area_influence(scores, *weights) / (auc * (1 - auc))
+            estimate = self.from_influence(special.logit(auc), terms)
         # DeLong's variance can rest on a handful of rows, however many the others are.
         if (df := min(cases, controls, differing) - 1) < RELIABLE_DF:
             estimate = replace(estimate, df=np.minimum(estimate.df, df))

@@ -108,7 +108,7 @@ class Resampled:
         cls, scoring: Scoring, resampler: Resampler, count: int, seed: int, n_jobs: int | None
     ) -> Resampled:
         """Run the bootstrap, with the cheapest approximate refit that is accurate enough."""
-        resamples = resampler.draws(scoring.fits, count, seed, n_jobs)
+        resamples = resampler.resamples(scoring.fits, count, seed, n_jobs)
         approximation = resamples.cheapest_approximation(scoring.on_resamples, _APPROXIMATIONS)
         values, losses = resamples.first(_OPTIMISM_RESAMPLES).of(
             scoring.with_optimism, approximation

@@ -54,25 +54,27 @@ def _brier(outcome: Outcome, risks: Array) -> Array:
 def rates_at_threshold(sample: Sample, risks: Array) -> tuple[Array, Array]:
     """Give the shares of the cases and of the controls whose risk reaches the threshold."""
     called = 1.0 * (risks >= sample.settings.threshold)
-    cases, controls = (np.vecdot(side, called) / side.sum(axis=-1) for side in sample.sides)
+    cases, controls = (
+        np.vecdot(side, called) / side.sum(axis=-1) for side in sample.case_control_weights
+    )
     return cases, controls
 
 
 def accuracy_of_risks(sample: Sample, risks: Array) -> Array:
     """Give the share of rows that are classed rightly at the threshold, or else at one half."""
     called = 1.0 * (risks >= (sample.settings.threshold or 0.5))
-    cases, controls = sample.sides
+    cases, controls = sample.case_control_weights
     right = np.vecdot(cases, called) + np.vecdot(controls, 1 - called)
     return right / (cases.sum(axis=-1) + controls.sum(axis=-1))
 
 
 def net_benefit(
-    sides: tuple[Array, Array], rates: tuple[Array, Array], threshold: Array | float
+    case_control_weights: tuple[Array, Array], rates: tuple[Array, Array], threshold: Array | float
 ) -> Array:
     """Give Vickers and Elkin's net benefit, from the weights and positive rates of cases and
     controls.
     """
-    cases, controls = (side.sum(axis=-1) for side in sides)
+    cases, controls = (side.sum(axis=-1) for side in case_control_weights)
     return (rates[0] * cases - rates[1] * controls * threshold / (1 - threshold)) / (
         cases + controls
     )
@@ -105,18 +107,18 @@ def is_probability(outcome: Outcome, values: Array) -> bool:
     return bool(1 / _MOST_ODDS < ratio < _MOST_ODDS)
 
 
-def like_the_outcome(design: Design) -> Array | None:
+def on_outcome_scale(design: Design) -> Array | None:
     """Give the prediction on the scale of the left side: for log(y), that is a term log(pred)."""
     raw = single_column(design)
     left = design.formula.outcome
     if raw is None or left in design.formula.lookups or enters_raw(design):
         return raw
-    links = design.wrappers_of(left)
+    transforms = design.wrappers_of(left)
     for source, *others in main_terms(design):
-        if others or design.wrappers_of(source) != links:
+        if others or design.wrappers_of(source) != transforms:
             continue
         term = design.term_as_typed(source)
-        if isinstance(term, Numeric) and (links or is_raw(design, source)):
+        if isinstance(term, Numeric) and (transforms or is_raw(design, source)):
             return term.columns[0]
     return None
 
@@ -127,7 +129,7 @@ def raw_scores(design: Design, outcome: Outcome) -> tuple[list[str], Array]:
         columns = class_columns(design, outcome.classes)
     else:
         values = (
-            like_the_outcome(design)
+            on_outcome_scale(design)
             if outcome.measured_as == "continuous"
             else single_column(design)
         )
@@ -202,5 +204,7 @@ class RawPrediction:
         if self.risks is not None and settings.threshold is not None:
             rates = rates_at_threshold(sample, self.risks)
             measures |= {"sensitivity": rates[0], "specificity": 1 - rates[1]}
-            measures["net_benefit"] = net_benefit(sample.sides, rates, settings.threshold)
+            measures["net_benefit"] = net_benefit(
+                sample.case_control_weights, rates, settings.threshold
+            )
         return {f"raw_{name}": value for name, value in measures.items()}

@@ -107,11 +107,12 @@ class Sample:
 
     @cached_property
     def _as_sampled(self) -> tuple[Array, Array]:
+        """These are each row's weights as a case and as a control, at the sample's prevalence."""
         return self.outcome.cases_and_controls(self.settings.horizon, self.uncensored)
 
     @cached_property
     def _factors(self) -> tuple[Array, Array]:
-        """The weights of cases and of controls are multiplied by these, to give the prevalence."""
+        """These multiply the weights of the cases and of the controls, to give the prevalence."""
         prevalence = self.settings.prevalence
         assert prevalence is not None
         cases, controls = (side.sum(axis=-1, keepdims=True) for side in self._as_sampled)
@@ -119,7 +120,7 @@ class Sample:
         return prevalence * total / cases, (1 - prevalence) * total / controls
 
     @cached_property
-    def sides(self) -> tuple[Array, Array]:
+    def case_control_weights(self) -> tuple[Array, Array]:
         """These are each row's weights as a case and as a control, in the population."""
         cases, controls = self._as_sampled
         if self.settings.prevalence is None:
@@ -128,7 +129,7 @@ class Sample:
 
     @cached_property
     def _weights(self) -> Array:
-        return np.add(*self.sides)
+        return np.add(*self.case_control_weights)
 
     @cached_property
     def _total(self) -> Array:
@@ -137,24 +138,26 @@ class Sample:
     @cached_property
     def risk(self) -> Array:
         """This is the share of cases."""
-        return self.sides[0].sum(axis=-1) / self._total
+        return self.case_control_weights[0].sum(axis=-1) / self._total
 
     @cached_property
     def _is_case(self) -> Array | None:
         """This marks the cases. It is None where some row weighs as both a case and a control."""
-        cases, controls = (np.atleast_2d(side).sum(axis=0) > 0 for side in self.sides)
+        cases, controls = (
+            np.atleast_2d(side).sum(axis=0) > 0 for side in self.case_control_weights
+        )
         return None if np.any(cases & controls) else cases
 
     def area(self, scores: Array, bins: int | None = None) -> Array:
         """Give the area under the ROC curve. With `bins`, the scores are binned and not sorted."""
         if bins is None or self._is_case is None:
-            return area_under_curve(binned(scores, bins), *self.sides)
+            return area_under_curve(binned(scores, bins), *self.case_control_weights)
         return binned_area(scores, bins, self._is_case, self._weights)
 
     def brier(self, risks: Array) -> Array:
         """Give the Brier score of these risks, under the weights of cases and controls."""
         squares = np.vecdot(self._weights, risks**2)
-        hits = np.vecdot(self.sides[0], risks)
+        hits = np.vecdot(self.case_control_weights[0], risks)
         return self.risk + (squares - 2 * hits) / self._total
 
     def in_population(self, risks: Array) -> Array:
@@ -167,7 +170,7 @@ class Sample:
     @cached_property
     def among_controls(self) -> Adjuster:
         """This regresses on the confounds among the controls, for the covariate-adjusted AUC."""
-        # A trace of the cases keeps a level that has no control defined.
+        # A tiny weight on the cases keeps the coefficient of a level with no control defined.
         cases, controls = self._as_sampled
         weights = controls + 1e-9 * (cases + np.mean(controls))
         return Adjuster.least_squares(self.confound_model.by_observation.space, weights)

@@ -108,7 +108,7 @@ def _vector(x: Any) -> Array:
 def scale(
     x: Any, center: Any = True, scale: Any = True, *, ddof: int = 1, state: TransformState
 ) -> Column:
-    """As in R, a number for `center` or `scale` is the value to subtract or to divide by."""
+    """Centre and scale as R does. A number for `center` or `scale` is the value to use."""
     values = _vector(x)
 
     def fit() -> tuple[Any, Any]:

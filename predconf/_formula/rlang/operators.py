@@ -26,7 +26,7 @@ from predconf._formula.rlang.vectors import (
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    """In R, zero has no sign here, and a negative base needs a whole, finite exponent."""
+    """Raise to a power as R does: zero has no sign, and a negative base needs a whole exponent."""
     result = (base + 0.0) ** exponent
     whole = exponent % 1 == 0
     return result if whole.all() else np.where((base < 0) & ~whole, np.nan, result)

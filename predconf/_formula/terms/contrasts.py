@@ -40,7 +40,10 @@ class ContrastChoice:
 def categorical(
     x: Any, contrasts: Any = None, levels: Any = None, *, base: Any = None, state: TransformState
 ) -> Factor:
-    """This is C(), which makes a factor with the given contrasts, levels or reference level."""
+    """Make a factor with the given contrasts, levels or reference level, as C() does.
+
+    `state` remembers the levels of the fitted rows, so that new rows get the same columns.
+    """
     factor = replace(state.factor(labels_of(x)), text=False)
     if isinstance(levels, int | float):
         raise PredconfError("how.many= is not supported. For a trend write poly(as.numeric(x), 1)")

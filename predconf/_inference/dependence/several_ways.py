@@ -54,7 +54,7 @@ class Serial(Dependence):
 
     @property
     def _block_correction(self) -> float:
-        """Neighbouring blocks are still a little alike, and each holds much of the fit."""
+        """This factor allows for neighbouring blocks being alike, and for their leverage."""
         return 1 + 2 / self.units.size
 
     def _resampler(self) -> Resampler:

@@ -68,7 +68,7 @@ class RandomEffects:
         return Estimates(np.array([mean]), np.array([error]), np.array([df]))
 
     @property
-    def of_another(self) -> Estimates:
+    def in_new_centre(self) -> Estimates:
         """This predicts the true value in one more centre, on k - 2 degrees of freedom."""
         mean = self.mean
         if len(self.values) < 3:
@@ -76,7 +76,7 @@ class RandomEffects:
         return Estimates(mean.values, np.sqrt(mean.errors**2 + self.between), mean.df - 1)
 
     @property
-    def share_between(self) -> float:
+    def i2(self) -> float:
         """This is I², against Higgins and Thompson's typical variance within a centre."""
         weights = 1 / self.variances
         typical = (len(weights) - 1) * weights.sum() / (weights.sum() ** 2 - weights @ weights)

@@ -118,15 +118,16 @@ def _block_df(increase: float, rank: int, count: int, complete_df: float) -> flo
         return 4 + (size - 4) * (1 + (1 - 2 / size) / increase) ** 2
     a = increase * size / (size - 2)
     observed = (complete_df + 1) / (complete_df + 3) * complete_df
-    near, far = observed - 2 * (1 + a), observed - 4 * (1 + a)
-    if far <= 0:  # the series fails where so little information is left
+    less_two = observed - 2 * (1 + a)
+    less_four = observed - 4 * (1 + a)
+    if less_four <= 0:  # the series fails where so little information is left
         return observed / (1 + increase)
     terms = (
-        near / ((1 + a) ** 2 * far)
-        + 8 * near / ((1 + a) * far**2)
-        + 4 / ((1 + a) * far)
-        + 4 / (far * near)
-        + 16 * near / far**3
-        + 8 / far**2
+        less_two / ((1 + a) ** 2 * less_four)
+        + 8 * less_two / ((1 + a) * less_four**2)
+        + 4 / ((1 + a) * less_four)
+        + 4 / (less_four * less_two)
+        + 16 * less_two / less_four**3
+        + 8 / less_four**2
     )
-    return 4 + 1 / (1 / far + a**2 * terms / (size - 4))
+    return 4 + 1 / (1 / less_four + a**2 * terms / (size - 4))

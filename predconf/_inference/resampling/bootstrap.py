@@ -21,7 +21,7 @@ from predconf._inference.estimates.pvalues import t_critical
 from predconf._inference.resampling.engine import (
     Batch,
     batch_size,
-    batches_of_draws,
+    batches_of_resamples,
     resampled_pvalue,
 )
 from predconf._inference.resampling.shortcuts import Approximation, Resamples, refitted
@@ -80,9 +80,11 @@ class Resampler:
     def batches(self, count: int, seed: int, width: int) -> list[Batch]:
         """Split the resamples into batches that suit a widest model of `width` columns."""
         cells = len(self.units.codes) * (width + 4)
-        return batches_of_draws(count, batch_size(cells, 2**19), seed)
+        return batches_of_resamples(count, batch_size(cells, 2**19), seed)
 
-    def draws(self, fits: Sequence[Fit], count: int, seed: int, n_jobs: int | None) -> Resamples:
+    def resamples(
+        self, fits: Sequence[Fit], count: int, seed: int, n_jobs: int | None
+    ) -> Resamples:
         """Return `count` resamples, batched for refitting these models."""
         batches = self.batches(count, seed, max(fit.space.width for fit in fits))
         return Resamples(self.counts, batches, fits[0].space.nobs, n_jobs)
@@ -121,14 +123,14 @@ def _shares(fits: Sequence[Fit], counts: Array, approximation: Approximation) ->
     return _refit_batch(fits, counts, approximation)[2:]
 
 
-def refit_on_draws(
+def refit_on_resamples(
     sets: Sequence[Sequence[Fit]], resampler: Resampler, count: int, seed: int, n_jobs: int | None
 ) -> list[Refits]:
     """Refit each set of models to the same `count` resamples.
 
     A set starts with the null and its confound model.
     """
-    resamples = resampler.draws([fit for fits in sets for fit in fits], count, seed, n_jobs)
+    resamples = resampler.resamples([fit for fits in sets for fit in fits], count, seed, n_jobs)
     refits = []
     for fits in sets:
         approximation = resamples.cheapest_approximation(
@@ -181,8 +183,8 @@ def share_interval(
         return max(low, 0.0), min(high, 1.0)
     root = np.sign(signs[0]) * np.sqrt(estimate)
     low, high = map(float, interval(root, np.sign(signs[1]) * np.sqrt(resamples), level, resampler))
-    near, far = sorted([low**2, high**2])
-    return 0.0 if low <= 0 <= high else near, min(far, 1.0)
+    smaller, larger = sorted([low**2, high**2])
+    return 0.0 if low <= 0 <= high else smaller, min(larger, 1.0)
 
 
 def standardize(values: Array, resamples: Array, resampler: Resampler) -> tuple[Estimates, Array]:

@@ -15,7 +15,7 @@ import numpy as np
 from predconf._base import Array
 from predconf._fit.baseline import Adjuster
 from predconf._fit.grouping import Grouping
-from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, resample
+from predconf._inference.resampling.engine import Batch, batch_size, batches_of_resamples, resample
 from predconf._inference.resampling.shuffling import Shuffler
 
 _SMALLEST_BIN = 8
@@ -51,5 +51,5 @@ class ConditionalTest:
         return self.shares(moved.reshape(len(batch), self.shuffler.nobs, -1).mT)
 
     def null(self, count: int, n_jobs: int | None) -> Array:
-        batches = batches_of_draws(count, batch_size(self.residuals.size), self.seed)
+        batches = batches_of_resamples(count, batch_size(self.residuals.size), self.seed)
         return resample(self._null_batch, batches, n_jobs)

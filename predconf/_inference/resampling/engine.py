@@ -27,10 +27,10 @@ class Batch:
 
     seed: int
     number: int
-    draws: range
+    indices: range
 
     def __len__(self) -> int:
-        return len(self.draws)
+        return len(self.indices)
 
     def generator(self) -> np.random.Generator:
         """Return one random stream for the whole batch, which suits cheap resamples."""
@@ -38,14 +38,14 @@ class Batch:
 
     def generators(self) -> Iterator[np.random.Generator]:
         """Return a stream for each resample, so that any size of batch gives the same resamples."""
-        return (stream(self.seed, draw) for draw in self.draws)
+        return (stream(self.seed, index) for index in self.indices)
 
 
 def batch_size(rows: int, cells: int = _BATCH_CELLS) -> int:
     return int(np.clip(cells // rows, 1, _MAX_BATCH))
 
 
-def batches_of_draws(count: int, size: int, seed: int) -> list[Batch]:
+def batches_of_resamples(count: int, size: int, seed: int) -> list[Batch]:
     starts = range(0, count, size)
     return [Batch(seed, start // size, range(start, min(start + size, count))) for start in starts]
 

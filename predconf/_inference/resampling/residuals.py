@@ -20,13 +20,13 @@ from predconf._fit.grouping import Grouping
 from predconf._fit.space import orthonormalize
 from predconf._fit.stacked import StackedBasis
 from predconf._inference.resampling.by_class import ClassStudentizer, winsorized
-from predconf._inference.resampling.engine import Batch, batch_size, batches_of_draws, resample
+from predconf._inference.resampling.engine import Batch, batch_size, batches_of_resamples, resample
 from predconf._inference.resampling.shuffling import Shuffler
 
 if TYPE_CHECKING:
     from predconf._inference.nested import Nested
 
-_FARTHEST = 4.0  # in standard deviations among the rows that inform the test
+_WINSORIZE_AT = 4.0  # in standard deviations among the rows that inform the test
 
 
 def observation_leverage(model: Adjuster, rows_per_obs: int) -> Array:
@@ -147,7 +147,7 @@ class ResidualPermutation:
             # An outlier in a near-certain row has no say in the observed statistic. Shuffled
             # to an uncertain row it would be the whole statistic, and make the null too narrow.
             weights = self.baseline.root_weights**2
-            reach = _FARTHEST * np.sqrt(values**2 @ weights / weights.sum())[..., None]
+            reach = _WINSORIZE_AT * np.sqrt(values**2 @ weights / weights.sum())[..., None]
             values = self._adjuster.remove_fit(values.clip(-reach, reach))
         return Studentizer.of(
             values, self._adjuster, self.clusters, self.rows_per_obs, self.discrete
@@ -166,7 +166,7 @@ class ResidualPermutation:
         space = nested.residual_space
         baseline = self.baseline
         if isinstance(space, StackedBasis) and nested.rank > 1:
-            clipped = self._adjuster.adjust_stacked(winsorized(space, baseline, _FARTHEST))
+            clipped = self._adjuster.adjust_stacked(winsorized(space, baseline, _WINSORIZE_AT))
             return self._by_class(clipped, self._adjuster), self._by_class(space, baseline)
         values = nested.directions[None] * baseline.outcome.sign
         studentizer = self.studentizer(values)
@@ -197,7 +197,7 @@ class ResidualPermutation:
         return self._adjuster.remove_fit(residuals / roots) * roots
 
     def batches(self, count: int, seed: int) -> list[Batch]:
-        return batches_of_draws(count, batch_size(len(self.residuals)), seed)
+        return batches_of_resamples(count, batch_size(len(self.residuals)), seed)
 
     def null(self, studentizer: Studentizes, count: int, seed: int, n_jobs: int | None) -> Array:
         """Return the null distribution of one candidate's statistic."""

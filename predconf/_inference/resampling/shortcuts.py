@@ -33,7 +33,7 @@ Statistic = Callable[[Array, Approximation], Array]
 
 EXACT = Approximation()
 _FEWEST_ROWS = 1_000
-_FEWEST_DRAWS = 199
+_FEWEST_RESAMPLES = 199
 _CELLS = 2**16  # of a batch. Larger arrays are fetched from the system each time.
 _PILOT = 20
 # The end of a 95% interval has this Monte Carlo error, in SDs of the resamples over sqrt(count).
@@ -88,12 +88,14 @@ class Resamples:
 
     def first(self, count: int) -> Resamples:
         """Return the whole batches that hold the first `count` resamples."""
-        return replace(self, batches=[batch for batch in self.batches if batch.draws.start < count])
+        return replace(
+            self, batches=[batch for batch in self.batches if batch.indices.start < count]
+        )
 
     def after(self, count: int) -> Resamples:
         """Return the batches that `first` omits."""
         return replace(
-            self, batches=[batch for batch in self.batches if batch.draws.start >= count]
+            self, batches=[batch for batch in self.batches if batch.indices.start >= count]
         )
 
     def of(self, statistic: Statistic, approximation: Approximation) -> Array:
@@ -112,8 +114,8 @@ class Resamples:
     ) -> Approximation:
         """Return the first approximation that leaves a pilot's intervals within Monte Carlo
         error."""
-        count = self.batches[-1].draws.stop
-        if self.rows < _FEWEST_ROWS or count < _FEWEST_DRAWS:
+        count = self.batches[-1].indices.stop
+        if self.rows < _FEWEST_ROWS or count < _FEWEST_RESAMPLES:
             return EXACT
         pilot = self.first(_PILOT)
         exact = pilot.of(statistic, EXACT)

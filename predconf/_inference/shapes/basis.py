@@ -20,8 +20,8 @@ def kernel_basis(space: ConfoundSpace, scales: Array, known: Array, count: int) 
     landmarks = min(max(_MOST_CELLS // space.nobs, count), _LANDMARKS_FOR_A_VECTOR * count)
     distances = np.zeros((space.nobs, min(landmarks, space.nobs)))
     for coordinate, scale in zip(space.coordinates, scales, strict=True):
-        gaps = np.abs(coordinate.ranks[:, None] - coordinate.ranks[:landmarks])
-        distances += scale * (gaps > 0 if coordinate.values is None else gaps)
+        differences = np.abs(coordinate.ranks[:, None] - coordinate.ranks[:landmarks])
+        distances += scale * (differences > 0 if coordinate.values is None else differences)
     kernel = project_out(known, np.exp(-distances))
     values, vectors = np.linalg.eigh(kernel.T @ kernel)
     kept = np.flatnonzero(values > 1e-9 * space.nobs)[::-1][:count]

@@ -45,7 +45,7 @@ class Coordinate:
         distances = np.abs(ranks[:, None] - ranks)
         return distances if self.values is not None else np.minimum(distances, 1, out=distances)
 
-    def bends(self, rows: Array, count: int) -> Array:
+    def linear_spline(self, rows: Array, count: int) -> Array:
         """Return the (rows, count) basis of a linear spline in the ranks, with even knots."""
         if self.values is None:
             return np.zeros((len(rows), 0))
@@ -153,22 +153,24 @@ class ConfoundSpace:
             parts.append(factor.codes[rows, None] == levels[present])
         return np.hstack(parts)
 
-    def curves(self, rows: Array, bends: int, of_smooths: bool = True) -> Array:
-        """Return (rows, k) columns that give each numeric confound a line and so many bends."""
+    def curves(self, rows: Array, knots: int, of_smooths: bool = True) -> Array:
+        """Return (rows, k) columns that give each numeric confound a linear spline with so many
+        knots.
+        """
         parts = [np.zeros((len(rows), 0))]
         for coordinate in self.coordinates:
             if coordinate.values is not None and (of_smooths or not coordinate.smooth):
-                parts += [coordinate.values[rows, None], coordinate.bends(rows, bends)]
+                parts += [coordinate.values[rows, None], coordinate.linear_spline(rows, knots)]
         return np.hstack(parts)
 
-    def affordable_bends(self, nobs: int, most: int) -> int:
-        """Return how many bends each confound can have, and leave most of so many rows free."""
+    def affordable_knots(self, nobs: int, most: int) -> int:
+        """Return how many knots each confound can have, and leave most of so many rows free."""
         numbers = sum(coordinate.values is not None for coordinate in self.coordinates)
         return int(np.clip(nobs / 5 / max(numbers, 1) - 1, 0, most))
 
-    def additive_basis(self, rows: Array, most_bends: int = 3) -> Array:
+    def additive_basis(self, rows: Array, most_knots: int = 3) -> Array:
         """Return orthonormal columns for the formula and a curve in each confound, in a block."""
-        curves = self.curves(rows, self.affordable_bends(len(rows), most_bends))
+        curves = self.curves(rows, self.affordable_knots(len(rows), most_knots))
         return orthonormal(np.hstack([self.adjusted_basis(rows), curves]))
 
 

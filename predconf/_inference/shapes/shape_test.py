@@ -71,14 +71,14 @@ def shape_pvalues(space: ConfoundSpace, residuals: Array) -> Array:
         smoothed = np.hstack(
             [space.adjusted_basis(rows)]
             + [
-                np.column_stack([coordinate.values[rows], coordinate.bends(rows, 3)])
+                np.column_stack([coordinate.values[rows], coordinate.linear_spline(rows, 3)])
                 for coordinate in space.coordinates
                 if coordinate.smooth and coordinate.values is not None
             ]
         )
         adjusted = orthonormal(smoothed)
-        bends = space.affordable_bends(len(rows), 3)
-        curves = orthonormal(project_out(adjusted, space.curves(rows, bends, of_smooths=False)))
+        knots = space.affordable_knots(len(rows), 3)
+        curves = orthonormal(project_out(adjusted, space.curves(rows, knots, of_smooths=False)))
         left = project_out(adjusted, residuals[rows])
         totals[0] += _cumulants(curves @ curves.T, left, adjusted, units)
         additive = np.hstack([adjusted, curves])

@@ -26,7 +26,7 @@ _SMALL_BLOCK = 256
 _MOST_ROWS_IN_FULL_BLOCKS = 20_000
 _PILOT_BLOCKS = 32
 _FEWEST_ROWS_FOR_GLOBAL_CURVES = 2_000
-_GLOBAL_BENDS = 8
+_GLOBAL_KNOTS = 8
 _RATIOS = np.append(0, np.logspace(-2, 3, 16))  # of the shared variance to the own
 _POWERS = np.array([1, 0.85, 0.7, 0.6, 0.5, 0.35])
 _ROWS_FOR_A_POWER = 1_500
@@ -137,11 +137,11 @@ def _moments_of_rows(
 def _without_curves(space: ConfoundSpace, values: Array) -> Array:
     """Subtract an additive spline of all rows, which is finer than any one block could fit."""
     everyone = np.arange(space.nobs)
-    bends = space.affordable_bends(space.nobs, _GLOBAL_BENDS)
+    knots = space.affordable_knots(space.nobs, _GLOBAL_KNOTS)
     chunks = [everyone[part] for part in row_chunks(space.nobs, 64)]
 
     def columns(rows: Array) -> Array:
-        return np.hstack([np.ones((len(rows), 1)), space.curves(rows, bends)])
+        return np.hstack([np.ones((len(rows), 1)), space.curves(rows, knots)])
 
     gram = 0.0
     products = 0.0

@@ -1,1 +1,1 @@
-"""Findings and results in words."""
+"""This package puts findings and results into words."""

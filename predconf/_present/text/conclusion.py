@@ -85,6 +85,7 @@ _MOST_NAMES = 3
 
 
 def _column(argument: object) -> str:
+    """Name the column, the index or the row order that an argument of a remedy stands for."""
     if argument is True or argument == Code("range(len(data))"):
         return "the order of the rows"
     if isinstance(argument, Code):
@@ -109,6 +110,7 @@ def _change(step: Finding) -> str:
 
 
 def words_of_step(step: Finding) -> list[str]:
+    """Return one correction as a sentence, and as the words that follow "after allowing for"."""
     cause = step.values.get("cause") or ""
     values = {
         "name": step.values.get("name"),
@@ -206,6 +208,7 @@ def sentence(answer: Answer, facts: ModelFacts) -> str:
 
 
 def conclusion_of(answer: Answer, facts: ModelFacts) -> Conclusion:
+    """Make the public `Conclusion` from the numbers of an answer, by adding its words."""
     return Conclusion(
         answer.increment,
         answer.low,

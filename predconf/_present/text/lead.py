@@ -26,6 +26,7 @@ def _number(value: float) -> str:
 
 
 def count_rows(counts: Mapping[str, float]) -> Rows:
+    """Write counts as cells. A NaN is a median follow-up that was not reached."""
     return {label: "not reached" if np.isnan(n) else _number(n) for label, n in counts.items()}
 
 
@@ -78,6 +79,7 @@ def partition_rows(answer: Answer, facts: ModelFacts) -> Rows:
 
 
 def effect_rows(name: str, effect: pd.DataFrame) -> Rows:
+    """Give the effect per standard deviation with its interval, in a row for each class."""
     cells = {}
     for label, values in effect.iloc[: len(effect) // 2].dropna(how="all").iterrows():
         heading = f"{name}, {label[-1]}" if effect.index.nlevels > 1 else name
@@ -90,10 +92,10 @@ def gain_table(measures: pd.DataFrame) -> list[ReportTable]:
     """Tabulate what the prediction adds to each measure. That of R² is the increment itself."""
     gains = measures.dropna(subset="gain").drop("r2", errors="ignore")
     rows = {}
-    for name, x in gains.iterrows():
-        gain = with_limits(x.gain - np.nan_to_num(x.get("optimism", 0)), x.low, x.high)
+    for name, row in gains.iterrows():
+        gain = with_limits(row.gain - np.nan_to_num(row.get("optimism", 0)), row.low, row.high)
         label = phrases.capitalized(phrases.measure_name(name))
-        rows[label] = [f"{x.confounds:z.3f}", f"{x.full:z.3f}", gain]
+        rows[label] = [f"{row.confounds:z.3f}", f"{row.full:z.3f}", gain]
     resampled = "optimism" in gains and gains["optimism"].notna().any()
     columns = ["confounds", "with prediction"]
     columns.append("optimism-corrected gain (95% CI)" if resampled else "gain")
@@ -102,6 +104,7 @@ def gain_table(measures: pd.DataFrame) -> list[ReportTable]:
 
 
 def estimates_table(title: str, rows: Rows) -> ReportTable:
+    """Make a table of one column from these cells."""
     cells = pd.Series(rows, dtype=object)
     cells = cells.rename(lambda label: "correlation" if label == "r" else label)
     cells = cells.rename(phrases.capitalized)
@@ -133,6 +136,7 @@ def _cells(cells: list[Cell]) -> list[str]:
 def participants_table(
     headings: list[str], rows: Mapping[str, list[Cell]], facts: ModelFacts
 ) -> ReportTable:
+    """Make the table that describes the participants, as the first of a paper does."""
     frame = pd.DataFrame(list(map(_cells, rows.values())), list(rows), headings)
     which = " in the first imputation" if facts.imputations > 1 else ""
     return ReportTable(f"Participants{which}: count, or median (quartiles)", frame, most_rows=80)

@@ -1,4 +1,4 @@
-"""Words for the measures of a validation, which several results share."""
+"""This module words the measures of a validation, which several results share."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ CALIBRATION = {
 def with_limits(
     value: float, low: float, high: float, spec: str = "z.3f", named: bool = False
 ) -> str:
+    """Write an estimate with its confidence interval. With `named`, say that it is one of 95%."""
     if np.isnan(value):
         return "–"
     opening = "95% interval " if named else ""
@@ -37,6 +38,7 @@ def with_limits(
 
 
 def state_settings(settings: Mapping[str, Any]) -> str:
+    """List the settings that the user gave, such as the horizon, in a sentence."""
     given = (
         f"{name} = {value if isinstance(value, str) else f'{value:g}'}"
         for name, value in settings.items()
@@ -45,6 +47,7 @@ def state_settings(settings: Mapping[str, Any]) -> str:
 
 
 def settings_methods(settings: Mapping[str, Any]) -> str:
+    """Say how the rows were weighted to a prevalence or for censoring, for a paper's methods."""
     if "prevalence" in settings:
         return f"Cases and controls were weighted to a prevalence of {settings['prevalence']:g}."
     if "horizon" not in settings:
@@ -58,7 +61,7 @@ def settings_methods(settings: Mapping[str, Any]) -> str:
 
 
 def grouped_reasons(reasons: Mapping[Any, str]) -> list[str]:
-    """A sentence for each reason, with all the groups that it holds for."""
+    """Write a sentence for each reason, with all the groups that it holds for."""
     groups = defaultdict(list)
     for label, reason in reasons.items():
         groups[reason[0].lower() + reason[1:]].append(str(label))
@@ -66,16 +69,16 @@ def grouped_reasons(reasons: Mapping[Any, str]) -> list[str]:
 
 
 def measure_flags(fit_warnings: Iterable[Finding], facts: ModelFacts) -> list[Flag]:
-    """The last sentence of each doubt is its advice."""
+    """Turn warnings about the measures into flags. The last sentence of each is its advice."""
     flags = []
-    for doubt in fit_warnings:
-        problem, advice = say(doubt, facts.call).rsplit(". ", 1)
-        check = "risks" if doubt.code == "risks_without_horizon" else "censoring"
-        flags.append(Flag(check, f"{problem}.", advice, doubt.code))
+    for warning in fit_warnings:
+        problem, advice = say(warning, facts.call).rsplit(". ", 1)
+        check = "risks" if warning.code == "risks_without_horizon" else "censoring"
+        flags.append(Flag(check, f"{problem}.", advice, warning.code))
     return flags
 
 
 def warn_of_flags(flags: Iterable[Flag]) -> None:
-    """For numbers that can be read without their summary."""
+    """Issue each flag as a warning, for numbers that can be read without their summary."""
     for flag in flags:
         warn(f"{flag.problem} {flag.advice}")

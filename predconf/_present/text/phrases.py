@@ -1,4 +1,4 @@
-"""Phrases that the summaries and methods paragraphs of all results share."""
+"""This module holds the phrases that the summaries and methods paragraphs of all results share."""
 
 from __future__ import annotations
 
@@ -59,6 +59,7 @@ def shortened(formula: str) -> str:
 
 
 def listing(items: list[str]) -> str:
+    """Join items as in "a, b and c"."""
     return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 2 else items)
 
 
@@ -67,13 +68,15 @@ def beyond(facts: ModelFacts) -> str:
 
 
 def state_test(test: HypothesisTest) -> str:
+    """Write a test's statistic and p-value, or say why there is no test."""
     if test.reason:
         return f"no test, as {test.reason}"
     sides = "" if test.alternative == "two-sided" else "one-sided "
     return f"{test.symbol} = {test.statistic:.2f}, {sides}{state_pvalue(test.pvalue)}"
 
 
-def state_p(permutation: Any) -> str:
+def state_permutation_pvalue(permutation: Any) -> str:
+    """Write a permutation test's p-value, and say so if it is one-sided."""
     if np.isnan(permutation.pvalue):
         return "no test"
     sides = "" if permutation.alternative == "two-sided" else "one-sided "
@@ -81,7 +84,7 @@ def state_p(permutation: Any) -> str:
 
 
 def state_direction(sign: float, facts: ModelFacts) -> str:
-    """In capitals where it is not the one expected."""
+    """Name an effect's direction, in capitals where it is not the one expected."""
     if not sign:
         return ""
     word = "positive" if sign > 0 else "negative"
@@ -91,6 +94,7 @@ def state_direction(sign: float, facts: ModelFacts) -> str:
 
 
 def rows_sentence(facts: ModelFacts) -> str:
+    """Say how many rows were used and dropped, and count any groups, folds and imputations."""
     text = f"Rows: {facts.nobs:,} used, {facts.nrows - facts.nobs:,} dropped"
     if facts.dropped:
         counts = ", ".join(f"{name} {count:,}" for name, count in facts.dropped.items())
@@ -115,7 +119,7 @@ def rows_sentence(facts: ModelFacts) -> str:
 
 
 def assumptions(facts: ModelFacts) -> list[str]:
-    """Where the predictions are taken to come from."""
+    """Say where the predictions are taken to come from."""
     findings = [found("fixed_predictions" if facts.folds is None else "out_of_fold")]
     if facts.repeats > 1 and facts.splits:
         findings.append(found("overlapping_splits", sets=facts.repeats))
@@ -136,10 +140,12 @@ def brief_assumption(facts: ModelFacts) -> str:
 
 
 def closing_notes(facts: ModelFacts) -> list[str]:
+    """Return the remarks on the data and the assumptions, which end a summary."""
     return [*say_all(facts.remarks, facts), *assumptions(facts)]
 
 
 def model_methods(facts: ModelFacts) -> str:
+    """Describe the model and the increment, for a paper's methods."""
     weights = f", with {_WEIGHTS[facts.weight_type]} weights" if facts.weight_type else ""
     subset = " (a subset of the data)" if "subset" in facts.call.options else ""
     text = (
@@ -173,6 +179,7 @@ def model_methods(facts: ModelFacts) -> str:
 
 
 def test_methods(test: HypothesisTest, facts: ModelFacts) -> str:
+    """Describe the test of the prediction, for a paper's methods."""
     if facts.folds is None:
         return f"The prediction was tested by a two-sided {test.method}."
     return (
@@ -182,6 +189,7 @@ def test_methods(test: HypothesisTest, facts: ModelFacts) -> str:
 
 
 def partition_table(facts: ModelFacts, columns: dict[str, pd.Series]) -> ReportTable:
+    """Tabulate what the prediction and the confounds explain, with a column for each partition."""
     labels = [
         "prediction alone",
         "of which shared with confounds",
@@ -216,6 +224,7 @@ def measure_name(name: str) -> str:
 
 
 def performance_sentence(performance: pd.Series) -> str:
+    """State the scores of the prediction as it was given, if it has any."""
     scores = ", ".join(f"{measure_name(name)} = {value:.3f}" for name, value in performance.items())
     return f" Raw prediction, not recalibrated or adjusted: {scores}." if scores else ""
 
@@ -226,7 +235,7 @@ def rounded(value: float) -> str:
 
 
 def effect_sentence(effect: pd.DataFrame, name: str, facts: ModelFacts) -> str:
-    """Empty for a prediction of several columns or classes, which has no one effect."""
+    """State the effect per SD. A prediction of several columns or classes gets no sentence."""
     if effect.index.nlevels > 1 or np.isnan(effect["estimate"].iloc[0]):
         return ""
     estimate, low, high = effect.loc["per_sd"]
@@ -241,6 +250,7 @@ def prediction_name(facts: ModelFacts) -> str:
 
 
 def partition_sentence(facts: ModelFacts, partition: pd.Series) -> str:
+    """Say how much the prediction explains, and how much of that is beyond the confounds."""
     added, shared = partition["prediction"], partition["shared"]
     names = facts.prediction
     subject = prediction_name(facts)

@@ -1,4 +1,4 @@
-"""Each finding in words. The call says whether they are for Python or for the command line."""
+"""This module puts each finding into words, with advice for Python or for the command line."""
 
 from __future__ import annotations
 
@@ -97,7 +97,7 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "trained on relatives of the rows that it predicts, and there is no valid test. "
         "Cross-validate with whole groups, or with unbroken stretches of time."
     ),
-    # Checks.
+    # The checks find these.
     "missed_curve": (
         "Outcome and prediction both follow a curve in {subjects}, which the model misses."
         + _MOVES_Z
@@ -368,10 +368,14 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
 
 
 def say(finding: Finding, call: Call) -> str:
+    """Put a finding into words. `call` says whether its advice is Python or a command line."""
     sentence = _SENTENCES[finding.code]
     if callable(sentence):
         return sentence(call, **finding.values)
-    values = {name: quoted(v) if isinstance(v, list) else v for name, v in finding.values.items()}
+    values = {
+        name: quoted(value) if isinstance(value, list) else value
+        for name, value in finding.values.items()
+    }
     return sentence.format(permutation=call.permutation, **values)
 
 
@@ -380,17 +384,19 @@ def say_all(findings: Iterable[Finding], facts: ModelFacts) -> list[str]:
 
 
 def _remedy(finding: Finding) -> Remedy:
-    """A shape that no term describes can still be learned."""
+    """Return the arguments that would cure a finding. A shape that no term describes is learned."""
     otherwise = {"learned": True} if finding.code in ("leftover", "faint_shape") else {}
     return finding.values.get("remedy") or otherwise
 
 
 def _advice(finding: Finding, facts: ModelFacts) -> str:
+    """Write out the call that applies a finding's remedy."""
     remedy = _remedy(finding)
     return facts.call.advice(facts.formula, remedy) if remedy else NO_REMEDY
 
 
 def checks_table(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> pd.DataFrame:
+    """Make the table that `diagnose` returns, with a row for each check."""
     rows = []
     for verdict in verdicts.values():
         finding = verdict.finding
@@ -407,7 +413,7 @@ def checks_table(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> pd.DataF
 
 
 def explained_checks(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> pd.DataFrame:
-    """For a report, where a small p-value with no flag needs its reason."""
+    """Tabulate the checks for a report, and say why a small p-value has no flag."""
     table = checks_table(verdicts, facts)[["pvalue", "flagged", "detail"]]
     harmless = (table["pvalue"] < 0.05) & (table["detail"] == "")
     table.loc[harmless, "detail"] = "Too weak or too small to move the test."
@@ -415,7 +421,7 @@ def explained_checks(verdicts: Mapping[str, Verdict], facts: ModelFacts) -> pd.D
 
 
 def flags_of(verdicts: Mapping[str, Verdict], facts: ModelFacts, where: str = "") -> list[Flag]:
-    """Two checks that find the same thing give one flag, under the later and narrower name."""
+    """Make a flag of each failed check. Two that find the same give one, under the later name."""
     found = {
         (
             say(verdict.finding, facts.call),
@@ -429,7 +435,7 @@ def flags_of(verdicts: Mapping[str, Verdict], facts: ModelFacts, where: str = ""
 
 
 def shared_flags(verdicts: Mapping[Any, Mapping[str, Verdict]], facts: ModelFacts) -> list[Flag]:
-    """The flags of several fits. Those with the same advice are shown once."""
+    """Return the flags of several fits. Those with the same advice are shown once."""
     alike = defaultdict(list)
     for name, own in verdicts.items():
         for flag in flags_of(own, facts):
