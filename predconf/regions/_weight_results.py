@@ -284,7 +284,7 @@ class WeightResults(Presentable, kind="regions.weights"):
         if test:
             tested = (
                 f"Test of the whole model, trained again in {test.n_resamples:,} permutations: "
-                f"{phrases.state_p(test)}."
+                f"{phrases.state_permutation_pvalue(test)}."
             )
         adjusted = self._details.training.adjusted
         scores = "" if adjusted else phrases.performance_sentence(model.performance)

@@ -308,9 +308,7 @@ def _remedy(search: _Search, correlated: _Correlated) -> dict[str, Any]:
 
 
 def _without(search: _Search, outliers: Rows) -> _Search:
-    """Return the search without the outliers, which drag the fit and make nearby residuals
-    alike.
-    """
+    """Leave out the outliers, which drag the fit and so make nearby residuals alike."""
     kept = ~np.isin(search.design.given_rows, outliers.positions)
     with suppress(PredconfError):  # the other rows may not be enough for a fit
         rest = search.fits.of_observations(kept)

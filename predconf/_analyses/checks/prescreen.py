@@ -52,9 +52,7 @@ class BinnedResiduals:
         return bins.sum(self.residuals), np.tile(np.maximum(totals, 1e-300), (2, 1))
 
     def rough_test(self, confounds: tuple[Confound, ...], *projections: Array) -> RoughTest:
-        """Test a curve or a pair roughly, by the strongest of some (2 * classes, ...)
-        projections.
-        """
+        """Test a curve or a pair by the strongest of some (2 * classes, ...) projections."""
         checks = self.checks
         found: list[tuple[float, float]] = []
         for values in projections:

@@ -100,9 +100,8 @@ def _search(
     checks = binned.checks
     if len(subjects) > _FEW_SUBJECTS or len(subjects) * len(outcome.y) > _FEW_CELLS:
         ranked = sorted(prescreen, key=lambda rough: -abs(rough.shift))
-        least_shift = _PRESCREEN_SHIFT_SHARE * max(
-            0.25, 0.1 * abs(checks.z)
-        )  # in the checks' own z
+        # This is on the scale of the checks' z, and not of the fit's test.
+        least_shift = _PRESCREEN_SHIFT_SHARE * max(0.25, 0.1 * abs(checks.z))
         level = _PRESCREEN_PVALUE / search.tests**0.5
         chosen = [
             rough for rough in ranked if abs(rough.shift) > least_shift and rough.pvalue < level
