@@ -269,6 +269,8 @@ UNDEFINED = [
     ("calibration", {"gaussian"}, ".*: observed_expected.*"),
     ("metrics", EVERYWHERE, "raw_.*: (confounds|full|gain|low|high|optimism)"),
     ("quantiles", EVERYWHERE, "1: (low|high|pvalue)"),  # the reference
+    # Of the pooled measures, only the effect is tested and corrected.
+    ("meta", EVERYWHERE, "(?!effect).*: (pvalue|estimate_formula|pvalue_formula)"),
     # Only an F test has a denominator.
     ("headline", set(LEFT) - {"multinomial"}, ".*: df_denom"),
 ]
