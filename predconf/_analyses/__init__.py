@@ -1,1 +1,11 @@
-"""This package answers checks, measures and follow-up questions with numbers, and no words."""
+"""This package answers checks, measures and follow-up questions with numbers, and no words.
+
+`fits` are one data set's null, prediction, confound and full models. An `analysis` holds such fits
+for each imputation and repeat. It is "typed" if it is of the user's own formula, and "corrected"
+once the remedies of its checks are applied. A "guessed" correction rests on a column that the user
+did not name. The "raw" prediction is the column as it was given.
+
+A "shape" is a function of the confounds that the formula omits, so that its functional form is
+misspecified. It is "named" if one curve or interaction describes it. Otherwise the check "leftover"
+finds it, and it is "learned": estimated nonparametrically, and added as a confound.
+"""

@@ -45,6 +45,7 @@ class Effect:
         matrix = confound_model.confound_matrix
         space = self._fit.space
         self._own = np.array([owner in terms for owner in matrix.owners], dtype=bool)
+        # The largest factor has no dummies, and is absorbed as fixed effects are.
         self._absorbed = bool(matrix.absorbed and matrix.absorbed.term in terms)
 
         # The centre is weighted by information, so that a separated level cannot drag it away.
@@ -58,6 +59,7 @@ class Effect:
         intercept = int(confound_model.has_intercept_column(matrix))
         shape = (intercept + len(self._own), len(self._classes), space.to_raw.shape[1])
         self._by_class = space.to_raw.reshape(shape)[intercept:]
+        # This takes the fit's coefficients to those of these terms' own columns.
         self._to_raw = self._classes @ self._by_class[self._own]
 
     @property

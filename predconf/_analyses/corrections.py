@@ -34,7 +34,7 @@ _OF_DESIGN = {
 }
 #: These corrections rest on a guess, so they may only make the conclusion more cautious.
 GUESSES = ("guessed_folds", "guessed_groups", "guessed_time")
-_NAMED_SHAPES = {"missed_curve": "added_curve", "missed_interaction": "added_interaction"}
+_MISSED_TERMS = {"missed_curve": "added_curve", "missed_interaction": "added_interaction"}
 #: Robust errors cure the first two. The others stay flagged, as the estimate is still in doubt.
 _CURED_BY_ROBUST_ERRORS = ("unequal_variance", "overdispersion")
 _NEED_ROBUST_ERRORS = (
@@ -46,7 +46,7 @@ _NEED_ROBUST_ERRORS = (
 )
 _NEED_CR2 = ("few_clusters", "few_survey_units")
 _NEED_PERMUTATION = ("separation", "few_events", "wide_sandwich")
-_MOST_NAMED_SHAPES = 2
+_MOST_ADDED_TERMS = 2
 _MOST_OF_DESIGN = 4
 _FAILURES = (PredconfError, ArithmeticError, np.linalg.LinAlgError)
 
@@ -139,7 +139,7 @@ class Correction:
         if self._add_training():
             yield
         while self.analysis.first.nested.rank and (
-            self._mend_design() or self._add_named_shape() or self._learn_shape(learn)
+            self._mend_design() or self._add_missed_term() or self._learn_shape(learn)
         ):
             yield
 
@@ -175,16 +175,16 @@ class Correction:
             self._apply(flagged.get(code), step) for code, step in _OF_DESIGN.items()
         )
 
-    def _add_named_shape(self) -> bool:
+    def _add_missed_term(self) -> bool:
         flagged = dict(self._flagged())
-        return self._count(_NAMED_SHAPES.values()) < _MOST_NAMED_SHAPES and any(
-            self._apply(flagged.get(code), step) for code, step in _NAMED_SHAPES.items()
+        return self._count(_MISSED_TERMS.values()) < _MOST_ADDED_TERMS and any(
+            self._apply(flagged.get(code), step) for code, step in _MISSED_TERMS.items()
         )
 
     def _learn_shape(self, in_any_case: bool) -> bool:
         flagged = any(self.remaining[name].flagged for name in SHAPES if name in self.remaining)
         # One shape seldom comes alone, and two mark a prediction that follows many.
-        if named := self._count(_NAMED_SHAPES.values()):
+        if named := self._count(_MISSED_TERMS.values()):
             level = gate_level(self.analysis.first, forewarned=True)
             flagged |= self.remaining["leftover"].pvalue <= level
             flagged |= named > 1 and self.analysis.test().pvalue <= ALPHA

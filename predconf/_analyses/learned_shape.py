@@ -1,8 +1,9 @@
 """This module adjusts a fit for a shape of the confounds that no formula describes.
 
-`split_prediction` gives the column whose product with the outcome is their own covariance. All else
-of the prediction becomes a confound. The ordinary test of the prediction is then the test of that
-covariance, for every outcome and design.
+The prediction has a "shared" part, which rows with similar confounds have in common, and each row's
+"own" part. `split_prediction` gives the column whose product with the outcome estimates the
+covariance of the own parts. All else of the prediction becomes a confound. The ordinary test of the
+prediction is then the test of that covariance, for every outcome and design.
 """
 
 from __future__ import annotations
@@ -27,7 +28,8 @@ from predconf._inference.shapes.variance_components import split_prediction
 from predconf._model.nested_fits import NestedFits
 
 _LEAST_OWN_SHARE = 0.02  # keeps the prediction from being aliased with the learned column
-_CURVE_LEVEL, _LEAST_CURVE_SHARE = 0.01, 0.005
+_CURVE_LEVEL = 0.01
+_LEAST_CURVE_SHARE = 0.005
 _FEWEST_VALUES_FOR_A_SMOOTH = 10
 _MOST_SMOOTH_CELLS = 30_000_000
 
@@ -42,7 +44,7 @@ class LearnedShape(NamedTuple):
 
 
 def learn_shape(fits: NestedFits, n_jobs: int | None) -> LearnedShape | None:
-    """Return None where the confounds do not vary, so that there is nothing to learn."""
+    """Estimate the shared part as new confounds. It is None where no confound varies."""
     residuals, columns = prediction_residuals(fits)
     sample = ShapeSample.of(fits, confounds_of(fits.design), residuals, slice(None))
     if not sample.space.coordinates:

@@ -169,7 +169,7 @@ class CellReader:
         texts = cells.astype(str).astype(TEXT) if cells.dtype == object else cells.str.strip()
         if (missing := texts.isin(self._missing)).any():
             texts = texts.mask(missing)
-        # A workbook's numeric cells have no mark to doubt.
+        # A workbook's numeric cells have no decimal mark that could be misread.
         written = cells.map(type).eq(str) if cells.dtype == object else True
         if mark := self._options.thousands:
             grouped = written & texts.str.fullmatch(rf"{_GROUPED % mark}(?:[^{mark}\d]\d*)?")
@@ -285,8 +285,8 @@ def _refuse_damaged_numbers(texts: pd.Series, counts: Array) -> None:
     advice = "Give --thousands, or save it without units, dates as numbers"
     decorated = words[words.str.match(_DECORATED)]
     marked = words[words.str.fullmatch(_MARKED)]
-    prescreen = decorated if len(decorated) > max(10, len(words) / 2) else marked
-    _refuse(prescreen, f", which is not a plain number. {advice}. {as_labels}")
+    damaged = decorated if len(decorated) > max(10, len(words) / 2) else marked
+    _refuse(damaged, f", which is not a plain number. {advice}. {as_labels}")
     if counts[numeric].sum() > counts[~numeric].sum() or numeric.sum() > 2 * len(words):
         _refuse(words, f", among numbers. Correct it, or if it means missing use --na. {as_labels}")
 

@@ -1,1 +1,6 @@
-"""This package turns a formula and a table into checked arrays."""
+"""This package turns a formula and a table into checked arrays.
+
+A "source" is the text of one expression in a formula, such as ``s(age)`` or ``sex``. A term is a
+tuple of sources, which has several for an interaction. The "given" rows are those of the user's
+table, and the "used" ones are those that are fitted.
+"""

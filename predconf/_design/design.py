@@ -392,7 +392,8 @@ class Design:
             self.table,
             prediction=self.prediction,
             context=self._context,
-            supplied=supplied | {name: self._on_all_rows(x) for name, x in columns.items()},
+            supplied=supplied
+            | {name: self._on_all_rows(values) for name, values in columns.items()},
             keep=self._keep,
             saved=self._saved,
             weights=self._extras.get("weights"),
@@ -400,7 +401,9 @@ class Design:
         )
         if not np.array_equal(other.used, self.used):
             raise PredconfError(f"{formula!r} would not be fitted on the same rows.")
-        other.values |= {source: x for source, x in self.values.items() if source in other.values}
+        other.values |= {
+            source: value for source, value in self.values.items() if source in other.values
+        }
         other.dropped = self.dropped
         other.trained = self.trained
         other.training_rows = self.training_rows

@@ -27,7 +27,9 @@ from predconf._model.confound_model import ConfoundModel
 
 _FEWEST_ROWS = 20
 _MOST_DUMMIES = 30  # a factor with more levels is coded by the mean score of each
-_TREES, _MOST_ROWS_IN_A_TREE, _LANDMARKS = 50, 20_000, 300
+_TREES = 50
+_MOST_ROWS_IN_A_TREE = 20_000
+_LANDMARKS = 300
 _MOST_CLASSES = 5
 _CHUNK = 20_000
 _SEED = 0
@@ -96,7 +98,8 @@ def _null_model(
 
 def _scores(trained: ConfoundModel) -> tuple[Array, Array]:
     """Return standardised (rows, k) scores of the null model, and each row's weight."""
-    outcome, nobs = trained.outcome, trained.design.nobs
+    outcome = trained.outcome
+    nobs = trained.design.nobs
     weights = outcome.observation_weights
     weights = np.ones(nobs) if weights is None else weights
     scores = trained.null.score.reshape(nobs, -1) / weights[:, None]
@@ -108,7 +111,8 @@ def _scores(trained: ConfoundModel) -> tuple[Array, Array]:
 
 def _on_both(design: Design, trained: Design, name: str) -> pd.Series:
     """Return a confound on the training rows and then on the test rows, as numbers or as text."""
-    tested, given = design.variables[name], trained.table.column(name)
+    tested = design.variables[name]
+    given = trained.table.column(name)
     if tested.dtype.kind in "fb":
         values = as_numbers(given, name)[trained.used]
         if np.isinf(values).any():
@@ -131,7 +135,9 @@ def _refuse_test_rows(design: Design, trained: Design, confounds: list[pd.Series
 
     names = design.variables_of((design.formula.outcome,))
     columns = [*(_on_both(design, trained, name) for name in names), *confounds]
-    rounded = [x.astype(np.float32) if x.dtype.kind == "f" else x for x in columns]
+    rounded = [
+        column.astype(np.float32) if column.dtype.kind == "f" else column for column in columns
+    ]
     frame = pd.concat(rounded, axis=1)
     kinds = pd.factorize(pd.util.hash_pandas_object(frame, index=False))[0]
     of_training, of_test = kinds[: trained.nobs], kinds[trained.nobs :]
@@ -192,12 +198,10 @@ def _predictions(
     from sklearn.kernel_approximation import Nystroem
     from sklearn.linear_model import RidgeCV
 
-    shape, targets = (
-        (len(test), scores.shape[1]),
-        scores.squeeze(1) if scores.shape[1] == 1 else scores,
-    )
+    shape = (len(test), scores.shape[1])
+    targets = scores.squeeze(1) if scores.shape[1] == 1 else scores
     # Rounding error differs with the units, and could decide between two splits.
-    train, test, targets = (np.round(x * 2**16) / 2**16 for x in (train, test, targets))
+    train, test, targets = (np.round(frame * 2**16) / 2**16 for frame in (train, test, targets))
     large = len(train) > _MOST_ROWS_IN_A_TREE
     sizes: dict[str, Any] = {"max_samples": _MOST_ROWS_IN_A_TREE if large else None}
     forests = {
@@ -218,7 +222,10 @@ def _predictions(
     # With weights, scikit-learn takes twenty times as long to find its bins.
     given = weights if np.ptp(weights) else None
     columns = targets.reshape(len(train), -1).T
-    yield "boosting", np.transpose([boosting.fit(train, x, given).predict(test) for x in columns])
+    yield (
+        "boosting",
+        np.transpose([boosting.fit(train, column, given).predict(test) for column in columns]),
+    )
 
     rows = slice(_MOST_ROWS_IN_A_TREE)
     kernel = Nystroem(n_components=min(_LANDMARKS, len(train)), random_state=_SEED)
@@ -227,5 +234,5 @@ def _predictions(
     parts = np.array_split(test, -(-len(test) // _CHUNK))
     yield (
         "kernel",
-        np.concatenate([ridge.predict(kernel.transform(x)) for x in parts]).reshape(shape),
+        np.concatenate([ridge.predict(kernel.transform(part)) for part in parts]).reshape(shape),
     )

@@ -92,7 +92,7 @@ def compare(
     :param predictions: a list of column names, or a data frame, dict or array with a column for
         each prediction. For predictions of several columns, such as class probabilities, give lists
         of names in a dict: ``{"A": ["a1", "a2", "a3"], "B": ["b1", "b2", "b3"]}``.
-    :param n_resamples: the number of bootstrap draws, which all predictions share.
+    :param n_resamples: the number of bootstrap resamples, which all predictions share.
     :returns: `ComparisonResults`, with each prediction's increment and the differences between
         them.
 
@@ -104,7 +104,8 @@ def compare(
     {'pred': 0.288, 'bp': 0.11}
     """
     arguments = dict(locals())
-    count, seed = check_resamples(n_resamples), resolve_seed(rng)
+    count = check_resamples(n_resamples)
+    seed = resolve_seed(rng)
     level = check_level("confidence_level", confidence_level)
     check_enough_resamples(count, level)
     check_jobs(n_jobs)
@@ -129,7 +130,7 @@ def compare(
 
 
 def _check_agreement(fitted: NestedFits, arguments: Mapping[str, Any]) -> None:
-    """Results were fitted already, so an argument of the model may only repeat their own."""
+    """Refuse an argument of the model that differs from what the results were fitted with."""
     family = arguments["family"]
     agrees = {
         "family": family is not None
@@ -158,17 +159,19 @@ def _check_number(models: Mapping[Any, Any]) -> None:
 def _paired_results(results: Any) -> Mapping[Any, Results]:
     """Name the results, and refuse those that differ in more than their prediction."""
     if isinstance(results, list | tuple):
-        results = {f"model {place + 1}": x for place, x in enumerate(results)}
+        results = {f"model {place + 1}": result for place, result in enumerate(results)}
     if not isinstance(results, Mapping) or not all(
-        isinstance(x, Results) for x in results.values()
+        isinstance(result, Results) for result in results.values()
     ):
         raise PredconfError("compare takes a formula, data and predictions, or a dict of results.")
     _check_number(results)
-    analyses = {name: x._analysis for name, x in results.items()}
+    analyses = {name: result._analysis for name, result in results.items()}
     first, *others = analyses.values()
     for other in others:
         pairs = list(zip(first.nested_fits, other.nested_fits, strict=False))
-        if len(first.nested_fits) != len(other.nested_fits) or not all(_alike(*x) for x in pairs):
+        if len(first.nested_fits) != len(other.nested_fits) or not all(
+            _alike(*pair) for pair in pairs
+        ):
             raise PredconfError(
                 "These results differ in their rows, outcome, weights, confounds, groups, repeats "
                 "or imputations, so they cannot be paired. Fit each on the same data and formula."
@@ -177,9 +180,11 @@ def _paired_results(results: Any) -> Mapping[Any, Results]:
 
 
 def _alike(first: Any, second: Any) -> bool:
-    def traits(x: Any) -> list[Any]:
-        labels = [x.outcome.words.model, x.options.side]
-        return [labels, x.outcome.y, x.outcome.weights, x.design.used]
+    """Say whether two fits share their rows, outcome, dependence and confound model."""
+
+    def traits(fits: Any) -> list[Any]:
+        labels = [fits.outcome.words.model, fits.options.side]
+        return [labels, fits.outcome.y, fits.outcome.weights, fits.design.used]
 
     if not first.dependence.is_like(second.dependence):
         return False
@@ -189,11 +194,14 @@ def _alike(first: Any, second: Any) -> bool:
 
 
 def _fit_each(request: Request, predictions: Any) -> dict[Any, Analysis]:
+    """Fit each prediction on the rows that all of them have, with one confound model."""
     models = _read_models(predictions, request.table)
-    gaps = {name: np.isnan(values).any(axis=0) for name, values in models.items()}
-    for name in (x for x in models if gaps[x].any() and request.missing == "raise"):
+    is_missing = {name: np.isnan(values).any(axis=0) for name, values in models.items()}
+    for name in (
+        label for label in models if is_missing[label].any() and request.missing == "raise"
+    ):
         raise PredconfError(f'Missing values in {name!r}. Fill them, or use missing="drop".')
-    complete = ~np.any(list(gaps.values()), axis=0)
+    complete = ~np.any(list(is_missing.values()), axis=0)
     analyses: dict[Any, Analysis] = {}
     first: ConfoundModel | None = None
     for name, values in models.items():
@@ -210,8 +218,12 @@ def _fit_each(request: Request, predictions: Any) -> dict[Any, Analysis]:
         request = replace(request, training=None)
         if first and first.design.trained:
             design = design.with_trained(first.design.trained_columns, first.design.training_rows)
-        dropped = {x: n for x, n in design.dropped.items() if x not in (PRED, *design.prediction)}
-        dropped |= {str(x): int(rows.sum()) for x, rows in gaps.items() if rows.any()}
+        dropped = {
+            label: n
+            for label, n in design.dropped.items()
+            if label not in (PRED, *design.prediction)
+        }
+        dropped |= {str(label): int(rows.sum()) for label, rows in is_missing.items() if rows.any()}
         confound_model = (first or confound_model).with_prediction_of(
             design.described(with_pred(request.formula), dropped)
         )
@@ -222,19 +234,21 @@ def _fit_each(request: Request, predictions: Any) -> dict[Any, Analysis]:
 
 
 def _read_models(predictions: Any, table: Table) -> dict[Any, Array]:
+    """Return each prediction's (columns, rows) values, by its name."""
+
     def names_columns(value: Any) -> bool:
         return isinstance(value, str) or (
-            isinstance(value, list | tuple) and all(isinstance(x, str) for x in value)
+            isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
         )
 
     if isinstance(predictions, Mapping) and any(
-        isinstance(x, Results) for x in predictions.values()
+        isinstance(result, Results) for result in predictions.values()
     ):
         raise PredconfError("Results bring their own data and model, so give compare those alone.")
     if isinstance(predictions, Mapping) and all(map(names_columns, predictions.values())):
         read = {name: read_columns(columns, table) for name, columns in predictions.items()}
         models = {name: columns.values for name, columns in read.items()}
-        reasons = [x for columns in read.values() for x in columns.unreadable.values()]
+        reasons = [reason for columns in read.values() for reason in columns.unreadable.values()]
     else:
         columns = read_columns(predictions, table)
         if not columns.names.is_unique:

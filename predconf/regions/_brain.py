@@ -13,7 +13,7 @@ from predconf.regions._colours import add_title_and_colour_bar, colour_scale
 from predconf.regions._cortex import draw_surface
 from predconf.regions._images import Anatomy, Volume
 from predconf.regions._labels import Regions
-from predconf.regions._name_matching import paint_by_name
+from predconf.regions._name_matching import map_by_name
 
 _PIXELS = 300  # along the longest side of a slice
 _SPECKS = 0.02  # of the brightest voxel
@@ -32,7 +32,7 @@ def place_regions(
 ) -> tuple[Anatomy, Array]:
     """Spread each region's value over its points, in `atlas` or else in the analysed image."""
     if atlas is not None:
-        return paint_by_name(values, atlas, names)
+        return map_by_name(values, atlas, names)
     if names is not None:
         raise PredconfError("names= goes with atlas=.")
     return require_anatomy(anatomy), regions.per_feature(values.to_numpy(float))

@@ -46,7 +46,7 @@ def _sides_of_points(anatomy: Anatomy) -> Array:
     return np.full(np.count_nonzero(anatomy.mask), "")
 
 
-def paint_by_name(values: pd.Series, atlas: Any, names: Any) -> tuple[Anatomy, Array]:
+def map_by_name(values: pd.Series, atlas: Any, names: Any) -> tuple[Anatomy, Array]:
     """Give the atlas's points, and at each the value of its region, or NaN."""
     read = Atlas.read(atlas, names)
     labels = read.labels_of(read.anatomy)

@@ -55,9 +55,7 @@ class Candidate:
 
     @cached_property
     def groups(self) -> Grouping | None:
-        """These are its levels. It has none if it has missing values, or fractions that are not
-        times.
-        """
+        """These are its levels, or None if some are missing, or are fractions and not times."""
         with suppress(TypeError, ValueError):  # cells that are lists
             if not self._named_as_time and np.any(_as_numbers(self._sample) % 1 > 0):
                 return None

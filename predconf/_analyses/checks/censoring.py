@@ -20,9 +20,9 @@ def censoring(fits: NestedFits, checks: Checks) -> Verdict:
     dependence = fits.dependence.uninflated
     if (bias := fits.outcome.censoring_bias(baseline.fit)) is None:
         return Verdict()
-    outcome, excess = bias
+    being_censored, excess_events = bias
     direction = fits.nested.leading_direction
-    model = Nested(Baseline(baseline.space, outcome), direction[None])
+    model = Nested(Baseline(baseline.space, being_censored), direction[None])
     if not model.rank:
         return Verdict()
     pvalue = model.robust_score_test(dependence).pvalue
@@ -30,7 +30,7 @@ def censoring(fits: NestedFits, checks: Checks) -> Verdict:
     terms = baseline.fit.contributions(direction[None])[0]
     spread = np.sqrt(dependence.variances(terms))
     before = terms.sum() / spread
-    shift = -slope * (excess @ direction**2) / spread
+    shift = -slope * (excess_events @ direction**2) / spread
     change = checks.on_scale_of_test(OmittedTerm(pvalue, before, before - shift, shift))
     if pvalue >= FLAG_LEVEL or not change.material:
         return Verdict(pvalue)

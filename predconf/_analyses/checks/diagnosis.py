@@ -41,7 +41,8 @@ CHECKS = (
     "matching",
     "folds",
 )
-#: These find a shape of the confounds that the formula misses.
+#: These find a misspecified functional form: a curve, an interaction, a spline basis that is too
+#: small, or any other function of the confounds.
 SHAPES = ("nonlinearity", "interaction", "basis", "leftover")
 #: These threaten every test of the prediction, permutation tests too.
 STRUCTURAL = ("nonlinearity", "interaction", "basis", "dependence", "leftover", "censoring")
@@ -105,7 +106,7 @@ def _outliers_found(verdicts: Verdicts) -> Rows | None:
     return finding.values["remedy"]["drop"] if finding and is_of_outliers else None
 
 
-def _least_of_named(verdicts: Verdicts) -> float:
+def _least_term_pvalue(verdicts: Verdicts) -> float:
     """Return the least p-value of a missed curve or interaction."""
     pvalues = [verdicts.get(name, Verdict()).pvalue for name in ("nonlinearity", "interaction")]
     return float(np.nanmin([*pvalues, 1.0]))
@@ -140,25 +141,24 @@ def diagnose(fits: NestedFits, wanted: Sequence[str] | None = None) -> Verdicts:
             "overdispersion": lambda: _overdispersion(fits),
             "influence": lambda: influence(fits, checks, confounds),
             "dependence": lambda: dependence(fits, checks, confounds, _outliers_found(verdicts)),
-            "leftover": lambda: any_shape(fits, confounds, _least_of_named(verdicts)),
+            "leftover": lambda: any_shape(fits, confounds, _least_term_pvalue(verdicts)),
             outcome.proportionality: lambda: proportionality(fits, checks),
             "censoring": lambda: censoring(fits, checks),
             "folds": lambda: unnamed_folds(fits),
         }
         # A learned shape stands for every curve and interaction.
         skipped = SHAPES if has_learned_shape(fits.design) else ()
-        for name in progress(
-            [name for name in each if name in names and name not in skipped], "Checks"
-        ):
+        to_run = [name for name in each if name in names and name not in skipped]
+        for name in progress(to_run, "Checks"):
             verdicts |= _attempt(name, each[name])
-    _prefer_named(verdicts)
+    _prefer_missed_terms(verdicts)
     for warning in fit_warnings_of(fits):
         if FLAGGED_WARNINGS.get(warning.code) in names:
             verdicts[FLAGGED_WARNINGS[warning.code]] = Verdict(flagged=True, finding=warning)
     return verdicts
 
 
-def _prefer_named(verdicts: Verdicts) -> None:
+def _prefer_missed_terms(verdicts: Verdicts) -> None:
     """Drop the flag of an unnamed shape where a missed curve or interaction accounts for it."""
     flagged = {name for name in SHAPES if name in verdicts and verdicts[name].flagged}
     if flagged > {"leftover"}:
@@ -174,9 +174,8 @@ def verdicts_of(analysis: Analysis, wanted: Sequence[str] | None = None) -> Verd
 
 def usual_verdicts(each: Sequence[Verdicts]) -> Verdicts:
     """Combine the imputations' checks. A check is flagged where it is in half of them."""
-    return {
-        name: sorted((verdicts[name] for verdicts in each), key=lambda verdict: verdict.flagged)[
-            len(each) // 2
-        ]
-        for name in each[0]
-    }
+    usual = {}
+    for name in each[0]:
+        ranked = sorted((verdicts[name] for verdicts in each), key=lambda verdict: verdict.flagged)
+        usual[name] = ranked[len(each) // 2]
+    return usual

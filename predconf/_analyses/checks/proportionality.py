@@ -16,13 +16,15 @@ _BY_STRATA = "Move the confounds whose effects change into strata(), cut into ba
 _AT_HORIZONS = "Report the estimate as an average, and judge early and late horizons apart."
 
 
-def _given(score: Array, information: Array, tested: Array, known: Array) -> tuple[Array, Array]:
+def _efficient_score(
+    score: Array, information: Array, tested: Array, known: Array
+) -> tuple[Array, Array]:
     """Return the score and information of the `tested` columns, once the `known` are estimated."""
     slopes = np.linalg.lstsq(
         information[np.ix_(known, known)], information[np.ix_(known, tested)], rcond=1e-12
     )[0]
-    left = information[np.ix_(tested, tested)] - information[np.ix_(tested, known)] @ slopes
-    return score[tested] - score[known] @ slopes, left
+    remaining = information[np.ix_(tested, tested)] - information[np.ix_(tested, known)] @ slopes
+    return score[tested] - score[known] @ slopes, remaining
 
 
 def _pvalue(score: Array, information: Array) -> float:
@@ -47,32 +49,38 @@ def proportionality(fits: NestedFits, checks: Checks) -> Verdict:
     fit = fits.full
     if fit.separated:
         return Verdict()
-    count = fits.baseline.space.width
-    split = fit.space.levels.size
+    confound_count = fits.baseline.space.width
+    absorbed_count = fit.space.levels.size
     term = (nested.coef if nested.rank > 1 else np.ones(1)) @ nested.directions
-    free = np.flatnonzero(fit.penalty[split : split + count] == 0)
-    varying = fit.space.columns[free if len(free) <= _MOST_VARYING else free[:0]]
-    if len(varying) < count:
+    unpenalised = np.flatnonzero(fit.penalty[absorbed_count : absorbed_count + confound_count] == 0)
+    varying = fit.space.columns[
+        unpenalised if len(unpenalised) <= _MOST_VARYING else unpenalised[:0]
+    ]
+    if len(varying) < confound_count:
         varying = np.vstack([varying, fits.baseline.fit.eta - fits.baseline.fit.eta.mean()])
     score, information = outcome.with_trends(fit, fit.space.columns, np.vstack([varying, term]))
-    steady = np.arange(fit.space.width)
+    constant = np.arange(fit.space.width)
     trends = np.arange(fit.space.width, len(score))
-    score[steady] -= (fit.penalty * fit.coef)[split:]
-    information[steady, steady] += fit.penalty[split:]
+    score[constant] -= (fit.penalty * fit.coef)[absorbed_count:]
+    information[constant, constant] += fit.penalty[absorbed_count:]
     # Weights that are no counts overstate the evidence, by as much as in the test itself.
     contrast = np.eye(1, fit.space.size, fit.space.size - 1)
     inflation = fits.covariance.variances(contrast)[0] / fit.column_covariance[-1, -1]
     score /= np.sqrt(max(inflation, 1))
-    of_confounds = _pvalue(*_given(score, information, trends[:-1], steady)) if count else 1.0
+    of_confounds = (
+        _pvalue(*_efficient_score(score, information, trends[:-1], constant))
+        if confound_count
+        else 1.0
+    )
     of_prediction = _pvalue(
-        *_given(score, information, trends[-1:], np.append(steady, trends[:-1]))
+        *_efficient_score(score, information, trends[-1:], np.append(constant, trends[:-1]))
     )
     pvalue = min(2 * min(of_confounds, of_prediction), 1.0)
     name = outcome.words.axis
     if of_confounds < FLAG_LEVEL and nested.rank == 1:
-        both = np.append(steady, trends[:-1])
+        both = np.append(constant, trends[:-1])
         inverse = np.linalg.pinv(information[np.ix_(both, both)])
-        last = steady[-1]
+        last = constant[-1]
         before = fit.coef[-1] / np.sqrt(fit.column_covariance[-1, -1])
         after = (fit.coef[-1] + inverse[last] @ score[both]) / np.sqrt(inverse[last, last])
         change = checks.on_scale_of_test(OmittedTerm(of_confounds, before, after, before - after))

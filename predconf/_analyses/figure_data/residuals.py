@@ -25,6 +25,7 @@ def added_variable(fits: NestedFits) -> AddedVariable:
     if nested.rank == 1 and outcome.rows_per_obs == 1:
         place = nested.kept.argmax()
         column = fits.confound_model.prediction_matrix.names[place]
+        # The residuals were standardised, and are put back in the prediction's own units.
         x = nested.directions[0] / nested.mix[place, place]
     if outcome.linear:
         ends = np.array([x.argmin(), x.argmax()])

@@ -37,13 +37,16 @@ class Serial(Dependence):
     bars_shuffling = "a time series (time=), as even its blocks are alike where they meet"
 
     def block_count(self, residuals: Array, direction: Array) -> int:
+        """Choose the number of blocks, from how persistent these two series are."""
         return block_count(residuals, direction, self.times, self.rows_per_obs)
 
     def fitted_to(self, fit: Fit, direction: Array) -> Serial:
+        """Return this dependence with blocks that suit the fit and the tested `direction`."""
         count = self.block_count(fit.score, direction * fit.root_weights**2)
         return replace(self, clusters=blocks_of(self.times, count))
 
     def jackknife(self, fit: Fit, count: int) -> Covariance:
+        """Return the covariance from leaving out each of `count` blocks of time in turn."""
         return ClusterSandwich(fit, blocks_of(self.times, count), power=1.0)
 
     def _covariance(self, fit: Fit) -> Covariance:
