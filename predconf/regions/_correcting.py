@@ -97,6 +97,8 @@ class ConcludedScan(NamedTuple):
     scan: Scan
     models: Models
     corrections: Corrections
+    #: This scores the scan's predictions under permutation.
+    null_scoring: FoldScoring
 
 
 def _findings(typed: Scan, scoring: FoldScoring, ranked: Array) -> Array:
@@ -105,6 +107,16 @@ def _findings(typed: Scan, scoring: FoldScoring, ranked: Array) -> Array:
         return findings_of(typed.frame, ranked)
     z = as_z(scoring, typed.frame["statistic"].to_numpy()[ranked])
     return ranked[z > -special.ndtri(ALPHA / max(len(ranked), 1)) * WIDENING]
+
+
+def with_normal_tests(scan: Scan, scoring: FoldScoring) -> Scan:
+    """Test a scan that has no permutations by its sums over the folds, as the fold test does."""
+    statistics = scan.frame["statistic"].to_numpy()
+    pvalues = special.ndtr(-as_z(scoring, statistics) / WIDENING)
+    if not scoring.is_signed:
+        df = len(scoring.folds) * len(scoring.confound_model.prediction_block)
+        pvalues = special.chdtrc(df, statistics / WIDENING**2)
+    return scan._replace(frame=scan.frame.drop(columns="pvalue_fwer").assign(pvalue=pvalues))
 
 
 def _on_scale_of(scan: Scan, own: FoldScoring, typed: FoldScoring) -> Scan:
@@ -160,5 +172,7 @@ def conclude(
         conclusions.zero_backwards(1)
         _set_limits(conclusions, own.frame)
     frame = many.annotated(conclusions.finished(), conclusions.corrections)
-    concluded = Scan(frame, typed.predictions, own.null_predictions, threshold)
-    return ConcludedScan(concluded, models, conclusions.corrections)
+    # The mean increment by chance comes from the last model that was permuted.
+    permuted = (models.scoring, own) if len(own.null_predictions) else (scoring, typed)
+    concluded = Scan(frame, typed.predictions, permuted[1].null_predictions, threshold)
+    return ConcludedScan(concluded, models, conclusions.corrections, permuted[0])

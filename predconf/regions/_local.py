@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, Unpack
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from predconf._base import warn
+from predconf._base import PredconfError, warn
 from predconf._core.arguments import Column, Data, FamilyChoice, Folds, Seed
 from predconf._core.calls import Call
 from predconf._crossval.estimators import warn_if_frozen
@@ -20,7 +21,7 @@ from predconf._inference.tfce import Clusters
 from predconf._present.text import many
 from predconf._screening.results import TFCE_METHODS
 from predconf.regions._arguments import FeatureInput, Image, Labels, ModelOptions, Names, Positions
-from predconf.regions._correcting import conclude
+from predconf.regions._correcting import conclude, with_normal_tests
 from predconf.regions._features import make_scoring, read_permutations
 from predconf.regions._labels import read_labelled
 from predconf.regions._parameters import with_region_parameters
@@ -184,9 +185,14 @@ def _test_each(
     shuffler = shuffler_of_features(scoring, blocks, None) if count else None
 
     def scan_of(own: Models) -> Scan:
-        same = own is models or not count
-        shuffles = shuffler if same else shuffler_of_features(own.scoring, blocks, None)
-        return scan(own, shuffles, clusters, count, seed, given.n_jobs)
+        if own is models or not count:
+            return scan(own, shuffler, clusters, count, seed, given.n_jobs)
+        # Groups that were only guessed may differ too much in size to trade places.
+        with suppress(PredconfError):
+            shuffles = shuffler_of_features(own.scoring, blocks, None)
+            if own.scoring.groups is scoring.groups or shuffles.moving_share >= 0.5:
+                return scan(own, shuffles, clusters, count, seed, given.n_jobs)
+        return with_normal_tests(scan(own, None, None, 0, seed, given.n_jobs), own.scoring)
 
     found = conclude(models, scan_of, given.groups, partial(given.with_groups, scoring.splits))
     if models.estimator is not None:

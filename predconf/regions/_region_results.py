@@ -62,7 +62,7 @@ _PVALUES_NOTE = (
 
 def _null_mean(concluded: ConcludedScan) -> float:
     """Average the increments under permutation, by the same rule as those of the table."""
-    scoring = concluded.models.scoring
+    scoring = concluded.null_scoring
     delta, correlation = scoring.increments(concluded.scan.null_predictions)
     return float(np.mean(np.where(scoring.splits.options.correct & (correlation < 0), 0, delta)))
 

@@ -86,7 +86,8 @@ class XGBClassifier(LogisticRegression):
     ids=lambda x: type(x).__name__,
 )
 def test_a_survival_learner_gets_its_target_and_gives_a_risk_and_its_weights(estimator):
-    results = regions.summarize_weights(X, list("abc"), SURVIVAL, DATA, estimator=estimator, **COX)
+    options = {"estimator": estimator, "train": "raw", **COX}
+    results = regions.summarize_weights(X, list("abc"), SURVIVAL, DATA, **options)
     assert_allclose(results.model.predictions, RISKS)
     assert_allclose(results.features["weight"], np.mean([x.coef_ for x in SLOPES], axis=0))
 
