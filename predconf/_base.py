@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 Array: TypeAlias = NDArray[Any]
 
