@@ -16,7 +16,7 @@ from calibration.cell import ALPHA, AT_MOST, Cell, Outcomes
 from calibration.stored_folds import LeastSquares
 from predconf._analyses.comparison import paired_bootstrap
 from predconf._analyses.instability import se_inflation_of_difference
-from predconf._inference.out_of_fold import WIDENING
+from predconf._inference.out_of_fold import FOLD_SE_INFLATION
 
 FORMULA = "y ~ pred + age"
 Sample = Callable[[np.random.Generator], tuple[list[np.ndarray], pd.DataFrame]]
@@ -61,7 +61,7 @@ def difference(learner: Any, sample: Sample, rng: np.random.Generator) -> Outcom
     each = [_crossed(learner, X, data)._analysis for X in features]
     estimate, _, high = paired_bootstrap(each, 199, 1 - ALPHA, rng.integers(2**31), None)[1][0, :3]
     measured = se_inflation_of_difference(*each)
-    se_inflations = {"as if fixed": 1, "stored": WIDENING, "with the models": measured}
+    se_inflations = {"as if fixed": 1, "stored": FOLD_SE_INFLATION, "with the models": measured}
     return {
         name: abs(estimate) > (high - estimate) * x / measured for name, x in se_inflations.items()
     }

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from predconf._base import PredconfError, check_count, check_level
-from predconf._inference.out_of_fold import WIDENING
+from predconf._inference.out_of_fold import FOLD_SE_INFLATION
 
 _MAX_ROWS = 10**9
 _POINTS = 400
@@ -38,7 +38,7 @@ def _power_at(
         noncentralities = np.array([share * n * _deviance_of_a_row(rate)])
     if folds:
         return float(
-            special.ndtr(np.sqrt(noncentralities) + WIDENING * special.ndtri(alpha)).mean()
+            special.ndtr(np.sqrt(noncentralities) + FOLD_SE_INFLATION * special.ndtri(alpha)).mean()
         )
     if rate is not None:
         return float(
@@ -62,7 +62,7 @@ def _power_of_difference(
     covariance = (correlation - first * second / 2) * remainder + correlation**3
     variance = (1 - shares[0]) ** 2 + (1 - shares[1]) ** 2 - 2 * covariance
     shift = abs(first - second) * np.sqrt(rows / variance)
-    critical = -special.ndtri(alpha / 2) * (WIDENING if folds else 1)
+    critical = -special.ndtri(alpha / 2) * (FOLD_SE_INFLATION if folds else 1)
     return float(special.ndtr(shift - critical) + special.ndtr(-shift - critical))
 
 

@@ -17,7 +17,7 @@ from predconf._inference.fold_offsets import FEWEST_ROWS, centre_in_folds
 from predconf._inference.nested import Nested
 
 #: Folds correlate, which at most doubles the variance of their sum for a linear learner.
-WIDENING = float(np.sqrt(2))
+FOLD_SE_INFLATION = float(np.sqrt(2))
 _FEW_FOLDS = 5
 
 
@@ -31,7 +31,7 @@ class FoldTest:
 
     baseline: Baseline
     folds: Grouping  # of the fitted rows
-    dependence: Dependence  # whose variances include `WIDENING`
+    dependence: Dependence  # whose variances include `FOLD_SE_INFLATION`
 
     @property
     def _has_many_folds(self) -> bool:

@@ -24,7 +24,7 @@ from predconf._inference.dependence.kinds import Dependence
 from predconf._inference.estimates.pvalues import no_test, t_pvalue, t_test
 from predconf._inference.fold_offsets import FoldAlignment, constant_in_folds, mean_of_other_rows
 from predconf._inference.nested import Nested
-from predconf._inference.out_of_fold import WIDENING, FoldTest
+from predconf._inference.out_of_fold import FOLD_SE_INFLATION, FoldTest
 from predconf._inference.screening import Scores, can_batch
 from predconf._model.confound_model import ConfoundModel
 from predconf._model.raw import class_columns, single_column
@@ -149,7 +149,7 @@ class OutOfFoldPredictions(FixedPredictions):
     groups_span_folds: bool
 
     out_of_fold = True
-    se_inflation = WIDENING
+    se_inflation = FOLD_SE_INFLATION
 
     @cached_property
     def _align(self) -> FoldAlignment:

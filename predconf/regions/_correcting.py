@@ -22,7 +22,7 @@ from predconf._core.calls import Remedy
 from predconf._core.conclusion import ALPHA
 from predconf._crossval.scoring import FoldScoring
 from predconf._crossval.splits import Splits
-from predconf._inference.out_of_fold import WIDENING
+from predconf._inference.out_of_fold import FOLD_SE_INFLATION
 from predconf._model.analysis import Analysis
 from predconf._model.options import FitOptions
 from predconf._present.text import many
@@ -106,16 +106,16 @@ def _findings(typed: Scan, scoring: FoldScoring, ranked: Array) -> Array:
     if typed.frame["pvalue"].notna().any():
         return findings_of(typed.frame, ranked)
     z = as_z(scoring, typed.frame["statistic"].to_numpy()[ranked])
-    return ranked[z > -special.ndtri(ALPHA / max(len(ranked), 1)) * WIDENING]
+    return ranked[z > -special.ndtri(ALPHA / max(len(ranked), 1)) * FOLD_SE_INFLATION]
 
 
 def with_normal_tests(scan: Scan, scoring: FoldScoring) -> Scan:
     """Test a scan that has no permutations by its sums over the folds, as the fold test does."""
     statistics = scan.frame["statistic"].to_numpy()
-    pvalues = special.ndtr(-as_z(scoring, statistics) / WIDENING)
+    pvalues = special.ndtr(-as_z(scoring, statistics) / FOLD_SE_INFLATION)
     if not scoring.is_signed:
         df = len(scoring.folds) * len(scoring.confound_model.prediction_block)
-        pvalues = special.chdtrc(df, statistics / WIDENING**2)
+        pvalues = special.chdtrc(df, statistics / FOLD_SE_INFLATION**2)
     return scan._replace(frame=scan.frame.drop(columns="pvalue_fwer").assign(pvalue=pvalues))
 
 

@@ -33,7 +33,7 @@ from predconf._crossval.shortcut import Shortcut
 from predconf._fit.baseline import batches
 from predconf._inference.estimates.pvalues import false_discovery
 from predconf._inference.folds import Fold
-from predconf._inference.out_of_fold import WIDENING
+from predconf._inference.out_of_fold import FOLD_SE_INFLATION
 from predconf._inference.resampling.engine import (
     Batch,
     batches_of_resamples,
@@ -248,7 +248,7 @@ def _runs_backwards(scoring: FoldScoring, statistics: Array, threshold: float) -
     """
     if np.isfinite(threshold):
         return statistics < -abs(threshold)
-    return as_z(scoring, statistics) < special.ndtri(LEVEL / len(statistics)) * WIDENING
+    return as_z(scoring, statistics) < special.ndtri(LEVEL / len(statistics)) * FOLD_SE_INFLATION
 
 
 def _threshold(largest: Array) -> float:

@@ -88,7 +88,7 @@ def test_robust_errors_are_the_same(confounds, cov_type):
 @pytest.mark.parametrize("confounds", CONFOUNDS[:2])
 def test_permutations_are_the_same(confounds, groups, monkeypatch):
     # One form limits the far values of each class's row, and the other those of an observation.
-    monkeypatch.setattr(residuals, "_FARTHEST", np.inf)
+    monkeypatch.setattr(residuals, "_WINSORIZE_AT", np.inf)
     tests = []
     for nested in both_forms(confounds):
         results = model(confounds).fit()
