@@ -7,7 +7,8 @@ import pandas as pd
 from scipy.special import expit
 
 import predconf as pc
-from calibration.cell import ALPHA, AT_MOST, FEW_FLAGS, NOMINAL, Cell, Outcomes
+from calibration.cell import ALPHA, AT_MOST, NOMINAL, Cell, Outcomes
+from calibration.conclusion import passes
 
 PERMUTATIONS = 199
 
@@ -20,36 +21,22 @@ def fit(data: pd.DataFrame, formula: str | None = None, **options: object) -> pc
 def rejections(name: str, family: str | None, rng: np.random.Generator) -> Outcomes:
     data = pc.simulate.situation(name, family=family, rng=rng)
     groups, results = data.attrs["groups"], fit(data)
-    classical, flagged = (
-        results.test("formula").pvalue <= ALPHA,
-        results.diagnose()["flagged"].any(),
-    )
+    classical = results.test("formula").pvalue <= ALPHA
     robust = results.model.fit("cluster" if groups else "HC3", groups)
     return {
         "classical": classical,
         "robust": robust.test("formula").pvalue <= ALPHA,
         "permutation": robust.permutation_test(PERMUTATIONS, rng=rng).pvalue <= ALPHA,
-        "flagged": flagged,
-        "classical, unflagged": classical and not flagged,
     }
 
 
 def weakly_missed(name: str, strength: float, rng: np.random.Generator) -> Outcomes:
-    """A faint curve or interaction is the hard one to flag."""
+    """A faint curve or interaction is the hard one to find."""
     data = pc.simulate.situation("plain", rng=rng)
     age = (data["age"] - 45) / 15
     missed = age**2 if name == "curve" else 2 * age * ((data["sex"] == "M") - 0.5)
     data[["y", "pred"]] += strength * missed.to_numpy()[:, None]
-    results = fit(data)
-    classical, flagged = (
-        results.test("formula").pvalue <= ALPHA,
-        results.diagnose()["flagged"].any(),
-    )
-    return {
-        "classical": classical,
-        "flagged": flagged,
-        "classical, unflagged": classical and not flagged,
-    }
+    return passes(fit(data))
 
 
 def far_tail(rng: np.random.Generator) -> Outcomes:
@@ -87,7 +74,6 @@ def three_classes(rng: np.random.Generator) -> Outcomes:
         "classical": results.test("formula").pvalue <= ALPHA,
         "robust": model.fit("HC3").test("formula").pvalue <= ALPHA,
         "permutation": results.permutation_test(PERMUTATIONS, rng=rng).pvalue <= ALPHA,
-        "flagged": results.diagnose()["flagged"].any(),
     }
 
 
@@ -112,7 +98,6 @@ def few_events(rare: bool, rng: np.random.Generator) -> Outcomes:
     return {
         "classical": results.test("formula").pvalue <= ALPHA,
         "permutation": results.permutation_test(PERMUTATIONS, rng=rng).pvalue <= ALPHA,
-        "flagged": results.diagnose()["flagged"].any(),
     }
 
 
@@ -124,7 +109,6 @@ def power(name: str, family: str, effect: float, rng: np.random.Generator) -> Ou
         "classical": classical,
         "permutation": permutation,
         "loss": int(classical) - int(permutation),
-        "flagged": results.diagnose()["flagged"].any(),
     }
 
 
@@ -161,14 +145,13 @@ def far_prediction(rng: np.random.Generator) -> Outcomes:
 
 
 def cells() -> list[Cell]:
-    right = {"permutation": NOMINAL, "flagged": FEW_FLAGS}
+    right = {"permutation": NOMINAL}
     smooth = right | {"classical": NOMINAL}
-    silent = {"classical, unflagged": AT_MOST}
     nulls = [
         ("plain", "gaussian", right),
         ("plain", "binomial", right),
         ("plain", "poisson", right),
-        ("unequal_variance", "gaussian", silent | {"permutation": NOMINAL}),
+        ("unequal_variance", "gaussian", {"permutation": NOMINAL}),
         ("skewed", "gaussian", right),
         ("smooth", "gaussian", smooth),
         ("smooth", "binomial", smooth),
@@ -176,12 +159,12 @@ def cells() -> list[Cell]:
         ("two_smooths", "binomial", smooth),
         ("families", "gaussian", {"permutation": NOMINAL, "robust": NOMINAL}),
         ("families", "binomial", {"permutation": NOMINAL}),
-        ("many_sites", "binomial", silent | {"permutation": AT_MOST}),
-        ("near_separation", "binomial", silent | {"permutation": AT_MOST}),
-        ("curve", "gaussian", silent),
-        ("curve", "binomial", silent),
-        ("interaction", "gaussian", silent),
-        ("interaction", "binomial", silent),
+        ("many_sites", "binomial", {"permutation": AT_MOST}),
+        ("near_separation", "binomial", {"permutation": AT_MOST}),
+        ("curve", "gaussian", {}),
+        ("curve", "binomial", {}),
+        ("interaction", "gaussian", {}),
+        ("interaction", "binomial", {}),
     ]
     powers = [
         ("plain", "gaussian", 0.18),
@@ -218,7 +201,13 @@ def cells() -> list[Cell]:
         ),
         Cell("null", "three classes", three_classes, targets=right),
         *(
-            Cell("faint", f"{x}, strength {y}", partial(weakly_missed, x, y), targets=silent)
+            Cell(
+                "faint",
+                f"{x}, strength {y}",
+                partial(weakly_missed, x, y),
+                1000,
+                {"conclusion": AT_MOST},
+            )
             for x in ("curve", "interaction")
             for y in (0.15, 0.25, 0.35)
         ),
@@ -227,8 +216,8 @@ def cells() -> list[Cell]:
                 "power",
                 f"{x}, {y}",
                 partial(power, x, y, z),
-                10_000 if x == "skewed" else 2000,  # its flags are too near their bound for fewer
-                targets={"loss": (-1, 0.05), "flagged": FEW_FLAGS},
+                10_000 if x == "skewed" else 2000,
+                targets={"loss": (-1, 0.05)},
             )
             for x, y, z in powers
         ),

@@ -43,7 +43,6 @@ def null(family: str, smooth: bool, rng: np.random.Generator) -> Outcomes:
         "default": results.test("formula").pvalue <= ALPHA,
         "robust": model.fit("HC3").test("formula").pvalue <= ALPHA if not smooth else np.nan,
         "permutation": results.permutation_test(99, rng=rng).pvalue <= ALPHA,
-        "flagged": results.diagnose()["flagged"].any(),
     }
 
 
@@ -140,7 +139,7 @@ def cells() -> list[Cell]:
                 family + text,
                 partial(null, family, smooth),
                 1500,
-                both | {"flagged": (0, 0.1)},
+                both,
             )
             for family in LEFT
             for smooth, text in shapes.items()

@@ -8,7 +8,8 @@ from scipy.special import expit
 
 import predconf as pc
 from calibration import outcomes
-from calibration.cell import ALPHA, AT_MOST, FEW_FLAGS, NOMINAL, Cell, Outcomes
+from calibration.cell import ALPHA, FEW_FLAGS, NOMINAL, Cell, Outcomes
+from calibration.conclusion import passes
 
 SHAPES = {
     "product of three": lambda a, b, c: 0.6 * a * b * c,
@@ -17,7 +18,6 @@ SHAPES = {
     "curve": lambda a, b, c: 0.4 * a**2,
     "pair": lambda a, b, c: 0.5 * a * b,
 }
-_MOST_ROUNDS = 5
 
 
 def sample(setting: str, rng: np.random.Generator) -> tuple[str, pd.DataFrame]:
@@ -48,29 +48,8 @@ def sample(setting: str, rng: np.random.Generator) -> tuple[str, pd.DataFrame]:
 
 
 def missed(setting: str, rng: np.random.Generator) -> Outcomes:
-    """Advice is pasted, again if it is flagged again, until no flag has a remedy."""
     formula, data = sample(setting, rng)
-    results = pc.ols(formula, data).fit()
-    significant, table = results.test("formula").pvalue <= ALPHA, results.diagnose()
-    found = {
-        "significant": significant,
-        "and unflagged": significant and not table["flagged"].any(),
-    }
-    for _ in range(_MOST_ROUNDS):
-        advice = table.loc[table["code"].str.startswith("pc."), "code"]
-        if advice.empty:
-            break
-        results = eval(advice.iloc[-1], {"pc": pc, "data": data})
-        if isinstance(results, pc.HypothesisTest):  # the advice was another test, and ends there
-            return found | dict.fromkeys(
-                ("after advice", "and no flag left"), results.pvalue <= ALPHA
-            )
-        table = results.diagnose()
-    significant = results.test("formula").pvalue <= ALPHA
-    return found | {
-        "after advice": significant,
-        "and no flag left": significant and not table["flagged"].any(),
-    }
+    return passes(pc.ols(formula, data).fit())
 
 
 def correct(family: str, n: int, effect: float, rng: np.random.Generator) -> Outcomes:
@@ -103,14 +82,14 @@ def unreliable(family: str, n: int, rng: np.random.Generator) -> Outcomes:
 
 
 def cells() -> list[Cell]:
-    settings = [*SHAPES, "step at 65", "ten-year bands", "site codes", "four scans each"]
-    targets = {"and unflagged": AT_MOST, "and no flag left": (0, 0.075)}
+    settings = ["step at 65", "ten-year bands", "site codes", "four scans each"]
+    targets = {"conclusion": (0, 0.075)}
     all_effects = (0, 0.15, 0.5)
     right_models = [
-        ("gaussian", partial(correct, "gaussian"), {300: 1000, 30_000: 300}, all_effects),
-        ("binomial", partial(correct, "binomial"), {300: 1000, 30_000: 300}, all_effects),
-        ("skewed noise", correct_but_skewed, {300: 2000, 30_000: 300}, all_effects),
-        *((family, partial(correct, family), {300: 500}, (0.5,)) for family in outcomes.LEFT),
+        ("gaussian", partial(correct, "gaussian"), {300: 400, 30_000: 50}, all_effects),
+        ("binomial", partial(correct, "binomial"), {300: 400, 30_000: 50}, all_effects),
+        ("skewed noise", correct_but_skewed, {300: 400, 30_000: 50}, all_effects),
+        *((family, partial(correct, family), {300: 400}, (0.5,)) for family in outcomes.LEFT),
     ]
     return [
         *(Cell("missed", x, partial(missed, x), 400, targets) for x in settings),

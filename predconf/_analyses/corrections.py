@@ -162,7 +162,7 @@ class Correction:
             return False
         values = finding.values
         # A factor would change what is estimated, so a guessed grouping changes only the errors.
-        remedy = values.get("clustered") or values["remedy"]
+        remedy = values.get("correction") or values["remedy"]
         step = found(code, name=values.get("name") or values.get("subject", ""), remedy=remedy)
         if remedy and self._attempt(step, lambda: remedies.with_remedy(self.analysis, remedy)):
             return True

@@ -150,6 +150,8 @@ def flags_beside(results: Concluding) -> list[Flag]:
     # Advice on the corrected model's formula could name columns that the user does not have.
     new = [flag for flag in remaining if flag.check not in SHAPES]
     uncured = {flag.check for flag in remaining}
+    if answer.status == "no test":  # the flag's advice leads to one
+        uncured.add("dependence")
     known = {flag.check for flag in flags}
     flags = [replace(flag, corrected=flag.check not in uncured) for flag in flags]
     # The remedy for a shape with no name is the conclusion's own, so here it has failed.

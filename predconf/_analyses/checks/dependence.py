@@ -36,6 +36,7 @@ _LEAST_INFLATION = 1.08
 _FEWEST_LEVELS = 5
 _FEWEST_FOR_SLOPES = 8
 _FEWEST_GROUPS = 20  # with fewer, a factor in the formula serves better than clustered errors
+_FEWEST_ROWS_IN_A_LEVEL = 10  # on average, for a guessed grouping to become a factor
 _MOST_TESTED = 30
 _LEAST_CROSSING = 4  # how many known groups each level of a crossed column meets, on average
 _REPEAT_WORDS = re.compile(r"(?<![a-z])(rep|repeat|repetition|seed|run)(?![a-z])", re.I)
@@ -332,6 +333,22 @@ def _cuts_through(search: _Search, correlated: _Correlated, remedy: dict[str, An
     )
 
 
+def _correction(search: _Search, correlated: _Correlated, remedy: dict[str, Any]) -> dict[str, Any]:
+    """Return what the conclusion does about a grouping, where that is not the advised remedy.
+
+    It prefers clustered errors to a factor, which might be one of the features. But folds that cut
+    through the groups would then leave no test, so there a few large groups become a factor.
+    """
+    column = correlated.column
+    assert column is not None and column.groups is not None
+    clustered = {"groups": column.argument}
+    if search.options.folds is not None and _cuts_through(search, correlated, clustered):
+        few = column.groups.size <= search.design.nobs / _FEWEST_ROWS_IN_A_LEVEL
+        if few and "time" not in remedy and (factor := _as_factor(search, column)):
+            return {"correction": factor}
+    return {"correction": clustered} if "formula" in remedy else {}
+
+
 def dependence(
     fits: NestedFits, checks: Checks, confounds: Sequence[Confound], outliers: Rows | None
 ) -> Verdict:
@@ -359,7 +376,6 @@ def dependence(
     column = correlated.column
     pvalue, inflation = correlated.correlation
     values = {"name": column.name if column else "", "inflation": inflation}
-    # The conclusion prefers clustered errors to a factor, which might be one of the features.
-    if column and "formula" in remedy and len(known) < 2:
-        values["clustered"] = {"groups": column.argument}
+    if correlated.code == "grouped_by" and len(known) < 2:
+        values |= _correction(search, correlated, remedy)
     return Verdict(pvalue, flagged=True, finding=found(correlated.code, remedy=remedy, **values))
