@@ -7,5 +7,9 @@ did not name. The "raw" prediction is the column as it was given.
 
 A "shape" is a function of the confounds that the formula omits, so that its functional form is
 misspecified. It is "named" if one curve or interaction describes it. Otherwise the check "leftover"
-finds it, and it is "learned": estimated nonparametrically, and added as a confound.
+finds it, and it is "learned": estimated nonparametrically, and added as a confound. That confound
+takes up part of a real increment too, and its "efficiency" is the share that it leaves.
+
+A `direction` of an analysis is the sign of its slope. The `directions` of a `Nested` are columns:
+the prediction's residuals on the confounds.
 """

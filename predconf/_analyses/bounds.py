@@ -108,14 +108,14 @@ def adjusted_f(f: float, with_prediction: Array, with_outcome: Array) -> tuple[A
 
 def to_overturn(corrected: Analysis, concluded: HypothesisTest) -> HypothesisTest:
     """Return a conclusion's test, as a statistic that a confound would shrink in proportion."""
-    own = corrected.test()
+    default_test = corrected.test()
     if concluded.statistic == 0:
-        return own
+        return default_test
     if concluded.distribution != PERMUTATION:
         return concluded
     # So few permutations cannot say how far beyond chance the statistic is.
-    if concluded.pvalue <= _LEAST_PERMUTED and own.pvalue < concluded.pvalue:
-        return own
+    if concluded.pvalue <= _LEAST_PERMUTED and default_test.pvalue < concluded.pvalue:
+        return default_test
     statistic = float(special.chdtri(np.ravel(concluded.df)[0], concluded.pvalue))
     return replace(concluded, statistic=statistic, distribution="χ²")
 

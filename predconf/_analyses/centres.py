@@ -89,17 +89,17 @@ class RawPerformance(NamedTuple):
         if self.refused_because:
             measures |= dict.fromkeys(_OF_CALIBRATION, (Estimates.unknown(), self.refused_because))
         if self.calibration is not None:
-            own = self.calibration.take(rows)
+            in_centre = self.calibration.take(rows)
             for name, estimate in _OF_CALIBRATION.items():
-                if own.predicted is not None or name == "slope":
+                if in_centre.predicted is not None or name == "slope":
                     reason = (
-                        own.no_slope_because
+                        in_centre.no_slope_because
                         if name == "slope"
-                        else own.observed.no_association_because
+                        else in_centre.observed.no_association_because
                     )
-                    measures[name] = Estimates.unknown() if reason else estimate(own), reason
-            if own.no_slope_because == SEPARATED:
-                measures["slope"] = own.penalised_slope(), PENALISED
+                    measures[name] = Estimates.unknown() if reason else estimate(in_centre), reason
+            if in_centre.no_slope_because == SEPARATED:
+                measures["slope"] = in_centre.penalised_slope(), PENALISED
         return measures
 
 
@@ -112,8 +112,8 @@ def _in_centre(
         for performance, members in zip(performances, subset.members, strict=True)
     ]
     measures = {}
-    for name in (name for name in each[0] if all(name in own for own in each)):
-        estimates, reasons = zip(*(own[name] for own in each), strict=True)
+    for name in (name for name in each[0] if all(name in of_fit for of_fit in each)):
+        estimates, reasons = zip(*(of_fit[name] for of_fit in each), strict=True)
         measures[name] = analysis.combiner.estimates(estimates), max(reasons)
     return measures
 
@@ -160,8 +160,8 @@ def _pooled_measure(
     estimates, notes = zip(*noted, strict=True)
     each = Estimates.joined(
         [
-            centre.with_df_of_groups(own, first)
-            for centre, own in zip(centres, estimates, strict=True)
+            centre.with_df_of_groups(estimate, first)
+            for centre, estimate in zip(centres, estimates, strict=True)
         ]
     )
     table = pd.DataFrame(back(each.limits()), columns=LIMITS)
@@ -172,7 +172,8 @@ def _pooled_measure(
     nobs = np.array([centre.nobs for centre in centres])
     if nobs[separated].sum() > _MOST_SEPARATED * nobs[separated | has_error(each)].sum():
         final = [
-            TOO_OFTEN_SEPARATED if own else note for own, note in zip(separated, notes, strict=True)
+            TOO_OFTEN_SEPARATED if is_separated else note
+            for is_separated, note in zip(separated, notes, strict=True)
         ]
         each = Estimates.unknown(len(centres))
     information = np.array([centre.information(first) for centre in centres])
@@ -210,7 +211,9 @@ def _tables(
     tables = {}
     for measure in found[0]:
         noted = [measures[measure] for measures in found]
-        if measure == "effect" or any(note or not np.isnan(own.values[0]) for own, note in noted):
+        if measure == "effect" or any(
+            note or not np.isnan(estimate.values[0]) for estimate, note in noted
+        ):
             back = backs.get(measure, np.positive)
             least = overall if measure == "effect" else None
             rows[measure], table = _pooled_measure(first, centres, noted, back, least)

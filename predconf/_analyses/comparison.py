@@ -1,4 +1,9 @@
-"""This module compares the increments of several predictions on the same rows."""
+"""This module compares the increments of several predictions on the same rows.
+
+A prediction's "rivals" are the other predictions, and its "unique" increment is what it adds to the
+confounds and its rivals together. A learned shape takes up part of a real increment, and its
+"efficiency" is the share that it leaves.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +41,7 @@ from predconf._model.nested_fits import NestedFits
 _OF_STACKS = ("pooled_imputations", "averaged_repeats")
 
 
-def _columns_of_rival(rival: NestedFits, own: NestedFits) -> Array:
+def _columns_of_rival(rival: NestedFits, fits: NestedFits) -> Array:
     """Return a rival prediction's columns, and those that its correction alone has added.
 
     Without the latter, adjusting for the rival would bring its shape of the confounds back in.
@@ -46,7 +51,7 @@ def _columns_of_rival(rival: NestedFits, own: NestedFits) -> Array:
     added = [
         term
         for term in design.confound_terms
-        if term not in own.design.confound_terms or any(map(is_learned, design.variables_of(term)))
+        if term not in fits.design.confound_terms or any(map(is_learned, design.variables_of(term)))
     ]
     if not added:
         return model.prediction_block
@@ -75,12 +80,14 @@ def _unique(each: Sequence[Analysis], place: int) -> list[float]:
     rivals = [*each[:place], *each[place + 1 :]]
     fits = analysis.nested_fits
     blocks = [
-        _with_rivals(own, [rival.nested_fits[number] for rival in rivals])
-        for number, own in enumerate(fits)
+        _with_rivals(nested, [rival.nested_fits[number] for rival in rivals])
+        for number, nested in enumerate(fits)
     ]
     shares = [
-        own.outcome.increment(np.asarray(block.drop), block.baseline.fit.deviance, own.deviances[0])
-        for own, block in zip(fits, blocks, strict=True)
+        nested.outcome.increment(
+            np.asarray(block.drop), block.baseline.fit.deviance, nested.deviances[0]
+        )
+        for nested, block in zip(fits, blocks, strict=True)
     ]
     return [float(np.mean(shares)), analysis.test_of(blocks)[0].pvalue]
 
@@ -89,7 +96,7 @@ def _concluded_unique(fits: Sequence[ConcludedFit], corrected: Sequence[Analysis
     """Return each prediction's unique increment and p-value. No correction makes it significant."""
     typed = [fit.typed for fit in fits]
     rows = np.array([_unique(typed, place) for place in range(len(fits))])
-    if all(own is plain for own, plain in zip(corrected, typed, strict=True)):
+    if all(analysis is plain for analysis, plain in zip(corrected, typed, strict=True)):
         return rows
     for place, fit in enumerate(fits):
         share, pvalue = _unique(corrected, place)
@@ -97,13 +104,17 @@ def _concluded_unique(fits: Sequence[ConcludedFit], corrected: Sequence[Analysis
         if pvalue < as_typed and (fit.guessed or pvalue <= ALPHA < as_typed):
             pvalue = as_typed
         # A learned shape takes up the same part of this increment as of the whole one.
-        plain = fit.corrected.mean(lambda own: own.parts[0])
+        plain = fit.corrected.mean(lambda nested: nested.parts[0])
         rows[place] = share * (fit.answer.increment / plain if plain > 0 else 1), pvalue
     return rows
 
 
 def _stacked_alike(fits: Sequence[ConcludedFit]) -> list[Analysis]:
-    """Return the corrected models. If any was split into imputations or repeats, all are."""
+    """Return the corrected models, all split into the same number of fits.
+
+    A correction may find that the table stacks several imputations or repeats of the same rows, and
+    fit each apart. If that was done for one prediction, it is done for all.
+    """
     most = max(fits, key=lambda fit: len(fit.corrected.nested_fits))
     each = []
     for fit in fits:
@@ -138,8 +149,8 @@ def _resampled(
     All share the same resamples, so differences are paired. Each has its own confound model.
     """
     sharing = defaultdict(list)
-    for place, own in enumerate(fitted):
-        sharing[id(own.baseline)].append(place)
+    for place, nested in enumerate(fitted):
+        sharing[id(nested.baseline)].append(place)
     sets = [
         [fitted[places[0]].confound_model.null, fitted[places[0]].baseline.fit]
         + [fitted[place].full for place in places]
@@ -167,7 +178,7 @@ def paired_bootstrap(
     """
     main = most_cautious(each)
     inflation = max(analysis.first.dependence.se_inflation for analysis in each)
-    shares = np.array([se_inflation_of_difference(*pair) for pair in combinations(each, 2)])
+    of_pairs = np.array([se_inflation_of_difference(*pair) for pair in combinations(each, 2)])
     left, right = np.triu_indices(len(each), 1)
     tables = []
     pairs = []
@@ -178,22 +189,26 @@ def paired_bootstrap(
         resampler = cautious.resampler
         resampler = replace(resampler, se_inflation=resampler.se_inflation * factor)
         resampled, coefs = _resampled(fitted, resampler, count, seed, n_jobs)
-        deltas = np.array([own.parts[0] for own in fitted])
+        deltas = np.array([nested.parts[0] for nested in fitted])
         rows = [
-            [delta, *share_interval(delta, replicates, signs_of(own, coef), level, resampler)]
-            for own, delta, replicates, coef in zip(fitted, deltas, resampled, coefs, strict=True)
+            [delta, *share_interval(delta, replicates, signs_of(nested, coef), level, resampler)]
+            for nested, delta, replicates, coef in zip(
+                fitted, deltas, resampled, coefs, strict=True
+            )
         ]
         tables.append(pd.DataFrame(rows, columns=LIMITS))
         # An increment that runs backwards comes of the folds, and is no lead over another model.
         deltas = deltas * [
-            not (own.predictions.out_of_fold and own.direction == -own.options.expected_sign)
-            for own in fitted
+            not (
+                nested.predictions.out_of_fold and nested.direction == -nested.options.expected_sign
+            )
+            for nested in fitted
         ]
         resampled = resampled / np.reshape(efficiencies, (-1, 1))
         pair, size = standardize(
             deltas[left] - deltas[right], resampled[left] - resampled[right], resampler
         )
-        pairs.append(replace(pair, errors=pair.errors * shares / inflation))
+        pairs.append(replace(pair, errors=pair.errors * of_pairs / inflation))
         sizes.append(size)
     limits = main.intervals(tables, level, dict.fromkeys(range(len(each)), ROOT))
     limits = limits.clip(upper=largest_increment(main))

@@ -114,8 +114,11 @@ class ConcludedFit:
         if not (self.took("guessed_groups") and same_fits) or options.strata:
             return self
         groupings = (options.groups, options.crossed_groups)
-        varies = [own is not None and not constant_within(own.codes, levels) for own in groupings]
-        if sum(varies) == sum(own is not None for own in groupings):
+        varies = [
+            grouping is not None and not constant_within(grouping.codes, levels)
+            for grouping in groupings
+        ]
+        if sum(varies) == sum(grouping is not None for grouping in groupings):
             return self
         steps = [step for step in self.answer.steps if any(varies) or step.code != "guessed_groups"]
         cov_type = "cluster" if options.time else typed.cov_type
@@ -128,14 +131,17 @@ class ConcludedFit:
             cov_type = "HC3"
             steps.append(found("robust_errors", cause=causes[0]))
 
-        def regrouped(own: FitOptions, named: FitOptions) -> FitOptions:
+        def regrouped(current: FitOptions, named: FitOptions) -> FitOptions:
             if any(varies):
-                kept = own.groups if varies[0] else own.crossed_groups
-                return replace(own, groups=kept, crossed_groups=None, group_names=[None])
-            own = replace(own, groups=named.groups, crossed_groups=named.crossed_groups)
-            return replace(own, group_names=named.group_names, cov_type=cov_type)
+                kept = current.groups if varies[0] else current.crossed_groups
+                return replace(current, groups=kept, crossed_groups=None, group_names=[None])
+            current = replace(current, groups=named.groups, crossed_groups=named.crossed_groups)
+            return replace(current, group_names=named.group_names, cov_type=cov_type)
 
         pairs = zip(self.corrected.nested_fits, self.typed.nested_fits, strict=True)
-        parts = [(own.as_given, regrouped(own.options, named.options)) for own, named in pairs]
+        parts = [
+            (current.as_given, regrouped(current.options, named.options))
+            for current, named in pairs
+        ]
         answer = replace(self.answer, steps=steps)
         return replace(self, corrected=self.corrected.refitted(parts), answer=answer)

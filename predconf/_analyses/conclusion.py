@@ -168,10 +168,10 @@ class Concluded:
         if self.lost_column:
             return Increment(float(self.typed.mean(lambda fits: fits.parts[0])), np.nan, np.nan)
         test = self.test
-        own = self.corrected.test()
+        default_test = self.corrected.test()
         if test.pvalue <= 1 / (_FEWEST_PERMUTATIONS + 1) and test.distribution == PERMUTATION:
             # So few permutations cannot say how far beyond chance the statistic is.
-            test = own if own.pvalue < test.pvalue else test
+            test = default_test if default_test.pvalue < test.pvalue else test
         return estimate_increment(
             self.corrected,
             test,

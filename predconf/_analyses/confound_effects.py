@@ -88,10 +88,10 @@ class Effect:
         """This is false where an aliased column mixes these terms with others."""
         dropped = ~self._by_class.any(axis=(1, 2))
         columns = self._confound_model.confound_columns[dropped]
-        for column, own in zip(columns, self._own[dropped], strict=True):
+        for column, in_terms in zip(columns, self._own[dropped], strict=True):
             column = column - column.mean()
             coef = self._fit.regress(self._confound_model.outcome.stack(column[None])[:1])[0]
-            moved = self._at_rows(coef) - own * self._classes[0] * column
+            moved = self._at_rows(coef) - in_terms * self._classes[0] * column
             if np.ptp(moved) > 1e-4 * np.ptp(column) > 0:
                 return False
         return True

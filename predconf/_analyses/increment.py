@@ -81,7 +81,7 @@ def estimate_increment(
     effect that runs `backwards` counts as none.
     """
     first = analysis.first
-    own = analysis.test()
+    default_test = analysis.test()
     missing = np.nan_to_num(analysis.default_test[1]) if analysis.imputations > 1 else 0.0
     drop = Drop(
         0.0 if backwards else float(analysis.mean(lambda fits: fits.nested.drop)),
@@ -99,7 +99,7 @@ def estimate_increment(
     if efficiency < 1:
         restored = as_share(drop.value / max(efficiency, LEAST_EFFICIENCY))
         estimate = min(restored, max(ceiling, plain))
-    df = float(np.ravel(own.df)[-1]) if own.distribution in ("t", "F") else np.inf
+    df = float(np.ravel(default_test.df)[-1]) if default_test.distribution in ("t", "F") else np.inf
     upper = upper_limit(drop, first.nested.rank, df, level)
     high = as_share(upper / np.clip(efficiency, _LEAST_EFFICIENCY_AT_LIMIT, 1))
     low = 0.0

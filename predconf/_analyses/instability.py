@@ -1,7 +1,8 @@
-"""This module says how much a contrast's error grows as the folds train on each other's rows.
+"""This module says how much to inflate the standard error of a contrast of out-of-fold predictions.
 
-With the predictions alone, the worst case stands: twice the variance. Where each fold's model can
-predict every row, their differences show how near that case is.
+The folds' models were trained on each other's test rows, which at worst doubles the variance. With
+the predictions alone, that is assumed. Where each fold's model can predict every row, the
+differences between the models (their instability) show how near that case is.
 """
 
 from __future__ import annotations
@@ -43,9 +44,9 @@ class _Models(NamedTuple):
 
 def _terms(analysis: Analysis) -> Array | None:
     """Stack the out-of-fold prediction on each fold model's prediction of all rows, if known."""
-    own = analysis.first.confound_model.prediction_block
+    out_of_fold = analysis.first.confound_model.prediction_block
     each = analysis.fold_models()
-    return None if each is None or len(own) > 1 else np.vstack([own, each])
+    return None if each is None or len(out_of_fold) > 1 else np.vstack([out_of_fold, each])
 
 
 def _se_inflation(fit: NestedFits, directions: Array, moved: Array, variances: Array) -> float:
@@ -73,8 +74,8 @@ def se_inflation_of_difference(first: Analysis, second: Analysis) -> float:
     if terms[0] is None or terms[1] is None or not np.array_equal(*folds):  # type: ignore[arg-type]
         return max(fit.dependence.se_inflation for fit in fits)
     sides = []
-    for fit, own in zip(fits, (terms[0], terms[1]), strict=True):
-        models = _Models.of(fit, own)
+    for fit, stacked in zip(fits, (terms[0], terms[1]), strict=True):
+        models = _Models.of(fit, stacked)
         added = models.slopes[0] * models.residuals
         # Each row's part of the drop in deviance.
         parts = fit.baseline.fit.contributions(added[:1]) + fit.full.contributions(added[:1])

@@ -33,7 +33,7 @@ def with_columns(analysis: Analysis, columns: Sequence[Mapping[str, Array]]) -> 
     terms = [*map(source_of, design.confound_terms), *map(spell, columns[0])]
     formula = with_confounds(design, terms)
     pairs = zip(analysis.nested_fits, columns, strict=True)
-    return analysis.refitted([_extended(fits, formula, own) for fits, own in pairs])
+    return analysis.refitted([_extended(fits, formula, added) for fits, added in pairs])
 
 
 def _extended(fits: NestedFits, formula: str, columns: Mapping[str, Array]) -> _Refit:

@@ -70,7 +70,7 @@ def fit_alternatives(request: Request, confound_sets: Any) -> dict[str, Analysis
 
 def conclude_each(analyses: dict[str, Analysis], n_jobs: int | None) -> dict[str, ConcludedFit]:
     """Draw the conclusion of each analysis. Those that have the same terms share one."""
-    terms = {name: tuple(own.first.design.confound_terms) for name, own in analyses.items()}
+    terms = {name: tuple(fitted.first.design.confound_terms) for name, fitted in analyses.items()}
     distinct = {terms[name]: analysis for name, analysis in reversed(analyses.items())}
     fits = {
         key: ConcludedFit.of(analysis, n_jobs)

@@ -119,6 +119,6 @@ def subsets(analysis: Analysis, group: Any, as_centres: bool = False) -> Iterato
         except PredconfError as error:
             yield Subset(level, members, None, first_sentence(error))
         else:
-            own = Analysis(fits, analysis.call, imputations=analysis.imputations)
+            within_level = Analysis(fits, analysis.call, imputations=analysis.imputations)
             rows = list(map(_fitted_rows, analysis.nested_fits, members))
-            yield Subset(level, members, own, rows=rows)
+            yield Subset(level, members, within_level, rows=rows)

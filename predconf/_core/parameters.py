@@ -152,11 +152,11 @@ def with_shared_parameters(function: _Function, more: Mapping[str, str] | None =
     if function.__doc__ is None:  # python -OO removes docstrings
         return function
     text = inspect.cleandoc(function.__doc__) + "\n"
-    own = {field[1]: field[0] for field in _FIELD.finditer(text)}
+    documented = {field[1]: field[0] for field in _FIELD.finditer(text)}
     names = inspect.signature(function).parameters
     shared = {**_SHARED, **(more or {})}
-    fields = "".join(own.pop(name, "") or _field(name, shared.get(name)) for name in names)
-    fields += "".join(own.values())
+    fields = "".join(documented.pop(name, "") or _field(name, shared.get(name)) for name in names)
+    fields += "".join(documented.values())
     before, after = _AFTER_FIELDS.split(_FIELD.sub("", text), maxsplit=1)
     gap = "" if after.startswith(":") else "\n"
     function.__doc__ = f"{before.rstrip()}\n\n{fields}{gap}{after}"

@@ -203,7 +203,9 @@ def places_of_classes(
             "use GridSearchCV of a RidgeClassifier instead."
         )
     values, codes = np.unique(outcome.observed, return_inverse=True)
-    own = {label: place for place, label in enumerate(outcome.classes or values.tolist())}
+    outcome_coding = {
+        label: place for place, label in enumerate(outcome.classes or values.tolist())
+    }
     codes = codes[observations]
     pairs = set()  # Each is a label in y and the outcome's code in the same row.
     if target is not None:
@@ -211,21 +213,23 @@ def places_of_classes(
     shown = dict(pairs)
     if pairs and len(pairs) == len(shown) == len(set(shown.values())):
         absent = set(labels) - set(shown)
-        unused = set(own.values()) - set(shown.values())
+        unused = set(outcome_coding.values()) - set(shown.values())
         if len(absent) == len(unused) == 1:
             shown[absent.pop()] = unused.pop()
         # Where y lacks more classes, a coding that fits the others tells them.
-        numbered = {number: own[label] for number, label in enumerate(sorted(own))}
-        for coding in (shown, own, numbered):
+        numbered = {
+            number: outcome_coding[label] for number, label in enumerate(sorted(outcome_coding))
+        }
+        for coding in (shown, outcome_coding, numbered):
             if set(labels) <= set(coding) and shown.items() <= coding.items():
-                return [coding[label] for label in labels], len(own)
-    is_coarser = len(labels) < len(own) and len(pairs) == len(set(codes))
+                return [coding[label] for label in labels], len(outcome_coding)
+    is_coarser = len(labels) < len(outcome_coding) and len(pairs) == len(set(codes))
     ordered = [label for label, _ in groupby(sorted(pairs, key=itemgetter(1)), itemgetter(0))]
     if is_coarser and not outcome.classes and len(ordered) == len(labels) == len(shown):
         # y cuts an ordered outcome into fewer classes, which take the outcome's order.
         return [ordered.index(label) for label in labels], len(labels)
-    if set(labels) <= set(own) and not is_coarser:
-        return [own[label] for label in labels], len(own)
+    if set(labels) <= set(outcome_coding) and not is_coarser:
+        return [outcome_coding[label] for label in labels], len(outcome_coding)
     raise PredconfError(
         f"The classifier's labels, {quoted(labels)}, cannot be matched to those of "
         f"{outcome.name}. Train it on that column, or on a proxy with the same labels."

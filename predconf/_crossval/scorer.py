@@ -177,8 +177,15 @@ class Scorer(Storable, kind="scorer"):
         if given.shape != (count,):
             raise PredconfError(f"sample_weight must have a number for each of {count:,} rows.")
         weights = self._confound_model.design.weights
-        own = np.bincount(rows_in_x, None if weights is None else weights[observations])[rows_in_x]
-        if not np.allclose(given[rows_in_x] / own, given[rows_in_x[0]] / own[0], rtol=1e-6, atol=0):
+        model_weights = np.bincount(rows_in_x, None if weights is None else weights[observations])[
+            rows_in_x
+        ]
+        if not np.allclose(
+            given[rows_in_x] / model_weights,
+            given[rows_in_x[0]] / model_weights[0],
+            rtol=1e-6,
+            atol=0,
+        ):
             warn(
                 "The score is not weighted by sample_weight, since the confounds are fitted once "
                 "to all rows. To weight it, give the scorer the same weights=."
@@ -259,8 +266,8 @@ def bind_scorers(estimator: Any, confound_model: ConfoundModel) -> bool:
         ours = {key: part for key, part in each.items() if isinstance(part, Scorer)}
         if ours:
             each = each | {
-                key: replace(own, _finder=own._finder.by_position(confound_model.design))
-                for key, own in ours.items()
+                key: replace(scorer, _finder=scorer._finder.by_position(confound_model.design))
+                for key, scorer in ours.items()
             }
             estimator.set_params(**{name: each if isinstance(value, dict) else each[None]})
             found = True

@@ -59,7 +59,12 @@ class FoldScoring:
         self.pooled = np.mean([fold.is_large_enough for fold in self.make_folds(None)]) < 0.5
         if self.pooled:
             self.test_sets = [
-                (number, np.concatenate([test for own, test in self.test_sets if own == number]))
+                (
+                    number,
+                    np.concatenate(
+                        [test for in_round, test in self.test_sets if in_round == number]
+                    ),
+                )
                 for number in range(splits.round_count)
             ]
         #: Where each fold is one whole site, its rows are the only units that it has.

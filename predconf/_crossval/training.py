@@ -1,7 +1,7 @@
 """This module prepares what an estimator is trained on: the data, or their residuals.
 
-Training on the residuals on the confounds only aims the estimator. Its predictions are still tested
-beside the confounds.
+Training on the residuals on the confounds steers the estimator towards what the confounds do not
+explain. It does not replace the adjustment: the predictions are still tested beside the confounds.
 """
 
 from __future__ import annotations

@@ -296,8 +296,11 @@ class Design:
     def places_of(self, given_rows: Any) -> Array:
         """Find these rows of the data as given among the used rows, in the order named."""
         wanted = np.arange(self.table.given_rows)[np.asarray(given_rows)]
-        own = self.given_rows
-        starts, ends = np.searchsorted(own, wanted), np.searchsorted(own, wanted, "right")
+        used_rows = self.given_rows
+        starts, ends = (
+            np.searchsorted(used_rows, wanted),
+            np.searchsorted(used_rows, wanted, "right"),
+        )
         counts = ends - starts  # none for a dropped row, and several under frequency weights
         return np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
 

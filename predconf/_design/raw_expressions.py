@@ -122,10 +122,10 @@ class RawExpressions:
         for core in cores:
             used = self._used_in(core)
             (alone if len(set(used)) == 1 else leading)[used[0]].append(core)
-        own = {name: alone[name] or leading[name] for name in self._names}
-        if not all(own.values()):  # as in log(a / c) + log(b / c)
+        of_name = {name: alone[name] or leading[name] for name in self._names}
+        if not all(of_name.values()):  # as in log(a / c) + log(b / c)
             return {name: column_node(name) for name in self._names}
-        return {name: self._shared_by(own[name]) or column_node(name) for name in self._names}
+        return {name: self._shared_by(of_name[name]) or column_node(name) for name in self._names}
 
     def _used_in(self, node: Node) -> list[str]:
         return [name for name in self._columns_of(node) if name in self._names]

@@ -1,6 +1,9 @@
-"""This module stores columns and `context` as plain data, from which a design is rebuilt.
+"""This module stores what a design is rebuilt from as plain data: its columns and `context`.
 
-Saved files hold these forms. A later release may add forms, but must read all that are here.
+`context` is the user's dict of values and functions that a formula may name. Functions and other
+objects that are not plain data are called "code". A "form" is the tag that says how a value was
+stored. Saved files hold these forms. A later release may add forms, but must read all that are
+here.
 """
 
 from __future__ import annotations

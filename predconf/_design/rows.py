@@ -34,10 +34,10 @@ def missing_by_cause(
         for name in names[source]:
             if (
                 name in columns
-                and (own := missing_mask(columns[name]) & expression.missing_rows).any()
+                and (missing_here := missing_mask(columns[name]) & expression.missing_rows).any()
             ):
-                causes[name] = causes.get(name, False) | own
-                left = left & ~own
+                causes[name] = causes.get(name, False) | missing_here
+                left = left & ~missing_here
         if left.any():
             causes[expression.label] = causes.get(expression.label, False) | left
     return causes

@@ -5,4 +5,8 @@ the linear predictor, W the working weights, and H = X'WX + penalty the penalise
 `space` is the column space of a model matrix X. A factor is "absorbed" when it is held as integer
 codes and eliminated from the normal equations, as fixed effects are in econometrics. Rows are
 "coupled" when W is not diagonal, as in a Cox model.
+
+A `mix` is the matrix of a Gram-Schmidt step: `mix @ columns` are orthogonal, and the row of an
+aliased column is zero. A "direction" is a vector with a value for each row, along which eta can
+move.
 """

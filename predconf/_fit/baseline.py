@@ -34,7 +34,11 @@ def batches(count: int, cells_each: int, cells: int = _BATCH_CELLS) -> list[slic
 
 @dataclass(frozen=True)
 class Residuals:
-    """These are candidates' residuals on the confounds: values = mix @ candidates - X @ coef."""
+    """These are candidates' residuals on the confounds: values = mix @ candidates - X @ coef.
+
+    `mix` is the lower triangular (batch, q, q) matrix of a Gram-Schmidt step on each candidate's
+    residual columns. Its diagonal is zero for an aliased column.
+    """
 
     values: Array  # (batch, q, n); aliased columns are zero
     mix: Array

@@ -18,9 +18,9 @@ class Blocks:
     Eliminating the blocks by a Schur complement takes time in proportion to the levels.
     """
 
-    own: Array  # (..., levels, k, k)
-    mixed: Array  # (..., levels, k, other columns)
-    dense: Array  # (..., other columns, other columns)
+    own: Array  # (..., levels, k, k): each level's diagonal block
+    mixed: Array  # (..., levels, k, other columns): the border, of levels by other columns
+    dense: Array  # (..., other columns, other columns): the corner
     start: int  # where the levels' coefficients lie among the others
 
     @property

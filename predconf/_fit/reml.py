@@ -94,8 +94,8 @@ def _pair_traces(solver: Solver, parts: Array) -> Array:
     if solver.space.random:
         mixed = dense @ (solver.inverse @ solver.means) ** 2 @ ridges.mT
         whitened = solver.root @ solver.means
-        own = 1 / solver.pivots
-        squares = (own * (own + 2 * (whitened**2).sum(axis=-2))).sum(axis=-1)
+        inverse_pivots = 1 / solver.pivots
+        squares = (inverse_pivots * (inverse_pivots + 2 * (whitened**2).sum(axis=-2))).sum(axis=-1)
         squares += ((whitened @ whitened.mT) ** 2).sum(axis=(-2, -1))
         ridge = ridges[..., :1]  # a random intercept penalises all its levels alike
         traces = traces + mixed + mixed.mT + ridge * ridge.mT * squares[:, None, None]

@@ -207,12 +207,16 @@ class StackedBasis(DesignBasis):
         mixed = mixed.reshape(*batch, levels - 1, count, width)
         squares = contrasts**2 @ weights
         floors = CANCELLATION * self.width * (plain**2 @ squares.mT).reshape(*batch, width, 1)
-        own = mixed[..., :count]  # a dummy's product with the constant is that with itself
+        diagonal_blocks = mixed[
+            ..., :count
+        ]  # a dummy's product with the constant is that with itself
         if self._factor:
             of_levels = self._factor.sum(squares).mT[..., :-1, :, None]
-            own = own + CANCELLATION * self.width * of_levels * np.eye(count)
+            diagonal_blocks = diagonal_blocks + CANCELLATION * self.width * of_levels * np.eye(
+                count
+            )
         dense = dense.reshape(*batch, width, width) + floors * np.eye(width)
-        return totals, shares, Blocks(own, mixed, dense, count)
+        return totals, shares, Blocks(diagonal_blocks, mixed, dense, count)
 
     def moments(self, weights: Array | None) -> tuple[Array, Array, Array]:
         totals, shares, blocks = self.blocks(weights)

@@ -1,4 +1,9 @@
-"""This module weighs the evidence that an assumption fails in a way that moves the test."""
+"""This module weighs the evidence that an assumption fails in a way that moves the test.
+
+A variable "follows" some columns if they predict it, given the confound model. An omitted term
+biases the prediction's z only if both the outcome and the prediction follow it. Significance is "at
+stake" where allowing for the failure would take z below its critical value.
+"""
 
 from __future__ import annotations
 
@@ -39,10 +44,10 @@ class OmittedTerm:
 
     pvalue: float
     before: float  # the prediction's z
-    after: float  # and what it would be with that structure adjusted for
-    shift: float  # the part of z that the structure supplies, beyond chance
+    after: float  # and what it would be with the term adjusted for
+    shift: float  # the part of z that the term supplies, beyond chance
     rank: int = 0
-    explained: float = 0.0  # the sum of squares that the structure takes from the prediction
+    explained: float = 0.0  # the sum of squares that the term takes from the prediction
 
     @property
     def move(self) -> float:
@@ -68,9 +73,12 @@ class OmittedTerm:
 
 
 class Checks:
-    """This holds the outcome's and the prediction's residuals, whitened and with unit variance.
+    """This tests a fit's assumptions, from the residuals of the outcome and of the prediction.
 
-    `own_z` is the z of the fit's own test, in which changes are reported.
+    Both are residuals on the confounds, with unit variance. They are "whitened", that is,
+    multiplied by `roots`, the roots of the working weights. `z` is their standardised product.
+    `own_z` is the z of the test that the user sees, which may be robust, and changes are reported
+    on its scale.
     """
 
     def __init__(self, nested: Nested, dependence: Dependence, own_z: float = np.nan) -> None:
@@ -114,7 +122,7 @@ class Checks:
         return replace(change, before=self._own_z, after=after, shift=ratio * change.shift)
 
     def follows_beyond(self, larger: OmittedTerm, smaller: OmittedTerm) -> bool:
-        """Say whether the prediction clearly follows a block of columns beyond a part of it."""
+        """Say whether a term explains clearly more of the prediction than one nested in it."""
         extra = larger.rank - smaller.rank
         df = self.df - larger.rank
         if extra <= 0:
@@ -140,10 +148,12 @@ class Checks:
         in_outcome, in_prediction = (
             whiten @ (extra @ residuals) for residuals in (self.outcome, self.prediction)
         )
+        # The product of the two residuals splits into the columns' part, `overlap`, and the `rest`.
         overlap = in_outcome @ in_prediction
         df = self.df - rank
         rest = self.z * np.sqrt(self.df) - overlap
-        # A real effect makes the two agree in every direction, these included.
+        # A real effect adds equally to the product in every dimension, so it gives the columns
+        # `odds` times the rest. Only the `excess` over that points to an omitted term.
         odds = rank / df
         followed = in_prediction @ whiten @ extra
         variance = max(
@@ -170,20 +180,22 @@ class Checks:
         )
 
     def _wald_pvalue(self, basis: Array, excess: float, of_rest: float) -> float:
-        """Test the excess against the residuals that these orthonormal columns leave.
+        """Test the `excess` with a variance from the residuals that the orthonormal `basis` leaves.
 
-        Residuals that still hold the shape count it as variance, so among few clusters or blocks
-        of time they cannot show even a strong one.
+        Residuals that still hold the omitted term count it as variance, so among few clusters or
+        blocks of time they cannot show even a strong one. `of_rest` is the variance of what was
+        subtracted to give the excess.
         """
         dependence = self.dependence
         units = filter(None, (*dependence.groups, dependence.time))
         step = self.rows_per_obs
         absorbed = max(
             np.sum(
-                own.sum(basis.reshape(len(basis), -1, step).transpose(0, 2, 1)) ** 2 / own.counts
+                clusters.sum(basis.reshape(len(basis), -1, step).transpose(0, 2, 1)) ** 2
+                / clusters.counts
             )
-            / (own.size * max(step - 1, 1))
-            for own in units
+            / (clusters.size * max(step - 1, 1))
+            for clusters in units
         )
         if absorbed > _MOST_ABSORBED:
             return 1.0
@@ -243,6 +255,7 @@ class Checks:
 
     def influential_observations(self) -> Array:
         """Return the observations that each supply nearly a significant z by themselves."""
+        # A row's push is its term of z, signed so that a positive one strengthens the finding.
         pushes = self.outcome * self.prediction * (np.sign(self.z) / np.sqrt(self.df))
         if pushes.max() * self.rows_per_obs < _INFLUENTIAL_Z * _LEAST_FREEDOM:
             return np.zeros(0, int)

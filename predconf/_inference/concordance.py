@@ -43,8 +43,8 @@ def _tables(cells: Array, weights: Array, size: int) -> Array:
     """Return the (batch, size) total weight in each cell. Either argument may be a batch."""
     cells, weights = np.broadcast_arrays(cells, weights)
     tables = np.empty((len(cells), size))
-    for table, row, own in zip(tables, cells, weights, strict=True):
-        table[:] = np.bincount(row, own, size)
+    for table, row, row_weights in zip(tables, cells, weights, strict=True):
+        table[:] = np.bincount(row, row_weights, size)
     return tables
 
 
@@ -160,10 +160,10 @@ def area_influence(scores: Array, cases: Array, controls: Array) -> Array:
     """Return each row's contribution to the AUC's error, as in DeLong et al. (1988)."""
     order, ordered = _sorted(scores[None])
     parts = np.zeros(len(scores))
-    for own, other, sign in ((cases, controls, 1), (controls, cases, -1)):
+    for side, other, sign in ((cases, controls, 1), (controls, cases, -1)):
         below = np.empty(len(scores))
         below[order[0]] = _weight_below(ordered, other[order])[0] / other.sum()
-        count = int(np.count_nonzero(own))
-        share = own / own.sum()
+        count = int(np.count_nonzero(side))
+        share = side / side.sum()
         parts += sign * share * (below - share @ below) * np.sqrt(count / max(count - 1, 1))
     return parts

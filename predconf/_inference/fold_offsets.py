@@ -61,15 +61,15 @@ class FoldAlignment:
         residuals."""
         residuals = self.confounds.remove_fit(values)
         fitted, left = np.zeros((2, *values.shape))
-        for rows, own in self._own_fits:
-            left[..., rows] = own.remove_fit(residuals[..., rows])
+        for rows, fold_fit in self._own_fits:
+            left[..., rows] = fold_fit.remove_fit(residuals[..., rows])
             fitted[..., rows] = residuals[..., rows] - left[..., rows]
         return fitted, left
 
     def _disagreement(self, values: Array) -> Array:
         """Return 0 while the folds' F statistic is below its critical value, and 1 from twice
         that."""
-        size = sum(own.edf for _, own in self._own_fits)
+        size = sum(fold_fit.edf for _, fold_fit in self._own_fits)
         dfs = size - self.confounds.edf, sum(len(rows) for rows, _ in self._own_fits) - size
         if dfs[0] < 0.5 or dfs[1] < FEWEST_ROWS:
             return np.zeros(values.shape[:-1])

@@ -1,4 +1,7 @@
-"""This module estimates the increment, less chance, of a prediction known for some rows only."""
+"""This module estimates what a prediction adds when it is known for held-out rows only.
+
+The estimate is a drop in deviance, less what a useless prediction would give by chance.
+"""
 
 from __future__ import annotations
 

@@ -70,7 +70,12 @@ def wald_test(
 class Nested:
     """This is a pair of nested models: a baseline, and the full model that adds a (q, n) block.
 
-    With several classes, the block may have one value for each observation, and is then stacked.
+    The full model is fitted on `directions`, which are the block's residuals on the baseline's
+    columns, after a Gram-Schmidt step whose triangular (q, q) matrix is `mix`. `coef` are the
+    coefficients of the directions, and `drop` is the fall in penalised deviance.
+
+    With several classes, the block may have one value for each observation. It is then "stacked":
+    expanded to a row for each observation and class.
     """
 
     def __init__(self, baseline: Baseline, block: Array) -> None:

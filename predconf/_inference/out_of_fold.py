@@ -26,7 +26,9 @@ class FoldTest:
     """The fold test sums each fold's studentised score.
 
     Given its training rows, that score is standard normal under the null. With skewed values it has
-    a small bias, of two sources. Over many folds that would add up.
+    a small bias, from two sources: working weights may depend on a row's outcome, and a fold's
+    estimated variance moves with its score. Over many folds that would add up, so both are then
+    avoided.
     """
 
     baseline: Baseline

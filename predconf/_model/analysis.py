@@ -183,8 +183,8 @@ class Analysis:
         first = nested_fits[0]
         whole = self._whole
         if whole:
-            own = facts_of(first.confound_model, first.options, call, first.full)
-            whole = replace(own, **{name: getattr(whole, name) for name in _OF_ALL_ROWS})
+            refitted_facts = facts_of(first.confound_model, first.options, call, first.full)
+            whole = replace(refitted_facts, **{name: getattr(whole, name) for name in _OF_ALL_ROWS})
         return Analysis(nested_fits, call, self.places, self._index, self.imputations, whole)
 
     def by_imputation(self, call: Call) -> list[Analysis]:

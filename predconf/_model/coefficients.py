@@ -127,15 +127,15 @@ class Coefficients:
         """These are the ordinal thresholds, shifted to where the user's columns are zero."""
         fit = self.fit
         space = self.fit.space
-        if (own := self.outcome.own_coefficients(fit)) is None:
+        if (nuisance := self.outcome.own_coefficients(fit)) is None:
             return replace(Estimates.unknown(0), names=[])
         origin = np.append(1.0, space.to_levels[0])
-        contrasts = space.project(own.slopes) - origin
+        contrasts = space.project(nuisance.slopes) - origin
         covariance = self.covariance.uninflated
-        variances = covariance.variances_with(contrasts, own.variances, own.contributions)
-        values = own.estimates - origin @ fit.coef
+        variances = covariance.variances_with(contrasts, nuisance.variances, nuisance.contributions)
+        values = nuisance.estimates - origin @ fit.coef
         dfs = self.covariance.each_df(contrasts)
-        return Estimates(values, np.sqrt(variances), dfs, own.names)
+        return Estimates(values, np.sqrt(variances), dfs, nuisance.names)
 
     @cached_property
     def listed(self) -> tuple[Array, pd.Index]:
@@ -161,5 +161,5 @@ class Coefficients:
     @property
     def is_of_prediction(self) -> Array:
         """This marks the entries of `all` that belong to the prediction."""
-        own = self.listed[0] >= self.of_prediction[0]
-        return np.pad(own, (0, len(self.of_likelihood.values)))
+        is_prediction = self.listed[0] >= self.of_prediction[0]
+        return np.pad(is_prediction, (0, len(self.of_likelihood.values)))

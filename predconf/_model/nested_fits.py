@@ -187,11 +187,11 @@ class NestedFits:
         self, nested: Nested, kind: str | None = None, alternative: str | None = None
     ) -> HypothesisTest:
         """Test the prediction as `nested` adds it to a baseline, which may have further terms."""
-        own = nested is self.nested
+        is_full_model = nested is self.nested
         candidate = Candidate(
             nested,
             self.dependence,
-            lambda: self.covariance if own else self.dependence.covariance(nested.full),
+            lambda: self.covariance if is_full_model else self.dependence.covariance(nested.full),
             lambda: self.oriented_prediction,
             self.degenerate_reason,
         )

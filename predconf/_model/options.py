@@ -143,10 +143,10 @@ class FitOptions(Storable, kind="options"):
         """Add groups, by their columns' names, and a time. With no `groups`, the fit's own go."""
         fitted = zip(self.group_names or [None], (self.groups, self.crossed_groups), strict=False)
         named = [
-            (name, own)
-            for name, own in fitted
-            if own and groups is not None
-            if not any(constant_within(new.codes, own) for _, new in groups)
+            (name, existing)
+            for name, existing in fitted
+            if existing and groups is not None
+            if not any(constant_within(new.codes, existing) for _, new in groups)
         ] + list(groups or ())
         first, second, *others = *(grouping for _, grouping in named), None, None
         time = time or self.time

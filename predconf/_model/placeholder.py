@@ -52,7 +52,10 @@ def raw_for(confound_model: ConfoundModel, predictions: Array) -> Array:
 
 
 def block_for(confound_model: ConfoundModel, values: Array, alone: bool = False) -> Array:
-    """Return the prediction's (columns, observations) terms, with these values for `pred`."""
+    """Return the prediction's (columns, observations) terms, with these values for `pred`.
+
+    With `alone`, they are coded as in a model that has no confounds.
+    """
     design = confound_model.design.with_prediction({PRED: values})
     beside = () if alone else design.confound_terms
     return design.matrix(design.prediction_terms, beside, absorb=False).columns

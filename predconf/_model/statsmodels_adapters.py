@@ -134,8 +134,8 @@ class DataWithTerms(PandasData):
                 ]
             )
             term.label = label
-            own = [factors[label]] if label in factors else []
-            codings[term] = [patsy.SubtermInfo(own, {}, width)]
+            term_factors = [factors[label]] if label in factors else []
+            codings[term] = [patsy.SubtermInfo(term_factors, {}, width)]
         infos = {
             factor: patsy.FactorInfo(factor, "numerical", {}, num_columns=widths[label])
             for label, factor in factors.items()

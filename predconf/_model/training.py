@@ -1,8 +1,9 @@
-"""This module gives the confounds the same training rows that the prediction had.
+"""This module handles ``training=``, by training models of the confounds alone on those rows.
 
-A model that was trained on many rows knows shapes that fewer test rows cannot teach. So unlike
-learners are trained on the confounds alone, and their predictions join the corrected model. They
-learn the scores of the model with no terms, which serves every kind of outcome.
+A model that was trained on many rows knows functions of the confounds that fewer test rows cannot
+reveal. So learners of different kinds are trained on the same rows, with only the confounds as
+features, and their predictions join the corrected model. Their target is the null model's score
+residuals, which every kind of outcome has.
 """
 
 from __future__ import annotations

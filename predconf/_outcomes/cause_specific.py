@@ -86,10 +86,10 @@ class CauseSpecific(Competing):
         for model in (fit, *self._other_fits(fit.space)):
             outcome = self if model is fit else model.outcome
             assert isinstance(outcome, Cox)
-            own, ratios = outcome.hazard_parts(model, new)
+            hazard_steps, ratios = outcome.hazard_parts(model, new)
             died = outcome.y > 0
-            on_grid = np.zeros((*own.shape[:-1], grid.size))
-            on_grid[..., grid.exits[died]] = own[..., outcome.risk_sets.exits[died]]
+            on_grid = np.zeros((*hazard_steps.shape[:-1], grid.size))
+            on_grid[..., grid.exits[died]] = hazard_steps[..., outcome.risk_sets.exits[died]]
             steps.append(on_grid)
             relative.append(ratios)
         slots = np.flatnonzero(at_or_before(grid.times, horizon) & np.isfinite(grid.times))

@@ -61,11 +61,11 @@ def cumulative_incidence(steps: Array, strata: Grouping, relative: Array, levels
     for resample in np.ndindex(batch):
         for rows in batches(count, totals.shape[-1], _CELLS):
             ratios = relative[resample][:, rows, None]
-            own = levels[rows] if strata.size > 1 else slice(None)
-            hazards = ratios * totals[resample][:, own]
+            row_strata = levels[rows] if strata.size > 1 else slice(None)
+            hazards = ratios * totals[resample][:, row_strata]
             total = np.maximum(hazards.sum(axis=0), TINY)
             # The period's events go less to the first cause where the others tend to come first.
-            lead = (ratios * leads[resample][:, own]).sum(axis=0)
+            lead = (ratios * leads[resample][:, row_strata]).sum(axis=0)
             shares = np.minimum(hazards[0] / total * np.maximum(1 - lead, 0), 1)
             ended = -np.expm1(-np.cumsum(total, axis=-1))
             risks[resample][rows] = np.vecdot(shares, np.diff(ended, prepend=0))

@@ -61,8 +61,8 @@ class ComparedGroupResults(Presentable, kind="compared groups"):
         frames = [groups.to_frame() for groups in self._groups.values()]
         labels = [
             (name, level)
-            for name, own in zip(self._groups, frames, strict=True)
-            for level in own.index
+            for name, frame in zip(self._groups, frames, strict=True)
+            for level in frame.index
         ]
         index = pd.MultiIndex.from_tuples(labels, names=["prediction", frames[0].index.name])
         return pd.concat(frames).set_axis(index)
@@ -125,7 +125,9 @@ class ComparedGroupResults(Presentable, kind="compared groups"):
                     most_rows=_MOST_ROWS,
                 ),
                 ReportTable("Test of equal slopes", self.heterogeneity, {"statistic": ".2f"}),
-                *several_fits.corrections_by_fit({name: own._corrections for name, own in each}),
+                *several_fits.corrections_by_fit(
+                    {name: by_group._corrections for name, by_group in each}
+                ),
             ],
             shared_flags({name: groups._verdicts.value for name, groups in each}, facts),
             [*notes, *phrases.assumptions(facts)],

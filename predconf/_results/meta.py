@@ -195,8 +195,10 @@ class MetaResults(Presentable, kind="meta"):
             rows = self._centres[
                 (self._centres["weight"].notna() == used) & (self._centres["note"] != "")
             ]
-            for note, own in rows.groupby("note", sort=False):
-                by_centre = own.reset_index(0).groupby(level=0, sort=False)["measure"].agg(tuple)
+            for note, noted_rows in rows.groupby("note", sort=False):
+                by_centre = (
+                    noted_rows.reset_index(0).groupby(level=0, sort=False)["measure"].agg(tuple)
+                )
                 for measures, centres in by_centre.groupby(by_centre, sort=False):
                     reason = grouped_reasons(dict.fromkeys(centres.index, note))[0]
                     notes.append(f"{opening} {phrases.listing(list(measures))}, centre {reason}")

@@ -107,10 +107,12 @@ class ModelMeasures(Storable, kind="model measures"):
     def _section(self) -> Section:
         table = self.table[[name for name in COLUMNS if name in self.table]].dropna(how="all")
         raw = table.index.get_level_values(-1).str.startswith("raw_")
-        own = ["prediction", "prediction_low", "prediction_high"]
+        of_prediction = ["prediction", "prediction_low", "prediction_high"]
         body = [
-            ReportTable("Prediction as given", table.loc[raw, own].set_axis(LIMITS, axis=1)),
-            ReportTable("Refitted models", table[~raw].drop(columns=own[1:])),
+            ReportTable(
+                "Prediction as given", table.loc[raw, of_prediction].set_axis(LIMITS, axis=1)
+            ),
+            ReportTable("Refitted models", table[~raw].drop(columns=of_prediction[1:])),
         ]
         shown = [
             replace(part, frame=part.frame.dropna(axis=1, how="all"))

@@ -145,13 +145,15 @@ def conclude(typed: Screen) -> ConcludedScreen:
     if typed.options.correct:
         correction = find_correction(probes, ranked, findings_of(table, ranked))
     corrected = probes.screen(correction)
-    own = table
+    corrected_table = table
     if correction.steps:
         # The permuted statistics are studentised, so other errors do not change them.
         same = all(step.code.endswith("_errors") for step in correction.steps)
-        own = _corrected_table(corrected, table, same)
-        robust = [own.pop(name).to_numpy() for name in ROBUST if name in own]
-        conclusions.take(own, correction.steps)
+        corrected_table = _corrected_table(corrected, table, same)
+        robust = [
+            corrected_table.pop(name).to_numpy() for name in ROBUST if name in corrected_table
+        ]
+        conclusions.take(corrected_table, correction.steps)
     out_of_fold = corrected.options.prediction_kind.out_of_fold
     if typed.options.correct:
         if robust:
@@ -161,7 +163,7 @@ def conclude(typed: Screen) -> ConcludedScreen:
         if out_of_fold:
             conclusions.zero_backwards(corrected.options.expected_sign)
     one_sided = out_of_fold or typed.testing.alternative != "two-sided"
-    conclusions.set_limits(("low", "high"), _errors(own, robust, corrected), one_sided)
+    conclusions.set_limits(("low", "high"), _errors(corrected_table, robust, corrected), one_sided)
     final = many.annotated(conclusions.finished(), conclusions.corrections)
     best = None
     with suppress(PredconfError):

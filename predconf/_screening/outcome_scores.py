@@ -155,10 +155,10 @@ class OutcomeScreening:
         permuted: Pairs | WidePairs | None = pairs
         if shuffler and wide:
             permuted = WidePairs(shuffler, groups)
-            for position, rows, own in score_each(
+            for position, rows, wide_pair in score_each(
                 output, self.analysis, alone, WidePair.of, n_jobs
             ):
-                permuted.put(position, rows[used], own)
+                permuted.put(position, rows[used], wide_pair)
         else:
             pair_of = _single_pair if pairs else None
             for position, rows, pair in score_each(output, self.analysis, alone, pair_of, n_jobs):
@@ -225,8 +225,10 @@ class OutcomeScreening:
         if classical and options.correct:
             output.add_robust(positions, baseline, errors, directions)
         if pairs and sound.any():
-            own = left.values[sound if len(x) > 1 else [0], 0]
+            prediction_residuals = left.values[sound if len(x) > 1 else [0], 0]
             pairs.put(
-                positions[sound], present, Pair.of(baseline, own, errors[sound] * roots, None)
+                positions[sound],
+                present,
+                Pair.of(baseline, prediction_residuals, errors[sound] * roots, None),
             )
         return positions[~sound]

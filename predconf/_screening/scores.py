@@ -78,8 +78,10 @@ class ScreenScores:
         chosen = np.flatnonzero(self.numbers[positions, -1] <= 2 * ALPHA)
         for part in batches(len(chosen), outcomes.shape[1], _ROBUST_CELLS):
             some = chosen[part]
-            own = (side[some] if len(side) > 1 else side for side in (outcomes, predictions))
-            slopes = RobustSlopes(baseline, *own)
+            residual_pair = (
+                side[some] if len(side) > 1 else side for side in (outcomes, predictions)
+            )
+            slopes = RobustSlopes(baseline, *residual_pair)
             needed = slopes.are_needed()
             self.robust[positions[some[needed]]] = np.transpose(slopes.tests())[needed]
 

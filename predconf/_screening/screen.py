@@ -116,8 +116,12 @@ def screen(
     s5  0.126         0.424       0.000
     """
     arguments = dict(locals())
-    own = {name: arguments[name] for name in ("outcomes", "adjacency", "alternative", "blocks")}
-    request = Request.read(Call("screen").given(**own, n_resamples=n_resamples or None), arguments)
+    of_screen = {
+        name: arguments[name] for name in ("outcomes", "adjacency", "alternative", "blocks")
+    }
+    request = Request.read(
+        Call("screen").given(**of_screen, n_resamples=n_resamples or None), arguments
+    )
     if subset is not None:
         request = replace(on_subset(request, subset), call=request.call.given(subset=subset))
     predictions, outcomes, shape = flatten(predictions, outcomes)
@@ -163,8 +167,8 @@ def screen(
         warn(many.unchecked_warning(corrections, unit))
 
     def verdicts() -> Verdicts:
-        own = verdicts_of(best, STRUCTURAL if count else None) if best else {}
-        return unhandled(own, corrections) if correct else own
+        of_best = verdicts_of(best, STRUCTURAL if count else None) if best else {}
+        return unhandled(of_best, corrections) if correct else of_best
 
     return ScreenResults(
         testing.seed if count else None,

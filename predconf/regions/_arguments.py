@@ -26,7 +26,10 @@ Names: TypeAlias = "Mapping[int, Hashable] | Sequence[Hashable] | pd.Series"
 
 
 class ModelOptions(TypedDict, total=False):
-    """These are the arguments of the formula's model that every strategy passes on."""
+    """These are the arguments of the formula's model that every strategy passes on.
+
+    A "strategy" is one of the package's public analyses, such as `roi`, `searchlight` or `mkl`.
+    """
 
     link: LinkName
     event: Hashable

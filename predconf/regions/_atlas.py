@@ -36,8 +36,8 @@ class Atlas:
         codes = _codes(replace(anatomy, mask=np.ones_like(anatomy.mask)), image)
         found = np.unique(codes[~np.isnan(codes)]).astype(int).tolist()
         if names is None:
-            own = anatomy.region_names if isinstance(anatomy, Surface) else {}
-            named = {code: code for code in found if code not in (0, _UNLABELLED)} | own
+            surface_names = anatomy.region_names if isinstance(anatomy, Surface) else {}
+            named = {code: code for code in found if code not in (0, _UNLABELLED)} | surface_names
         else:
             named = _by_code(found, names)
         named = {code: _decoded(named[code]) for code in found if code in named}

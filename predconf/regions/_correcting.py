@@ -1,4 +1,7 @@
-"""This module draws the conclusions of a scan, under the correction that its regions share."""
+"""This module draws the conclusions of all regions' tests, under one correction that they share.
+
+A "scan" is one run of those tests. `_analyses.many` explains the "probes" by which it is checked.
+"""
 
 from __future__ import annotations
 
@@ -61,7 +64,7 @@ class Probes:
             if correction.terms is not None:
                 model = splits.confound_model
                 design = splits.confound_model.design
-                columns = {name: own[design.used] for name, own in correction.columns.items()}
+                columns = {name: values[design.used] for name, values in correction.columns.items()}
                 extended = design.extended(correction.formula(design), columns)
                 splits = replace(splits, confound_model=model.with_design(extended))
             scoring = FoldScoring(splits, self.typed.scoring.training)
@@ -119,18 +122,18 @@ def with_normal_tests(scan: Scan, scoring: FoldScoring) -> Scan:
     return scan._replace(frame=scan.frame.drop(columns="pvalue_fwer").assign(pvalue=pvalues))
 
 
-def _on_scale_of(scan: Scan, own: FoldScoring, typed: FoldScoring) -> Scan:
+def _on_scale_of(scan: Scan, corrected: FoldScoring, typed: FoldScoring) -> Scan:
     """Restate the sums over folds, as a larger confound model may have pooled its folds."""
-    ratio = len(typed.folds) / len(own.folds)
+    ratio = len(typed.folds) / len(corrected.folds)
     ratio = np.sqrt(ratio) if typed.is_signed else ratio
     frame = scan.frame.assign(statistic=ratio * scan.frame["statistic"])
     return scan._replace(frame=frame, threshold=ratio * scan.threshold)
 
 
-def _set_limits(conclusions: Conclusions, own: pd.DataFrame) -> None:
+def _set_limits(conclusions: Conclusions, model_table: pd.DataFrame) -> None:
     """Make the intervals of this model's table agree with the conclusions."""
     table = conclusions.table
-    low, root, high = np.sqrt(own[["delta_low", "delta", "delta_high"]].to_numpy(float).T)
+    low, root, high = np.sqrt(model_table[["delta_low", "delta", "delta_high"]].to_numpy(float).T)
     margins = np.maximum(high - root, root - low)
     if table["pvalue"].notna().any():
         conclusions.set_limits(_LIMITS, margins / -special.ndtri(ALPHA / 2), one_sided=True)
@@ -142,7 +145,11 @@ def _set_limits(conclusions: Conclusions, own: pd.DataFrame) -> None:
 def _threshold(table: pd.DataFrame, thresholds: list[float]) -> float:
     """Return a threshold that parts the significant statistics from the others, if one does."""
     significant = table["pvalue_fwer"] <= ALPHA
-    parting = (own for own in thresholds if ((table["statistic"] > own) == significant).all())
+    parting = (
+        threshold
+        for threshold in thresholds
+        if ((table["statistic"] > threshold) == significant).all()
+    )
     return next(parting, np.nan)
 
 
@@ -153,7 +160,7 @@ def conclude(
     redraw: Callable[[Any], Splits],
 ) -> ConcludedScan:
     """Scan the regions as typed, find what they need corrected, and scan them under that."""
-    typed = own = scan_of(models)
+    typed = corrected = scan_of(models)
     conclusions = Conclusions(typed.frame)
     scoring = models.scoring
     threshold = typed.threshold
@@ -165,14 +172,14 @@ def conclude(
         if correction.steps:
             models = probes.models(correction)
             with warnings.catch_warnings(action="ignore", category=PredconfWarning):
-                own = _on_scale_of(scan_of(models), models.scoring, scoring)
-            conclusions.take(own.frame, correction.steps)
+                corrected = _on_scale_of(scan_of(models), models.scoring, scoring)
+            conclusions.take(corrected.frame, correction.steps)
             conclusions.check_findings(probes, correction, ranked)
-            threshold = _threshold(conclusions.table, [own.threshold, typed.threshold])
+            threshold = _threshold(conclusions.table, [corrected.threshold, typed.threshold])
         conclusions.zero_backwards(1)
-        _set_limits(conclusions, own.frame)
+        _set_limits(conclusions, corrected.frame)
     frame = many.annotated(conclusions.finished(), conclusions.corrections)
     # The mean increment by chance comes from the last model that was permuted.
-    permuted = (models.scoring, own) if len(own.null_predictions) else (scoring, typed)
+    permuted = (models.scoring, corrected) if len(corrected.null_predictions) else (scoring, typed)
     concluded = Scan(frame, typed.predictions, permuted[1].null_predictions, threshold)
     return ConcludedScan(concluded, models, conclusions.corrections, permuted[0])

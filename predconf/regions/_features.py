@@ -151,9 +151,13 @@ class Features(Storable, kind="regions.features"):
             mean = values.mean(axis=0)
             farthest = np.maximum(values.max(axis=0) - mean, mean - values.min(axis=0))
             # That row's part of the sum of squares, and then the other rows' variance.
-            own = farthest**2 * count / (count - 1)
-            others = np.maximum(count * values.var(axis=0) - own, 1e-12 * own) / (count - 1)
-            distances = np.sqrt(own * count / (count - 1) / others) * (np.ptp(values, axis=0) > 0)
+            of_farthest = farthest**2 * count / (count - 1)
+            others = np.maximum(count * values.var(axis=0) - of_farthest, 1e-12 * of_farthest) / (
+                count - 1
+            )
+            distances = np.sqrt(of_farthest * count / (count - 1) / others) * (
+                np.ptp(values, axis=0) > 0
+            )
         extreme = np.flatnonzero(distances > OUTLIER_SDS)
         return extreme[np.argsort(-distances[extreme], kind="stable")]
 

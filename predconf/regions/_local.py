@@ -1,4 +1,4 @@
-"""These strategies fit a model in each region or sphere, and test it."""
+"""This module holds `roi` and `searchlight`, which test a model in each region or sphere."""
 
 from __future__ import annotations
 
@@ -184,15 +184,15 @@ def _test_each(
     count, seed = read_permutations(given.n_resamples, given.rng, blocks)
     shuffler = shuffler_of_features(scoring, blocks, None) if count else None
 
-    def scan_of(own: Models) -> Scan:
-        if own is models or not count:
-            return scan(own, shuffler, clusters, count, seed, given.n_jobs)
+    def scan_of(scanned: Models) -> Scan:
+        if scanned is models or not count:
+            return scan(scanned, shuffler, clusters, count, seed, given.n_jobs)
         # Groups that were only guessed may differ too much in size to trade places.
         with suppress(PredconfError):
-            shuffles = shuffler_of_features(own.scoring, blocks, None)
-            if own.scoring.groups is scoring.groups or shuffles.moving_share >= 0.5:
-                return scan(own, shuffles, clusters, count, seed, given.n_jobs)
-        return with_normal_tests(scan(own, None, None, 0, seed, given.n_jobs), own.scoring)
+            shuffles = shuffler_of_features(scanned.scoring, blocks, None)
+            if scanned.scoring.groups is scoring.groups or shuffles.moving_share >= 0.5:
+                return scan(scanned, shuffles, clusters, count, seed, given.n_jobs)
+        return with_normal_tests(scan(scanned, None, None, 0, seed, given.n_jobs), scanned.scoring)
 
     found = conclude(models, scan_of, given.groups, partial(given.with_groups, scoring.splits))
     if models.estimator is not None:

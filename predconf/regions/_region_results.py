@@ -89,7 +89,10 @@ def _check_regions(concluded: ConcludedScan) -> dict[str, Verdicts]:
                 details = CrossValidationDetails(train_folds(models.learner(place), None))
                 verdicts[label_text(frame.index[place])] = details.verdicts
     if correct:
-        return {name: unhandled(own, concluded.corrections) for name, own in verdicts.items()}
+        return {
+            name: unhandled(of_region, concluded.corrections)
+            for name, of_region in verdicts.items()
+        }
     return verdicts
 
 

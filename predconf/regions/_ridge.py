@@ -95,10 +95,14 @@ class BatchRidge:
         def fit(number: int, known: Array, rows: Array) -> Array:
             return self._fit(scoring.training_folds[number].adjust(X), None, number, known, rows)
 
-        own = predict_targets(scoring.splits, self._targets, scoring.shows_stability, fit)[:, None]
+        unpermuted = predict_targets(scoring.splits, self._targets, scoring.shows_stability, fit)[
+            :, None
+        ]
         if len(orders) == 1:
-            return own
-        return np.concatenate([own, self._shuffled(scoring.all_rows.adjust(X), orders[1:])], axis=1)
+            return unpermuted
+        return np.concatenate(
+            [unpermuted, self._shuffled(scoring.all_rows.adjust(X), orders[1:])], axis=1
+        )
 
     def _shuffled(self, X: Array, orders: Array) -> Array:
         splits = self.scoring.splits

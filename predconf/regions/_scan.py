@@ -1,7 +1,7 @@
-"""This module cross-validates a model in each region, and tests all with shared permutations.
+"""This module runs a "scan": it cross-validates a model in each region, and tests them all.
 
-Family-wise p-values compare each statistic with every permutation's largest (Westfall and Young's
-max-T).
+The regions share their permutations. Family-wise p-values compare each statistic with every
+permutation's largest (Westfall and Young's max-T).
 """
 
 from __future__ import annotations
@@ -178,7 +178,7 @@ def _raw_scores(scoring: FoldScoring, predictions: Array) -> Array:
         (outcome.take(outcome.rows_of(rows)), predictions[:, number][..., rows])
         for number, rows in scoring.test_sets
     )
-    scores = [score(own, values) for own, values in folds if not own.constant]
+    scores = [score(fold, values) for fold, values in folds if not fold.constant]
     return np.mean(scores, axis=0) if scores else np.full(len(predictions), np.nan)
 
 

@@ -124,8 +124,10 @@ def argument_values(design: Design, argument: Any) -> Any:
 
 
 def candidates_of(design: Design, confounds: Sequence[Confound]) -> Iterator[Candidate]:
-    """Yield the index and the columns, except the outcome, the prediction and measured
-    confounds.
+    """Yield the levels of the index and the columns that might give groups or times.
+
+    The outcome and the prediction are left out. So is a numeric confound, unless it is a time, or
+    may be an identifier that entered the formula as a straight line.
     """
     table = design.table
     index = design.table.index

@@ -58,8 +58,8 @@ def curves(confound: Confound) -> list[Extension]:
     if not confound.numeric or confound.distinct < 3:
         return []
     bases = [term for term in confound.terms if len(term) == 1 and is_curve(design, term[0])]
-    own = [term for term in bases if design.variables_of(term) == [confound.name]]
-    values = [design.values[term[0]] for term in own]
+    curves = [term for term in bases if design.variables_of(term) == [confound.name]]
+    values = [design.values[term[0]] for term in curves]
     size = max((value.width for value in values if isinstance(value, Numeric | Smooth)), default=0)
     k = 2 * (size + 1)
     if k > min(MAX_BASIS, max(design.nobs / 3, 2 * DEFAULT_K)):  # no larger basis could be advised
@@ -71,7 +71,7 @@ def curves(confound: Confound) -> list[Extension]:
     return [
         Extension(
             confound.name,
-            partial(rewrite, design, term, confound.plain_terms + own),
+            partial(rewrite, design, term, confound.plain_terms + curves),
             partial(confound.basis, df := max(min(wanted, design.nobs // 4), 2)),
             confound.width(df),
             bool(bases),
@@ -137,11 +137,11 @@ def all_pairs(confounds: Sequence[Confound]) -> Extension:
 def _curved_interaction(design: Design, first: Confound, second: Confound) -> str:
     if second.numeric and second.distinct > 2:
         return rewrite(design, f"te({first.spelling}, {second.spelling})")
-    own = [term for term in first.terms if design.variables_of(term) == [first.name]]
+    terms_of_first = [term for term in first.terms if design.variables_of(term) == [first.name]]
     by = second.spelling if not second.numeric else f"C({second.spelling})"
-    given = re.search(r"\bk=(\d+)", " ".join(term[0] for term in own))
+    given = re.search(r"\bk=(\d+)", " ".join(term[0] for term in terms_of_first))
     wanted = int(given[1]) if given else DEFAULT_K
     # Each level gets a curve of its own, and all of them must leave room in the rows.
     k = max(min(wanted, design.nobs // (3 * second.distinct)), 4)
     size = "" if k == DEFAULT_K else f", k={k}"
-    return rewrite(design, f"s({first.spelling}, by={by}{size})", own)
+    return rewrite(design, f"s({first.spelling}, by={by}{size})", terms_of_first)

@@ -1,7 +1,7 @@
-"""This check asks whether the prediction follows any shape of the confounds beyond the formula.
+"""This check asks whether the prediction depends on the confounds in a way the formula omits.
 
-If it does not, the test is valid whatever the outcome follows. So the outcome is not asked: a shape
-that is too faint to show in it can still decide the test.
+If it does not, the test is valid however the outcome depends on them. So only the prediction's
+residuals are tested: a shape that is too faint to show in the outcome can still decide the test.
 """
 
 from __future__ import annotations
@@ -61,9 +61,11 @@ def _pvalue_in_cells(fits: NestedFits, confounds: Sequence[Confound], residuals:
 
 
 def gate_level(fits: NestedFits, forewarned: bool) -> float:
-    """Return the p-value below which a shape is corrected for.
+    """Return this check's significance level: the p-value below which a shape is corrected for.
 
-    It is lenient where the fit is `forewarned` of shapes, as one shape seldom comes alone.
+    It is strict where the prediction is far from significant, and falls as the rows grow many. It
+    is lenient where the fit is `forewarned`, that is, where its formula has an interaction or has
+    been corrected for a missed term, as one shape seldom comes alone.
     """
     if fits.test.pvalue > _NOTHING_AT_STAKE:
         return _STRICT_LEVEL

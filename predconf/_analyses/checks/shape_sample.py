@@ -117,7 +117,7 @@ def _coordinates(fits: NestedFits, confounds: Sequence[Confound], rows: Array) -
     varying = [coordinate for coordinate in coordinates if np.ptp(coordinate.ranks)]
     # The positions are random, so this sorts the confounds by nothing but their values.
     positions = np.linspace(-1, 1, len(rows))
-    return sorted(varying, key=lambda own: round(abs(float(own.ranks @ positions)), 6))
+    return sorted(varying, key=lambda candidate: round(abs(float(candidate.ranks @ positions)), 6))
 
 
 def _of_number(values: Array, smooth: bool) -> Coordinate:

@@ -1,4 +1,7 @@
-"""This module keeps what the checks found in columns that a stored result no longer has."""
+"""This module keeps the flags of a stored result whose checks cannot be run again.
+
+Only the formula's columns are stored, but the checks of dependence and folds read others too.
+"""
 
 from __future__ import annotations
 

@@ -160,8 +160,8 @@ class Conclusions:
         # A point of a cluster needs no correction of its own for the number of points.
         adjusted = min(pvalue * table["pvalue"].count(), 1.0)
         for name in ("pvalue", "pvalue_perm", *_FAMILY_WISE):
-            own = adjusted if name in ("pvalue_fwer", "pvalue_holm") else pvalue
-            values[name] = max(row.get(name, own), own)
+            of_single_fit = adjusted if name in ("pvalue_fwer", "pvalue_holm") else pvalue
+            values[name] = max(row.get(name, of_single_fit), of_single_fit)
         if pvalue > row["pvalue"]:
             values["statistic"] = answer.test.statistic
         for name in table.columns.intersection(list(values)):

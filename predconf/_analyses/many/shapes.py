@@ -48,7 +48,7 @@ def with_spline(confound: Confound) -> str | None:
 
 
 class Shapes:
-    """These are the shapes of the confounds that one fit's formula leaves out."""
+    """This searches many predictions for functions of the confounds that the formula omits."""
 
     def __init__(self, fits: NestedFits) -> None:
         self.fits = fits
@@ -67,8 +67,10 @@ class Shapes:
         return self._adjuster.remove_fit(filled) * known
 
     def _sample(self, rows: Array | slice) -> ShapeSample:
-        own = self._adjuster.remove_fit(self.fits.confound_model.prediction_matrix.columns[:1])
-        return ShapeSample.of(self.fits, self.confounds, own, rows)
+        prediction = self._adjuster.remove_fit(
+            self.fits.confound_model.prediction_matrix.columns[:1]
+        )
+        return ShapeSample.of(self.fits, self.confounds, prediction, rows)
 
     @cached_property
     def _all_rows(self) -> ShapeSample:
@@ -112,8 +114,8 @@ class Shapes:
             totals = np.vecdot(residuals[part], residuals[part]) + 1e-300
             for block in blocks:
                 shares = np.minimum(((residuals[part] @ block.T) ** 2).sum(axis=1) / totals, 1)
-                own = special.betaincc(len(block) / 2, max(df - len(block), 1) / 2, shares)
-                pvalues[part] = np.minimum(pvalues[part], len(blocks) * own)
+                of_block = special.betaincc(len(block) / 2, max(df - len(block), 1) / 2, shares)
+                pvalues[part] = np.minimum(pvalues[part], len(blocks) * of_block)
         return pvalues
 
     def outcome_follows_one(self, level: float) -> bool:

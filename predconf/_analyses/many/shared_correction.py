@@ -107,7 +107,7 @@ def _is_clear(verdict: Verdict) -> bool:
 
 
 class _OfDesign(Correction):
-    """This mends only how a probe's rows were sampled, and its errors."""
+    """This corrects a probe's sampling design and standard errors, but learns no shape."""
 
     def _check_again(self) -> None:
         self.remaining = {}
@@ -117,7 +117,7 @@ class _OfDesign(Correction):
 
 
 class _Search:
-    """This takes one step at a time, as each changes what the checks see."""
+    """This builds a `SharedCorrection` a remedy at a time, as each changes what the checks see."""
 
     def __init__(self, many: ManyPredictions, ranked: Array, findings: Array) -> None:
         self.many = many
@@ -188,7 +188,7 @@ class _Search:
 
         def value_of(argument: Any) -> Any:
             if isinstance(argument, list):
-                return [value_of(own) for own in argument]
+                return [value_of(item) for item in argument]
             if argument == GIVEN_GROUPS:
                 return groups
             return argument_values(probe.first.design, argument)
@@ -204,11 +204,11 @@ class _Search:
         checks = checks_of(probe.first)
         values = self.many.values(spread_evenly(np.sort(self.ranked), _MOST_POOLED))
         if fits.design.table.nrows < values.shape[1]:  # it is the first of stacked imputations
-            own, every = (
+            probe_rows, every = (
                 analysis.first.design.table.source_rows for analysis in (probe, self._whole(probe))
             )
-            assert own is not None
-            values = values[:, own if every is None else np.searchsorted(every, own)]
+            assert probe_rows is not None
+            values = values[:, probe_rows if every is None else np.searchsorted(every, probe_rows)]
         residuals = Shapes(fits).residuals(values) * checks.roots
         # A real effect would make the two spreads alike, so the errors are taken out.
         errors = fits.full.pearson
@@ -296,7 +296,11 @@ class _Search:
         """Give a spline to each of these confounds that has no curve yet."""
         correction = self.correction
         for name in names:
-            confound = next(own for own in confounds_of(probe.first.design) if own.name == name)
+            confound = next(
+                candidate
+                for candidate in confounds_of(probe.first.design)
+                if candidate.name == name
+            )
             with suppress(*_FAILURES):
                 if formula := with_spline(confound):
                     probe = _unless_separated(probe, remedies.with_formula(probe, formula))
@@ -310,8 +314,8 @@ class _Search:
         if design.nobs < FEWEST_ROWS or not (columns := Shapes(whole.first).basis()):
             return None
         with suppress(*_FAILURES):
-            own = {name: values[design.used] for name, values in columns.items()}
-            _unless_separated(whole, remedies.with_columns(whole, [own]))
+            on_used_rows = {name: values[design.used] for name, values in columns.items()}
+            _unless_separated(whole, remedies.with_columns(whole, [on_used_rows]))
             terms = (*map(source_of, design.confound_terms), *map(spell, columns))
             steps = (*self.correction.steps, found("added_basis", count=len(columns)))
             return replace(self.correction, steps=steps, terms=terms, columns=columns)

@@ -221,9 +221,11 @@ def _open_interval(risks: Array, design: Design) -> Array:
 
 def linear_predictor(design: Design, values: Array) -> Array:
     """Give the prediction, or its log, logit or cloglog where the formula takes that."""
-    own = main_terms(design)
-    fresh = design.with_values({source: design.term_as_typed(source) for source in sum(own, ())})
-    terms = fresh.matrix(own, absorb=False).columns
+    prediction_terms = main_terms(design)
+    fresh = design.with_values(
+        {source: design.term_as_typed(source) for source in sum(prediction_terms, ())}
+    )
+    terms = fresh.matrix(prediction_terms, absorb=False).columns
     if len(terms) == 1 and values.min() > 0:
         with np.errstate(all="ignore"):
             for column in (values, *(link(values) for link in _TO_LINEAR)):

@@ -30,8 +30,10 @@ def _by_measure(raw: Sequence[RawPrediction], models: Models) -> dict[str, list[
     measures = measures_for(sample.outcome, sample.settings)
     rows = {name: list(map(measures[name], full)) for name in _COMPARED if name in measures}
     of_raw = [prediction.measures(sample, models.bins) for prediction in raw]
-    shared = (f"raw_{name}" for name in _COMPARED if all(f"raw_{name}" in own for own in of_raw))
-    return rows | {name: [own[name] for own in of_raw] for name in shared}
+    shared = (
+        f"raw_{name}" for name in _COMPARED if all(f"raw_{name}" in scores for scores in of_raw)
+    )
+    return rows | {name: [scores[name] for scores in of_raw] for name in shared}
 
 
 def _differences(raw: Sequence[RawPrediction], models: Models) -> list[Array]:

@@ -80,16 +80,16 @@ def _table(
         return table
     scoring = Scoring(models, sample, partial(_with_intervals, raw))
     drawn = Resampled.of(scoring, fits.resampler, count, seed, n_jobs)
-    own = np.full((len(rows), 2), np.nan)
+    prediction_limits = np.full((len(rows), 2), np.nan)
     gains = np.full((len(rows), 3), np.nan)
     for place, (name, values) in enumerate(rows.items()):
         kind = name.removeprefix("raw_")
         limits = drawn.limits(place, LEVEL, smooth=kind not in (*AT_THRESHOLD, "accuracy"))
-        own[place] = limits if kind in _UNBOUNDED else limits.clip(0, 1)
+        prediction_limits[place] = limits if kind in _UNBOUNDED else limits.clip(0, 1)
         if len(values) > 1:
             gains[place] = drawn.on_new_rows(len(rows) + place, LEVEL)
     table[["prediction_low", "prediction_high", "optimism", "low", "high"]] = np.hstack(
-        [own, gains]
+        [prediction_limits, gains]
     )
     return table
 
@@ -141,9 +141,9 @@ def _raw_table(analysis: Analysis, subset: Subset, settings: Settings) -> pd.Dat
             return pd.DataFrame(columns=COLUMNS, dtype=float)
         raw = RawPrediction.of(fits, whole)
         risks = None if raw.risks is None else raw.risks[members]
-        own = replace(raw, values=raw.values[..., members], risks=risks)
+        in_group = replace(raw, values=raw.values[..., members], risks=risks)
         with np.errstate(all="ignore"):
-            measures = own.measures(whole.part(members))
+            measures = in_group.measures(whole.part(members))
         each.append({name: np.asarray(value).item() for name, value in measures.items()})
     means = pd.DataFrame(each, dtype=float).mean(skipna=False)
     return means.where(np.isfinite(means)).to_frame("prediction").reindex(columns=COLUMNS)

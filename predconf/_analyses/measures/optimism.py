@@ -82,13 +82,13 @@ class Scoring:
             fit.deviance + before - refit.deviance
             for fit, before, refit in zip(self.fits, kept, drawn.fits, strict=True)
         ]
-        own = self._of(drawn, size)
+        apparent = self._of(drawn, size)
         carried = self._of(
             Models(drawn.fits, resample, self.sample, lost, approximation.bins), size
         )
         fixed = self._of(Models(self.fits, self.sample, resample, kept, approximation.bins), size)
         start = self.estimates(approximation.bins)
-        return np.array([own + self.estimates() - start, own - carried - (fixed - start)])
+        return np.array([apparent + self.estimates() - start, apparent - carried - (fixed - start)])
 
 
 @dataclass(frozen=True)

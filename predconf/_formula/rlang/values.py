@@ -77,9 +77,9 @@ class Factor:
 
     def coded_as(self, fitted: Factor, extend: bool = False) -> Factor:
         """Code these rows by the levels of `fitted`. Others are refused, or with `extend` added."""
-        own = self.compact()
+        compacted = self.compact()
         places = {level_text(level): place for place, level in enumerate(fitted.levels)}
-        unseen = [level for level in own.levels if level_text(level) not in places]
+        unseen = [level for level in compacted.levels if level_text(level) not in places]
         if unseen and not extend:
             raise PredconfError(
                 f"the fitted rows had no level {quoted(unseen)}, only {quoted(fitted.levels)}. "
@@ -88,7 +88,9 @@ class Factor:
         places |= {
             level_text(level): len(fitted.levels) + place for place, level in enumerate(unseen)
         }
-        codes = np.array([*(places[level_text(level)] for level in own.levels), -1])[own.codes]
+        codes = np.array([*(places[level_text(level)] for level in compacted.levels), -1])[
+            compacted.codes
+        ]
         start = None if unseen else fitted.sorted_from
         return replace(fitted, codes=codes, levels=fitted.levels + unseen, sorted_from=start)
 

@@ -51,8 +51,8 @@ def codes_in(tree: Node) -> Iterator[str]:
             yield from (child.value for child in node.children if child.kind in ("name", "quoted"))
 
 
-def _roles(node: Node, own: str) -> list[str]:
-    """Return the role of each child of a node whose role is `own`."""
+def _roles(node: Node, parent_role: str) -> list[str]:
+    """Return the role of each child of a node whose role is `parent_role`."""
     if node.is_operator(*_COMPARING):
         if any(_is_text(side) for side in node.children):
             return ["label"] * 2
@@ -72,7 +72,7 @@ def _roles(node: Node, own: str) -> list[str]:
         elif function in ("as_numeric", "as.double", "as.integer"):
             roles.append("code")
         elif function == "I":
-            roles.append(own)
+            roles.append(parent_role)
         else:
             roles.append(
                 "either" if key == "by" or function in ("is.na", "as.character") else "number"

@@ -27,8 +27,8 @@ def two_way_matrix(first: Array, second: Array, cells: Array) -> Array:
     roots = np.sqrt(sizes[sizes > 1e-12])
     whiten, restore = axes / roots / scales[:, None], axes * roots * scales[:, None]
     matrix = cells.copy()
-    for own in (first, second):
-        excess, vectors = np.linalg.eigh(whiten.T @ (own - cells) @ whiten)
+    for one_way in (first, second):
+        excess, vectors = np.linalg.eigh(whiten.T @ (one_way - cells) @ whiten)
         matrix += (restore @ vectors * excess.clip(0)) @ (restore @ vectors).T
     return matrix
 

@@ -1,8 +1,11 @@
-"""This module gives the covariance of contrasts of a fit's coefficients: classical, HC and
-clustered.
+"""This module gives the covariance of contrasts of a fit's coefficients.
 
-Contrasts are (k, size) arrays. The clustered estimator is Bell and McCaffrey's (2002) CR2, with
-Satterthwaite degrees of freedom (Hotelling's approximation for several contrasts).
+It may be classical, HC or clustered. Contrasts are (k, coefficients) arrays. The clustered
+estimator is Bell and McCaffrey's (2002) CR2, with Satterthwaite degrees of freedom (Hotelling's
+approximation for several contrasts).
+
+Rows are "coupled" where the likelihood is no sum of separate rows, as in a Cox model. Leverages
+then come from the "working model", which is the nearest one with independent rows.
 """
 
 from __future__ import annotations
@@ -23,7 +26,11 @@ LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0, "CR2": 0.5}
 
 
 class ScoreSums(Protocol):
-    """This is the part of a `Dependence` that a covariance needs: how to sum over the rows."""
+    """This is the part of a `Dependence` that a covariance needs: how to sum over the rows.
+
+    `units` are the clusters, or else the single rows. Given each row's term of a score, `totals`
+    sums the terms within units, and `matrix` gives the covariance of their sum over all rows.
+    """
 
     @property
     def cov_type(self) -> str: ...
@@ -75,7 +82,11 @@ class Covariance:
         return self.fit.scale * np.vecdot(self.fit.solve(contrasts), contrasts)
 
     def variances_with(self, contrasts: Array, variances: Array, contributions: Array) -> Array:
-        """Return the variances of contrasts plus a nuisance parameter, such as a threshold."""
+        """Return the variances of contrasts plus a nuisance parameter, such as a threshold.
+
+        `variances` are that parameter's model-based ones at a fixed linear predictor, and
+        `contributions` are each row's part of its error, which a sandwich uses instead.
+        """
         return self.variances(contrasts) + variances
 
     def df(self, contrasts: Array) -> float:
@@ -95,7 +106,10 @@ class Covariance:
 
 
 class Inflated(Covariance):
-    """This is another covariance, with its standard errors inflated as a `Dependence` asks."""
+    """This is another covariance, with its standard errors multiplied by `se_inflation`.
+
+    Out-of-fold predictions need that, as their models were trained on each other's test rows.
+    """
 
     def __init__(self, covariance: Covariance, dependence: ScoreSums) -> None:
         super().__init__(covariance.fit)
@@ -151,11 +165,12 @@ class Sandwich(Covariance):
         return ClusterLeverage(model, power, self.clusters)
 
     def _corrected(self, contrasts: Array) -> tuple[Array, Array]:
-        """Return each row's corrected weight in each contrast, and its part of that contrast's
-        error.
+        """Return each row's influence on each contrast, and its part of that contrast's error.
 
-        The parts are NaN for a contrast that cannot be estimated. The latest answer is kept,
-        because a test asks twice.
+        The influence is the weight of the row's Pearson residual in the contrast, corrected for
+        leverage. The parts are NaN for a contrast that rests on rows with a leverage of 1, whose
+        residuals say nothing of their variance. The latest answer is kept, because a test asks
+        twice.
         """
         if self._latest and self._latest[0] == contrasts.tobytes():
             return self._latest[1]
@@ -167,8 +182,10 @@ class Sandwich(Covariance):
         if fit.coupled:  # a row also moves the baseline or the thresholds
             parts += fit.contributions(directions) - directions * fit.score
             if lost.any():  # only the working model's own direction is free of the other columns
-                own = fit.space.predict(fit.working_model.solve(contrasts)) * fit.root_weights
-                lost = self._leverage.corrected(own)[1]
+                of_working_model = (
+                    fit.space.predict(fit.working_model.solve(contrasts)) * fit.root_weights
+                )
+                lost = self._leverage.corrected(of_working_model)[1]
         parts[lost > 1e-6 * np.vecdot(plain, plain)] = np.nan
         if len(contrasts) == 1:
             self._latest = contrasts.tobytes(), (influence, parts)

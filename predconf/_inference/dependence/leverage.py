@@ -149,24 +149,26 @@ class ClusterLeverage(RowLeverage):
         For several contrasts it is the approximate Hotelling test of Pustejovsky and Tipton (2018).
         """
         # Under the working model, clusters i and j's contributions to contrasts s and t have
-        # covariance own[s, t, i] * (i == j) - fitted[s, i] @ fitted[t, j].
-        own = np.array([self.clusters.sum(influence, row) for row in influence])
+        # covariance within[s, t, i] * (i == j) - fitted[s, i] @ fitted[t, j].
+        within = np.array([self.clusters.sum(influence, row) for row in influence])
         fitted = np.array([self._fitted_part(row) for row in influence])
         count = len(influence)
         size = self.clusters.size
         if fitted.shape[-1] > count * size:
             flat = fitted.reshape(count * size, -1)
             fitted = np.transpose(np.linalg.qr(flat.T, mode="r")).reshape(count, size, -1)
-        sizes, axes = np.linalg.eigh(own.sum(axis=-1) - np.einsum("sid,tid->st", fitted, fitted))
+        sizes, axes = np.linalg.eigh(within.sum(axis=-1) - np.einsum("sid,tid->st", fitted, fitted))
         if sizes[0] <= 0:
             return np.nan
         whiten = axes / np.sqrt(sizes)
-        own = np.einsum("sa,sti,tb->abi", whiten, own, whiten, optimize=True)
+        within = np.einsum("sa,sti,tb->abi", whiten, within, whiten, optimize=True)
         fitted = np.tensordot(whiten.T, fitted, 1)
         overlap = np.einsum("sid,tid->sti", fitted, fitted)
-        own_trace = own.trace()
+        within_trace = within.trace()
         overlap_trace = overlap.trace()
-        variance = (own * (own - 2 * overlap)).sum() + own_trace @ (own_trace - 2 * overlap_trace)
+        variance = (within * (within - 2 * overlap)).sum() + within_trace @ (
+            within_trace - 2 * overlap_trace
+        )
         return float(count * (count + 1) / (variance + _crossed_squares(fitted)))
 
     def _fitted_part(self, influence: Array) -> Array:

@@ -1,5 +1,6 @@
-"""This module chooses blocks of time that are long enough, for their autocorrelation, to count as
-independent.
+"""This module cuts a time series into blocks that are long enough to count as independent.
+
+The more persistent the autocorrelation is, the longer the blocks are.
 """
 
 from __future__ import annotations
@@ -43,12 +44,12 @@ def block_count(residuals: Array, direction: Array, times: Grouping, rows_per_ob
     """
     size = times.size
     lags = 2 ** np.arange(max(size // 8, 1).bit_length())
-    first, second, own = (
+    first, second, of_products = (
         _autocorrelations(series, times, rows_per_obs, lags)
         for series in (residuals, direction, residuals * direction)
     )
     # Where a time has several rows, their products can persist although their sums do not.
-    alike = np.maximum(first * second, np.where(own > 3 / np.sqrt(size), own, 0))
+    alike = np.maximum(first * second, np.where(of_products > 3 / np.sqrt(size), of_products, 0))
     clear = (alike > max(_LEAST_CORRELATION, 4 / size)) | (lags == 1)
     persistence = np.max(alike[clear] ** (1 / lags[clear]), initial=1e-6)
     count = size * (1 - persistence) / np.sqrt(persistence) / _MEMORIES

@@ -89,13 +89,17 @@ def products_within(
         owners = Grouping(np.zeros(both.size, np.intp), groups.size)
         owners.codes[both.codes] = groups.codes
     squares = cells**2
-    own = owners.sum(squares)
-    excess = np.sum(groups.sum(terms) ** 2) - own.sum()
-    variance = own @ own - squares @ squares
-    if variance <= 1e-9 * (own @ own):
+    group_squares = owners.sum(squares)
+    excess = np.sum(groups.sum(terms) ** 2) - group_squares.sum()
+    variance = group_squares @ group_squares - squares @ squares
+    if variance <= 1e-9 * (group_squares @ group_squares):
         return ResidualCorrelation()
-    allowed = own.sum() if known is None else max(np.sum(known.sum(terms) ** 2), own.sum())
-    df = own.sum() ** 2 / (own @ own)
+    allowed = (
+        group_squares.sum()
+        if known is None
+        else max(np.sum(known.sum(terms) ** 2), group_squares.sum())
+    )
+    df = group_squares.sum() ** 2 / (group_squares @ group_squares)
     return ResidualCorrelation(
         _upper_tail(1 + excess / np.sqrt(variance * df), df), 1 + excess / allowed
     )

@@ -1,4 +1,7 @@
-"""This module makes standard errors safe to weight independent estimates by."""
+"""This module steadies noisy standard errors, so that they can weight independent estimates.
+
+A "moderated" variance is shrunk towards a typical one, as in limma (Smyth, 2004).
+"""
 
 from __future__ import annotations
 

@@ -54,7 +54,11 @@ class Coordinate:
 
 @dataclass(frozen=True)
 class ConfoundSpace:
-    """This holds the confounds as coordinates, beside what the formula already adjusts for."""
+    """This places each observation at a point, which has a coordinate for each confound.
+
+    The kernel rests on distances between these points. In this package, `space` means this, and not
+    a model's column space as in `_fit`. It also holds what the formula already adjusts for.
+    """
 
     coordinates: Sequence[Coordinate]
     #: These are the formula's unpenalised columns, as (observations, k), apart from its `factors`.

@@ -37,7 +37,7 @@ _EXTRA_POWER_BY_SHARPNESS = ((1.0, 2.0), (0.8, 0.4))
 
 
 class Split(NamedTuple):
-    """This is the outcome of the split."""
+    """This holds the columns that isolate the rows' own part of a prediction."""
 
     #: The outcome's product with these (observations, q) columns estimates its own covariance
     #: with the prediction's columns.

@@ -1,5 +1,6 @@
-"""This module lays sections out as a numbered run of blocks, which every format renders
-in order.
+"""This module turns a report's sections into one list of blocks, which every format renders.
+
+A block is one piece of the report, such as a heading, a paragraph, or a numbered table or figure.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""This module words the tables of a report that could go into a paper as they are."""
+"""This module words the tables that lead a report, which could go into a paper as they are."""
 
 from __future__ import annotations
 

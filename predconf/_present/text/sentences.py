@@ -437,8 +437,8 @@ def flags_of(verdicts: Mapping[str, Verdict], facts: ModelFacts, where: str = ""
 def shared_flags(verdicts: Mapping[Any, Mapping[str, Verdict]], facts: ModelFacts) -> list[Flag]:
     """Return the flags of several fits. Those with the same advice are shown once."""
     alike = defaultdict(list)
-    for name, own in verdicts.items():
-        for flag in flags_of(own, facts):
+    for name, of_fit in verdicts.items():
+        for flag in flags_of(of_fit, facts):
             alike[flag.check, flag.advice].append((name, flag))
     return [
         replace(hits[0][1], check=f"{check} (in {quoted([name for name, _ in hits], 3)})")
