@@ -10,7 +10,7 @@ import numpy as np
 
 from predconf._analyses import remedies
 from predconf._analyses.checks.diagnosis import SHAPES, Verdicts, verdicts_of
-from predconf._analyses.checks.leftover import gate_level
+from predconf._analyses.checks.leftover import shape_flag_level
 from predconf._analyses.learned_shape import learn_shape, smoothed_confounds
 from predconf._base import PredconfError, warn
 from predconf._core.conclusion import ALPHA, Answer
@@ -185,7 +185,7 @@ class Correction:
         flagged = any(self.remaining[name].flagged for name in SHAPES if name in self.remaining)
         # One shape seldom comes alone, and two mark a prediction that follows many.
         if named := self._count(_MISSED_TERMS.values()):
-            level = gate_level(self.analysis.first, forewarned=True)
+            level = shape_flag_level(self.analysis.first, forewarned=True)
             flagged |= self.remaining["leftover"].pvalue <= level
             flagged |= named > 1 and self.analysis.test().pvalue <= ALPHA
         step = found("learned_shape")

@@ -1,4 +1,9 @@
-"""This check finds rows that depend on each other in a way that the fit does not allow for."""
+"""This check finds rows that depend on each other in a way that the fit does not allow for.
+
+It tries each column as a grouping or a time. The "inflation" of a dependence is the factor by which
+the test's variance is too small. A flag needs both a small p-value and a large enough inflation.
+"Known" groupings are those that the fit allows for already.
+"""
 
 from __future__ import annotations
 
@@ -32,12 +37,21 @@ from predconf._inference.resampling.shuffling import constant_within, crossed
 from predconf._model.nested_fits import NestedFits
 from predconf._model.stacks import are_copies
 
-_LEAST_INFLATION = 1.08
-_FEWEST_LEVELS = 5
-_FEWEST_FOR_SLOPES = 8
+_LEAST_INFLATION = 1.08  # a smaller one changes a standard error by under 4%, and is never flagged
+#: Above this, a series is judged leniently if the test is significant, and slopes that differ are
+#: flagged beside known groups if their p-value is below `_STRICT_LEVEL`.
+_CLEAR_INFLATION = 1.15
+_STRICT_LEVEL = FLAG_LEVEL / 20
+#: Above this, weaker evidence that slopes differ is enough, if significance is at stake.
+_SLOPES_INFLATION_AT_STAKE = 1.2
+_MARGINAL_Z = 1.15 * CRITICAL_Z  # a two-sided p-value of about 0.024
+_FEWEST_LEVELS = 5  # for a column to be tested as a grouping
+_FEWEST_FOR_SLOPES = 8  # levels, for a test of whether the slope differs between them
+_MOST_LEVELS_PER_ROW = 0.9  # with more, nearly every row is alone in its level
+_FEWEST_ROWS_IN_A_COPY = 10  # on average, for a level to be taken for an imputation or a repeat
 _FEWEST_GROUPS = 20  # with fewer, a factor in the formula serves better than clustered errors
 _FEWEST_ROWS_IN_A_LEVEL = 10  # on average, for a guessed grouping to become a factor
-_MOST_TESTED = 30
+_MOST_TESTED = 30  # columns, which bounds the time that a wide table takes
 _LEAST_CROSSING = 4  # how many known groups each level of a crossed column meets, on average
 _REPEAT_WORDS = re.compile(r"(?<![a-z])(rep|repeat|repetition|seed|run)(?![a-z])", re.I)
 
@@ -97,7 +111,7 @@ class _Search:
         # The inflation is that of the sandwich, which a classical test does not use.
         score = self.fits.baseline.fit.score @ self.fits.nested.leading_direction
         after = min(z, abs(score) / np.linalg.norm(self._terms)) / np.sqrt(correlation.inflation)
-        return z > CRITICAL_Z and after < 1.15 * CRITICAL_Z
+        return z > CRITICAL_Z and after < _MARGINAL_Z
 
     def _keeps_sets_whole(self, groups: Grouping) -> bool:
         sets = self.fits.outcome.matched_sets
@@ -112,10 +126,11 @@ class _Search:
             (column, groups)
             for column in self.columns
             if (groups := column.groups)
-            and _FEWEST_LEVELS <= groups.size <= 0.9 * rows
+            and _FEWEST_LEVELS <= groups.size <= _MOST_LEVELS_PER_ROW * rows
             and self._keeps_sets_whole(groups)
         ][:_MOST_TESTED]
-        # Both residuals must be alike, or a finding be at stake, so chance seldom reaches this.
+        # The level falls only with the root of the number of columns. Chance seldom reaches it, as
+        # both residuals must be alike within the groups, or significance must be at stake.
         level = LENIENT_FLAG_LEVEL / 2 / np.sqrt(max(len(columns), 1))
         clear_ones = [
             correlated
@@ -139,13 +154,13 @@ class _Search:
             return None
         residual_pair = self.residual_pair
         share = 1.0
-        for own in known:
-            if (cells := crossed(groups, own)) and cells.size < _LEAST_CROSSING * groups.size:
+        for grouping in known:
+            if (cells := crossed(groups, grouping)) and cells.size < _LEAST_CROSSING * groups.size:
                 return None
             residual_pair = [
-                residuals - own.expand(own.mean(residuals)) for residuals in residual_pair
+                residuals - grouping.expand(grouping.mean(residuals)) for residuals in residual_pair
             ]
-            share = min(self._terms @ self._terms / np.sum(own.sum(self._terms) ** 2), 1.0)
+            share = min(self._terms @ self._terms / np.sum(grouping.sum(self._terms) ** 2), 1.0)
         pvalue, inflation = both_within(residual_pair, groups, column.numbers)
         correlation = ResidualCorrelation(pvalue, 1 + share * (inflation - 1))
         clear = pvalue < level and correlation.inflation > _LEAST_INFLATION
@@ -165,10 +180,14 @@ class _Search:
             products_within(self._terms, groups, column.numbers, grouping) for grouping in allowed
         )
         pvalue, inflation = correlation = min(each, key=lambda correlation: correlation.inflation)
-        at_stake = pvalue < 2 * level and inflation > 1.2 and self._overturns(correlation)
+        at_stake = (
+            pvalue < 2 * level
+            and inflation > _SLOPES_INFLATION_AT_STAKE
+            and self._overturns(correlation)
+        )
         if column.adjusted:  # slopes often differ between the formula's own levels, harmlessly
             return _Correlated(correlation, column, "slopes_differ") if at_stake else None
-        clear = bool(known) and pvalue < FLAG_LEVEL / 20 and inflation > 1.15
+        clear = bool(known) and pvalue < _STRICT_LEVEL and inflation > _CLEAR_INFLATION
         return _Correlated(correlation, column, "grouped_by") if clear or at_stake else None
 
     @property
@@ -191,7 +210,7 @@ class _Search:
         for source, order in orders:
             correlation = neighbours(self.residual_pair, order, self._sortable, known)
             self.least_pvalue = min(self.least_pvalue, correlation.pvalue)
-            at_stake = correlation.inflation > 1.15 and self._may_overturn
+            at_stake = correlation.inflation > _CLEAR_INFLATION and self._may_overturn
             level = LENIENT_FLAG_LEVEL if at_stake else FLAG_LEVEL
             if correlation.pvalue < level and correlation.inflation > _LEAST_INFLATION:
                 return _Correlated(correlation, source, "serial_dependence")
@@ -212,7 +231,10 @@ def _stacked(search: _Search) -> Finding | None:
         assert column.groups is not None
         codes = column.groups.codes
         values = {"name": column.name}
-        if column.name in design.variables or not 2 <= column.groups.size <= design.nobs / 10:
+        if (
+            column.name in design.variables
+            or not 2 <= column.groups.size <= design.nobs / _FEWEST_ROWS_IN_A_COPY
+        ):
             continue
         if are_copies(design, codes, [*outcome, *design.prediction]):
             return found("stacked_imputations", remedy={"imputations": column.argument}, **values)
@@ -249,7 +271,7 @@ def _with_time(correlated: _Correlated, groups: Grouping | None) -> dict[str, An
         return remedy
     order = np.argsort(column.times.codes, kind="stable") if column and column.times else ...
     stretches = np.count_nonzero(np.diff(groups.codes[order])) + 1
-    if stretches < 2 * groups.size:
+    if stretches < 2 * groups.size:  # the groups are mostly unbroken runs of time
         return remedy | {"groups": None}
     return remedy if column else {"time": ROW_NUMBERS}
 

@@ -60,7 +60,7 @@ def _pvalue_in_cells(fits: NestedFits, confounds: Sequence[Confound], residuals:
     return max(products_within(centred, cells, None, units).pvalue for units in known)
 
 
-def gate_level(fits: NestedFits, forewarned: bool) -> float:
+def shape_flag_level(fits: NestedFits, forewarned: bool) -> float:
     """Return this check's significance level: the p-value below which a shape is corrected for.
 
     It is strict where the prediction is far from significant, and falls as the rows grow many. It
@@ -94,7 +94,7 @@ def any_shape(fits: NestedFits, confounds: Sequence[Confound], named: float) -> 
     pvalue = float(-np.expm1(len(pvalues) * np.log1p(-min(*pvalues, 1 - 1e-12))))
     pvalue = min(pvalue, named) if named < _STRICT_LEVEL else pvalue
     terms = [term for term in design.confound_terms if len(design.variables_of(term)) > 1]
-    if pvalue > gate_level(fits, bool(terms)) and not _follows_a_product(fits, sample):
+    if pvalue > shape_flag_level(fits, bool(terms)) and not _follows_a_product(fits, sample):
         return Verdict(pvalue)
     return Verdict(
         pvalue, flagged=True, finding=found("prediction_shape", remedy={"learned": True})
