@@ -317,7 +317,7 @@ def _remedy(search: _Search, correlated: _Correlated) -> dict[str, Any]:
         return _first_remedy(search, column, column.groups)
     # Groups that lie inside the new ones are no longer needed.
     names = zip(options.group_names or [None], given, strict=False)
-    kept = [name for name, own in names if not constant_within(column.groups.codes, own)]
+    kept = [name for name, old in names if not constant_within(column.groups.codes, old)]
     if len(kept) + bool(options.time) > 1 or (kept and options.folds):
         return _as_factor(search, column)
     if _is_long_series(column) and not options.time:
