@@ -58,11 +58,19 @@ class RobustSlopes:
     def _df(self) -> float:
         return self.baseline.space.nobs - self.baseline.edf - 1
 
-    def tests(self) -> tuple[Array, Array]:
-        """Return the t statistics and their two-sided p-values."""
+    def tests(self, far_tail: bool = False) -> tuple[Array, Array]:
+        """Return the t statistics and their two-sided p-values.
+
+        A correction for many tests rests on the `far_tail`, where the usual degrees of freedom are
+        too many. Satterthwaite's count only the rows that inform each error.
+        """
+        df: Array | float = self._df
+        if far_tail:
+            squares = self._directions**2
+            df = np.clip(1 / (np.vecdot(squares, squares) + 1e-300), 1, self._df)
         with np.errstate(divide="ignore", invalid="ignore"):
             statistics = self._scores / self._errors
-        return statistics, t_pvalue(statistics, self._df)
+        return statistics, t_pvalue(statistics, df)
 
     def are_needed(self) -> Array:
         """Say for each slope whether its classical error is too small beyond chance."""

@@ -127,7 +127,7 @@ class Screening:
         roots = baseline.root_weights
         whitened = (baseline.fit.pearson[None], residuals.values[:, 0] * roots) if simple else ()
         if simple and dependence.cov_type == "HC3":
-            statistic, pvalue = RobustSlopes(baseline, *whitened).tests()
+            statistic, pvalue = RobustSlopes(baseline, *whitened).tests(self.testing.far_tail)
             lost = np.flatnonzero(np.isnan(pvalue) & ~np.isnan(scores.pvalue)).tolist()
             reasons = dict.fromkeys(lost, "it rests on a single row or cluster")
         else:

@@ -61,7 +61,8 @@ class Probes:
             weight_type=arguments.get("weight_type", request.weight_type),
             fit={name: value for name, value in fit.items() if value is not None},
         )
-        return replace(self.typed, request=request)
+        testing = replace(self.typed.testing, far_tail=arguments.get("cov_type") == "HC3")
+        return replace(self.typed, request=request, testing=testing)
 
     def values(self, positions: Array) -> Array:
         values = self.typed.predictions.values

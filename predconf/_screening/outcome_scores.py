@@ -214,10 +214,11 @@ class OutcomeScreening:
             )
             t = partial * np.sqrt(df / (1 - partial**2))
             classical = options.dependence(self.confound_model.outcome).classical
+            pvalues = t_pvalue(t, df)
             if not classical:
-                t = RobustSlopes(baseline, errors, directions).tests()[0]
+                t, pvalues = RobustSlopes(baseline, errors, directions).tests(self.testing.far_tail)
             numbers = np.broadcast_arrays(
-                present.sum(), partial**2 * before / total, partial, t, t_pvalue(t, df)
+                present.sum(), partial**2 * before / total, partial, t, pvalues
             )
         sound = (before > 1e-12 * total) & (np.abs(partial) < 1 - 1e-9) & (np.ptp(y, axis=1) > 0)
         sound &= np.isfinite(t)

@@ -37,6 +37,8 @@ class Testing:
     seed: int
     clusters: Clusters | None
     missing: str
+    #: Whether HC3 tests get Satterthwaite's degrees of freedom, as those of a correction do.
+    far_tail: bool = False
 
     def by_missing_rows(self, is_missing: Array, notes: Array) -> Iterator[tuple[Array, Array]]:
         """Group the columns by their missing values, and give their positions and usable rows."""

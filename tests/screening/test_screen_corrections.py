@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import predconf as pc
 
@@ -69,7 +70,9 @@ def test_unequal_variances_get_the_hc3_tests_of_statsmodels(with_outcomes):
     outcomes = np.tile(data[["y"]], 40) if with_outcomes else None
     table = pc.screen("y ~ pred + age", data, X, outcomes=outcomes).to_frame()
     fits = (smf.ols("y ~ pred + age", data.assign(pred=column)) for column in X.T)
-    robust = [fit.fit(cov_type="HC3", use_t=True).pvalues["pred"] for fit in fits]
+    t = np.array([fit.fit(cov_type="HC3").tvalues["pred"] for fit in fits])
+    left = X - np.polynomial.polynomial.polyval(age, np.polyfit(age, X, 1)[::-1]).T
+    robust = 2 * stats.t.sf(np.abs(t), (left**2).sum(axis=0) ** 2 / (left**4).sum(axis=0))
     assert_allclose(table["pvalue"], np.maximum(robust, table["pvalue_formula"]))
     assert (table["pvalue_formula"] <= 0.05).sum() > 2 * (table["pvalue"] <= 0.05).sum()
     assert (table["corrected_for"] == "unequal variances").all()
