@@ -137,8 +137,10 @@ _SHAPES = {
     "": lambda data: 0.0,
     "a missed curve": lambda data: 0.5 * (data["a"] ** 2 - 1),
     "a missed interaction": lambda data: 0.7 * data["a"] * data["b"],
+    "a shape with no name": lambda data: np.sin(2 * data["a"]) * np.cos(1.5 * data["b"]) * 1.5,
 }
 _RIGHT_TERMS = {"": "", "a missed curve": " + I(a^2)", "a missed interaction": " + a:b"}
+_RIGHT_TERMS["a shape with no name"] = " + I(sin(2 * a) * cos(1.5 * b))"
 
 
 def _model(family: str, shape: str, effect: float, n: int, rng: Rng, terms: str = "") -> pc.Model:
@@ -238,6 +240,7 @@ def cells() -> list[Cell]:
     covered = [(family, "") for family in (*families, "cox", "finegray", "clogit")]
     covered += [("gaussian", "a missed curve"), ("gaussian", "a missed interaction")]
     covered += [("binomial", "a missed curve"), ("cox", "a missed interaction")]
+    covered += [("gaussian", "a shape with no name")]
     return [
         *(
             Cell("conclusion-null", name, partial(_null, name), _RUNS, {"conclusion": AT_MOST})

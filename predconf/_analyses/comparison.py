@@ -20,7 +20,7 @@ from predconf._analyses import remedies
 from predconf._analyses.bootstrap import around, largest_increment, signs_of, usable_refits
 from predconf._analyses.by_group import raw_scores_of
 from predconf._analyses.concluded_fit import ConcludedFit
-from predconf._analyses.increment import LEAST_EFFICIENCY
+from predconf._analyses.increment import LEAST_EFFICIENCY, with_overshoot
 from predconf._analyses.instability import se_inflation_of_difference
 from predconf._base import Array, PredconfError
 from predconf._core.conclusion import ALPHA
@@ -170,11 +170,13 @@ def paired_bootstrap(
     n_jobs: int | None,
     concluded: Array | None = None,
     efficiencies: Array | float = 1.0,
+    shortfalls: Array | None = None,
 ) -> tuple[pd.DataFrame, Array]:
     """Return the increments with their intervals, and the pairs' simultaneous intervals.
 
     The pairs are differences of the `concluded` increments, if those are given. A learned shape
-    leaves only its efficiency of an increment, so the resamples are divided by that.
+    leaves only its efficiency of an increment, so the resamples are divided by that. It may also
+    make an increment too low by up to its `shortfalls`, which widen the pairs' intervals.
     """
     main = most_cautious(each)
     inflation = max(analysis.first.dependence.se_inflation for analysis in each)
@@ -216,7 +218,16 @@ def paired_bootstrap(
     if concluded is not None:
         differences = replace(differences, values=concluded[left] - concluded[right])
     increments = around(limits, average(tables, main.combiner)["estimate"])
-    return increments, simultaneous(differences, sizes[0], level)
+    table = simultaneous(differences, sizes[0], level)
+    if shortfalls is not None and shortfalls.any():
+        values = differences.values
+        nearest_zero = np.clip(0, values - shortfalls[right], values + shortfalls[left])
+        table[:, 3:] = simultaneous(replace(differences, values=nearest_zero), sizes[0], level)[
+            :, 3:
+        ]
+        table[:, 1] -= shortfalls[right]
+        table[:, 2] += shortfalls[left]
+    return increments, table
 
 
 def _row(fit: ConcludedFit) -> dict[str, Any]:
@@ -240,7 +251,13 @@ def comparison_tables(
         models = pd.DataFrame([fit.increment(level) for fit in fits], columns=LIMITS)
         efficiencies = np.array([max(fit.answer.efficiency, LEAST_EFFICIENCY) for fit in fits])
         deltas = models["estimate"].to_numpy()
-        differences = paired_bootstrap(each, count, level, seed, n_jobs, deltas, efficiencies)[1]
+        pairs = zip(deltas, fits, strict=True)
+        highest = np.array(
+            [with_overshoot(delta, delta, fit.answer.ceiling) for delta, fit in pairs]
+        )
+        differences = paired_bootstrap(
+            each, count, level, seed, n_jobs, deltas, efficiencies, highest - deltas
+        )[1]
     else:
         models, differences = paired_bootstrap(each, count, level, seed, n_jobs)
     models = models.rename(columns={"estimate": "delta"})

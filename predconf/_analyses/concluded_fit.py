@@ -91,7 +91,7 @@ class ConcludedFit:
         answer = self.answer
         if level == 1 - ALPHA:
             return Increment(answer.increment, answer.low, answer.high)
-        return self._repeated(self.typed, self.corrected, answer.increment).increment(level)
+        return self._repeated(self.typed, self.corrected, answer.ceiling).increment(level)
 
     def on_part(self, typed: Analysis, corrected: Analysis) -> Concluded:
         """Conclude on some of the rows, from their fits of the formula and the corrected model."""

@@ -222,4 +222,5 @@ class Concluded:
             self.correction.efficiency,
             float(typed.mean(lambda fits: fits.parts[0])),
             typed.test(),
+            self.correction.ceiling,
         )

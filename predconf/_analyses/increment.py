@@ -16,6 +16,7 @@ from predconf._outcomes.base import LikelihoodShares
 LEAST_EFFICIENCY = 0.25
 _LEAST_EFFICIENCY_AT_LIMIT = 0.05
 
+_OVERSHOOT = 0.25  # a finding of simulations with a known increment
 _LARGE_PARTIAL_R2 = 0.6  # a partial R²
 
 
@@ -65,6 +66,16 @@ def _relative_variance(fits: NestedFits) -> float:
     return float(np.nan_to_num(np.clip(both - alone, 0, variances)))
 
 
+def with_overshoot(limit: float, estimate: float, ceiling: float) -> float:
+    """Raise a limit of the increment by what a learned shape may have taken too much.
+
+    `ceiling` is the increment before the shape was learned. The adjustment errs towards taking too
+    much, so a part of what it took, on the scale of roots, may belong to the prediction.
+    """
+    taken = max(np.sqrt(ceiling) - np.sqrt(estimate), 0) if np.isfinite(ceiling) else 0.0
+    return float((np.sqrt(limit) + _OVERSHOOT * taken) ** 2) if taken else limit
+
+
 def estimate_increment(
     analysis: Analysis,
     test: HypothesisTest,
@@ -102,6 +113,8 @@ def estimate_increment(
     df = float(np.ravel(default_test.df)[-1]) if default_test.distribution in ("t", "F") else np.inf
     upper = upper_limit(drop, first.nested.rank, df, level)
     high = as_share(upper / np.clip(efficiency, _LEAST_EFFICIENCY_AT_LIMIT, 1))
+    if efficiency < 1:
+        high = with_overshoot(high, estimate, ceiling)
     low = 0.0
     if estimate > 0:
         low = estimate * as_share(lower_limit(drop, test, level)) / as_share(drop.value)

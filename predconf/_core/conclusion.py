@@ -40,6 +40,8 @@ class Answer(Storable, kind="answer"):
     efficiency: float
     formula_increment: float
     formula_test: HypothesisTest
+    #: This is the increment just before a shape was learned, or infinity where none was.
+    ceiling: float = float("inf")
 
     def as_row(self) -> dict[str, Any]:
         """Return the columns that every table of conclusions has."""
