@@ -58,7 +58,7 @@ def test_a_searchlight_is_corrected():
     assert table["status"][:6].tolist() == ["survives"] * 2 + ["explained"] * 4
 
 
-@pytest.mark.parametrize("sizes", [[8] * 30, [*range(2, 22), 10]], ids=["equal", "unequal"])
+@pytest.mark.parametrize("sizes", [[8] * 30, [*range(1, 16)] * 2], ids=["equal", "unequal"])
 def test_unnamed_families_are_kept_whole(sizes):
     rng = np.random.default_rng(0)
     family = rng.permutation(np.repeat(range(len(sizes)), sizes))
@@ -67,7 +67,7 @@ def test_unnamed_families_are_kept_whole(sizes):
     data["y"] = 2 * rng.normal(size=30)[family] + rng.normal(size=240)
     results = regions.roi(X, np.arange(24) // 8, "y ~ pred + age", data, **TEST)
     table = results.to_frame()
-    assert ("Holm" in str(results.summary())) == (len(sizes) < 30)
+    assert ("Holm" in str(results.summary())) == (len(set(sizes)) > 1)
     assert (table["status"] == "explained").all()
     assert table["corrected_for"].str.contains("dependence within family").all()
 
