@@ -19,7 +19,7 @@ def _people_by_items(rows: int) -> pd.DataFrame:
 
 def _fit(groups: list[str] | None, data: pd.DataFrame) -> dict[str, Any]:
     results = pc.ols(f"y ~ pred + {SPLINE}", data).fit(groups=groups)
-    results.test()
+    results.test("formula")
     return {"partition": results.partition}
 
 

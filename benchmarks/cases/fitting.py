@@ -19,7 +19,7 @@ OUTCOMES = {"gaussian": "y", "binomial": "case"}
 
 def evaluate(family: str, confounds: str, data: pd.DataFrame) -> dict[str, Any]:
     res = pc.glm(f"{OUTCOMES[family]} ~ pred + {confounds}", data, family=family).fit()
-    statistic = res.test().statistic
+    statistic = res.test("formula").statistic
     return {
         "partition": res.partition,
         "statistic": statistic**2 if family == "gaussian" else statistic,

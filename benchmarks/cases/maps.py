@@ -32,7 +32,9 @@ def all_outcomes(given: dict[str, Any]) -> dict[str, Any]:
 def one_by_one(given: dict[str, Any]) -> dict[str, Any]:
     pairs = zip(given["X"].T, given["Y"].T, strict=True)
     fits = (pc.ols(FORMULA, given["data"].assign(pred=x, y=y)).fit() for x, y in pairs)
-    pvalue, delta = np.transpose([(x.test().pvalue, x.partition["prediction"]) for x in fits])
+    pvalue, delta = np.transpose(
+        [(x.test("formula").pvalue, x.partition["prediction"]) for x in fits]
+    )
     return {"pvalue": pvalue, "delta": delta}
 
 

@@ -26,7 +26,7 @@ def _competing(rows: int) -> pd.DataFrame:
 def _competing_ratio(family: str, data: pd.DataFrame) -> dict[str, Any]:
     formula = f"Surv(time, status) ~ pred + {CONFOUNDS}"
     results = pc.glm(formula, data, family=family, cause=1).fit()
-    return {f"{family} statistic": results.test().statistic, "rows": results.nobs}
+    return {f"{family} statistic": results.test("formula").statistic, "rows": results.nobs}
 
 
 def _cause_specific(data: pd.DataFrame) -> dict[str, Any]:
@@ -36,7 +36,11 @@ def _cause_specific(data: pd.DataFrame) -> dict[str, Any]:
 def _finegray(data: pd.DataFrame) -> dict[str, Any]:
     results = pc.finegray("Surv(time, status) ~ pred + age", data, cause=1).fit()
     names = ["pred", "age"]
-    return {"params": results.params[names], "bse": results.bse[names], "p": results.test().pvalue}
+    return {
+        "params": results.params[names],
+        "bse": results.bse[names],
+        "p": results.test("formula").pvalue,
+    }
 
 
 _CRR = """
@@ -48,7 +52,7 @@ _CRR = """
 
 def _ratio(family: str, formula: str, data: pd.DataFrame) -> dict[str, Any]:
     results = pc.glm(formula, data, family=family).fit()
-    return {"statistic": results.test().statistic, "partition": results.partition}
+    return {"statistic": results.test("formula").statistic, "partition": results.partition}
 
 
 def _r(library: str, fit: str, confounds: str = CONFOUNDS, pred: str = "'pred'") -> str:
@@ -87,7 +91,7 @@ def _fit_classes(data: pd.DataFrame, confounds: str = "age + sex", **options: An
 
 def _multinomial(data: pd.DataFrame, **options: Any) -> dict[str, Any]:
     results = _fit_classes(data, **options)
-    return {"statistic": results.test().statistic, "partition": results.partition}
+    return {"statistic": results.test("formula").statistic, "partition": results.partition}
 
 
 def _permuted_classes(data: pd.DataFrame) -> dict[str, Any]:

@@ -201,8 +201,8 @@ def sentence(answer: Answer, facts: ModelFacts) -> str:
     )
     if cannot_tell(answer) and facts.folds is None:
         text += (
-            " The model's training rows may separate a real increment from those nonlinear effects "
-            f"({facts.call.training})."
+            " These rows cannot tell a real increment from those effects; the rows that trained "
+            f"the model may ({facts.call.training})."
         )
     return text
 
