@@ -12,4 +12,9 @@ takes up part of a real increment too, and its "efficiency" is the share that it
 
 A `direction` of an analysis is the sign of its slope. The `directions` of a `Nested` are columns:
 the prediction's residuals on the confounds.
+
+A `Finding` is a coded message, but in prose a "finding" is also a significant result. A "step" is
+the `Finding` that records one correction. A prediction "leaks" if it reproduces the outcome, and
+runs "backwards" if its slope has the sign that was not expected. A "drop" is a fall in deviance.
+The "ceiling" is the increment just before a shape is learned.
 """

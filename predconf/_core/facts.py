@@ -30,7 +30,7 @@ class ModelFacts(Storable, kind="facts"):
     nobs: int
     nrows: int
     dropped: Mapping[str, int]
-    remarks: list[Finding]
+    remarks: list[Finding]  # notes on the data or the model, which raise no warning
     groups: int = 0
     strata: int = 0
     #: Where the test sets are no partition of the rows: their number, and the rows that they hold.

@@ -39,7 +39,8 @@ class Design:
 
     `supplied` columns stand in for the data's own, and `keep` limits the rows beforehand.
     `read_as_labels` names the confounds that were text of whole numbers and became factors, and
-    `date_like` the factors whose text looks like dates.
+    `date_like` the factors whose text looks like dates. `saved` holds the stored results of calls
+    to outside Python code, by their text, which stand in if that code is gone or has changed.
     """
 
     def __init__(

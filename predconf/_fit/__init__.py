@@ -9,4 +9,8 @@ codes and eliminated from the normal equations, as fixed effects are in economet
 A `mix` is the matrix of a Gram-Schmidt step: `mix @ columns` are orthogonal, and the row of an
 aliased column is zero. A "direction" is a vector with a value for each row, along which eta can
 move.
+
+The "levels" of a space are those of its absorbed factor, and its other columns are "dense". The
+"raw" columns are those of the model matrix, before they are centred and made orthonormal. A "drop"
+is the fall in penalised deviance when columns are added.
 """

@@ -41,7 +41,7 @@ class Hazards(CoupledInformation):
         self.shares = shares
         self.totals = totals
         self.hazards = self._by_slot(shares / totals, 2)
-        self.steps = self.hazards[0]  # of the baseline, in each slot
+        self.steps = self.hazards[0]  # of the cumulative baseline hazard, in each slot
         self.expected = (
             risk * self.sets.spread(*(hazard[..., None, :] for hazard in self.hazards))[..., 0, :]
         )

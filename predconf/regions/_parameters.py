@@ -1,4 +1,7 @@
-"""This module holds the help on the parameters that the strategies and their results share."""
+"""This module holds the help on the parameters that the strategies and their results share.
+
+A "strategy" is one of the package's public analyses, such as `roi` or `mkl`.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

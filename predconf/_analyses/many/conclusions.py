@@ -168,7 +168,10 @@ class Conclusions:
             table.iloc[position, table.columns.get_loc(name)] = values[name]
 
     def zero_backwards(self, expected_sign: int) -> None:
-        """Give out-of-fold predictions that run backwards an increment of 0."""
+        """Zero the increments of out-of-fold predictions that have the unexpected sign.
+
+        Those that are significant keep theirs.
+        """
         table = self.table
         backwards = (expected_sign * table["partial_corr"] < 0) & ~(table["pvalue"] <= ALPHA)
         table.loc[backwards.to_numpy(), ["delta", "partial_corr"]] = 0.0
