@@ -95,8 +95,13 @@ class ConcludedFit:
 
     def on_part(self, typed: Analysis, corrected: Analysis) -> Concluded:
         """Conclude on some of the rows, from their fits of the formula and the corrected model."""
-        ceiling = np.inf if self.corrected is self.typed else typed.mean(lambda fits: fits.parts[0])
-        return self._repeated(typed, corrected, float(ceiling))
+        # Before the shape was learned, these rows kept the same share of their increment as all.
+        answer = self.answer
+        kept = answer.ceiling / max(answer.formula_increment, 1e-300)
+        ceiling = (
+            kept * float(typed.mean(lambda fits: fits.parts[0])) if np.isfinite(kept) else kept
+        )
+        return self._repeated(typed, corrected, ceiling)
 
     def _repeated(self, typed: Analysis, corrected: Analysis, ceiling: float) -> Concluded:
         if not self.corrects:

@@ -47,7 +47,8 @@ class OmittedTerm:
     after: float  # and what it would be with the term adjusted for
     shift: float  # the part of z that the term supplies, beyond chance
     rank: int = 0
-    explained: float = 0.0  # the sum of squares that the term takes from the prediction
+    #: These are the sums of squares that the term takes from the prediction and from the outcome.
+    explained: tuple[float, float] = (0.0, 0.0)
 
     @property
     def move(self) -> float:
@@ -122,13 +123,15 @@ class Checks:
         return replace(change, before=self._own_z, after=after, shift=ratio * change.shift)
 
     def follows_beyond(self, larger: OmittedTerm, smaller: OmittedTerm) -> bool:
-        """Say whether a term explains clearly more of the prediction than one nested in it."""
+        """Say whether a term explains clearly more of both residuals than one nested in it."""
         extra = larger.rank - smaller.rank
         df = self.df - larger.rank
         if extra <= 0:
             return False
-        ratio = (larger.explained - smaller.explained) / extra / (self.df - larger.explained) * df
-        return not special.fdtrc(extra, df, max(ratio, 0)) > _BEYOND_LEVEL
+        totals = np.array([self.df, self.outcome @ self.outcome])
+        gains = np.maximum(np.subtract(larger.explained, smaller.explained), 0)
+        ratios = gains / extra / np.maximum(totals - larger.explained, 1e-12) * df
+        return bool(np.all(special.fdtrc(extra, df, ratios) <= _BEYOND_LEVEL))
 
     def test_omitted(self, columns: Array) -> OmittedTerm | None:
         """Test whether outcome and prediction both follow these omitted columns.
@@ -174,7 +177,7 @@ class Checks:
         if dependent:
             pvalue = min(pvalue, self._wald_pvalue(whiten @ extra, excess, of_rest))
         shift = float(excess / np.sqrt(self.df))
-        explained = float(in_prediction @ in_prediction)
+        explained = float(in_prediction @ in_prediction), float(in_outcome @ in_outcome)
         return self.on_scale_of_test(
             OmittedTerm(pvalue, self.z, float(after), shift, rank, explained)
         )
