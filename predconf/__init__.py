@@ -16,6 +16,7 @@ from predconf._crossval.scorer import Scorer, scorer
 from predconf._present.document import Summary
 from predconf._results import pooled_tables as _pooled_tables  # noqa: F401 (stored files name it)
 from predconf._results import refitted as _refitted  # noqa: F401 (stored files name it)
+from predconf._results import spellings as _spellings
 from predconf._results.attribution import AttributionResults
 from predconf._results.bias import BiasResults
 from predconf._results.by_group import GroupResults
@@ -99,6 +100,7 @@ def __getattr__(name: str) -> Any:
     # These load on first use, which keeps scikit-learn out of `import predconf`.
     if name in ("datasets", "regions", "simulate"):
         return _import_module(f"predconf.{name}")
+    _spellings.refuse_member_of_results("predconf", name, Results)
     raise AttributeError(f"module 'predconf' has no attribute {name!r}")
 
 

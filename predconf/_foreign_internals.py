@@ -61,7 +61,8 @@ def unwrapped_results(results: Any) -> Any:
 
 def called_by_summary_col() -> bool:
     """Say whether statsmodels' tables called the caller. They have no hook by which to refuse."""
-    return sys._getframe(2).f_globals.get("__name__") == "statsmodels.iolib.summary2"
+    # The caller's own wrapper, `with_spellings`, stands between them.
+    return sys._getframe(3).f_globals.get("__name__") == "statsmodels.iolib.summary2"
 
 
 def forget_standard_errors(results: Any) -> None:

@@ -17,6 +17,7 @@ from predconf._formula.rlang.values import Factor
 from predconf._inference.estimates.estimates import Estimates
 from predconf._inference.estimates.moderation import RELIABLE_DF
 from predconf._model.analysis import Analysis
+from predconf._model.groupings import each_grouping
 from predconf._model.nested_fits import NestedFits
 
 _MAX_GROUPS = 1_000
@@ -24,6 +25,10 @@ _MAX_GROUPS = 1_000
 
 def read_levels(design: Design, group: Any) -> tuple[str, Factor]:
     """Return the name and the levels of the column that splits the rows."""
+    columns = each_grouping(design, group)
+    if len(columns) > 1 and all(isinstance(column, str) for column in columns):
+        crossed = ' + ", " + '.join(f'data[{column!r}].astype("string")' for column in columns)
+        raise PredconfError(f"The rows are split by one column. To cross several, give {crossed}.")
     name = group if isinstance(group, str) else "group"
     factor = design.labels(group, name)
     if not 2 <= len(factor.levels) <= _MAX_GROUPS:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -154,8 +155,24 @@ def _added_row(larger: NestedFits, smaller: NestedFits, as_block: bool) -> tuple
     return label, _Row(nested.rank, nested.drop, test)
 
 
-def nested_anova_table(first: Analysis, second: Analysis) -> pd.DataFrame:
-    """Test the terms that one of two nested models adds to the other."""
-    larger, smaller = larger_first(first, second)
-    pairs = zip(larger.nested_fits, smaller.nested_fits, strict=True)
-    return _table(larger, [[_added_row(*pair, larger.pools_coefficients)] for pair in pairs])
+def _step_table(larger: Analysis, smaller: Analysis, largest: Analysis) -> pd.DataFrame:
+    """Test one step of a sequence. As in R, a classical F test has the largest model's scale."""
+    each = []
+    for fits, fewer, most in zip(
+        larger.nested_fits, smaller.nested_fits, largest.nested_fits, strict=True
+    ):
+        label, row = _added_row(fits, fewer, larger.pools_coefficients)
+        if fits is not most and row.test.method == "F test" and not row.test.reason:
+            row = row._replace(test=_classical(most, row.drop, row.rank))
+        each.append([(label, row)])
+    return _table(larger, each)
+
+
+def nested_anova_table(*analyses: Analysis) -> pd.DataFrame:
+    """Test the terms by which each of several nested models differs from the one before it."""
+    steps = [larger_first(*pair) for pair in pairwise(analyses)]
+    largest = steps[0][0]
+    for larger, _ in steps:
+        if larger is not largest:
+            largest = larger_first(largest, larger)[0]
+    return pd.concat([_step_table(*step, largest) for step in steps])

@@ -13,6 +13,7 @@ from predconf._base import Array
 from predconf._core.findings import Finding, found
 from predconf._design.design import Design
 from predconf._formula.rlang.values import Factor, Numeric
+from predconf._formula.syntax.formula import Term
 from predconf._formula.syntax.nodes import spell
 from predconf._model.confound_model import ConfoundModel
 from predconf._model.terms import confound_dfs
@@ -28,13 +29,11 @@ _SAMPLE = 2_000  # rows that are enough to see what kind of values a column hold
 
 def remarks_on(confound_model: ConfoundModel) -> list[Finding]:
     design = confound_model.design
-    remarks = [*_on_values(design), *_on_terms(design), *_unadjusted(design)]
     dfs = confound_dfs(confound_model)
-    remarks += [
-        found("idle_term", term=design.formula.label(term))
-        for term in design.confound_terms
-        if dfs[term] == 0
-    ]
+    idle = [term for term in design.confound_terms if dfs[term] == 0]
+    active = [term for term in design.confound_terms if dfs[term] != 0]
+    remarks = [*_on_values(design), *_on_terms(design, active), *_unadjusted(design)]
+    remarks += [found("idle_term", term=design.formula.label(term)) for term in idle]
     missing = {cause: count for cause, count in design.dropped.items() if cause != "zero weight"}
     if missing and (share := 1 - design.nobs / design.table.nrows) >= _MANY_DROPPED:
         remarks.append(
@@ -63,9 +62,9 @@ def _on_values(design: Design) -> Iterator[Finding]:
             yield from _missing_codes(name, values.to_numpy())
 
 
-def _on_terms(design: Design) -> Iterator[Finding]:
+def _on_terms(design: Design, terms: list[Term]) -> Iterator[Finding]:
     """Notice category codes that enter as a line, and numbers that were cut into bands."""
-    for source in dict.fromkeys(part for term in design.confound_terms for part in term):
+    for source in dict.fromkeys(part for term in terms for part in term):
         value = design.values[source]
         names = design.variables_of((source,))
         if isinstance(value, Numeric) and source in design.formula.lookups:

@@ -92,7 +92,8 @@ class GroupResults(Presentable, kind="groups"):
     @property
     def _notes_on_groups(self) -> list[str]:
         return [
-            f"{note}: {phrases.listing(list(map(str, rows.index)))}."
+            f"For the level{'s' * (len(rows) > 1)} {phrases.listing(list(map(str, rows.index)))} "
+            f"of {rows.index.name}: {note}."
             for note, rows in self._frame.groupby("note")
             if note
         ]

@@ -210,8 +210,14 @@ class ComparisonResults(Presentable, kind="comparison"):
 
     @property
     def _backwards(self) -> pd.Index:
-        """These are the predictions whose effect has the sign that was not expected."""
-        return self._models.index[np.array(self._directions) == -self._facts.expected_sign]
+        """These predictions have the sign that was not expected, and it matters.
+
+        The sign of an effect that is not significant is chance, unless folds make it count as 0.
+        """
+        backwards = np.array(self._directions) == -self._facts.expected_sign
+        if self._facts.folds is None:
+            backwards &= self._models["pvalue"].to_numpy() <= 1 - self._level
+        return self._models.index[backwards]
 
     @property
     def _ranked(self) -> pd.DataFrame:

@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from predconf._base import Array, PredconfError, check_level
+from predconf._base import Array, PredconfError
 from predconf._inference.estimates.estimates import Estimates
 from predconf._model.expected_values import DERIVATIVES
 from predconf._outcomes.links import LINKS
+from predconf._results.spellings import level_of, with_spellings
 
 
 class ExpectedOutcomes:
@@ -39,6 +40,7 @@ class ExpectedOutcomes:
         slopes = DERIVATIVES[link](eta.values, self.predicted_mean)[0]
         self.se_mean: Array = np.abs(slopes) * eta.errors
 
+    @with_spellings
     def conf_int(self, alpha: float = 0.05, *, obs: bool = False) -> Array:
         """Give each row's confidence interval. It is symmetric on the scale of the link.
 
@@ -58,7 +60,7 @@ class ExpectedOutcomes:
             if self._residual_variance is None:
                 raise PredconfError("obs=True is for least squares with no weights.")
             eta = replace(eta, errors=np.sqrt(eta.errors**2 + self._residual_variance))
-        limits = eta.limits(1 - check_level("alpha", alpha))[:, 1:]
+        limits = eta.limits(level_of(alpha))[:, 1:]
         if self._link in ("inverse", "sqrt"):  # these links reach no mean from a negative eta
             limits = np.maximum(limits, np.finfo(float).tiny)
         with np.errstate(over="ignore"):
@@ -123,7 +125,7 @@ class MarginalEffects:
         """
         columns = {"dy/dx": self.margeff, "std_error": self.margeff_se, "pvalue": self.pvalues}
         table = pd.DataFrame(columns)
-        table[["low", "high"]] = self._estimates.limits(1 - check_level("alpha", alpha))[:, 1:]
+        table[["low", "high"]] = self._estimates.limits(level_of(alpha))[:, 1:]
         return table
 
     def summary(self, alpha: float = 0.05) -> pd.DataFrame:

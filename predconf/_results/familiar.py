@@ -149,9 +149,10 @@ class FamiliarMembers(Concluding):
     def to_maketables(self) -> TableColumn:
         """Make these results a column for maketables' ``ETable``, which writes LaTeX and Word.
 
-        The coefficients are those of the formula as typed. The rows below them hold the conclusion.
-        Their keys for ``model_stats`` are ``increment``, ``increment_ci``, ``increment_pvalue``,
-        ``status`` and ``shared``, beside maketables' own, such as ``N`` and ``r2``.
+        The coefficients are those of the formula as typed, as is R². The other rows hold the
+        conclusion. Their keys for ``model_stats`` are ``increment``, ``increment_ci``,
+        ``increment_pvalue``, ``status`` and ``shared``, beside maketables' own, such as ``N`` and
+        ``r2``.
 
         :returns: an object to give to ``ETable``, as in ``ETable([fit.to_maketables() for fit in
             fits])``.
@@ -214,12 +215,13 @@ class FamiliarMembers(Concluding):
             )
         return other._analysis
 
-    def anova(self, other: Results | None = None) -> pd.DataFrame:
+    @with_spellings
+    def anova(self, *others: Results) -> pd.DataFrame:
         """Test what is lost by dropping the prediction, all confounds, or any one confound.
 
-        :param other: the results of a model that contains this one, or is nested in it, on the same
-            rows and with the same options. The terms that they differ by are then tested together,
-            as by R's ``anova(m0, m)``.
+        :param others: the results of nested models, on the same rows and with the same options.
+            Each is then tested against the one before it, as by R's ``anova(m1, m2, m3)``. As
+            there, a classical F test takes its residual variance from the largest model.
         :returns: a data frame with a row for each test. Where there is no test, ``note`` says why.
 
         >>> import predconf as pc
@@ -234,9 +236,10 @@ class FamiliarMembers(Concluding):
         >>> results.anova(results.update(". ~ . + sex + bp"))["df"].to_dict()
         {'sex + bp': 2.0}
         """
-        if other is None:
+        if not others:
             return anova_table(self._analysis)
-        return nested_anova_table(self._analysis, self._analysis_of(other, "anova()"))
+        analyses = [self._analysis_of(other, "anova()") for other in others]
+        return nested_anova_table(self._analysis, *analyses)
 
     def _require_restricted(self, restricted: Results, name: str) -> None:
         """Refuse unless the classical test against `restricted` is valid."""

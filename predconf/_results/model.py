@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from copy import copy
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from predconf._analyses.cured_warnings import warnings_at_fit
 from predconf._core.arguments import Column, CovType, Expect
@@ -18,7 +18,7 @@ from predconf._model.request import read_fit
 from predconf._present.text.sentences import warn_of
 from predconf._results.pooling import PooledResults
 from predconf._results.results import Results
-from predconf._results.spellings import with_spellings
+from predconf._results.spellings import refuse_member_of_results, with_spellings
 from predconf._storage import Storable
 
 
@@ -45,6 +45,12 @@ class Model(Storable, kind="model"):
         self._call = call
         self.formula = confound_model.design.text
         self.nobs = confound_model.design.nobs
+
+    if not TYPE_CHECKING:  # which would otherwise accept any misspelled member
+
+        def __getattr__(self, name):
+            refuse_member_of_results("A model", name, Results)
+            return object.__getattribute__(self, name)
 
     @property
     def endog_names(self) -> str:

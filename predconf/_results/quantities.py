@@ -12,7 +12,7 @@ import pandas as pd
 
 from predconf._analyses.checks.diagnosis import Verdicts, verdicts_of
 from predconf._analyses.measures.raw import raw_performance
-from predconf._base import PredconfError, check_level
+from predconf._base import PredconfError
 from predconf._core.arguments import Data, ModelName
 from predconf._core.facts import ModelFacts
 from predconf._foreign_internals import called_by_summary_col
@@ -24,6 +24,7 @@ from predconf._model.prediction import predict
 from predconf._model.terms import term_table
 from predconf._present.text.sentences import refuse_hidden_events
 from predconf._results.presentable import Presentable
+from predconf._results.spellings import level_of, with_spellings
 
 
 class NoPooledForm(PredconfError, AttributeError):
@@ -312,6 +313,7 @@ class Quantities(Presentable):
         missing = estimates.missing_information
         return table if missing is None else table.assign(fmi=missing)
 
+    @with_spellings
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Give a Wald confidence interval for each coefficient.
 
@@ -330,7 +332,7 @@ class Quantities(Presentable):
                 "class. Use maketables' ETable([results.to_maketables()]), or results.coefficients."
             )
         estimates = self._analysis.estimates(lambda fits: fits.coefficients.all)
-        limits = estimates.limits(1 - check_level("alpha", alpha))
+        limits = estimates.limits(level_of(alpha))
         return pd.DataFrame(limits[:, 1:], estimates.names)
 
     def _of_likelihood(self, name: str, number: Callable[[NestedFits], float]) -> float:

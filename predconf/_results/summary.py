@@ -84,17 +84,6 @@ def _about_direction(results: Concluding) -> list[Finding]:
     return [wrong, found("backwards_in_folds")] if uncorrected_folds else [wrong]
 
 
-def _about_the_data(remarks: list[Finding]) -> list[Finding]:
-    """Choose the remarks that ask something of the user. Many possible codes share one."""
-    remarks = [remark for remark in remarks if remark.code not in _EXPLANATIONS]
-    codes = [remark.values for remark in remarks if remark.code == "codes_as_line"]
-    if len(codes) < 2:
-        return remarks
-    names = [values["name"] for values in codes]
-    together = found("several_codes_as_lines", names=names, spelling=codes[0]["spelling"])
-    return [together, *(remark for remark in remarks if remark.code != "codes_as_line")]
-
-
 def urgent_notes(results: Concluding) -> list[str]:
     """Return the notes that may change how the conclusion is read, or that ask for a change."""
     answer = results._answer
@@ -110,7 +99,7 @@ def urgent_notes(results: Concluding) -> list[str]:
         findings.append(found("few_blocks", df=df))
     if answer.partition[1] < -5e-4:
         findings.append(found("negative_shared"))
-    findings += _about_the_data(facts.remarks)
+    findings += [remark for remark in facts.remarks if remark.code not in _EXPLANATIONS]
     unchecked = sentences.unchecked_notes(results._verdicts, facts)
     return [*sentences.say_all(findings, facts), *unchecked]
 
@@ -179,6 +168,8 @@ def _sizes(results: Concluding) -> str:
     if not results.corrected._analysis.first.nested.diverges:
         name = effect_name(results._analysis)
         effect = phrases.effect_sentence(concluded_effect(results), name, facts)
+    if any(step.code == "ran_backwards" for step in answer.steps):
+        return effect  # The increment was set to 0, which would belie the slope.
     if np.isnan(answer.partial_corr):
         return f"{effect} Partial {facts.symbol} = {answer.partial_r2:.3f}.".strip()
     return f"{effect} Partial correlation = {answer.partial_corr:z.3f}.".strip()
@@ -205,7 +196,7 @@ def brief(results: Concluding, heading: str, notes: Sequence[str] = ()) -> Summa
         [
             *corrections_paragraph(results),
             phrases.brief_partition_table(facts, columns),
-            f"{_sizes(results)} {phrases.rows_sentence(facts)}",
+            f"{_sizes(results)} {phrases.rows_sentence(facts)}".strip(),
         ],
         flags_beside(results),
         [*notes, *urgent_notes(results), phrases.brief_assumption(results.corrected._facts)],
@@ -252,8 +243,8 @@ def summarize(results: Concluding, heading: str, notes: Sequence[str] = ()) -> S
     unmeasured = unmeasured_confounding(results)
     body = [*as_typed(results), *unmeasured]
     if corrections := corrections_paragraph(results):
-        corrected = " ".join([f"Corrected: {_sizes(results)}", *unmeasured])
-        body = [*corrections, corrected, *as_typed(results)]
+        sizes = " ".join([_sizes(results), *unmeasured])
+        body = [*corrections, *([f"Corrected: {sizes}"] if sizes else []), *as_typed(results)]
     assumptions = phrases.assumptions(results.corrected._facts)
     return Summary(
         f"{heading}: {facts.formula}",

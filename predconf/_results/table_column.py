@@ -18,11 +18,12 @@ _LIMITS = {"low": "ci95l", "high": "ci95u"}
 _MEMBERS = {"N": "nobs", "se_type": "cov_type", "r2": "rsquared", "adj_r2": "rsquared_adj"}
 _MEMBERS |= {"ll": "llf", "aic": "aic", "bic": "bic"}
 # maketables puts labels into LaTeX as they are, so these have no percent sign or Greek letter.
+# It takes them from the first column alone, so they must hold whether or not a fit was corrected.
 _LABELS = {
     "increment": "Increment beyond the confounds",
     "increment_ci": "Its 95 percent interval",
-    "increment_pvalue": "Its p-value",
-    "status": "Conclusion",
+    "increment_pvalue": "Its p-value, after any corrections",
+    "status": "Conclusion (coefficients and R2 are uncorrected)",
     "shared": "Shared with the confounds",
 }
 

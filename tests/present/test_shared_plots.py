@@ -42,7 +42,12 @@ def test_a_negative_part_lies_left_of_zero_and_hides_nothing(ax):
     np.testing.assert_allclose(spans(ax), [[0, 0.3], [-0.1, 0], [0.3, 0.7], [0.7, 1.1]])
     assert ax.get_xlim()[0] < -0.1
     assert ax.get_xlim()[1] == pytest.approx(1.1)
-    assert "-10.00%" in ax.get_legend().get_texts()[1].get_text()
+    assert "-10.0%" in ax.get_legend().get_texts()[1].get_text()
+
+
+def test_a_tiny_part_is_written_as_in_the_sentence(ax):
+    bars.partition_bars(pd.DataFrame([[4e-6, 0.2, 0.4, 0.4]], columns=PARTS), "", ax)
+    assert "0.0004%" in ax.get_legend().get_texts()[0].get_text()
 
 
 def test_small_parts_fill_the_axis_which_says_that_it_is_cut(ax):

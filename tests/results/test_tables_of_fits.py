@@ -25,6 +25,7 @@ def test_maketables_writes_the_conclusion_in_latex_and_word(tmp_path):
         assert numbers == pytest.approx(expected, abs=5e-4)
         assert float(pvalue) == pytest.approx(fit.pvalue, rel=0.05)
     assert rows.iloc[-1, 1] == "explained (corrected)"
+    assert "after any corrections" in rows.index[-2] and "are uncorrected" in rows.index[-1]
     latex = table.make("tex")
     assert limits in latex and latex.isascii() and "%" not in latex
     table.save("docx", str(tmp_path / "table.docx"))

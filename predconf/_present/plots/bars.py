@@ -12,6 +12,7 @@ import pandas as pd
 
 from predconf._present.plots import style
 from predconf._present.plots.style import plain
+from predconf._present.text.phrases import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,7 +87,7 @@ def partition_bars(frame: pd.DataFrame, xlabel: str, ax: Axes | None = None) -> 
     # The bare names could be read as what the prediction or the confounds explain alone.
     names = ["prediction (increment)", "shared", "unique to confounds", "unexplained"]
     if len(frame) == 1 and not missing[0]:
-        names = [f"{name}\n{size:z.2%}" for name, size in zip(names, parts[0], strict=True)]
+        names = [f"{name}\n{percent(size)}" for name, size in zip(names, parts[0], strict=True)]
     patches = [Patch(edgecolor="white", linewidth=0, **look) for look in _PARTS.values()]
     style.legend(ax, patches, names)
     return ax

@@ -55,8 +55,8 @@ _CORRECTIONS = {
         _NONLINEAR,
     ),
     "learned_shape": (
-        "The part of the prediction that rows with similar confounds share was estimated by "
-        "variance components, and adjusted for.",
+        "The prediction follows the confounds in ways that the formula misses, so that pattern was "
+        "estimated (by variance components) and adjusted for.",
         _NONLINEAR,
     ),
     "ran_backwards": (

@@ -13,7 +13,7 @@ import pandas as pd
 from predconf._base import PredconfError, quoted, warn
 from predconf._core.calls import NO_REMEDY, Call, Remedy
 from predconf._core.facts import ModelFacts
-from predconf._core.findings import Finding, Verdict
+from predconf._core.findings import Finding, Verdict, found
 from predconf._present.document import Flag, state_pvalue
 
 _MOVES_Z = " Adjusting for it would take the prediction's z from {before:.1f} to about {after:.1f}."
@@ -234,6 +234,10 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "may not be representative; consider multiple imputation and pool()."
     ),
     "idle_term": "{term} adjusts for nothing: it is constant, or a function of other confounds.",
+    "several_idle_terms": lambda call, terms: (
+        f"{quoted(terms, most=20)} adjust for nothing: each is constant, or a function of other "
+        "confounds."
+    ),
     "kept_intercept": "Every model keeps an intercept, although the formula removes it.",
     # Remarks on the outcome.
     "two_values": lambda call, outcome: (
@@ -380,7 +384,20 @@ def say(finding: Finding, call: Call) -> str:
 
 
 def say_all(findings: Iterable[Finding], facts: ModelFacts) -> list[str]:
-    return [say(finding, facts.call) for finding in findings]
+    """Put findings into words. Many possible codes share one sentence, as do many idle terms."""
+    findings = list(findings)
+    together = {}
+    codes = [finding.values for finding in findings if finding.code == "codes_as_line"]
+    if len(codes) > 1:
+        names = [values["name"] for values in codes]
+        together["codes_as_line"] = found(
+            "several_codes_as_lines", names=names, spelling=codes[0]["spelling"]
+        )
+    idle = [finding.values["term"] for finding in findings if finding.code == "idle_term"]
+    if len(idle) > 1:
+        together["idle_term"] = found("several_idle_terms", terms=idle)
+    said = (say(together.get(finding.code, finding), facts.call) for finding in findings)
+    return list(dict.fromkeys(said))
 
 
 def _remedy(finding: Finding) -> Remedy:
