@@ -68,7 +68,23 @@ def prediction_residuals(fits: NestedFits) -> tuple[Array, Array]:
         return fits.nested.directions, fits.nested.mix[fits.nested.kept] @ columns
     residuals = fits.confound_model.by_observation.residualize(columns[None])
     kept = residuals.kept[0]
-    return residuals.values[0, kept], residuals.mix[0, kept] @ columns
+    columns = residuals.mix[0, kept] @ columns
+    if not fits.baseline.space.penalized:
+        return residuals.values[0, kept], columns
+    return np.array([_left_by_penalties(fits, column) for column in columns]), columns
+
+
+def _left_by_penalties(fits: NestedFits, column: Array) -> Array:
+    """Return what a model of several classes leaves of a column, averaged over its classes.
+
+    A smooth is shrunk as far as the outcome allows, so it leaves more than least squares would.
+    """
+    stack = fits.outcome.stack
+    shape = (-1, len(column), fits.outcome.rows_per_obs)
+    units = stack(np.ones((1, len(column)))).reshape(shape)
+    left = fits.baseline.remove_fit(stack(column[None])).reshape(shape)
+    units = units - units.mean(axis=2, keepdims=True)
+    return (left * units).sum(axis=(0, 2)) / (units**2).sum(axis=(0, 2))
 
 
 def dependent_units(fits: NestedFits) -> list[Grouping]:

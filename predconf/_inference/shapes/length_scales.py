@@ -21,7 +21,7 @@ _PULL_TO_EVEN = 0.25  # the precision of a prior on the log scales
 _MOST_MULTIPLIED = 16
 _ROWS_FOR_PRODUCTS = 1_000
 _PRODUCT_WEIGHT = 20  # of the variance that a product explains, beside weights that sum to 1
-_BROAD, _FINE = 0.5, 3.0  # mean distances between two rows
+_BROAD, _FIRST_SHARPNESS, _FINE = 0.5, 2.0, 3.0  # mean distances between two rows
 
 
 def evidence_of_products(space: ConfoundSpace, residuals: Array) -> Array:
@@ -87,7 +87,8 @@ def length_scales(space: ConfoundSpace, residuals: Array) -> Array:
     likelihoods = [_Likelihood(space, block, residuals) for block in blocks]
     shares = evidence_of_products(space, residuals) / min(space.nobs, _ROWS_FOR_PRODUCTS)
     weights = 1 / len(space.coordinates) + _PRODUCT_WEIGHT * shares
-    logs = np.append(np.log(weights / weights.sum()), 0.0)
+    # From a broad start the search can miss a fine shape, and then settles on no shape at all.
+    logs = np.append(np.log(_FIRST_SHARPNESS * weights / weights.sum()), 0.0)
     mean, square = np.zeros(len(logs)), np.zeros(len(logs))
     for step in range(1, _STEPS + 1):  # of Adam (Kingma and Ba, 2015), with a short memory
         scales = np.exp(logs[:-1]) / space.mean_distances

@@ -181,7 +181,9 @@ def split_prediction(
         both = _without_curves(space, both)
     outcome = both[:, :width]
     prediction = both[:, width:]
-    scales = length_scales(space, both)
+    # The prediction shows a shape best, so many classes of the outcome must not outvote it.
+    votes = max(width // prediction.shape[1], 1)
+    scales = length_scales(space, np.hstack([outcome, *[prediction] * votes]))
     largest = _BLOCK if space.nobs <= _MOST_ROWS_IN_FULL_BLOCKS else _SMALL_BLOCK
     blocks = space.blocks(scales, largest)
     stride = -(-len(blocks) // _PILOT_BLOCKS)
