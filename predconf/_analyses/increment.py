@@ -111,6 +111,10 @@ def estimate_increment(
         restored = as_share(drop.value / max(efficiency, LEAST_EFFICIENCY))
         estimate = min(restored, max(ceiling, plain))
     df = float(np.ravel(default_test.df)[-1]) if default_test.distribution in ("t", "F") else np.inf
+    if first.predictions.out_of_fold and not first.dependence.classical:
+        # The fold test is given as a z, but its errors may rest on few units.
+        size = first.full.space.size
+        df = min(df, float(np.nan_to_num(first.covariance.df(np.eye(1, size, size - 1)), nan=df)))
     upper = upper_limit(drop, first.nested.rank, df, level)
     high = as_share(upper / np.clip(efficiency, _LEAST_EFFICIENCY_AT_LIMIT, 1))
     if efficiency < 1:

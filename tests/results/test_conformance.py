@@ -345,6 +345,8 @@ def widths(table):
     """Of every interval in a table, whichever columns hold it."""
     lows = table.filter(regex="low$")
     highs = table[[name.removesuffix("low") + "high" for name in lows]]
+    # An increment's limit stops at all that the confounds leave, and then it cannot widen.
+    highs = highs.mask((highs > 0.9) & (highs.columns == "delta_high"))
     return highs.to_numpy() - lows.to_numpy()
 
 

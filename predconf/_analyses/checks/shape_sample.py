@@ -77,7 +77,8 @@ def prediction_residuals(fits: NestedFits) -> tuple[Array, Array]:
 def _left_by_penalties(fits: NestedFits, column: Array) -> Array:
     """Return what a model of several classes leaves of a column, averaged over its classes.
 
-    A smooth is shrunk as far as the outcome allows, so it leaves more than least squares would.
+    The smooths keep the outcome's penalties. Least squares would leave less than the test does, and
+    hide a shape that can still decide it.
     """
     stack = fits.outcome.stack
     shape = (-1, len(column), fits.outcome.rows_per_obs)
