@@ -116,7 +116,8 @@ def estimate_increment(
         size = first.full.space.size
         df = min(df, float(np.nan_to_num(first.covariance.df(np.eye(1, size, size - 1)), nan=df)))
     upper = upper_limit(drop, first.nested.rank, df, level)
-    high = as_share(upper / np.clip(efficiency, _LEAST_EFFICIENCY_AT_LIMIT, 1))
+    # Detail too fine to learn passes for the prediction's own noise, and dilutes the effect again.
+    high = as_share(upper / np.clip(efficiency**2, _LEAST_EFFICIENCY_AT_LIMIT, 1))
     if efficiency < 1:
         high = with_overshoot(high, estimate, ceiling)
     low = 0.0
