@@ -94,13 +94,17 @@ class ComparisonResults(Presentable, kind="comparison"):
     """
 
     seed: int
+    #: This table has a row for each prediction.
     _models: pd.DataFrame
     _differences: pd.DataFrame
+    #: These are the signs of the predictions' slopes.
     _directions: list[int]
+    #: This is the confidence level.
     _level: float
     _methods: str
     _facts: ModelFacts
     _verdicts: Deferred[dict[Any, Verdicts]]
+    #: These are each prediction's corrected p-value and status, even with ``correct=False``.
     _checked: Deferred[dict[Any, tuple[float, str]]] = field(
         default_factory=lambda: Deferred.known({})
     )
@@ -212,7 +216,8 @@ class ComparisonResults(Presentable, kind="comparison"):
     def _backwards(self) -> pd.Index:
         """These predictions have the sign that was not expected, and it matters.
 
-        The sign of an effect that is not significant is chance, unless folds make it count as 0.
+        The sign of an effect that is not significant is chance, unless the predictions are out of
+        fold: an increment that runs backwards then counts as 0.
         """
         backwards = np.array(self._directions) == -self._facts.expected_sign
         if self._facts.folds is None:

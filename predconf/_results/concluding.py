@@ -128,8 +128,9 @@ class Concluding(Quantities):
         """These are the `Results` of the model that `conclusion` is drawn from.
 
         Where the checks changed nothing in the model, they are these results themselves. A learned
-        shape is the column ``.learned_shape`` of their formula. It takes up some of a real effect
-        too, so their `partition` then understates `increment`.
+        shape is a nonparametric estimate of a function of the confounds that the formula omits. It
+        is the column ``.learned_shape`` of their formula. It takes up some of a real effect too, so
+        their `partition` then understates `increment`.
 
         >>> import predconf as pc
         >>> data = pc.simulate.situation("interaction", 400, rng=0)
@@ -167,7 +168,7 @@ class Concluding(Quantities):
             check_choice("kind", kind, (*KINDS, "formula", "learned", "checked"))
         if kind not in (None, "checked", "learned"):
             return self._analysis.test(None if kind == "formula" else kind, alternative)
-        if alternative is not None:  # the formula's test refuses the sides that none can have
+        if alternative is not None:  # this raises if the model allows no such alternative
             self._analysis.test(None, alternative)
         if kind == "learned":
             return self._learned_test(alternative)
@@ -179,7 +180,7 @@ class Concluding(Quantities):
 
     @cached_property
     def _checked(self) -> Concluded:
-        """This is the corrected conclusion of a fit that was not to be corrected unasked."""
+        """This is the corrected conclusion of a fit that was made with ``correct=False``."""
         return Concluded.of(self._analysis, self._current_verdicts, self._n_jobs, correct=True)
 
     @cached_property

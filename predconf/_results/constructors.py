@@ -21,7 +21,7 @@ BY_NAME: dict[str, Callable[..., Model]] = {}
 
 
 def _constructor(function: _Function) -> _Function:
-    """Complete a constructor's help, let it answer familiar arguments, and list it."""
+    """Complete a constructor's help, add hints for R's and statsmodels' arguments, and list it."""
     function = with_spellings(with_shared_parameters(function))
     BY_NAME[function.__name__] = function
     return function
@@ -39,7 +39,7 @@ def _model(function: str, family: Any, arguments: Mapping[str, Any]) -> Model:
         call = Call(
             function, {name: text for name, text in call.options.items() if name != "family"}
         )
-    if function == "logit":  # shares of trials need glm, so that no score is read as one
+    if function == "logit":  # proportions need glm, so that no score is mistaken for one
         request = replace(request, family=replace(request.family, proportions=False))
     return Model(request.confound_model(), call, given)
 
@@ -194,7 +194,8 @@ def ordinal(
 ) -> Model:
     """Set up a cumulative model, to ask what a prediction adds for an outcome of ordered grades.
 
-    The grades are numbers, or an ordered categorical. A positive effect means a higher grade.
+    Grades are ordered categories, given as numbers or as an ordered categorical. A positive effect
+    means a higher grade.
 
     :param link: ``"logit"`` gives the proportional odds model, and ``"probit"`` the ordered probit.
     :returns: a `Model`. Call its ``fit()`` to get the `Results`.
@@ -269,7 +270,7 @@ def finegray(
 
     It models who will have the event, when another event can rule it out. Its coefficients and
     robust errors are those of R's ``cmprsk::crr``. Its test is a robust score test, and assumes
-    that censoring does not follow the prediction, which `Results.diagnose` checks.
+    that censoring does not depend on the prediction, which `Results.diagnose` checks.
 
     :param formula: the model in R's notation, such as ``"Surv(time, status) ~ pred + s(age) +
         strata(site)"``. The terms that use the prediction are tested together, and all others are

@@ -151,7 +151,7 @@ def diagnostic_figures(analysis: Analysis) -> list[Figure]:
     design = fits.design
     outcome = fits.outcome
     figures = [*possible_figures(analysis, ["added_variable"]), figure_of(analysis, "residuals")]
-    # The mean of a class fixes its variance and shape, and a quasi family assumes no shape.
+    # A categorical outcome's mean fixes its distribution, and a quasi family assumes none.
     if not outcome.words.residual:
         figures.append(figure_of(analysis, "scale"))
         if not math.isnan(outcome.log_likelihood(fits.full)):

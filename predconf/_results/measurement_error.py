@@ -68,9 +68,12 @@ class MeasurementErrorResults(Presentable, kind="measurement error"):
     """
 
     critical_reliability: float
+    #: These are the reliabilities that the user gave, by confound.
     _given: dict[str, float]
     _frame: pd.DataFrame
+    #: This table has the corrected coefficient at each of a range of reliabilities.
     _curve: pd.DataFrame
+    #: This is true for least squares. Otherwise the correction is an approximation.
     _exact: bool
     _facts: ModelFacts
 
@@ -137,7 +140,7 @@ class MeasurementErrorResults(Presentable, kind="measurement error"):
         """
         curve = self._curve.assign(x=self._curve.index)
         widths = curve["high"] - curve["low"]
-        shown = curve[widths <= 5 * widths.iloc[0]]  # it explodes near the least possible
+        shown = curve[widths <= 5 * widths.iloc[0]]  # they diverge at the lowest reliability
         label = f"Reliability of {phrases.listing(list(self._given))}"
         marks = np.array(list(self._given.values()))
         return graphs.curves([("", shown)], marks, label, "Coefficient of the prediction", ax)

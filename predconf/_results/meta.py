@@ -87,6 +87,7 @@ class MetaResults(Presentable, kind="meta"):
     _frame: pd.DataFrame
     _centres: pd.DataFrame
     _facts: ModelFacts
+    #: This is the label of the row ``effect``, such as "Adjusted odds ratio per unit".
     _effect: str
     _is_ratio: bool
     _settings: dict[str, Any]
@@ -118,6 +119,7 @@ class MetaResults(Presentable, kind="meta"):
             the standard deviation between centres: on the log scale for a ratio, and on the logit
             scale for the AUC. The row ``effect`` is of the corrected model, and has a ``pvalue``.
             Its ``estimate_formula`` and ``pvalue_formula`` are those of the formula as typed.
+            ``in_the_large`` is calibration in the large, and ``slope`` is the calibration slope.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes().assign(site=lambda x: x.index % 4)

@@ -1,4 +1,8 @@
-"""This module keeps the measures of the three models, and words them for a report."""
+"""This module keeps the measures of the three models, and words them for a report.
+
+A "measure" is a measure of performance, such as the AUC. The models are of the prediction alone, of
+the confounds alone, and of both.
+"""
 
 from __future__ import annotations
 
@@ -87,6 +91,7 @@ class ModelMeasures(Storable, kind="model measures"):
     methods: str
     seed: int | None
     flags: Sequence[Flag] = ()
+    #: These sentences name the groups in which no models could be fitted.
     left_out: Sequence[str] = ()
 
     @property

@@ -1,5 +1,7 @@
 """This module runs the permutation test of a fixed prediction, and holds any such test's
 results.
+
+A prediction is "fixed" if it is not out of fold: the model that made it was trained on other rows.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""This module opens pooled results as format 1 stored them: their tables, without the fits."""
+"""This module opens pooled results in version 1 of the stored format: tables, without fits."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""This module keeps the adjusted effect of each quantile, and words it for a report."""
+"""This module keeps the adjusted effect of each quantile, and words it for a report.
+
+A "part" is the rows between two adjacent quantiles of the prediction. Parts are numbered from 1.
+"""
 
 from __future__ import annotations
 
@@ -54,8 +57,10 @@ class QuantileEffects(Storable, kind="quantile effects"):
     """This holds the table of `quantiles()`, and why any part has no estimate."""
 
     table: pd.DataFrame
+    #: This names what the estimates are, such as "odds ratio".
     effect: str
     reference: list[int]
+    #: This is the confidence level.
     level: float
     reasons: dict[int, str] = field(default_factory=dict)
 

@@ -112,7 +112,7 @@ class Quantities(Presentable):
         """This is the correlation of prediction and outcome, with the confounds held constant.
 
         It is the square root of `partial_r2`, with the sign of the effect. It is NaN where there is
-        no one direction, as for a prediction of several columns.
+        no single sign, as for a prediction of several columns.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
@@ -301,7 +301,7 @@ class Quantities(Presentable):
         """
         estimates = self._analysis.estimates(lambda fits: fits.coefficients.all)
         first = self._analysis.first
-        # The fold test is the only one that holds for an out-of-fold prediction.
+        # Only the one-sided test that allows for the folds holds for an out-of-fold prediction.
         untested = first.coefficients.is_of_prediction & first.predictions.out_of_fold
         # Beside a leak, the other coefficients and their errors are rounding error.
         untested |= ~first.coefficients.is_of_prediction & first.leaks

@@ -118,7 +118,8 @@ class Questions(Concluding):
         :returns: a data frame with a row for each measure. ``gain`` is ``full`` less ``confounds``,
             and ``optimism`` is how much of the gain will be lost on new rows. ``low`` and ``high``
             are the 95% limits of the gain less its optimism. ``prediction_low`` and
-            ``prediction_high`` are the limits of ``prediction``.
+            ``prediction_high`` are the limits of ``prediction``. The row ``new_information`` is
+            each model's share of the full model's likelihood-ratio statistic.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()
@@ -212,7 +213,8 @@ class Questions(Concluding):
         :returns: a data frame with a row for each group: its ``lowest`` and ``highest`` prediction,
             its ``nobs`` and any ``events``, and the ``estimate`` of its ratio or difference against
             the reference, with limits and a p-value. The estimate is NaN for a group that is empty
-            or has no finite ratio, or that the confounds alone tell from the reference.
+            or has no finite ratio, or whose contrast with the reference is aliased with the
+            confounds.
 
         >>> import predconf as pc
         >>> data = pc.datasets.load_diabetes()

@@ -56,7 +56,7 @@ def _methods(results: Concluding) -> str:
         checked = "The model's assumptions were checked, and it was corrected as follows."
     else:
         checked = "The model's assumptions were checked, and no correction was made."
-    # The formula's test stands where a correction would have been less cautious.
+    # The formula's test stands where the corrected test would have been less conservative.
     tested = typed if answer.test == answer.formula_test else corrected
     label = tested.first.covariance.label
     named = "" if label in answer.test.method else f" Its covariance was {label}."

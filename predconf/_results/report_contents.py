@@ -52,7 +52,9 @@ class Contents:
 
     results: Concluding
     settings: Settings
+    #: This is the column that names each row's centre, or None.
     by: Any
+    #: These are the follow-up analyses by name, such as "metrics".
     parts: dict[str, Any]
     notes: list[str] = field(default_factory=list)  # on what is left out
 

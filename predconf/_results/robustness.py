@@ -83,10 +83,13 @@ class RobustnessResults(Presentable, kind="robustness"):
     alpha: float
     _frame: pd.DataFrame
     _test: HypothesisTest
+    #: This is Cohen's f of the prediction, given the confounds.
     _f: float
+    #: This is true for least squares with no smooths. Otherwise the bounds are approximate.
     _exact: bool
     _facts: ModelFacts
     _corrections: Sequence[str] = ()
+    #: This is the share of a real increment that a learned shape leaves, or 1 if there is none.
     _efficiency: float = 1.0
 
     def to_frame(self) -> pd.DataFrame:

@@ -135,9 +135,11 @@ class SensitivityResults(Presentable, kind="sensitivity"):
     """
 
     _frame: pd.DataFrame
+    #: This names the test of the main formula's conclusion.
     _method: str
     _facts: ModelFacts
     _verdicts: Deferred[dict[str, Verdicts]]
+    #: These are each fit's corrected p-value and status, even with ``correct=False``.
     _checked: Deferred[dict[Any, tuple[float, str]]] = field(
         default_factory=lambda: Deferred.known({})
     )

@@ -143,7 +143,7 @@ def flags_beside(results: Concluding) -> list[Flag]:
         uncured.add("dependence")
     known = {flag.check for flag in flags}
     flags = [replace(flag, corrected=flag.check not in uncured) for flag in flags]
-    # The remedy for a shape with no name is the conclusion's own, so here it has failed.
+    # The only remedy for "leftover" is a learned shape, which has failed if the flag is uncured.
     return [
         *(
             replace(flag, advice=NO_REMEDY)

@@ -1,4 +1,7 @@
-"""This module tests many predictions of one outcome, each on the rows where it is not missing."""
+"""This module tests many predictions of one outcome, each on the rows where it is not missing.
+
+To "score" a column is to compute its increment, partial correlation and test.
+"""
 
 from __future__ import annotations
 

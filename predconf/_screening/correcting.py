@@ -35,8 +35,9 @@ _MOST_AVERAGED = 500
 class Probes:
     """This fits single columns of a screen, or their mean, for the checks."""
 
+    #: This is the screen of the user's own formula, before any correction.
     typed: Screen
-    #: Each column's direction, so that their effects do not cancel in a mean.
+    #: The sign of each column's slope, so that their effects do not cancel in a mean.
     signs: Array
     _fitted: dict[int, Analysis] = field(default_factory=dict)
 
@@ -77,7 +78,7 @@ class Probes:
             if screen.of_outcomes is None:
                 return screen.analysis_of(prediction)
             if screen.outcomes and self.typed.of_outcomes and self.typed.of_outcomes.are_numbers:
-                # One prediction that serves all outcomes cannot be turned round, so they are.
+                # A prediction that all outcomes share has one sign, so their signs are flipped.
                 single = len(screen.predictions.values) == 1
                 signs = self.signs[positions] if single else np.ones(len(positions))
                 outcome = _mean(screen.outcomes.values[positions], signs)
@@ -111,7 +112,7 @@ class ConcludedScreen:
 
     table: pd.DataFrame
     corrections: Corrections
-    #: This is the full fit of the strongest column, under the shared correction.
+    #: This is the analysis of the column with the smallest p-value, under the shared correction.
     best: Analysis | None
 
 
@@ -148,7 +149,7 @@ def conclude(typed: Screen) -> ConcludedScreen:
     corrected = probes.screen(correction)
     corrected_table = table
     if correction.steps:
-        # The permuted statistics are studentised, so other errors do not change them.
+        # The permuted statistics are studentised, so other standard errors do not change them.
         same = all(step.code.endswith("_errors") for step in correction.steps)
         corrected_table = _corrected_table(corrected, table, same)
         robust = [

@@ -1,4 +1,7 @@
-"""This module tests the columns that cannot share a fit, each by an analysis of its own."""
+"""This module tests the columns that cannot share a fit, each by an analysis of its own.
+
+A "pair" holds the residuals of an outcome and of its prediction on the confounds, for permuting.
+"""
 
 from __future__ import annotations
 

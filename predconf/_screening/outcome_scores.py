@@ -1,4 +1,8 @@
-"""This module tests many outcomes, each against its own prediction or all against one."""
+"""This module tests many outcomes, each against its own prediction or all against one.
+
+A "pair" holds the residuals of an outcome and of its prediction on the confounds, for permuting. It
+is "wide" if the test has several columns, as for a spline or a multinomial outcome.
+"""
 
 from __future__ import annotations
 
@@ -77,7 +81,7 @@ class OutcomeScreening:
             if len(np.unique(column[np.isfinite(column)])) > 1
         )
         failures = []
-        # A fault of the formula is the same for all, and a large map would be slow to show it.
+        # An error in the formula fails for every outcome, so only the first few are tried.
         for values in islice(varying, _MOST_PLACEHOLDERS):
             known = np.isfinite(values)
             try:
