@@ -1,4 +1,7 @@
-"""This module computes Shapley values. A coalition is an integer whose bits are its members."""
+"""This module computes Shapley values. A coalition is an integer whose bits are its members.
+
+A coalition's "worth" is the value of the game's characteristic function for it.
+"""
 
 from __future__ import annotations
 

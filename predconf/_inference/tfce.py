@@ -1,4 +1,9 @@
-"""This module computes threshold-free cluster enhancement (Smith and Nichols, 2009) of maps."""
+"""This module computes threshold-free cluster enhancement (Smith and Nichols, 2009).
+
+A "map" is a brain map: a z statistic at each point, such as a voxel. A "height" is a threshold on
+|z|, and a point's "level" is the number of heights that it exceeds. A peak's "basin" is the points
+whose links to higher neighbours lead to that peak.
+"""
 
 from __future__ import annotations
 

@@ -130,6 +130,7 @@ class Analysis:
     `places` give the positions of each fit's rows in `index`, which labels the result's own rows.
     `whole` describes all rows, where each fit has only some. `fold_models` returns the prediction's
     term on all rows under some of the first repeat's models, or None if those are not known.
+    Those models are the ones that the cross-validation trained, one for each fold.
     """
 
     def __init__(

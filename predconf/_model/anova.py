@@ -37,8 +37,8 @@ def _classical(fits: NestedFits, drop: float, rank: float) -> HypothesisTest:
 class _Row(NamedTuple):
     """This is one line of the analysis of deviance, for one fit."""
 
-    rank: float
-    drop: float
+    rank: float  # the degrees of freedom of the tested terms
+    drop: float  # the fall in deviance when they are added
     test: HypothesisTest
     #: The columns that were tested, where they mean the same in every imputation.
     block: Nested | None = None

@@ -15,7 +15,8 @@ from predconf._fit.grouping import Grouping
 from predconf._fit.space import DesignBasis
 from predconf._formula.syntax.formula import Term
 
-# Codes pay from this many more levels than twice the outcome's own, which then take columns.
+# Integer codes are faster than dummies once the factor has this many more levels than twice the
+# outcome's nuisance intercepts (such as strata), which then take dummy columns instead.
 _FEWEST_LEVELS = 24
 
 

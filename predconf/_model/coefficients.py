@@ -23,7 +23,8 @@ class Coefficients:
     """These are the coefficients that R would report, with their standard errors.
 
     The model is fitted on an orthonormal basis, so each reported coefficient is a contrast of the
-    fitted ones. Only the prediction's coefficients get the covariance's inflation.
+    fitted ones. Out-of-fold predictions need inflated standard errors, and only the prediction's
+    coefficients get that inflation.
     """
 
     def __init__(self, confound_model: ConfoundModel, fit: Fit, covariance: Covariance) -> None:

@@ -47,7 +47,7 @@ def fit_warnings_of(fits: NestedFits) -> list[Finding]:
 
 
 def _about_the_test(fits: NestedFits) -> list[Finding]:
-    """Warn where the large-sample test of fixed predictions may not hold its level."""
+    """Warn where the large-sample test of fixed predictions may reject a true null too often."""
     nested = fits.nested
     dependence = fits.dependence
     fit_warnings = []

@@ -39,7 +39,10 @@ def _share_of_labels(response: Grouping, predictor: Grouping) -> float:
 
 
 def _follows(values: Array, is_number: bool, folds: Grouping, may_be_meant: bool) -> bool:
-    """Say whether the folds and a variable explain half of each other's variation or more."""
+    """Say whether the folds and a variable explain half of each other's variation or more.
+
+    With `may_be_meant`, folds that the variable determines exactly count as deliberate.
+    """
     levels = Grouping.of(pd.factorize(values)[0])
     of_folds = _share_of_labels(folds, levels)
     if may_be_meant and of_folds > 1 - 1e-9:  # as when whole sites are left out

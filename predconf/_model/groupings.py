@@ -1,4 +1,7 @@
-"""This module reads the arguments that say which rows belong together: groups, blocks and time."""
+"""This module reads the arguments that say which rows belong together: groups, blocks and time.
+
+"Groups" are clusters of dependent rows, and "blocks" are the sets within which rows are permuted.
+"""
 
 from __future__ import annotations
 

@@ -87,7 +87,10 @@ def check_alike(each: Sequence[Sequence[NestedFits]]) -> None:
 
 
 def _check_rows_and_levels(each: Sequence[NestedFits]) -> None:
-    """Refuse imputations whose levels differ. Rows and cut points can rest on imputed values."""
+    """Refuse imputations whose factors have different levels, or of which only some are complete.
+
+    The rows of a subgroup and the cut points of a factor may differ, as imputed values set them.
+    """
     designs = [fits.design for fits in each]
     causes = [set(design.dropped) for design in designs]
     unfilled = set.union(*causes) - set.intersection(*causes)

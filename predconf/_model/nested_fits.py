@@ -36,6 +36,7 @@ class NestedFits:
 
     def __init__(self, confound_model: ConfoundModel, options: FitOptions) -> None:
         self.baseline = confound_model.baseline
+        #: This is the model before out-of-fold predictions are aligned (see `FoldAlignment`).
         self.as_given = confound_model
         #: This says whether the predictions are fixed or out of fold, and owns what follows.
         self.predictions = options.predictions(confound_model)

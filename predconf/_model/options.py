@@ -44,13 +44,17 @@ class FitOptions(Storable, kind="options"):
     #: For out-of-fold predictions. Where the folds were not kept, all rows are in one.
     folds: Grouping | None = None
     fold_names: list[Any] = field(default_factory=list)
+    #: Each row's repeat, where the table stacks several repeats of a cross-validation.
     repeats: Grouping | None = None
+    #: This is 1 if the outcome should rise with the prediction, and -1 if it should fall.
     expected_sign: int = 1
+    #: A second clustering of the rows, which is not nested with `groups`.
     crossed_groups: Grouping | None = None
     time: Grouping | None = None
     #: The columns that the groups came from, where they were named, for advice.
     group_names: list[str | None] = field(default_factory=list)
-    #: False in format 1, when clusters of coupled rows got R's plain sandwich by default.
+    #: Whether clusters of coupled rows get a small-sample correction. It is False in results stored
+    #: in format 1, when they got R's plain sandwich (CR0) by default.
     corrects_coupled: bool = True
     #: Whether the conclusion applies the remedies of the checks.
     correct: bool = True
@@ -140,7 +144,7 @@ class FitOptions(Storable, kind="options"):
     def with_dependence(
         self, groups: Sequence[tuple[str | None, Grouping]] | None, time: Grouping | None
     ) -> FitOptions:
-        """Add groups, by their columns' names, and a time. With no `groups`, the fit's own go."""
+        """Add groups, by their columns' names, and a time. None drops the fit's own groups."""
         fitted = zip(self.group_names or [None], (self.groups, self.crossed_groups), strict=False)
         named = [
             (name, existing)

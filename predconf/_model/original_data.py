@@ -1,4 +1,8 @@
-"""This module finds the original data, which SPSS, Stata and mice stack with the imputations."""
+"""This module finds the original data, which SPSS, Stata and mice stack with the imputations.
+
+The "original data" are the rows before imputation, with their values still missing. `members` holds
+a mask of the table's rows for each label of the imputation column.
+"""
 
 from __future__ import annotations
 

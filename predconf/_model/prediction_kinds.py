@@ -2,6 +2,10 @@
 
 The class prepares the prediction's terms, tests one prediction or a batch, sets the inflation of
 standard errors, and refuses the analyses that would not be valid.
+
+To "align" the folds is to give their predictions one mean and, where those differ, one regression
+on the confounds (`FoldAlignment`). A column is "oriented" if its sign is such that the outcome
+should rise with it.
 """
 
 from __future__ import annotations
@@ -56,7 +60,7 @@ class Candidates(NamedTuple):
 
     raw: Array  # (batch, observations)
     terms: Array  # (batch, columns, observations), as the formula transforms them
-    classical: Scores
+    classical: Scores  # their tests under the model-based variance
 
 
 class BatchTests(NamedTuple):

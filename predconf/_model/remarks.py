@@ -47,7 +47,9 @@ def remarks_on(confound_model: ConfoundModel) -> list[Finding]:
 
 
 def _on_values(design: Design) -> Iterator[Finding]:
-    """Notice levels that differ only in spelling, numbers or dates read as labels, and codes."""
+    """Notice levels that differ only in spelling, numbers or dates read as labels, and codes
+    for missing values, such as -99.
+    """
     for name, values in design.variables.items():
         if isinstance(values.dtype, pd.CategoricalDtype):
             labels = [str(level) for level in values.cat.categories]
@@ -63,7 +65,7 @@ def _on_values(design: Design) -> Iterator[Finding]:
 
 
 def _on_terms(design: Design, terms: list[Term]) -> Iterator[Finding]:
-    """Notice category codes that enter as a line, and numbers that were cut into bands."""
+    """Notice category codes that enter as a line, and numbers that were cut into intervals."""
     for source in dict.fromkeys(part for term in terms for part in term):
         value = design.values[source]
         names = design.variables_of((source,))

@@ -60,9 +60,12 @@ class Request:
     weights: Any = None
     weight_type: str | None = None
     offset: Any = None
+    #: Values that the formula may name although they are not in the data, such as knots.
     context: Mapping[str, Any] | None = None
+    #: Columns, such as `pred`, that are added to the data or stand in for its own.
     supplied: Mapping[str, Any] = field(default_factory=dict)
 
+    #: The rows on which the prediction's model was trained, if the user gave them.
     training: Any = None
 
     #: The arguments of `Model.fit`.

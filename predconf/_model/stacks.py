@@ -41,10 +41,10 @@ def named_imputations(design: Design) -> str | None:
 
 
 def are_copies(design: Design, codes: Array, names: Sequence[str]) -> bool:
-    """Say whether two levels hold the same values of these columns far more often than by chance.
+    """Say whether two sets of rows agree in these columns far more often than by chance.
 
     It uses the lower tail of Pearson's chi-square for homogeneity, so the order of the rows does
-    not matter. `codes` give the level of each row used.
+    not matter. `codes` give the set of each row used, such as its supposed imputation or repeat.
     """
     sizes = np.bincount(codes)
     alike = np.flatnonzero(sizes == sizes.max())

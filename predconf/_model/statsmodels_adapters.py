@@ -1,6 +1,7 @@
 """These adapters teach a statsmodels model about predconf's formula and penalty.
 
-Importing this module loads statsmodels. Pickles of handed-over models name its classes.
+Importing this module loads statsmodels. A "handed-over" model is one that `to_statsmodels` returns,
+and its pickles name this module's classes.
 """
 
 from __future__ import annotations
@@ -46,7 +47,7 @@ class FormulaColumns:
 
     confound_model: ConfoundModel
     intercept: bool
-    places: Array
+    places: Array  # where each of these columns stands in `all_columns`
     names: list[str]
 
     def evaluate(self, data: Any) -> tuple[pd.DataFrame, Array | None]:

@@ -151,13 +151,13 @@ def _refuse_test_rows(design: Design, trained: Design, confounds: list[pd.Series
     same = np.count_nonzero((places >= 0) & (of_training[places] == of_test))
     coincidence = in_training @ in_test / (trained.nobs * design.nobs)
     by_label = binom.sf(same - 1, np.count_nonzero(places >= 0), coincidence)
-    # If both tables are samples of one population, the rows of a kind fall in either by chance.
+    # If both tables are samples of one population, identical rows fall in either by chance.
     share = design.nobs / (design.nobs + trained.nobs)
     totals = in_training + in_test
     pairs = np.count_nonzero(totals == 2)
     split = np.count_nonzero((totals == 2) & (in_test == 1))
     by_split = binom.sf(split - 1, pairs, 2 * share * (1 - share))
-    # Imputations and frequency weights repeat the test rows, so each kind of row counts once here.
+    # Imputations and frequency weights repeat the test rows, so each distinct row counts once here.
     # A new row equals a training row about as often as the training rows equal each other.
     firsts = np.unique(kinds, return_index=True)[1]
     continuous = sum(column.iloc[firsts].nunique() > len(firsts) / 2 for column in columns) >= 2

@@ -62,7 +62,7 @@ class NewRows(NamedTuple):
 
     eta_of: Callable[[Fit], Array]  # under any fit of the model's columns, without the offset
     offset: Array | float
-    levels: Array
+    levels: Array  # each row's code in the absorbed factor, or its stratum
 
 
 class OwnCoefficients(NamedTuple):
@@ -93,7 +93,8 @@ class Outcome(Likelihood):
     supports: ClassVar[frozenset[str]] = frozenset()
     #: "continuous", "binary", "classes", "ordinal", "survival" or "matched". It picks the measures.
     measured_as: ClassVar[str] = "continuous"
-    #: The name of any check that an effect is the same all along the outcome's scale.
+    #: The name of any check of proportional hazards or odds: that an effect is the same at all
+    #: times or thresholds.
     proportionality: ClassVar[str] = ""
     #: Whether the fit itself takes censoring to be alike in all rows. See `censoring_bias`.
     weights_for_censoring: ClassVar[bool] = False
@@ -217,7 +218,10 @@ class Outcome(Likelihood):
         """Return the fitted values on the outcome's scale, for an eta that includes any offset."""
 
     def origins(self, fit: Fit, levels: Array) -> Array | float:
-        """Return the eta that `predicted` is relative to, for rows in these levels of the fit."""
+        """Return the eta that `predicted` is relative to, for rows in these levels of the fit.
+
+        The levels are the codes of the rows' strata, matched sets or absorbed factor.
+        """
         return 0.0
 
     def risk_by(self, fit: Fit, horizon: float, new: NewRows | None = None) -> Array:
@@ -339,8 +343,8 @@ class Outcome(Likelihood):
     def with_trends(self, fit: Fit, steady: Array, varying: Array) -> tuple[Array, Array]:
         """Return the score and information for a test of proportional hazards or odds.
 
-        Both sets of columns are (k, n). The effect of the `varying` ones grows along the outcome's
-        scale, and that of the `steady` ones does not.
+        Both sets of columns are (k, n). The effect of the `varying` ones grows with time, or from
+        one threshold to the next, and that of the `steady` ones does not.
         """
         raise NotImplementedError
 

@@ -39,7 +39,10 @@ class Competing(Cox):
         return {item.name: getattr(self, item.name) for item in fields(kind)} | {"sorted_times": []}
 
     def _cox_model_of(self, ending: Array) -> Cox:
-        """Return the outcome of another ending, without the offset of the cause of interest."""
+        """Return the Cox outcome whose event is marked by `ending`, such as a competing cause.
+
+        It lacks the offset, which belongs to the cause of interest.
+        """
         return replace(Cox(**self._fields_of(Cox)), y=1.0 * ending, offset=None)
 
     @property

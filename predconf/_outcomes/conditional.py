@@ -27,6 +27,7 @@ _IMAGINARY_STEP = 1e-30
 def _inclusion(odds: Array, cases: Array) -> tuple[Array, Array]:
     """Return the chance of each set's number of cases, and each row's chance given that number.
 
+    A row's "chance", throughout this module, is its probability of being a case.
     The odds are of (..., sets, size) independent rows, and the recursion is that of Gail, Lubin and
     Rubinstein (1981). The odds may be complex, which gives a derivative by the complex-step method.
     """

@@ -1,7 +1,8 @@
 """This module gives a few columns that span the broad shapes of the confounds.
 
 They are the leading eigenvectors of the confounds' kernel. Some of the rows stand for all as its
-columns (Nyström's method), so the cost is linear in the rows.
+columns (Nyström's method), so the cost is linear in the rows. Those rows are the "landmarks". A
+shape is "broad" if it changes slowly with the confounds.
 """
 
 from __future__ import annotations

@@ -2,6 +2,9 @@
 
 Observations are along the first axis throughout this package. They are in a shuffled order that
 follows from their values, so any stretch of them is a random sample.
+
+The kernel is exp(−Σ scale · distance), summed over the confounds. So `scales` are inverse length
+scales, one for each confound.
 """
 
 from __future__ import annotations

@@ -2,6 +2,10 @@
 
 It is automatic relevance determination (Rasmussen and Williams, 2006, section 5.1): a few steps up
 the restricted likelihood of a Gaussian process with the kernel exp(−Σ scale · distance).
+
+A shape is "fine" if it changes over short distances in the confounds, and "broad" if it changes
+slowly. A kernel's "sharpness" is the mean of Σ scale · distance over pairs of rows, so a sharp
+kernel suits a fine shape.
 """
 
 from __future__ import annotations
@@ -25,10 +29,10 @@ _BROAD, _FIRST_SHARPNESS, _FINE = 0.5, 2.0, 3.0  # mean distances between two ro
 
 
 def evidence_of_products(space: ConfoundSpace, residuals: Array) -> Array:
-    """For each confound, find the largest squared z of a product that it is a factor of.
+    """For each confound, find the largest squared z of an interaction that it takes part in.
 
-    Products of two and of three are tried, and what chance gives is subtracted. The factors of a
-    product do not show one at a time, so a search along gradients would miss them.
+    Products of two and of three confounds' centred ranks are tried, and what chance gives is
+    subtracted. Such confounds do not show one at a time, so a gradient search would miss them.
     """
     residuals = residuals[:_ROWS_FOR_PRODUCTS]
     ranks = np.array([coordinate.ranks[: len(residuals)] for coordinate in space.coordinates])

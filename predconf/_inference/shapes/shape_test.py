@@ -62,7 +62,11 @@ def _pvalue(statistic: float, variance: float, third: float) -> float:
 
 
 def shape_pvalues(space: ConfoundSpace, residuals: Array) -> Array:
-    """Test (observations, q) residuals for curves, for a broad shape and for a fine one."""
+    """Test (observations, q) residuals for curves, for a broad shape and for a fine one.
+
+    "Curves" are additive splines of single confounds. A "broad" shape changes slowly with the
+    confounds taken together, and a "fine" one changes over short distances.
+    """
     totals = np.zeros((1 + len(_SHARPNESS), 3))
     scales = space.even_scales
     largest = _BLOCK if space.nobs <= _MOST_ROWS_IN_FULL_BLOCKS else _SMALL_BLOCK

@@ -76,8 +76,8 @@ class _Spectrum:
     """This says how the shared variance grows with the eigenvalue: as a power of it."""
 
     power: float
-    unit: float
-    ratios: tuple[float, float]  # of the outcome, and of the prediction
+    unit: float  # the mean of the eigenvalues to that power, by which they are divided
+    ratios: tuple[float, float]  # shared over own variance, in the outcome and in the prediction
 
     @classmethod
     def fit(cls, values: Array, squares: list[Array], powers: Array) -> _Spectrum:
@@ -156,6 +156,7 @@ def _without_curves(space: ConfoundSpace, values: Array) -> Array:
 def _powers(space: ConfoundSpace, scales: Array, trained: bool) -> Array:
     """Return the powers to try, in falling order. A lower one allows for more fine detail.
 
+    "Fine detail" is variation over short distances in the confounds, which has small eigenvalues.
     Among few confounds rows are close, and the kernel sees nearly all of a shape. The bias from
     fine detail does not shrink with the rows, so more rows must allow for more, unless learners
     that saw the training rows have taken most of it up.
