@@ -2,7 +2,8 @@
 
 A pair is an outcome's residuals with its prediction's residuals, both given the confounds. The
 statistic is the sum of their products over the root of the sum of the squared products, so the rows
-that an outcome lacks can simply be zero.
+that an outcome lacks can simply be zero. Those products are the "terms". A "map" here is the
+statistics of all outcomes under one permutation.
 """
 
 from __future__ import annotations

@@ -54,10 +54,10 @@ class ScreenResults(Presentable, kind="screen"):
     seed: int | None
     _frame: pd.DataFrame
     _title: str
-    _unit: str
+    _unit: str  # the noun for one row of the table, such as "prediction" or "outcome"
     _facts: ModelFacts
-    _methods: str
-    _verdicts: Deferred[Verdicts]
+    _methods: str  # the text of the report's methods section
+    _verdicts: Deferred[Verdicts]  # of the assumption checks, on the top column
     _alternative: str
     _shape: tuple[int, ...]  # of the map, where its points lie on a grid
     _corrections: Corrections = field(default_factory=Corrections, kw_only=True)

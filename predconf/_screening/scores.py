@@ -20,7 +20,7 @@ from predconf._inference.tfce import Clusters
 from predconf._model.options import FitOptions
 
 NUMBERS = ["nobs", "delta", "partial_corr", "statistic", "pvalue"]
-#: These hold the HC3 test of each column that is significant by an error that looks too small.
+#: These hold the HC3 test of each significant column whose classical standard error is too small.
 ROBUST = ["robust_statistic", "robust_pvalue"]
 NO_SIGN = "A prediction of several columns has no sign, so drop alternative=."
 LEAK = "reproduces the outcome; did it leak?"
@@ -35,7 +35,7 @@ class Testing:
     alternative: str
     count: int
     seed: int
-    clusters: Clusters | None
+    clusters: Clusters | None  # which columns are neighbours, for cluster enhancement (TFCE)
     missing: str
     #: Whether HC3 tests get Satterthwaite's degrees of freedom, as those of a correction do.
     far_tail: bool = False

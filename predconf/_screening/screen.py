@@ -84,10 +84,10 @@ def screen(
 ) -> ScreenResults:
     """Test each of many predictions beyond the confounds, and correct for their number.
 
-    All columns share one confound model. Where the checks show that it misses a shape, unequal
-    variances or dependence, it is corrected once for all, and the table holds the result. A column
-    that is constant, a function of the confounds, unreadable or partly missing says so in its own
-    ``note``.
+    All columns share one confound model. Where the checks show that it misses a curve, an
+    interaction, unequal variances or dependence, it is corrected once for all, and the table holds
+    the result. A column that is constant, a function of the confounds, unreadable or partly missing
+    says so in its own ``note``.
 
     :param formula: the model, such as ``"y ~ pred + age"``, where ``pred`` stands for each column
         in turn.

@@ -2,7 +2,7 @@
 
 The statistic is a robust score statistic: the quadratic form of the summed products of the two
 residuals, in the inverse of their own cross-product. It is put on the normal scale, as outcomes may
-differ in their number of columns.
+differ in their number of columns. `pairs` explains "pair" and "terms".
 """
 
 from __future__ import annotations

@@ -55,7 +55,7 @@ class Atlas:
         return cls(image, replace(anatomy, mask=labelled), named)
 
     def masked(self, mask: Any) -> Anatomy:
-        """Give the voxels or vertices of the user's mask, in the space of this atlas."""
+        """Give the voxels or vertices of the user's mask, in this atlas's coordinate space."""
         anatomy = read_anatomy(mask, "the mask")
         # A mask that the user made seldom says which space or hemisphere it lies in.
         if isinstance(anatomy, Volume) and isinstance(self.anatomy, Volume):

@@ -1,4 +1,7 @@
-"""This module places the regions' values in the brain, and draws slices of a volume."""
+"""This module places the regions' values in the brain, and draws slices of a volume.
+
+A "map" is a brain map: a value at each "point", which is a voxel or a vertex of a surface.
+"""
 
 from __future__ import annotations
 

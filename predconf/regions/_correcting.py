@@ -40,7 +40,7 @@ _LIMITS = ("delta_low", "delta_high")
 class Probes:
     """This analyses the prediction of single regions, or their mean, for the checks."""
 
-    typed: Models
+    typed: Models  # under the user's own formula, before any correction
     #: These are the (regions, columns, rows) predictions of the scan as typed.
     predictions: Array
     given_groups: Any
@@ -49,7 +49,7 @@ class Probes:
     _models: dict[int, Models] = field(default_factory=dict)
 
     def accepts(self, remedy: Remedy) -> bool:
-        """Folds and permutations can keep one grouping whole, but no series."""
+        """Folds and permutations can keep one grouping whole, but not a time series."""
         groups = remedy.get("groups")
         return groups is not None and not isinstance(groups, list) and "time" not in remedy
 

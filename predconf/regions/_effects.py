@@ -1,4 +1,7 @@
-"""This module gives the direction of a region's features, and its increment's interval."""
+"""This module gives the direction of a region's features, and its increment's interval.
+
+Here a "direction" is the partial correlation of a region's mean feature with the outcome.
+"""
 
 from __future__ import annotations
 

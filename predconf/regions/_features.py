@@ -1,4 +1,7 @@
-"""This module reads the arguments that all strategies share, and X as a matrix of features."""
+"""This module reads the arguments that all strategies share, and X as a matrix of features.
+
+A "strategy" is one of the package's public analyses, such as `roi` or `mkl`.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +41,8 @@ def make_scoring(
 ) -> FoldScoring:
     """Check the model's arguments, draw the folds, and prepare to score predictions in them.
 
-    With `adjusts_by_default`, a corrected formula that has confounds gets adjusted training.
+    With `adjusts_by_default`, the estimator is trained on residuals on the confounds, provided that
+    the formula has confounds and `correct` is True.
     """
     for name in options.keys() - _MODEL_OPTIONS:
         known = [
@@ -91,7 +95,7 @@ class Features(Storable, kind="regions.features"):
     values: Array  # (rows used, features); each feature is contiguous
     names: pd.Index
     shape: tuple[int, ...]  # of one row of X, before it was flattened
-    anatomy: Anatomy | None
+    anatomy: Anatomy | None  # the voxel or vertex of each feature, if an image gave them
 
     @classmethod
     def read(cls, X: Any, splits: Splits, anatomy: Anatomy | None) -> Features:

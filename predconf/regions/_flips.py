@@ -5,6 +5,8 @@ it into noise that all regions share. The permuted maps then move together, and 
 small. Flipping the signs of the outcome's residuals, with the predictions held fixed, keeps the
 observed map's dependence. It is right where the models are stable across folds, as they are when
 the features predict the confounds. The larger p-value is the one reported.
+
+A "map" is the test statistics of all regions, for the data or for one resample.
 """
 
 from __future__ import annotations

@@ -71,8 +71,8 @@ class Volume(Storable, kind="regions.volume"):
 
     mask: Array
     affine: Array
-    name: str
-    space: dict[str, Any] = field(default_factory=dict)  # what a NIfTI header says of it
+    name: str  # what messages call the image, such as "the atlas"
+    space: dict[str, Any] = field(default_factory=dict)  # the header's coordinate system and unit
 
     points = "voxels"
 

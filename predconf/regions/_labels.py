@@ -1,4 +1,8 @@
-"""This module reads which features belong to which named region."""
+"""This module reads which features belong to which named region.
+
+Where each row of X is a connectivity matrix, a "node" is one of that matrix's rows, an "edge" is
+the entry for two nodes, and a "network" is the nodes that share a label.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +29,7 @@ class Regions(Storable, kind="regions.regions"):
     """
 
     names: pd.Index
-    members: list[Array]
+    members: list[Array]  # for each region, the positions of its features
     owner: Array  # the region drawn at each feature, or -1
     symmetric: bool = False  # whether each is a pair of networks, in either order
 

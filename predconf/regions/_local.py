@@ -63,7 +63,8 @@ def roi(
 
     Each region gets the test of ``cross_validate(...).permutation_test()``. All regions share the
     permutations, which gives family-wise p-values. Where the checks show that the formula misses a
-    shape or a grouping, it is corrected once for all regions, and the table holds the result.
+    curve, an interaction or a grouping of the rows, it is corrected once for all regions, and the
+    table holds the result.
 
     :param n_resamples: the number of permutations. With 0 there are no p-values.
     :param regions: the regions to test, chosen before seeing the results. The default is all.

@@ -71,7 +71,7 @@ def _check_regions(concluded: ConcludedScan) -> dict[str, Verdicts]:
     """Check the test's assumptions in the top region, and in significant ones that do not overlap.
 
     The top region may hold real signal while a misspecified confound lifts another significant one.
-    A correction has looked at those already, which leaves only the top region's other checks.
+    With ``correct=True`` those were checked already, which leaves the top region's other checks.
     """
     models = concluded.models
     frame = concluded.scan.frame
@@ -123,8 +123,8 @@ class RegionResults(ScreenResults, kind="regions.tests"):
     _regions: Regions
     _scoring: FoldScoring
     _predictions: Array
-    _null_mean: Deferred[float]
-    _checked: Deferred[dict[str, Verdicts]]
+    _null_mean: Deferred[float]  # the mean increment under permutation
+    _checked: Deferred[dict[str, Verdicts]]  # the assumption checks, by the name of the region
     _threshold: float = np.nan  # a larger statistic is significant, family-wise
 
     @classmethod
@@ -398,8 +398,8 @@ class RegionResults(ScreenResults, kind="regions.tests"):
 
         :param kind: ``"ranking"`` has each region's z against the family-wise threshold, and
             ``"increment"`` its increment with the interval. Both show every significant region, up
-            to 150. ``"course"`` is for spheres along one axis, and ``"map"`` for labels of two
-            levels, such as network by network. The default suits the labels.
+            to 150. ``"course"`` is for spheres along one axis, and ``"map"`` for regions that are
+            named by two labels, such as network by network. The default suits the labels.
         :returns: the matplotlib axes.
 
         >>> import predconf as pc

@@ -48,7 +48,8 @@ def describe_model(estimator: Any) -> str:
 class BatchRidge:
     """This gives what `Learner.predict` gives, for many regions of one size at once.
 
-    The predictions are paired wherever the folds allow it; see `Splits.rows_to_predict`.
+    Wherever the folds allow it, the predictions are "paired": each fold's model also predicts the
+    fold before it. See `Splits.rows_to_predict`. An "order" is a permutation of the rows of X.
     """
 
     scoring: FoldScoring

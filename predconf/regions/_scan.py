@@ -2,6 +2,9 @@
 
 The regions share their permutations. Family-wise p-values compare each statistic with every
 permutation's largest (Westfall and Young's max-T).
+
+A region's "place" is its position among the regions. An "order" is a permutation of the features'
+rows, and a "map" is the statistics of all regions under one order or one set of sign flips.
 """
 
 from __future__ import annotations
@@ -99,9 +102,9 @@ class _Piece(NamedTuple):
     null: Array  # (regions, permutations)
     null_predictions: Array
     # These come with the first permutations alone.
-    numbers: Array | None  # (regions, 6): those of _NUMBERS, and the raw score
+    numbers: Array | None  # (regions, 6): those of _NUMBERS, and the unadjusted score
     predictions: Array | None
-    terms: Array | None  # of the sign flips
+    terms: Array | None  # the contributions to each statistic, whose signs `Flips` flips
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ class _Job:
     shuffler: Shuffler | None
     folds: list[Fold]
     flips: Flips | None
-    kept: Array  # for each region, how many of its first permutations go into the sample
+    kept: Array  # for each region, how many of its first permutations go into `null_predictions`
 
     def score(self, task: tuple[Array, Batch]) -> list[_Piece]:
         """Score some regions under one batch of permutations."""

@@ -30,7 +30,7 @@ class Spheres(NamedTuple):
     regions: Regions
     clusters: Clusters  # which centres are neighbours
     unit: str  # of the radius
-    shape: tuple[int, ...]  # where the centres lie in order on a line
+    shape: tuple[int, ...]  # (centres,) if they lie in order on a line, and otherwise ()
 
 
 def read_spheres(X: Any, positions: Any, splits: Splits, radius: Any, centers: Any) -> Spheres:

@@ -417,7 +417,7 @@ def summarize_weights(
 ) -> WeightResults:
     """Cross-validate a linear model of all the features, and average its weights by region.
 
-    The map is the mean of the folds' maps.
+    The weight map, which is a weight for each feature, is the mean of the folds' maps.
 
     :param estimator: a linear scikit-learn model or pipeline. The default is ridge regression or
         classification on standardised features. If yours is already fitted, its own map is

@@ -1,6 +1,7 @@
 """This module reads and writes surface data: nilearn's surface images, GIFTI and CIFTI.
 
-Their libraries load on first use.
+Their libraries load on first use. A "part" is one piece of a surface, usually a hemisphere, and a
+"side" is left or right. A "map" is one value for each vertex.
 """
 
 from __future__ import annotations
@@ -146,14 +147,14 @@ def _check_sizes(theirs: dict[str, int], mesh: Mesh, name: str, other: str) -> N
 class Surface(Storable, kind="regions.surface"):
     """A surface says which vertices are features, part after part.
 
-    For CIFTI they are its grey ordinates.
+    For CIFTI they are its grey ordinates: cortical vertices and subcortical voxels.
     """
 
     mask: Array
-    name: str
+    name: str  # what messages call the image, such as "the atlas"
     mesh: Mesh
     format: str  # "nilearn", "gifti" or "cifti"
-    axis: Sealed | None = None  # CIFTI's brain models
+    axis: Sealed | None = None  # CIFTI's BrainModelAxis, which locates each grey ordinate
     region_names: dict[int, str] = field(default_factory=dict)
     sides: tuple[str, ...] = ()  # the hemispheres, where the image names them
 

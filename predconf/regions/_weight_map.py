@@ -1,4 +1,7 @@
-"""This module finds the weight that a fitted linear model or pipeline gives each feature."""
+"""This module finds the weight that a fitted linear model or pipeline gives each feature.
+
+Those weights are its "weight map". Its "score" is its linear output, such as a decision function.
+"""
 
 from __future__ import annotations
 

@@ -46,7 +46,7 @@ _ADJUSTED = (
     "The weights and ranks describe what the confounds leave of the features. They are no test: "
     "some region comes first even in noise. To test a region, use roi()."
 )
-#: These say which question the map answers, by whether the training was adjusted.
+#: These say which question the weights answer, by whether the model was trained on residuals.
 _QUESTIONS = {
     True: "The map shows where the signal beyond the confounds lies.",
     False: "The map shows what the model uses, confounds included.",
@@ -65,10 +65,10 @@ class Strategy(Storable, kind="regions.strategy"):
     """This records how a strategy's results are titled, ranked and described."""
 
     title: str
-    methods: str
+    methods: str  # the text of the report's methods section
     key: str  # the column that ranks the regions
     meaning: str  # of that column
-    shown: Sequence[str]
+    shown: Sequence[str]  # the columns that the summary's table shows
     notes: Sequence[str] = ()
     seed: int | None = None
     threshold: float | None = None  # the frequency from which a feature is stable
@@ -80,7 +80,7 @@ class WeightResults(Presentable, kind="regions.weights"):
     `select`, `sparse`, `mkl` and `summarize_weights` make them.
 
     The increment and its test are those of the whole model, and are adjusted for the confounds.
-    The weights only describe that model, and are adjusted unless its training was raw.
+    The weights only describe that model, and are adjusted unless it had ``train="raw"``.
 
     >>> import numpy as np
     >>> from predconf import regions

@@ -22,7 +22,8 @@ from predconf.regions._weight_map import activation_pattern, mean_imputed, weigh
 class Maps:
     """Maps hold each model's weights and activation pattern, as (models, features).
 
-    For two classes they point towards the event. For several they are mean magnitudes.
+    The activation pattern says how much each feature moves with the prediction (Haufe et al.,
+    2014). For two classes, positive values favour the event. For several they are mean magnitudes.
     """
 
     weights: Array
