@@ -1,5 +1,6 @@
-"""This module says what a survival estimator is trained on, and which way its prediction runs.
+"""This module says what a survival estimator is trained on, and how its prediction is read.
 
+A prediction is either a risk score or a survival time, and the two have opposite signs.
 scikit-survival and XGBoost are known by their interfaces, so neither is imported.
 """
 

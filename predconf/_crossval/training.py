@@ -69,7 +69,8 @@ class TrainingFold:
     def residuals(self) -> Array:
         """These are the outcome's score residuals on the confounds, as (columns, training rows).
 
-        They rise with the outcome. In least squares they are the ordinary residuals.
+        Each is a row's derivative of the log-likelihood in the linear predictor, signed to rise
+        with the outcome. In least squares they are the ordinary residuals.
         """
         outcome = self.confound_model.outcome
         fitted = outcome.rows_of(self.rows)

@@ -79,6 +79,7 @@ class Design:
             for name in self._columns
             if name not in self.table and name not in (supplied or {})
         ]
+        # The "extras" are the per-row arguments outside the formula: the weights and the offset.
         self._extras = {
             name: as_numbers(self.table.argument(value, name), name)
             for name, value in (("weights", weights), ("offset", offset))
@@ -235,7 +236,7 @@ class Design:
 
     @cached_property
     def raw_expressions(self) -> dict[str, Node]:
-        """These are the raw prediction's expressions, each under the name of its column."""
+        """These are the prediction's expressions without links or bases, by column name."""
         trees = (self.formula.trees[source] for source in self.prediction_sources)
         return RawExpressions(self.prediction, self.columns_of).among(trees)
 
@@ -246,7 +247,7 @@ class Design:
         return expression
 
     def term_as_typed(self, source: str) -> Value:
-        """Evaluate a term afresh, since `values` may hold it centred within folds."""
+        """Evaluate a term as the formula has it. `values` may hold it centred within folds."""
         return self._term(self._evaluate_part(self.formula.trees[source]))
 
     @cached_property
@@ -263,7 +264,7 @@ class Design:
         return columns
 
     def _one_column(self, tree: Node) -> pd.Series | None:
-        """Give None for outside code that makes a basis, or that was not saved with a result."""
+        """Give None for a user's Python code that makes a basis, or was not saved with a result."""
         try:
             result = self._evaluate_part(tree).result
         except PredconfError:

@@ -1,4 +1,8 @@
-"""This module names the columns that a correction adds to the confound model."""
+"""This module names the columns that a correction adds to the confound model.
+
+A "correction" is a change to that model after a check has failed. A "shape" is a function of the
+confounds that their terms in the formula do not capture, such as a curve or an interaction.
+"""
 
 from __future__ import annotations
 

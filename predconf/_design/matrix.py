@@ -46,7 +46,7 @@ class Matrix:
     owners: list[Term]  # the term of each column
     penalties: Array  # (smoothing parameters, p)
     absorbed: Absorbed | None
-    intercepts: tuple[int, ...] = ()  # the penalties that belong to random intercepts
+    intercepts: tuple[int, ...] = ()  # the rows of `penalties` that belong to random intercepts
 
 
 def check_bases(expressions: Iterable[Expression], used: Array) -> None:

@@ -2,6 +2,9 @@
 
 In ``I(1 - surv)`` and ``qlogis(1 - surv)`` it is ``1 - surv``, and in ``bs(pred - age)`` it is
 ``pred - age``. An expression then means what a ready-made column of its values would mean.
+
+A "link" here is an increasing transformation, such as log, logit or rank. A "basis" expands a
+variable into columns, as a spline, a polynomial or a factor's dummies do.
 """
 
 from __future__ import annotations
@@ -157,6 +160,7 @@ class RawExpressions:
     def _count_uses(self, node: Node) -> int:
         return len(self._used_in(node))
 
+    # A "conversion" uses only +, -, * and /, and names a column just once, as 1 - x does.
     def _is_conversion(self, node: Node) -> bool:
         arithmetic = all(
             not part.children or part.kind == "unary" or part.is_operator("+", "-", "*", "/")

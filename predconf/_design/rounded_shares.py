@@ -2,6 +2,8 @@
 
 The probabilities of all classes sum to 1, so one of them is aliased. After rounding, or in single
 precision, that column would be fitted as a predictor made of nothing but rounding error.
+
+A "run" is a set of consecutive columns, such as the probabilities of one classifier.
 """
 
 from __future__ import annotations

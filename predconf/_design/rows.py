@@ -46,7 +46,10 @@ def missing_by_cause(
 def select_rows(
     causes: Mapping[str, Array], extras: Mapping[str, Array], missing: str, start: Array
 ) -> tuple[Array, dict[str, int]]:
-    """Return the rows of `start` that are complete, and how many rows each cause drops."""
+    """Return the rows of `start` that are complete, and how many rows each cause drops.
+
+    A "cause" is a column or term with missing values. `extras` are the weights and the offset.
+    """
     masks = [*causes.items(), *((name, np.isnan(values)) for name, values in extras.items())]
     masks = [(name, mask) for name, mask in masks if mask.any()]
     dropped = {name: int(mask.sum()) for name, mask in masks}

@@ -67,9 +67,10 @@ class Variables:
         self._table = table
         self._context = context
         self._supplied = supplied
+        # These say what each name stands for, by (name, whether called, whether quoted).
         self.roots: dict[tuple[str, bool, bool], Root] = {}
-        self.of_source: dict[str, list[str]] = {}
-        self._roles: dict[str, set[str]] = {}
+        self.of_source: dict[str, list[str]] = {}  # the columns that each source reads
+        self._roles: dict[str, set[str]] = {}  # each column's values of `Use.role`
         for source, uses in formula.uses.items():
             found = [(self._resolve(use, source), use) for use in uses]
             self.roots |= {

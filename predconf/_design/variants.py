@@ -1,4 +1,7 @@
-"""This module makes other designs on the same data: with fewer rows, or other confounds."""
+"""This module makes other designs on the same data: with fewer rows, or other confounds.
+
+The "raw" prediction is its expression in the formula, without any link or basis around it.
+"""
 
 from __future__ import annotations
 
@@ -101,7 +104,10 @@ def _as_number(design: Design, name: str) -> str:
 
 
 def straightened(design: Design) -> list[str]:
-    """List the confound terms with each spline or power as a line, each surface as a product."""
+    """List the confound terms with each spline or power as a linear term.
+
+    A smooth of several variables becomes their main effects and interactions.
+    """
 
     def straight(source: str) -> str:
         text = source

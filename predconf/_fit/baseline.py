@@ -43,7 +43,7 @@ class Residuals:
     values: Array  # (batch, q, n); aliased columns are zero
     mix: Array
     coef: Array
-    log_lambda: Array
+    log_lambda: Array  # the log smoothing parameters of the regression on the confounds
 
     @property
     def kept(self) -> Array:
@@ -65,7 +65,7 @@ class Gains:
     covariance: Array  # (batch, q, q), before scaling by the dispersion
     pearson: Array  # the full model's sum of squared Pearson residuals
     converged: Array
-    separated: Array
+    separated: Array  # whether some coefficient diverges, as under complete separation
 
 
 class Adjuster(Factorised):
@@ -152,7 +152,7 @@ class Adjuster(Factorised):
 
         Without `log_lambda`, each block is smoothed by its own REML, but never more than the
         outcome: whatever a penalty leaves in both would be credited to the prediction. For that
-        reason random intercepts are removed whole.
+        reason random intercepts are regressed out with next to no shrinkage.
         """
         space = self.space
         solver = self.solver
@@ -222,7 +222,7 @@ class Baseline(Adjuster):
         return fit_glm(space, self.outcome, penalty, start, tolerance, at_start=known)
 
     def extend(self, residuals: Residuals) -> Fit:
-        """Fit the full model for a batch of one candidate."""
+        """Fit the full model, which is the confounds and the candidate, for a batch of one."""
         kept = residuals.kept[0]
         return self._fit_with(residuals.added_to(self.space), kept[kept], EXACT)
 

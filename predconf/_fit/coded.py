@@ -2,7 +2,7 @@
 
 A stratified Cox model absorbs its strata, for example, so the factor has a column for each of its
 dummies. They are held as codes, and a product with them costs one pass over the rows however many
-they are.
+they are. "The outcome's own" levels are those that its likelihood conditions on or profiles out.
 """
 
 from __future__ import annotations
@@ -184,6 +184,8 @@ def _aliased(
     """Return the positions of the raw columns that earlier ones span, or None if that is unclear.
 
     A combination of columns is aliased with the factor when it is constant within its levels.
+    `members` are the absorbed levels' dummies. `dummies` and `others` are the positions of the
+    factor's columns, and of the rest, among the raw columns.
     """
     free = ~dense.penalties[:, len(members) :].any(axis=0)
     columns = np.vstack([members / np.sqrt(members.mean(axis=1))[:, None], dense.basis[free]])

@@ -1,4 +1,8 @@
-"""This module fits one model, or a batch of them, by Newton or Fisher scoring steps."""
+"""This module fits one model, or a batch of them, by Newton or Fisher scoring steps.
+
+A "step" is a change in the coefficients, its "move" is the change in eta, and its "gain" is the
+fall in penalised deviance that it promises. A "stride" is several Newton steps taken as one.
+"""
 
 from __future__ import annotations
 
@@ -84,6 +88,7 @@ class Fit(Factorised):
 
     @property
     def scale(self) -> float:
+        # This is the dispersion that tests use: 1 where the family fixes it.
         return 1.0 if self.outcome.known_scale else self.dispersion
 
     @property
@@ -193,7 +198,7 @@ def _largest(values: Array) -> Array:
 
 
 def is_large(space: DesignBasis, outcome: Likelihood) -> bool:
-    """Say whether a pass over the rows is so slow that it pays to spare one."""
+    """Say whether a pass over the rows is so slow that it pays to avoid one."""
     return outcome.independent_rows and outcome.discrete and space.nobs >= _MANY_ROWS
 
 

@@ -65,13 +65,13 @@ class Likelihood(ABC):
 
     #: The fields that have a value for each row.
     row_fields: ClassVar[tuple[str, ...]] = ("y", "weights", "offset")
-    #: Whether the variance follows from the model, so that the deviance needs no scale.
+    #: Whether the variance follows from the model, so that no dispersion is estimated.
     known_scale: ClassVar[bool] = True
-    #: Whether the outcome has atoms, so that a model can separate it.
+    #: Whether some outcome values have positive probability, so that separation can occur.
     discrete: ClassVar[bool] = True
     #: False where the fit only solves an estimating equation, so that just a sandwich is valid.
     true_likelihood: ClassVar[bool] = True
-    #: Whether the fitted rows are the observations, and any sample of them has a like model.
+    #: Whether the fitted rows are the observations, and any sample follows the same model.
     independent_rows: ClassVar[bool] = False
 
     @abstractmethod

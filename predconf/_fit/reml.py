@@ -20,7 +20,7 @@ from predconf._fit.spectrum import minimize_single
 # How far log(lambda) may go beyond the range in which it shrinks some columns and not others.
 _BELOW, _ABOVE = 20.0, 14.0
 _UNSHRUNK = 8.0  # above the lowest: shrinks by parts in a million, and keeps H well conditioned
-_MAX_SHIFT = 0.1  # in z; it takes a test's level from 5% to 5.1%
+_MAX_SHIFT = 0.1  # the bias allowed in a z statistic; it takes a test's size from 5% to 5.1%
 _GRID = 16
 _SMALL = 100  # up to this many coefficients, the whole grid is factorised in one call
 _MAX_NEWTON = 100
@@ -36,11 +36,11 @@ class Criterion:
     """
 
     gram: Gram
-    rhs: Array  # (batch, k, size)
-    total: Array  # (batch,)
-    signs: Array  # (k,)
+    rhs: Array  # (batch, k, size): the right-hand sides X'Wy of the normal equations
+    total: Array  # (batch,): the weighted sum of squares y'Wy
+    signs: Array  # (k,): +1 or -1 for each right-hand side
     responses: int  # how many responses share the smoothing parameters
-    known_scale: bool
+    known_scale: bool  # the dispersion is 1, and is not estimated
 
     def take(self, members: Array) -> Criterion:
         return replace(self, rhs=self.rhs[members], total=self.total[members])

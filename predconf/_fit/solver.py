@@ -22,7 +22,7 @@ from predconf._fit.stacked import StackedBasis
 # Keeps the Cholesky factor real when weights span many orders of magnitude.
 _JITTER = 1e-14
 _SOLVED = 1e-13  # the relative error of an iterative solution
-# Conjugate gradients usually take so many steps. Each costs as much as a column of the Gram matrix.
+# Conjugate gradients usually take this many steps. Each costs as much as a Gram matrix's column.
 _USUAL_STEPS = 12
 _MOST_STEPS = 100
 # These govern `solve_near`.
@@ -113,8 +113,8 @@ class Gram:
 class _Factors(NamedTuple):
     """This is the factorisation of H: the absorbed levels' diagonal, and the Schur complement."""
 
-    pivots: Array
-    means: Array
+    pivots: Array  # each absorbed level's total weight, plus its penalty
+    means: Array  # the columns' weighted sums in each level, divided by its pivot
     diagonal: Array  # of the Schur complement's Cholesky factor
     root: Array  # that factor's inverse
 

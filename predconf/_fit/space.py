@@ -32,7 +32,7 @@ _LONG_CELLS = 2**21  # and so may the fit of a model with more cells
 
 @dataclass(frozen=True)
 class DesignBasis:
-    """This is a well-conditioned basis of a model matrix, with its map to the raw columns.
+    """This is a well-conditioned basis of a model matrix, and how the raw columns give it.
 
     Coefficient vectors hold the absorbed levels first, and then the columns. An intercept is an
     absorbed factor with one level. When the absorbed factor is a random effect, the first column is
@@ -45,7 +45,7 @@ class DesignBasis:
     # Column k is to_raw[:, k] @ (the raw columns) + to_levels[:, k] @ (the level dummies).
     to_raw: Array
     to_levels: Array
-    intercepts: tuple[int, ...] = ()  # the penalties that belong to random intercepts
+    intercepts: tuple[int, ...] = ()  # the rows of `penalties` that belong to random intercepts
     #: An array that starts with `basis` and has one row free. The first column added takes it.
     spare: list[Array] = field(default_factory=list, kw_only=True)
 
@@ -116,7 +116,7 @@ class DesignBasis:
         return coef
 
     def beside(self, block: Array) -> DesignBasis:
-        """Append unpenalised columns, or a batch of them, without extending the raw maps."""
+        """Append unpenalised columns, or a batch of them, leaving `to_raw` and `to_levels`."""
         if self.spare and block.shape[:-1] == (1,):
             columns = self.spare.pop()
             columns[-1] = block
@@ -127,7 +127,10 @@ class DesignBasis:
         return replace(self, basis=columns, penalties=penalties, spare=[])
 
     def extended(self, values: Array, mix: Array, coef: Array) -> DesignBasis:
-        """Append the columns values = mix @ raw - predict(coef), with their map to the raw ones."""
+        """Append the columns values = mix @ raw - predict(coef).
+
+        Unlike `beside`, this extends `to_raw` and `to_levels` too.
+        """
         levels = coef[:, : self.levels.size].T
         dense = coef[:, self.levels.size :].T
         corner = np.zeros((mix.shape[1], self.width))

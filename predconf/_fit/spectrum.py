@@ -3,6 +3,8 @@
 One eigendecomposition (the Demmler-Reinsch basis) makes the criterion a sum over directions, so
 that no response needs a factorisation of its own. Searchlights and permutations have millions of
 responses.
+
+A "direction" here is one of its eigenvectors. A searchlight fits a model around each brain voxel.
 """
 
 from __future__ import annotations

@@ -240,8 +240,8 @@ class StackedBasis(DesignBasis):
         others = np.delete(range(count), self._dummies)
 
         def packed(first: Array, second: Array) -> Array:
-            """Return the forms of these pairs of columns, in both orders, for each pair of
-            classes."""
+            """Return the bilinear forms of these pairs of columns, in both orders, for each pair
+            of classes."""
             forms = self.contrasts.T @ blocks[first, second] @ self.contrasts
             forms = forms + forms.mT * (first != second)[..., None, None]
             return forms[..., *np.triu_indices(rows_per_obs)]

@@ -1,5 +1,7 @@
 """This module runs a formula's Python calls: NumPy, a column's methods, and `context`.
 
+`context` is the user's dict of values and functions that a formula may name.
+
 Python's functions mostly turn a missing value into an ordinary one, as `np.digitize` and `isin` do.
 So a row that goes in missing comes out missing, unless the function is meant for missing values.
 """
@@ -32,6 +34,7 @@ POSITIONAL = {
     *("shift", "roll", "diff", "pct_change"),
     *("ffill", "bfill", "interpolate", "rolling", "expanding", "ewm"),
 }
+# These test for equal values, as == and %in% do.
 MATCHING = {"isin", "eq", "ne", "equal", "not_equal"}
 _HANDLES_MISSING = {
     *POSITIONAL,
@@ -46,8 +49,8 @@ _DATA = (*_ARRAYS, list, tuple, dict, int, float, str)
 class Intermediate:
     """This is a step between two columns, such as `site.str` or `x.groupby(site)`."""
 
-    target: Any
-    missing_rows: Array | None
+    target: Any  # the Python object, on which the next method is called
+    missing_rows: Array | None  # a mask of the rows where an input was missing
 
 
 def rows_in(value: Any) -> list[Rows | Intermediate]:
@@ -108,7 +111,10 @@ def run(
     nrows: int,
     learnt: dict[str, Any],
 ) -> Any:
-    """Call the function, and return a column, an intermediate, or a summary of the inputs."""
+    """Call the function, and return a column, an intermediate, or a summary of the inputs.
+
+    `learnt` records how the call behaved on the fitted rows, so that new rows are treated alike.
+    """
     handles_missing = name in _HANDLES_MISSING
     # A missing condition cannot choose, even in a function that handles missing values.
     missing_rows = _any_missing(

@@ -33,7 +33,7 @@ class Factor:
 
     codes: Array  # -1 marks a missing value, until those rows are dropped
     levels: list[Any]
-    reference: int = 0
+    reference: int = 0  # the position of the reference level in `levels`
     contrast: Any = None  # a formulaic contrast; None is treatment coding
     ordered: bool = False
     text: bool = False  # what R holds as a character vector, and not as a factor
@@ -95,7 +95,10 @@ class Factor:
         return replace(fitted, codes=codes, levels=fitted.levels + unseen, sorted_from=start)
 
     def coding(self, reduced: bool) -> tuple[Array, list[str]]:
-        """Return the contrast matrix, shaped (columns, levels), and the columns' suffixes."""
+        """Return the contrast matrix, shaped (columns, levels), and the columns' suffixes.
+
+        A `reduced` factor has one column fewer than levels. Otherwise each level has a dummy.
+        """
         identity = np.eye(len(self.levels))
         if not reduced:
             return identity, [f"[{level}]" for level in self.levels]
@@ -156,11 +159,11 @@ class Strata:
 class Survival:
     """This is an outcome of Surv(): a time and a status, and perhaps a time of entry."""
 
-    stop: Array
+    stop: Array  # the time of the event or of censoring
     #: 1.0 for an event, 0.0 for a censored time. None where the status is not coded as these two.
     event: Array | None
     status: Factor  # as it was given
-    start: Array | None = None
+    start: Array | None = None  # the time of entry into the risk set
 
     def take(self, rows: Array) -> Survival:
         """Return these rows. The status keeps all its levels, so each keeps its meaning."""
