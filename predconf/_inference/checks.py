@@ -23,7 +23,7 @@ CRITICAL_Z = 1.96
 FLAG_LEVEL = 0.02
 LENIENT_FLAG_LEVEL = 0.1
 _BEYOND_LEVEL = 0.001  # of the F test in `follows_beyond`
-_LEAST_FREEDOM = 0.05  # one less the leverage
+_LEAST_FREEDOM = 0.05  # the floor of 1 - leverage, where that is a divisor
 _MOST_ABSORBED = 0.2  # the share of the differences between clusters that new columns can fit
 _SMALLEST_ROOT = 0.3  # the slope of a root is infinite at zero
 _INFLUENTIAL_Z = 1.75  # in z. Ordinary skewed data often have a row that supplies 1.
@@ -46,7 +46,7 @@ class OmittedTerm:
     before: float  # the prediction's z
     after: float  # and what it would be with the term adjusted for
     shift: float  # the part of z that the term supplies, beyond chance
-    rank: int = 0
+    rank: int = 0  # the number of the term's columns that are not aliased
     #: These are the sums of squares that the term takes from the prediction and from the outcome.
     explained: tuple[float, float] = (0.0, 0.0)
 
@@ -246,8 +246,9 @@ class Checks:
 
     @cached_property
     def partialled(self) -> tuple[Array, Array]:
-        """These are the two residuals, each partialled on the other, so a sorted file does no
-        harm.
+        """These are the outcome's and the prediction's residuals, each regressed on the other.
+
+        Rows that are sorted by one of them then do not make the other look autocorrelated.
         """
         outcome, prediction = map(self.for_pooling, (self.outcome, self.prediction))
         product = outcome @ prediction

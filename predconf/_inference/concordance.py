@@ -1,4 +1,7 @@
-"""This module computes the AUC and concordance: the share of pairs in the right order."""
+"""This module computes the AUC and concordance: the share of pairs in the right order.
+
+A "score" here is a predicted value that orders the rows, and not a likelihood's derivative.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import numpy as np
 
 from predconf._base import Array
 
-# Scores this close, beside their range, differ by rounding alone.
+# Scores this close, relative to their range, differ by rounding alone.
 _TIED = 1e-10
 _RANK_BINS = 16
 

@@ -1,6 +1,6 @@
 """This module removes what an out-of-fold prediction owes to its fold, not to its features.
 
-A fold's model has learned the means of the other folds, which run against the fold's own.
+A fold's model has learned the means of the other folds, which correlate negatively with its own.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from predconf._fit.grouping import Grouping
 #: A smaller fold would lose too much of its prediction by having a mean of its own.
 FEWEST_ROWS = 10
 _CHANCE = 1e-3  # of finding that the folds' fits differ, where they do not
-_SWEEPS = 3
+_SWEEPS = 3  # further passes of centring within the folds
 _ROUNDING = 1e-9
 _NEARLY_EXACT = 0.99  # a correlation
 _NEAR = 3  # standard deviations of the other rows' mean
@@ -129,7 +129,7 @@ def mean_of_other_rows(
     mirror = confounds.remove_fit(others)
     sizes = np.linalg.norm(left, axis=-1) * np.linalg.norm(mirror, axis=-1)
     correlation = np.vecdot(left, mirror) / (sizes + 1e-300) * (spread > 0)
-    # On any scale, as with log odds. The median of the other rows falls in steps.
+    # On any scale, as with log odds. The other rows' median is a step function of their mean.
     steps = np.diff(np.take_along_axis(scores, np.broadcast_to(others.argsort(), scores.shape), -1))
     exact = (correlation >= _NEARLY_EXACT) | ((steps >= 0).all(axis=-1) & (spread > 0))
     # On the outcome's scale, as with a lasso that selects a feature in a few folds.

@@ -1,4 +1,8 @@
-"""This module scores a batch of out-of-fold predictions, fold by fold."""
+"""This module scores a batch of out-of-fold predictions, fold by fold.
+
+A "candidate" is one prediction of the batch, with q columns. Its "instability" is the share of its
+residual variance that other training rows would change.
+"""
 
 from __future__ import annotations
 

@@ -36,9 +36,11 @@ def _recalibrated(baseline: Baseline, rows: Array, outcome: Any) -> Baseline:
 def signed_drop(baseline: Baseline, rows: Array, block: Array, rising: Array) -> float:
     """Return the drop in deviance that a (q, rows) block would give if known for all rows.
 
-    It is negative where the outcome's eta falls with the column `rising`. The block is regressed on
-    the confounds within its rows. The confounds' effects on the outcome come, up to one factor,
-    from all rows, because a few rows could be overfitted or separated.
+    `rising` is the column that gives the sign: the drop is negative where the outcome's eta falls
+    as that column rises.
+
+    The block is regressed on the confounds within its rows. The confounds' effects on the outcome
+    come, up to one factor, from all rows, because a few rows could be overfitted or separated.
     """
     within = baseline.on_rows(rows)
     nobs = baseline.space.nobs

@@ -1,8 +1,8 @@
 """This module gives a confidence interval for a drop in deviance, with no resampling.
 
-The root of the drop is nearly normal, so limits are found for the root and squared. With several
-columns, they come from the noncentral chi-square (Steiger and Fouladi, 1997). The lower limit is
-taken from the test itself, so it is above 0 exactly where the test is significant.
+The square root of the drop is nearly normal, so limits are found for that root and squared. With
+several columns, they come from the noncentral chi-square (Steiger and Fouladi, 1997). The lower
+limit is taken from the test itself, so it is above 0 exactly where the test is significant.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from predconf._core.hypothesis import PERMUTATION, HypothesisTest
 from predconf._inference.estimates.pvalues import t_critical
 
 _LARGEST_EXACT = 1e5  # beyond this statistic the noncentral chi-square is normal
-_MOST_RELATIVE = 0.5
+_MOST_RELATIVE = 0.5  # the cap on critical² · relative variance, which keeps limits finite
 
 
 class Drop(NamedTuple):

@@ -161,6 +161,7 @@ class Nested:
 
     @cached_property
     def diverges(self) -> bool:
+        """This says whether separation sends a coefficient of the block towards infinity."""
         step = self.full.last_step[self.baseline.space.size :]
         return bool(self.full.separated and np.any(np.abs(step) > DIVERGING_STEP / 10))
 
@@ -183,7 +184,10 @@ class Nested:
         return score, dependence.matrix(terms)
 
     def robust_score_test(self, dependence: ScoreSums) -> HypothesisTest:
-        """Return the robust score test, which holds for a wide block as it uses no full model."""
+        """Return the robust score test, which uses no full model.
+
+        So it holds its size even for a block of many columns.
+        """
         if self.rank == 0:
             return no_test("robust score test", 0, "it is aliased")
         score, matrix = self.robust_score(dependence)

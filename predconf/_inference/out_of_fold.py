@@ -50,7 +50,7 @@ class FoldTest:
 
     @cached_property
     def _units(self) -> list[tuple[Array, Adjuster]]:
-        """These are the folds that have room for the confounds, and then all the others as one."""
+        """These are the folds with enough rows to refit the confounds, then the rest as one."""
         baseline = self.baseline
         rows_per_obs = self.baseline.outcome.rows_per_obs
         units = []

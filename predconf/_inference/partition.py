@@ -5,6 +5,7 @@ import numpy as np
 from predconf._base import Array
 from predconf._fit.likelihood import Likelihood
 
+#: What only the prediction explains, what either does, what only the confounds do, and the rest.
 PARTS = ("prediction", "shared", "confounds", "unexplained")
 
 

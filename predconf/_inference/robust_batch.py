@@ -61,8 +61,9 @@ class RobustSlopes:
     def tests(self, far_tail: bool = False) -> tuple[Array, Array]:
         """Return the t statistics and their two-sided p-values.
 
-        A correction for many tests rests on the `far_tail`, where the usual degrees of freedom are
-        too many. Satterthwaite's count only the rows that inform each error.
+        A correction for many tests rests on very small p-values, for which the usual degrees of
+        freedom are too many. `far_tail` takes Satterthwaite's instead, which count only the rows
+        that inform each error.
         """
         df: Array | float = self._df
         if far_tail:

@@ -1,4 +1,8 @@
-"""This module tests many candidate predictions against one confound model."""
+"""This module tests many candidate predictions against one confound model.
+
+A "map" holds a statistic for each candidate, such as each voxel of a brain image. `Clusters` here
+are neighbouring candidates, for threshold-free cluster enhancement (TFCE), and not groups of rows.
+"""
 
 from __future__ import annotations
 
@@ -20,11 +24,11 @@ from predconf._inference.tfce import Clusters
 class Scores:
     """This record holds the classical test of each candidate."""
 
-    drop: Array
+    drop: Array  # the fall in penalised deviance
     sign: Array  # NaN for several columns
     statistic: Array
     pvalue: Array
-    separates: Array
+    separates: Array  # the full model has separation, and the confound model has none
     converged: Array
 
 
@@ -73,8 +77,8 @@ class Tally:
     """
 
     observed: Array
-    reached: Array
-    largest: Array
+    reached: Array  # how many permutations are at least as extreme as each observed statistic
+    largest: Array  # each permutation's maximum over the candidates
     enhanced: Array | None = None  # the TFCE scores
     largest_enhanced: Array | None = None
 

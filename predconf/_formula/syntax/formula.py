@@ -18,7 +18,7 @@ from predconf._formula.syntax.names import Use, prefixes, uses_in
 from predconf._formula.syntax.nodes import Node, spell
 from predconf._formula.syntax.parser import read_formula
 
-Term = tuple[str, ...]  # the sources of its factors; a source is the text of an expression
+Term = tuple[str, ...]  # the sources that it multiplies; a source is the text of an expression
 _Terms = dict[frozenset[str], Term]  # in order; a:b and b:a are one term
 
 
@@ -33,7 +33,7 @@ class ParsedFormula:
     trees: Mapping[str, Node]  # of the outcome and of each source in a term
     uses: Mapping[str, tuple[Use, ...]]  # the names in each tree
     removed: tuple[Node, ...]  # typed, but in no term: their names must exist all the same
-    has_dot: bool
+    has_dot: bool  # the right side has a `.`, which stands for the other columns
 
     def name_of(self, source: str) -> str:
         """Return a plain column's name without backticks, or any other source as it is."""

@@ -17,12 +17,12 @@ class Use(NamedTuple):
     """This is one occurrence of a name in an expression.
 
     `role` is "function", "label", "number", "code" for what as.numeric() is given, or "either"
-    where labels and numbers would both make sense.
+    where labels and numbers would both make sense. A "label" is a category of a factor.
     """
 
     name: str
     role: str
-    quoted: bool = False
+    quoted: bool = False  # it was typed in backticks or in Q()
 
 
 def prefixes(use: Use) -> list[str]:

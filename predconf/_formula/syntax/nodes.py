@@ -28,7 +28,8 @@ class Node(NamedTuple):
     """A node is one part of an expression. The first child of a call is the function.
 
     `kind` is constant, name, quoted, unary, binary, call, attribute, index, slice, list, tuple,
-    dict or braces. `binding` is its operator's precedence.
+    dict or braces. `binding` is its operator's precedence. A "quoted" node is a name in backticks
+    or in Q().
     """
 
     kind: str

@@ -89,7 +89,7 @@ class Expression:
         self._new_rows = fitted is not None
         self.undefined: Array | None = None  # where numbers gave NaN, as in log(-1)
         self.unchecked_calls: list[str] = []  # calls that may not work row by row
-        self.mismatch = ""  # of a comparison that no value could meet
+        self.mismatch = ""  # why no value could meet a comparison, if there is such a one
         with self._explaining_errors():
             self.result = self._evaluate(tree)
         if not isinstance(self.result, Rows | DeferredCall):

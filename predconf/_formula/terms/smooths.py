@@ -1,4 +1,7 @@
-"""This module makes the penalised terms s() and te(), in a basis with diagonal penalties."""
+"""This module makes the penalised terms s() and te(), in a basis with diagonal penalties.
+
+A "margin" is the spline basis of one variable: s() has one, and te() multiplies several.
+"""
 
 from __future__ import annotations
 
@@ -83,7 +86,7 @@ def _smooth(
     penalties = penalties[penalties.any(axis=1)]
     if by is None:
         return Smooth(columns[1:], penalties[:, 1:], margins)
-    # The constant stays, so that each curve has its own level even without `by` as a term.
+    # The constant stays, so that each curve has its own intercept even without `by` as a term.
     if not _is_labels(by):
         return Smooth(columns * as_vector(by), penalties, margins, as_vector(by)[None])
     modifier = state.factor(by)

@@ -34,7 +34,11 @@ def two_way_matrix(first: Array, second: Array, cells: Array) -> Array:
 
 
 class TwoWay(Covariance):
-    """This covariance is clustered two ways. `parts` are by each grouping, and by their cells."""
+    """This covariance is clustered two ways.
+
+    `parts` are clustered by the first grouping, by the second, and by their "cells", which are the
+    combinations of the two.
+    """
 
     robust = True
 
@@ -96,7 +100,7 @@ class OverBlocks(Covariance):
         fit = self.fit
         solved = fit.solve(contrast[None])[0]
         direction = fit.space.predict(solved[None])[0] * fit.root_weights**2
-        # The residuals are those of the null. A chance fit takes persistence out of the others.
+        # The residuals are those of the null. A chance fit lowers the others' autocorrelation.
         step = contrast @ fit.coef / max(contrast @ solved, 1e-300)
         return self._count(fit.score + step * direction, direction)
 

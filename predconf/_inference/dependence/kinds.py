@@ -52,7 +52,7 @@ class Dependence:
     #: The `cov_type` that results report. `cov_type` differs where a model needs a substitute.
     reported_cov_type: str = "nonrobust"
 
-    #: Why no observation may trade places with another, where that is so.
+    #: Why the observations cannot be permuted, or "" if they can.
     bars_shuffling: ClassVar[str] = ""
 
     @property
@@ -173,7 +173,7 @@ class Dependence:
     def shuffler(self, rows_per_obs: int, blocks: Grouping | None, matched: bool) -> Shuffler:
         """Return what permutes the residuals, of which each observation has `rows_per_obs`.
 
-        `matched` says that the blocks are matched sets.
+        Residuals are permuted only within `blocks`. `matched` says that these are matched sets.
         """
         return Shuffler(self.rows // rows_per_obs, blocks, None)
 

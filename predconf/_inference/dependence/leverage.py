@@ -72,7 +72,10 @@ class ClusterLeverage(RowLeverage):
 
     @cached_property
     def _nested_levels(self) -> Array:
-        """This marks the fixed levels inside one cluster, which its hat matrix can leave out."""
+        """This marks the absorbed factor's levels that are fixed effects and lie in one cluster.
+
+        That cluster's hat matrix can leave them out.
+        """
         levels = self._levels
         codes = self.clusters.codes
         if levels.size == 1:

@@ -1,6 +1,7 @@
 """This module cuts a time series into blocks that are long enough to count as independent.
 
-The more persistent the autocorrelation is, the longer the blocks are.
+The "persistence" is the AR(1) coefficient that the autocorrelations imply. The higher it is, the
+longer the blocks are. The "memory" is about 1 / (1 - persistence), in steps of time.
 """
 
 from __future__ import annotations

@@ -14,7 +14,7 @@ from predconf._fit.space import orthonormalize
 from predconf._inference.resampling.shuffling import crossed
 
 _SORTED = 0.06  # the share of steps that go against a sorted column, where blocks meet
-_PIECES = 6
+_PIECES = 6  # sorted rows are cut into about this many stretches or more, to be detrended
 _FEWEST_PAIRS = 5
 
 
@@ -75,7 +75,8 @@ def products_within(
 ) -> ResidualCorrelation:
     """Test whether the terms of the score correlate within groups, as with a random slope.
 
-    Pairs of rows that share a `known` group do not count, since the test allows for them.
+    The `known` groups are those that the fit's covariance already allows for, so pairs of rows
+    that share one do not count.
     """
     trends = _trends(groups, values, 2)
     if len(trends):

@@ -37,7 +37,7 @@ _INTERVAL = re.compile(r"[\[(][-+\d.eIinf]+, ?[-+\d.eIinf]+[\])]")
 
 
 def without_cut_points(names: Any) -> list[str]:
-    """Blank the intervals in labels, so that the quartiles of two imputations match by place."""
+    """Blank the intervals in labels, so that the quartiles of two imputations match in order."""
     return [_INTERVAL.sub("()", str(name)) for name in names]
 
 
@@ -48,7 +48,7 @@ class Estimates:
     values: Array
     errors: Array
     df: Array
-    #: Labels, by which the estimates of several fits are matched. Without them, places match.
+    #: Labels, by which the estimates of several fits are matched. Without them, positions match.
     names: Any = None
     #: After Rubin's rules, the fraction of the information about each value that is missing.
     missing_information: Array | None = None

@@ -1,4 +1,8 @@
-"""This module makes a random-effects meta-analysis of independent estimates."""
+"""This module makes a random-effects meta-analysis of independent estimates.
+
+A "centre" is the site or study that gave one estimate. The "inflation" is the factor
+`Dependence.se_inflation`, by which out-of-fold predictions widen standard errors.
+"""
 
 from __future__ import annotations
 

@@ -97,7 +97,7 @@ class Refits:
     """
 
     deviance: Array
-    last_coef: Array
+    last_coef: Array  # the coefficient of each model's last column
     left: Array  # the share that each leaves unexplained
     #: The share of what the second model leaves that each removes, by its penalised deviance.
     removed: Array
@@ -196,7 +196,10 @@ def standardize(values: Array, resamples: Array, resampler: Resampler) -> tuple[
 
 
 def simultaneous(estimates: Estimates, sizes: Array, level: float) -> Array:
-    """Return (k, 5) estimates, simultaneous intervals, and p-values before and after max-T."""
+    """Return (k, 5) estimates, simultaneous intervals, and p-values before and after max-T.
+
+    `sizes` are the resamples' absolute z scores, as `standardize` gives them.
+    """
     largest = sizes.max(axis=0)
     # The bootstrap's scale is a normal's. With few units, the estimate's is Student's.
     observed = -special.ndtri(estimates.pvalues() / 2)[:, None] - 1e-3

@@ -31,7 +31,10 @@ def winsorized(space: StackedBasis, model: Adjuster, farthest: float) -> Stacked
 
 @dataclass(frozen=True)
 class ClassStudentizer:
-    """This is a restricted `Studentizer` of one candidate: the last `rank` columns of `space`."""
+    """This is a restricted `Studentizer` of one candidate: the last `rank` columns of `space`.
+
+    "Restricted" means that the variance comes from the confound model's residuals.
+    """
 
     space: StackedBasis
     rank: int

@@ -1,7 +1,7 @@
 """This module runs every permutation test and bootstrap: it batches, seeds and counts.
 
 A scheme says how to resample, and a statistic what to compute. Both come as one function of a
-`Batch`.
+`Batch`. A resample "reaches" the observed statistic if it is at least as extreme.
 """
 
 from __future__ import annotations

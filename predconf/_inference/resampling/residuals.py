@@ -3,6 +3,9 @@
 For least squares the statistic is the HC3 t, or the HC3 Wald statistic of several columns.
 Otherwise it is a robust score statistic. Nothing is refitted: each permutation costs a few matrix
 products.
+
+A "candidate" is one prediction to be tested, with q columns. A row of a discrete outcome is
+"near-certain" if its working weight is near 0, as when its fitted probability is near 0 or 1.
 """
 
 from __future__ import annotations

@@ -2,7 +2,8 @@
 
 A resample's coefficients lie near the fit's own, and so does its information. So a few Newton steps
 from the fit, with the fit's own factorisation, all but reach them. This is the k-step bootstrap of
-Davidson and MacKinnon (1999).
+Davidson and MacKinnon (1999). The "pilot" is the first few resamples, which are computed both
+exactly and approximately.
 """
 
 from __future__ import annotations
@@ -24,8 +25,8 @@ from predconf._inference.resampling.engine import Batch, batch_size
 class Approximation(NamedTuple):
     """This record says how roughly the statistic of a resample may be computed."""
 
-    steps: int | None = None  # from the fit; with None, a resample is fitted until it converges
-    bins: int | None = None  # that scores are ordered by; with None, they are sorted
+    steps: int | None = None  # Newton steps from the fit; None iterates to convergence
+    bins: int | None = None  # bins of predicted values for an AUC or concordance; None sorts them
 
 
 #: A statistic takes (resamples, rows) counts to (..., resamples) values.

@@ -39,7 +39,8 @@ class Shuffler:
         self.blocks = blocks
         self.groups = groups
         codes = np.zeros(nobs, np.intp) if blocks is None else blocks.codes
-        # Each pool is (sets, units, rows in a unit); units trade places within a set.
+        # A pool is an array of row numbers, shaped (sets, units, rows in a unit). A unit is an
+        # observation or a group, and a set holds the units that may trade places with each other.
         self.pools: list[Array] = []
         units = [np.arange(nobs)[:, None]] if groups is None else groups.members_by_size()
         for rows in units:
