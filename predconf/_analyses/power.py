@@ -92,8 +92,8 @@ def power(
     :param n: the number of rows in the test data.
     :param power: the chance that the test finds such an increment, such as 0.8.
     :param alpha: the test's significance level.
-    :param n_confounds: the confounds' degrees of freedom: one for each number, and one less than
-        its levels for each factor.
+    :param n_confounds: the confounds' degrees of freedom: one for each numeric variable, and one
+        less than its levels for each factor.
     :param n_columns: the prediction's degrees of freedom, which is 1 for a single column.
     :param event_rate: for a logistic model, the share of rows with the event. `partial_r2` is then
         a share of the deviance. Confounds that predict the event strongly leave less power than

@@ -2,7 +2,8 @@
 
 With M the cross-product of those confounds and the prediction, beyond the other terms, and E that
 of the errors, the coefficients b become (M - E)⁻¹ M b. That is exact for least squares, and is
-regression calibration for a logistic model.
+regression calibration for a logistic model. A confound's reliability is the share of its variance
+that is not measurement error.
 """
 
 from __future__ import annotations
@@ -73,7 +74,7 @@ class Correction:
 
     @staticmethod
     def _check_term(fits: NestedFits, name: str, term: tuple[str, ...]) -> None:
-        """Refuse a confound that is not one linear term of a number."""
+        """Refuse a confound that is not one linear term of a numeric variable."""
         design = fits.design
         variables = set(design.variables_of(term))
         every = (*design.confound_terms, *design.prediction_terms)

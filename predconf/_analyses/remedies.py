@@ -1,4 +1,7 @@
-"""This module applies a check's remedy to an analysis, which gives another analysis."""
+"""This module applies a check's remedy to an analysis, which gives another analysis.
+
+A remedy is a change to the formula or to the arguments, such as adding ``groups``.
+"""
 
 from __future__ import annotations
 

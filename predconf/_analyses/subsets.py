@@ -41,7 +41,7 @@ def read_levels(design: Design, group: Any) -> tuple[str, Factor]:
 class Subset(NamedTuple):
     """A subset is the rows of one level, with their analysis or the reason why they have none."""
 
-    level: Any
+    level: Any  # the value of the splitting column, such as a site's name
     members: list[Array]  # For each fit, this marks the observations that belong.
     analysis: Analysis | None
     reason: str = ""
@@ -65,7 +65,7 @@ class Subset(NamedTuple):
         return max(float(count), 1.0)
 
     def with_df_of_groups(self, estimate: Estimates, whole: NestedFits) -> Estimates:
-        """Lower an error's degrees of freedom where a few of the fit's groups hold most rows."""
+        """Lower an error's degrees of freedom where a few of the fit's clusters hold most rows."""
         rows = whole.outcome.per_row(self.members[0])
         df = estimate.df
         for grouping in whole.dependence.groupings:

@@ -1,4 +1,8 @@
-"""This module reads cells as numbers or labels. Where they could mean two things, it asks."""
+"""This module reads cells as numbers or labels.
+
+Labels are the levels of a factor. Where cells could mean two things, an error names the flag that
+decides.
+"""
 
 from __future__ import annotations
 
@@ -27,8 +31,11 @@ _MISSING = {"", "NA", "NaN", "nan", "<NA>", "#N/A", "<missing>", "<undefined>"}
 # Among numbers these too can only mean missing; among labels they may be real.
 _PERHAPS_MISSING = r"(?i)n/?a|n\.a\.|nan|null|[.?–—]|--?|#(div/0!|value!|ref!|num!|name\?|null!)"
 _NUMBER = r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]{1,4})?|[-+]?[iI]nf"
+# A number with thousands separators, whose marks take the place of %s.
 _GROUPED = r"[-+]?[1-9]\d{0,2}(?:[%s]\d{3})+"
+# Text that starts like a number, perhaps after a sign, a bracket or a currency symbol.
 _DECORATED = r"[-+(<>~'$€£¥ ]*[.,]?\d"
+# A number with a currency symbol, a percent sign or thousands separators.
 _MARKED = r"[-+(]*(?:[$€£¥] ?[-\d.,' ]+|[\d.,' ]+[%$€£¥]|\d+(?:[.,' ]\d{3})+[.,]?\d*)\)?"
 _FOOTER_ROWS = 12
 

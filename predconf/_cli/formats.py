@@ -121,7 +121,10 @@ def _typed(body: pd.DataFrame, value_labels: dict[str, dict[Any, str]]) -> pd.Da
 
 
 def _from_arrow(body: pd.DataFrame) -> pd.DataFrame:
-    """Make unordered dictionaries text, as writers list their levels as the rows come."""
+    """Turn Arrow's unordered categorical columns into text.
+
+    Programs store their levels in order of first appearance, which has no meaning.
+    """
     body = _typed(body, {})
     for name, cells in body.select_dtypes("category").items():
         body[name] = cells if cells.cat.ordered else cells.cat.rename_categories(str).astype(object)

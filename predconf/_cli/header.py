@@ -28,7 +28,7 @@ class WantedColumns:
     """These are the columns that the formula and the flags name, and how each is used."""
 
     names: list[str]  # with any that may prove to be no column, such as TRUE
-    labels: frozenset[str]  # those that are used as labels
+    labels: frozenset[str]  # those whose values name categories, such as sites
     coded: frozenset[str]  # those that are compared with numbers, or turned into numbers
     everything: bool  # the formula has a dot, which stands for all other columns
     imputations: str | None = None  # the column that numbers the imputations
@@ -56,7 +56,10 @@ class WantedColumns:
         return len(set(map(normalized, self.names)).intersection(map(normalized, cells)))
 
     def best(self, scores: Mapping[Any, tuple[int, ...]], first: object, flags: str) -> Any:
-        """Return the candidate header that scores highest. `first` and `flags` word the error."""
+        """Return the candidate header that scores highest.
+
+        If none has a wanted name, the error quotes the file's `first` row and suggests `flags`.
+        """
         if not any(score[0] for score in scores.values()):
             raise PredconfError(
                 f"Found no header with the columns {quoted(self.names)}; the file starts "

@@ -23,14 +23,14 @@ OF_FIT = (
     *("cov_type", "groups", "time", "strata", "folds", "repeats", "imputations"),
     *("expect", "correct"),
 )
-# What stands before the formula, and after the data.
+# The positional arguments that each function takes before the formula, and after the data.
 _POSITIONAL = {
     "screen": ("", ", predictions"),
     "compare": ("", ", predictions"),
     "cross_validate": ("estimator, X, ", ""),
     "regions.searchlight": ("X, positions, ", ""),
 }
-# A new value of the first makes these others wrong.
+# Advice that changes the argument in a key leaves out those in its list, which no longer apply.
 _SUPERSEDED = {name: ["cov_type"] for name in ("groups", "time", "weight_type")}
 
 
@@ -148,8 +148,9 @@ class Call(Storable, kind="call"):
         return f"Cross-validate again with folds of {whole}, then add {option}."
 
     def _blanks(self, rows: Rows) -> bool:
-        """Say whether rows must be dropped by blanking their outcome, as other
-        arguments hold rows.
+        """Say whether rows must be dropped by making their outcome missing.
+
+        That is so where other arguments have a value for each row, and must stay aligned.
         """
         arrays = any(name == text for name, text in self.options.items())
         tables = self.function in _POSITIONAL or self.function.startswith("regions.")

@@ -12,7 +12,7 @@ from predconf._core.findings import Finding, Verdict
 from predconf._core.hypothesis import HypothesisTest
 from predconf._storage import Storable
 
-#: A conclusion is drawn at this level, and its interval has one less this confidence.
+#: A conclusion is drawn at this significance level, and its interval has confidence 1 - ALPHA.
 ALPHA = 0.05
 Status: TypeAlias = Literal["no test", "not significant", "significant", "survives", "explained"]
 
@@ -26,7 +26,8 @@ class Answer(Storable, kind="answer"):
     high: float
     test: HypothesisTest
     status: Status
-    #: The four shares of the corrected model, of which the first is `increment`.
+    #: The corrected model's shares of the outcome's variation: the prediction's own, which is
+    #: `increment`, the shared, the confounds' own and the unexplained.
     partition: Array
     partial_r2: float
     partial_corr: float
@@ -36,8 +37,10 @@ class Answer(Storable, kind="answer"):
     steps: list[Finding]
     #: These are the checks of the corrected model. Their flags still need the user.
     remaining: Mapping[str, Verdict]
-    #: The share of the prediction's own variation that a learned shape leaves, or 1.
+    #: A learned shape is a function of the confounds that is estimated nonparametrically and added
+    #: to them. This is the share of the prediction's own variation that it leaves, or 1.
     efficiency: float
+    #: These two are of the user's own formula, before any correction.
     formula_increment: float
     formula_test: HypothesisTest
     #: This is the increment just before a shape was learned, or infinity where none was.

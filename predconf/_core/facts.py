@@ -24,14 +24,14 @@ class ModelFacts(Storable, kind="facts"):
     variation: str  # such as "variance"
     target: str  # what a positive effect makes higher or more likely
     reading: str  # a sentence on how the outcome was read
-    smooth: bool
+    smooth: bool  # whether some confound term is penalised, as s(age) is
     offset: bool
     weight_type: str | None  # None without weights
-    nobs: int
-    nrows: int
-    dropped: Mapping[str, int]
+    nobs: int  # the rows that were fitted
+    nrows: int  # the rows of the table, with those that were dropped
+    dropped: Mapping[str, int]  # the number of rows that were dropped, by cause
     remarks: list[Finding]  # notes on the data or the model, which raise no warning
-    groups: int = 0
+    groups: int = 0  # the number of clusters
     strata: int = 0
     #: Where the test sets are no partition of the rows: their number, and the rows that they hold.
     splits: int = 0
@@ -42,5 +42,5 @@ class ModelFacts(Storable, kind="facts"):
     imputations: int = 1
     #: The warnings that apply to absolute risks. Stored results fix the name of this field.
     doubts_about_risks: list[Finding] = field(default_factory=list)
-    crossed_groups: int = 0
-    times: int = 0
+    crossed_groups: int = 0  # the number of clusters in a second, crossed grouping
+    times: int = 0  # the number of distinct times in a time series or panel

@@ -26,8 +26,8 @@ class AddedVariable(NamedTuple):
     points: Scatter
     fitted: Line
     column: str | None  # None where x is the term that was fitted to several columns
-    target: str
-    adjusted: bool
+    target: str  # the name of what y measures, for the label of its axis
+    adjusted: bool  # False where the formula has no confounds, so x and y are only centred
     by_class: bool  # Each observation then has a point for each class.
 
 
@@ -41,7 +41,11 @@ class Residuals(NamedTuple):
 
 
 class RiskCurves(NamedTuple):
-    """This holds a curve for the raw prediction or its refit, and for the two other models."""
+    """This holds the ROC or decision curves of the prediction, confound and full models.
+
+    With `starts_with_raw`, the first is of the prediction as it was given, and not of the
+    regression of the outcome on it.
+    """
 
     lines: list[Line]
     starts_with_raw: bool
@@ -59,12 +63,15 @@ class LevelEffects(NamedTuple):
     """This holds a confound's effect at each of its levels, or at some of them."""
 
     frame: pd.DataFrame
-    shown: int
-    levels: int
+    shown: int  # the number of levels in `frame`
+    levels: int  # the number of levels in the data
 
 
 class CurveEffects(NamedTuple):
-    """This holds a confound's effect along one number, with a curve for each level and class."""
+    """This holds a confound's effect along one numeric variable.
+
+    It has a curve for each level of any interacting factors, and for each class of the outcome.
+    """
 
     curves: list[tuple[str, pd.DataFrame]]
     variable: str
@@ -73,7 +80,7 @@ class CurveEffects(NamedTuple):
 
 
 class SurfaceEffects(NamedTuple):
-    """This holds a confound's effect over two numbers, at all rows or at some of them."""
+    """This holds a confound's effect over two numeric variables, at all rows or at some."""
 
     x: Array
     y: Array
@@ -87,5 +94,5 @@ class ConfoundEffects(NamedTuple):
 
     effects: LevelEffects | CurveEffects | SurfaceEffects
     label: str
-    scale: str
+    scale: str  # the name of the linear predictor's scale, for the label of the axis
     robust_cov_type: str  # It is empty where the intervals are the model's own.

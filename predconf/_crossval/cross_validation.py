@@ -492,7 +492,7 @@ class CrossValidationResults(Results, kind="cross-validation"):
 
 @dataclass(frozen=True)
 class CrossValidationDetails:
-    """This is the seam through which `regions` reads what a cross-validation keeps from users."""
+    """This is the interface through which `regions` reads a cross-validation's private parts."""
 
     results: CrossValidationResults
 

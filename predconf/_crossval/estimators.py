@@ -1,4 +1,8 @@
-"""These functions look inside a scikit-learn estimator, and fit copies of it."""
+"""These functions look inside a scikit-learn estimator, and fit copies of it.
+
+A "step" is a transformer or predictor in a pipeline. A "search" tunes hyperparameters, as
+``GridSearchCV`` does.
+"""
 
 from __future__ import annotations
 

@@ -51,6 +51,7 @@ class Learner:
         self.estimator = estimator
         self.classifier = is_classifier(estimator) and not takes_records(predictor_of(estimator))
         self._has_our_scorer = bind_scorers(self.estimator, scoring.confound_model)
+        #: This says whether X is a precomputed kernel or distance matrix, of rows by rows.
         self.pairwise = get_tags(estimator).input_tags.pairwise
         if self.pairwise and np.shape(X)[1] > np.shape(X)[0]:
             self.X = np.asarray(X)[:, scoring.confound_model.design.used]
@@ -125,7 +126,8 @@ class Learner:
             values = training_fold.adjust(self._numbers.T)
         else:
             values = self.scoring.all_rows.adjust(self._numbers.T)[:, order]
-            # Labels still hold the confounds' part, which shuffled features would follow by chance.
+            # A target that is not residualised still depends on the confounds, with which shuffled
+            # features would correlate by chance.
             values = values if self.learns_residuals else training_fold.adjust(values)
         if hasattr(self.X, "columns"):
             return pd.DataFrame(values.T, columns=self.X.columns)

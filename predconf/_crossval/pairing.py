@@ -49,8 +49,9 @@ def _digests(index: pd.Index, salt: bytes) -> Array:
 class RowFinder(Storable, kind="row finder"):
     """A row finder tells which of the scorer's observations are the rows of some X.
 
-    `given` is each observation's position among the `count` rows of the data, in order. Labels
-    may say who the rows are, so a stored finder has their salted `digests` in place of `index`.
+    `given` is each observation's position among the `count` rows of the data, in order. Index
+    labels may identify people, so a stored finder has their salted hashes, the `digests`, in place
+    of `index`.
     """
 
     index: pd.Index | None

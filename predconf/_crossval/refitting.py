@@ -100,8 +100,8 @@ def draw_orders(shuffler: Shuffler, batch: Batch) -> Array:
 def pairs_folds(learner: Learner, fitted: Sequence[Any]) -> bool:
     """Say whether the statistic should allow for a model that is stable across folds.
 
-    The folds of an estimator that is not linear correlate less than its instability says, so the
-    allowance would narrow its null distribution too far.
+    Where an estimator is not linear in the outcome, its folds' statistics correlate less than its
+    instability implies, so the allowance would narrow its null distribution too far.
     """
     return learner.scoring.shows_stability and is_linear(learner, fitted)
 

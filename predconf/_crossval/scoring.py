@@ -102,7 +102,7 @@ class FoldScoring:
 
     @property
     def is_signed(self) -> bool:
-        """This says whether the prediction has one direction, so that its test is one-sided."""
+        """This says whether the prediction is tested as one column, so the test is one-sided."""
         return self.outcome.rows_per_obs > 1 or len(self.confound_model.prediction_block) == 1
 
     def raw(self, predictions: Array) -> Array:
@@ -121,7 +121,7 @@ class FoldScoring:
         blocks = [block_for(self.confound_model, values, alone) for values in filled]
         padded = np.zeros((len(flat), max(map(len, blocks)), flat.shape[1]))
         for target, block, values in zip(padded, blocks, self.raw(filled), strict=True):
-            # So that a falling transform does not turn the one-sided test round.
+            # A decreasing transform is negated, so that it does not reverse the one-sided test.
             falls = len(block) == 1 and block[0] @ (values - values.mean()) < 0
             target[: len(block)] = -block if falls else block
         return padded.reshape(*predictions.shape[:2], *padded.shape[1:])

@@ -1,7 +1,8 @@
 """This module computes all permutations in one multi-output fit, where that is exact.
 
 Permuting X within folds is the same as permuting the outcome the other way. Least squares, ridge
-and kernel ridge are linear in the outcome, so one fit serves every permutation.
+and kernel ridge are linear in the outcome, so one fit serves every permutation. A "target" is a
+vector that the estimator is trained to predict, such as one permutation of the outcome.
 """
 
 from __future__ import annotations

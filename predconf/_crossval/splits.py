@@ -72,7 +72,7 @@ def _draw(
 
 
 def _check(confound_model: ConfoundModel, pairs: list[Split], groups: Grouping | None) -> None:
-    """Refuse folds that leak or cannot be trained on, and warn of those that cut groups."""
+    """Refuse folds that test their training rows or cannot be trained on. Warn of split groups."""
     if not pairs:
         raise PredconfError("cv gives no fold with test rows.")
     outcome = confound_model.outcome
@@ -109,11 +109,11 @@ class Splits:
 
     confound_model: ConfoundModel
     call: Call
-    pairs: Sequence[Split]
+    pairs: Sequence[Split]  # each fold's training rows and test rows
     names: list[Any]  # of the folds
     options: FitOptions  # those of the fit, before the folds are added
-    splitter: str
-    named_after_groups: bool = False
+    splitter: str  # how the folds were made, in words
+    named_after_groups: bool = False  # Each fold is then one group, and has its label as a name.
 
     @classmethod
     def draw(cls, call: Call, formula: str, data: Any, cv: Any, groups: Any, **model: Any) -> Self:

@@ -50,7 +50,9 @@ class Observed:
     outcome: Outcome
     options: FitOptions
     horizon: float | None = None
-    uncensored: Array | None = None  # with None, each set of rows has its own Kaplan–Meier curve
+    #: Each row's modelled chance of being uncensored. With None, each set of rows has its own
+    #: Kaplan–Meier curve.
+    uncensored: Array | None = None
     trials: Array | None = None  # each row's number of trials, where binomial rows are grouped
 
     @classmethod
@@ -146,7 +148,7 @@ class Observed:
         df = resampler.independent_units - 1.0
         error = np.nan
         if df > 0:
-            # The resampler brings the inflation, along with its small-sample correction.
+            # The resampler's factor allows for any correlation between folds, and for few units.
             variance = float(dependence.uninflated.variances(terms + unweighted))
             error = variance**0.5 * resampler.inflation
         return Estimates(np.array([value]), np.array([error]), np.array([df]))

@@ -2,6 +2,9 @@
 
 Optimism is what a measure loses on rows that the model has not seen. Efron's bootstrap estimates it
 by fitting to each resample, and scoring that fit on the original rows too.
+
+A "number" is one reported value, such as a model's AUC, and its `place` is its index among them.
+`counts` say how often each resample draws each row.
 """
 
 from __future__ import annotations

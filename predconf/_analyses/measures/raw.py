@@ -18,9 +18,10 @@ from predconf._model.nested_fits import NestedFits
 from predconf._model.raw import class_columns, single_column
 from predconf._outcomes.base import Outcome
 
-#: A score takes an outcome, perhaps with a batch of weights, and (batch, columns, rows) values.
+#: A score is a measure of performance, such as R². It takes an outcome, perhaps with a batch of
+#: weights, and (batch, columns, rows) values.
 RawScore = Callable[[Outcome, Array], Array]
-_MOST_ODDS = 10  # a "probability" whose mean is further than this factor from the rate is a score
+_MOST_ODDS = 10  # a "probability" whose mean is further than this factor from the rate is no risk
 
 
 def mean_of(outcome: Outcome, values: Array) -> Array:
@@ -108,7 +109,7 @@ def is_probability(outcome: Outcome, values: Array) -> bool:
 
 
 def on_outcome_scale(design: Design) -> Array | None:
-    """Give the prediction on the scale of the left side: for log(y), that is a term log(pred)."""
+    """Give the prediction on the scale of the formula's outcome: for log(y), a term log(pred)."""
     raw = single_column(design)
     left = design.formula.outcome
     if raw is None or left in design.formula.lookups or enters_raw(design):

@@ -74,7 +74,7 @@ class Sample:
     outcome: Outcome
     settings: Settings
     confound_model: ConfoundModel
-    censoring: Fit | None = None
+    censoring: Fit | None = None  # the model of censoring given the confounds, if one is used
     #: For a part of the rows that `censoring` was fitted to, these are their positions.
     rows: Array | None = None
 
@@ -170,7 +170,7 @@ class Sample:
     @cached_property
     def among_controls(self) -> Adjuster:
         """This regresses on the confounds among the controls, for the covariate-adjusted AUC."""
-        # A tiny weight on the cases keeps the coefficient of a level with no control defined.
+        # A tiny weight on the cases defines the coefficient of a factor level with no control.
         cases, controls = self._as_sampled
         weights = controls + 1e-9 * (cases + np.mean(controls))
         return Adjuster.least_squares(self.confound_model.by_observation.space, weights)
