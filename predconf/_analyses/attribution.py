@@ -1,4 +1,7 @@
-"""This module splits the shared part of the partition over the confounds, by Shapley values."""
+"""This module splits the shared part of the partition over the confounds, by Shapley values.
+
+The shared part is what both the prediction and the confounds explain of the outcome.
+"""
 
 from __future__ import annotations
 

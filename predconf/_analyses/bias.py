@@ -38,7 +38,7 @@ _FEWEST_IN_A_FOLD = 10
 
 
 def _outcome_model(outcome: Outcome) -> tuple[Array, Grouping]:
-    """Return flexible columns of the outcome, and the sets of rows that may be shuffled."""
+    """Return a spline or dummies of the outcome, and the sets within which rows are shuffled."""
     y = outcome.observed
     kinds = outcome.balanced_on
     levels = Grouping.of(y)
@@ -46,7 +46,7 @@ def _outcome_model(outcome: Outcome) -> tuple[Array, Grouping]:
         if kinds is not None:  # few times, each of which can end in several ways
             levels = Grouping.of(levels.codes * (kinds.max() + 1) + kinds)
         return 1.0 * (levels.codes == np.arange(1, levels.size)[:, None]), levels
-    # More flexible than a good fit needs: a bias here would be shared by both sides.
+    # More flexible than a good fit needs: prediction and confounds would share any misfit.
     df = int(np.clip(2 * len(y) ** (1 / 3), 2, min(40, max(len(y) // 6, 2))))
     if kinds is None:
         return ns(y, df).columns, neighbours(y)
@@ -143,7 +143,7 @@ def _effect(
 
 
 def with_trends(frame: pd.DataFrame) -> pd.DataFrame:
-    """Make the words agree with the effects, after those were averaged over several fits."""
+    """Make 'rises' and 'falls' agree with the effects, once those are averaged over fits."""
     numeric = frame["direction"].isin(_TRENDS)
     return frame.assign(direction=frame["direction"].mask(numeric, frame["effect"].map(trend)))
 

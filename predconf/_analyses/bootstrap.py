@@ -49,16 +49,16 @@ def signs_of(fits: NestedFits, resampled: Array) -> tuple[float, Array] | None:
 
 
 def overshoots(fits: NestedFits) -> bool:
-    """Say whether an interval is stretched so far that it can pass the most that could be gained.
+    """Say whether an interval is widened so far that it can pass the most that could be gained.
 
-    Few blocks of time and out-of-fold predictions each stretch it. Other intervals are not cut
+    Few blocks of time and out-of-fold predictions each widen it. Other intervals are not cut
     there, as the unexplained share is itself an estimate.
     """
     return bool(fits.dependence.time) and fits.predictions.out_of_fold
 
 
 def largest_increment(analysis: Analysis) -> float:
-    """Return the ceiling of the increment's interval. See `overshoots`."""
+    """Return the highest value that the increment's interval may reach. See `overshoots`."""
     parts = analysis.mean(lambda fits: fits.parts)
     return float(parts[0] + parts[3]) if overshoots(analysis.first) else 1.0
 
@@ -110,7 +110,7 @@ def partition_intervals(
 
 
 def around(limits: pd.DataFrame, estimates: pd.Series) -> pd.DataFrame:
-    """Join intervals from another scale to the plain means, which they must contain."""
+    """Widen intervals that were pooled on a transformed scale, to hold the arithmetic means."""
     low = np.minimum(limits["low"], estimates)
     high = np.maximum(limits["high"], estimates)
     return pd.DataFrame({"estimate": estimates, "low": low, "high": high})

@@ -33,7 +33,7 @@ _COLUMNS = ["r2_prediction", "r2_outcome", "estimate", "std_error", "statistic",
 
 
 def robustness_value(f: float, critical: float = 0.0) -> float:
-    """Return the least strength, equal on both sides, that takes Cohen's f to `critical`."""
+    """Return the least strength, with both partial R² equal, that takes Cohen's f to `critical`."""
     if not f > critical:
         return 0.0 if f <= critical else np.nan
     if f * critical > 1:  # the confound then does most harm by explaining less of the outcome

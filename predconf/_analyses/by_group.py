@@ -93,7 +93,7 @@ def are_independent(fits: NestedFits, group: Any) -> bool:
 
 
 def for_levels(fit: ConcludedFit, group: Any) -> ConcludedFit:
-    """Return the conclusion as it applies within the levels of this column."""
+    """Return the conclusion as it applies to a separate fit in each level of the column `group`."""
     factor = read_levels(fit.typed.first.design, group)[1]
     return fit.within(Grouping(factor.codes, len(factor.levels)))
 
@@ -150,7 +150,7 @@ def _equal_slopes(
 def group_table(
     fit: ConcludedFit, group: Any, level: float
 ) -> tuple[pd.DataFrame, HypothesisTest, Array]:
-    """Return a row for each group, the test of equal slopes, and each group's direction."""
+    """Return a row for each group, the test of equal slopes, and the sign of each slope."""
     typed = fit.typed
     analysis = fit.corrected
     typed_columns = columns = [compared_column(fits)[0] for fits in typed.nested_fits]

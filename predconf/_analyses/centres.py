@@ -63,8 +63,10 @@ class RawPerformance(NamedTuple):
     """This holds one fit's prediction as it was given, ready to be measured in any centre."""
 
     observed: Observed
+    #: The raw prediction, for the AUC. It is None unless the outcome is binary or has a horizon.
     scores: Array | None
     calibration: Recalibration | None
+    #: Why calibration could not be fitted. It is empty if nothing was refused.
     refused_because: str
 
     @classmethod
@@ -184,7 +186,7 @@ def _pooled_measure(
 def _tables(
     analysis: Analysis, group: Any, settings: Settings | None, overall: Estimates | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Pool the centres of one analysis. With no `settings`, only the effect is measured."""
+    """Pool the centres of one analysis. With no `settings`, only the adjusted slope is pooled."""
     first = analysis.first
     name, factor = read_levels(first.design, group)
     columns, scored = zip(*map(compared_column, analysis.nested_fits), strict=True)

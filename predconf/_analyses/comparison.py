@@ -199,7 +199,7 @@ def paired_bootstrap(
             )
         ]
         tables.append(pd.DataFrame(rows, columns=LIMITS))
-        # An increment that runs backwards comes of the folds, and is no lead over another model.
+        # An increment that runs backwards comes of the folds, and counts as zero in a difference.
         deltas = deltas * [
             not (
                 nested.predictions.out_of_fold and nested.direction == -nested.options.expected_sign

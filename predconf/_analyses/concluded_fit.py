@@ -51,7 +51,7 @@ class ConcludedFit:
 
     @property
     def guessed(self) -> bool:
-        """This says whether a correction rests on a guess, and so may only add caution."""
+        """This says whether a correction rests on a guess, and so may only raise the p-value."""
         return self.took(*GUESSES)
 
     @property
@@ -67,7 +67,7 @@ class ConcludedFit:
         return Concluded.of(self.typed, self.verdicts.value, correct=True).answer
 
     def uncured(self, wanted: Collection[str] | None = None) -> Verdicts:
-        """Return the checks, or those that are `wanted`, that still need the user."""
+        """Return the checks, or those that are `wanted`, that no correction has dealt with."""
         verdicts = self.verdicts.value
         if self.corrects:
             flagged = {
@@ -109,9 +109,10 @@ class ConcludedFit:
         return Concluded(typed, Correction.repeated(corrected, self.answer, ceiling))
 
     def within(self, levels: Grouping) -> ConcludedFit:
-        """Take back a guessed grouping of which each of these levels has just one group.
+        """Undo a guessed grouping if each of these subgroups lies within one of its clusters.
 
-        Fitting each level by itself allows for that grouping, and one cluster gives no error.
+        `levels` gives each row's subgroup, such as its centre. Fitting each subgroup by itself
+        allows for that grouping, and one cluster gives no standard error.
         """
         typed = self.typed.first.options
         options = self.corrected.first.options

@@ -83,7 +83,10 @@ class Concluded:
         correct: bool | None = None,
         learn: bool = False,
     ) -> Concluded:
-        """Check and correct an analysis. `correct` overrides what its fit was told."""
+        """Check and correct an analysis. `correct` overrides the argument of that name to `fit`.
+
+        With `learn`, a shape is learned even if no check flags one.
+        """
         if not (analysis.first.options.correct if correct is None else correct):
             return cls(analysis, Correction(analysis, {}))
         verdicts = verdicts_of(analysis) if verdicts is None else verdicts
@@ -122,7 +125,7 @@ class Concluded:
 
     @cached_property
     def _reversed(self) -> bool:
-        """This says whether the correction turned the effect round, which leaves no finding."""
+        """This says whether the correction reversed the effect's sign, which leaves no finding."""
         first = self.corrected.first
         if self.corrected is self.typed or not first.nested.rank:
             return False
@@ -134,7 +137,7 @@ class Concluded:
 
     @cached_property
     def test(self) -> HypothesisTest:
-        """This is the corrected model's test, but never a finding that the formula lacks."""
+        """This is the corrected model's test, but never significant unless the formula's is."""
         typed = self.typed.test()
         test = self.corrected_test
         if not self.correction.steps or (test.reason and self.corrected.first.nested.rank):

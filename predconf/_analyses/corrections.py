@@ -20,8 +20,8 @@ from predconf._design.learned_columns import has_learned_shape
 from predconf._design.variants import with_confounds
 from predconf._model.analysis import Analysis
 
-#: The findings that say how the rows were sampled, in the order in which they are mended. Each has
-#: the code of its correction.
+#: The findings that say how the rows were sampled, in the order in which they are corrected. Each
+#: has the code of its correction.
 _OF_DESIGN = {
     "stacked_imputations": "pooled_imputations",
     "unnamed_folds": "guessed_folds",
@@ -32,7 +32,7 @@ _OF_DESIGN = {
     "slopes_differ": "guessed_groups",
     "serial_dependence": "guessed_time",
 }
-#: These corrections rest on a guess, so they may only make the conclusion more cautious.
+#: These corrections rest on a guess, so they may raise the p-value but never lower it.
 GUESSES = ("guessed_folds", "guessed_groups", "guessed_time")
 _MISSED_TERMS = {"missed_curve": "added_curve", "missed_interaction": "added_interaction"}
 #: Robust errors cure the first two. The others stay flagged, as the estimate is still in doubt.
@@ -57,7 +57,7 @@ class Correction:
     :ivar analysis: the corrected model.
     :ivar steps: what was done, in order.
     :ivar remaining: the checks of the corrected model, without the flags that were cured.
-    :ivar efficiency: the share of the prediction's own variation that a learned shape leaves.
+    :ivar efficiency: the share of a real increment that a learned shape leaves.
     :ivar ceiling: the increment just before a shape was learned.
     :ivar permutes: whether only a permutation test of the corrected model can be trusted.
     """

@@ -16,8 +16,8 @@ from predconf._outcomes.base import LikelihoodShares
 LEAST_EFFICIENCY = 0.25
 _LEAST_EFFICIENCY_AT_LIMIT = 0.05
 
-_OVERSHOOT = 0.25  # a finding of simulations with a known increment
-_LARGE_PARTIAL_R2 = 0.6  # a partial R²
+_OVERSHOOT = 0.25  # see `with_overshoot`; set by simulations with a known increment
+_LARGE_PARTIAL_R2 = 0.6  # from here on, the upper limit may pass what the confounds leave
 
 
 class Increment(NamedTuple):
@@ -116,7 +116,8 @@ def estimate_increment(
         size = first.full.space.size
         df = min(df, float(np.nan_to_num(first.covariance.df(np.eye(1, size, size - 1)), nan=df)))
     upper = upper_limit(drop, first.nested.rank, df, level)
-    # Detail too fine to learn passes for the prediction's own noise, and dilutes the effect again.
+    # A function of the confounds that varies too fast to be learned passes for noise in the
+    # prediction, and attenuates the effect again.
     high = as_share(upper / np.clip(efficiency**2, _LEAST_EFFICIENCY_AT_LIMIT, 1))
     if efficiency < 1:
         high = with_overshoot(high, estimate, ceiling)

@@ -2,7 +2,7 @@
 
 The folds' models were trained on each other's test rows, which at worst doubles the variance. With
 the predictions alone, that is assumed. Where each fold's model can predict every row, the
-differences between the models (their instability) show how near that case is.
+differences between the models (their instability) show how near that worst case is.
 """
 
 from __future__ import annotations

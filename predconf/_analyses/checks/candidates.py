@@ -55,7 +55,7 @@ class Candidate:
 
     @cached_property
     def groups(self) -> Grouping | None:
-        """These are its levels, or None if some are missing, or are fractions and not times."""
+        """This groups rows by value. It is None if any is missing, or a fraction and no time."""
         with suppress(TypeError, ValueError):  # cells that are lists
             if not self._named_as_time and np.any(_as_numbers(self._sample) % 1 > 0):
                 return None

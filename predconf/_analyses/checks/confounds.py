@@ -16,10 +16,10 @@ from predconf._formula.rlang.values import Factor, RandomIntercept, as_factor
 from predconf._formula.syntax.nodes import spell
 from predconf._formula.terms.splines import ns
 
-MAX_CODES = 150  # so few numbers may be labels
+MAX_CODES = 150  # a numeric column with at most this many distinct values may code categories
 BINS = 48
 _SAMPLE = 4_096
-_MOST_KEPT = 20_000  # cells of a basis
+_MOST_KEPT = 20_000  # entries of the largest spline basis that is cached
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which spreads keys evenly
 _STEPS = 4_096  # of the table from which a row's bin is looked up
 
@@ -28,6 +28,7 @@ class Confound:
     """This is one column of the data, as the confound terms use it.
 
     `sampled` are the rows that stand for all in its quantiles, as sorting all would be slow.
+    `spelling` is how a formula writes it, and `plain_terms` are the terms that are just its name.
     """
 
     def __init__(self, design: Design, name: str, sampled: Array | slice = slice(None)) -> None:

@@ -2,7 +2,8 @@
 
 It tries each column as a grouping or a time. The "inflation" of a dependence is the factor by which
 the test's variance is too small. A flag needs both a small p-value and a large enough inflation.
-"Known" groupings are those that the fit allows for already.
+"Known" groupings are those that the fit allows for already. "Both residuals" are those of the
+outcome and of the prediction. A "series" is an order of the rows with autocorrelation along it.
 """
 
 from __future__ import annotations
@@ -129,8 +130,9 @@ class _Search:
             and _FEWEST_LEVELS <= groups.size <= _MOST_LEVELS_PER_ROW * rows
             and self._keeps_sets_whole(groups)
         ][:_MOST_TESTED]
-        # The level falls only with the root of the number of columns. Chance seldom reaches it, as
-        # both residuals must be alike within the groups, or significance must be at stake.
+        # The significance level falls only with the root of the number of columns. Chance seldom
+        # reaches it, as both residuals must be alike within the groups, or significance must be at
+        # stake.
         level = LENIENT_FLAG_LEVEL / 2 / np.sqrt(max(len(columns), 1))
         clear_ones = [
             correlated
@@ -192,7 +194,7 @@ class _Search:
 
     @property
     def _may_overturn(self) -> bool:
-        """This says whether the test is significant, and so has something to lose."""
+        """This says whether the test is significant, so that a dependence could overturn it."""
         return self.fits.test.pvalue < 0.05
 
     def series(self, known: Grouping | None) -> _Correlated | None:
@@ -264,7 +266,7 @@ def _as_groups(arguments: Sequence[str | Code | None]) -> Any:
 
 
 def _with_time(correlated: _Correlated, groups: Grouping | None) -> dict[str, Any]:
-    """Return the remedy for a series. Groups that are stretches of it give way to its blocks."""
+    """Return the remedy for a series. Blocks of time replace groups that are runs of it."""
     column = correlated.column
     remedy = {"time": correlated.column.argument if correlated.column else True}
     if groups is None:
@@ -281,8 +283,8 @@ def _is_long_series(column: Candidate) -> bool:
 
 
 def _first_remedy(search: _Search, column: Candidate, groups: Grouping) -> dict[str, Any]:
-    """Return the remedy for a fit of independent rows. It looks one step further, to leave no
-    flag.
+    """Return the remedy for a fit of independent rows. It allows for a second grouping or a series
+    too, if there is one, so that the corrected fit is not flagged again.
     """
     options = search.options
     remedy = {"groups": column.argument}
@@ -341,7 +343,7 @@ def _without(search: _Search, outliers: Rows) -> _Search:
 
 
 def _cuts_through(search: _Search, correlated: _Correlated, remedy: dict[str, Any]) -> bool:
-    """Say whether the folds would leave this remedy without a test."""
+    """Say whether this remedy's groups or times would span folds, which leaves no test."""
     column = correlated.column
     options = search.options
     if "time" in remedy:

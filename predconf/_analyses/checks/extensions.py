@@ -31,6 +31,7 @@ class Extension:
     """
 
     subject: str
+    #: This and `columns` are functions, so that each is built only if it is needed.
     formula: Callable[[], str]
     columns: Callable[[], Array]
     width: int
@@ -82,7 +83,7 @@ def curves(confound: Confound) -> list[Extension]:
 
 
 def step(confound: Confound, checks: Checks) -> Extension:
-    """Return a jump in a confound, at the place where it would best fit the two residuals."""
+    """Return a step function of a confound, cut to fit outcome and prediction residuals best."""
     both = (checks.outcome * np.sign(checks.z) + checks.prediction) * checks.roots
     residuals = both[:: checks.rows_per_obs]
     values = confound.values.to_numpy()

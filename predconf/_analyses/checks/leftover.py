@@ -35,7 +35,7 @@ _CLEAR_PRODUCT = 8.0  # by how much a product's squared z must exceed what chanc
 
 
 def _grid(confounds: Sequence[Confound], nobs: int) -> Grouping:
-    """Cross a few bins of each confound, as far as the cells stay large."""
+    """Cross-classify the rows by a few bins of each confound, as far as the cells stay large."""
     cells = np.zeros(nobs, np.intp)
     size = 1
     room = min(nobs / 20, _MOST_CELLS)
@@ -102,7 +102,7 @@ def any_shape(fits: NestedFits, confounds: Sequence[Confound], named: float) -> 
 
 
 def _follows_a_product(fits: NestedFits, sample: ShapeSample) -> bool:
-    """Look for a product of three, which the kernel can miss. This needs independent rows."""
+    """Look for a three-way interaction, which the kernel test can miss, in independent rows."""
     if len(sample.space.coordinates) < 3 or fits.dependence.groups or fits.dependence.time:
         return False
     return bool(evidence_of_products(sample.space, sample.prediction).max() > _CLEAR_PRODUCT)

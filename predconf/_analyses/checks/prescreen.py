@@ -1,7 +1,8 @@
 """This module screens all curves and pairs roughly, so that few need the exact check.
 
 It works on binned confounds, and does not make them orthogonal to the model. The residuals are
-orthogonal already, so little is lost.
+orthogonal already, so little is lost. A "pair" is the interaction of two confounds, and the "exact
+check" is the test of an omitted term that `structure` makes on the unbinned rows.
 """
 
 from __future__ import annotations
@@ -151,7 +152,8 @@ def _dense_pairs(binned: BinnedResiduals, confounds: Sequence[Confound]) -> Iter
         for product, weights in zip(products, residuals[:, rows], strict=True):
             product += (columns * weights) @ columns.T
     products /= np.sqrt(np.tile(binned.weights.sum(axis=1), 2))[:, None, None]
-    # Every pair is judged at once by its lines and by its whole block, and the best are kept.
+    # Every pair is judged at once by its linear-by-linear product and by all its products, and the
+    # strongest are kept.
     outcome, prediction = products.reshape(2, binned.rows_per_obs, *products.shape[1:])
     overlap = (outcome * prediction).sum(axis=0)
     blocks = np.add.reduceat(np.add.reduceat(overlap, ends[:-1]), ends[:-1], axis=1)

@@ -43,7 +43,7 @@ def _remedy(fits: NestedFits, for_times: str) -> Remedy:
 
 
 def proportionality(fits: NestedFits, checks: Checks) -> Verdict:
-    """Test for effects that change along the outcome, by score tests as in R's cox.zph."""
+    """Test for effects that change with time or category, by score tests as in R's cox.zph."""
     outcome = fits.outcome
     nested = fits.nested
     fit = fits.full

@@ -44,11 +44,12 @@ class TermSearch:
 
     tests: float
     tried: list[tuple[Extension, OmittedTerm]] = field(default_factory=list)
+    #: The subjects whose simplest extension has too many columns to be fitted.
     too_large: list[str] = field(default_factory=list)
-    least_pvalue: float = 1.0  # of the subjects that got only the quick look
+    least_pvalue: float = 1.0  # of the subjects that got only the prescreen
 
     def attempt(self, checks: Checks, outcome: Outcome, extensions: Sequence[Extension]) -> None:
-        """Try one subject's extensions. A number becomes a factor only if it acts as codes do."""
+        """Try one subject's extensions. A factor counts only if it finds more than a spline."""
         for place, extension in enumerate(extensions):
             if not extension.is_affordable(len(outcome.observed), outcome.rows_per_obs):
                 if place == 0:
@@ -119,9 +120,9 @@ def _search(
 def _offer_steps(
     search: TermSearch, checks: Checks, outcome: Outcome, confounds: Sequence[Confound]
 ) -> None:
-    """Offer a jump where no spline is large enough.
+    """Offer a step function where no spline is flexible enough.
 
-    Its place is searched for, so it is only a remedy for what was found already, and has that
+    Its cut point is searched for, so it is only a remedy for what was found already, and has that
     finding's p-value.
     """
     threats = {

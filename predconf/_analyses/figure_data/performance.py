@@ -38,7 +38,7 @@ def _positive_rates(sample: Sample, risks: Array, thresholds: Array) -> tuple[Ar
 
 
 def _three_risks(models: list[Scored], raw: Array | None) -> list[Array]:
-    """Give each model's risks. The raw prediction, if given, stands in for its own refit."""
+    """Give each model's risks. Any `raw` prediction replaces those of the prediction model."""
     refitted = [model.predicted[0] for model in models]
     return refitted if raw is None else [raw, *refitted[1:]]
 

@@ -69,7 +69,7 @@ def unhandled(verdicts: Verdicts, corrections: Corrections) -> Verdicts:
 
 
 class Conclusions:
-    """This is a table of tests that corrections can only make more cautious.
+    """This is a table of tests whose p-values a correction can only raise.
 
     Each p-value is the largest that any version of the model gave. So no correction makes a
     finding, at any level, and the error rates hold if one of the versions is right.
@@ -113,7 +113,7 @@ class Conclusions:
         self._update_false_discovery()
 
     def take_tests(self, statistics: Array, pvalues: Array, step: Finding) -> None:
-        """Take other parametric tests where they are more cautious. NaN stands for none."""
+        """Take other parametric tests where their p-values are larger. NaN stands for none."""
         larger = pvalues > self.table["pvalue"].to_numpy()
         self.table.loc[larger, "statistic"] = statistics[larger]
         self.table.loc[larger, "pvalue"] = pvalues[larger]
@@ -128,9 +128,10 @@ class Conclusions:
     def check_findings(
         self, many: ManyPredictions, correction: SharedCorrection, ranked: Array
     ) -> None:
-        """Draw single conclusions for some findings, where a shape had no name.
+        """Check and correct some significant rows one by one, where a shared basis was added.
 
-        A shared basis holds only broad shapes. A prediction's own finer one must be learned.
+        A shared basis holds only functions that vary slowly with the confounds. One that varies
+        faster must be learned for each prediction by itself.
         """
         findings = findings_of(self.table, ranked)
         if not correction.columns or not len(findings):
@@ -157,7 +158,8 @@ class Conclusions:
         values = {"delta": answer.increment, "partial_corr": answer.partial_corr}
         self._own_limits[position] = answer.low, answer.high
         row = table.iloc[position]
-        # A point of a cluster needs no correction of its own for the number of points.
+        # Only the pointwise family-wise p-values get Bonferroni's factor. TFCE's does not, as it
+        # judges a point by the cluster of neighbouring points that it lies in.
         adjusted = min(pvalue * table["pvalue"].count(), 1.0)
         for name in ("pvalue", "pvalue_perm", *_FAMILY_WISE):
             of_single_fit = adjusted if name in ("pvalue_fwer", "pvalue_holm") else pvalue

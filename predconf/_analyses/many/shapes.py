@@ -28,7 +28,7 @@ _ROWS_FOR_A_COLUMN = 12
 _FEWEST_COLUMNS = 3
 _MOST_COLUMNS = 60
 _MOST_IN_PRESCREEN = 16
-_BROADEST = 4  # eigenvectors, which the prescreen tests by themselves too
+_BROADEST = 4  # leading eigenvectors of the kernel, which the prescreen tests apart too
 _ROWS_FOR_A_KNOT = 60
 _FEWEST_DF = 4
 _MOST_DF = 10
@@ -119,7 +119,7 @@ class Shapes:
         return pvalues
 
     def outcome_follows_one(self, level: float) -> bool:
-        """Test the outcome's residuals. Only those that fail the prescreen get the costly test."""
+        """Test the outcome's residuals for a shape, in full only if the prescreen sees one."""
         if self.prescreen(outcome_residuals(self.fits).T).min() > level:
             return False
         sample = self._sample(sampled_rows(self.fits.design, _MOST_TESTED_ROWS))

@@ -1,8 +1,8 @@
 """This module finds one correction that serves many predictions of the same rows.
 
 The ordinary checks and remedies run on a few probes: the strongest prediction, the mean of the
-significant ones, and those in which a batched prescreen sees a shape. Whatever mends a probe is
-kept for all.
+significant ones, and those in which a batched prescreen sees a shape. A correction that a probe
+needs is applied to all.
 """
 
 from __future__ import annotations
@@ -76,7 +76,10 @@ class SharedCorrection:
 
 
 class ManyPredictions(Protocol):
-    """This is what a correction needs of a screen or a map. Its predictions have positions."""
+    """This is what a correction needs of a screen or a brain map.
+
+    A prediction's "position" is its index among the screen's columns or the map's regions.
+    """
 
     @property
     def given_groups(self) -> Any:
@@ -166,7 +169,7 @@ class _Search:
             yield from ((step, probe) for step in _OfDesign.of(probe, verdicts).steps)
 
     def _mend(self, the_test: bool) -> SharedCorrection | None:
-        """Allow for how the rows were sampled or, with `the_test`, choose other errors."""
+        """Allow for how the rows were sampled or, with `the_test`, choose the standard errors."""
         if self._design_steps is None:
             self._design_steps = list(self._steps_of_design())
         for step, probe in self._design_steps:
@@ -196,7 +199,7 @@ class _Search:
         return {name: value_of(value) for name, value in remedy.items() if name != "refold"}
 
     def _variances_differ(self) -> bool:
-        """Check the predictions' mean spread in each row, which shows what no one of them would."""
+        """Test for heteroscedasticity, with squared residuals averaged over the predictions."""
         probe = self._probe(self.ranked[:1])
         if not probe or not probe.first.is_classical or probe.first.outcome.discrete:
             return False
@@ -210,7 +213,8 @@ class _Search:
             assert probe_rows is not None
             values = values[:, probe_rows if every is None else np.searchsorted(every, probe_rows)]
         residuals = Shapes(fits).residuals(values) * checks.roots
-        # A real effect would make the two spreads alike, so the errors are taken out.
+        # A real effect would make the two spreads alike, so the full model's residuals are
+        # projected out.
         errors = fits.full.pearson
         residuals -= np.outer(residuals @ errors / (errors @ errors), errors)
         shares = residuals**2 / (np.vecdot(residuals, residuals)[:, None] + 1e-300)

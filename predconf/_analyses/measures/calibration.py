@@ -285,8 +285,8 @@ def calibration_warnings(fits: NestedFits, settings: Settings) -> list[Finding]:
 
 
 def looks_calibrated_in_scale(fits: NestedFits) -> bool:
-    """Say whether the prediction seems meant as the outcome's own value, and not as a
-    mere score.
+    """Say whether the prediction seems to be in the outcome's units, and not a score that only
+    ranks the rows.
     """
     outcome = fits.outcome
     values = on_outcome_scale(fits.design)

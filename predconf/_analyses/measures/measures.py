@@ -70,7 +70,9 @@ class Scored:
     """This is the model at one place among `models`, with what its measures need."""
 
     models: Models
+    #: The model's index in `models.fits`.
     place: int
+    #: This is False for the confound model, which lacks the prediction's terms.
     has_prediction: bool = True
 
     @property

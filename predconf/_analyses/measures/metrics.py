@@ -58,7 +58,10 @@ def _measures(raw: RawPrediction, models: Models) -> dict[str, list[Array]]:
 
 
 def _with_intervals(raw: RawPrediction, models: Models) -> list[Array]:
-    """List what gets an interval: the prediction's value of each measure, and then each gain."""
+    """List what gets an interval: the prediction's value of each measure, and then each gain.
+
+    A gain is the full model's value of a measure less the confound model's.
+    """
     rows = _measures(raw, models).values()
     return [*(row[0] for row in rows), *(row[2] - row[1] for row in rows if len(row) > 1)]
 
@@ -152,7 +155,7 @@ def _raw_table(analysis: Analysis, subset: Subset, settings: Settings) -> pd.Dat
 def metrics_by_group(
     analysis: Analysis, by: Any, settings: Settings, count: int, seed: int, n_jobs: int | None
 ) -> tuple[pd.DataFrame, dict[Any, str]]:
-    """Return each group's own table, and the reason for each group that has only its raw rows."""
+    """Return each group's own table, and why any has only the raw prediction's measures."""
     tables = {}
     reasons = {}
     for subset in subsets(analysis, by, as_centres=True):
