@@ -31,7 +31,8 @@ class Hazards(CoupledInformation):
 
     Each event is compared with its risk set, less a fraction of the events that it ties with
     (Efron, 1977). `shares` are the events' weights, and `totals` the risk that each is compared
-    with. A slot is a time at which a stratum has events; see `RiskSets`.
+    with. A row's `risk` is its weight times its hazard ratio, and no probability. A slot is a time
+    at which a stratum has events; see `RiskSets`.
     """
 
     def __init__(self, outcome: Cox, risk: Array, shares: Array, totals: Array) -> None:

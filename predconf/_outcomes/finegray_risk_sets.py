@@ -2,7 +2,8 @@
 
 At time t such a row weighs G(t) / G(its own time), where G is the chance of being uncensored just
 before a time. That weight is a product of one factor for the time and one for the row, so running
-sums give every risk set in one pass (Kawaguchi and others, 2021).
+sums give every risk set in one pass (Kawaguchi and others, 2021). A "slot" is a time at which a
+stratum has events; see `RiskSets`.
 """
 
 from __future__ import annotations
@@ -72,9 +73,9 @@ class FineGrayRiskSets(RiskSets):
         self._censoring_hazards = censored / self._exposed
         logs = censoring.accumulate(np.log(np.maximum(1 - self._censoring_hazards, TINY)))
         curve = np.maximum(np.exp(logs), TINY)
-        self.of_slots = curve[..., schedule.before_slots]
+        self.of_slots = curve[..., schedule.before_slots]  # G just before each slot
         self._inverses = 1 / curve[..., schedule.before_rows]
-        self.of_rows = self._inverses * schedule.has_return
+        self.of_rows = self._inverses * schedule.has_return  # 1 / G, for rows that return
 
     def sums(self, values: Array, weights: Array | None = None) -> tuple[Array, Array]:
         at_risk, at_event = super().sums(values, weights)

@@ -47,10 +47,10 @@ def _totals_and_leads(steps: Array, strata: Grouping) -> tuple[Array, Array]:
 def cumulative_incidence(steps: Array, strata: Grouping, relative: Array, levels: Array) -> Array:
     """Return the first cause's incidence after all (..., causes, times) steps of hazard.
 
-    `strata` are those of the times. `relative` holds the (..., causes, rows) hazard ratios of rows
-    in these `levels`. Of those who are free of events, a step with a total hazard h takes 1 -
-    exp(-h), shared by the causes' hazards. This is what R's survfit does, and it keeps every risk
-    between 0 and 1.
+    `strata` are those of the times. `relative` holds the (..., causes, rows) hazard ratios of the
+    rows, and `levels` gives each row's stratum. Of those who are free of events, a step with a
+    total hazard h takes 1 - exp(-h), shared by the causes' hazards. This is what R's survfit does,
+    and it keeps every risk between 0 and 1.
     """
     batch = relative.shape[:-2]
     count = relative.shape[-1]

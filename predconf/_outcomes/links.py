@@ -23,7 +23,7 @@ class Link(NamedTuple):
     forward: Callable[[Array], Array]
     inverse: Callable[[Array], Array]
     slope: Callable[[Array], Array] | None = None  # of the mean in eta, given the mean
-    rises: bool = True
+    rises: bool = True  # whether the mean increases with eta
     needs_positive_eta: bool = False
 
 

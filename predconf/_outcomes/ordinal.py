@@ -278,7 +278,10 @@ class Ordinal(Outcome):
         )
 
     def informative_events(self, fit: Fit) -> float:
-        """Count the rows outside the commonest category. Further thresholds cost none."""
+        """Count the rows outside the commonest category.
+
+        The count is scaled so that, in events per parameter, all thresholds count as one intercept.
+        """
         return float(self._totals.sum() - self._totals.max()) * self.parameters(fit.edf) / fit.edf
 
     def cdf_bounds(self, fit: Fit) -> tuple[Array, Array]:

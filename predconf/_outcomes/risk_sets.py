@@ -9,7 +9,7 @@ import numpy as np
 from predconf._base import Array
 from predconf._fit.grouping import Grouping
 
-# Times this close, beside their mean, are one time that rounding has split. R's rule is the same.
+# Times this close, relative to their mean, are one time that rounding has split, as in R.
 _SAME_TIME = 1.5e-8
 
 
@@ -29,7 +29,7 @@ class RiskSets:
     """Risk sets say which rows are at risk in each slot, a time when a stratum has events.
 
     Each stratum also opens with an empty slot. A row is at risk in the slots after its entry, up to
-    and including its exit.
+    and including its exit. Its entry and exit are the last slots at or before its start and stop.
     """
 
     def __init__(self, start: Array | None, stop: Array, event: Array, strata: Grouping) -> None:

@@ -21,6 +21,7 @@ class Words:
     ratio: str = ""
     #: This labels the raw residuals, where plots show those and not the standardised ones.
     residual: str = ""
+    #: This labels the axis that residuals are plotted against.
     expected: str = "Fitted value"
     #: This names the outcome's own scale, along which an effect is assumed to stay the same.
     axis: str = ""

@@ -174,10 +174,10 @@ class Section:
     """A section is one result's part of a report."""
 
     summary: Summary
-    methods: str
+    methods: str  # a paragraph for a paper's methods
     figures: Sequence[Figure] = ()
     tables: Sequence[ReportTable] = ()  # beyond those of the summary
     seed: int | None = None
-    lead: Figure | None = None  # shown right under the finding
+    lead: Figure | None = None  # shown right under the summary's main result
     appendix: bool = False
     numbers: ReportTable | None = None  # unrounded, for spreadsheets only

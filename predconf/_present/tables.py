@@ -13,7 +13,7 @@ from predconf._present.markup import printable
 from predconf._storage import Storable
 
 MOST_ROWS = 1_000
-# Widths are in characters of a table's type.
+# Widths are in characters of a table's font.
 PAGE_WIDTH = 96
 _GAP = 3
 _WRAP_LABELS = 38

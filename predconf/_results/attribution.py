@@ -37,7 +37,7 @@ class AttributionResults(Presentable, kind="attribution"):
 
     _frame: pd.DataFrame
     _facts: ModelFacts
-    _orders: int
+    _orders: int  # how many orderings of the terms were sampled, or 0 if all were used
     seed: int | None
 
     def to_frame(self) -> pd.DataFrame:

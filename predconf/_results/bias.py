@@ -73,9 +73,9 @@ class BiasResults(Presentable, kind="bias"):
 
     _frame: pd.DataFrame
     _facts: ModelFacts
-    _shuffling: str
-    _untested: list[Finding]
-    _count: int
+    _shuffling: str  # how the residuals were permuted, in words
+    _untested: list[Finding]  # a message for each term that the permutations cannot test
+    _count: int  # of permutations
     seed: int
     #: These are the increment and the p-value of the fit's conclusion.
     _increment: Deferred[tuple[float, float]] | None = None

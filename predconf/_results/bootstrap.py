@@ -66,7 +66,7 @@ class PartitionIntervals(Storable, kind="partition intervals"):
 
     table: pd.DataFrame
     methods: str
-    level: float
+    level: float  # the confidence level
     seed: int
 
     def _section(self) -> Section:

@@ -66,9 +66,9 @@ class GroupResults(Presentable, kind="groups"):
     _facts: ModelFacts
     _verdicts: Deferred[Verdicts]
     _cov_type: str
-    _level: float
-    _directions: Array
-    _scored: bool  # whether the slope is that of a score fitted to several columns
+    _level: float  # the confidence level
+    _directions: Array  # the sign of each group's slope, or 0 where it has none
+    _scored: bool  # whether the slope is of a fitted combination of several prediction columns
     _corrections: Sequence[str] = ()
 
     def to_frame(self) -> pd.DataFrame:

@@ -1,4 +1,8 @@
-"""This module gives a table of fits the columns ``pvalue_checked`` and ``finding``."""
+"""This module gives a table of fits the columns ``pvalue_checked`` and ``finding``.
+
+They hold each fit's p-value after any corrections, and its status, such as "survives". "Format 1"
+and "format 2" are earlier versions of the format in which results are stored.
+"""
 
 from __future__ import annotations
 
@@ -40,9 +44,9 @@ def with_checked(frame: pd.DataFrame, rows: Mapping[Any, tuple[float, str]]) -> 
 class _Standing(Storable, kind="standing"):
     """Format 2 stored this for each fit: its own test, and those for a shape that it misses."""
 
-    own: HypothesisTest
-    checked: HypothesisTest | None = None
-    learned: LearnedTest | None = None
+    own: HypothesisTest  # of the formula as typed
+    checked: HypothesisTest | None = None  # gives pvalue_checked; None if the fit was not checked
+    learned: LearnedTest | None = None  # adjusts for a shape that was estimated from the data
 
     @property
     def row(self) -> tuple[float, str]:

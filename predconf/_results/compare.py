@@ -214,7 +214,7 @@ def _fit_each(request: Request, predictions: Any) -> dict[Any, Analysis]:
             request.with_values().confound_model()
             raise PredconfError(f"With {name!r} as pred: {error}") from error
         design = confound_model.design
-        # The confounds learn from the training rows once, for all the predictions.
+        # Learners are fitted to the training rows' confounds once, for all the predictions.
         request = replace(request, training=None)
         if first and first.design.trained:
             design = design.with_trained(first.design.trained_columns, first.design.training_rows)

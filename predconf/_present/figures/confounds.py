@@ -1,4 +1,7 @@
-"""This module labels the figure of a confound's effect: points for levels, curves or a surface."""
+"""This module labels the figure of a confound's effect.
+
+It shows a point for each level of a factor, or else curves or a surface.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""This module labels the figures of how good the prediction is, and of what it adds."""
+"""This module labels the figures of how good the prediction is, and of what it adds.
+
+The "raw" prediction is the column as it was given. A "refitted" risk is a fitted value of a model
+of the outcome on these rows. The `horizon` is the time by which a survival outcome's risk is taken.
+"""
 
 from __future__ import annotations
 
@@ -106,7 +110,10 @@ def calibration_figure(curves: list[tuple[str, pd.DataFrame]], horizon: float | 
 
 
 def quantile_figure(effects: pd.DataFrame, ratio: str, scale: str) -> Figure:
-    """Show the effect of each tenth or fifth: a `ratio` if one is named, or else a difference."""
+    """Show the effect of each decile or quintile group of the prediction, against the lowest.
+
+    It is a ratio if `ratio` names one, such as the odds ratio, or else a difference on `scale`.
+    """
     part = "tenth" if len(effects) == 10 else "fifth"
     name = ratio.capitalize() or f"Difference in {style.shorten(scale, 28)}"
     labels = f"{part.capitalize()} of the prediction", f"{name}\nagainst the lowest {part}"

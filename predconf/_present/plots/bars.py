@@ -148,7 +148,8 @@ def ranked_bars(
 ) -> Axes:
     """Draw horizontal bars for the first `most` values.
 
-    `marked` is in the same order, or has the same labels. `asides` are written beside the bars.
+    `marked` says which bars to highlight, such as the significant ones. It is in the same order, or
+    has the same labels. `asides` are short texts, written beside the bars.
     """
     from matplotlib.patches import Patch
 

@@ -50,7 +50,10 @@ def curves(
 def surface(
     x: Array, y: Array, height: Array, labels: Sequence[str], ax: Axes | None = None
 ) -> Axes:
-    """Draw the rows coloured by their height, so that nothing is shown where there are no data."""
+    """Draw a point for each row, coloured by `height`, the fitted effect at its x and y.
+
+    So nothing is shown where there are no data.
+    """
     ax = style.axes(ax)
     reach = np.nanmax(np.abs(height), initial=0) or 1.0
     look: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach, "linewidths": 0.2}
@@ -102,7 +105,7 @@ def lines(
     guides: Sequence[tuple[str, Array, Array]] = (),
     ylim: tuple[float, float] | None = None,
 ) -> Axes:
-    """Draw a named line for each series, and grey ones for the guides."""
+    """Draw a named line for each series, and grey reference lines for the `guides`."""
     ax = style.axes(ax)
     handles = [
         ax.plot(x, y, color=style.SERIES[place], linestyle=_DASHES[place % len(_DASHES)])[0]
@@ -217,7 +220,10 @@ def centres(
     ratio: bool,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a forest plot of the centres, and under it their summary and the prediction interval."""
+    """Draw a forest plot of the study centres in a meta-analysis.
+
+    Under it are the pooled estimate, and the prediction interval for a new centre.
+    """
     count = len(frame)
     limits = ["estimate", "low", "high"]
     names = [f"{style.shorten(name, 24)} (n = {nobs:,})" for name, nobs in frame["nobs"].items()]

@@ -1,4 +1,7 @@
-"""This module draws a value at each point of a time course or a matrix."""
+"""This module draws a value at each point of a time course or a matrix.
+
+The "marked" points are those to highlight, such as the significant ones.
+"""
 
 from __future__ import annotations
 

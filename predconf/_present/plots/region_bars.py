@@ -1,4 +1,7 @@
-"""This module draws a bar for each region, coloured by the direction of its features' effect."""
+"""This module draws a bar for each region, coloured by the sign of its features' effect.
+
+A region is a named set of features, such as the voxels of one brain area.
+"""
 
 from __future__ import annotations
 
@@ -29,6 +32,7 @@ def region_bars(
 ) -> Axes:
     """Draw the first `rows` of the columns size and direction, with any low, high and significant.
 
+    `target` names what a positive effect makes higher, and `asides` are texts beside the bars.
     `dots` are (dots, regions) values under their name. `line` is a threshold with its name.
     """
     from matplotlib.patches import Patch

@@ -60,7 +60,7 @@ _Part: TypeAlias = Block | ReportTable | Figure | str
 
 
 def _section_parts(section: Section, opening: bool = False) -> Iterator[_Part]:
-    """Yield one section's parts. Only the finding that opens a report is highlighted."""
+    """Yield one section's parts. Only the main result that opens a report is highlighted."""
     summary = section.summary
     if summary.finding:
         yield Block("finding", summary.finding) if opening else summary.finding

@@ -1,4 +1,8 @@
-"""This module puts a conclusion and its corrections into words."""
+"""This module puts a conclusion and its corrections into words.
+
+An `Answer` holds the conclusion's numbers, and each of its "steps" records one correction. A
+"learned shape" is a function of the confounds that the formula omits, estimated nonparametrically.
+"""
 
 from __future__ import annotations
 
@@ -70,6 +74,7 @@ _CORRECTIONS = {
     ),
     "permutation_test": ("A permutation test with a fixed seed was used, as {cause}.", "{fault}"),
 }
+#: These are the `_CAUSES` as nouns, to follow "after allowing for".
 _FAULTS = {
     "unequal_variance": "unequal variances",
     "overdispersion": "overdispersion",
@@ -160,7 +165,10 @@ def allowed_for(answer: Answer) -> list[str]:
 
 
 def cannot_tell(answer: Answer) -> bool:
-    """Say whether a finding was lost to a learned shape, which training rows might decide."""
+    """Say whether the result stopped being significant once a shape was learned.
+
+    It is False if the rows that trained the prediction were used. They might decide the matter.
+    """
     codes = {step.code for step in answer.steps}
     return (
         answer.status == "explained" and "learned_shape" in codes and "added_training" not in codes

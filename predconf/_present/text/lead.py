@@ -1,4 +1,4 @@
-"""This module words the tables that lead a report, which could go into a paper as they are."""
+"""This module words the tables that open a report, which could go into a paper as they are."""
 
 from __future__ import annotations
 
@@ -36,7 +36,10 @@ def raw_rows(
     settings: Mapping[str, Any],
     risk: float,
 ) -> Rows:
-    """Give the discrimination, calibration and net benefit of the prediction as it was given."""
+    """Give the discrimination, calibration and net benefit of the prediction as it was given.
+
+    `risk` is the prevalence, or the observed risk by the horizon.
+    """
     horizon = settings.get("horizon")
     threshold = settings.get("threshold")
     by = "" if horizon is None else f" by time {horizon:g}"

@@ -1,4 +1,9 @@
-"""This module puts the corrections of a screen or a map into words."""
+"""This module puts the corrections of many predictions or outcomes into words.
+
+They are the columns of a screen, or the regions of a brain map, and each is a row of one table. A
+"step" records one correction. It is "shared" if all rows have it, and otherwise a row's "own". A
+"shape" is a function of the confounds that the formula omits. `unit` is the noun for a row.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +41,10 @@ def _words(step: Finding) -> list[str]:
 
 
 def allowed_for(steps: Sequence[Finding]) -> list[str]:
-    """Name what these steps allowed for. A basis stands for all the other shapes."""
+    """Name what these steps allowed for.
+
+    Where basis functions of the confounds were added, single curves and interactions are not named.
+    """
     if any(step.code == "added_basis" for step in steps):
         steps = [step for step in steps if step.code not in ("added_curve", "added_interaction")]
     return [words for words in dict.fromkeys(_words(step)[1] for step in steps) if words]
@@ -49,7 +57,7 @@ def _own(steps: Sequence[Finding]) -> list[str]:
 
 
 def annotated(table: pd.DataFrame, corrections: Corrections) -> pd.DataFrame:
-    """Say in each row what its conclusion allows for, and note the findings that are in doubt."""
+    """Say in each row what its conclusion allows for, and note significant rows left unchecked."""
     texts = np.full(len(table), "; ".join(allowed_for(corrections.shared)), object)
     for position, steps in corrections.own.items():
         texts[position] = "; ".join(dict.fromkeys([*allowed_for(corrections.shared), *_own(steps)]))

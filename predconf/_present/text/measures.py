@@ -1,4 +1,4 @@
-"""This module words the measures of a validation, which several results share."""
+"""This module words the measures of a prediction's performance, which several results share."""
 
 from __future__ import annotations
 

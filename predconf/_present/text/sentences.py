@@ -1,4 +1,9 @@
-"""This module puts each finding into words, with advice for Python or for the command line."""
+"""This module puts each finding into words, with advice for Python or for the command line.
+
+A "finding" here is a coded message: a warning, a check's result or a remark. A `Verdict` is the
+result of one check, and a "remedy" holds the arguments that would remove its problem. A "shape" is
+a function of the confounds that the formula omits. It is "learned" if estimated nonparametrically.
+"""
 
 from __future__ import annotations
 
@@ -118,7 +123,7 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "The column {name} looks like the folds of a cross-validation. If the predictions are out "
         "of fold, the formula's p-values are too small. If they are not, say folds=False."
     ),
-    # Results that were stored in formats 1 and 2 have "leftover", and the next one.
+    # Results that were saved in storage formats 1 and 2 have "leftover", and the next one.
     "faint_shape": (
         "The prediction follows a function of {names} which the model misses, and the outcome may "
         "follow it too." + _MOVES_Z
@@ -185,7 +190,7 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         f"{str(censored)!r}. If they had a competing event, every risk at a horizon would be too "
         "high, and its measures wrong. Hazard ratios and their tests are still valid."
     ),
-    # Only results that were stored in format 2 have the next one.
+    # Only results that were saved in storage format 2 have the next one.
     "harmless": lambda call, finding: (
         f"{say(finding, call)} That changes neither the conclusion nor the increment by much."
         + "".join(
@@ -384,7 +389,11 @@ def say(finding: Finding, call: Call) -> str:
 
 
 def say_all(findings: Iterable[Finding], facts: ModelFacts) -> list[str]:
-    """Put findings into words. Many possible codes share one sentence, as do many idle terms."""
+    """Put findings into words.
+
+    Numeric columns that may be category codes share one sentence, as do terms that adjust for
+    nothing.
+    """
     findings = list(findings)
     together = {}
     codes = [finding.values for finding in findings if finding.code == "codes_as_line"]

@@ -32,7 +32,7 @@ def corrections_by_fit(corrections: Mapping[Any, Sequence[str]]) -> list[str]:
 
 
 def legend(statuses: Iterable[str]) -> list[str]:
-    """Explain those of the statuses that do not explain themselves."""
+    """Explain the statuses "survives" and "explained", if any conclusion has them."""
     present = set(statuses)
     meanings = [
         f'"{word}" means that {text}.' for word, text in _MEANINGS.items() if word in present
