@@ -63,6 +63,15 @@ def prediction_residuals(fits: NestedFits) -> tuple[Array, Array]:
 
     Aliased columns are left out, and the others are combined into uncorrelated ones.
     """
+    residuals, columns = _uncorrelated_residuals(fits)
+    if len(residuals) < 2:
+        return residuals, columns
+    # The axes of the fourth moments (Cardoso, 1989) do not depend on how the columns were written.
+    axes = np.linalg.eigh((residuals * (residuals**2).sum(axis=0)) @ residuals.T)[1].T[::-1]
+    return axes @ residuals, axes @ columns
+
+
+def _uncorrelated_residuals(fits: NestedFits) -> tuple[Array, Array]:
     columns = fits.confound_model.prediction_matrix.columns
     if fits.outcome.rows_per_obs == 1:
         return fits.nested.directions, fits.nested.mix[fits.nested.kept] @ columns
