@@ -5,6 +5,7 @@ In each, the prediction or the features add nothing to the confounds, unless `ef
 
 from __future__ import annotations
 
+import math
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -219,7 +220,7 @@ def situation(
         own = own * _SITE_SDS[site]
         noise = noise * _SITE_SDS[site]
     elif name == "skewed":
-        own, noise = (np.exp([own, noise]) - np.sqrt(np.e)) / np.sqrt(np.e * (np.e - 1))
+        own, noise = (np.exp([own, noise]) - np.sqrt(math.e)) / np.sqrt(math.e * (math.e - 1))
     elif name == "curve":
         shared += 0.8 * (age**2 - 1)
     elif name == "interaction":

@@ -6,6 +6,7 @@ fall in penalised deviance that it promises. A "stride" is several Newton steps 
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -349,7 +350,7 @@ class _NewtonSearch:
         if not (self.outcome.discrete and (resampled or self.space.width >= _WIDE)):
             return 1.0
         gain, last_gain = self.gain / self.dispersion, self.last_gain / self.dispersion
-        drifting = (gain < 1) & (np.abs(np.e * gain - last_gain) < 0.1 * last_gain)
+        drifting = (gain < 1) & (np.abs(math.e * gain - last_gain) < 0.1 * last_gain)
         strides = np.where(drifting, _STRIDE, 1.0)
         if resampled:
             return strides

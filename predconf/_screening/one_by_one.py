@@ -1,4 +1,4 @@
-"""This module tests the columns that cannot share a fit, each by an analysis of its own.
+"""This module fits screened columns one at a time, where one batched fit cannot serve them.
 
 A "pair" holds the residuals of an outcome and of its prediction on the confounds, for permuting.
 """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -155,7 +156,7 @@ def sampled_rows(design: Design, count: int) -> Array | slice:
     keys = np.zeros(design.nobs)
     for values in (*design.raw_prediction.values(), *design.variables.values()):
         if values.dtype.kind == "f":
-            keys = keys * np.e + values.to_numpy()
+            keys = keys * math.e + values.to_numpy()
             hashes = keys.view(np.uint64) * _GOLDEN
             rows = np.flatnonzero(hashes < 2**64 * count // design.nobs)
             if len(np.unique(hashes[rows])) > max(count / 4, len(rows) / 2):

@@ -41,7 +41,7 @@ class BinnedResiduals:
         pair = (checks.outcome, checks.prediction)
         #: (2 * classes, observations), the outcome's classes first.
         self.residuals = np.concatenate(
-            [(confound * roots).reshape(-1, self.rows_per_obs).T for confound in pair]
+            [(residuals * roots).reshape(-1, self.rows_per_obs).T for residuals in pair]
         )
         self.weights = (roots**2).reshape(-1, self.rows_per_obs).T
         self._uniform = checks.baseline.working_weights is None

@@ -1,4 +1,4 @@
-"""This module gives standard errors for the measures of some rows, such as a centre's."""
+"""This module gives standard errors for measures such as the AUC in one centre's rows."""
 
 from __future__ import annotations
 
