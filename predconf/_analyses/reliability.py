@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from predconf._base import Array, PredconfError, nearest
+from predconf._core.conclusion import ALPHA
 from predconf._fit.baseline import Adjuster
 from predconf._inference.dependence.kinds import Clustered
 from predconf._inference.dependence.several_ways import Crossed
@@ -23,7 +24,6 @@ from predconf._inference.estimates.estimates import Estimates
 from predconf._model.analysis import Analysis
 from predconf._model.nested_fits import NestedFits
 
-_ALPHA = 0.05
 COLUMNS = ["estimate", "low", "high", "statistic", "pvalue"]
 
 
@@ -156,7 +156,7 @@ class Corrected:
         """Find by bisection the reliability below which the finding is no longer significant."""
 
         def holds(row: Any) -> bool:
-            return bool(row[-1] <= _ALPHA and row[0] * curve["estimate"].iloc[0] > 0)
+            return bool(row[-1] <= ALPHA and row[0] * curve["estimate"].iloc[0] > 0)
 
         failing = [level for level, *row in curve.itertuples() if not holds(row)]
         if not failing or failing[0] == 1:
