@@ -38,6 +38,13 @@ def _correlation(left: Array, right: Array) -> float:
     return float(left @ right / max(np.sqrt((left @ left) * (right @ right)), 1e-300))
 
 
+def _studentized(residuals: Array, leverage: Array) -> Array:
+    """Undo the shrinkage of residuals by their leverage. It works in one array, to save memory."""
+    freedom = 1 - leverage
+    np.sqrt(freedom.clip(min=1e-6, out=freedom), out=freedom)
+    return np.divide(residuals, freedom, out=freedom)
+
+
 @dataclass(frozen=True)
 class OmittedTerm:
     """This says how adding a term that the confound model omits would change the prediction's z."""
@@ -219,17 +226,15 @@ class Checks:
 
     def unequal_variance(self) -> tuple[float, float]:
         """Return a p-value, and the factor by which the classical standard error is too small."""
-        leverage = np.minimum(self.nested.full.leverage, 1 - 1e-6)
-        errors = self._full_residuals / np.sqrt(1 - leverage)
-        weights = self.prediction**2
-        ratio = float(np.sqrt(weights @ errors**2 / self.df))
+        errors = _studentized(self._full_residuals, self.nested.full.leverage)
+        ratio = float(np.linalg.norm(self.prediction * errors) / np.sqrt(self.df))
         if self.nested.baseline.outcome.discrete:
+            weights = self.prediction**2
             terms = (weights - weights.mean()) * (errors**2 - np.mean(errors**2))
             return upper_tail(terms.sum() / np.sqrt(terms @ terms + 1e-300)), ratio
-        spreads = np.abs(self.prediction) / np.sqrt(np.maximum(1 - self.baseline.leverage, 1e-6))
         # Roots, because the correlation of two skewed spreads is far from normal.
-        sizes = np.sqrt(np.abs(errors))
-        spreads = np.sqrt(spreads)
+        sizes = np.abs(errors) ** 0.5
+        spreads = np.abs(_studentized(self.prediction, self.baseline.leverage)) ** 0.5
         z = _correlation(sizes, spreads) * np.sqrt(self.df)
         if z > CRITICAL_Z:  # only a small p-value is worth these further passes over the rows
             # Where both are skewed, the error of the prediction's slope makes them alike by chance,

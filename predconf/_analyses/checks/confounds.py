@@ -13,6 +13,7 @@ from predconf._design.design import Design
 from predconf._design.learned_columns import is_learned
 from predconf._design.variants import confound_names
 from predconf._fit.grouping import Grouping
+from predconf._fit.space import row_chunks
 from predconf._formula.rlang.values import Factor, RandomIntercept, as_factor
 from predconf._formula.syntax.nodes import spell
 from predconf._formula.terms.splines import ns
@@ -102,10 +103,14 @@ class Confound:
         if len(edges) < 2:
             return Grouping.of(np.sign(self.values.to_numpy() - edges[0]))
         scale = _STEPS / (edges[-1] - edges[0])
-        # The odd offset keeps round numbers off the steps, where rounding error would place them.
-        steps = ((self.values.to_numpy() - edges[0]) * scale + 1.0001234).clip(0, _STEPS + 1)
         table = np.searchsorted(edges, edges[0] + (np.arange(_STEPS + 2) - 0.5) / scale)
-        return Grouping(table[steps.astype(np.intp)], len(edges) + 1)
+        values = self.values.to_numpy()
+        codes = np.empty(len(values), np.uint8)  # Fresh memory costs more than the arithmetic.
+        for rows in row_chunks(len(values), 4):
+            # The odd offset keeps round numbers off the steps, where rounding would place them.
+            steps = ((values[rows] - edges[0]) * scale + 1.0001234).clip(0, _STEPS + 1)
+            codes[rows] = table.take(steps.astype(np.intp))
+        return Grouping(codes, len(edges) + 1)
 
     @cached_property
     def bin_ranks(self) -> Array:

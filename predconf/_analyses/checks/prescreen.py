@@ -120,7 +120,7 @@ def prescreen_pairs(binned: BinnedResiduals, confounds: Sequence[Confound]) -> I
 def _from_table(binned: BinnedResiduals, pair: tuple[Confound, ...], wide: list[bool]) -> RoughTest:
     """Judge one pair from the sums of the residuals in its two-way table."""
     first, second = (confound.bins for confound in pair)
-    cells = first.codes * second.size + second.codes
+    cells = first.codes.astype(np.intp) * second.size + second.codes
     shape = (-1, first.size, second.size)
     table = np.reshape(
         [np.bincount(cells, residuals, first.size * second.size) for residuals in binned.residuals],
