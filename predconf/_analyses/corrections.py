@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from predconf._analyses import remedies
-from predconf._analyses.checks.diagnosis import SHAPES, Verdicts, verdicts_of
+from predconf._analyses.checks.diagnosis import LEAST_RATIO, SHAPES, Verdicts, verdicts_of
 from predconf._analyses.checks.leftover import shape_flag_level
+from predconf._analyses.checks.residuals import checks_of
 from predconf._analyses.learned_shape import learn_shape, smoothed_confounds
 from predconf._base import PredconfError, warn
 from predconf._core.conclusion import ALPHA, Answer
@@ -19,6 +20,7 @@ from predconf._core.parallel import progress
 from predconf._design.learned_columns import has_learned_shape
 from predconf._design.variants import with_confounds
 from predconf._model.analysis import Analysis
+from predconf._model.nested_fits import NestedFits
 
 #: The findings that say how the rows were sampled, in the order in which they are corrected. Each
 #: has the code of its correction.
@@ -49,6 +51,17 @@ _NEED_PERMUTATION = ("separation", "few_events", "wide_sandwich")
 _MOST_ADDED_TERMS = 2
 _MOST_OF_DESIGN = 4
 _FAILURES = (PredconfError, ArithmeticError, np.linalg.LinAlgError)
+
+
+def _classical_error_is_off(fits: NestedFits) -> bool:
+    """Say whether the classical standard error is a tenth too small, or a tenth too large.
+
+    A learned shape leaves the test to the rows with close neighbours, whose variance is often not
+    that of the others.
+    """
+    if not fits.is_classical or not fits.nested.rank or (checks := checks_of(fits)).categorical:
+        return False
+    return not 1 / LEAST_RATIO < checks.unequal_variance()[1] < LEAST_RATIO
 
 
 class Correction:
@@ -136,7 +149,11 @@ class Correction:
 
     def _change_the_model(self, learn: bool) -> Iterator[None]:
         """Take one step at a time. The checks must be made again after each."""
+        misses_shape = self._misses_shape()
         if self._add_training():
+            # The learners take up most of a shape. What they leave can pass every check, and still
+            # decide the test.
+            learn |= misses_shape
             yield
         while self.analysis.first.nested.rank and (
             self._mend_design() or self._add_missed_term() or self._learn_shape(learn)
@@ -181,8 +198,11 @@ class Correction:
             self._apply(flagged.get(code), step) for code, step in _MISSED_TERMS.items()
         )
 
+    def _misses_shape(self) -> bool:
+        return any(self.remaining[name].flagged for name in SHAPES if name in self.remaining)
+
     def _learn_shape(self, in_any_case: bool) -> bool:
-        flagged = any(self.remaining[name].flagged for name in SHAPES if name in self.remaining)
+        flagged = self._misses_shape()
         # One shape seldom comes alone, and two mark a prediction that follows many.
         if named := self._count(_MISSED_TERMS.values()):
             level = shape_flag_level(self.analysis.first, forewarned=True)
@@ -237,6 +257,11 @@ class Correction:
                 self._cure(_CURED_BY_ROBUST_ERRORS)
             else:  # a single row has a coefficient of its own, or the prediction separates
                 self._permute(causes[0])
+        elif self._count(["learned_shape"]) and _classical_error_is_off(self.analysis.first):
+            self._attempt(
+                found("robust_errors", cause="unequal_variance"),
+                lambda: remedies.with_remedy(self.analysis, {"cov_type": "HC3"}),
+            )
         if any(warning.code in _NEED_CR2 for warning in self.analysis.fit_warnings):
             self._attempt(
                 found("small_sample_errors"),

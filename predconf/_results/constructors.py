@@ -172,7 +172,7 @@ def mnlogit(
     >>> import predconf as pc
     >>> data = pc.simulate.situation("plain", rng=0)
     >>> pc.mnlogit("site ~ pred + age + sex", data).fit().test()
-    likelihood-ratio test: χ²(3) = 42.76, p = 2.764e-09
+    likelihood-ratio test: χ²(3) = 34.79, p = 1.35e-07
     """
     return _model("mnlogit", "multinomial", locals())
 

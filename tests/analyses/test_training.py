@@ -122,3 +122,10 @@ def test_an_update_trains_on_the_new_confounds(results):
     expected = pc.ols("y ~ pred + a + site", DATA, training=TRAINING).fit()
     assert_allclose(numbers(results.update(". ~ . - b")), numbers(expected))
     assert numbers(expected) != numbers(results)
+
+
+def test_training_rows_do_not_take_the_place_of_the_learned_shape():
+    """The learners take up this curve so well that no check would flag what they leave."""
+    training = table("curve", 2000, seed=1).drop(columns="pred")
+    made = steps(pc.ols(FORMULA, DATA, training=training).fit())
+    assert made[0] == "added_training" and "learned_shape" in made

@@ -39,6 +39,7 @@ def test_the_own_covariance_is_the_intercept_of_a_weighted_regression(block, mon
     spectrum = variance_components._Spectrum(0.85, 1.0, (0.8, 2.0))
     monkeypatch.setattr(variance_components, "_BLOCK", block)
     monkeypatch.setattr(variance_components, "length_scales", lambda *_: SCALES)
+    monkeypatch.setattr(variance_components, "_MOST_DOUBLINGS", 0)
     monkeypatch.setattr(variance_components._Spectrum, "fit", lambda *_: spectrum)
     split = variance_components.split_prediction(space, outcome, prediction, False, None)
 
@@ -66,9 +67,8 @@ def test_the_variance_ratio_is_the_best_of_the_dense_likelihoods():
         scale = residuals @ linalg.solve(covariance, residuals) / 80
         return stats.multivariate_normal(cov=scale * covariance).logpdf(residuals)
 
-    ratio, twice = variance_components._variance_ratio((vectors.T @ residuals) ** 2, values)
+    ratio = variance_components._variance_ratio((vectors.T @ residuals) ** 2, values)
     assert 0 < ratio == max(variance_components._RATIOS, key=likelihood)
-    assert twice == pytest.approx(2 * likelihood(ratio) + 80 * np.log(2 * np.pi * np.e))
 
 
 def test_blocks_hold_each_row_once_and_keep_small_levels_whole():
@@ -91,3 +91,51 @@ def test_the_shape_tests_keep_their_level_under_unequal_variances(clustered):
         pvalues.append(shape_pvalues(space, (noise * np.exp(space.columns[:, 0] / 3))[:, None]))
     assert np.less(pvalues, 0.05).sum(axis=0).max() <= stats.binom.ppf(0.999, 200, 0.05)
     assert shape_pvalues(space, space.columns.prod(axis=1, keepdims=True)).min() < 0.01
+
+
+def test_the_errors_of_leaving_one_out_are_those_of_kriging_each_row(monkeypatch):
+    rng, rows = np.random.default_rng(0), np.arange(60)
+    space = confounds(60, rng)
+    values = space.columns.prod(axis=1, keepdims=True)  # The ratio of 3 predicts this better.
+    block = variance_components._decompose(space, SCALES, rows)
+    monkeypatch.setattr(variance_components, "_RATIOS", np.array([0, 3.0]))
+    errors = variance_components._leave_one_out_errors([block], values)
+
+    basis = space.additive_basis(rows)
+    covariance = np.eye(60) + 3 * dense_kernel(space, rows) / block.values.mean()
+    for row in rows:
+        others, zeros = rows != row, np.zeros((basis.shape[1],) * 2)
+        system = np.block(
+            [[covariance[others][:, others], basis[others]], [basis[others].T, zeros]]
+        )
+        weights = linalg.solve(system, np.append(covariance[others, row], basis[row]))[:59]
+        error = values[row, 0] - weights @ values[others, 0]
+        assert errors[row] == pytest.approx(error**2 * (1 - basis[row] @ basis[row]), rel=1e-5)
+
+
+@pytest.mark.parametrize("fine", [False, True])
+def test_the_kernel_is_sharpened_for_a_fine_shape_and_not_for_unequal_variances(fine):
+    rng, start = np.random.default_rng(0), SCALES * [1, 1, 0.01]
+    space = confounds(500, rng)
+    sides = rng.normal(size=(2, 500, 1)) * np.exp(space.columns[:, :1] / 2)
+    if fine:
+        sides = sides / 10 + np.sin(5 * space.columns.sum(axis=1, keepdims=True))
+    scales, _ = variance_components._sharpened(space, start, [np.arange(500)], tuple(sides))
+    assert (scales > start).all() == fine
+
+
+def test_a_partner_helps_to_see_a_shared_ripple_and_its_own_is_ignored():
+    rng = np.random.default_rng(0)
+    seen = []
+    for _ in range(40):
+        space = confounds(300, rng)
+        ripple = np.sin(4 * space.columns.sum(axis=1, keepdims=True))
+        plain, first, second = rng.normal(size=(3, 300, 1))
+        pairs = [
+            (ripple + first, None),
+            (ripple + first, ripple + second),
+            (plain, ripple + second),
+        ]
+        seen.append([shape_pvalues(space, *pair)[2] < 0.05 for pair in pairs])
+    alone, shared, in_partner = np.sum(seen, axis=0)
+    assert shared > alone and in_partner <= stats.binom.ppf(0.999, 40, 0.05)

@@ -55,7 +55,7 @@ FLAGGED_WARNINGS = {
     "matched_sets": "matching",
     "stacked_imputations": "dependence",
 }
-_LEAST_RATIO = 1.1
+LEAST_RATIO = 1.1
 _DECISIVE_RATIO = 1.3
 _FAILURES = (ArithmeticError, np.linalg.LinAlgError, ValueError, IndexError, MemoryError)
 
@@ -67,7 +67,7 @@ def _variance(fits: NestedFits, checks: Checks) -> Verdicts:
     if checks.categorical:
         return {}
     pvalue, ratio = checks.unequal_variance()
-    threat = fits.is_classical and ratio >= _LEAST_RATIO
+    threat = fits.is_classical and ratio >= LEAST_RATIO
     weights = fits.design.weights
     verdicts = {"variance": Verdict(pvalue)}
     # A few wild rows can inflate the variance of the test without showing as a trend in the rest.
@@ -89,7 +89,7 @@ def _overdispersion(fits: NestedFits) -> Verdict:
         return Verdict()
     pvalue = upper_tail(excess[0])
     dispersion = fits.full.dispersion
-    if not fits.is_classical or pvalue > FLAG_LEVEL or dispersion < _LEAST_RATIO:
+    if not fits.is_classical or pvalue > FLAG_LEVEL or dispersion < LEAST_RATIO:
         return Verdict(pvalue)
     values = {"dispersion": dispersion, "family": fits.confound_model.family.name}
     return Verdict(

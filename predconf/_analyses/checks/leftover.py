@@ -1,7 +1,7 @@
 """This check asks whether the prediction depends on the confounds in a way the formula omits.
 
-If it does not, the test is valid however the outcome depends on them. So only the prediction's
-residuals are tested: a shape that is too faint to show in the outcome can still decide the test.
+If it does not, the test is valid however the outcome depends on them. So it is the prediction's
+residuals that are tested: a shape too faint to show in the outcome can still decide the test.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from predconf._model.nested_fits import NestedFits
 FEWEST_ROWS = 40
 _MOST_ROWS = 8_000
 _MOST_CELLS = 4_096
-_LENIENT_LEVEL, _LEVEL, _STRICT_LEVEL = 0.3, 0.07, 0.002
+_LENIENT_LEVEL, _LEVEL, _STRICT_LEVEL = 0.3, 0.05, 0.002
 _WINSORIZE_AT = 3.0  # standard deviations, as a few outliers would hide a shape in the other rows
 _ROWS_AT_FULL_LEVEL = 2_000  # with more rows, a shape that matters gives a far smaller p-value
 _NOTHING_AT_STAKE = 0.2  # a p-value of the prediction
@@ -86,9 +86,11 @@ def any_shape(fits: NestedFits, confounds: Sequence[Confound], named: float) -> 
     sample = ShapeSample.of(fits, confounds, residuals, sampled_rows(design, _MOST_ROWS))
     if not sample.space.coordinates:
         return Verdict()
-    pvalues = list(
-        shape_pvalues(sample.space, sample.prediction.clip(-_WINSORIZE_AT, _WINSORIZE_AT))
+    winsorized = (
+        values.clip(-_WINSORIZE_AT, _WINSORIZE_AT)
+        for values in (sample.prediction, sample.aligned_outcome)
     )
+    pvalues = list(shape_pvalues(sample.space, *winsorized))
     if len(sample.rows) < design.nobs:
         pvalues.append(_pvalue_in_cells(fits, confounds, residuals[0]))
     pvalue = float(-np.expm1(len(pvalues) * np.log1p(-min(*pvalues, 1 - 1e-12))))

@@ -50,6 +50,11 @@ class ShapeSample:
         )
         return cls(chosen, space, outcome[order], residuals[order])
 
+    @property
+    def aligned_outcome(self) -> Array:
+        """These are the outcome's residuals, combined to rise with each column of `prediction`."""
+        return _standardized(self.outcome @ (self.outcome.T @ self.prediction))
+
 
 def outcome_residuals(fits: NestedFits) -> Array:
     """Return the confound model's (observations, classes) scores, without the prior weights."""

@@ -1,4 +1,4 @@
-"""This module finds which confounds a shape depends on, and how fine it is.
+"""This module finds which confounds a shape depends on.
 
 It is automatic relevance determination (Rasmussen and Williams, 2006, section 5.1): a few steps up
 the restricted likelihood of a Gaussian process with the kernel exp(−Σ scale · distance).
@@ -25,7 +25,7 @@ _PULL_TO_EVEN = 0.25  # the precision of a prior on the log scales
 _MOST_MULTIPLIED = 16
 _ROWS_FOR_PRODUCTS = 1_000
 _PRODUCT_WEIGHT = 20  # of the variance that a product explains, beside weights that sum to 1
-_BROAD, _FIRST_SHARPNESS, _FINE = 0.5, 2.0, 3.0  # mean distances between two rows
+_SHARPNESS = 2.0
 
 
 def evidence_of_products(space: ConfoundSpace, residuals: Array) -> Array:
@@ -92,7 +92,7 @@ def length_scales(space: ConfoundSpace, residuals: Array) -> Array:
     shares = evidence_of_products(space, residuals) / min(space.nobs, _ROWS_FOR_PRODUCTS)
     weights = 1 / len(space.coordinates) + _PRODUCT_WEIGHT * shares
     # From a broad start the search can miss a fine shape, and then settles on no shape at all.
-    logs = np.append(np.log(_FIRST_SHARPNESS * weights / weights.sum()), 0.0)
+    logs = np.append(np.log(_SHARPNESS * weights / weights.sum()), 0.0)
     mean, square = np.zeros(len(logs)), np.zeros(len(logs))
     for step in range(1, _STEPS + 1):  # of Adam (Kingma and Ba, 2015), with a short memory
         scales = np.exp(logs[:-1]) / space.mean_distances
@@ -104,7 +104,5 @@ def length_scales(space: ConfoundSpace, residuals: Array) -> Array:
         logs += move * np.append(np.ones(len(scales)), 1.5)
     # Rounding keeps the errors of single precision out of the result.
     weights = np.exp(np.round(logs[:-1], 1))
-    # A sharp kernel costs power, so it is used only as far as the shape is clearly fine.
-    fitted = weights.sum()
-    sharpness = max(fitted * min(fitted / _FINE, 1), _BROAD)
-    return weights * (sharpness / fitted) / space.mean_distances
+    # The fitted sharpness is dropped: unequal variances alone raise it, which costs much power.
+    return weights * (_SHARPNESS / weights.sum()) / space.mean_distances

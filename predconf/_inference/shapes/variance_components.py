@@ -28,12 +28,10 @@ _PILOT_BLOCKS = 32
 _FEWEST_ROWS_FOR_GLOBAL_CURVES = 2_000
 _GLOBAL_KNOTS = 8
 _RATIOS = np.append(0, np.logspace(-2, 3, 16))  # of the shared variance to the own
-_POWERS = np.array([1, 0.85, 0.7, 0.6, 0.5, 0.35])
-_ROWS_FOR_A_POWER = 1_500
-_PULL_TO_FIRST = 30.0
-_FEW_CONFOUNDS, _MANY_CONFOUNDS = 6, 10
-#: Among few confounds, the power is this much above 1 under a broad kernel and under a sharp one.
-_EXTRA_POWER_BY_SHARPNESS = ((1.0, 2.0), (0.8, 0.4))
+_ROWS_AT_FULL_POWER = 1_500
+_TRIAL_ROWS = 1_280
+_MOST_DOUBLINGS = 2
+_CLEARLY_BETTER = 4.0  # the sum of the outcome's z and the prediction's
 
 
 class Split(NamedTuple):
@@ -63,12 +61,12 @@ def _decompose(space: ConfoundSpace, scales: Array, rows: Array) -> _Block:
     return _Block(rows, np.maximum(values[kept] - 1 - 1e-9, 0), vectors[:, kept])
 
 
-def _variance_ratio(squares: Array, spectrum: Array) -> tuple[float, float]:
-    """Fit var = σ²(1 + ratio · spectrum) by REML. Return the ratio and twice its log-likelihood."""
+def _variance_ratio(squares: Array, spectrum: Array) -> float:
+    """Fit var = σ²(1 + ratio · spectrum) by REML, and return the ratio."""
     variances = 1 + _RATIOS[:, None] * spectrum
     scales = np.maximum((squares / variances).mean(axis=1), 1e-300)
     likelihoods = -len(spectrum) * np.log(scales) - np.log(variances).sum(axis=1)
-    return float(_RATIOS[likelihoods.argmax()]), float(likelihoods.max())
+    return float(_RATIOS[likelihoods.argmax()])
 
 
 @dataclass(frozen=True)
@@ -80,17 +78,10 @@ class _Spectrum:
     ratios: tuple[float, float]  # shared over own variance, in the outcome and in the prediction
 
     @classmethod
-    def fit(cls, values: Array, squares: list[Array], powers: Array) -> _Spectrum:
-        """Take the first of the `powers`, unless the prediction clearly has finer detail."""
-        candidates = []
-        for power in powers:
-            unit = max(float(np.mean(values**power)), 1e-300)
-            (of_outcome, _), (of_prediction, likelihood) = (
-                _variance_ratio(side, values**power / unit) for side in squares
-            )
-            merit = likelihood - _PULL_TO_FIRST * np.log2(power / powers[0]) ** 2
-            candidates.append((merit, cls(float(power), unit, (of_outcome, of_prediction))))
-        return max(candidates, key=lambda candidate: candidate[0])[1]
+    def fit(cls, values: Array, squares: list[Array], power: float) -> _Spectrum:
+        unit = max(float(np.mean(values**power)), 1e-300)
+        outcome, prediction = (_variance_ratio(side, values**power / unit) for side in squares)
+        return cls(power, unit, (outcome, prediction))
 
     def shared(self, values: Array) -> Array:
         return values**self.power / self.unit
@@ -153,20 +144,51 @@ def _without_curves(space: ConfoundSpace, values: Array) -> Array:
     return values - np.vstack([columns(rows) @ coef for rows in chunks])
 
 
-def _powers(space: ConfoundSpace, scales: Array, trained: bool) -> Array:
-    """Return the powers to try, in falling order. A lower one allows for more fine detail.
+def _power(nobs: int, trained: bool) -> float:
+    """Return the power of the eigenvalues. A lower one allows for more fine detail.
 
     "Fine detail" is variation over short distances in the confounds, which has small eigenvalues.
-    Among few confounds rows are close, and the kernel sees nearly all of a shape. The bias from
-    fine detail does not shrink with the rows, so more rows must allow for more, unless learners
-    that saw the training rows have taken most of it up.
+    Its bias does not shrink with the rows, so more rows must allow for more, unless learners that
+    saw the training rows have taken most of it up. The exponents were set on real tables.
     """
-    size = min(_ROWS_FOR_A_POWER / space.nobs, 1)
-    few = np.interp(len(space.coordinates), [_FEW_CONFOUNDS, _MANY_CONFOUNDS], [1, 0])
-    extra = np.interp(scales @ space.mean_distances, *_EXTRA_POWER_BY_SHARPNESS)
-    first = (1 + extra * few * size) * (1 if trained else size ** (1 / 4))
-    least = size ** (1 / 14 if trained else 2 / 5) - 0.08
-    return first * _POWERS[least <= _POWERS]
+    return float(min(_ROWS_AT_FULL_POWER / nobs, 1) ** (0.05 if trained else 0.3))
+
+
+def _leave_one_out_errors(blocks: list[_Block], residuals: Array) -> Array:
+    """Return each row's squared error when the others predict it, at the best variance ratio."""
+    unit = max(np.concatenate([block.values for block in blocks]).mean(), 1e-300)
+    errors = []
+    for rows, values, vectors in blocks:
+        precisions = 1 / (1 + values[:, None] / unit * _RATIOS)
+        diagonals = np.maximum(vectors**2 @ precisions, 1e-9)
+        rotated = (vectors.T @ residuals[rows]).T
+        squares = sum((vectors @ (precisions * column[:, None])) ** 2 for column in rotated)
+        # The first factor undoes the leverage of the terms that were projected out.
+        errors.append(diagonals[:, :1] * squares / diagonals**2)
+    by_ratio = np.vstack(errors)
+    return by_ratio[:, by_ratio.sum(axis=0).argmin()]
+
+
+def _sharpened(
+    space: ConfoundSpace, scales: Array, trial: list[Array], sides: tuple[Array, Array]
+) -> tuple[Array, list[_Block]]:
+    """Double the scales while that clearly predicts the outcome and the prediction better.
+
+    The likelihood cannot decide, as it also favours a sharp kernel where variances are unequal.
+    The `trial` blocks are returned too, decomposed under the chosen scales.
+    """
+    blocks = [_decompose(space, scales, rows) for rows in trial]
+    for _ in range(_MOST_DOUBLINGS * any(len(block.values) for block in blocks)):
+        sharper = [_decompose(space, 2 * scales, rows) for rows in trial]
+        gains = [
+            _leave_one_out_errors(blocks, side) - _leave_one_out_errors(sharper, side)
+            for side in sides
+        ]
+        # The floor keeps rounding error from counting as a gain.
+        if sum(gain.sum() / np.sqrt(gain @ gain + 1e-9) for gain in gains) < _CLEARLY_BETTER:
+            break
+        scales, blocks = 2 * scales, sharper
+    return scales, blocks
 
 
 def split_prediction(
@@ -186,9 +208,12 @@ def split_prediction(
     votes = max(width // prediction.shape[1], 1)
     scales = length_scales(space, np.hstack([outcome, *[prediction] * votes]))
     largest = _BLOCK if space.nobs <= _MOST_ROWS_IN_FULL_BLOCKS else _SMALL_BLOCK
-    blocks = space.blocks(scales, largest)
-    stride = -(-len(blocks) // _PILOT_BLOCKS)
-    pilot = [_decompose(space, scales, rows) for rows in progress(blocks[::stride], "Shapes")]
+    # Positions are random, so the first blocks in this order are a random sample of them.
+    blocks = sorted(space.blocks(scales, largest), key=lambda rows: int(rows[0]))
+    trial = blocks[: max(_TRIAL_ROWS // len(blocks[0]), 2)]
+    scales, pilot = _sharpened(space, scales, trial, (outcome, prediction))
+    rest_of_pilot = progress(blocks[len(pilot) : _PILOT_BLOCKS], "Shapes")
+    pilot += [_decompose(space, scales, rows) for rows in rest_of_pilot]
     squares = [
         np.concatenate([np.mean((part.vectors.T @ side[part.rows]) ** 2, axis=1) for part in pilot])
         for side in (outcome, prediction)
@@ -196,17 +221,16 @@ def split_prediction(
     values = np.concatenate([part.values for part in pilot])
     if len(values) == 0:
         return Split(np.zeros(prediction.shape), 1.0)
-    spectrum = _Spectrum.fit(values, squares, _powers(space, scales, trained))
+    spectrum = _Spectrum.fit(values, squares, _power(space.nobs, trained))
 
-    others = [rows for place, rows in enumerate(blocks) if place % stride]
     shared = (space, scales, spectrum, prediction)
     each = chain(
         (_moments(space, spectrum, prediction, part) for part in pilot),
-        run(_moments_of_rows, shared, others, n_jobs, "Shapes", threads=True),
+        run(_moments_of_rows, shared, blocks[len(pilot) :], n_jobs, "Shapes", threads=True),
     )
     cross, totals, filtered = zip(*each, strict=True)
     coef = np.linalg.lstsq(np.sum(cross, axis=0), np.sum(totals, axis=0), rcond=1e-9)[0]
     own = np.empty(prediction.shape)
-    for rows, part in zip([*blocks[::stride], *others], filtered, strict=True):
+    for rows, part in zip(blocks, filtered, strict=True):
         own[rows] = np.tensordot(coef, part, 1)
     return Split(own, float(np.vdot(own, prediction) / (np.vdot(own, own) + 1e-300)))
