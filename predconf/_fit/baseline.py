@@ -24,6 +24,8 @@ from predconf._fit.stacked import StackedBasis
 # A prediction is aliased when its residual SD is below this share of its own SD, as in R.
 _ALIASED = 1e-7
 _BATCH_CELLS = 2**20
+#: A batch of this many numbers stays in the processor's cache.
+CACHED_CELLS = 2**16
 
 
 def batches(count: int, cells_each: int, cells: int = _BATCH_CELLS) -> list[slice]:

@@ -16,6 +16,7 @@ import numpy as np
 from predconf._base import Array, PredconfError
 from predconf._design.columns import Columns
 from predconf._design.variants import on_rows
+from predconf._fit.baseline import CACHED_CELLS, batches
 from predconf._formula.syntax.formula import parse
 from predconf._inference.estimates.pvalues import t_pvalue
 from predconf._inference.resampling.shuffling import Shuffler
@@ -39,6 +40,49 @@ def _single_pair(fits: NestedFits) -> Pair:
     direction = fits.nested.directions[:1]
     scores = baseline.fit.score[None]
     return Pair.of(baseline, direction * fits.outcome.sign, scores, fits.clusters)
+
+
+class _Batch:
+    """This tests (k, rows) outcomes and (k or 1, rows) predictions by their partial correlations.
+
+    `errors` and `directions` are their residuals on the confounds, times the roots of the weights.
+    """
+
+    def __init__(self, model: ConfoundModel, outcomes: Array, predictions: Array) -> None:
+        self._baseline = baseline = model.baseline
+        centred = outcomes - np.average(outcomes, axis=1, weights=model.outcome.weights)[:, None]
+        self._varies = np.ptp(centred, axis=1) > 0
+        self._residuals = baseline.residualize(predictions[:, None]).values[:, 0]
+        sides = [centred, baseline.remove_fit(centred), self._residuals]
+        if model.outcome.weights is not None:
+            sides = [side * baseline.root_weights for side in sides]
+        centred, self.errors, self.directions = sides
+        self._total = np.vecdot(centred, centred)
+
+    def tests(self, classical: bool, far_tail: bool) -> tuple[Array, Array]:
+        """Return a row of a screen's `NUMBERS` for each outcome, and whether those are sound."""
+        baseline = self._baseline
+        errors, directions = self.errors, self.directions
+        before = np.vecdot(errors, errors)
+        df = baseline.space.nobs - baseline.edf - 1
+        with np.errstate(divide="ignore", invalid="ignore"):
+            sizes = np.sqrt(before * np.vecdot(directions, directions))
+            partial = np.vecdot(errors, directions) / sizes
+            if classical:
+                t = partial * np.sqrt(df / (1 - partial**2))
+                pvalues = t_pvalue(t, df)
+            else:
+                t, pvalues = RobustSlopes(baseline, errors, directions).tests(far_tail)
+            increments = partial**2 * before / self._total
+        sound = (before > 1e-12 * self._total) & (np.abs(partial) < 1 - 1e-9) & self._varies
+        nobs = np.full(len(t), baseline.space.nobs)
+        return np.column_stack([nobs, increments, partial, t, pvalues]), sound & np.isfinite(t)
+
+    def pair(self, chosen: Array) -> Pair:
+        """Return what the permutations need of the `chosen` outcomes."""
+        residuals = self._residuals[chosen] if len(self._residuals) > 1 else self._residuals
+        scores = self.errors[chosen] * self._baseline.root_weights
+        return Pair.of(self._baseline, residuals, scores, None)
 
 
 @dataclass(frozen=True)
@@ -137,9 +181,11 @@ class OutcomeScreening:
                 for column in range(size)
             ]
         )
-        output.notes[np.isinf(outcomes).any(axis=1) | np.isinf(predictions).any(axis=1)] = (
-            "has infinite values"
-        )
+        is_missing = ~(np.isfinite(outcomes) & np.isfinite(predictions))
+        if is_missing.any():
+            infinite = np.isinf(outcomes).any(axis=1) | np.isinf(predictions).any(axis=1)
+            output.notes[infinite] = "has infinite values"
+            is_missing = np.isnan(outcomes) | np.isnan(predictions)
         rows_per_obs = self.confound_model.outcome.rows_per_obs
         groups = groups_of_observations(options.clusters(self.confound_model.outcome), rows_per_obs)
         wide = rows_per_obs > 1 or len(self.confound_model.prediction_matrix.columns) > 1
@@ -147,7 +193,6 @@ class OutcomeScreening:
             raise PredconfError(NO_SIGN)
         pairs = Pairs(size, shuffler, groups) if shuffler and not wide else None
         alone = []
-        is_missing = np.isnan(outcomes) | np.isnan(predictions)
         for positions, present in self.testing.by_missing_rows(is_missing, output.notes):
             output.notes[positions] = "" if present.all() else f"{np.sum(~present):,} rows missing"
             if self._is_least_squares(options):
@@ -186,54 +231,28 @@ class OutcomeScreening:
         pairs: Pairs | None,
         options: FitOptions,
     ) -> Array:
-        """Test outcomes with the same rows by the partial correlation of their residuals.
+        """Test outcomes with the same rows, which share one fit of the confounds.
 
         It returns the positions of degenerate outcomes, which need a fit of their own.
         """
         if present.sum() < 3:
             return positions
-        confound_model = (
-            self.confound_model
-            if present.all()
-            else self.confound_model.with_design(on_rows(self.confound_model.design, present))
-        )
-        baseline = confound_model.baseline
-        weights = confound_model.outcome.weights
-        confound_model.check_residual_df(baseline.space.size + 1)
-        y, x = (
-            v[positions if len(v) == len(outcomes) else [0]][:, present]
-            for v in (outcomes, predictions)
-        )
-        y = y - np.average(y, axis=1, weights=weights)[:, None]
-        left = baseline.residualize(x[:, None])
-        roots = baseline.root_weights
-        errors = baseline.remove_fit(y) * roots
-        directions = left.values[:, 0] * roots
-        total = np.vecdot(y * roots, y * roots)
-        before = np.vecdot(errors, errors)
-        df = baseline.space.nobs - baseline.edf - 1
-        with np.errstate(divide="ignore", invalid="ignore"):
-            partial = np.vecdot(errors, directions) / np.sqrt(
-                before * np.vecdot(directions, directions)
-            )
-            t = partial * np.sqrt(df / (1 - partial**2))
-            classical = options.dependence(self.confound_model.outcome).classical
-            pvalues = t_pvalue(t, df)
-            if not classical:
-                t, pvalues = RobustSlopes(baseline, errors, directions).tests(self.testing.far_tail)
-            numbers = np.broadcast_arrays(
-                present.sum(), partial**2 * before / total, partial, t, pvalues
-            )
-        sound = (before > 1e-12 * total) & (np.abs(partial) < 1 - 1e-9) & (np.ptp(y, axis=1) > 0)
-        sound &= np.isfinite(t)
-        output.numbers[positions[sound]] = np.transpose(numbers)[sound]
-        if classical and options.correct:
-            output.add_robust(positions, baseline, errors, directions)
-        if pairs and sound.any():
-            prediction_residuals = left.values[sound if len(x) > 1 else [0], 0]
-            pairs.put(
-                positions[sound],
-                present,
-                Pair.of(baseline, prediction_residuals, errors[sound] * roots, None),
-            )
-        return positions[~sound]
+        model = self.confound_model
+        if not present.all():
+            model = model.with_design(on_rows(model.design, present))
+        model.check_residual_df(model.baseline.space.size + 1)
+        rows = slice(None) if present.all() else present
+        classical = options.dependence(self.confound_model.outcome).classical
+        degenerate = []
+        for part in batches(len(positions), len(present), CACHED_CELLS):
+            some = positions[part]
+            of_predictions = predictions[some if len(predictions) > 1 else [0]]
+            batch = _Batch(model, outcomes[some][:, rows], of_predictions[:, rows])
+            numbers, sound = batch.tests(classical, self.testing.far_tail)
+            output.numbers[some[sound]] = numbers[sound]
+            if classical and options.correct:
+                output.add_robust(some, model.baseline, batch.errors, batch.directions)
+            if pairs and sound.any():
+                pairs.put(some[sound], present, batch.pair(sound))
+            degenerate.append(some[~sound])
+        return np.concatenate(degenerate)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from predconf._base import Array, PredconfError
 from predconf._core.conclusion import ALPHA
-from predconf._fit.baseline import Baseline, batches
+from predconf._fit.baseline import CACHED_CELLS, Baseline, batches
 from predconf._inference.estimates.pvalues import one_sided
 from predconf._inference.resampling.engine import family_wise, resampled_pvalue
 from predconf._inference.robust_batch import RobustSlopes
@@ -25,7 +25,6 @@ ROBUST = ["robust_statistic", "robust_pvalue"]
 NO_SIGN = "A prediction of several columns has no sign, so drop alternative=."
 LEAK = "reproduces the outcome; did it leak?"
 SEPARATION = "separates the outcome"
-_ROBUST_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class ScreenScores:
         The residuals are those of `RobustSlopes`. Only a column that may be significant is checked.
         """
         chosen = np.flatnonzero(self.numbers[positions, -1] <= 2 * ALPHA)
-        for part in batches(len(chosen), outcomes.shape[1], _ROBUST_CELLS):
+        for part in batches(len(chosen), outcomes.shape[1], CACHED_CELLS):
             some = chosen[part]
             residual_pair = (
                 side[some] if len(side) > 1 else side for side in (outcomes, predictions)

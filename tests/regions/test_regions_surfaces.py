@@ -103,10 +103,11 @@ def test_a_searchlight_measures_along_the_mesh(kind):
     near = shortest_path(sparse.block_diag([lengths * edges] * 2).toarray()) <= 2.5
     assert lengths[0, 10] == 1 and not near[0, 10]
     images = surface(X) if kind == "nilearn" else as_cifti(X)
-    results = regions.searchlight(images, MESH, FORMULA, DATA, radius=2.5, **OPTIONS)
+    options = OPTIONS | {"correct": False}  # A shared correction depends on the other spheres.
+    results = regions.searchlight(images, MESH, FORMULA, DATA, radius=2.5, **options)
     table = results.to_frame()
     assert_array_equal(table["n_features"], near.sum(axis=1))
-    alone = regions.roi(X[:, near[3]], ["a"] * near[3].sum(), FORMULA, DATA, **OPTIONS).to_frame()
+    alone = regions.roi(X[:, near[3]], ["a"] * near[3].sum(), FORMULA, DATA, **options).to_frame()
     numbers = ["delta", "statistic", "pvalue"]
     assert_allclose(table.loc[[("left", 3)], numbers], alone[numbers])
     assert table.loc[("left", 3), "pvalue_tfce"] <= 0.05 < table.loc["right", "pvalue_tfce"].min()

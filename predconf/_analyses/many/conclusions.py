@@ -57,8 +57,8 @@ def deciding_column(table: pd.DataFrame) -> str:
 
 def findings_of(table: pd.DataFrame, ranked: Array) -> Array:
     """Return those of the `ranked` positions that any correction for multiplicity accepts."""
-    significant = (table.filter(list(FOR_MULTIPLICITY)) <= ALPHA).any(axis=1).to_numpy()
-    return ranked[significant[ranked]]
+    least = np.fmin.reduce([table[name].to_numpy() for name in FOR_MULTIPLICITY if name in table])
+    return ranked[least[ranked] <= ALPHA]
 
 
 def unhandled(verdicts: Verdicts, corrections: Corrections) -> Verdicts:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from predconf._analyses.checks.confounds import Confound, confounds_of, sampled_rows
 from predconf._analyses.checks.extensions import rewrite
@@ -17,7 +17,6 @@ from predconf._analyses.checks.shape_sample import ShapeSample, outcome_residual
 from predconf._base import Array
 from predconf._design.learned_columns import SHAPE_BASIS
 from predconf._design.variants import is_curve
-from predconf._fit.baseline import batches
 from predconf._inference.shapes.basis import kernel_basis
 from predconf._inference.shapes.kernel import orthonormal, project_out
 from predconf._inference.shapes.length_scales import length_scales
@@ -33,6 +32,7 @@ _ROWS_FOR_A_KNOT = 60
 _FEWEST_DF = 4
 _MOST_DF = 10
 _MOST_TESTED_ROWS = 2_000
+_NEIGHBOURS = 5
 
 
 def with_spline(confound: Confound) -> str | None:
@@ -99,24 +99,37 @@ class Shapes:
     @cached_property
     def _prescreen_blocks(self) -> list[Array]:
         space = self._all_rows.space
-        if not space.coordinates:
-            return []
         curves, vectors = self._blocks(space.even_scales, self._affordable(_MOST_IN_PRESCREEN), 3)
         blocks = [curves, _orthonormal_rows(vectors[:_BROADEST]), _orthonormal_rows(vectors)]
         return [block for block in blocks if len(block)]
 
+    @cached_property
+    def _neighbours(self) -> sparse.csr_array:
+        return self._all_rows.space.neighbours(_MOST_TESTED_ROWS, _NEIGHBOURS)
+
+    def _among_neighbours(self, residuals: Array) -> Array:
+        """Test whether close rows have like residuals, which shows a shape too fine for a block.
+
+        This is Moran's test, with the variance that random signs would give.
+        """
+        pairs = self._neighbours
+        values = residuals.T[self._all_rows.rows[: pairs.shape[0]]]
+        sums, variances = (np.einsum("nk,nk->k", x, pairs @ x) for x in (values, values**2))
+        return special.ndtr(-sums / np.sqrt(variances + 1e-300))
+
     def prescreen(self, residuals: Array) -> Array:
         """Give each of (k, observations) residuals a rough p-value for following any shape."""
+        if not self._all_rows.space.coordinates:
+            return np.ones(len(residuals))
         blocks = self._prescreen_blocks
-        pvalues = np.ones(len(residuals))
         df = max(self.fits.design.nobs - self._adjuster.edf, 1)
-        for part in batches(len(residuals), residuals.shape[1]):
-            totals = np.vecdot(residuals[part], residuals[part]) + 1e-300
-            for block in blocks:
-                shares = np.minimum(((residuals[part] @ block.T) ** 2).sum(axis=1) / totals, 1)
-                of_block = special.betaincc(len(block) / 2, max(df - len(block), 1) / 2, shares)
-                pvalues[part] = np.minimum(pvalues[part], len(blocks) * of_block)
-        return pvalues
+        totals = np.vecdot(residuals, residuals) + 1e-300
+        pvalues = self._among_neighbours(residuals)
+        for block in blocks:
+            shares = np.minimum(((residuals @ block.T) ** 2).sum(axis=1) / totals, 1)
+            of_block = special.betaincc(len(block) / 2, max(df - len(block), 1) / 2, shares)
+            pvalues = np.minimum(pvalues, of_block)
+        return np.minimum((len(blocks) + 1) * pvalues, 1)
 
     def outcome_follows_one(self, level: float) -> bool:
         """Test the outcome's residuals for a shape, in full only if the prescreen sees one."""

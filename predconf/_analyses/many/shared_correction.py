@@ -30,6 +30,7 @@ from predconf._core.findings import Finding, Verdict, found
 from predconf._core.parallel import progress
 from predconf._design.design import Design
 from predconf._design.variants import source_of, with_confounds
+from predconf._fit.baseline import CACHED_CELLS, batches
 from predconf._formula.syntax.nodes import spell
 from predconf._model.analysis import Analysis
 
@@ -38,7 +39,7 @@ _OF_TEST = {"robust_errors": {"cov_type": "HC3"}, "small_sample_errors": {"cov_t
 #: Several probes are checked, so each must show a fault more clearly than a single fit need.
 _LEVEL = 0.01
 _OUTCOME_LEVEL = 0.005
-_PRESCREEN_LEVEL = 0.15  # shared among the findings
+_PRESCREEN_LEVEL = 0.05  # shared among the findings
 _MOST_SUSPECTS = 3
 _MOST_ROUNDS = 8
 _MOST_INTERACTIONS = 2
@@ -234,9 +235,12 @@ class _Search:
 
     def _suspects(self, shapes: Shapes) -> Iterator[Analysis]:
         """Yield the probes in which the prescreen sees a shape: first the mean of the findings."""
-        most = max(_MOST_PRESCREENED_CELLS // shapes.fits.design.table.nrows, _MOST_POOLED)
+        nrows = shapes.fits.design.table.nrows
+        most = max(_MOST_PRESCREENED_CELLS // nrows, _MOST_POOLED)
         findings = spread_evenly(self.findings, most)
-        pvalues = shapes.prescreen(shapes.residuals(self.many.values(findings)))
+        parts = (findings[part] for part in batches(len(findings), nrows, CACHED_CELLS))
+        residuals = (shapes.residuals(self.many.values(part)) for part in parts)
+        pvalues = np.concatenate([shapes.prescreen(part) for part in residuals])
         sets = [
             findings[[place]]
             for place in np.argsort(pvalues)[:_MOST_SUSPECTS]

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from predconf._base import Array
 from predconf._fit.grouping import Grouping
@@ -99,6 +100,20 @@ class ConfoundSpace:
             points = np.column_stack(numbers)
             distances += cdist(points, points, "cityblock")
         return distances
+
+    def neighbours(self, most_rows: int, count: int) -> sparse.csr_array:
+        """Mark each pair of the first rows in which one is among the other's `count` nearest."""
+        from scipy.spatial import KDTree
+
+        ranks = [coordinate.ranks[:most_rows] for coordinate in self.coordinates]
+        points = np.column_stack(ranks) * self.even_scales
+        size = len(points)
+        # Neighbours need not be exact, and among many confounds that would be slow.
+        nearest = KDTree(points).query(points, min(count + 1, size), eps=1)[1]
+        own = np.arange(size)[:, None]
+        pairs = np.unique(np.minimum(own, nearest) * size + np.maximum(own, nearest))
+        first, second = np.divmod(pairs, size)
+        return sparse.csr_array((1.0 * (first != second), (first, second)), (size, size))
 
     def _kept_together(self) -> Array | None:
         """Give each row the position of the first in its level, if a factor has small levels.
