@@ -22,6 +22,10 @@ SHAPES = {
         lambda age, dose: 2 * np.cos(1.5 * age) * np.sin(dose),
         f"{FORMULA} + I(cos(1.5 * age) * sin(dose))",
     ),
+    "ripple": (
+        lambda age, dose: np.sqrt(2) * np.sin(3 * (age + dose)),
+        f"{FORMULA} + I(sin(3 * (age + dose)))",
+    ),
 }
 
 
@@ -120,10 +124,14 @@ def cortex(abide: pd.DataFrame, kind: str, rng: np.random.Generator) -> Outcomes
 
 def cells(abide: Path | None) -> list[Cell]:
     screens = [(shape, "columns", 400) for shape in ("right formula", "curve")]
-    screens += [("interaction", "columns", 200), ("wave", "columns", 100)]
-    screens += [("curve", "outcomes", 400), ("curve", "clusters", 200)]
-    maps = [("right formula", "one real", 100), ("curve", "none real", 200)]
-    maps += [("curve", "one real", 100), ("curve", "searchlight", 100)]
+    screens += [
+        ("interaction", "columns", 200),
+        ("wave", "columns", 200),
+        ("ripple", "columns", 200),
+    ]
+    screens += [("curve", "outcomes", 1000), ("curve", "clusters", 200)]
+    maps = [("right formula", "one real", 100), ("curve", "none real", 400)]
+    maps += [("curve", "one real", 400), ("curve", "searchlight", 200)]
     faults = {"unequal variances": 400, "overdispersion": 200, "unnamed families": 200}
     settings = [
         *((f"screen of {y}: {x}", partial(screened, x, y), runs) for x, y, runs in screens),

@@ -41,6 +41,9 @@ wooldridge/twoyear lwage exper female phsrank BA AA black hispanic jc univ stota
 """
 #: These played no part in choosing it.
 HELD_OUT = """
+AER/ResumeNames call special gender ethnicity quality city jobs experience honors volunteer military
+  holes school email computer college industry
+causaldata/abortion lnr race age year sex totpop ir crack alcohol income ur poverty repeal acc
 COUNT/rwm5yr docvis hospvis year edlevel age outwork female married kids hhninc educ self
 DAAG/nassCDS injSeverity seatbelt dvcat weight airbag frontal sex ageOFocc yearacc yearVeh occRole
   deploy
@@ -51,13 +54,20 @@ Ecdat/DoctorAUS prescrib illness sex age income insurance actdays hscore chcond 
 Ecdat/HI whrswk whi hhi hhi2 education race hispanic experience kidslt6 kids618 husby region wght
 Ecdat/Schooling lwage76 ed76 smsa66 smsa76 nearc2 nearc4 age76 daded momed momdad14 south66 south76
   famed black enroll76 kww libcrd14
+ISLR/Caravan Purchase PPERSAUT MOSHOOFD MGEMLEEF MGEMOMV MGODRK MRELGE MOPLHOOG MOPLLAAG MBERHOOG
+  MSKA MHHUUR MAUT1 MZFONDS MINKM30 MINKGEM MKOOPKLA
+KMsurv/pneumon wmonth smoke chldage mthage urban alcohol region poverty bweight race education nsibs
 mediation/student score pared fight attachment work late coed smorale gender income free catholic
+mlmRev/bdf langPOST IQ.verb IQ.perf sex Minority repeatgr aritPRET ses denomina schoolSES satiprin
+  meetings percmino homework classsiz
 mlmRev/star math read gr cltype hdeg clad exp trace ses schtype sx eth birthy yrs
 modeldata/Chicago ridership Clark_Lake Austin Belmont Archer_35th Oak_Park Western Harlem temp dew
   humidity pressure wind
 modeldata/hotel_rates avg_price_per_room adults lead_time stays_in_weekend_nights
   stays_in_week_nights children meal market_segment is_repeated_guest booking_changes customer_type
   required_car_parking_spaces total_of_special_requests arrival_date_num
+modeldata/stackoverflow Salary YearsCodedJob Country OpenSource Hobby CompanySizeNumber Remote
+  CareerSatisfaction Data_scientist DevOps Embedded_developer Mobile_developer Web_developer
 modeldata/wa_churn churn contract female senior_citizen partner dependents tenure multiple_lines
   internet_service online_security tech_support paperless_billing payment_method monthly_charges
   total_charges
@@ -67,6 +77,8 @@ openintro/loans_full_schema interest_rate term homeownership annual_income verif
   debt_to_income delinq_2y earliest_credit_line inquiries_last_12m total_credit_lines
   open_credit_lines total_credit_limit total_credit_utilized accounts_opened_24m total_debit_limit
   num_mort_accounts loan_amount
+openintro/mlb_teams wins earned_run_average year games_played at_bats hits doubles triples homeruns
+  walks stolen_bases complete_games saves errors double_plays
 openintro/nycflights arr_delay air_time month day dep_time dep_delay arr_time flight origin distance
   hour minute
 openintro/yrbss weight height age gender grade hispanic helmet_12m text_while_driving_30d
@@ -74,10 +86,26 @@ openintro/yrbss weight height age gender grade hispanic helmet_12m text_while_dr
 plyr/baseball r hr year stint g ab X2b X3b sb bb so hbp sh
 sampleSelection/nlswork ln_wage grade year birth_yr age race msp nev_mar not_smsa c_city south
   ttl_exp tenure hours wks_work
+Stat2Data/Kershaw Swing StrikeCount BatterNumber StartSpeed HDev VDev HPos VPos PitchType Nasty
+  BallCount Outs BatterHand
+stevedata/anes_partytherms therm_dem pid7 year therm_gop age educat incomeperc race4 unemployed
+  distrust_govt govt_waste govt_biginterests
+stevedata/gss_abortion abany abpoor year age race sex educ partyid abdefect abhlth abrape abnomore
 stevedata/TV16 whiteadv ideo age female collegeed racef famincr pid7na bornagain religimp churchatd
   prayerfreq angryracism fearraces
+stevedata/wvs_usa_abortion aj godimportant year age female unemployed ideology satisfinancial cai
+  trustmostpeople respectauthority nationalpride
+wooldridge/alcohol employ married unemrate age educ famsize white exhealth vghealth goodhealth
+  fairhealth south centcity beertax cigtax ethanol abuse
 wooldridge/countymurders murdrate percblack density popul perc1019 perc2029 percmale rpcincmaint
   rpcpersinc rpcunemins year statefips
+wooldridge/crime1 narr86 black pcnv avgsen tottime ptime86 qemp86 inc86 durat hispan born60 nparr86
+wooldridge/happiness prestige educ year workstat babies preteen teens income region attend happy
+  mothfath16 black female
 wooldridge/injury ldurat ltotmed afchnge highearn male married hosp indust injtype age prewage
   benefit ky
+wooldridge/jtrain3 re78 re75 train age educ black hisp married re74 unem75 unem74 agesq
+wooldridge/mathpnl math4 math7 intid lunch enrol expp avgsal drop grad year lexpp_1 genrol
+wooldridge/wagepan lwage educ year black hisp exper hours married union rur south nrtheast manuf
+  trad poorhlth
 """
