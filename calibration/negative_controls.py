@@ -117,7 +117,7 @@ def cells() -> list[Cell]:
             "negative-controls",
             f"3 to 6 confounds, {form}",
             partial(among_few, "held out", smooth),
-            140,
+            200,
             targets(0.06, kept=0.85),
         )
         for form, smooth in _FORMS.items()
@@ -131,17 +131,21 @@ def cells() -> list[Cell]:
             targets(0.08, conclusion=least),
         )
         for tested, training, runs, least in [
-            (1000, False, 100, 0.7),
-            (1000, True, 60, 0.85),
-            (12_000, False, 16, 0.0),
-            (12_000, True, 20, 0.85),
+            (1000, False, 300, 0.7),
+            (1000, True, 200, 0.85),
+            (12_000, False, 40, 0.0),
+            (12_000, True, 60, 0.85),
         ]
     ]
     return [
         *few,
         *many,
-        Cell("negative-controls", "10 to 20 confounds, 1,000 test rows, DoubleML", double_ml, 40),
+        Cell("negative-controls", "10 to 20 confounds, 1,000 test rows, DoubleML", double_ml, 60),
         Cell(
-            "planted", "with training rows", partial(planted, "held out"), 60, {"covered": (0.9, 1)}
+            "planted",
+            "with training rows",
+            partial(planted, "held out"),
+            200,
+            {"covered": (0.9, 1)},
         ),
     ]

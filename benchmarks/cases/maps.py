@@ -101,6 +101,14 @@ CASES = [
         peers=[Peer("a loop of single calls", one_by_one, speedup=10)],
     ),
     Case(
+        "outcomes-10000",
+        "10,000 outcomes, each with its prediction; 2,000 rows",
+        phenotypes,
+        all_outcomes,
+        size=10_000,
+        warmup=3,
+    ),
+    Case(
         "tfce",
         "TFCE with 999 permutations; 100 rows, 10,000 voxels",
         volume,
