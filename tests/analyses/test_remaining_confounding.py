@@ -31,8 +31,8 @@ def test_many_small_products_are_flagged_together_and_the_advice_cures_them():
 
 
 def most_by_chance(runs):
-    """The gate is lenient on purpose, as a needless correction costs little: its level is 7%."""
-    return stats.binom.ppf(0.99, runs, 0.07)
+    """The check has a level of 5%."""
+    return stats.binom.ppf(0.99, runs, 0.05)
 
 
 def test_a_real_increment_is_no_leftover():

@@ -90,7 +90,7 @@ def sentences(corrections: Corrections, unit: str) -> list[str]:
 
 def unchecked_warning(corrections: Corrections, unit: str) -> str:
     return (
-        f"Some significant {unit}s were explained by a fine shape of the confounds, and "
+        f"Some significant {unit}s were explained by nonlinear effects of the confounds, and "
         f"{len(corrections.unchecked):,} more were too many to check one by one. Their note says "
         "so. Fit each alone before you report it."
     )
