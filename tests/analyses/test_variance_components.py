@@ -139,3 +139,16 @@ def test_a_partner_helps_to_see_a_shared_ripple_and_its_own_is_ignored():
         seen.append([shape_pvalues(space, *pair)[2] < 0.05 for pair in pairs])
     alone, shared, in_partner = np.sum(seen, axis=0)
     assert shared > alone and in_partner <= stats.binom.ppf(0.999, 40, 0.05)
+
+
+def test_training_rows_raise_the_efficiency_by_less_than_their_power_would():
+    rng = np.random.default_rng(0)
+    space = confounds(300, rng)
+    shape = np.sin(2 * space.columns.sum(axis=1, keepdims=True))
+    outcome, prediction = shape + rng.normal(size=(2, 300, 1)) / 3
+    plain, trained = (
+        variance_components.split_prediction(space, outcome, prediction, flag, None)
+        for flag in (False, True)
+    )
+    at_its_power = np.vdot(trained.own, prediction) / np.vdot(trained.own, trained.own)
+    assert plain.efficiency < trained.efficiency < at_its_power

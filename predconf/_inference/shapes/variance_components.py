@@ -9,6 +9,7 @@ which this module returns.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -125,6 +126,17 @@ def _moments_of_rows(
     return _moments(space, spectrum, residuals, _decompose(space, scales, rows))
 
 
+def _own_part(each: Iterable[_Moments]) -> Array:
+    """Solve the regression, and return the (rows, q) columns for these blocks, in their order."""
+    cross, totals, filtered = zip(*each, strict=True)
+    coef = np.linalg.lstsq(np.sum(cross, axis=0), np.sum(totals, axis=0), rcond=1e-9)[0]
+    return np.concatenate([np.tensordot(coef, part, 1) for part in filtered])
+
+
+def _efficiency(own: Array, prediction: Array) -> float:
+    return float(np.vdot(own, prediction) / (np.vdot(own, own) + 1e-300))
+
+
 def _without_curves(space: ConfoundSpace, values: Array) -> Array:
     """Subtract an additive spline of all rows, which is finer than any one block could fit."""
     everyone = np.arange(space.nobs)
@@ -148,10 +160,10 @@ def _power(nobs: int, trained: bool) -> float:
     """Return the power of the eigenvalues. A lower one allows for more fine detail.
 
     "Fine detail" is variation over short distances in the confounds, which has small eigenvalues.
-    Its bias does not shrink with the rows, so more rows must allow for more, unless learners that
-    saw the training rows have taken most of it up. The exponents were set on real tables.
+    Its bias does not shrink with the rows, so more rows must allow for more. Learners that saw the
+    training rows leave less of it. The constants were set on real tables.
     """
-    return float(min(_ROWS_AT_FULL_POWER / nobs, 1) ** (0.05 if trained else 0.3))
+    return float(min(_ROWS_AT_FULL_POWER / nobs, 1) ** 0.3 * (1.7 if trained else 1))
 
 
 def _leave_one_out_errors(blocks: list[_Block], residuals: Array) -> Array:
@@ -228,9 +240,14 @@ def split_prediction(
         (_moments(space, spectrum, prediction, part) for part in pilot),
         run(_moments_of_rows, shared, blocks[len(pilot) :], n_jobs, "Shapes", threads=True),
     )
-    cross, totals, filtered = zip(*each, strict=True)
-    coef = np.linalg.lstsq(np.sum(cross, axis=0), np.sum(totals, axis=0), rcond=1e-9)[0]
     own = np.empty(prediction.shape)
-    for rows, part in zip(blocks, filtered, strict=True):
-        own[rows] = np.tensordot(coef, part, 1)
-    return Split(own, float(np.vdot(own, prediction) / (np.vdot(own, own) + 1e-300)))
+    own[np.concatenate(blocks)] = _own_part(each)
+    efficiency = _efficiency(own, prediction)
+    if spectrum.power > 1:
+        # Fine detail that such a power ignores seldom misleads the test, but it dilutes the
+        # estimate. So the efficiency is averaged with that of a power of 1, which allows for it.
+        plain = _Spectrum.fit(values, squares, 1.0)
+        in_pilot = _own_part(_moments(space, plain, prediction, part) for part in pilot)
+        other = _efficiency(in_pilot, prediction[np.concatenate(blocks[: len(pilot)])])
+        efficiency = float(np.sqrt(max(efficiency, 0) * max(other, 0)))
+    return Split(own, efficiency)
