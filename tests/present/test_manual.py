@@ -70,3 +70,9 @@ def test_the_pages_show_every_table_of_the_calibration_study():
     pages = "".join(x.read_text("utf-8") for x in DOCS.glob("*.rst"))
     shown = set(re.findall(r":file: calibration/(\S+)", pages))
     assert shown == {x.name for x in (DOCS / "calibration").glob("*.csv")}
+
+
+def test_a_notebook_that_plots_is_stored_with_its_figures():
+    texts = [path.read_text("utf-8") for path in (DOCS.parent / "notebooks").glob("*.ipynb")]
+    plotting = [text for text in texts if ".plot(" in text]
+    assert plotting and all("image/png" in text for text in plotting)
