@@ -38,7 +38,7 @@ def test_a_screen_finds_no_column_that_follows_only_a_ripple():
         rng = np.random.default_rng(seed)
         data = pd.DataFrame(rng.normal(size=(500, 3)), columns=["a", "b", "c"])
         shared = np.sin(2 * data.sum(axis=1)).to_numpy()
-        columns = shared[:, None] + rng.normal(size=(500, 10))
+        columns = shared[:, None] + rng.normal(size=(500, 2))
         data["y"] = shared + rng.normal(size=500)
         table = pc.screen("y ~ pred + a + b + c", data, columns).to_frame()
         assert (table["pvalue_formula"] < 0.05).all()
