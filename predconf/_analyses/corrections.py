@@ -250,18 +250,12 @@ class Correction:
         flagged = dict(self._flagged())
         causes = [code for code in _NEED_ROBUST_ERRORS if code in flagged]
         if causes and self.analysis.first.is_classical:
-            step = found("robust_errors", cause=causes[0])
-            if self._attempt(
-                step, lambda: remedies.with_remedy(self.analysis, {"cov_type": "HC3"})
-            ):
+            if self._use_robust_errors(causes[0]):
                 self._cure(_CURED_BY_ROBUST_ERRORS)
             else:  # a single row has a coefficient of its own, or the prediction separates
                 self._permute(causes[0])
         elif self._count(["learned_shape"]) and _classical_error_is_off(self.analysis.first):
-            self._attempt(
-                found("robust_errors", cause="unequal_variance"),
-                lambda: remedies.with_remedy(self.analysis, {"cov_type": "HC3"}),
-            )
+            self._use_robust_errors("unequal_variance")
         if any(warning.code in _NEED_CR2 for warning in self.analysis.fit_warnings):
             self._attempt(
                 found("small_sample_errors"),
@@ -270,6 +264,10 @@ class Correction:
         warnings = [warning.code for warning in self.analysis.fit_warnings]
         for cause in (code for code in _NEED_PERMUTATION if code in warnings):
             self._permute(cause)
+
+    def _use_robust_errors(self, cause: str) -> bool:
+        step = found("robust_errors", cause=cause)
+        return self._attempt(step, lambda: remedies.with_remedy(self.analysis, {"cov_type": "HC3"}))
 
     def _permute(self, cause: str) -> None:
         first = self.analysis.first

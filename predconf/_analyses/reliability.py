@@ -19,6 +19,7 @@ from predconf._base import Array, PredconfError, nearest
 from predconf._core.conclusion import ALPHA
 from predconf._fit.baseline import Adjuster
 from predconf._inference.dependence.kinds import Clustered
+from predconf._inference.dependence.leverage import capped_inflation
 from predconf._inference.dependence.several_ways import Crossed
 from predconf._inference.estimates.estimates import Estimates
 from predconf._model.analysis import Analysis
@@ -69,7 +70,7 @@ class Correction:
         # Fitting the other terms takes its share of the errors too.
         self._squares = centred**2 * self._weights * (design.nobs - others.size) / (design.nobs - 1)
         self._naive = contrasts @ fit.coef
-        self._influence = fit.influence(contrasts) / np.sqrt(np.maximum(1 - fit.leverage, 1e-6))
+        self._influence = fit.influence(contrasts) * capped_inflation(fit.leverage)
         self.df = fits.covariance.df(contrasts[self.count : self.count + 1])
 
     @staticmethod

@@ -15,6 +15,7 @@ from scipy import special
 
 from predconf._base import Array
 from predconf._inference.dependence.kinds import Dependence
+from predconf._inference.dependence.leverage import capped_inflation
 from predconf._inference.nested import Nested
 from predconf._inference.resampling.residuals import observation_leverage
 
@@ -36,13 +37,6 @@ def upper_tail(z: float) -> float:
 def _correlation(left: Array, right: Array) -> float:
     left, right = left - left.mean(), right - right.mean()
     return float(left @ right / max(np.sqrt((left @ left) * (right @ right)), 1e-300))
-
-
-def _studentized(residuals: Array, leverage: Array) -> Array:
-    """Undo the shrinkage of residuals by their leverage. It works in one array, to save memory."""
-    freedom = 1 - leverage
-    np.sqrt(freedom.clip(min=1e-6, out=freedom), out=freedom)
-    return np.divide(residuals, freedom, out=freedom)
 
 
 @dataclass(frozen=True)
@@ -226,7 +220,7 @@ class Checks:
 
     def unequal_variance(self) -> tuple[float, float]:
         """Return a p-value, and the factor by which the classical standard error is too small."""
-        errors = _studentized(self._full_residuals, self.nested.full.leverage)
+        errors = self._full_residuals * capped_inflation(self.nested.full.leverage)
         ratio = float(np.linalg.norm(self.prediction * errors) / np.sqrt(self.df))
         if self.nested.baseline.outcome.discrete:
             weights = self.prediction**2
@@ -234,7 +228,7 @@ class Checks:
             return upper_tail(terms.sum() / np.sqrt(terms @ terms + 1e-300)), ratio
         # Roots, because the correlation of two skewed spreads is far from normal.
         sizes = np.abs(errors) ** 0.5
-        spreads = np.abs(_studentized(self.prediction, self.baseline.leverage)) ** 0.5
+        spreads = np.abs(self.prediction * capped_inflation(self.baseline.leverage)) ** 0.5
         z = _correlation(sizes, spreads) * np.sqrt(self.df)
         if z > CRITICAL_Z:  # only a small p-value is worth these further passes over the rows
             # Where both are skewed, the error of the prediction's slope makes them alike by chance,

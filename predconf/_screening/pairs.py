@@ -17,6 +17,7 @@ from predconf._base import Array
 from predconf._core.parallel import stream
 from predconf._fit.baseline import Baseline
 from predconf._fit.grouping import Grouping
+from predconf._inference.dependence.leverage import capped_inflation
 from predconf._inference.resampling.engine import (
     Batch,
     batch_size,
@@ -110,7 +111,7 @@ class Pair(NamedTuple):
         leverage.
         """
         terms = baseline.fit.information.contributions(directions, scores)
-        inflation = 1 / np.sqrt(np.maximum(1 - baseline.fit.leverage, 1e-6))
+        inflation = capped_inflation(baseline.fit.leverage)
         spread = terms * inflation if groups is None else groups.sum(terms)
         observed = terms.sum(axis=1) / np.sqrt(np.vecdot(spread, spread) + _TINY)
         if groups is not None:

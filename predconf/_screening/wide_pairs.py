@@ -15,6 +15,7 @@ from scipy import special
 from predconf._base import Array
 from predconf._fit.baseline import batches
 from predconf._fit.grouping import Grouping
+from predconf._inference.dependence.leverage import capped_inflation
 from predconf._inference.resampling.residuals import observation_leverage
 from predconf._inference.resampling.shuffling import Shuffler
 from predconf._inference.screening import Tally
@@ -66,7 +67,7 @@ class WidePair(NamedTuple):
             fit.contributions(directions).reshape(len(directions), -1, rows_per_obs).sum(axis=-1)
         )
         leverage = observation_leverage(baseline, rows_per_obs)[::rows_per_obs]
-        inflation = 1 / np.sqrt(np.maximum(1 - leverage, 1e-6))
+        inflation = capped_inflation(leverage)
         score = terms.sum(axis=1)
         inflated = terms * inflation
         whiten = _whitening(inflated if groups is None else groups.sum(terms))

@@ -35,6 +35,13 @@ def inflation(leverage: Array, power: float) -> Array:
     return inflation
 
 
+def capped_inflation(leverage: Array) -> Array:
+    """Return (1 - leverage) ** -0.5, but at most 1,000. It works in one array, for speed."""
+    left = 1 - leverage
+    np.sqrt(left.clip(min=1e-6, out=left), out=left)
+    return np.reciprocal(left, out=left)
+
+
 def _crossed_squares(fitted: Array) -> float:
     """Sum C * (C + C') over all pairs of (clusters, d) matrices, with C their cross-product."""
     count, _, width = fitted.shape

@@ -10,6 +10,7 @@ from predconf._base import Array
 from predconf._fit.baseline import Adjuster
 from predconf._fit.grouping import Grouping
 from predconf._fit.stacked import StackedBasis
+from predconf._inference.dependence.leverage import capped_inflation
 
 
 def winsorized(space: StackedBasis, model: Adjuster, farthest: float) -> StackedBasis:
@@ -47,7 +48,7 @@ class ClassStudentizer:
         cls, space: StackedBasis, model: Adjuster, leverage: Array, clusters: Grouping | None
     ) -> ClassStudentizer:
         """Studentise the columns that `space` adds to `model`, which must be residuals on it."""
-        inflation = 1 / np.sqrt(np.maximum(1 - leverage[:: space.rows_per_obs], 1e-6))
+        inflation = capped_inflation(leverage[:: space.rows_per_obs])
         groups = None
         if clusters is not None and clusters.size < space.levels.size:
             groups = Grouping(clusters.codes[:: space.rows_per_obs], clusters.size)

@@ -22,6 +22,7 @@ from predconf._fit.baseline import Adjuster, Baseline, batches
 from predconf._fit.grouping import Grouping
 from predconf._fit.space import orthonormalize
 from predconf._fit.stacked import StackedBasis
+from predconf._inference.dependence.leverage import capped_inflation
 from predconf._inference.resampling.by_class import ClassStudentizer, winsorized
 from predconf._inference.resampling.engine import Batch, batch_size, batches_of_resamples, resample
 from predconf._inference.resampling.shuffling import Shuffler
@@ -76,7 +77,7 @@ class Studentizer:
         """These are the directions with the correction for leverage: HC2's if restricted, or
         HC3's."""
         if self.restricted:
-            return self.directions / np.sqrt(np.maximum(1 - self.leverage, 1e-6))
+            return self.directions * capped_inflation(self.leverage)
         left = 1 - self.leverage - (self.directions**2).sum(axis=1)
         return self.directions / np.maximum(left, 1e-6)[:, None]
 

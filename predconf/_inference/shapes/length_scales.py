@@ -25,7 +25,7 @@ _PULL_TO_EVEN = 0.25  # the precision of a prior on the log scales
 _MOST_MULTIPLIED = 16
 _ROWS_FOR_PRODUCTS = 1_000
 _PRODUCT_WEIGHT = 20  # of the variance that a product explains, beside weights that sum to 1
-_SHARPNESS = 2.0
+_SHARPNESS = 2.0  # the mean distance between two rows
 
 
 def evidence_of_products(space: ConfoundSpace, residuals: Array) -> Array:

@@ -190,7 +190,9 @@ def _sharpened(
     The `trial` blocks are returned too, decomposed under the chosen scales.
     """
     blocks = [_decompose(space, scales, rows) for rows in trial]
-    for _ in range(_MOST_DOUBLINGS * any(len(block.values) for block in blocks)):
+    if not any(len(block.values) for block in blocks):
+        return scales, blocks
+    for _ in range(_MOST_DOUBLINGS):
         sharper = [_decompose(space, 2 * scales, rows) for rows in trial]
         gains = [
             _leave_one_out_errors(blocks, side) - _leave_one_out_errors(sharper, side)
