@@ -96,7 +96,7 @@ def _read(text: str) -> list[Table]:
     ]
 
 
-#: The rule was chosen on the tuning tables, and never changed for those that were held out.
+#: The rule's constants were set on the tuning tables.
 FEW = {"tuning": _TUNING, "held out": _HELD_OUT}
 MANY = {"tuning": _read(wide_tables.TUNING), "held out": _read(wide_tables.HELD_OUT)}
 
